@@ -1,0 +1,1 @@
+"""Dagster definitions, and the commands that need them."""

@@ -1,0 +1,28 @@
+"""The errors that a person is meant to read. Anything else that is raised is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class NameFrameError(Exception):
+    """Says in one line what is wrong, where, and what to do."""
+
+    exit_code = 2
+
+
+class InputError(NameFrameError):
+    """Bad input or usage."""
+
+
+class CheckFailed(NameFrameError):
+    """The data was read, and a check or a gate refused it."""
+
+    exit_code = 1
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or else lists them all."""
+    names = list(known)
+    if near := difflib.get_close_matches(word.lower(), names, n=1):
+        return f'Did you mean "{near[0]}"?'
+    return f"Choose from: {', '.join(names)}."

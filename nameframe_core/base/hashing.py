@@ -1,0 +1,19 @@
+"""SHA-256 of bytes, files and plain values."""
+
+import hashlib
+import json
+from pathlib import Path
+
+
+def hash_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_value(value: object) -> str:
+    """Hash a JSON value in its one canonical spelling. Stored hashes depend on that spelling."""
+    return hash_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())

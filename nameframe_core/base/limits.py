@@ -1,0 +1,10 @@
+"""Bounds on input, well above real use. docs/limits.md lists them."""
+
+IMAGE_SIDE_PX = 16_384
+IMAGE_PIXELS = 64_000_000
+ACTORS_PER_FRAME = 100_000
+FRAMES = 10_000_000
+TRIANGLES_PER_MODEL = 10_000_000
+YAML_BYTES = 1 << 20
+YAML_VALUES = 200_000
+NAME_LENGTH = 100

@@ -1,0 +1,131 @@
+"""Derived folders: built beside their place, stamped, and renamed in whole."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+import orjson
+from filelock import FileLock, Timeout
+
+from nameframe_core.base.errors import InputError
+
+# The first line holds the command and the stamp. Each further line names a file that we wrote.
+MARKER = ".nameframe"
+# Caches of our own files, left by file managers and by Ultralytics. They go with those files:
+# a label cache that outlived its labels would feed a trainer the old ones.
+_CACHES = (".DS_Store", "Thumbs.db", "labels/*.cache")
+
+
+def read_stamp(folder: Path) -> str | None:
+    """The stamp of the whole output in `folder`, if there is one."""
+    return _header(folder).get("stamp")
+
+
+def _header(folder: Path) -> dict[str, str]:
+    try:
+        with (folder / MARKER).open("rb") as file:
+            return dict(orjson.loads(file.readline()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def _files(folder: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(folder):
+        folders.sort()
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        yield from (prefix + name for name in sorted(files + links) if prefix + name != MARKER)
+
+
+def refuse_inside_dump(path: Path) -> None:
+    for folder in path.resolve().parents:
+        if (folder / "dump.json").is_file() and (folder / "index.jsonl").is_file():
+            raise InputError(f"{path} is inside the dump {folder}. Choose a place outside it.")
+
+
+def check_output(out: Path, command: str) -> None:
+    """Refuse `out` unless it is new, empty, or nothing but an earlier output of `command`."""
+    refuse_inside_dump(out)
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise InputError(f"{out} is a file. Name a new or empty folder for the output.")
+    if (out / "dump.json").exists():
+        raise InputError(f"{out} is a dump, and dumps never change. Name another folder.")
+    made_by = _header(out).get("command")
+    if made_by not in (None, command):
+        raise InputError(f"{out} holds the output of `{made_by}`. Name another folder.")
+    ours = set()
+    if made_by:
+        with (out / MARKER).open("rb") as file:
+            ours = set(file)
+    for name in _files(out):
+        if _line(name) not in ours and not any(map(PurePosixPath(name).match, _CACHES)):
+            raise InputError(
+                f"{out} holds {name}, which `{command}` did not write. "
+                "Move it away, or name another folder."
+            )
+
+
+def _line(name: str) -> bytes:
+    return os.fsencode(name) + b"\n"
+
+
+@contextmanager
+def locked(lock: Path, guarded: Path) -> Iterator[None]:
+    """Be the only writer of `guarded`. The lock ends with the process, however that ends."""
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{guarded} is being written by another run. Wait for it.") from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows cannot remove an open file
+                lock.unlink()
+
+
+@contextmanager
+def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
+    """Give an empty folder to fill, which takes the place of `out` if the block succeeds."""
+    check_output(out, command)
+    place = out.resolve()
+    if Path.cwd().is_relative_to(place):
+        raise InputError(f"{out} holds the current folder. Name a folder inside or beside it.")
+    place.parent.mkdir(parents=True, exist_ok=True)
+    new, old, lock = (
+        place.with_name(f".{place.name}.nameframe-{use}") for use in ("new", "old", "lock")
+    )
+    with locked(lock, out):
+        try:
+            for leftover in (new, old):
+                shutil.rmtree(leftover, ignore_errors=True)
+            new.mkdir()
+            yield new
+            with (new / MARKER).open("wb") as marker:
+                marker.write(orjson.dumps({"command": command, "stamp": stamp}) + b"\n")
+                marker.writelines(map(_line, _files(new)))
+            if place.exists():
+                check_output(out, command)  # files may have arrived while we worked
+                place.rename(old)
+            new.rename(place)
+        finally:
+            for leftover in (new, old):
+                shutil.rmtree(leftover, ignore_errors=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace one file so that a reader sees the old bytes or the new ones, never a part."""
+    aside = path.with_name(f".{path.name}.nameframe-new")
+    write_durably(aside, data)
+    aside.replace(path)
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())

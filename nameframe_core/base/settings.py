@@ -1,0 +1,51 @@
+"""The base of everything that people type: scenarios, nameframe.yaml and flags."""
+
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+def field_name(key: object) -> str:
+    """The field that a typed key means: `Val-Frac` is `val_frac`."""
+    return str(key).strip().lower().replace("-", "_")
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _words(value: Any) -> Any:
+    items = value.split(",") if isinstance(value, str) else value
+    if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):
+        return tuple(dict.fromkeys(_lower(item) for item in items if item.strip()))
+    return value
+
+
+ANY_CASE = BeforeValidator(_lower)
+WORD_LIST = BeforeValidator(_words)  # a list, or one string with commas
+
+
+class Settings(BaseModel):
+    """A frozen record that refuses unknown fields. Flags and config keys follow from its fields."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, data: Any) -> Any:
+        """Fold the spelling of keys. A key that has no value counts as left out."""
+        if not isinstance(data, dict):
+            return data
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        folded: dict[str, Any] = {}
+        for key, value in data.items():
+            name = field_name(key)
+            if name in folded:
+                raise ValueError(f"{name} is given twice")
+            if isinstance(value, bool) and name in fields and fields[name].annotation is not bool:
+                value = str(value).lower()  # else `frames: true` would be read as 1
+            if value is not None or name not in fields:
+                folded[name] = value
+        return folded

@@ -1,0 +1,66 @@
+"""Run work on several cores, in order and in bounded memory, and say how far it has come."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TypeVar
+
+from nameframe_core.base.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Given what is being done and the number of steps, a display gives a function to call per step.
+Display = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def worker_count(workers: int | None) -> int:
+    """The number asked for, or every core that this process may use."""
+    if workers is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        return len(affinity(0)) if affinity else os.cpu_count() or 1
+    if workers < 1:
+        raise InputError(f"--workers must be at least 1, not {workers}.")
+    return workers
+
+
+def ordered_map(work: Callable[[T], R], items: Iterable[T], workers: int | None) -> Iterator[R]:
+    """Like `map`, on threads: decoding, hashing, numpy and the tracer all release the GIL."""
+    count = worker_count(workers)
+    if count == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(count)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= 2 * count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def showing_progress(display: Display) -> Iterator[None]:
+    """Send the progress of all work inside this block to `display`."""
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+def track(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
+    display = _display.get()
+    with display(doing, total) if display else nullcontext(lambda: None) as advance:
+        for item in items:
+            yield item
+            advance()

@@ -1,0 +1,1 @@
+"""Everything below the boundary: derived from a dump, cheaply, as often as wanted."""

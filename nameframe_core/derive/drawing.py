@@ -1,0 +1,43 @@
+"""Draw labels on pictures, for people to look at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from nameframe_core.dump.records import Color
+
+
+@dataclass(frozen=True)
+class Mark:
+    box_xywh: tuple[float, float, float, float]
+    text: str
+    color: Color
+    mask: np.ndarray | None = None  # boolean, the size of the picture
+
+
+def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) -> np.ndarray:
+    """A copy of the picture, scaled to `longest_side`, with the marks drawn on it."""
+    tinted = rgb.copy()
+    for mark in marks:
+        if mark.mask is not None:
+            tinted[mark.mask] = tinted[mark.mask] * 0.75 + np.array(mark.color) * 0.25
+    height, width = rgb.shape[:2]
+    scale = longest_side / max(width, height)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
+    picture = Image.fromarray(cv2.resize(tinted, size, interpolation=method))
+    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
+    boxes = [[value * scale for value in mark.box_xywh] for mark in marks]
+    for mark, (x, y, w, h) in zip(marks, boxes, strict=True):
+        draw.rectangle((x - 1, y - 1, x + max(w, 0), y + max(h, 0)), outline=mark.color)
+    for mark, (x, y, _, _) in zip(marks, boxes, strict=True):
+        if text := " ".join(mark.text.split()):
+            length = draw.textlength(text, font) + 4
+            left, top = max(0, min(x - 1, size[0] - length)), min(max(0, y - 14), size[1] - 13)
+            draw.rectangle((left, top, left + length, top + 13), fill=mark.color)
+            bright = np.dot(mark.color, (0.3, 0.6, 0.1)) > 120
+            draw.text((left + 2, top), text, "black" if bright else "white", font)
+    return np.asarray(picture)

@@ -1,0 +1,87 @@
+"""Poses and pinhole projection.
+
+World: metres, x east, y north, z up. Actor: x forward, y left, z up, origin at the bottom centre
+of its box. Camera: x right, y down, z forward. Pixel (i, j) covers [i, i+1) x [j, j+1).
+"""
+
+import math
+from itertools import product
+
+import numpy as np
+
+_UNIT_BOX = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0))))
+_BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
+_NEAR_M = 1e-6
+
+
+def intrinsics(width: int, height: int, fov_deg: float) -> np.ndarray:
+    """K for square pixels and a horizontal field of view."""
+    focal = width / 2 / math.tan(math.radians(fov_deg) / 2)
+    return np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
+
+
+def look_at(position: np.ndarray, target: np.ndarray, roll_deg: float = 0.0) -> np.ndarray:
+    """world_to_camera. Looking straight down, north is up. Roll lowers the camera's right side."""
+    forward = (target - position) / np.linalg.norm(target - position)
+    right = np.array([forward[1], -forward[0], 0.0])
+    length = np.linalg.norm(right)
+    right = right / length if length > 1e-9 else np.array([1.0, 0.0, 0.0])
+    down = np.cross(forward, right)
+    cos, sin = math.cos(math.radians(roll_deg)), math.sin(math.radians(roll_deg))
+    rotation = np.stack([cos * right + sin * down, cos * down - sin * right, forward])
+    return rigid(rotation, -rotation @ position)
+
+
+def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = rotation, translation
+    return matrix
+
+
+def yaw_rotation(yaw_deg: float) -> np.ndarray:
+    cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def quaternion_rotation(xyzw: np.ndarray) -> np.ndarray:
+    x, y, z, w = xyzw / np.linalg.norm(xyzw)
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+
+
+def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def box_corners(size: np.ndarray) -> np.ndarray:
+    """The eight corners of an actor's box, in its own axes."""
+    return _UNIT_BOX * size
+
+
+def project(K: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Image coordinates of points in camera axes, which must lie in front of the camera."""
+    return (points @ K.T)[:, :2] / points[:, 2:]
+
+
+def project_box(K: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Image points whose convex hull is the part of a box that is in front of the camera.
+
+    `corners` are in camera axes, ordered as by `box_corners`. There are none if all is behind.
+    """
+    ahead = corners[:, 2] >= _NEAR_M
+    if ahead.all():
+        return project(K, corners)
+    cut = _BOX_EDGES[ahead[_BOX_EDGES[:, 0]] != ahead[_BOX_EDGES[:, 1]]]
+    a, b = corners[cut[:, 0]], corners[cut[:, 1]]
+    crossings = a + (b - a) * ((_NEAR_M - a[:, 2:]) / (b[:, 2:] - a[:, 2:]))
+    crossings[:, 2] = _NEAR_M
+    return project(K, np.concatenate([corners[ahead], crossings]))
+
+
+def pixel_bounds(points: np.ndarray, width: int, height: int) -> tuple[int, int, int, int]:
+    """Left, top, right and bottom (half-open) of the pixels that image points may touch."""
+    if not len(points):
+        return 0, 0, 0, 0
+    left, top = np.floor(points.min(axis=0)).clip(0, (width, height))
+    right, bottom = np.ceil(points.max(axis=0)).clip(0, (width, height))
+    return int(left), int(top), int(right), int(bottom)

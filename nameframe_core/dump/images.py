@@ -1,0 +1,51 @@
+"""Images to bytes and back. Arrays are RGB, top row first."""
+
+import io
+
+import cv2
+import numpy as np
+import pyspng
+from PIL import JpegImagePlugin, PngImagePlugin
+
+_PNG = b"\x89PNG"
+_PNG_BIT_DEPTH_OFFSET = 24
+
+
+def image_size(data: bytes) -> tuple[int, int]:
+    """Width and height of a PNG or a JPEG, from its header alone."""
+    reader = PngImagePlugin.PngImageFile if data[:4] == _PNG else JpegImagePlugin.JpegImageFile
+    try:
+        return reader(io.BytesIO(data)).size
+    except (OSError, SyntaxError, ValueError):
+        raise ValueError("is not a readable PNG or JPEG image") from None
+
+
+def decode_image(data: bytes) -> np.ndarray:
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if image is None:
+        raise ValueError("cannot be decoded: it is cut short or damaged")
+    return image
+
+
+def decode_identity(data: bytes) -> np.ndarray:
+    if data[:4] != _PNG:
+        raise ValueError("is not a PNG, and only a lossless image can hold identity")
+    if data[_PNG_BIT_DEPTH_OFFSET] > 8:
+        raise ValueError("has 16 bits a channel, and identity needs 8-bit RGB")
+    try:
+        return pyspng.load(data, "RGB")
+    except RuntimeError:
+        raise ValueError("cannot be decoded: it is cut short or damaged") from None
+
+
+def encode_png(rgb: np.ndarray) -> bytes:
+    # With each row stored as its difference from the last, flat colour decodes several times
+    # faster than under the default filter, and an identity buffer is decoded many times.
+    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
+    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
+def encode_jpeg(rgb: np.ndarray, quality: int = 85) -> bytes:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

@@ -1,0 +1,261 @@
+"""Open a dump and stream its frames. Every file is checked against the index as it is read."""
+
+import io
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from pydantic import BaseModel, RootModel, ValidationError
+
+from nameframe_core.base.documents import explain, read_json, read_record
+from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.hashing import hash_bytes, hash_file
+from nameframe_core.dump import images, records, rle
+from nameframe_core.dump.colors import explain_unlisted
+from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.records import Actor, Color, Entry, FrameRecord, Header
+from nameframe_core.dump.runs import Runs, UnlistedColors, find_runs
+
+M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
+
+_RESTORE = "Restore it from a copy, or capture or import the dump again."
+
+
+class BadIndex(CheckFailed):
+    """index.jsonl is missing, or does not agree with dump.json or with itself."""
+
+
+class _Rle(BaseModel):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+_AmodalMasks = RootModel[dict[int, _Rle]]
+
+
+def is_dump(path: Path) -> bool:
+    return (path / records.HEADER).is_file()
+
+
+def read_header(path: Path) -> Header:
+    if not is_dump(path):
+        reason = "has no dump.json" if path.is_dir() else "is not a folder"
+        hint = "Make one with `nameframe capture` or `nameframe import`."
+        if is_dump(path / "dump"):
+            hint = f"Did you mean {path / 'dump'}?"
+        raise InputError(
+            f"{path} is not a dump: it {reason if path.exists() else 'does not exist'}. {hint}"
+        )
+    content = read_json(path / records.HEADER)
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > records.FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {version}, and this release reads up to "
+            f"{records.FORMAT_VERSION}. Upgrade NameFrame."
+        )
+    header = read_record(path / records.HEADER, Header)
+    if header.requires:
+        raise InputError(
+            f"{path} requires {', '.join(header.requires)}, which this release does not know. "
+            "Upgrade NameFrame."
+        )
+    return header
+
+
+@dataclass(frozen=True)
+class Dump:
+    path: Path
+    header: Header
+    name: str  # what exports call it: its key in a workspace, or else its own name
+
+    @classmethod
+    def open(cls, path: "Path | str | Dump", name: str | None = None) -> "Dump":
+        if isinstance(path, Dump):
+            return path
+        header = read_header(Path(path))
+        return cls(Path(path), header, name or header.name)
+
+    def whole(self) -> "Dump":
+        """This dump, unless its capture was cut off."""
+        if not self.header.complete:
+            raise CheckFailed(
+                f"{self.path} is incomplete. Run the capture or import again to finish it."
+            )
+        return self
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all the content, since the index holds the hash of every frame's files."""
+        files = [self.path / records.HEADER, self.path / records.INDEX]
+        return hash_bytes("".join(hash_file(f) for f in files if f.exists()).encode())
+
+    def entries(self) -> Iterator[Entry]:
+        """The lines of the index. Raises BadIndex as soon as it is seen to be wrong."""
+        index = self.path / records.INDEX
+        if not index.is_file():
+            raise BadIndex(f"{index} is missing. {_RESTORE}")
+        seen: set[str] = set()
+        with index.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.strip():
+                    continue
+                try:
+                    entry = Entry.model_validate_json(line.removeprefix(BOM_UTF8))
+                except ValidationError as error:
+                    raise BadIndex(f"{index}:{number}: {explain(error, Entry)[1]}") from None
+                if entry.frame in seen:
+                    raise BadIndex(f"{index}:{number}: frame {entry.frame} is listed twice.")
+                seen.add(entry.frame)
+                yield entry
+        if self.header.complete and len(seen) != self.header.frames:
+            raise BadIndex(
+                f"{index} lists {len(seen)} frames, but dump.json says {self.header.frames}. "
+                + _RESTORE
+            )
+
+    def frames(self) -> Iterator["Frame"]:
+        return (Frame(self, entry) for entry in self.entries())
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One frame's files. Each method reads its file anew, and raises BadFrame if it is wrong."""
+
+    dump: Dump
+    entry: Entry
+
+    @property
+    def name(self) -> str:
+        return self.entry.frame
+
+    @property
+    def path(self) -> Path:
+        return self.dump.path / records.FRAMES / self.name
+
+    def has(self, file: str) -> bool:
+        return file in self.entry.files
+
+    def read(self, file: str) -> bytes:
+        if not self.has(file):
+            raise BadFrame("index", self.name, f"the index lists no {file} for it. {_RESTORE}")
+        try:
+            data = (self.path / file).read_bytes()
+        except OSError as error:
+            problem = f"{file} is in the index but cannot be read ({error.strerror}). {_RESTORE}"
+            raise BadFrame("hashes", self.name, problem) from None
+        if hash_bytes(data) != self.entry.files[file].lower():
+            problem = f"{file} does not match its hash: it changed after it was written. {_RESTORE}"
+            raise BadFrame("hashes", self.name, problem)
+        return data
+
+    def parse(self, file: str, model: type[M], check: str) -> M:
+        try:
+            return model.model_validate_json(self.read(file).removeprefix(BOM_UTF8))
+        except ValidationError as error:
+            raise BadFrame(check, self.name, f"{file}: {explain(error, model)[1]}") from None
+
+    @property
+    def record(self) -> FrameRecord:
+        # Not a cached_property, whose lock is shared by all frames in Python 3.11.
+        if "_record" not in self.__dict__:
+            self.__dict__["_record"] = self._read_record()
+        return self.__dict__["_record"]
+
+    def _read_record(self) -> FrameRecord:
+        record = self.parse(records.FRAME, FrameRecord, "records")
+        known = {c.name for c in self.dump.header.classes}
+        for actor in record.actors:
+            if actor.class_name not in known:
+                problem = (
+                    f"actor {actor.id} has the class {actor.class_name!r}, which dump.json does "
+                    "not list. List every class there."
+                )
+                raise BadFrame("records", self.name, problem)
+        return record
+
+    def _check_size(self, file: str, width: int, height: int) -> None:
+        if (width, height) != (self.record.width, self.record.height):
+            problem = (
+                f"{file} is {width} x {height}, but frame.json says {self.record.width} x "
+                f"{self.record.height}. Write all of a frame's files at one size."
+            )
+            raise BadFrame("sizes", self.name, problem)
+
+    def _image(self, file: str, decode: Callable[[bytes], T]) -> T:
+        data = self.read(file)
+        try:
+            self._check_size(file, *images.image_size(data))
+            return decode(data)
+        except ValueError as error:
+            raise BadFrame("images", self.name, f"{file} {error}. {_RESTORE}") from None
+
+    def image_bytes(self) -> bytes:
+        """The colour image as it is stored, with its size checked but nothing decoded."""
+        return self._image(self.entry.image or records.IMAGES[0], bytes)
+
+    def rgb(self) -> np.ndarray:
+        return self._image(self.entry.image or records.IMAGES[0], images.decode_image)
+
+    def identity(self) -> np.ndarray:
+        return self._image(records.SEG, images.decode_identity)
+
+    def runs(self, identity: np.ndarray, *, things_only: bool = True) -> Runs:
+        """The pixels of each actor. An owner is a place in `record.actors`."""
+        actors = self.record.actors
+        colors = [actor.color for actor in actors]
+        self._check_collisions(actors)
+        things = set(self.dump.header.things)
+        wanted = np.array([not things_only or a.class_name in things for a in actors], bool)
+        try:
+            return find_runs(identity, np.array(colors, np.uint8).reshape(-1, 3), wanted)
+        except UnlistedColors:
+            problem = f"in seg.png, {explain_unlisted(identity, colors)}"
+            raise BadFrame("colors", self.name, problem) from None
+
+    def _check_collisions(self, actors: tuple[Actor, ...]) -> None:
+        owners: dict[Color, Actor] = {}
+        for actor in actors:
+            other = owners.setdefault(actor.color, actor)
+            if other is not actor:
+                problem = (
+                    f"actors {other.id} and {actor.id} collide on the colour {actor.color}, so "
+                    "their pixels cannot be told apart. Give each actor its own 24-bit colour."
+                )
+                raise BadFrame("colors", self.name, problem)
+        black = owners.get((0, 0, 0))
+        if black and black.class_name in self.dump.header.things:
+            problem = (
+                f"actor {black.id} has the colour black, which collides with empty pixels. "
+                "Give it another colour."
+            )
+            raise BadFrame("colors", self.name, problem)
+
+    def depth(self) -> np.ndarray:
+        data = io.BytesIO(self.read(records.DEPTH))
+        try:
+            depth = np.lib.format.read_array(data, allow_pickle=False)
+        except (ValueError, MemoryError):
+            depth = np.empty(0)
+        if depth.ndim != 2 or depth.dtype.kind != "f":
+            problem = "depth.npy is not a 2D array of floats. Save float32 metres, a value a pixel."
+            raise BadFrame("images", self.name, problem)
+        self._check_size(records.DEPTH, depth.shape[1], depth.shape[0])
+        return depth
+
+    def amodal(self) -> dict[int, np.ndarray]:
+        """For each actor id, the run lengths of what it would cover with nothing in front."""
+        lengths = {}
+        for actor_id, mask in self.parse(records.AMODAL, _AmodalMasks, "records").root.items():
+            height, width = mask.size
+            self._check_size(f"actor {actor_id}'s mask in amodal.json", width, height)
+            try:
+                lengths[actor_id] = rle.decode_counts(mask.counts, width, height)
+            except (ValueError, OverflowError) as error:
+                problem = f"actor {actor_id}'s mask in amodal.json is broken: {error}. {_RESTORE}"
+                raise BadFrame("records", self.name, problem) from None
+        return lengths

@@ -1,0 +1,188 @@
+"""The records of dump format 1. A reader ignores fields that it does not know."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from nameframe_core.base import limits
+from nameframe_core.base.hashing import hash_value
+
+FORMAT_VERSION = 1
+
+HEADER = "dump.json"
+INDEX = "index.jsonl"
+JOB = "job.json"
+TIMINGS = "timings.jsonl"
+FRAMES = "frames"
+
+IMAGES = ("rgb.png", "rgb.jpg", "rgb.jpeg")
+SEG = "seg.png"
+DEPTH = "depth.npy"
+AMODAL = "amodal.json"
+FRAME = "frame.json"
+SPAWNS = "spawn_manifest.json"
+
+
+def _stays_inside(name: str) -> str:
+    if name in ("", ".", "..") or any(c in "/\\:" or c < " " for c in name):
+        raise ValueError(f"{name!r} must be a plain file name, with no path in it")
+    return name
+
+
+def _refuse_repeats(values: Iterable[Hashable], noun: str) -> None:
+    for value, count in Counter(values).most_common(1):
+        if count > 1:
+            raise ValueError(f"the {noun} {value!r} is listed {count} times")
+
+
+FileName = Annotated[str, AfterValidator(_stays_inside)]
+Channel = Annotated[int, Field(ge=0, le=255)]
+Color = tuple[Channel, Channel, Channel]
+Vector3 = tuple[float, float, float]
+Vector4 = tuple[float, float, float, float]
+Matrix3 = tuple[Vector3, Vector3, Vector3]
+Matrix4 = tuple[Vector4, Vector4, Vector4, Vector4]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, populate_by_name=True, allow_inf_nan=False)
+
+
+class Keypoints(Record):
+    names: tuple[str, ...]
+    skeleton: tuple[tuple[int, int], ...] = ()
+    flip: tuple[tuple[int, int], ...] = ()
+
+
+class ObjectClass(Record):
+    name: str = Field(min_length=1)
+    kind: Literal["thing", "stuff"]
+    color: Color | None = None
+    keypoints: Keypoints | None = None
+
+
+class Source(Record):
+    """Where the pixels came from. Other fields say which job or which import, and are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+    parent: str | None = None  # the fingerprint of the dump that this one was derived from
+
+
+class Header(Record):
+    """dump.json"""
+
+    format_version: int = Field(ge=1)
+    name: FileName
+    complete: bool
+    frames: int = Field(ge=0, le=limits.FRAMES)
+    source: Source
+    classes: tuple[ObjectClass, ...]
+    requires: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _classes_differ(self) -> Self:
+        _refuse_repeats((c.name for c in self.classes), "class")
+        return self
+
+    @property
+    def things(self) -> list[str]:
+        return [c.name for c in self.classes if c.kind == "thing"]
+
+
+class Entry(Record):
+    """A line of index.jsonl"""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    frame: FileName
+    sequence: str | None = None
+    step: int | None = None
+    camera: str | None = None
+    group: str | None = None
+    parent: str | None = None
+    files: dict[FileName, str] = {}
+
+    @property
+    def image(self) -> str | None:
+        return next((name for name in IMAGES if name in self.files), None)
+
+
+class Camera(Record):
+    K: Matrix3 | None = None
+    world_to_camera: Matrix4 | None = None
+
+
+class Actor(Record):
+    id: int = Field(ge=0, lt=2**63)
+    class_name: str = Field(alias="class")
+    color: Color
+    actor_to_world: Matrix4 | None = None
+    size: Vector3 | None = None
+    bones: dict[str, Vector3] | None = None
+    keypoints_2d: dict[str, Vector3] | None = None  # name -> x, y, COCO visibility
+    crowd: bool | None = None
+    ignore: bool | None = None
+    ego: bool | None = None
+
+
+class FrameRecord(Record):
+    """frame.json"""
+
+    width: int = Field(ge=1, le=limits.IMAGE_SIDE_PX)
+    height: int = Field(ge=1, le=limits.IMAGE_SIDE_PX)
+    time_s: float | None = None
+    camera: Camera | None = None
+    actors: tuple[Actor, ...] = Field(max_length=limits.ACTORS_PER_FRAME)
+    environment: dict[str, Any] | None = None
+    validation: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.width * self.height > limits.IMAGE_PIXELS:
+            raise ValueError(f"the image is over the limit of {limits.IMAGE_PIXELS:,} pixels")
+        _refuse_repeats((actor.id for actor in self.actors), "actor id")
+        return self
+
+
+class Spawn(Record):
+    """One actor that a scenario asked for. `group` is its place in the scenario's `actors`."""
+
+    id: int
+    class_name: str = Field(alias="class")
+    group: int
+    position: Vector3 | None = None  # if placed
+    yaw_deg: float | None = None
+    reason: str | None = None  # if refused
+
+
+class SpawnManifest(Record):
+    """spawn_manifest.json. A take is one still or one sequence: what is drawn together."""
+
+    world_hash: str
+    take: int
+    step: int
+    requested: tuple[Spawn, ...]
+    placed: tuple[Spawn, ...]
+    refused: tuple[Spawn, ...]
+    hash: str = ""
+
+    def signed(self) -> Self:
+        content = self.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return self.model_copy(update={"hash": manifest_hash(content)})
+
+
+def manifest_hash(content: dict[str, Any]) -> str:
+    return hash_value({key: value for key, value in content.items() if key != "hash"})
+
+
+class JobRecord(Record):
+    """What the dump's side needs of job.json."""
+
+    job_hash: str
+    world_hash: str  # the job without its length: equal where two jobs share their frames
+    takes: int = Field(ge=1)
+    steps: int = Field(ge=1)  # recorded frames in each take

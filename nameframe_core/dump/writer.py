@@ -1,0 +1,125 @@
+"""Write a dump one frame at a time, so that a cut-off run loses nothing and can be resumed."""
+
+import io
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base.documents import to_json
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_bytes, hash_file
+from nameframe_core.base.outputs import locked, refuse_inside_dump, write_durably, write_whole
+from nameframe_core.dump import records
+from nameframe_core.dump.reader import is_dump, read_header
+from nameframe_core.dump.records import Entry, Header
+
+_LOCK = ".nameframe-lock"
+_ASIDE = ".nameframe-frame"
+
+
+@dataclass(frozen=True)
+class DumpResult:
+    """What a capture or an import did."""
+
+    path: Path
+    frames: int
+    written: int  # made by this call; the rest were there already, or were reused
+    notes: tuple[str, ...] = ()
+
+
+def encode_depth(depth: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, depth.astype("<f4", copy=False), allow_pickle=False)
+    return buffer.getvalue()
+
+
+class DumpWriter:
+    """Appends frames to an unfinished dump. `done` counts those that have landed."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.done = self._keep_sound_frames()
+
+    def _keep_sound_frames(self) -> int:
+        """Cut the index at a torn line, or at a frame that did not reach the disk whole."""
+        count = length = 0
+        with (self._path / records.INDEX).open("a+b") as index:
+            index.seek(0)
+            for line in index:
+                if not self._landed(line):
+                    break
+                count, length = count + 1, length + len(line)
+            index.truncate(length)
+        return count
+
+    def _landed(self, line: bytes) -> bool:
+        try:
+            entry = Entry.model_validate_json(line)
+            folder = self._path / records.FRAMES / entry.frame
+            hashes = {name: hash_file(folder / name) for name in entry.files}
+        except (ValueError, FileNotFoundError):
+            return False
+        return line.endswith(b"\n") and hashes == entry.files
+
+    def add(
+        self, entry: Entry, files: Mapping[str, bytes], seconds: Mapping[str, float] | None = None
+    ) -> None:
+        aside, place = self._path / _ASIDE, self._path / records.FRAMES / entry.frame
+        for unlisted in (aside, place):  # left by a run that was cut off before its index line
+            shutil.rmtree(unlisted, ignore_errors=True)
+        aside.mkdir()
+        for name, data in files.items():
+            write_durably(aside / name, data)
+        aside.rename(place)
+        hashes = {name: hash_bytes(data) for name, data in sorted(files.items())}
+        self._append(records.INDEX, to_json(entry.model_copy(update={"files": hashes})))
+        if seconds:
+            rounded = {step: round(value, 4) for step, value in seconds.items()}
+            self._append(records.TIMINGS, to_json({"frame": entry.frame, **rounded}))
+        self.done += 1
+
+    def _append(self, name: str, line: bytes) -> None:
+        with (self._path / name).open("ab") as file:
+            file.write(line)
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def holds_dump(path: Path) -> Header | None:
+    """The header of the dump at `path`, or None if one may be begun there."""
+    refuse_inside_dump(path)
+    if is_dump(path):
+        return read_header(path)
+    if path.is_file():
+        raise InputError(f"{path} is a file. Name a new or empty folder for the dump.")
+    # Before dump.json exists, a cut-off run can only have left our own scratch files.
+    if path.exists() and any(".nameframe-" not in child.name for child in path.iterdir()):
+        raise InputError(f"{path} holds other files. Name a new or empty folder for the dump.")
+    return None
+
+
+@contextmanager
+def writing_dump(path: Path, header: Header, job: bytes | None = None) -> Iterator[DumpWriter]:
+    """Begin or resume the dump that `header` describes. It is complete when the block ends."""
+    holds_dump(path)
+    path.mkdir(parents=True, exist_ok=True)
+    unfinished = header.model_copy(update={"complete": False})
+    with locked(path / _LOCK, path):
+        found = holds_dump(path)
+        if found and found.model_copy(update={"name": header.name}) != unfinished:
+            raise InputError(f"{path} already holds another dump. Name a new or empty folder.")
+        write_whole(path / records.HEADER, to_json(unfinished, indent=True))
+        if job:
+            write_whole(path / records.JOB, job)
+        (path / records.FRAMES).mkdir(exist_ok=True)
+        writer = DumpWriter(path)
+        yield writer
+        if writer.done != header.frames:
+            raise RuntimeError(f"{writer.done} frames were written, of {header.frames} planned")
+        finished = header.model_copy(update={"complete": True})
+        write_whole(path / records.HEADER, to_json(finished, indent=True))
