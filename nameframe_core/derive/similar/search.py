@@ -1,0 +1,167 @@
+"""Find the near-duplicates among many pictures without comparing all their thumbnails.
+
+Outlines rule out unrelated pictures. Those that share a background all pass that test, so they
+are then sifted by the few cells in which the picture at hand is unusual. Neither step ever drops
+a pair that `relation.alike` accepts.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nameframe_core.base.work import ordered_map
+from nameframe_core.derive.similar.relation import (
+    PROBES,
+    Envelope,
+    Outlines,
+    Signature,
+    allowance,
+    envelope,
+    fits,
+    strays,
+    tones,
+)
+
+_SHELF_SIZE = 4096  # pictures whose envelopes are in memory at once
+_BATCH_SIZE = 256
+_FEW = 6  # candidates that are quicker to compare than to sift
+_SIFTING_CELLS = 96
+
+
+def near_duplicates(
+    signatures: Sequence[Signature],
+    others: Sequence[Signature] | None = None,
+    workers: int | None = None,
+) -> Iterator[tuple[int, int]]:
+    """Each pair `i < j` of `signatures`, or each `(i in signatures, j in others)`, once."""
+    asked = signatures if others is None else others
+    for query in _queries(asked, signatures, others is None, workers):
+        yield from ((i, query.index) for i in query.sifted().tolist() if query.matches(i))
+
+
+def first_matches(
+    signatures: Sequence[Signature], others: Sequence[Signature], workers: int | None = None
+) -> dict[int, int]:
+    """For each of `signatures` that has a near-duplicate in `others`, the first one there."""
+    found: dict[int, int] = {}
+    for query in _queries(signatures, others, False, workers):
+        if query.index not in found:
+            match = next(filter(query.matches, query.sifted().tolist()), None)
+            if match is not None:
+                found[query.index] = match
+    return found
+
+
+def clusters(signatures: Sequence[Signature], workers: int | None = None) -> list[int]:
+    """For each picture, the lowest index that a chain of near-duplicates joins it to."""
+    lowest = np.arange(len(signatures))
+    for query in _queries(signatures, signatures, True, workers):
+        rest = query.candidates
+        sifted = False
+        # Latest first: in a video that one joins the picture to all the others at once.
+        while len(rest := rest[lowest[rest] != lowest[query.index]]):
+            other, rest = int(rest[-1]), rest[:-1]
+            if query.matches(other):
+                kept, merged = sorted((lowest[other], lowest[query.index]))
+                lowest[lowest == merged] = kept
+            elif not sifted:
+                rest, sifted = query.sifted(rest), True
+    return lowest.tolist()
+
+
+class _Shelf:
+    """A run of pictures, made ready to be compared with."""
+
+    def __init__(self, signatures: Sequence[Signature], start: int, workers: int | None) -> None:
+        self.start = start
+        self.signatures = list(signatures[start : start + _SHELF_SIZE])
+        self.outlines = Outlines(self.signatures)
+        self._workers = workers
+        self._ready: dict[int, tuple[np.ndarray, Envelope]] = {}
+
+    def picture(self, place: int) -> tuple[np.ndarray, Envelope]:
+        if place not in self._ready:
+            self._ready[place] = tones(self.signatures[place]), envelope(self.signatures[place])
+        return self._ready[place]
+
+    @cached_property
+    def by_cell(self) -> Envelope:
+        """All the envelopes, so that one cell of every picture lies together in memory."""
+        places = range(len(self.signatures))
+        rows = [bounds for _, bounds in ordered_map(self.picture, places, self._workers)]
+        return Envelope(
+            *(np.array([getattr(r, name) for r in rows]).T.copy() for name in Envelope.__slots__)
+        )
+
+
+class _Query:
+    """One picture, and the pictures of one shelf that have its outline."""
+
+    def __init__(self, index: int, picture: Signature, shelf: _Shelf, places: np.ndarray) -> None:
+        self.index = index
+        self.candidates = places + shelf.start
+        self._picture = picture
+        self._shelf = shelf
+
+    @cached_property
+    def _tones(self) -> np.ndarray:
+        return tones(self._picture)
+
+    @cached_property
+    def _envelope(self) -> Envelope:
+        return envelope(self._picture)
+
+    def matches(self, candidate: int) -> bool:
+        their_tones, their_envelope = self._shelf.picture(candidate - self._shelf.start)
+        return fits(self._tones, their_envelope) and fits(their_tones, self._envelope)
+
+    def sifted(self, candidates: np.ndarray | None = None) -> np.ndarray:
+        """The candidates, less those in which a few cells already show too many strays."""
+        places = (self.candidates if candidates is None else candidates) - self._shelf.start
+        if len(places) > _FEW:
+            table = self._shelf.by_cell
+            spare = allowance(self._count(PROBES, table.still_low, table.still_high, places))
+            unread = np.ones(len(self._tones), bool)
+            while len(places) > _FEW and len(cells := self._telling_cells(places, unread)):
+                unread[cells] = False
+                span = slice(places[-1] + 1)
+                spare -= self._count(cells, table.low[cells, span], table.high[cells, span], places)
+                before = len(places)
+                places, spare = places[spare >= 0], spare[spare >= 0]
+                if before - len(places) < 2:
+                    break
+        return places + self._shelf.start
+
+    def _count(
+        self, cells: np.ndarray, low: np.ndarray, high: np.ndarray, places: np.ndarray
+    ) -> np.ndarray:
+        span = slice(places[0], places[-1] + 1)
+        is_dense = 8 * len(places) > span.stop - span.start  # a slice is far quicker than a gather
+        columns = span if is_dense else places
+        found = strays(self._tones[cells, None], low[:, columns], high[:, columns])
+        counts = found.view(np.uint8).sum(axis=0, dtype=np.int16)
+        return counts[places - span.start] if is_dense else counts
+
+    def _telling_cells(self, places: np.ndarray, unread: np.ndarray) -> np.ndarray:
+        """The cells that most often stray from a sample of the candidates."""
+        votes = np.zeros(len(self._tones), np.int8)
+        for place in places[:: len(places) // 4].tolist():
+            bounds = self._shelf.picture(place)[1]
+            votes += strays(self._tones, bounds.low, bounds.high)
+        cells = np.flatnonzero((votes > 0) & unread)
+        return cells[np.argsort(-votes[cells], kind="stable")[:_SIFTING_CELLS]]
+
+
+def _queries(
+    asked: Sequence[Signature], shelved: Sequence[Signature], one_list: bool, workers: int | None
+) -> Iterator[_Query]:
+    """Each asked picture against each shelf. Within one list, it meets only those before it."""
+    for start in range(0, len(shelved), _SHELF_SIZE):
+        shelf = _Shelf(shelved, start, workers)
+        for first in range(start if one_list else 0, len(asked), _BATCH_SIZE):
+            batch = list(asked[first : first + _BATCH_SIZE])
+            for index, row in enumerate(Outlines(batch).match(shelf.outlines), first):
+                places = np.flatnonzero(row[: index - start] if one_list else row)
+                if len(places):
+                    yield _Query(index, asked[index], shelf, places)
