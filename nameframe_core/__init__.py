@@ -1,1 +1,65 @@
-"""NameFrame."""
+"""NameFrame's public API. Each name loads on first use, so importing the package costs nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nameframe_core.base.errors import CheckFailed, InputError, NameFrameError
+    from nameframe_core.derive.export.settings import DatasetSettings
+    from nameframe_core.derive.export.stage import dataset
+    from nameframe_core.derive.label.settings import LabelRules
+    from nameframe_core.derive.label.stage import label
+    from nameframe_core.derive.report.settings import ReportSettings
+    from nameframe_core.derive.report.stage import report
+    from nameframe_core.derive.validate.settings import ValidateSettings
+    from nameframe_core.derive.validate.stage import validate
+    from nameframe_core.derive.verify.stage import verify
+    from nameframe_core.importers.settings import ImportSettings
+    from nameframe_core.importers.stage import import_capture
+    from nameframe_core.runtimes.capture import capture, compile_scenario
+
+_HOMES = {
+    "base.errors": ("CheckFailed", "InputError", "NameFrameError"),
+    "derive.export.settings": ("DatasetSettings",),
+    "derive.export.stage": ("dataset",),
+    "derive.label.settings": ("LabelRules",),
+    "derive.label.stage": ("label",),
+    "derive.report.settings": ("ReportSettings",),
+    "derive.report.stage": ("report",),
+    "derive.validate.settings": ("ValidateSettings",),
+    "derive.validate.stage": ("validate",),
+    "derive.verify.stage": ("verify",),
+    "importers.settings": ("ImportSettings",),
+    "importers.stage": ("import_capture",),
+    "runtimes.capture": ("capture", "compile_scenario"),
+}
+
+__all__ = [
+    "CheckFailed",
+    "DatasetSettings",
+    "ImportSettings",
+    "InputError",
+    "LabelRules",
+    "NameFrameError",
+    "ReportSettings",
+    "ValidateSettings",
+    "capture",
+    "compile_scenario",
+    "dataset",
+    "import_capture",
+    "label",
+    "report",
+    "validate",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -156,6 +156,7 @@ class Spawn(Record):
     group: int
     position: Vector3 | None = None  # if placed
     yaw_deg: float | None = None
+    drawn: dict[str, Any] | None = None
     reason: str | None = None  # if refused
 
 

@@ -1,0 +1,1 @@
+"""Runtimes turn a Snapshot into pixels; the capture loop turns those into a dump."""

@@ -1,0 +1,200 @@
+"""The capture loop: play the world, render each snapshot, and land it in the dump."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nameframe_core.base.documents import read_record, to_json
+from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.work import ordered_map, track, worker_count
+from nameframe_core.dump import records
+from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.records import Entry, FrameRecord, Header, JobRecord, SpawnManifest
+from nameframe_core.dump.writer import DumpResult, encode_depth, holds_dump, writing_dump
+from nameframe_core.runtimes.contract import RUNTIMES, Pixels, Runtime
+from nameframe_core.scenario.compiler import compile_file
+from nameframe_core.scenario.job import CaptureJob
+from nameframe_core.world.scenes import play
+from nameframe_core.world.snapshot import Snapshot
+
+_FRAMES_ENCODED_AT_ONCE = 4
+
+
+def compile_scenario(
+    scenario: Path | str, *, runtime: str = "builtin", seed: int | None = None
+) -> CaptureJob:
+    """Check a scenario against a runtime and resolve it into a job. Nothing is rendered."""
+    return compile_file(Path(scenario), RUNTIMES.load(runtime.lower()).capabilities, seed)
+
+
+def capture(
+    scenario: Path | str | CaptureJob,
+    dump: Path | str,
+    *,
+    runtime: str = "builtin",
+    workers: int | None = None,
+) -> DumpResult:
+    """Render a scenario into `dump`, or finish a capture of it that was cut off."""
+    if not isinstance(scenario, CaptureJob):
+        scenario = compile_scenario(scenario, runtime=runtime)
+    return capture_job(scenario, Path(dump), workers)
+
+
+def job_of(header: Header) -> str | None:
+    """The hash of the job that a dump was captured from."""
+    return getattr(header.source, "job", None)
+
+
+def capture_job(
+    job: CaptureJob, path: Path, workers: int | None, earlier: Dump | None = None
+) -> DumpResult:
+    """`earlier` is a dump of the same world, whose frames are copied and not rendered again."""
+    notes = tuple(map(str, job.diagnostics))
+    found = holds_dump(path)
+    if found and job_of(found) != job.job_hash:
+        raise InputError(
+            f"{path} holds a dump of another job, and dumps never change. Name a new folder, "
+            "or use `nameframe run`, which sets the old dump aside."
+        )
+    if found and found.complete:
+        return DumpResult(path, job.frames, 0, notes)
+    if found and getattr(found.source, "runtime_version", None) != job.runtime_version:
+        raise InputError(
+            f"{path} was begun by another version of the {job.runtime} runtime. Finish it with "
+            "that version, or capture into a new folder."
+        )
+
+    cores, rendered, refused = worker_count(workers), 0, 0
+    with (
+        writing_dump(path, _header(job), to_json(job, indent=True)) as writer,
+        closing(_shoot(job, writer.done, cores, earlier)) as shots,
+    ):
+        encoded = ordered_map(lambda s: _encode(job, s), shots, min(cores, _FRAMES_ENCODED_AT_ONCE))
+        for shot, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
+            writer.add(_entry(job, shot.snapshot), files, shot.seconds)
+            rendered += isinstance(shot.content, Pixels)
+            refused += sum(spawn.reason is not None for spawn in shot.snapshot.spawns)
+    if refused:
+        notes += (
+            f"{refused:,} spawns were refused for want of room; each frame's spawn_manifest.json "
+            "says why. Widen `region`, or lower `count`.",
+        )
+    return DumpResult(path, job.frames, rendered, notes)
+
+
+def _header(job: CaptureJob) -> Header:
+    source = {
+        "kind": "capture",
+        "job": job.job_hash,
+        "runtime": job.runtime,
+        "runtime_version": job.runtime_version,
+    }
+    return Header(
+        format_version=records.FORMAT_VERSION,
+        name=job.name,
+        complete=False,
+        frames=job.frames,
+        source=records.Source.model_validate(source),
+        classes=job.plan.classes,
+    )
+
+
+def _entry(job: CaptureJob, snapshot: Snapshot) -> Entry:
+    name = f"plugin_{snapshot.take * job.steps + snapshot.step:06}"
+    if snapshot.time_s is None:
+        return Entry(frame=name)
+    return Entry(frame=name, sequence=f"s{snapshot.take}", step=snapshot.step)
+
+
+@dataclass(frozen=True)
+class _Shot:
+    snapshot: Snapshot
+    content: Pixels | dict[str, bytes]  # new pixels, or the files of an earlier dump's frame
+    seconds: dict[str, float]
+
+
+def _shoot(
+    job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None
+) -> Generator[_Shot, None, None]:
+    old_frames = _earlier_frames(earlier)
+    old_place, old_frame = (-1, -1), None
+    runtime: Runtime | None = None
+    with ExitStack() as stack:
+        began = time.perf_counter()
+        for snapshot in play(job.plan, job.models, first_frame):
+            while old_place < (snapshot.take, snapshot.step):
+                old_place, old_frame = next(old_frames, ((job.takes, 0), None))
+            files = None
+            if old_frame and old_place == (snapshot.take, snapshot.step):
+                with suppress(CheckFailed):  # a damaged frame is rendered again
+                    files = {name: old_frame.read(name) for name in old_frame.entry.files}
+            if files:
+                yield _Shot(snapshot, files, {})
+            else:
+                posed = time.perf_counter()
+                if runtime is None:
+                    runtime = stack.enter_context(
+                        closing(RUNTIMES.load(job.runtime)(job.plan, cores))
+                    )
+                pixels = runtime.render(snapshot)
+                seconds = {"world_s": posed - began, "render_s": time.perf_counter() - posed}
+                yield _Shot(snapshot, pixels, seconds)
+            began = time.perf_counter()
+
+
+def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Frame | None]]:
+    """Each frame with its take and step."""
+    if earlier:
+        steps = read_record(earlier.path / records.JOB, JobRecord).steps
+        with suppress(CheckFailed):  # the index of a cut-off dump may end in a torn line
+            for number, frame in enumerate(earlier.frames()):
+                yield divmod(number, steps), frame
+
+
+def _encode(job: CaptureJob, shot: _Shot) -> tuple[_Shot, dict[str, bytes]]:
+    snapshot, pixels = shot.snapshot, shot.content
+    if not isinstance(pixels, Pixels):
+        return shot, pixels
+    began = time.perf_counter()
+    files = {
+        records.SEG: encode_png(pixels.identity),
+        records.FRAME: to_json(_frame_record(snapshot, pixels)),
+        records.SPAWNS: to_json(_manifest(job, snapshot)),
+    }
+    if pixels.rgb is not None:
+        files[records.IMAGES[0]] = encode_png(pixels.rgb)
+    if pixels.depth is not None:
+        files[records.DEPTH] = encode_depth(pixels.depth)
+    if pixels.amodal is not None:
+        size = pixels.identity.shape[:2]
+        masks = {str(key): {"size": size, "counts": rle} for key, rle in pixels.amodal.items()}
+        files[records.AMODAL] = to_json(masks)
+    return replace(shot, seconds=shot.seconds | {"encode_s": time.perf_counter() - began}), files
+
+
+def _frame_record(snapshot: Snapshot, pixels: Pixels) -> FrameRecord:
+    view, counted = snapshot.view, pixels.visible_actors
+    return FrameRecord(
+        width=view.width,
+        height=view.height,
+        time_s=snapshot.time_s,
+        camera=records.Camera(K=view.K.tolist(), world_to_camera=view.world_to_camera.tolist()),
+        actors=tuple(body.actor for body in snapshot.bodies),
+        environment=snapshot.environment,
+        validation=None if counted is None else {"visible_actors": counted},
+    )
+
+
+def _manifest(job: CaptureJob, snapshot: Snapshot) -> SpawnManifest:
+    outcome = dict.fromkeys(("position", "yaw_deg", "drawn", "reason"))
+    return SpawnManifest(
+        world_hash=job.world_hash,
+        take=snapshot.take,
+        step=snapshot.step,
+        requested=tuple(spawn.model_copy(update=outcome) for spawn in snapshot.spawns),
+        placed=tuple(spawn for spawn in snapshot.spawns if spawn.reason is None),
+        refused=tuple(spawn for spawn in snapshot.spawns if spawn.reason is not None),
+    ).signed()

@@ -1,0 +1,40 @@
+"""What every runtime must do, and the list of those that exist."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from nameframe_core.base.plugins import Registry
+from nameframe_core.scenario.job import Capabilities
+from nameframe_core.world.plan import Plan
+from nameframe_core.world.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """One frame, with every modality from the same instant. Those not asked for are None."""
+
+    identity: np.ndarray  # RGB: each actor's colour where the ray through a pixel's centre meets it
+    rgb: np.ndarray | None = None
+    depth: np.ndarray | None = None  # metres along the view axis; +inf for sky
+    amodal: dict[int, str] | None = None  # actor id -> COCO RLE counts, for things in view
+    visible_actors: int | None = None
+
+
+class Runtime(Protocol):
+    capabilities: ClassVar[Capabilities]
+
+    def __init__(self, plan: Plan, workers: int) -> None: ...
+
+    def render(self, snapshot: Snapshot) -> Pixels:
+        """Called for one snapshot at a time."""
+
+    def close(self) -> None: ...
+
+
+RUNTIMES: Registry[type[Runtime]] = Registry(
+    "a runtime",
+    "nameframe.runtimes",
+    {"builtin": "nameframe_core.runtimes.builtin.runtime:BuiltinRuntime"},
+)

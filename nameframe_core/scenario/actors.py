@@ -1,0 +1,159 @@
+"""Compile a scenario's `actors`: load their models, and resolve clips, bones and classes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.dump.colors import class_color
+from nameframe_core.dump.records import Keypoints, ObjectClass
+from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.schema import Actors
+from nameframe_core.world.draws import Drawn, is_constant, outcomes
+from nameframe_core.world.gltf.model import read_gltf
+from nameframe_core.world.models import Model
+from nameframe_core.world.plan import ActorPlan
+from nameframe_core.world.scenes import Scene
+from nameframe_core.world.shapes import SHAPES
+
+_ANY_COLOR = [{"integers": [20, 235]}] * 3
+_ANY_YAW = {"uniform": [0.0, 360.0]}
+_PLAUSIBLE_M = (0.005, 30)
+
+
+class ActorCompiler:
+    def __init__(self, reading: Reading, scene: Scene) -> None:
+        self._reading, self._scene = reading, scene
+        self._number = 0
+        self.models: dict[str, Model] = {}  # by the name that the scenario uses
+        self.classes = {known.name: known for known in scene.classes}
+
+    def _error(self, field: str, problem: str) -> InputError:
+        return self._reading.error(("actors", self._number, field), problem)
+
+    def _warn(self, field: str, problem: str) -> None:
+        self._reading.warn(("actors", self._number, field), problem)
+
+    def compile(self, number: int, actors: Actors) -> ActorPlan:
+        self._number = number
+        model = self._model(actors.model)
+        position, size = actors.position, actors.size
+        region = None
+        if position is None:
+            (x0, y0), (x1, y1) = actors.region or self._scene.region
+            region = (min(x0, x1), min(y0, y1)), (max(x0, x1), max(y0, y1))
+        animation = self._clip(model, actors.animation) if model else None
+        bones = self._bones(model, actors.keypoints) if model and actors.keypoints else None
+        self._add_class(actors.class_name, self._keypoints(model, bones, actors) if bones else None)
+        plan = ActorPlan(
+            class_name=actors.class_name,
+            model=model.content_hash if model else actors.model.lower(),
+            count=actors.count,
+            position=position,
+            region=region,
+            yaw_deg=(_ANY_YAW if region else 0.0) if actors.yaw_deg is None else actors.yaw_deg,
+            size=size,
+            height=None if size else actors.height,
+            color=actors.color or (None if model else _ANY_COLOR),
+            surface=None if model else actors.surface,
+            allow_overlap=actors.allow_overlap,
+            animation=animation,
+            animation_time_s=None if animation is None else actors.animation_time_s,
+            keypoints=bones,
+        )
+        self._advise(plan, model)
+        return plan
+
+    def _model(self, name: str) -> Model | None:
+        """The model in the named file, or None for a built-in shape."""
+        if name.lower() in SHAPES:
+            return None
+        if name.lower().startswith("builtin:") or f"builtin:{name.lower()}" in SHAPES:
+            shape = "builtin:" + name.split(":")[-1].strip()
+            raise self._error(
+                "model", f'names "{name}", which is no shape. {suggest(shape, SHAPES)}'
+            )
+        path = self._reading.file.path.parent / Path(name.replace("\\", "/")).expanduser()
+        if not path.is_file():
+            problem = f"names {path}, which does not exist. Paths start from the scenario's folder."
+            raise self._error("model", problem)
+        if path.suffix.lower() not in (".gltf", ".glb"):
+            raise self._error("model", f"names {path}. Convert it to glTF or GLB first.")
+        if name not in self.models:
+            self.models[name] = read_gltf(path)
+        return self.models[name]
+
+    def _find(self, field: str, noun: str, name: str, known: dict[str, int]) -> int:
+        alike = [number for key, number in known.items() if key.lower() == name.lower()]
+        if name in known or len(alike) == 1:
+            return known[name] if name in known else alike[0]
+        hint = suggest(name, known) if known else "It has none."
+        raise self._error(field, f'names "{name}", which is no {noun} of the model. {hint}')
+
+    def _clip(self, model: Model, animation: Drawn) -> Drawn:
+        if isinstance(animation, dict):
+            return {"choice": [self._clip(model, option) for option in animation["choice"]]}
+        clips = {clip.name: number for number, clip in enumerate(model.clips)}
+        return None if animation is None else self._find("animation", "clip", animation, clips)
+
+    def _bones(self, model: Model, keypoints: dict[str, str]) -> dict[str, int]:
+        nodes = {node.name: index for index, node in model.nodes.items()}
+        return {k: self._find("keypoints", "bone", bone, nodes) for k, bone in keypoints.items()}
+
+    def _keypoints(self, model: Model | None, bones: dict[str, int], actors: Actors) -> Keypoints:
+        assert model
+        place = {name: number for number, name in enumerate(bones)}
+        for name in (name for limb in actors.skeleton or () for name in limb):
+            if name not in place:
+                problem = f'names "{name}", which is no keypoint. {suggest(name, place)}'
+                raise self._error("skeleton", problem)
+        skeleton = [(place[a], place[b]) for a, b in actors.skeleton or ()]
+        mirrored = ((name, re.sub("left", _right, name, flags=re.IGNORECASE)) for name in place)
+        return Keypoints(
+            names=tuple(place),
+            skeleton=tuple(skeleton or _limbs(model, list(bones.values()))),
+            flip=tuple((place[a], place[b]) for a, b in mirrored if a != b and b in place),
+        )
+
+    def _add_class(self, name: str, keypoints: Keypoints | None) -> None:
+        for other in self.classes:
+            if other != name and other.lower() == name.lower():
+                raise self._error("class", f'is "{name}", but "{other}" exists. Spell them alike.')
+        color = class_color(len(self.classes) - len(self._scene.classes))
+        known = self.classes.get(name, ObjectClass(name=name, kind="thing", color=color))
+        if known.kind == "stuff":
+            raise self._error("class", f'is "{name}", which the scene uses. Choose another name.')
+        if keypoints and known.keypoints and keypoints.names != known.keypoints.names:
+            problem = f"differ from the earlier ones of {name}. List the same names, in one order."
+            raise self._error("keypoints", problem)
+        self.classes[name] = known.model_copy(update={"keypoints": known.keypoints or keypoints})
+
+    def _advise(self, plan: ActorPlan, model: Model | None) -> None:
+        extent = np.ptp(model.rest.mesh.bounds, axis=0) if model else np.ones(3)
+        if plan.height is not None and extent[2] <= 1e-6 * extent.max():
+            raise self._error("height", "cannot scale a model that is flat. Give `size`.")
+        unscaled = plan.size is None and plan.height is None
+        if unscaled and not _PLAUSIBLE_M[0] <= extent.max() <= _PLAUSIBLE_M[1]:
+            self._warn("model", f"is {extent.max():.3g} m long as it stands. Give it a `height`.")
+        if plan.color and is_constant(plan.color) and max(plan.color) == 1:
+            self._warn("color", "is almost black: channels run from 0 to 255, not to 1.")
+        stacked = plan.position is not None and is_constant(plan.position)
+        if stacked and max(outcomes(plan.count)) > 1 and not plan.allow_overlap:
+            self._warn("count", "puts several actors in one place, so all but one will be refused.")
+
+
+def _right(left: re.Match[str]) -> str:
+    return {"LEFT": "RIGHT", "Left": "Right"}.get(left[0], "right")
+
+
+def _limbs(model: Model, bones: list[int]) -> list[tuple[int, int]]:
+    """Join each keypoint to the nearest one above it in the tree of bones."""
+    limbs = []
+    for number, bone in enumerate(bones):
+        parent = model.nodes[bone].parent
+        while parent is not None and parent not in bones:
+            parent = model.nodes[parent].parent
+        if parent is not None:
+            limbs.append((bones.index(parent), number))
+    return limbs

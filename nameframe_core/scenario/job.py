@@ -1,0 +1,69 @@
+"""The CaptureJob: a compiled scenario, which any number of captures can carry out alike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field, InstanceOf
+
+from nameframe_core.base.documents import dotted
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.dump.records import JobRecord, Record
+from nameframe_core.world.models import Model
+from nameframe_core.world.plan import Plan
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a runtime declares that it can do. The compiler refuses anything more."""
+
+    name: str
+    version: str  # changes whenever the same plan would give other pixels
+    modalities: frozenset[str]
+    scenes: frozenset[str]
+    rain: bool = False
+
+
+class Diagnostic(Record):
+    severity: str
+    field: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field} {self.message}"
+
+
+class CaptureJob(JobRecord):
+    """job.json"""
+
+    name: str
+    frames: int
+    runtime: str
+    runtime_version: str
+    compiler_version: int
+    inputs: dict[str, str]  # hashes of the scenario, and of each model by the name that it uses
+    diagnostics: tuple[Diagnostic, ...]
+    plan: Plan
+    models: dict[str, InstanceOf[Model]] = Field({}, exclude=True, repr=False)
+
+
+def identity_hashes(plan: Plan, runtime: str) -> tuple[str, str]:
+    """The job's hash and its world's. Models count by content, as the plan names them by hash."""
+    world = plan.model_dump(mode="json", exclude_defaults=True, exclude={"takes", "steps"})
+    world_hash = hash_value([world, runtime])
+    return hash_value([world_hash, plan.takes, plan.steps]), world_hash
+
+
+def changes(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> list[str]:
+    """What differs between two plans, in their JSON form, in words."""
+    if old == new:
+        return []
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [c for key in old | new for c in changes(old.get(key), new.get(key), (*path, key))]
+    if isinstance(old, list) and isinstance(new, list) and path[-1] in ("actors", "path"):
+        if len(old) != len(new):
+            return [f"{dotted(path)}: {len(old)} -> {len(new)} entries"]
+        pairs = enumerate(zip(old, new, strict=True))
+        return [c for number, (a, b) in pairs for c in changes(a, b, (*path, number))]
+    if path[-1] == "classes":
+        return ["the classes"]
+    return [f"{dotted(path)}: {old!s:.60} -> {new!s:.60}"]

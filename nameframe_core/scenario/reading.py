@@ -1,0 +1,78 @@
+"""One compilation's view of a scenario: it notes each field that is read, and what is wrong."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+from pydantic import BaseModel
+
+from nameframe_core.base.documents import FieldPath, YamlFile, dotted
+from nameframe_core.base.errors import InputError
+from nameframe_core.scenario.job import Diagnostic
+from nameframe_core.scenario.schema import Scenario
+
+_Path = tuple[str | int, ...]
+
+
+class _Watched:
+    """Stands in for a section of the scenario, and notes each field that is read from it."""
+
+    def __init__(self, section: BaseModel, path: _Path, consumed: set[_Path]) -> None:
+        self._section, self._path, self._consumed = section, path, consumed
+
+    def __getattr__(self, name: str) -> Any:
+        path = (*self._path, type(self._section).model_fields[name].alias or name)
+        self._consumed.add(path)
+        return self._watch(getattr(self._section, name), path)
+
+    def _watch(self, value: Any, path: _Path) -> Any:
+        if isinstance(value, tuple):
+            return tuple(self._watch(item, (*path, n)) for n, item in enumerate(value))
+        return _Watched(value, path, self._consumed) if isinstance(value, BaseModel) else value
+
+
+def _written(value: Any, path: _Path = ()) -> Iterator[_Path]:
+    """The path of every field that the file sets."""
+    if isinstance(value, tuple):
+        for number, item in enumerate(value):
+            yield from _written(item, (*path, number))
+    elif isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            if name in value.model_fields_set:
+                yield (*path, field.alias or name)
+                yield from _written(getattr(value, name), (*path, field.alias or name))
+
+
+class Reading:
+    def __init__(self, file: YamlFile, schema: type[Scenario] = Scenario) -> None:
+        self.file = file
+        self.consumed: set[_Path] = set()
+        self.diagnostics: list[Diagnostic] = []
+        self._parsed = file.parse(schema)
+        self.scenario = cast(Scenario, _Watched(self._parsed, (), self.consumed))
+
+    def error(self, path: FieldPath, problem: str) -> InputError:
+        return InputError(f"{self.file.where(path)}: {dotted(path)} {problem}")
+
+    def warn(self, path: FieldPath, problem: str) -> None:
+        self.diagnostics.append(Diagnostic(severity="warning", field=dotted(path), message=problem))
+
+    def refuse_unconsumed(self) -> None:
+        """A field that is set and never read would be ignored in silence."""
+        for path in _written(self._parsed):
+            if path not in self.consumed:
+                reason = _NO_EFFECT.get(str(path[-1]), "here")
+                raise self.error(path, f"has no effect {reason}. Remove it.")
+
+
+_NO_EFFECT = {
+    "region": "beside `position`",
+    "height": "beside `size`",
+    "position": "beside `path`",
+    "look_at": "beside `path`",
+    "path": "without `sequence`",
+    "surface": "on a model file, which has its own materials",
+    "animation": "on a built-in shape",
+    "animation_time_s": "without `animation`",
+    "keypoints": "on a built-in shape, which has no bones",
+    "skeleton": "without `keypoints`",
+}

@@ -1,0 +1,117 @@
+"""The scenario's public fields. A default is part of a job's identity, so none may ever change."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from nameframe_core.base import limits
+from nameframe_core.base.names import check_name
+from nameframe_core.base.settings import ANY_CASE, WORD_LIST, Settings
+from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
+from nameframe_core.world.light import TIMES_OF_DAY
+from nameframe_core.world.surfaces import SURFACES
+
+_FAR_M = 4000
+
+
+def _drawn(kind: Kind) -> AfterValidator:
+    return AfterValidator(lambda value: None if value is None else kind(value))
+
+
+_METRES = Number(1e-4, _FAR_M)
+Point = Annotated[Any, _drawn(Vector(Number(-_FAR_M, _FAR_M), "[x, y, z] in metres"))]
+Angle = Annotated[Any, _drawn(Number(-720, 720))]
+Share = Annotated[Any, _drawn(Number(0, 1))]
+Paint = Annotated[
+    Any, _drawn(Colour(Number(0, 255, whole=True), '[r, g, b] from 0 to 255, or "#rrggbb"'))
+]
+Surface = Annotated[Any, _drawn(Word(SURFACES))]
+Side = Annotated[int, Field(ge=1, le=limits.IMAGE_SIDE_PX)]
+Coordinate = Annotated[float, Field(ge=-_FAR_M, le=_FAR_M)]
+Corner = tuple[Coordinate, Coordinate]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Section(Settings):
+    model_config = ConfigDict(validate_default=True)
+
+
+class KeyFrame(Section):
+    time_s: float = Field(ge=0)
+    position: Point
+    look_at: Point
+
+
+class Camera(Section):
+    resolution: tuple[Side, Side] = (640, 360)
+    fov_deg: Annotated[Any, _drawn(Number(1, 170))] = 60
+    position: Point = (-8, 0, 3)
+    look_at: Point = (0, 0, 0.5)
+    roll_deg: Angle = 0
+    path: tuple[KeyFrame, ...] = ()
+
+
+class Environment(Section):
+    time_of_day: Annotated[Any, _drawn(Word(TIMES_OF_DAY))] = "day"
+    rain: Share = 0
+    clouds: Share = 0.3
+    sun_azimuth_deg: Angle = Field({"uniform": [0, 360]})
+    sun_elevation_deg: Annotated[Any, _drawn(Number(0, 90))] = None
+
+
+class Ground(Section):
+    surface: Surface = "concrete"
+    color: Paint = None
+
+
+class Sequence(Section):
+    count: int = Field(1, ge=1)
+    step_s: float = Field(0.05, gt=0)
+    stride: int = Field(1, ge=1)
+
+
+class Render(Section):
+    samples: int = Field(24, ge=4, le=1024)
+
+
+class Actors(Section):
+    class_name: Name = Field(alias="class")
+    model: Name
+    count: Annotated[Any, _drawn(Number(0, limits.ACTORS_PER_FRAME, whole=True))] = 1
+    position: Point = None
+    region: tuple[Corner, Corner] | None = None
+    yaw_deg: Angle = None
+    size: Annotated[Any, _drawn(Vector(_METRES, "[length, width, height] in metres"))] = None
+    height: Annotated[Any, _drawn(_METRES)] = None
+    color: Paint = None
+    surface: Surface = "plain"
+    allow_overlap: bool = False
+    animation: Annotated[Any, _drawn(Text())] = None
+    animation_time_s: Annotated[Any, _drawn(Number(0, 86_400))] = None
+    keypoints: dict[Name, Name] | None = None
+    skeleton: tuple[tuple[Name, Name], ...] | None = None
+
+
+class Scenario(Section):
+    name: Annotated[str, AfterValidator(check_name)] | None = None
+    seed: int = Field(0, ge=0, lt=2**63)
+    scene: Annotated[str, ANY_CASE] | None = None
+    frames: int = Field(24, ge=1, le=limits.FRAMES)
+    modalities: Annotated[tuple[Literal["rgb", "identity", "depth", "amodal"], ...], WORD_LIST] = (
+        "rgb",
+        "identity",
+        "depth",
+        "amodal",
+    )
+    sequence: Sequence | None = None
+    camera: Camera
+    environment: Environment = Environment()
+    ground: Ground = Ground()
+    render: Render = Render()
+    actors: tuple[Actors, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if self.scene is None and not self.actors:
+            raise ValueError("a scenario needs a `scene`, or some `actors`")
+        return self

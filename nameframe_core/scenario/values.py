@@ -1,0 +1,117 @@
+"""Check values that may be drawn at random, and spell each in the one way that the world reads."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from nameframe_core.base.errors import suggest
+from nameframe_core.world.draws import Drawn
+
+_DRAWS = ("uniform", "normal", "choice")
+
+
+class Kind:
+    """A kind of value. Calling it checks a constant or a draw, and gives it back as a Drawn."""
+
+    def __call__(self, value: Any) -> Drawn:
+        if not isinstance(value, dict):
+            return self.constant(value)
+        if len(value) != 1:
+            raise ValueError(f"a draw has one key, out of {', '.join(_DRAWS)}; found {value}")
+        [(key, items)] = value.items()
+        how = str(key).lower()
+        if how not in _DRAWS:
+            raise ValueError(f'"{key}" is not a draw. {suggest(how, _DRAWS)}')
+        if how == "choice":
+            if not isinstance(items, list) or not items:
+                raise ValueError("choice takes a list of options, such as {choice: [a, b]}")
+            return {"choice": [self(item) for item in items]}
+        if not isinstance(items, list) or len(items) != 2:
+            example = "[low, high]" if how == "uniform" else "[mean, sd]"
+            raise ValueError(f"{how} takes two values, as in {{{how}: {example}}}; found {items}")
+        return self.spread(how, *items)
+
+    def constant(self, value: Any) -> Drawn:
+        raise NotImplementedError
+
+    def spread(self, how: str, first: Any, second: Any) -> Drawn:
+        raise ValueError(f"{how} draws numbers; use {{choice: [...]}} here")
+
+
+@dataclass(frozen=True)
+class Number(Kind):
+    low: float
+    high: float
+    whole: bool = False
+
+    def constant(self, value: Any) -> Drawn:
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            comma = re.fullmatch(r"-?\d+,\d+", str(value))
+            raise ValueError(f"{value!r} is not a number{'; use a decimal point' if comma else ''}")
+        if not self.low <= value <= self.high:
+            raise ValueError(f"{value} is outside the range {self.low:g} to {self.high:g}")
+        if self.whole and value != int(value):
+            raise ValueError(f"{value} is not a whole number from {self.low:g} to {self.high:g}")
+        return int(value) if self.whole else float(value) + 0.0
+
+    def spread(self, how: str, first: Any, second: Any) -> Drawn:
+        if how == "normal":
+            mean = Number(self.low, self.high).constant(first)
+            sd = Number(0, self.high - self.low).constant(second)
+            drawn = {"normal": [mean, sd], "within": [self.low, self.high]}
+            return {**drawn, "whole": True} if self.whole else drawn
+        low, high = self.constant(first), self.constant(second)
+        if low > high:
+            raise ValueError(f"uniform takes [low, high]; found [{first}, {second}]")
+        return low if low == high else {"integers" if self.whole else "uniform": [low, high]}
+
+
+@dataclass(frozen=True)
+class Vector(Kind):
+    """Three numbers. Each can be drawn alone, or all by one draw between two vectors."""
+
+    part: Number
+    spelling: str
+
+    def parts(self, value: Any) -> list[Any]:
+        if not isinstance(value, list | tuple) or len(value) != 3:
+            raise ValueError(f"should be {self.spelling}; found {value!r}")
+        return list(value)
+
+    def constant(self, value: Any) -> Drawn:
+        return [self.part(item) for item in self.parts(value)]
+
+    def spread(self, how: str, first: Any, second: Any) -> Drawn:
+        if how == "normal" and isinstance(second, int | float):
+            second = [second] * 3
+        pairs = list(zip(self.parts(first), self.parts(second), strict=True))
+        if how == "uniform":  # any two opposite corners name the same box
+            pairs = [tuple(sorted(map(self.part.constant, pair))) for pair in pairs]
+        return [self.part.spread(how, a, b) for a, b in pairs]
+
+
+@dataclass(frozen=True)
+class Colour(Vector):
+    def parts(self, value: Any) -> list[Any]:
+        if isinstance(value, str) and re.fullmatch("#?[0-9a-fA-F]{6}", value):
+            return list(bytes.fromhex(value.removeprefix("#")))
+        return super().parts(value)
+
+
+@dataclass(frozen=True)
+class Word(Kind):
+    options: Collection[str]
+
+    def constant(self, value: Any) -> Drawn:
+        word = str(value).strip().lower()
+        if word not in self.options:
+            raise ValueError(f'"{value}" is not known. {suggest(word, self.options)}')
+        return word
+
+
+class Text(Kind):
+    def constant(self, value: Any) -> Drawn:
+        if not isinstance(value, str | int):
+            raise ValueError(f"should be a name; found {value!r}")
+        return str(value)

@@ -1,0 +1,55 @@
+"""The camera of one take, at any moment of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.dump.camera import intrinsics, look_at
+from nameframe_core.world.draws import draw, generator
+from nameframe_core.world.plan import CameraPlan
+from nameframe_core.world.snapshot import View
+
+
+@dataclass(frozen=True)
+class CameraTake:
+    plan: CameraPlan
+    fov_deg: float
+    roll_deg: float
+    keys: np.ndarray  # key frames x (position, target) x 3
+
+    @classmethod
+    def drawn(cls, plan: CameraPlan, seed: int, take: int) -> "CameraTake":
+        def value(purpose: str, drawn: Any) -> Any:
+            return draw(drawn, generator(seed, take, f"camera.{purpose}"))
+
+        positions = value("position", [key.position for key in plan.path])
+        targets = value("look_at", [key.look_at for key in plan.path])
+        keys = np.stack([positions, targets], axis=1)
+        return cls(plan, value("fov_deg", plan.fov_deg), value("roll_deg", plan.roll_deg), keys)
+
+    def position_and_target(self, time_s: float) -> np.ndarray:
+        """On a smooth curve through the key frames, which eases out of the first and into the last."""
+        times = np.array([key.time_s for key in self.plan.path])
+        after = int(np.searchsorted(times, time_s, side="right"))
+        if after in (0, len(times)):
+            return self.keys[max(after - 1, 0)]
+        speeds = np.gradient(self.keys, times, axis=0)
+        speeds[[0, -1]] = 0
+        span = times[after] - times[after - 1]
+        t = (time_s - times[after - 1]) / span
+        start, end = self.keys[after - 1], self.keys[after]
+        bend = span * t * (1 - t) * ((1 - t) * speeds[after - 1] - t * speeds[after])
+        return start + (end - start) * t * t * (3 - 2 * t) + bend
+
+    def view(self, time_s: float) -> View:
+        position, target = self.position_and_target(time_s)
+        if np.array_equal(position, target):
+            raise InputError(
+                f"camera.position and camera.look_at are both {position.tolist()}, so the camera "
+                "has no direction. Keep them apart."
+            )
+        width, height = self.plan.width, self.plan.height
+        K = intrinsics(width, height, self.fov_deg)
+        return View(width, height, K, look_at(position, target, self.roll_deg))

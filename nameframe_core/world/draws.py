@@ -1,0 +1,52 @@
+"""Values that are drawn at random, and the generators that draw them."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+# A constant (a number, a word, or a list of drawn values), or one of:
+#   {"uniform": [a, b]}   {"integers": [a, b]}, both ends included   {"choice": [...]}
+#   {"normal": [mean, sd], "within": [low, high]}, with "whole": true to round it
+Drawn = Any
+
+_REDRAWS = 32
+
+
+def generator(seed: int, take: int, purpose: str) -> np.random.Generator:
+    """Draws for one purpose in one take. No other draw, earlier or later, can shift them."""
+    return np.random.default_rng([zlib.crc32(purpose.encode()), take, seed])
+
+
+def draw(value: Drawn, random: np.random.Generator) -> Any:
+    match value:
+        case list():
+            return [draw(item, random) for item in value]
+        case {"uniform": [low, high]}:
+            return float(random.uniform(low, high))
+        case {"integers": [low, high]}:
+            return int(random.integers(low, high, endpoint=True))
+        case {"choice": options}:
+            return draw(options[random.integers(len(options))], random)
+        case {"normal": [mean, sd], "within": [low, high]}:
+            tries = random.normal(mean, sd, _REDRAWS)
+            tries = tries.round() if value.get("whole") else tries
+            number = next(iter(tries[(tries >= low) & (tries <= high)]), mean)
+            return round(number) if value.get("whole") else float(number)
+    return value
+
+
+def is_constant(value: Drawn) -> bool:
+    if isinstance(value, list):
+        return all(map(is_constant, value))
+    return not isinstance(value, dict)
+
+
+def outcomes(value: Drawn) -> list[Any]:
+    """Every word that a draw can give, or the extremes of every number in it."""
+    match value:
+        case list(items) | {"choice": items} | {"uniform": items} | {"integers": items}:
+            return [outcome for item in items for outcome in outcomes(item)]
+        case {"normal": [mean, sd], "within": [low, high]}:
+            return [max(low, mean - 4 * sd), min(high, mean + 4 * sd)]
+    return [value]

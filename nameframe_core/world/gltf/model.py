@@ -1,0 +1,151 @@
+"""glTF nodes, meshes, skins and animations, gathered into a Model."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base import limits
+from nameframe_core.base.errors import InputError
+from nameframe_core.dump.camera import rigid
+from nameframe_core.world.gltf.file import DAMAGE, GltfFile, too_many_triangles
+from nameframe_core.world.gltf.materials import Materials, texture_coordinates
+from nameframe_core.world.meshes import Mesh
+from nameframe_core.world.models import Channel, Clip, Model, Node, Part, Skin
+
+# glTF is y up and faces +z, so its +x is the model's left.
+_TO_ACTOR = rigid(np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0]]), np.zeros(3))
+_TRIANGLES, _STRIP, _FAN = 4, 5, 6
+
+
+def read_gltf(path: Path) -> Model:
+    try:
+        with np.errstate(invalid="raise", divide="raise", over="raise"):
+            file = GltfFile(path)
+            nodes = _nodes(file.document)
+            parts = tuple(_parts(file, nodes))
+            if not parts:
+                raise InputError(f"{path} holds no triangles. Export it with its meshes.")
+            clips = tuple(_clip(file, n, nodes) for n in range(len(file.document.animations)))
+            model = Model(nodes, parts, clips, _TO_ACTOR, file.content_hash)
+            if not np.isfinite(model.rest.mesh.bounds).all():
+                raise ValueError("a vertex is not a finite number")
+    except DAMAGE as error:
+        reason = " ".join(str(error).split())[:100]
+        raise InputError(f"{path} is not valid glTF 2.0 ({reason}). Export it again.") from None
+    return model
+
+
+def _nodes(document: Any) -> dict[int, Node]:
+    if document.scenes:
+        roots = document.scenes[document.scene or 0].nodes
+    else:
+        children = {child for node in document.nodes for child in node.children}
+        roots = [index for index in range(len(document.nodes)) if index not in children]
+    nodes: dict[int, Node] = {}
+    waiting: list[tuple[int, int | None]] = [(root, None) for root in roots]
+    for index, parent in waiting:
+        if index in nodes:
+            raise ValueError(f"node {index} has two parents")
+        node = document.nodes[index]
+        mesh = None if node.mesh is None else document.meshes[node.mesh]
+        properties = {
+            "translation": np.array(node.translation or (0, 0, 0), float),
+            "rotation": np.array(node.rotation or (0, 0, 0, 1), float),
+            "scale": np.array(node.scale or (1, 1, 1), float),
+            "weights": np.array(getattr(mesh, "weights", None) or (), float),
+        }
+        if node.matrix:
+            properties["matrix"] = np.array(node.matrix, float).reshape(4, 4).T
+        nodes[index] = Node(node.name or f"node{index}", parent, properties)
+        waiting += [(child, index) for child in node.children]
+    return nodes
+
+
+def _parts(file: GltfFile, nodes: dict[int, Node]) -> Iterator[Part]:
+    materials, triangles = Materials(file), 0
+    for index in nodes:
+        node = file.document.nodes[index]
+        for primitive in () if node.mesh is None else file.document.meshes[node.mesh].primitives:
+            attributes = _attributes(primitive.attributes)
+            if "POSITION" not in attributes:
+                continue
+            mesh = _mesh(file, primitive, attributes, materials)
+            triangles += len(mesh.faces)
+            if triangles > limits.TRIANGLES_PER_MODEL:
+                raise too_many_triangles(file.path)
+            if len(mesh.faces):
+                skinned = node.skin is not None and "JOINTS_0" in attributes
+                skin = _skin(file, node.skin, attributes) if skinned else None
+                morphs = [
+                    file.accessor(t["POSITION"]) if "POSITION" in t else 0 * mesh.vertices
+                    for t in map(_attributes, primitive.targets or ())
+                ]
+                yield Part(index, mesh, skin, np.array(morphs))
+
+
+def _attributes(source: Any) -> dict[str, int]:
+    fields = source if isinstance(source, dict) else vars(source)
+    return {name: index for name, index in fields.items() if index is not None}
+
+
+def _mesh(file: GltfFile, primitive: Any, attributes: dict[str, int], materials: Materials) -> Mesh:
+    vertices = file.accessor(attributes["POSITION"]).astype(np.float32)
+    count = len(vertices)
+    order = np.arange(count) if primitive.indices is None else file.accessor(primitive.indices)
+    faces = _faces(order.ravel().astype(np.int64), primitive.mode)
+    material, reference = materials.read(primitive.material)
+    uv = texture_coordinates(file, attributes, reference)
+
+    def per_vertex(name: str, default: float) -> np.ndarray:
+        if name not in attributes:
+            return np.full((count, 3), default, np.float32)
+        return file.accessor(attributes[name])[:, :3].reshape(count, 3).astype(np.float32)
+
+    if len(faces) and not 0 <= faces.min() <= faces.max() < count:
+        raise ValueError("a triangle names a vertex that does not exist")
+    return Mesh(
+        vertices.reshape(count, 3),
+        per_vertex("NORMAL", 0),
+        np.zeros((count, 2)) if uv is None else np.nan_to_num(uv.reshape(count, 2)),
+        per_vertex("COLOR_0", 1),
+        faces,
+        np.zeros(len(faces), np.int32),
+        (material,),
+    )
+
+
+def _faces(order: np.ndarray, mode: int | None) -> np.ndarray:
+    if mode in (None, _TRIANGLES):
+        return order.reshape(-1, 3)
+    if mode not in (_STRIP, _FAN) or len(order) < 3:  # points and lines cover no pixels
+        return np.empty((0, 3), np.int64)
+    first = order[:-2] if mode == _STRIP else np.full(len(order) - 2, order[0])
+    return np.stack([first, order[1:-1], order[2:]], axis=1)
+
+
+def _skin(file: GltfFile, index: int, attributes: dict[str, int]) -> Skin:
+    skin = file.document.skins[index]
+    sets = range(sum(name.startswith("JOINTS_") for name in attributes))
+    joints = np.hstack([file.accessor(attributes[f"JOINTS_{n}"]) for n in sets]).astype(int)
+    weights = np.hstack([file.accessor(attributes[f"WEIGHTS_{n}"]) for n in sets])
+    binds = np.eye(4)[None]
+    if skin.inverseBindMatrices is not None:
+        binds = file.accessor(skin.inverseBindMatrices).reshape(-1, 4, 4).transpose(0, 2, 1)
+    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
+    return Skin(skin.joints, binds[: len(skin.joints)], joints, weights)
+
+
+def _clip(file: GltfFile, number: int, nodes: dict[int, Node]) -> Clip:
+    animation = file.document.animations[number]
+    channels = []
+    for channel in animation.channels:
+        node, sampler = channel.target.node, animation.samplers[channel.sampler]
+        if node in nodes:
+            interpolation = sampler.interpolation or "LINEAR"
+            times = file.accessor(sampler.input).ravel().astype(float)
+            keys = len(times) * (3 if interpolation == "CUBICSPLINE" else 1)
+            values = file.accessor(sampler.output).reshape(keys, -1).astype(float)
+            channels.append(Channel(node, channel.target.path, times, values, interpolation))
+    return Clip(animation.name or str(number), tuple(channels))

@@ -1,0 +1,72 @@
+"""Triangle meshes and their materials, as any renderer can take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+Wrap = Literal["repeat", "clamp", "mirror"]
+Rgb = tuple[float, float, float]  # linear light
+
+
+@dataclass(frozen=True, eq=False)
+class Texture:
+    rgba: np.ndarray  # uint8, top row first, where v is 0
+    wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")
+    srgb: bool = True
+
+
+@dataclass(frozen=True)
+class Material:
+    """glTF's metallic-roughness model. Each texture multiplies its factor."""
+
+    color: Rgb = (1.0, 1.0, 1.0)
+    roughness: float = 0.6
+    metallic: float = 0.0
+    emission: Rgb = (0.0, 0.0, 0.0)
+    alpha_cutoff: float = 0.0  # there is no surface where the colour texture's alpha is less
+    color_texture: Texture | None = None
+    roughness_metallic_texture: Texture | None = None  # in green and blue
+    emission_texture: Texture | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    vertices: np.ndarray  # n x 3
+    normals: np.ndarray  # n x 3; zero means shaded flat
+    uv: np.ndarray  # n x 2
+    colors: np.ndarray  # n x 3, linear
+    faces: np.ndarray  # m x 3
+    face_materials: np.ndarray  # m
+    materials: tuple[Material, ...]
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """The lowest and the highest corner."""
+        used = np.zeros(len(self.vertices), bool)
+        used[self.faces] = True
+        points = self.vertices[used]
+        return np.array([points.min(axis=0), points.max(axis=0)], np.float64)
+
+
+def simple_mesh(
+    vertices: np.ndarray, normals: np.ndarray, uv: np.ndarray, faces: np.ndarray, material: Material
+) -> Mesh:
+    white, first = np.ones(vertices.shape, np.float32), np.zeros(len(faces), np.int32)
+    return Mesh(vertices.astype(np.float32), normals, uv, white, faces, first, (material,))
+
+
+def join_meshes(parts: Sequence[Mesh]) -> Mesh:
+    first_vertex = np.cumsum([0, *(len(part.vertices) for part in parts)])
+    first_material = np.cumsum([0, *(len(part.materials) for part in parts)])
+    return Mesh(
+        np.concatenate([part.vertices for part in parts], dtype=np.float32),
+        np.concatenate([part.normals for part in parts]),
+        np.concatenate([part.uv for part in parts]),
+        np.concatenate([part.colors for part in parts]),
+        np.concatenate([part.faces + first_vertex[i] for i, part in enumerate(parts)]),
+        np.concatenate([part.face_materials + first_material[i] for i, part in enumerate(parts)]),
+        tuple(material for part in parts for material in part.materials),
+    )

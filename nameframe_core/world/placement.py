@@ -1,0 +1,56 @@
+"""Keep upright boxes from overlapping."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nameframe_core.dump.camera import yaw_rotation
+
+_TOUCHING_M = 1e-6  # boxes may touch, so that one can stand on another
+
+
+@dataclass(frozen=True)
+class Stand:
+    """Where an actor's box stands: its bottom centre, its turn and its size."""
+
+    position: np.ndarray
+    yaw_deg: float
+    size: np.ndarray
+
+    @property
+    def axes(self) -> np.ndarray:
+        """Forward and left on the ground, as rows."""
+        return yaw_rotation(self.yaw_deg)[:2, :2].T
+
+    def holds(self, point: np.ndarray) -> bool:
+        offset = point - self.position
+        inside = abs(self.axes @ offset[:2]) <= self.size[:2] / 2
+        return bool(inside.all() and 0 <= offset[2] <= self.size[2])
+
+    def overlaps(self, other: "Stand") -> bool:
+        """True unless a gap shows along the vertical, or along a side of either box."""
+        offset = other.position - self.position
+        if not -other.size[2] + _TOUCHING_M < offset[2] < self.size[2] - _TOUCHING_M:
+            return False
+        directions = np.concatenate([self.axes, other.axes])
+        reach = sum(abs(directions @ box.axes.T) @ box.size[:2] / 2 for box in (self, other))
+        return bool((abs(directions @ offset[:2]) < reach - _TOUCHING_M).all())
+
+
+class Lot:
+    """The boxes that have been placed so far."""
+
+    def __init__(self, capacity: int) -> None:
+        self._circles = np.empty((capacity, 3))  # x, y and radius, to find neighbours at once
+        self._stands: list[tuple[int, Stand]] = []
+
+    def add(self, actor_id: int, stand: Stand) -> None:
+        self._circles[len(self._stands)] = *stand.position[:2], np.hypot(*stand.size[:2]) / 2
+        self._stands.append((actor_id, stand))
+
+    def blocker(self, stand: Stand) -> int | None:
+        """The id of an actor that is in the way, if any is."""
+        x, y, radius = self._circles[: len(self._stands)].T
+        gap = np.hypot(x - stand.position[0], y - stand.position[1]) - radius
+        near = (self._stands[i] for i in np.flatnonzero(gap < np.hypot(*stand.size[:2]) / 2))
+        return next((actor_id for actor_id, other in near if other.overlaps(stand)), None)

@@ -1,0 +1,70 @@
+"""The resolved plan: all that decides a capture's pixels, with no path, comment or default left.
+
+A job's identity hashes the plan without the fields that hold their defaults. So a field that is
+added later takes a default which means "as before", and no stored dump is rendered again.
+"""
+
+from nameframe_core.dump.records import ObjectClass, Record
+from nameframe_core.world.draws import Drawn
+
+
+class KeyFrame(Record):
+    time_s: float
+    position: Drawn
+    look_at: Drawn
+
+
+class CameraPlan(Record):
+    width: int
+    height: int
+    fov_deg: Drawn
+    roll_deg: Drawn
+    path: tuple[KeyFrame, ...]  # one key frame is a camera that stands still
+
+
+class EnvironmentPlan(Record):
+    time_of_day: Drawn
+    rain: Drawn
+    clouds: Drawn
+    sun_azimuth_deg: Drawn
+    sun_elevation_deg: Drawn = None  # None: as the time of day has it
+
+
+class GroundPlan(Record):
+    surface: Drawn
+    color: Drawn = None  # None: the surface's own
+
+
+class ActorPlan(Record):
+    """One entry of the scenario's `actors`: a group of like actors."""
+
+    class_name: str
+    model: str  # "builtin:<shape>", or the hash of a model's files
+    count: Drawn
+    yaw_deg: Drawn
+    position: Drawn = None
+    region: tuple[tuple[float, float], tuple[float, float]] | None = None
+    size: Drawn = None
+    height: Drawn = None
+    color: Drawn = None
+    surface: Drawn = None
+    allow_overlap: bool = False
+    animation: Drawn = None  # a clip's number
+    animation_time_s: Drawn = None  # None: any moment of the clip
+    keypoints: dict[str, int] | None = None  # name -> the bone's node
+
+
+class Plan(Record):
+    seed: int
+    scene: str
+    takes: int  # a take is one still or one sequence: what is drawn together
+    steps: int  # recorded frames in each take
+    step_s: float | None  # None for stills
+    stride: int
+    modalities: tuple[str, ...]
+    samples: int
+    classes: tuple[ObjectClass, ...]
+    camera: CameraPlan
+    environment: EnvironmentPlan
+    ground: GroundPlan
+    actors: tuple[ActorPlan, ...]

@@ -1,0 +1,41 @@
+"""One instant of the world: all that a runtime needs to make a frame."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.dump.records import Actor, Spawn
+from nameframe_core.world.light import Light
+from nameframe_core.world.meshes import Mesh, Rgb
+
+
+@dataclass(frozen=True)
+class View:
+    width: int
+    height: int
+    K: np.ndarray
+    world_to_camera: np.ndarray
+
+
+@dataclass(frozen=True)
+class Body:
+    """An actor as the dump will record it, and the triangles that draw it."""
+
+    actor: Actor
+    is_thing: bool
+    mesh: Mesh
+    mesh_to_world: np.ndarray
+    tint: Rgb
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    take: int
+    step: int
+    time_s: float | None
+    view: View
+    light: Light
+    bodies: tuple[Body, ...]
+    environment: dict[str, Any]  # every drawn value
+    spawns: tuple[Spawn, ...]  # every actor that was asked for, placed or refused
