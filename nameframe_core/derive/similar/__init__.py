@@ -1,6 +1,6 @@
 """Find pictures that are nearly the same. Splits and validation share this one relation."""
 
 from nameframe_core.derive.similar.relation import Signature, alike, signature
-from nameframe_core.derive.similar.search import clusters, first_matches, near_duplicates
+from nameframe_core.derive.similar.search import closest_matches, clusters, near_duplicates
 
-__all__ = ["Signature", "alike", "clusters", "first_matches", "near_duplicates", "signature"]
+__all__ = ["Signature", "alike", "closest_matches", "clusters", "near_duplicates", "signature"]

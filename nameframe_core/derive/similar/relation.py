@@ -90,6 +90,9 @@ class Outlines:
         self._colors = np.array([s.color for s in signatures])
         self._blank = np.array([s.blank for s in signatures])
 
+    def distances(self, picture: Signature, places: np.ndarray) -> np.ndarray:
+        return np.square(self._vectors[places] - picture.outline).sum(axis=1)
+
     def match(self, others: "Outlines") -> np.ndarray:
         found = self._vectors @ others._vectors.T >= int(_MIN_CORRELATION * _OUTLINE_LENGTH**2)
         # A blank picture has nothing but its colour, so for it brightness counts.
@@ -115,8 +118,9 @@ def envelope(picture: Signature) -> Envelope:
     low = _look_up(thumbnail, np.maximum(below[np.maximum(levels - noise, 0)] - _RANK_SLACK, 0))
     high = _look_up(thumbnail, below[np.minimum(levels + noise, 255) + 1] + _RANK_SLACK)
     detail = _detail(thumbnail) * _DETAIL_GAIN + _DETAIL_SLACK
-    red, green, blue = cv2.split(_look_up(thumbnail, _clipped(below)))
-    detail[(red | green | blue) > 0] = 255  # clipping may have wiped it out
+    detail[_greatest_channel(_look_up(thumbnail, _clipped(below))) > 0] = (
+        255  # clipping may have wiped it out
+    )
     most_detail = np.minimum(detail, 255).astype(np.uint8)
     no_detail = np.zeros_like(most_detail)
     return Envelope(
@@ -167,9 +171,14 @@ def _look_up(thumbnail: np.ndarray, table: np.ndarray) -> np.ndarray:
 
 def _detail(thumbnail: np.ndarray) -> np.ndarray:
     """How far each cell stands out. Ranks alone miss a small thing on a plain ground."""
-    red, green, blue = cv2.split(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
+    contrast = _greatest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
     scale = 254 / max(_range(thumbnail), _MIN_RANGE)
-    return (np.maximum(np.maximum(red, green), blue) * scale).astype(np.uint8)
+    return (contrast * scale).astype(np.uint8)
+
+
+def _greatest_channel(image: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(image)
+    return np.maximum(np.maximum(red, green), blue)
 
 
 def _planes(ranks: np.ndarray, detail: np.ndarray) -> np.ndarray:

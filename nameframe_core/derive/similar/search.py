@@ -40,17 +40,22 @@ def near_duplicates(
         yield from ((i, query.index) for i in query.sifted().tolist() if query.matches(i))
 
 
-def first_matches(
+def closest_matches(
     signatures: Sequence[Signature], others: Sequence[Signature], workers: int | None = None
 ) -> dict[int, int]:
-    """For each of `signatures` that has a near-duplicate in `others`, the first one there."""
-    found: dict[int, int] = {}
+    """For each of `signatures` that has near-duplicates in `others`, the closest in outline."""
+    best: dict[int, tuple[int, int]] = {}
     for query in _queries(signatures, others, False, workers):
-        if query.index not in found:
-            match = next(filter(query.matches, query.sifted().tolist()), None)
-            if match is not None:
-                found[query.index] = match
-    return found
+        candidates = query.sifted()
+        distances = query.distances(candidates)
+        for place in np.argsort(distances, kind="stable"):
+            found = int(distances[place]), int(candidates[place])
+            if found > best.get(query.index, found):
+                break
+            if query.matches(found[1]):
+                best[query.index] = found
+                break
+    return {index: match for index, (_, match) in sorted(best.items())}
 
 
 def clusters(signatures: Sequence[Signature], workers: int | None = None) -> list[int]:
@@ -115,6 +120,9 @@ class _Query:
     def matches(self, candidate: int) -> bool:
         their_tones, their_envelope = self._shelf.picture(candidate - self._shelf.start)
         return fits(self._tones, their_envelope) and fits(their_tones, self._envelope)
+
+    def distances(self, candidates: np.ndarray) -> np.ndarray:
+        return self._shelf.outlines.distances(self._picture, candidates - self._shelf.start)
 
     def sifted(self, candidates: np.ndarray | None = None) -> np.ndarray:
         """The candidates, less those in which a few cells already show too many strays."""

@@ -1,0 +1,1 @@
+"""Grade a dataset from its files alone. `stage.validate` is the way in."""

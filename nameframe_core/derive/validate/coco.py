@@ -1,0 +1,244 @@
+"""Read a COCO dataset, a file at a time, and check its integrity."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base.documents import read_bytes, read_json
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.work import track
+from nameframe_core.derive.validate.checks import CHECKS
+from nameframe_core.derive.validate.coco_annotations import Box, faults, is_number, read_box
+from nameframe_core.derive.validate.discover import Source
+from nameframe_core.derive.validate.export import Export
+from nameframe_core.derive.validate.folders import (
+    Spellings,
+    children,
+    is_file,
+    is_image,
+    split_named,
+    subfolders,
+    tidy,
+)
+from nameframe_core.derive.validate.pictures import Pictures
+from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample, note_picture
+
+Entry = dict[str, Any]
+
+_NAMES_TRIED = 25  # to tell which folder holds the images
+
+
+def read_coco(source: Source, export: Export | None, pictures: Pictures, notes: Notes) -> Format:
+    files = sorted(source.files, key=lambda file: SPLITS.index(_split(file, source.folder)))
+    dataset = Format(source.name, "coco", files[0] if files else source.folder)
+    if not files:
+        notes.on_whole("unreadable_file", source.folder / "annotations", "holds no annotations")
+    first_names: dict[Any, tuple[str, Path]] = {}
+    for file in files:
+        try:
+            reader = _File(file, _split(file, source.folder), dataset, notes)
+        except InputError as error:
+            notes.on_refusal(file, error)
+            continue
+        reader.read_categories(first_names)
+        reader.read_images(source.folder, pictures)
+        reader.read_annotations()
+    if not notes.refusals:
+        _check_unlisted(dataset, export is not None, notes)
+    return dataset
+
+
+def _split(file: Path, root: Path) -> str:
+    return split_named(file.relative_to(root).as_posix()) or "train"
+
+
+def _is_id(value: Any) -> bool:
+    return is_number(value) or type(value) in (int, str)
+
+
+class _File:
+    """One annotation file."""
+
+    def __init__(self, file: Path, split: str, dataset: Format, notes: Notes) -> None:
+        self.file, self.split, self.dataset, self.notes = file, split, dataset, notes
+        try:
+            content = json.loads(read_bytes(file).decode())
+        except (ValueError, RecursionError):
+            content = read_json(file)  # raises, unless only the encoding was in the way
+            text = "has a byte-order mark or is UTF-16, and pycocotools needs plain UTF-8"
+            notes.on_whole("unreadable_file", file, text)
+        if not isinstance(content, dict) or not isinstance(content.get("images"), list):
+            raise InputError(f"{file} is not a COCO file: it has no list of `images`.")
+        self.images = self._entries(content, "images")
+        self.annotations = self._entries(content, "annotations")
+        self.categories = self._entries(content, "categories")
+        if "info" not in content:
+            notes.on_whole("coco_convention", file, "has no `info`, which some evaluators read")
+        if not self.images and split != "test":
+            notes.on_whole("empty_split", file, "lists no images")
+        self.classes: dict[Any, tuple[int, int]] = {}  # by id: the index, and how many keypoints
+        self.samples: dict[Any, Sample] = {}
+
+    def _entries(self, content: Entry, key: str) -> list[Entry]:
+        given = content.get(key, [] if self.split == "test" else None)
+        if not isinstance(given, list):
+            self.notes.on_whole("unreadable_file", self.file, f"has no list of `{key}`")
+            return []
+        entries = [e for e in given if isinstance(e, dict) and _is_id(e.get("id"))]
+        if len(entries) < len(given):
+            text = f"has {len(given) - len(entries):,} `{key}` with no `id`"
+            self.notes.on_whole("unreadable_file", self.file, text)
+        return entries
+
+    def read_categories(self, first_names: dict[Any, tuple[str, Path]]) -> None:
+        used = {a["category_id"] for a in self.annotations if _is_id(a.get("category_id"))}
+        parents = {str(c.get("supercategory")) for c in self.categories}
+        names = self.dataset.class_names
+        indices = {name: index for index, name in enumerate(names)}
+        seen: dict[str, Any] = {}
+        for category in self.categories:
+            key, name = category["id"], str(category.get("name", category["id"]))
+            if key == 0 and key not in used and name in parents:
+                continue  # Roboflow's heading for the real classes
+            if key in self.classes:
+                self.notes.on_whole("duplicate_id", self.file, f"has two categories of id {key!r}")
+            elif name in seen:
+                self.notes.on_whole("class_names", self.file, f'has two categories named "{name}"')
+            seen[name] = key
+            other, where = first_names.setdefault(key, (name, self.file))
+            if other != name and where != self.file:
+                text = f'calls category {key!r} "{name}", and {self.notes.name(where)} "{other}"'
+                self.notes.on_whole("formats_disagree", self.file, text)
+            if name not in indices:
+                indices[name] = len(names)
+                names.append(name)
+            keypoints = category.get("keypoints")
+            self.classes[key] = indices[name], len(keypoints) if isinstance(keypoints, list) else 0
+        if 0 in used:
+            text = "uses category 0, which several trainers keep for the background"
+            self.notes.on_whole("coco_convention", self.file, text)
+
+    def read_images(self, root: Path, pictures: Pictures) -> None:
+        given = [str(image.get("file_name") or "") for image in self.images]
+        names = [name.replace("\\", "/").replace("\0", "?") for name in given]
+        folder, by_last_part = _image_folder(self.file, root, self.split, names)
+        if by_last_part or names != given:
+            text = "has `file_name`s with backslashes, or with folders that do not exist here"
+            self.notes.on_whole("coco_convention", self.file, text)
+        paths = [tidy(folder / (Path(name).name if by_last_part else name)) for name in names]
+        spellings = Spellings()
+        read = pictures.read(paths, f"Reading {self.dataset.name} images of {self.split}")
+        for image, name, path, picture in zip(self.images, names, paths, read, strict=True):
+            sample = self.dataset.add(self.split, path, picture, self.file)
+            if not name:
+                self._lose("missing_image", sample, f"has no `file_name` for image {image['id']!r}")
+            elif picture.digest is None and (meant := spellings.find(path)) and meant != path:
+                self._lose(
+                    "missing_image", sample, f"lists {path.name}, and the file is {meant.name}"
+                )
+                sample.path = meant
+            else:
+                note_picture(sample, self.notes)
+                self._check_size(image, sample)
+            if earlier := self.samples.get(image["id"]):
+                text = f"gives the id {image['id']!r} to {earlier.path.name} and to {path.name}"
+                self._lose("duplicate_id", earlier, text)
+                sample.sound = False
+            self.samples[image["id"]] = sample
+
+    def _check_size(self, image: Entry, sample: Sample) -> None:
+        stated, picture = (image.get("width"), image.get("height")), sample.picture
+        if picture.size_wh is None:
+            return
+        if stated not in (picture.size_wh, picture.upright_wh):
+            width, height = picture.size_wh
+            text = f"is {width} x {height}, and is listed as {stated[0]!r:.20} x {stated[1]!r:.20}"
+            self.notes.on_image("image_size", sample, text)
+            sample.sound, sample.size_wh = False, None
+        elif picture.orientation in range(2, 9):
+            self.notes.on_image("exif_rotation", sample, "is turned or mirrored by its EXIF tag")
+            sample.size_wh = picture.size_wh if stated == picture.size_wh else picture.upright_wh
+
+    def read_annotations(self) -> None:
+        by_image: dict[Sample, list[Entry]] = defaultdict(list)
+        owners: dict[Any, Sample] = {}
+        for annotation in self.annotations:
+            key, image = annotation["id"], annotation.get("image_id")
+            sample = self.samples.get(image) if _is_id(image) else None
+            if sample is None:
+                text = f"has annotation {key!r} for image {image!r:.40}, which it does not list"
+                self.notes.on_stray("orphan_label", self.file, text, (self.split, repr(image), -1))
+                continue
+            if key in owners:
+                text = f"uses the annotation id {key!r} twice, first on {owners[key].path.name}"
+                self._lose("duplicate_id", owners[key], text)
+            owners[key] = sample
+            by_image[sample].append(annotation)
+        if 0 in owners:
+            text = "has an annotation of id 0, which pycocotools never counts as found"
+            self.notes.on_whole("coco_convention", self.file, text)
+        if any(isinstance(key, str) and not key.isdigit() for key in owners):
+            text = "has annotation ids that are not numbers, which evaluation needs"
+            self.notes.on_whole("malformed_annotation", self.file, text)
+        masked = sum(bool(annotation.get("segmentation")) for annotation in self.annotations)
+        doing = f"Reading {self.dataset.name} labels of {self.split}"
+        for sample, annotations in track(by_image.items(), doing, len(by_image)):
+            self._read_labels(sample, annotations, 2 * masked > len(self.annotations))
+
+    def _read_labels(self, sample: Sample, annotations: list[Entry], has_masks: bool) -> None:
+        classes: list[int] = []
+        boxes: list[Box] = []
+        for annotation in annotations:
+            category = annotation.get("category_id")
+            index, keypoints = self.classes.get(category if _is_id(category) else None, (-1, 0))
+            found = list(faults(annotation, sample.size_wh, keypoints))
+            if index < 0:
+                found.append(("unknown_class", f"has the unlisted category {category!r:.40}"))
+            if has_masks and not annotation.get("segmentation"):
+                found.append(("partial_masks", "has no mask, and most others have"))
+            shown: tuple[int, ...] = ()
+            if (box := read_box(annotation)) and annotation.get("iscrowd") != 1:
+                shown = (len(boxes),)
+                classes.append(index)
+                boxes.append(box)
+            for check, text in found:
+                where = f": annotation {annotation['id']!r} of {sample.path.name} {text}"
+                self.notes.on_image(check, sample, where, self.file, shown)
+                sample.sound &= not CHECKS[check].loses_data
+        sample.classes = np.array(classes, int)
+        sample.boxes_xywh = np.array(boxes, float).reshape(-1, 4)
+
+    def _lose(self, check: str, sample: Sample, text: str) -> None:
+        self.notes.on_image(check, sample, text, self.file)
+        sample.sound = False
+
+
+def _image_folder(file: Path, root: Path, split: str, names: list[str]) -> tuple[Path, bool]:
+    """The folder that holds most of the images, and whether only the names' last parts fit it."""
+    near = subfolders(root) + subfolders(root / "images")
+    own = [folder for folder in near if split_named(folder.name) == split]
+    own.sort(key=lambda folder: folder.name not in file.stem)  # train2017 before train2014
+    starts = [*own, file.parent, root]
+    folders = [start / inner for start in starts for inner in ("", "images", "data")]
+    folders += [folder for folder in near if not split_named(folder.name)]
+    tried = names[:: max(1, len(names) // _NAMES_TRIED)]
+
+    def found(choice: tuple[Path, bool]) -> int:
+        return sum(is_file(choice[0] / (Path(n).name if choice[1] else n)) for n in tried)
+
+    return max(((folder, last) for last in (False, True) for folder in folders), key=found)
+
+
+def _check_unlisted(dataset: Format, is_ours: bool, notes: Notes) -> None:
+    listed = {sample.path for sample in dataset.samples}
+    folders = {sample.path.parent: sample.split for sample in dataset.samples}
+    for folder, split in folders.items():
+        # A folder that is not one split's may well hold more than this dataset uses.
+        if split_named(notes.name(folder)) == split:
+            for path in children(folder):
+                if is_image(path) and path not in listed:
+                    check = "lost_labels" if is_ours else "unlisted_image"
+                    notes.on_stray(check, path, "is in no annotation file", (split, path.stem, 0))

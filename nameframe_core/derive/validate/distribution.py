@@ -1,0 +1,135 @@
+"""Whether classes, sizes and positions are spread well enough to learn from and to measure."""
+
+import numpy as np
+
+from nameframe_core.derive.validate.records import FormatSummary
+from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample, printable
+
+_IMBALANCE_RATIO = 10
+_ENOUGH_BOXES = 30  # fewer say nothing about a distribution
+_EMPTY_SHARE = 0.3
+_TRAINING_SIDE_PX = 640
+_SMALL_PX = 8  # the finest stride of common detectors
+_CROWDED_SPAN = 0.15  # of the width and of the height
+_SIZE_RATIO = 2
+
+
+def summarise(dataset: Format) -> FormatSummary:
+    counts = _class_counts(dataset)
+    return FormatSummary(
+        name=printable(dataset.name),
+        images={split: len(samples) for split, samples in _by_split(dataset).items()},
+        instances={
+            printable(name): {split: int(row[index]) for split, row in counts.items()}
+            for index, name in enumerate(dataset.class_names)
+        },
+    )
+
+
+def relative_boxes(samples: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
+    """Each box's centre, as fractions of its image, and its size in a 640-pixel image."""
+    centres, sizes = [np.zeros((0, 2))], [np.zeros(0)]
+    for sample in samples:
+        if sample.sound and sample.size_wh and len(boxes := sample.boxes_xywh):
+            centres.append((boxes[:, :2] + boxes[:, 2:] / 2) / sample.size_wh)
+            scale = _TRAINING_SIDE_PX / max(sample.size_wh)
+            sizes.append(np.sqrt(np.abs(boxes[:, 2] * boxes[:, 3])) * scale)
+    return np.concatenate(centres), np.concatenate(sizes)
+
+
+def check_labelled(dataset: Format, notes: Notes) -> None:
+    """A whole split without a label is a fault of the files. A few empty frames are not."""
+    if notes.by_check.get("unreadable_file"):
+        return
+    unfiled = {note.sample for note in notes.by_check.get("missing_label", [])}
+    for split, samples in _by_split(dataset).items():
+        is_bare = all(sample.sound and not len(sample.classes) for sample in samples)
+        if is_bare and (split == "train" or (split == "val" and unfiled.issuperset(samples))):
+            text = f"has no label in any of the {len(samples):,} images of {split}"
+            notes.on_whole("no_labels", dataset.file, text)
+
+
+def check_distribution(dataset: Format, notes: Notes) -> None:
+    # A test split often comes without its labels.
+    splits = {
+        split: samples
+        for split, samples in _by_split(dataset).items()
+        if split != "test" or any(len(sample.classes) for sample in samples)
+    }
+    _check_repeats(dataset, notes)
+    if not any(len(sample.classes) for sample in dataset.samples):
+        return
+    _check_classes(dataset, list(splits), notes)
+    sound = [sample for samples in splits.values() for sample in samples if sample.sound]
+    empty = [sample for sample in sound if not len(sample.classes)]
+    if len(empty) > _EMPTY_SHARE * len(sound):
+        for sample in empty:
+            text = f"has no objects, as {len(empty) / len(sound):.0%} of the images have none"
+            notes.on_image("empty_images", sample, text)
+    _check_geometry(dataset, splits, notes)
+
+
+def _by_split(dataset: Format) -> dict[str, list[Sample]]:
+    splits = {split: [s for s in dataset.samples if s.split == split] for split in SPLITS}
+    return {split: samples for split, samples in splits.items() if samples}
+
+
+def _class_counts(dataset: Format) -> dict[str, np.ndarray]:
+    counts = {}
+    for split, samples in _by_split(dataset).items():
+        classes = np.concatenate([sample.classes for sample in samples])
+        counts[split] = np.bincount(classes[classes >= 0], minlength=len(dataset.class_names))
+    return counts
+
+
+def _check_classes(dataset: Format, splits: list[str], notes: Notes) -> None:
+    counts = _class_counts(dataset)
+    totals = np.sum(list(counts.values()), axis=0)
+    if not totals.any():
+        return
+    share, commonest = 1 / len(totals), int(totals.argmax())
+    most = totals[commonest]
+    for index, name in enumerate(dataset.class_names):
+        total = totals[index]
+        if not total:
+            notes.on_whole("unused_class", dataset.file, f'declares "{name}" and has none', share)
+            continue
+        for split in splits:
+            if not counts[split][index]:
+                check = f"class_missing_from_{'train' if split == 'train' else 'split'}"
+                text = f'has no "{name}" in {split}, and {total:,} elsewhere'
+                notes.on_whole(check, dataset.file, text, share)
+        if dataset.kind != "semantic" and most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * total:
+            text = f'has {total:,} "{name}" against {most:,} "{dataset.class_names[commonest]}"'
+            notes.on_whole("class_imbalance", dataset.file, text, share)
+
+
+def _check_geometry(dataset: Format, splits: dict[str, list[Sample]], notes: Notes) -> None:
+    centres, sizes = relative_boxes(dataset.samples)
+    if len(sizes) < _ENOUGH_BOXES:
+        return
+    if (small := float(np.mean(sizes < _SMALL_PX))) > 0.5:
+        text = f"has {small:.0%} of its boxes under {_SMALL_PX} px in a 640-pixel image"
+        notes.on_whole("small_objects", dataset.file, text, small)
+    low, high = np.quantile(centres, (0.05, 0.95), axis=0)
+    if (high - low < _CROWDED_SPAN).all():
+        x, y = (low + high) / 2
+        text = f"has nearly all its boxes in one place, {x:.0%} across and {y:.0%} down"
+        notes.on_whole("position_bias", dataset.file, text)
+    by_split = {split: relative_boxes(samples)[1] for split, samples in splits.items()}
+    medians = {s: np.median(v) for s, v in by_split.items() if len(v) >= _ENOUGH_BOXES}
+    for split, median in medians.items():
+        usual = medians.get("train", median)
+        if max(median, usual) > _SIZE_RATIO * min(median, usual):
+            text = f"has a median box of {median:.0f} px in {split}, and of {usual:.0f} px in train"
+            notes.on_whole("size_shift", dataset.file, text)
+
+
+def _check_repeats(dataset: Format, notes: Notes) -> None:
+    first: dict[tuple[str, str | None], Sample] = {}
+    for sample in dataset.samples:
+        if sample.picture.signature:
+            original = first.setdefault((sample.split, sample.picture.digest), sample)
+            if original is not sample:
+                text = f"is a copy of {notes.name(original.path)}, in the same split"
+                notes.on_image("repeated_image", sample, text)

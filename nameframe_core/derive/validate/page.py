@@ -1,0 +1,115 @@
+"""index.html: the findings, the leaked pairs side by side, and the worst labels on their images."""
+
+import io
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from nameframe_core.base.documents import read_bytes
+from nameframe_core.derive.drawing import Mark, annotate
+from nameframe_core.derive.pages import data_uri, render_page
+from nameframe_core.derive.validate.checks import CHECKS
+from nameframe_core.derive.validate.distribution import relative_boxes
+from nameframe_core.derive.validate.leakage import Leak
+from nameframe_core.derive.validate.pictures import decode_any
+from nameframe_core.derive.validate.records import Validation
+from nameframe_core.derive.validate.samples import Format, Note, Notes, Sample
+
+_PAIRS_SHOWN = 12
+_LABELS_SHOWN = 18
+_OTHER_BOXES_SHOWN = 100
+_PICTURE_SIDE_PX = 480
+_WRONG, _FINE = (255, 45, 45), (90, 220, 130)
+_RING_SHARE = 0.04  # of the picture: a smaller faulty box gets a second one round it
+_SIZE_EDGES_PX = (0, 8, 16, 32, 64, 128, 256, np.inf)
+_POSITION_GRID_WH = (16, 9)
+
+
+@dataclass(frozen=True)
+class _Figure:
+    uri: str
+    title: str
+    caption: str
+
+
+def render(
+    validation: Validation, datasets: list[Format], leaks: list[Leak], notes: Notes
+) -> bytes:
+    by_kind = [[leak for leak in leaks if leak.check == check] for check in CHECKS]
+    drawable = (
+        leak
+        for leak in chain.from_iterable(zip_longest(*by_kind))
+        if leak and leak.source.picture.signature and leak.held_out.picture.signature
+    )
+    pairs = [
+        (leak.relation, _plain(leak.held_out, notes), _plain(leak.source, notes))
+        for leak in islice(drawable, _PAIRS_SHOWN)
+    ]
+    centres, sizes = relative_boxes(datasets[0].samples if datasets else [])
+    x, y = np.clip(centres, 0, 1).T
+    return render_page(
+        "validation.html",
+        validation=validation,
+        pairs=pairs,
+        labels=_worst_labels(validation, datasets, notes),
+        sizes=list(
+            zip(_SIZE_EDGES_PX, np.histogram(sizes, _SIZE_EDGES_PX)[0].tolist(), strict=False)
+        ),
+        positions=np.histogram2d(y, x, _POSITION_GRID_WH[::-1], ((0, 1), (0, 1)))[0].tolist(),
+    )
+
+
+def _plain(sample: Sample, notes: Notes) -> _Figure:
+    picture = annotate(_pixels(sample), [], _PICTURE_SIDE_PX)
+    return _Figure(data_uri(picture), sample.split, notes.name(sample.path))
+
+
+def _worst_labels(validation: Validation, datasets: list[Format], notes: Notes) -> list[_Figure]:
+    """Take turns among the findings, the costliest first, and in each the most faults first."""
+    queues = [
+        sorted(
+            ((finding.check, note) for note in notes.by_check[finding.check] if _drawable(note)),
+            key=lambda pair: -len(pair[1].boxes),
+        )
+        for finding in validation.findings
+    ]
+    owners = {sample: dataset for dataset in datasets for sample in dataset.samples}
+    figures: dict[object, _Figure] = {}
+    for check, note in filter(None, chain.from_iterable(zip_longest(*queues))):
+        if note.sample and (check, note.image) not in figures and len(figures) < _LABELS_SHOWN:
+            picture = _draw(note.sample, note.boxes, owners[note.sample])
+            figures[check, note.image] = _Figure(data_uri(picture), check, note.text)
+    return list(figures.values())
+
+
+def _drawable(note: Note) -> bool:
+    return bool(note.boxes and note.sample and note.sample.picture.signature)
+
+
+def _draw(sample: Sample, wrong: tuple[int, ...], dataset: Format) -> np.ndarray:
+    rgb = _pixels(sample, upright=dataset.kind == "yolo")
+    size = np.array(rgb.shape[1::-1])
+    # A box that leaves the picture is drawn along its edge.
+    start, end = sample.boxes_xywh[:, :2], sample.boxes_xywh[:, :2] + sample.boxes_xywh[:, 2:]
+    low, high = (np.clip(pick(start, end), 1, size - 2) for pick in (np.minimum, np.maximum))
+    boxes = [(x, y, w, h) for x, y, w, h in np.hstack([low, high - low]).tolist()]
+    fine = [row for row in range(len(boxes)) if row not in wrong][:_OTHER_BOXES_SHOWN]
+    marks = [Mark(boxes[row], "", _FINE) for row in fine]
+    ring = _RING_SHARE * size.max()
+    for row in wrong:
+        x, y, w, h = box = boxes[row]
+        if max(w, h) < ring:
+            marks.append(Mark(box, "", _WRONG))
+            box = (x + (w - ring) / 2, y + (h - ring) / 2, ring, ring)
+        marks.append(Mark(box, dataset.class_name(sample.classes[row])[:40], _WRONG))
+    return annotate(rgb, marks, _PICTURE_SIDE_PX)
+
+
+def _pixels(sample: Sample, upright: bool = True) -> np.ndarray:
+    data = read_bytes(sample.path)
+    if sample.picture.orientation != 1 and (upright or sample.size_wh != sample.picture.size_wh):
+        with Image.open(io.BytesIO(data)) as image:
+            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    return decode_any(data, sample.picture.encoding)

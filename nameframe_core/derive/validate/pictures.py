@@ -1,0 +1,108 @@
+"""Open each image as a trainer would, and keep only its size, hash and signature."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from nameframe_core.base import limits
+from nameframe_core.base.hashing import hash_bytes
+from nameframe_core.base.work import ordered_map, track
+from nameframe_core.derive.similar import Signature, signature
+from nameframe_core.dump.images import decode_image
+
+# The suffixes that Ultralytics looks for.
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".dng", ".heic", ".heif", ".jp2", ".jpeg", ".jpg", ".mpo", ".png"}
+    | {".tif", ".tiff", ".webp"}
+)
+_NEEDS_A_PLUGIN = (".dng", ".heic", ".heif")
+_EXIF_ORIENTATION = 274
+_END_OF_JPEG = b"\xff\xd9"
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    digest: str | None = None
+    size_wh: tuple[int, int] | None = None  # as stored
+    encoding: str = ""  # Pillow's name for it, whatever the suffix says
+    orientation: int = 1  # EXIF's
+    signature: Signature | None = None
+    fault: tuple[str, str] | None = None  # the check, and what to say
+
+    @property
+    def upright_wh(self) -> tuple[int, int] | None:
+        if self.size_wh and self.orientation in (5, 6, 7, 8):
+            return self.size_wh[1], self.size_wh[0]
+        return self.size_wh
+
+
+class Pictures:
+    """Reads images. Files that hold the same bytes are decoded once."""
+
+    def __init__(self, workers: int | None) -> None:
+        self.workers = workers
+        self._by_digest: dict[str, Picture] = {}
+
+    def read(self, paths: Sequence[Path], doing: str) -> list[Picture]:
+        # Pillow warns of odd metadata and of large images, and neither is a reason to print.
+        with warnings.catch_warnings(action="ignore"):
+            return list(track(ordered_map(self._read, paths, self.workers), doing, len(paths)))
+
+    def _read(self, path: Path) -> Picture:
+        try:
+            if not path.is_file():
+                return Picture(fault=("missing_image", absence(path)))
+            data = path.read_bytes()
+        except OSError as error:
+            return Picture(fault=("missing_image", f"cannot be read: {error.strerror}"))
+        digest = hash_bytes(data)
+        if digest not in self._by_digest:
+            self._by_digest[digest] = _examine(data, digest)
+        picture = self._by_digest[digest]
+        if picture.size_wh is None and data and path.suffix.lower() in _NEEDS_A_PLUGIN:
+            return Picture(digest, fault=("unexamined_image", "needs a decoder that is not here"))
+        return picture
+
+
+def absence(path: Path) -> str:
+    return "is a link to nothing" if path.is_symlink() else "does not exist"
+
+
+def _examine(data: bytes, digest: str) -> Picture:
+    too_large = "unexamined_image", f"has over {limits.IMAGE_PIXELS:,} pixels"
+    try:
+        with Image.open(io.BytesIO(data)) as image:
+            size, encoding = image.size, image.format or ""
+            if size[0] * size[1] > limits.IMAGE_PIXELS:
+                return Picture(digest, size, encoding, fault=too_large)
+            # For a PNG, `getexif` would decode every pixel in search of a late chunk.
+            has_exif = encoding != "PNG" or "exif" in image.info
+            orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if has_exif else 1
+        Image.open(io.BytesIO(data)).verify()
+        if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
+            Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off picture with grey
+        return Picture(digest, size, encoding, orientation, signature(decode_any(data, encoding)))
+    except Image.DecompressionBombError:
+        reason = "is too large for Pillow to open"
+    except UnidentifiedImageError:
+        reason = "is not an image" if data else "is empty"
+        if data.startswith(b"version https://git-lfs"):
+            reason = "is a Git LFS pointer, not the image: run `git lfs pull`"
+    except Exception:  # decoders raise errors of every kind on damaged data
+        reason = "is cut short or damaged"
+    return Picture(digest, fault=("corrupt_image", reason))
+
+
+def decode_any(data: bytes, encoding: str) -> np.ndarray:
+    """RGB as stored. PNG and JPEG go the way of a dump's images, so that signatures agree."""
+    if encoding in ("PNG", "JPEG", "MPO", "BMP", "WEBP"):
+        return decode_image(data)
+    with Image.open(io.BytesIO(data)) as image:
+        if image.mode.startswith("I;16"):
+            return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+        return np.asarray(image.convert("RGB"))

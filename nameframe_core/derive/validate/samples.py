@@ -1,0 +1,130 @@
+"""The form into which every format is read, and the notes that the checks take on it."""
+
+import os
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.derive.validate.pictures import Picture
+
+SPLITS = ("train", "val", "test")
+
+# Split, stem, and a number for stems that repeat: the same for one image in every format.
+ImageKey = tuple[str, str, int]
+
+
+@dataclass(eq=False, slots=True)
+class Sample:
+    """One image of one split in one format."""
+
+    key: ImageKey
+    path: Path
+    picture: Picture
+    label_file: Path
+    size_wh: tuple[int, int] | None = None  # of the picture as its labels see it
+    classes: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # -1 is unknown
+    boxes_xywh: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # pixels
+    sound: bool = True  # false once it is known to be lost, so that no fault is charged twice
+
+    @property
+    def split(self) -> str:
+        return self.key[0]
+
+
+@dataclass(eq=False)
+class Format:
+    """A dataset in one format. Crowds are not among its boxes."""
+
+    name: str
+    kind: str  # yolo, coco or semantic
+    file: Path  # the one to name for a fault of the whole
+    class_names: list[str] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    _stems: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def add(self, split: str, path: Path, picture: Picture, label_file: Path) -> Sample:
+        key = split, path.stem, self._stems[split, path.stem]
+        self._stems[split, path.stem] += 1
+        self.samples.append(Sample(key, path, picture, label_file, picture.size_wh))
+        return self.samples[-1]
+
+    def class_name(self, index: int) -> str:
+        return self.class_names[index] if 0 <= index < len(self.class_names) else "?"
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    file: str
+    also: str | None  # the image, when `file` holds the labels of many
+    text: str  # a sentence that starts with the file's name
+    image: ImageKey | None  # None for a fault that is not one image's
+    share: float  # of the dataset, for such a fault
+    sample: Sample | None
+    boxes: tuple[int, ...]  # which of the sample's boxes are at fault
+
+
+class Notes:
+    """What the checks have found so far, by check."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.by_check: dict[str, list[Note]] = defaultdict(list)
+        self.refusals: list[InputError] = []
+
+    def name(self, path: Path) -> str:
+        return printable(Path(os.path.relpath(path, self.root)).as_posix())
+
+    def on_image(
+        self,
+        check: str,
+        sample: Sample,
+        text: str,
+        file: Path | None = None,
+        boxes: tuple[int, ...] = (),
+    ) -> None:
+        """A fault of one image, or of its labels if `file` holds those."""
+        self._add(check, file or sample.path, text, sample.key, 0, sample, boxes)
+
+    def on_stray(self, check: str, file: Path, text: str, stray: ImageKey) -> None:
+        """A fault of something that should have been an image of the dataset, and is not."""
+        self._add(check, file, text, stray, 0, None, ())
+
+    def on_whole(self, check: str, file: Path, text: str, share: float = 1) -> None:
+        self._add(check, file, text, None, share, None, ())
+
+    def on_refusal(self, file: Path, error: InputError) -> None:
+        """A file that could not be read. The error's message starts with its path."""
+        self.refusals.append(error)
+        reason = str(error).removeprefix(str(file)).rstrip(".")
+        self.on_whole("unreadable_file", file, reason.lstrip())
+
+    def _add(
+        self,
+        check: str,
+        path: Path,
+        text: str,
+        image: ImageKey | None,
+        share: float,
+        sample: Sample | None,
+        boxes: tuple[int, ...],
+    ) -> None:
+        file = self.name(path)
+        sentence = printable(f"{file}{'' if text.startswith(':') else ' '}{text}.")
+        also = self.name(sample.path) if sample and path.suffix.lower() == ".json" else None
+        self.by_check[check].append(Note(file, also, sentence, image, share, sample, boxes))
+
+
+def printable(text: str) -> str:
+    """`text` without the lone surrogates that undecodable file names and JSON escapes bring."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def note_picture(sample: Sample, notes: Notes) -> None:
+    """Report what is wrong with the image file itself."""
+    if fault := sample.picture.fault:
+        check, text = fault
+        notes.on_image(check, sample, text)
+        sample.sound = check == "unexamined_image"

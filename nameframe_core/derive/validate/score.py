@@ -1,0 +1,98 @@
+"""Give each finding its cost, and the dataset its score. docs/validation.md has the formula."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Literal, get_args
+
+from nameframe_core.derive.validate.checks import CHECKS
+from nameframe_core.derive.validate.records import Finding, Part
+from nameframe_core.derive.validate.samples import Note, Notes
+
+_SERIOUS_SHARE = 0.01
+_EXAMPLES = 8
+
+
+def loss_cost(share: float) -> float:
+    """Any loss costs enough to fall below 80, and a serious one below 60."""
+    return 41 + 59 * share if share >= _SERIOUS_SHARE else 21 + 1000 * share
+
+
+def leak_cost(share: float) -> float:
+    return 21 + 59 * share if share >= _SERIOUS_SHARE else 2 + 1000 * share
+
+
+def price(notes: Notes, images: int, held_out: int) -> tuple[Finding, ...]:
+    """A finding for each check that has notes, the costliest first."""
+    found = {check: taken for check, taken in notes.by_check.items() if taken}
+    costs = {
+        check: CHECKS[check].weight * math.sqrt(_share(taken, images))
+        for check, taken in found.items()
+    }
+    costs |= _together({c: n for c, n in found.items() if CHECKS[c].loses_data}, images, loss_cost)
+    costs |= _together({c: n for c, n in found.items() if CHECKS[c].is_leak}, held_out, leak_cost)
+    findings, left = [], 1000  # in tenths of a point, so that the costs add up exactly
+    for check in sorted(costs, key=lambda check: (-costs[check], check)):
+        tenths = min(left, math.ceil(round(costs[check] * 10, 6)))
+        left -= tenths
+        out_of = held_out if CHECKS[check].is_leak else images
+        findings.append(_finding(check, found[check], tenths / 10, out_of))
+    return tuple(findings)
+
+
+def remaining(findings: Iterable[Finding]) -> float:
+    return round(100 - sum(round(finding.cost * 10) for finding in findings) / 10, 1)
+
+
+def part_scores(findings: tuple[Finding, ...]) -> dict[Part, float]:
+    return {part: remaining(f for f in findings if f.part == part) for part in get_args(Part)}
+
+
+def grade(score: float) -> Literal["A", "B", "C", "D", "F"]:
+    if score >= 80:
+        return "A" if score >= 90 else "B"
+    return "C" if score >= 70 else "D" if score >= 60 else "F"
+
+
+def _share(notes: list[Note], images: int) -> float:
+    """How much of the dataset the notes touch. An image counts once, in however many formats."""
+    by_file: dict[str, float] = defaultdict(float)
+    for note in notes:
+        by_file[note.file] += note.share
+    return min(1, max(_images(notes) / max(images, 1), *by_file.values()))
+
+
+def _images(notes: list[Note]) -> int:
+    return len({note.image for note in notes if note.image})
+
+
+def _together(
+    group: dict[str, list[Note]], images: int, cost: Callable[[float], float]
+) -> dict[str, float]:
+    """Price several checks as one, and divide the cost by how much each touches."""
+    if not group:
+        return {}
+    total = cost(_share([note for notes in group.values() for note in notes], images))
+    shares = {check: _share(notes, images) for check, notes in group.items()}
+    return {check: total * share / sum(shares.values()) for check, share in shares.items()}
+
+
+def _finding(name: str, notes: list[Note], cost: float, out_of: int) -> Finding:
+    check, images = CHECKS[name], _images(notes)
+    texts = list(dict.fromkeys(note.text for note in notes))
+    if images > 1:
+        kind = "held-out images" if check.is_leak else "images"
+        extent = f" In all, {images:,} {f'of {out_of:,} ' if images <= out_of else ''}{kind}."
+    else:
+        extent = f" And {len(texts) - 1:,} more." if len(texts) > 1 else ""
+    files = [note.file for note in notes] + [note.also for note in notes if note.also]
+    return Finding(
+        check=name,
+        part=check.part,
+        severity=check.severity,
+        message=f"{texts[0]}{extent} {check.advice}",
+        cost=cost,
+        count=images or len(texts),
+        examples=tuple(texts[:_EXAMPLES]),
+        files=tuple(dict.fromkeys(files)),
+    )
