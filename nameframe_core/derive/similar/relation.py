@@ -20,17 +20,18 @@ _MIN_CORRELATION = 0.85
 
 _BLANK_RANGE = 6  # grey levels
 _BLANK_TOLERANCE = 2
-_MIN_RANGE = 48  # a darker picture is not amplified further, as that would amplify noise
-_NOISE_SHARE = 0.045  # of the picture's range
+_MIN_RANGE = 120  # a fainter picture is not amplified further, as that would amplify noise
+_MIN_NOISE = 7  # grey levels
+_NOISE_SHARE = 0.05  # of the picture's range
 _RANK_SLACK = 6  # of 254
-_DETAIL_GAIN = 1.7
+_DETAIL_GAIN = 1.5
 _DETAIL_SLACK = 12  # of 254
 _CLIPPED_BELOW, _CLIPPED_FROM = 4, 248
-_MAX_CLIPPED_SHARE = 0.75  # beyond this, black or white is the ground and hides nothing
+_MAX_CLIPPED_SHARE = 0.9  # beyond this, black or white is the ground and hides nothing
 _ANY = 255  # the tone of a clipped cell, whose true rank is lost
 
-_BASE_STRAYS = 1
-_STILL_PROBES = 4
+_BASE_STRAYS = 5
+_STILL_PROBES = 3
 _STRAYS_PER_MOVED_PROBE = 1
 # An even scatter of cells over the three rank planes, which tells how much of the picture moved.
 PROBES = np.arange(384) * 1013 % (_THUMBNAIL_WH[0] * _THUMBNAIL_WH[1]) * 4 + np.arange(384) % 3
@@ -114,7 +115,7 @@ def tones(picture: Signature) -> np.ndarray:
 def envelope(picture: Signature) -> Envelope:
     thumbnail = picture.thumbnail
     below, levels = _share_below(thumbnail), np.arange(256)
-    noise = round(_NOISE_SHARE * max(_range(thumbnail), 2 * _MIN_RANGE))
+    noise = max(round(_NOISE_SHARE * _range(thumbnail)), _MIN_NOISE)
     low = _look_up(thumbnail, np.maximum(below[np.maximum(levels - noise, 0)] - _RANK_SLACK, 0))
     high = _look_up(thumbnail, below[np.minimum(levels + noise, 255) + 1] + _RANK_SLACK)
     detail = _detail(thumbnail) * _DETAIL_GAIN + _DETAIL_SLACK
