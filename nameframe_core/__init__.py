@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nameframe_core.derive.verify.stage import verify
     from nameframe_core.importers.settings import ImportSettings
     from nameframe_core.importers.stage import import_capture
+    from nameframe_core.pipeline.workspace import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
 
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "derive.verify.stage": ("verify",),
     "importers.settings": ("ImportSettings",),
     "importers.stage": ("import_capture",),
+    "pipeline.workspace": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
 }
 
@@ -47,6 +49,7 @@ __all__ = [
     "compile_scenario",
     "dataset",
     "import_capture",
+    "init",
     "label",
     "report",
     "validate",

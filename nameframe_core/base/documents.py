@@ -2,7 +2,7 @@
 
 import json
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -156,3 +156,15 @@ def _plain(node: Any, budget: Iterator[int]) -> Any:
         if isinstance(node, kind):
             return kind(node)
     return None if node is None else str(node)
+
+
+def override(settings: M, values: Mapping[str, Any]) -> M:
+    """The settings with some values replaced, as flags or a launch form give them."""
+    model = type(settings)
+    try:
+        return model.model_validate(settings.model_dump(exclude_unset=True) | dict(values))
+    except ValidationError as error:
+        path, message = explain(error, model)
+        name = str(path[0]) if path else ""
+        flag = f"--{name.replace('_', '-')}" if name else ""
+        raise InputError(flag + message.removeprefix(name)) from None

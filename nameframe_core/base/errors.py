@@ -26,3 +26,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word.lower(), names, n=1):
         return f'Did you mean "{near[0]}"?'
     return f"Choose from: {', '.join(names)}."
+
+
+def describe_os_error(error: OSError) -> str:
+    """For a full disk, a missing permission and the like."""
+    place = f"{error.filename}: " if error.filename else ""
+    return (
+        f"{place}{error.strerror or error}. Mend that and run the command again; nothing is lost."
+    )

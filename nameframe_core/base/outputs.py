@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 import orjson
@@ -21,6 +22,12 @@ _CACHES = (".DS_Store", "Thumbs.db", "labels/*.cache")
 def read_stamp(folder: Path) -> str | None:
     """The stamp of the whole output in `folder`, if there is one."""
     return _header(folder).get("stamp")
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether every file that was written to a stamped folder is still there."""
+    with (folder / MARKER).open("rb") as file:
+        return all((folder / os.fsdecode(line[:-1])).exists() for line in islice(file, 1, None))
 
 
 def _header(folder: Path) -> dict[str, str]:

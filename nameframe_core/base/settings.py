@@ -21,6 +21,21 @@ def _words(value: Any) -> Any:
     return value
 
 
+def _names(value: Any) -> Any:
+    return [n.strip() for n in value.split(",") if n.strip()] if isinstance(value, str) else value
+
+
+def _name_map(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    pairs = [[side.strip() for side in pair.split("=")] for pair in _names(value)]
+    if any(len(pair) != 2 or not all(pair) for pair in pairs):
+        raise ValueError(f"should be pairs such as old=new,other=new; found {value!r}")
+    return dict(pairs)
+
+
+NAME_LIST = BeforeValidator(_names)  # like WORD_LIST, but letter case is kept
+NAME_MAP = BeforeValidator(_name_map)  # a mapping, or one string such as "a=b,c=d"
 ANY_CASE = BeforeValidator(_lower)
 WORD_LIST = BeforeValidator(_words)  # a list, or one string with commas
 
@@ -49,3 +64,9 @@ class Settings(BaseModel):
             if value is not None or name not in fields:
                 folded[name] = value
         return folded
+
+    @classmethod
+    def flag_type(cls, name: str) -> type:
+        """What a flag or a form takes for a field. Lists and maps are typed as one string."""
+        annotation = cls.model_fields[name].annotation
+        return next((t for t in (bool, int, float) if annotation in (t, t | None)), str)

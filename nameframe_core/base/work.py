@@ -1,8 +1,9 @@
 """Run work on several cores, in order and in bounded memory, and say how far it has come."""
 
 import os
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ R = TypeVar("R")
 # Given what is being done and the number of steps, a display gives a function to call per step.
 Display = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
+_LOG_EVERY_S = 10
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 
 
@@ -29,7 +31,9 @@ def worker_count(workers: int | None) -> int:
     return workers
 
 
-def ordered_map(work: Callable[[T], R], items: Iterable[T], workers: int | None) -> Iterator[R]:
+def ordered_map(
+    work: Callable[[T], R], items: Iterable[T], workers: int | None
+) -> Generator[R, None, None]:
     """Like `map`, on threads: decoding, hashing, numpy and the tracer all release the GIL."""
     count = worker_count(workers)
     if count == 1:
@@ -64,3 +68,22 @@ def track(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
         for item in items:
             yield item
             advance()
+
+
+def logged_progress(log: Callable[[str], None]) -> Display:
+    """A display for logs, where a bar cannot be drawn: a line every few seconds."""
+
+    @contextmanager
+    def display(doing: str, total: int) -> Iterator[Callable[[], None]]:
+        done, last = 0, time.monotonic()
+
+        def advance() -> None:
+            nonlocal done, last
+            done += 1
+            if time.monotonic() - last >= _LOG_EVERY_S:
+                log(f"{doing}: {done:,} of {total:,}")
+                last = time.monotonic()
+
+        yield advance
+
+    return display

@@ -1,7 +1,7 @@
 """The records of dump format 1. A reader ignores fields that it does not know."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -55,6 +55,22 @@ class Keypoints(Record):
     skeleton: tuple[tuple[int, int], ...] = ()
     flip: tuple[tuple[int, int], ...] = ()
 
+    @model_validator(mode="after")
+    def _pairs_are_of_names(self) -> Self:
+        if any(not 0 <= n < len(self.names) for pair in self.skeleton + self.flip for n in pair):
+            raise ValueError("`skeleton` and `flip` must count places in `names`, from 0")
+        return self
+
+    @classmethod
+    def named(cls, names: Sequence[str], skeleton: Iterable[tuple[int, int]]) -> Self:
+        """Keypoints that swap in a flip where their names differ by `left` and `right`."""
+        place = {name.lower(): number for number, name in enumerate(names)}
+        mirrored = (
+            (n, name.replace("left", "right")) for name, n in place.items() if "left" in name
+        )
+        flip = tuple((n, place[other]) for n, other in mirrored if other in place)
+        return cls(names=tuple(names), skeleton=tuple(skeleton), flip=flip)
+
 
 class ObjectClass(Record):
     name: str = Field(min_length=1)
@@ -69,6 +85,7 @@ class Source(Record):
     model_config = ConfigDict(extra="allow")
 
     kind: str
+    job: str | None = None  # the hash of the job that was captured
     parent: str | None = None  # the fingerprint of the dump that this one was derived from
 
 
@@ -187,3 +204,12 @@ class JobRecord(Record):
     world_hash: str  # the job without its length: equal where two jobs share their frames
     takes: int = Field(ge=1)
     steps: int = Field(ge=1)  # recorded frames in each take
+    runtime: str
+    plan: Any
+
+
+def job_hashes(plan: dict[str, Any], runtime: str) -> tuple[str, str]:
+    """The job's hash and its world's. Models count by content, as the plan names them by hash."""
+    world = {key: value for key, value in plan.items() if key not in ("takes", "steps")}
+    world_hash = hash_value([world, runtime])
+    return hash_value([world_hash, plan.get("takes"), plan.get("steps")]), world_hash

@@ -28,8 +28,9 @@ class DumpResult:
 
     path: Path
     frames: int
-    written: int  # made by this call; the rest were there already, or were reused
+    written: int  # made by this call
     notes: tuple[str, ...] = ()
+    reused: int = 0  # copied from an earlier dump of the same world
 
 
 def encode_depth(depth: np.ndarray) -> bytes:

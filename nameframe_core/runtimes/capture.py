@@ -43,31 +43,25 @@ def capture(
     return capture_job(scenario, Path(dump), workers)
 
 
-def job_of(header: Header) -> str | None:
-    """The hash of the job that a dump was captured from."""
-    return getattr(header.source, "job", None)
-
-
 def capture_job(
     job: CaptureJob, path: Path, workers: int | None, earlier: Dump | None = None
 ) -> DumpResult:
     """`earlier` is a dump of the same world, whose frames are copied and not rendered again."""
-    notes = tuple(map(str, job.diagnostics))
     found = holds_dump(path)
-    if found and job_of(found) != job.job_hash:
+    if found and found.source.job != job.job_hash:
         raise InputError(
             f"{path} holds a dump of another job, and dumps never change. Name a new folder, "
             "or use `nameframe run`, which sets the old dump aside."
         )
     if found and found.complete:
-        return DumpResult(path, job.frames, 0, notes)
+        return DumpResult(path, job.frames, 0)
     if found and getattr(found.source, "runtime_version", None) != job.runtime_version:
         raise InputError(
             f"{path} was begun by another version of the {job.runtime} runtime. Finish it with "
             "that version, or capture into a new folder."
         )
 
-    cores, rendered, refused = worker_count(workers), 0, 0
+    cores, rendered, reused, refused = worker_count(workers), 0, 0, 0
     with (
         writing_dump(path, _header(job), to_json(job, indent=True)) as writer,
         closing(_shoot(job, writer.done, cores, earlier)) as shots,
@@ -76,13 +70,13 @@ def capture_job(
         for shot, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
             writer.add(_entry(job, shot.snapshot), files, shot.seconds)
             rendered += isinstance(shot.content, Pixels)
+            reused += not isinstance(shot.content, Pixels)
             refused += sum(spawn.reason is not None for spawn in shot.snapshot.spawns)
-    if refused:
-        notes += (
-            f"{refused:,} spawns were refused for want of room; each frame's spawn_manifest.json "
-            "says why. Widen `region`, or lower `count`.",
-        )
-    return DumpResult(path, job.frames, rendered, notes)
+    note = (
+        f"{refused:,} spawns were refused for want of room; each frame's spawn_manifest.json says "
+        "why. Widen `region`, or lower `count`."
+    )
+    return DumpResult(path, job.frames, rendered, (note,) if refused else (), reused)
 
 
 def _header(job: CaptureJob) -> Header:

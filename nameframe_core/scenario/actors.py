@@ -1,6 +1,5 @@
 """Compile a scenario's `actors`: load their models, and resolve clips, bones and classes."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -109,12 +108,7 @@ class ActorCompiler:
                 problem = f'names "{name}", which is no keypoint. {suggest(name, place)}'
                 raise self._error("skeleton", problem)
         skeleton = [(place[a], place[b]) for a, b in actors.skeleton or ()]
-        mirrored = ((name, re.sub("left", _right, name, flags=re.IGNORECASE)) for name in place)
-        return Keypoints(
-            names=tuple(place),
-            skeleton=tuple(skeleton or _limbs(model, list(bones.values()))),
-            flip=tuple((place[a], place[b]) for a, b in mirrored if a != b and b in place),
-        )
+        return Keypoints.named(list(place), skeleton or _limbs(model, list(bones.values())))
 
     def _add_class(self, name: str, keypoints: Keypoints | None) -> None:
         for other in self.classes:
@@ -141,10 +135,6 @@ class ActorCompiler:
         stacked = plan.position is not None and is_constant(plan.position)
         if stacked and max(outcomes(plan.count)) > 1 and not plan.allow_overlap:
             self._warn("count", "puts several actors in one place, so all but one will be refused.")
-
-
-def _right(left: re.Match[str]) -> str:
-    return {"LEFT": "RIGHT", "Left": "Right"}.get(left[0], "right")
 
 
 def _limbs(model: Model, bones: list[int]) -> list[tuple[int, int]]:

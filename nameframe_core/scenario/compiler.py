@@ -7,8 +7,9 @@ from nameframe_core.base.documents import YamlFile
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
+from nameframe_core.dump.records import job_hashes
 from nameframe_core.scenario.actors import ActorCompiler
-from nameframe_core.scenario.job import Capabilities, CaptureJob, identity_hashes
+from nameframe_core.scenario.job import Capabilities, CaptureJob
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.plan import CameraPlan, EnvironmentPlan, GroundPlan, KeyFrame, Plan
@@ -59,7 +60,7 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
     reading.refuse_unconsumed()
     _check_limits(reading, plan)
     _check_runtime(reading, plan, runtime)
-    job_hash, world_hash = identity_hashes(plan, runtime.name)
+    job_hash, world_hash = job_hashes(plan.stored(), runtime.name)
     return CaptureJob(
         job_hash=job_hash,
         world_hash=world_hash,

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import Field, InstanceOf
+from pydantic import Field, InstanceOf, field_serializer
 
 from nameframe_core.base.documents import dotted
-from nameframe_core.base.hashing import hash_value
 from nameframe_core.dump.records import JobRecord, Record
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import Plan
@@ -37,7 +36,6 @@ class CaptureJob(JobRecord):
 
     name: str
     frames: int
-    runtime: str
     runtime_version: str
     compiler_version: int
     inputs: dict[str, str]  # hashes of the scenario, and of each model by the name that it uses
@@ -45,12 +43,9 @@ class CaptureJob(JobRecord):
     plan: Plan
     models: dict[str, InstanceOf[Model]] = Field({}, exclude=True, repr=False)
 
-
-def identity_hashes(plan: Plan, runtime: str) -> tuple[str, str]:
-    """The job's hash and its world's. Models count by content, as the plan names them by hash."""
-    world = plan.model_dump(mode="json", exclude_defaults=True, exclude={"takes", "steps"})
-    world_hash = hash_value([world, runtime])
-    return hash_value([world_hash, plan.takes, plan.steps]), world_hash
+    @field_serializer("plan")
+    def _stored_plan(self, plan: Plan) -> dict[str, Any]:
+        return plan.stored()
 
 
 def changes(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> list[str]:

@@ -71,7 +71,7 @@ class Sequence(Section):
 
 
 class Render(Section):
-    samples: int = Field(24, ge=4, le=1024)
+    samples: int = Field(16, ge=4, le=1024)
 
 
 class Actors(Section):

@@ -30,7 +30,7 @@ class CameraTake:
         return cls(plan, value("fov_deg", plan.fov_deg), value("roll_deg", plan.roll_deg), keys)
 
     def position_and_target(self, time_s: float) -> np.ndarray:
-        """On a smooth curve through the key frames, which eases out of the first and into the last."""
+        """On a smooth curve through the key frames, eased at the first and the last."""
         times = np.array([key.time_s for key in self.plan.path])
         after = int(np.searchsorted(times, time_s, side="right"))
         if after in (0, len(times)):

@@ -4,6 +4,8 @@ A job's identity hashes the plan without the fields that hold their defaults. So
 added later takes a default which means "as before", and no stored dump is rendered again.
 """
 
+from typing import Any
+
 from nameframe_core.dump.records import ObjectClass, Record
 from nameframe_core.world.draws import Drawn
 
@@ -68,3 +70,7 @@ class Plan(Record):
     environment: EnvironmentPlan
     ground: GroundPlan
     actors: tuple[ActorPlan, ...]
+
+    def stored(self) -> dict[str, Any]:
+        """The form that is hashed, and that job.json holds."""
+        return self.model_dump(mode="json", exclude_defaults=True)

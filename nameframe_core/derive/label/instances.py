@@ -31,7 +31,11 @@ SCHEMA = pa.schema(
 
 
 def label_frame(frame: Frame, rules: LabelRules) -> pa.RecordBatch:
-    runs = frame.runs(frame.identity())
+    return label_identity(frame, frame.identity(), rules)
+
+
+def label_identity(frame: Frame, identity: np.ndarray, rules: LabelRules) -> pa.RecordBatch:
+    runs = frame.runs(identity)
     actors = [frame.record.actors[owner] for owner in runs.owners.tolist()]
     boxes, areas, outlines = runs.boxes_xywh(), runs.areas(), trace_outlines(runs)
     polygons = pa.ListArray.from_arrays(outlines.offsets, outlines.xy)

@@ -23,6 +23,11 @@ def _through(lens: Lens, x: float, y: float) -> Vec:
     return along(along(lens.corner, lens.right, x), lens.down, y)
 
 
+@inner
+def _fraction(value: float) -> float:
+    return value - int(value)
+
+
 def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
     """numba's cache watches only this file, but it also keys on what a function closes over.
 
@@ -104,10 +109,10 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
                 for n in range(len(samples)):
                     ray = unit(_through(lens, x + samples[n, 0], y + samples[n, 1]))
                     chance = (
-                        (samples[n, 2] + b) % 1,
-                        (samples[n, 3] + a) % 1,
-                        (samples[n, 3] + b) % 1,
-                        (samples[n, 2] + a) % 1,
+                        _fraction(samples[n, 2] + b),
+                        _fraction(samples[n, 3] + a),
+                        _fraction(samples[n, 3] + b),
+                        _fraction(samples[n, 2] + a),
                     )
                     light, body, openness = shade(
                         scene, paint, sky, lens.origin, ray, pixel_rad, chance, stack

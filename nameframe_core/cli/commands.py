@@ -1,0 +1,152 @@
+"""The commands that need no Dagster."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import nameframe_core as core
+from nameframe_core.base.documents import to_json
+from nameframe_core.base.outputs import refuse_inside_dump, write_whole
+from nameframe_core.cli.flags import Workers, with_flags
+from nameframe_core.cli.summaries import failed, show
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.label.settings import LabelRules
+from nameframe_core.derive.report.settings import ReportSettings
+from nameframe_core.derive.validate.settings import ValidateSettings
+from nameframe_core.importers.settings import ImportSettings
+from nameframe_core.pipeline.settings import CaptureSettings, WorkspaceSettings
+
+app = typer.Typer(
+    help="Training data with exact labels, splits that do not leak, and a grade.",
+    epilog="Exit codes: 0 done, 1 a check or gate failed, 2 bad input or usage.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Scenario = Annotated[Path, typer.Argument(help="A scenario's YAML file.")]
+Dump = Annotated[Path, typer.Argument(help="A dump's folder.")]
+Out = Annotated[Path, typer.Argument(help="A new or empty folder, or this command's last output.")]
+
+
+def finish(result: object, place: Path | None = None) -> None:
+    show(result, place)
+    if failed(result):
+        raise typer.Exit(1)
+
+
+@app.command("compile")
+@with_flags
+def compile_(
+    scenario: Scenario,
+    settings: CaptureSettings,
+    out: Annotated[Path | None, typer.Option(help="Write the job to this JSON file.")] = None,
+) -> None:
+    """Check a scenario, and resolve it into a job. Nothing is rendered."""
+    job = core.compile_scenario(scenario, runtime=settings.runtime)
+    if out:
+        refuse_inside_dump(out)
+        if out.is_dir() or (out.exists() and b'"job_hash"' not in out.read_bytes()):
+            raise core.InputError(f"{out} exists, and is not a job. Name another file.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(out, to_json(job, indent=True))
+    finish(job, out)
+
+
+@app.command()
+@with_flags
+def capture(
+    scenario: Scenario,
+    dump: Dump,
+    *,
+    settings: CaptureSettings,
+    verify: Annotated[bool, typer.Option("--verify", help="Then verify the dump.")] = False,
+    label_out: Annotated[Path | None, typer.Option(help="Then write labels here.")] = None,
+    report_out: Annotated[Path | None, typer.Option(help="Then write the report here.")] = None,
+    dataset_out: Annotated[Path | None, typer.Option(help="Then export a dataset here.")] = None,
+    validate_out: Annotated[Path | None, typer.Option(help="Then write its grade here.")] = None,
+    rules: LabelRules,
+    export: DatasetSettings,
+    gate: ValidateSettings,
+    workers: Workers = None,
+) -> None:
+    """Render a scenario into a dump. The same command resumes a capture that was cut off."""
+    from nameframe_core.pipeline.chain import Chain, capture_chain
+
+    chain = Chain(verify, label_out, report_out, dataset_out, validate_out)
+    sections = {"capture": settings, "label": rules, "dataset": export, "validate": gate}
+    stages = capture_chain(
+        scenario, dump, chain, WorkspaceSettings.model_validate(sections), workers
+    )
+    for result, place in stages:
+        finish(result, place)
+
+
+@app.command("import")
+@with_flags
+def import_(
+    source: Annotated[Path, typer.Argument(help="Another simulator's output.")],
+    dump: Dump,
+    settings: ImportSettings,
+    workers: Workers = None,
+) -> None:
+    """Turn another simulator's output into a dump. The source is only read."""
+    finish(core.import_capture(source, dump, settings, workers=workers), dump)
+
+
+@app.command()
+def verify(
+    dump: Dump,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Check that a dump agrees with itself."""
+    result = core.verify(dump, workers=workers)
+    if as_json:
+        typer.echo(result.model_dump_json(indent=2))
+        raise typer.Exit(int(not result.ok))
+    finish(result)
+
+
+@app.command()
+@with_flags
+def label(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> None:
+    """Derive boxes, areas and masks, with a ledger of what was rejected."""
+    finish(core.label(dump, out, rules, workers=workers), out)
+
+
+@app.command()
+@with_flags
+def report(
+    dump: Dump, out: Out, settings: ReportSettings, rules: LabelRules, workers: Workers = None
+) -> None:
+    """Write a page that shows a dump with its labels."""
+    finish(core.report(dump, out, settings, rules=rules, workers=workers), out)
+
+
+@app.command()
+@with_flags
+def dataset(
+    dumps: Annotated[list[Path], typer.Argument(help="One or more dumps.")],
+    out: Out,
+    settings: DatasetSettings,
+    rules: LabelRules,
+    workers: Workers = None,
+) -> None:
+    """Split dumps into train, val and test, and export them."""
+    finish(core.dataset(dumps, out, settings, rules=rules, workers=workers), out)
+
+
+@app.command()
+@with_flags
+def validate(
+    dataset: Annotated[Path, typer.Argument(help="An export, or any YOLO or COCO dataset.")],
+    settings: ValidateSettings,
+    out: Annotated[Path | None, typer.Option(help="Write validation.json and a page here.")] = None,
+    workers: Workers = None,
+) -> None:
+    """Grade a dataset from 0 to 100."""
+    finish(core.validate(dataset, out, settings, workers=workers), out)

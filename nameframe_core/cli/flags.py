@@ -1,0 +1,51 @@
+"""Flags that follow from the settings' declarations."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from nameframe_core.base.documents import override
+from nameframe_core.base.settings import Settings
+
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")
+]
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is a Settings with a flag for each of its fields."""
+    parameters, sections = [], {}
+    for parameter in inspect.signature(command).parameters.values():
+        model = parameter.annotation
+        if isinstance(model, type) and issubclass(model, Settings):
+            sections[parameter.name] = model
+            parameters += [_flag(model, name) for name in model.model_fields]
+        else:
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+
+    @wraps(command)
+    def run(**values: Any) -> None:
+        for argument, model in sections.items():
+            flags = {name: values.pop(name) for name in model.model_fields}
+            values[argument] = override(model(), {k: v for k, v in flags.items() if v is not None})
+        command(**values)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _flag(model: type[Settings], name: str) -> inspect.Parameter:
+    field, kind = model.model_fields[name], model.flag_type(name)
+    default = ",".join(field.default) if isinstance(field.default, tuple | dict) else field.default
+    shown = f"  [default: {default}]" if kind is not bool and default not in (None, "") else ""
+    option = typer.Option(
+        f"--{name.replace('_', '-')}", help=f"{field.description}{shown}", show_default=False
+    )
+    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

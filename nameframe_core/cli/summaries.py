@@ -1,0 +1,105 @@
+"""A few lines on each stage's result: what came of it, and where it is."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nameframe_core.cli.terminal import say
+
+if TYPE_CHECKING:
+    from nameframe_core.derive.export.summary import DatasetSummary
+    from nameframe_core.derive.label.ledger import LabelSummary
+    from nameframe_core.derive.report.stage import ReportSummary
+    from nameframe_core.derive.validate.stage import Validation
+    from nameframe_core.derive.verify.findings import Verification
+    from nameframe_core.dump.writer import DumpResult
+    from nameframe_core.scenario.job import CaptureJob
+
+_MOST_LISTED = 15
+
+
+def _some(lines: Iterable[str], rest: str) -> Iterator[str]:
+    listed = list(lines)
+    yield from listed[:_MOST_LISTED]
+    if len(listed) > _MOST_LISTED:
+        yield f"... and {len(listed) - _MOST_LISTED:,} more, {rest}."
+
+
+def _skipped(frames: Mapping[str, str], file: str) -> Iterator[str]:
+    return _some((f"skipped {name}: {why}" for name, why in frames.items()), f"listed in {file}")
+
+
+def _job(job: "CaptureJob") -> Iterator[str]:
+    size = f"{job.plan.camera.width} x {job.plan.camera.height}"
+    yield f"Compiled {job.name}: {job.frames:,} frames of {size}, job {job.job_hash[:12]}"
+    yield from (f"warning: {diagnostic}" for diagnostic in job.diagnostics)
+
+
+def _dump(dump: "DumpResult") -> Iterator[str]:
+    reused = f", {dump.reused:,} reused" if dump.reused else ""
+    yield f"Dump of {dump.frames:,} frames ({dump.written:,} new{reused})"
+    yield from dump.notes
+
+
+def _verification(result: "Verification") -> Iterator[str]:
+    by_state = {
+        state: [name for name, found in result.checks.items() if found == state]
+        for state in ("passed", "failed", "skipped")
+    }
+    verdict = "passed" if result.ok else f"FAILED ({', '.join(by_state['failed'])})"
+    skipped = f"; no input for {', '.join(by_state['skipped'])}" if by_state["skipped"] else ""
+    yield f"Verification {verdict}: {len(by_state['passed'])} checks passed{skipped}"
+    yield from _some((f"{f.severity}: {f}" for f in result.findings), "shown by `verify --json`")
+
+
+def _labels(labels: "LabelSummary") -> Iterator[str]:
+    rejected = "".join(f", {n:,} rejected by {rule}" for rule, n in labels.rejected.items())
+    yield f"Labelled {labels.frames:,} frames: {labels.kept:,} kept{rejected}"
+    yield from _skipped(labels.skipped, "labels.json")
+
+
+def _report(report: "ReportSummary") -> Iterator[str]:
+    yield f"Report with {len(report.previews)} previews"
+    yield from _skipped(report.skipped, "report.json")
+
+
+def _dataset(dataset: "DatasetSummary") -> Iterator[str]:
+    counts = ", ".join(f"{c.images:,} {side}" for side, c in dataset.counts.items() if c.images)
+    yield f"Dataset in {', '.join(dataset.formats)}: {counts}"
+    yield from (f"note: {note}" for note in dataset.notes)
+    yield from _skipped(dataset.skipped, "dataset.json")
+
+
+def _validation(result: "Validation") -> Iterator[str]:
+    gate = "" if result.passed else ", BELOW the gate"
+    yield f"Grade {result.grade} ({result.score:g} of 100){gate}"
+    findings = (f"{f.severity} (-{f.cost:g}): {f.message}" for f in result.findings)
+    yield from _some(findings, "listed in validation.json")
+    if result.not_graded:
+        yield f"not graded: {', '.join(result.not_graded)}"
+
+
+# By the name of the result's type, so that printing one result loads no other stage.
+_LINES: dict[str, Callable[[Any], Iterator[str]]] = {
+    "CaptureJob": _job,
+    "DumpResult": _dump,
+    "Verification": _verification,
+    "LabelSummary": _labels,
+    "ReportSummary": _report,
+    "DatasetSummary": _dataset,
+    "Validation": _validation,
+}
+
+
+def show(result: object, place: Path | None = None, *, prefix: str = "") -> None:
+    headline, *details = _LINES[type(result).__name__](result)
+    if place and (place / "index.html").is_file():
+        place /= "index.html"
+    say(f"{prefix}{headline} -> {place}" if place else prefix + headline)
+    for line in details:
+        say(f"{' ' * len(prefix)}  {line}")
+
+
+def failed(result: object) -> bool:
+    """Whether the result is that of a check or a gate, and it said no."""
+    return not (getattr(result, "ok", True) and getattr(result, "passed", True))

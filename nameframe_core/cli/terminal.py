@@ -1,0 +1,48 @@
+"""The terminal: plain lines on stdout, progress and errors on stderr, and the exit code."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from nameframe_core.base.errors import NameFrameError, describe_os_error
+from nameframe_core.base.work import logged_progress, showing_progress
+
+
+def say(line: str, *, error: bool = False) -> None:
+    """Print one line. Control characters in users' text are spelt out, never obeyed."""
+    typer.echo(
+        re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], line), err=error
+    )
+
+
+@contextmanager
+def _bar(doing: str, total: int) -> Iterator[Callable[[], None]]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+        task = bars.add_task(doing, total=total)
+        yield lambda: bars.advance(task)
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run a command. Bad input and failed checks end in one line, and not in a traceback."""
+    display = _bar if sys.stderr.isatty() else logged_progress(lambda line: say(line, error=True))
+    try:
+        with showing_progress(display):
+            app(prog_name="nameframe")
+    except NameFrameError as error:
+        say(f"error: {error}", error=True)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"error: {describe_os_error(error)}", error=True)
+        sys.exit(2)

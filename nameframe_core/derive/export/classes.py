@@ -1,0 +1,52 @@
+"""One list of classes for several dumps: merged by name, then renamed and chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.records import ObjectClass
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    classes: tuple[ObjectClass, ...]  # semantic ids count these from 0
+    things: tuple[ObjectClass, ...]  # YOLO counts these from 0, and COCO from 1
+    class_index: dict[str, int]  # by a dump's own name for the class; left out if not chosen
+    thing_index: dict[str, int]
+
+
+def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTable:
+    own_names = list(dict.fromkeys(c.name for dump in dumps for c in dump.header.classes))
+    _check_known("--rename", list(settings.rename), own_names)
+    new_name = {name: settings.rename.get(name, name) for name in own_names}
+    chosen = list(dict.fromkeys(settings.classes or new_name.values()))
+    _check_known("--classes", chosen, list(dict.fromkeys(new_name.values())))
+
+    merged: dict[str, ObjectClass] = {}
+    for dump in dumps:
+        for own in dump.header.classes:
+            name = new_name[own.name]
+            known = merged.setdefault(name, own.model_copy(update={"name": name}))
+            if name in chosen and known.kind != own.kind:
+                raise InputError(
+                    f'The class "{name}" is {known.kind} in one place and {own.kind} in '
+                    f"{dump.name}. Export them apart, or leave it out with --classes."
+                )
+            if own.keypoints and not known.keypoints:
+                merged[name] = known.model_copy(update={"keypoints": own.keypoints})
+
+    def index(listed: Sequence[ObjectClass]) -> dict[str, int]:
+        place = {c.name: number for number, c in enumerate(listed)}
+        return {own: place[new] for own, new in new_name.items() if new in place}
+
+    classes = tuple(merged[name] for name in chosen)
+    things = tuple(c for c in classes if c.kind == "thing")
+    return ClassTable(classes, things, index(classes), index(things))
+
+
+def _check_known(flag: str, names: list[str], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f'{flag} names "{name}", which is no class. {suggest(name, known)}')

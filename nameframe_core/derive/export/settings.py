@@ -1,0 +1,43 @@
+"""The settings of `dataset`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from nameframe_core.base.settings import ANY_CASE, NAME_LIST, NAME_MAP, WORD_LIST, Settings
+
+
+class DatasetSettings(Settings):
+    format: Annotated[tuple[str, ...], WORD_LIST] = Field(
+        ("yolo", "coco"), min_length=1, description="Export formats, with commas between."
+    )
+    val_frac: float = Field(0.2, ge=0, lt=1, description="The share of frames that validate.")
+    test_frac: float = Field(0.0, ge=0, lt=1, description="The share of frames that test.")
+    split_strategy: Annotated[Literal["grouped", "hash", "by_dump", "sequential"], ANY_CASE] = (
+        Field("grouped", description="grouped, hash, by_dump or sequential.")
+    )
+    stride: int = Field(1, ge=1, description="Take only every Nth frame.")
+    masks: Annotated[Literal["polygon", "rle"], ANY_CASE] = Field(
+        "polygon", description="How COCO holds masks: polygon or rle. Both are exact."
+    )
+    rename: Annotated[dict[str, str], NAME_MAP] = Field(
+        {}, description="Rename or merge classes, as in car=vehicle,bus=vehicle."
+    )
+    classes: Annotated[tuple[str, ...], NAME_LIST] = Field(
+        (), description="Export only these classes, in this order, by their new names."
+    )
+    link: bool = Field(
+        False, description="Hard-link images to the dump's. Editing one then alters the dump."
+    )
+
+    @model_validator(mode="after")
+    def _leaves_training_frames(self) -> Self:
+        if self.val_frac + self.test_frac >= 1:
+            raise ValueError("val_frac and test_frac leave nothing to train on. Lower them")
+        return self
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The share of each side that is wanted at all."""
+        held_out = {"val": self.val_frac, "test": self.test_frac}
+        return {"train": 1 - sum(held_out.values())} | {s: f for s, f in held_out.items() if f}

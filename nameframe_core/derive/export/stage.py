@@ -1,0 +1,170 @@
+"""The `dataset` stage: labelled dumps to a split training set."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from nameframe_core.base.documents import to_json
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.outputs import check_output, read_stamp, staged
+from nameframe_core.base.work import ordered_map, track
+from nameframe_core.derive.export.classes import ClassTable, merge_classes
+from nameframe_core.derive.export.contract import FORMATS, Format, Sample
+from nameframe_core.derive.export.needs import check_needs
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.export.summary import (
+    SUMMARY,
+    DatasetSource,
+    DatasetSummary,
+    SplitCount,
+    earlier_sides,
+    write_splits,
+)
+from nameframe_core.derive.export.survey import Survey, survey
+from nameframe_core.derive.label.ledger import Labels
+from nameframe_core.derive.label.settings import LabelRules
+from nameframe_core.derive.label.stage import labels_of
+from nameframe_core.derive.split import strategies
+from nameframe_core.derive.split.grouped import grouped_split
+from nameframe_core.derive.split.items import DROPPED, SIDES, Split
+from nameframe_core.dump.reader import Dump
+
+VERSION = 1
+_COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
+
+DumpLike = Path | str | Dump
+
+
+def dataset_stamp(label_stamps: Mapping[str, str | None], settings: DatasetSettings) -> str:
+    """`label_stamps` is by the name that the export gives each dump."""
+    versions = {name: FORMATS.load(name).version for name in settings.format}
+    changed = settings.model_dump(exclude_defaults=True)
+    return hash_value(["dataset", VERSION, versions, changed, list(label_stamps.items())])
+
+
+def dataset(
+    dumps: DumpLike | Sequence[DumpLike],
+    out: Path | str,
+    settings: DatasetSettings = DatasetSettings(),
+    *,
+    rules: LabelRules = LabelRules(),
+    labels: Sequence[Path | str] | None = None,
+    workers: int | None = None,
+) -> DatasetSummary:
+    """Split the dumps' frames, and export them to `out` in each format.
+
+    Labels are derived by `rules`, unless `labels` names a folder of them for each dump.
+    """
+    opened = _open(dumps)
+    out, classes = Path(out), merge_classes(opened, settings)
+    formats = {name: FORMATS.load(name) for name in settings.format}
+    check_needs(formats, opened, classes)
+    check_output(out, "dataset")
+    with ExitStack() as stack:
+        sources = [
+            stack.enter_context(labels_of(dump, made, rules, workers))
+            for dump, made in zip(opened, labels or [None] * len(opened), strict=True)
+        ]
+        found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
+        split = _split(found, settings, out, workers)
+        stamp = dataset_stamp({s.dump.name: read_stamp(s.path) for s in sources}, settings)
+        folder = stack.enter_context(staged(out, "dataset", stamp))
+        writers = [kind(folder / name, classes, settings) for name, kind in formats.items()]
+        for writer in writers:
+            stack.enter_context(writer.open_files)
+        sides = {item.name: side for item, side in zip(found.items, split.sides, strict=True)}
+        counts = _export(sources, sides, classes, writers, workers)
+        write_splits(folder, found.items, split.sides)
+        summary = DatasetSummary(
+            formats=settings.format,
+            sources=tuple(map(_describe, sources)),
+            settings=settings.model_dump(mode="json"),
+            classes=tuple(c.name for c in classes.things),
+            counts=counts,
+            dropped=split.sides.count(DROPPED),
+            skipped=found.skipped,
+            notes=split.notes,
+        )
+        (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
+    return summary
+
+
+def _open(dumps: DumpLike | Sequence[DumpLike]) -> list[Dump]:
+    listed = [dumps] if isinstance(dumps, DumpLike) else dumps
+    opened = [Dump.open(dump).whole() for dump in listed]
+    by_name: dict[str, Dump] = {}
+    for dump in opened:
+        if (other := by_name.setdefault(dump.name.casefold(), dump)) is not dump:
+            raise InputError(
+                f'{other.path} and {dump.path} are both named "{dump.name}", so their files would '
+                "clash. Give each scenario or import its own name."
+            )
+    return opened
+
+
+def _describe(labels: Labels) -> DatasetSource:
+    dump = labels.dump
+    return DatasetSource(
+        name=dump.name,
+        fingerprint=dump.fingerprint,
+        parent=dump.header.source.parent,
+        rules=labels.summary.rules,
+    )
+
+
+def _split(found: Survey, settings: DatasetSettings, out: Path, workers: int | None) -> Split:
+    items, fractions, strategy = found.items, settings.fractions, settings.split_strategy
+    if not items:
+        raise InputError("There are no frames to export.")
+    if strategy == "grouped":
+        earlier = earlier_sides(out, settings)
+        split = grouped_split(items, found.signatures, fractions, earlier, workers)
+    else:
+        split = strategies.BY_NAME_ALONE[strategy](items, fractions)
+    notes = strategies.shortfalls(items, split.sides, fractions, strategy)
+    return Split(split.sides, (*split.notes, *notes))
+
+
+def _samples(
+    sources: Sequence[Labels], sides: Mapping[str, str], classes: ClassTable, columns: list[str]
+) -> Iterator[Sample]:
+    for labels in sources:
+        for frame, rows in labels.by_frame(columns):
+            side = sides.get(f"{labels.dump.name}/{frame.name}", DROPPED)
+            if side != DROPPED:
+                kept = [r for r in rows if not r["rejected"] and r["class"] in classes.thing_index]
+                yield Sample(frame, side, kept)
+
+
+def _export(
+    sources: Sequence[Labels],
+    sides: Mapping[str, str],
+    classes: ClassTable,
+    writers: Sequence[Format],
+    workers: int | None,
+) -> dict[str, SplitCount]:
+    def write(sample: Sample) -> tuple[Sample, list[Any]]:
+        return sample, [writer.write(sample) for writer in writers]
+
+    columns = list(dict.fromkeys([*_COLUMNS, *(c for writer in writers for c in writer.columns)]))
+    images = Counter(side for side in sides.values() if side != DROPPED)
+    instances: Counter[tuple[str, int]] = Counter()
+    with closing(ordered_map(write, _samples(sources, sides, classes, columns), workers)) as done:
+        for sample, results in track(done, "Exporting", images.total()):
+            for writer, written in zip(writers, results, strict=True):
+                writer.collect(sample, written)
+            instances.update(
+                (sample.split, classes.thing_index[r["class"]]) for r in sample.instances
+            )
+    for writer in writers:
+        writer.finish()
+    return {
+        side: SplitCount(
+            images=images[side],
+            instances={c.name: instances[side, n] for n, c in enumerate(classes.things)},
+        )
+        for side in SIDES
+    }

@@ -1,0 +1,122 @@
+"""One pass over the labelled frames: check their images, and gather what the split needs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.work import track
+from nameframe_core.derive.export.classes import ClassTable
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.label.ledger import Labels
+from nameframe_core.derive.similar import Signature, signature
+from nameframe_core.derive.split.items import Item
+from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.records import Entry
+
+_Seen = tuple[Item, Signature | None]
+
+
+@dataclass
+class Survey:
+    items: list[Item] = field(default_factory=list)
+    signatures: list[Signature | None] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # item's name -> what is wrong with it
+
+
+def survey(
+    sources: Sequence[Labels],
+    classes: ClassTable,
+    settings: DatasetSettings,
+    skip_bad: bool,
+    workers: int | None,
+) -> Survey:
+    found = Survey()
+    lineage = _Lineage([labels.dump for labels in sources])
+
+    def look(pair: tuple[Frame, Item]) -> _Seen:
+        frame, item = pair
+        if frame.entry.image and settings.split_strategy == "grouped":
+            return item, signature(frame.rgb())
+        if frame.entry.image:
+            frame.image_bytes()
+        return item, None
+
+    for labels in sources:
+        name, chosen = labels.dump.name, _chosen(labels, classes, lineage, settings.stride)
+        found.skipped |= {f"{name}/{frame}": why for frame, why in labels.summary.skipped.items()}
+        results = map_frames(look, chosen, workers, skip_bad=skip_bad)
+        for result in track(results, f"Reading {name}", labels.summary.frames // settings.stride):
+            if isinstance(result, BadFrame):
+                found.skipped[f"{name}/{result.frame}"] = result.problem
+            else:
+                found.items.append(result[0])
+                found.signatures.append(result[1])
+    _check_file_names(found.items)
+    return found
+
+
+def _chosen(
+    labels: Labels, classes: ClassTable, lineage: "_Lineage", stride: int
+) -> Iterator[tuple[Frame, Item]]:
+    dump = labels.dump
+    seen: Counter[tuple[str | None, str | None]] = Counter()
+    class_sets: dict[frozenset[str], frozenset[str]] = {}  # so that frames share them
+    for frame, rows in labels.by_frame(["class"]):
+        entry = frame.entry
+        seen[entry.sequence, entry.camera] += 1
+        if (seen[entry.sequence, entry.camera] - 1) % stride:
+            continue
+        kept = {classes.thing_index.get(row["class"]) for row in rows if not row["rejected"]}
+        names = frozenset(classes.things[index].name for index in kept if index is not None)
+        origin, instant = lineage.origin(dump, entry)
+        stream = [dump.name, entry.sequence, entry.camera]
+        item = Item(
+            name=f"{dump.name}/{entry.frame}",
+            key=f"{dump.name}/{_place(entry)}",
+            origin=origin,
+            instant=f"{origin}/{instant}",
+            sequence=None if entry.sequence is None else "/".join(filter(None, stream)),
+            step=entry.step,
+            classes=class_sets.setdefault(names, names),
+        )
+        yield frame, item
+
+
+def _place(entry: Entry) -> str:
+    if entry.sequence is None or entry.step is None:
+        return entry.frame
+    return "/".join(filter(None, [entry.sequence, str(entry.step), entry.camera]))
+
+
+class _Lineage:
+    """Follows a derived frame back to the frame that was rendered."""
+
+    def __init__(self, dumps: Sequence[Dump]) -> None:
+        parents = {dump.header.source.parent for dump in dumps}
+        self._parents = {
+            dump.fingerprint: (dump, {entry.frame: entry for entry in dump.entries()})
+            for dump in dumps
+            if dump.fingerprint in parents
+        }
+
+    def origin(self, dump: Dump, entry: Entry) -> tuple[str, str]:
+        """The name of the first dump, and of the instant in it."""
+        source = dump.header.source
+        if source.parent in self._parents:
+            parent, entries = self._parents[source.parent]
+            return self.origin(parent, entries.get(entry.parent or entry.frame, entry))
+        # Twins of an absent parent still belong with each other.
+        name = getattr(source, "parent_name", source.parent) or dump.name
+        if entry.group is not None:
+            return name, entry.group
+        return name, _place(entry.model_copy(update={"frame": entry.parent or entry.frame}))
+
+
+def _check_file_names(items: list[Item]) -> None:
+    stems: dict[str, str] = {}
+    for item in items:
+        other = stems.setdefault(item.name.replace("/", "_").casefold(), item.name)
+        if other != item.name:
+            raise InputError(f"{other} and {item.name} would get one file name. Rename a dump.")

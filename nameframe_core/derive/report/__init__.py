@@ -1,0 +1,1 @@
+"""`report`: one page that shows a dump and its labels."""

@@ -1,0 +1,37 @@
+"""A frame with its labels drawn on it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nameframe_core.derive.drawing import Mark, annotate
+from nameframe_core.derive.label.ledger import Row
+from nameframe_core.dump import rle
+from nameframe_core.dump.colors import class_color
+from nameframe_core.dump.reader import Frame
+from nameframe_core.dump.records import Color, Header
+
+COLUMNS = ("class", "x", "y", "w", "h", "rle")
+_REJECTED = (150, 150, 150)
+_MOST_CAPTIONS = 30
+
+
+def thing_colors(header: Header) -> dict[str, Color]:
+    things = (c for c in header.classes if c.kind == "thing")
+    return {c.name: c.color or class_color(number) for number, c in enumerate(things)}
+
+
+def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
+    """Kept things take their class's colour. Rejected ones are grey, and name their rule."""
+    colors, size = thing_colors(frame.dump.header), (frame.record.width, frame.record.height)
+    picture = (frame.rgb() if frame.entry.image else frame.identity()).copy()
+    marks = []
+    for row in rows:
+        color = _REJECTED if row["rejected"] else colors[row["class"]]
+        x, y, w, h = box = row["x"], row["y"], row["w"], row["h"]
+        covered = rle.to_mask(rle.decode_counts(row["rle"], *size), *size)[y : y + h, x : x + w]
+        patch = picture[y : y + h, x : x + w]
+        patch[covered] = patch[covered] * 0.75 + np.array(color) * 0.25
+        caption = row["rejected"] or row["class"]
+        marks.append(Mark(box, caption if len(rows) <= _MOST_CAPTIONS else "", color))
+    return annotate(picture, marks)

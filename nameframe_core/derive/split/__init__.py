@@ -1,0 +1,1 @@
+"""Decide which frames train, which validate and which test."""

@@ -1,0 +1,33 @@
+"""What a split knows of each frame, and what it gives back."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+SIDES = ("train", "val", "test")
+DROPPED = "dropped"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    name: str  # "<dump name>/<frame>"
+    key: str  # like `name`, but the same when a longer capture renumbers the frames
+    origin: str  # the name of the dump that rendered it: its own, or its parent's
+    instant: str  # shared by frames that can never part: one moment's cameras, a frame's twins
+    sequence: str | None
+    step: int | None
+    classes: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Split:
+    sides: list[str]  # for each item: one of SIDES, or DROPPED
+    notes: tuple[str, ...] = ()
+
+
+def gather(keys: Iterable[Hashable]) -> list[list[int]]:
+    """The places of equal keys, in order of first appearance."""
+    places = defaultdict(list)
+    for place, key in enumerate(keys):
+        places[key].append(place)
+    return list(places.values())

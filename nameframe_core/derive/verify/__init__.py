@@ -1,0 +1,1 @@
+"""`verify`: does a dump agree with itself? No check knows which runtime made it."""

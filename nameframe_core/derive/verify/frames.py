@@ -1,0 +1,105 @@
+"""Examine one frame: read each of its files once, and run every check that has its input."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.derive.label.instances import label_identity
+from nameframe_core.derive.label.settings import LabelRules
+from nameframe_core.derive.verify.depth import check_depth
+from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.projection import check_amodal, check_presence, check_projection
+from nameframe_core.derive.verify.rgb import check_rgb
+from nameframe_core.derive.verify.spawns import check_spawns
+from nameframe_core.dump import records
+from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.reader import Frame
+from nameframe_core.dump.records import Actor, Entry, JobRecord
+
+T = TypeVar("T")
+
+_KNOWN_FILES = {*records.IMAGES, records.SEG, records.DEPTH, records.AMODAL, records.SPAWNS}
+
+
+@dataclass(frozen=True)
+class Examined:
+    """A frame's findings, and what the checks across frames need of it."""
+
+    entry: Entry
+    notes: Notes
+    actors: tuple[Actor, ...] = ()
+    layout: str | None = None  # a hash of where its things are, whatever their colours
+
+
+def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
+    notes = Notes(frame.name)
+    notes.ran |= {"index", "hashes", "records"}
+
+    def attempt(read: Callable[[], T]) -> T | None:
+        try:
+            return read()
+        except BadFrame as fault:
+            notes.error(fault.check, fault.problem)
+            return None
+
+    if not frame.path.is_dir():
+        notes.error(
+            "index", "it is in the index, but its folder is missing. Restore it from a copy."
+        )
+        return Examined(frame.entry, notes)
+    for file in sorted(_KNOWN_FILES - frame.entry.files.keys()):
+        if (frame.path / file).exists():
+            notes.error(
+                "index", f"{file} is in its folder, but not in the index. List or remove it."
+            )
+    record = attempt(lambda: frame.record)
+    if record is None:
+        return Examined(frame.entry, notes)
+
+    notes.ran |= {"images", "sizes"}
+    identity = attempt(frame.identity)
+    rgb = attempt(frame.rgb) if frame.entry.image else None
+    depth = attempt(frame.depth) if frame.has(records.DEPTH) else None
+    amodal = attempt(frame.amodal) if frame.has(records.AMODAL) else None
+    if job:
+        attempt(lambda: check_spawns(frame, number, job, notes))
+    read = {records.FRAME, records.SEG, records.DEPTH, records.AMODAL, frame.entry.image}
+    for file in sorted(frame.entry.files.keys() - read - ({records.SPAWNS} if job else set())):
+        attempt(partial(frame.read, file))
+    runs = None if identity is None else attempt(lambda: frame.runs(identity, things_only=False))
+    if identity is None or runs is None:
+        return Examined(frame.entry, notes, record.actors)
+
+    notes.ran.add("colors")
+    try:
+        seen = Evidence(record, frame.dump.header.things, runs)
+    except np.linalg.LinAlgError:
+        notes.error("records", "a matrix in frame.json has no inverse. Write whole poses and K.")
+        return Examined(frame.entry, notes, record.actors)
+    misplaced = check_projection(seen, amodal, notes)
+    check_presence(seen, depth, notes)
+    if amodal is not None:
+        check_amodal(seen, amodal, notes)
+    if depth is not None:
+        check_depth(seen, depth, misplaced, notes)
+    if rgb is not None:
+        check_rgb(seen, rgb, notes)
+    if not any(finding.severity == "error" for finding in notes.findings):
+        attempt(lambda: _check_determinism(frame, identity, notes))
+    boxes = sorted(box for owner, box in seen.boxes_xywh.items() if seen.is_thing[owner])
+    return Examined(frame.entry, notes, record.actors, hash_value(boxes))
+
+
+def _check_determinism(frame: Frame, identity: np.ndarray, notes: Notes) -> None:
+    notes.ran.add("determinism")
+    first, second = (label_identity(frame, identity, LabelRules()).serialize() for _ in range(2))
+    if not first.equals(second):
+        message = (
+            "labelling it twice gave different bytes. Test this machine's memory, or report a bug."
+        )
+        notes.error("determinism", message)

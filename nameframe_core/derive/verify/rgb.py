@@ -1,0 +1,177 @@
+"""The picture against the mask: do the mask's outlines show in the picture?
+
+The test is relative. It compares the picture's contrast on an outline with its contrast on the
+same outline moved aside, so darkness, haze and noise weaken both alike.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.findings import Notes
+
+_LEAST_OUTLINE = 100  # points, below which chance decides too much
+_MOST_POINTS = 6000
+_CLEAR = 3.5  # in standard deviations of the moved outlines
+_TURNS = np.arange(48) * 2.399963
+_ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
+_ASIDE = _ASIDE.round().astype(int)
+_NEARBY = np.indices((9, 9)).reshape(2, -1).T - 4
+_HERE = np.zeros((1, 2), int)
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """Points between two pixels: (y, x) and the one above it (axis 0), or left of it (axis 1)."""
+
+    axis: np.ndarray
+    y: np.ndarray
+    x: np.ndarray
+    owners: np.ndarray  # of the two pixels
+
+    @classmethod
+    def of(cls, owners: np.ndarray) -> "_Outline":
+        changes = np.zeros((2, *owners.shape), bool)
+        changes[0, 1:], changes[1, :, 1:] = (
+            owners[1:] != owners[:-1],
+            owners[:, 1:] != owners[:, :-1],
+        )
+        axis, y, x = np.unravel_index(np.flatnonzero(changes), changes.shape)
+        return cls(axis, y, x, np.stack([owners[y, x], owners[y - 1 + axis, x - axis]]))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def part(self, chosen: np.ndarray, most: int = _MOST_POINTS) -> "_Outline":
+        at = np.flatnonzero(chosen)
+        at = at[:: len(at) // most + 1]
+        return _Outline(self.axis[at], self.y[at], self.x[at], self.owners[:, at])
+
+    def contrast(self, edges: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """The picture's contrast across each point, for each move of the outline."""
+        y = (self.y + moves[:, :1]).clip(0, edges.shape[1] - 1)
+        x = (self.x + moves[:, 1:]).clip(0, edges.shape[2] - 1)
+        return edges[self.axis, y, x]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """How far an outline's contrast stands above that of the same outline moved aside."""
+
+    lift: float
+    deviations: float
+    softness: float  # the contrast that counts as half an edge
+    usual: float
+
+    @classmethod
+    def of(cls, outline: _Outline, edges: np.ndarray) -> "_Fit":
+        aside = outline.contrast(edges, _ASIDE)
+        softness = 2 * float(aside.mean()) + 0.5
+        scores = _score(aside, softness)
+        usual = float(np.median(scores))
+        lift = float(_score(outline.contrast(edges, _HERE), softness)[0]) - usual
+        return cls(lift, lift / (float(scores.std()) + 0.003), softness, usual)
+
+
+def _score(contrast: np.ndarray, softness: float) -> np.ndarray:
+    """Saturates, so that a few strong edges cannot speak for a whole outline."""
+    return (contrast / (contrast + softness)).mean(axis=1)
+
+
+def _edges(rgb: np.ndarray) -> np.ndarray:
+    """Contrast across each horizontal and vertical pixel border, smoothed along it against noise."""
+    across, along = np.array([-0.3, -0.7, 0.7, 0.3]), np.array([1, 2, 2, 2, 1]) / 8
+    steps = (cv2.sepFilter2D(rgb, cv2.CV_32F, x, y) for x, y in ((along, across), (across, along)))
+    return np.stack([cv2.transform(abs(step), np.ones((1, 3))) for step in steps])
+
+
+def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
+    notes.ran.add("rgb")
+    everything = _Outline.of(seen.owners)
+    channels = cv2.split(rgb)
+    if max(np.ptp(channel) for channel in channels) <= 1:
+        if len(everything):
+            look = "black" if rgb.max() <= 2 else "one flat colour"
+            notes.error(
+                "rgb", f"the image is {look}, but the mask is not. Check the colour camera."
+            )
+        return
+    if not seen.areas and seen.actors:
+        message = "seg.png is blank, though actors are listed. Check that they are all out of view."
+        notes.warn("rgb", message)
+    # A horizon stays put from frame to frame, so things say more than scenery does.
+    of_things = seen.is_thing[everything.owners].any(axis=0)
+    outline = everything.part(of_things if of_things.any() else ~of_things)
+    if len(outline) >= _LEAST_OUTLINE:
+        edges = _edges(rgb)
+        fit = _Fit.of(outline, edges)
+        if _check_frame(outline, edges, fit, bool(of_things.any()), notes):
+            _check_things(seen, everything, edges, fit, notes)
+
+
+def _check_frame(
+    outline: _Outline, edges: np.ndarray, fit: _Fit, of_things: bool, notes: Notes
+) -> bool:
+    """True if the picture clearly shows the mask's outlines, where they are."""
+    _, height, width = edges.shape
+    upside_down, mirrored = height - outline.y - outline.axis, width - 1 - outline.x + outline.axis
+    for how, y, x in (
+        ("upside down", upside_down, outline.x),
+        ("mirrored", outline.y, mirrored),
+        ("turned by 180 degrees", upside_down, mirrored),
+    ):
+        flipped = _Fit.of(_Outline(outline.axis, y, x, outline.owners), edges)
+        if flipped.deviations > max(_CLEAR + 1, fit.deviations) and flipped.lift > 1.5 * fit.lift:
+            notes.error(
+                "rgb", f"the mask is {how}: it fits the image when flipped. Flip one of them."
+            )
+            return False
+    nearby = _score(outline.contrast(edges, _NEARBY), fit.softness) - fit.usual
+    down, right = _NEARBY[nearby.argmax()]
+    if max(abs(down), abs(right)) > 1 and nearby.max() > max(1.6 * fit.lift, 0.2):
+        notes.error(
+            "rgb",
+            f"the image fits the mask only when that is moved by ({right}, {down}) px. Check that "
+            "both come from one instant and one camera.",
+        )
+        return False
+    if fit.deviations >= _CLEAR or fit.lift > 0.2:
+        return True
+    # A picture that has no edges anywhere is too dark or too faint to speak against the mask.
+    thinned = edges[:, ::2, ::2]
+    has_edges = np.percentile(thinned, 99.8) > 3.5 * np.median(thinned) + 3
+    if has_edges and of_things and fit.lift < 0.1:
+        notes.error(
+            "rgb",
+            "the image does not show the mask's outlines. Check that it is this frame's image, "
+            "and that the things in the mask were drawn in it.",
+        )
+    else:
+        notes.warn("rgb", "the mask's outlines hardly show in the image. Look at the frame.")
+    return False
+
+
+def _check_things(
+    seen: Evidence, everything: _Outline, edges: np.ndarray, whole: _Fit, notes: Notes
+) -> None:
+    # Where two things meet, either could have made the edge.
+    alone = seen.is_thing[everything.owners].sum(axis=0) == 1
+    free = everything.part(alone, len(everything) + 1)
+    holder = np.where(seen.is_thing[free.owners[0]], free.owners[0], free.owners[1])
+    for owner in np.flatnonzero(np.bincount(holder) >= _LEAST_OUTLINE // 2).tolist():
+        actor = seen.actors[owner]
+        if actor.ignore or actor.crowd:
+            continue
+        outline = free.part(holder == owner, 400)
+        fit = _Fit.of(outline, edges)
+        if fit.lift < 0.06 and fit.deviations < 2 and whole.lift > 0.12:
+            sure = fit.lift < 0.03 and len(outline) >= _LEAST_OUTLINE and whole.lift > 0.2
+            notes.add(
+                "rgb",
+                "error" if sure else "warning",
+                "is in the mask, but the image shows nothing there. Check that it is drawn for "
+                "the colour camera too, and is not transparent.",
+                actor,
+            )

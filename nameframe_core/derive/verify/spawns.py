@@ -1,0 +1,79 @@
+"""The job and each frame's spawn manifest, against their hashes, each other and the frame."""
+
+import numpy as np
+from pydantic import RootModel
+
+from nameframe_core.base.documents import read_record
+from nameframe_core.base.errors import InputError
+from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.dump import records
+from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.records import JobRecord, SpawnManifest, job_hashes, manifest_hash
+
+_ADVICE = "Capture the dump again."
+
+
+def check_job(dump: Dump, notes: Notes) -> JobRecord | None:
+    """The job that dump.json names, if it names one and job.json is that job."""
+    if dump.header.source.job is None:
+        return None
+    try:
+        job = read_record(dump.path / records.JOB, JobRecord)
+    except InputError as error:
+        notes.error("spawns", f"{error} Restore it from a copy.")
+        return None
+    hashes = job_hashes(job.plan, job.runtime) if isinstance(job.plan, dict) else None
+    if hashes != (job.job_hash, job.world_hash) or job.job_hash != dump.header.source.job:
+        notes.error(
+            "spawns", "job.json is not the job that dump.json names. Restore it from a copy."
+        )
+        return None
+    if job.takes * job.steps != dump.header.frames:
+        planned = job.takes * job.steps
+        notes.error("spawns", f"the job has {planned} frames, not {dump.header.frames}. {_ADVICE}")
+    return job
+
+
+def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> None:
+    """`number` is the frame's place in the index."""
+    notes.ran.add("spawns")
+    manifest = frame.parse(records.SPAWNS, SpawnManifest, "spawns")
+    content = frame.parse(records.SPAWNS, RootModel[dict], "spawns").root
+    asked = sorted((s.id, s.class_name) for s in manifest.requested)
+    answered = sorted((s.id, s.class_name) for s in manifest.placed + manifest.refused)
+    planned = {(n, group.get("class_name")) for n, group in enumerate(job.plan.get("actors", ()))}
+    in_step = frame.entry.step in (None, manifest.step)
+    for is_wrong, problem in (
+        (manifest_hash(content) != manifest.hash, "does not match its own hash"),
+        (manifest.world_hash != job.world_hash, "belongs to another job"),
+        (
+            (manifest.take, manifest.step) != divmod(number, job.steps) or not in_step,
+            f"is that of frame {manifest.take * job.steps + manifest.step}, not {number} as in the index",
+        ),
+        (asked != answered, "does not account for each requested actor as placed or refused"),
+        (
+            any((s.group, s.class_name) not in planned for s in manifest.requested),
+            "requests an actor that the job does not",
+        ),
+    ):
+        if is_wrong:
+            notes.error("spawns", f"spawn_manifest.json {problem}. {_ADVICE}")
+            return
+
+    placed, things = {spawn.id: spawn for spawn in manifest.placed}, frame.dump.header.things
+    for actor in frame.record.actors:
+        spawn = placed.pop(actor.id, None)
+        if spawn is None:
+            if actor.class_name in things:
+                notes.error("spawns", f"is in frame.json but was never placed. {_ADVICE}", actor)
+        elif spawn.class_name != actor.class_name:
+            notes.error("spawns", f"was placed as a {spawn.class_name}. {_ADVICE}", actor)
+        elif spawn.position and actor.actor_to_world:
+            apart = np.linalg.norm(np.array(actor.actor_to_world)[:3, 3] - spawn.position)
+            if apart > 1e-3:
+                notes.error(
+                    "spawns", f"is {apart:.3g} m from where it was placed. {_ADVICE}", actor
+                )
+    for spawn in placed.values():
+        message = f"actor {spawn.id} ({spawn.class_name}) was placed but is not in frame.json."
+        notes.error("spawns", f"{message} {_ADVICE}")

@@ -1,0 +1,77 @@
+"""The `verify` stage: run every check over a dump, and gather the findings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.work import ordered_map, track
+from nameframe_core.derive.verify.findings import CHECKS, Finding, Notes, Verification
+from nameframe_core.derive.verify.frames import examine
+from nameframe_core.derive.verify.history import History
+from nameframe_core.derive.verify.spawns import check_job
+from nameframe_core.dump import records
+from nameframe_core.dump.reader import BadIndex, Dump, Frame
+
+VERSION = 1
+_MOST_LISTED = 500  # of each check and severity
+
+
+def verification_stamp(dump: Dump) -> str:
+    return hash_value(["verify", VERSION, dump.fingerprint])
+
+
+def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verification:
+    """Examine a dump in full. Faults are findings, which make `ok` false, and not exceptions."""
+    source = Dump.open(dump)
+    ran: set[str] = set()
+    listed: list[Finding] = []
+    counts: Counter[tuple[str, str]] = Counter()
+    frames = 0
+    for notes in _examine_all(source, workers):
+        ran |= notes.ran
+        frames += "hashes" in notes.ran
+        for finding in notes.findings:
+            counts[finding.check, finding.severity] += 1
+            if counts[finding.check, finding.severity] <= _MOST_LISTED:
+                listed.append(finding)
+    failed = {check for check, severity in counts if severity == "error"}
+    return Verification(
+        ok=not failed,
+        frames=frames,
+        checks={
+            c: "failed" if c in failed else "passed" if c in ran else "skipped" for c in CHECKS
+        },
+        findings=tuple(sorted(listed, key=lambda finding: finding.severity)),
+        omitted=counts.total() - len(listed),
+    )
+
+
+def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
+    whole = Notes(None)
+    whole.ran |= {"complete", "index"}
+    if not dump.header.complete:
+        whole.error(
+            "complete", "the dump is incomplete. Run the capture or import again to finish it."
+        )
+    job = check_job(dump, whole)
+    unlisted = {folder.name for folder in (dump.path / records.FRAMES).glob("[!.]*/")}
+
+    def indexed() -> Iterator[tuple[int, Frame]]:
+        try:
+            yield from enumerate(dump.frames())
+        except BadIndex as error:
+            whole.error("index", str(error).replace(f"{dump.path}/", ""))
+
+    history = History()
+    examined = ordered_map(lambda pair: examine(pair[1], pair[0], job), indexed(), workers)
+    for frame in track(examined, f"Verifying {dump.name}", dump.header.frames):
+        unlisted.discard(frame.entry.frame)
+        history.add(frame)
+        yield frame.notes
+    yield whole
+    yield from history.changed_tracks()
+    for name in sorted(unlisted):
+        notes = Notes(name)
+        notes.error("index", "its folder exists, but it is not in the index. List or remove it.")
+        yield notes

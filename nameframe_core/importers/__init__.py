@@ -1,0 +1,1 @@
+"""Bring another simulator's output across the boundary. A module for each foreign format."""

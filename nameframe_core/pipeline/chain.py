@@ -1,0 +1,84 @@
+"""Capture, and then the stages that were asked for, outside any workspace."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.outputs import check_output
+from nameframe_core.derive.export.contract import FORMATS
+from nameframe_core.derive.export.stage import dataset
+from nameframe_core.derive.label.stage import label, labels_of
+from nameframe_core.derive.report.stage import report
+from nameframe_core.derive.validate.stage import validate
+from nameframe_core.derive.verify.stage import verify
+from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline.settings import WorkspaceSettings
+from nameframe_core.runtimes.capture import capture, compile_scenario
+
+
+@dataclass(frozen=True)
+class Chain:
+    verify: bool = False
+    label: Path | None = None
+    report: Path | None = None
+    dataset: Path | None = None
+    validate: Path | None = None
+
+    def check(self, dump: Path) -> None:
+        """Refuse now, and not after hours of rendering."""
+        if self.validate and not self.dataset:
+            raise InputError("--validate-out needs --dataset-out: there is nothing else to grade.")
+        outputs = {name: out for name, out in vars(self).items() if isinstance(out, Path)}
+        for command, out in outputs.items():
+            check_output(out, command)
+        for a, b in combinations([dump, *outputs.values()], 2):
+            if a.resolve().is_relative_to(b.resolve()) or b.resolve().is_relative_to(a.resolve()):
+                raise InputError(f"{a} and {b} overlap. Give each output its own folder.")
+
+
+def capture_chain(
+    scenario: Path, dump: Path, chain: Chain, settings: WorkspaceSettings, workers: int | None
+) -> Iterator[tuple[object, Path | None]]:
+    """Each stage's result and place, as it ends. A failed verification ends the chain."""
+    chain.check(dump)
+    for name in settings.dataset.format:
+        FORMATS.load(name)
+    job = compile_scenario(scenario, runtime=settings.capture.runtime)
+    yield job, None
+    yield capture(job, dump, workers=workers), dump
+    if chain.verify:
+        verification = verify(dump, workers=workers)
+        yield verification, None
+        if not verification.ok:
+            return
+    rules = settings.label
+    if chain.label:
+        yield label(dump, chain.label, rules, workers=workers), chain.label
+    if chain.report or chain.dataset:
+        with labels_of(Dump.open(dump), chain.label, rules, workers) as made:
+            if out := chain.report:
+                yield (
+                    report(
+                        dump, out, settings.report, rules=rules, labels=made.path, workers=workers
+                    ),
+                    out,
+                )
+            if out := chain.dataset:
+                yield (
+                    dataset(
+                        dump,
+                        out,
+                        settings.dataset,
+                        rules=rules,
+                        labels=[made.path],
+                        workers=workers,
+                    ),
+                    out,
+                )
+    if chain.dataset and chain.validate:
+        yield (
+            validate(chain.dataset, chain.validate, settings.validation, workers=workers),
+            chain.validate,
+        )
