@@ -40,7 +40,8 @@ def _asset(
         name: dg.Field(config.flag_type(name), is_required=False, description=field.description)
         for name, field in config.model_fields.items()
     }
-    return dg.asset(
+    asset: Callable[..., Any] = dg.asset
+    return asset(
         partitions_def=DUMPS,
         group_name=group,
         deps=deps,

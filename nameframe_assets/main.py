@@ -4,6 +4,7 @@ import os
 import shlex
 import socket
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -69,7 +70,7 @@ def run(
     codes = []
     with open_instance(home) as instance:
         for partition in partitions:
-            result = run_partition(Site(home, workers, _print_step), instance, partition)
+            result = run_partition(Site(home, workers, _step_printer()), instance, partition)
             codes.append(result.exit_code)
             if result.problem:
                 say(f"error: {result.problem}", error=True)
@@ -78,10 +79,17 @@ def run(
     raise typer.Exit(max(codes))
 
 
-def _print_step(outcome: "Outcome[object]") -> None:
-    show(outcome.result, outcome.path, prefix="fresh  " if outcome.fresh else "made   ")
-    for note in outcome.notes:
-        say(f"         {note}")
+def _step_printer() -> "Callable[[Outcome[object]], None]":
+    told: set[Path] = set()  # an import and raw_dump speak of one folder
+
+    def tell(outcome: "Outcome[object]") -> None:
+        if outcome.path not in told:
+            told.add(outcome.path)
+            show(outcome.result, outcome.path, prefix="fresh  " if outcome.fresh else "made   ")
+            for note in outcome.notes:
+                say(f"         {note}")
+
+    return tell
 
 
 def _print_ending(folder: Path) -> None:

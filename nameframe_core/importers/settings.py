@@ -10,8 +10,8 @@ from nameframe_core.base.settings import ANY_CASE, Settings
 
 class ImportSettings(Settings):
     format: Annotated[str | None, ANY_CASE] = Field(
-        None, description="The source's format. It is recognised where that is certain."
+        default=None, description="The source's format. It is recognised where that is certain."
     )
     name: Annotated[str, AfterValidator(check_name)] | None = Field(
-        None, description="The dump's name. By default, that of its folder."
+        default=None, description="The dump's name. By default, that of its folder."
     )

@@ -15,7 +15,9 @@ from nameframe_core.derive.validate.settings import ValidateSettings
 
 
 class CaptureSettings(Settings):
-    runtime: Annotated[str, ANY_CASE] = Field("builtin", description="What renders the frames.")
+    runtime: Annotated[str, ANY_CASE] = Field(
+        default="builtin", description="What renders the frames."
+    )
 
 
 class WorkspaceSettings(Settings):
@@ -23,7 +25,7 @@ class WorkspaceSettings(Settings):
     label: LabelRules = LabelRules()
     report: ReportSettings = ReportSettings()
     dataset: DatasetSettings = DatasetSettings()
-    validation: ValidateSettings = Field(ValidateSettings(), alias="validate")
+    validation: ValidateSettings = Field(default=ValidateSettings(), alias="validate")
 
 
 def commented_defaults() -> Iterator[str]:

@@ -46,7 +46,7 @@ def register(
         if seeds and not target.is_file():
             raise InputError(f"--seeds is for scenarios, and {target} is a folder.")
         if target.is_file():
-            found = [_scenario(workspace, target, seed, runtime) for seed in seeds or [None]]
+            found = [_scenario(workspace, target, seed, runtime) for seed in [*seeds] or (None,)]
         elif is_dump(target) or is_dump(target / "dump"):
             found = [_dump(workspace, target if is_dump(target) else target / "dump")]
         elif formats_of(target):

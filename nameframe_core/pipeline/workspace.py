@@ -143,7 +143,7 @@ class Partition:
 
 
 def init(folder: Path | str | None = None) -> list[Path]:
-    """Start a workspace with example scenarios and a nameframe.yaml. Gives the files that are new."""
+    """Start a workspace with example scenarios and a nameframe.yaml. Gives the new files."""
     root = Workspace.at(folder).root
     contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
     for example in files("nameframe_core.scenario").joinpath("examples").iterdir():

@@ -41,7 +41,7 @@ class CaptureJob(JobRecord):
     inputs: dict[str, str]  # hashes of the scenario, and of each model by the name that it uses
     diagnostics: tuple[Diagnostic, ...]
     plan: Plan
-    models: dict[str, InstanceOf[Model]] = Field({}, exclude=True, repr=False)
+    models: dict[str, InstanceOf[Model]] = Field(default={}, exclude=True, repr=False)
 
     @field_serializer("plan")
     def _stored_plan(self, plan: Plan) -> dict[str, Any]:

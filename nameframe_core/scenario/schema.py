@@ -55,7 +55,7 @@ class Environment(Section):
     time_of_day: Annotated[Any, _drawn(Word(TIMES_OF_DAY))] = "day"
     rain: Share = 0
     clouds: Share = 0.3
-    sun_azimuth_deg: Angle = Field({"uniform": [0, 360]})
+    sun_azimuth_deg: Angle = Field(default={"uniform": [0, 360]})
     sun_elevation_deg: Annotated[Any, _drawn(Number(0, 90))] = None
 
 
@@ -65,13 +65,13 @@ class Ground(Section):
 
 
 class Sequence(Section):
-    count: int = Field(1, ge=1)
-    step_s: float = Field(0.05, gt=0)
-    stride: int = Field(1, ge=1)
+    count: int = Field(default=1, ge=1)
+    step_s: float = Field(default=0.05, gt=0)
+    stride: int = Field(default=1, ge=1)
 
 
 class Render(Section):
-    samples: int = Field(16, ge=4, le=1024)
+    samples: int = Field(default=16, ge=4, le=1024)
 
 
 class Actors(Section):
@@ -94,9 +94,9 @@ class Actors(Section):
 
 class Scenario(Section):
     name: Annotated[str, AfterValidator(check_name)] | None = None
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     scene: Annotated[str, ANY_CASE] | None = None
-    frames: int = Field(24, ge=1, le=limits.FRAMES)
+    frames: int = Field(default=24, ge=1, le=limits.FRAMES)
     modalities: Annotated[tuple[Literal["rgb", "identity", "depth", "amodal"], ...], WORD_LIST] = (
         "rgb",
         "identity",

@@ -9,25 +9,28 @@ from nameframe_core.base.settings import ANY_CASE, NAME_LIST, NAME_MAP, WORD_LIS
 
 class DatasetSettings(Settings):
     format: Annotated[tuple[str, ...], WORD_LIST] = Field(
-        ("yolo", "coco"), min_length=1, description="Export formats, with commas between."
+        default=("yolo", "coco"), min_length=1, description="Export formats, with commas between."
     )
-    val_frac: float = Field(0.2, ge=0, lt=1, description="The share of frames that validate.")
-    test_frac: float = Field(0.0, ge=0, lt=1, description="The share of frames that test.")
+    val_frac: float = Field(
+        default=0.2, ge=0, lt=1, description="The share of frames that validate."
+    )
+    test_frac: float = Field(default=0.0, ge=0, lt=1, description="The share of frames that test.")
     split_strategy: Annotated[Literal["grouped", "hash", "by_dump", "sequential"], ANY_CASE] = (
-        Field("grouped", description="grouped, hash, by_dump or sequential.")
+        Field(default="grouped", description="grouped, hash, by_dump or sequential.")
     )
-    stride: int = Field(1, ge=1, description="Take only every Nth frame.")
+    stride: int = Field(default=1, ge=1, description="Take only every Nth frame.")
     masks: Annotated[Literal["polygon", "rle"], ANY_CASE] = Field(
-        "polygon", description="How COCO holds masks: polygon or rle. Both are exact."
+        default="polygon", description="How COCO holds masks: polygon or rle. Both are exact."
     )
     rename: Annotated[dict[str, str], NAME_MAP] = Field(
-        {}, description="Rename or merge classes, as in car=vehicle,bus=vehicle."
+        default={}, description="Rename or merge classes, as in car=vehicle,bus=vehicle."
     )
     classes: Annotated[tuple[str, ...], NAME_LIST] = Field(
-        (), description="Export only these classes, in this order, by their new names."
+        default=(), description="Export only these classes, in this order, by their new names."
     )
     link: bool = Field(
-        False, description="Hard-link images to the dump's. Editing one then alters the dump."
+        default=False,
+        description="Hard-link images to the dump's. Editing one then alters the dump.",
     )
 
     @model_validator(mode="after")

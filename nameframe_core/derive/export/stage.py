@@ -63,10 +63,11 @@ def dataset(
     formats = {name: FORMATS.load(name) for name in settings.format}
     check_needs(formats, opened, classes)
     check_output(out, "dataset")
+    ready = [None] * len(opened) if labels is None else labels
     with ExitStack() as stack:
         sources = [
             stack.enter_context(labels_of(dump, made, rules, workers))
-            for dump, made in zip(opened, labels or [None] * len(opened), strict=True)
+            for dump, made in zip(opened, ready, strict=True)
         ]
         found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
         split = _split(found, settings, out, workers)

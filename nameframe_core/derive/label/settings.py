@@ -8,14 +8,18 @@ from nameframe_core.base.settings import Settings
 class LabelRules(Settings):
     """A thing that breaks a rule stays in the ledger, with the rule's name. 0 turns a rule off."""
 
-    min_size: int = Field(3, ge=0, description="Least pixels on a box's shorter side; 0 is off.")
-    min_area: int = Field(0, ge=0, description="Least visible pixels; 0 is off.")
+    min_size: int = Field(
+        default=3, ge=0, description="Least pixels on a box's shorter side; 0 is off."
+    )
+    min_area: int = Field(default=0, ge=0, description="Least visible pixels; 0 is off.")
     max_aspect: float = Field(
-        20.0, ge=0, description="Greatest ratio of a box's longer side to its shorter; 0 is off."
+        default=20.0,
+        ge=0,
+        description="Greatest ratio of a box's longer side to its shorter; 0 is off.",
     )
     min_visibility: float = Field(
-        0.0, ge=0, le=1, description="Least visible share of the amodal area; 0 is off."
+        default=0.0, ge=0, le=1, description="Least visible share of the amodal area; 0 is off."
     )
     skip_bad_frames: bool = Field(
-        False, description="Go on without frames that fail a check, and list them."
+        default=False, description="Go on without frames that fail a check, and list them."
     )

@@ -60,7 +60,8 @@ def report(
             workers,
             skip_bad=rules.skip_bad_frames,
         )
-        pictures, skipped = {}, dict(made.summary.skipped)
+        pictures: dict[str, str] = {}
+        skipped = dict(made.summary.skipped)
         for result in track(drawn, f"Drawing {source.name}", len(shown)):
             if isinstance(result, BadFrame):
                 skipped[result.frame] = result.problem

@@ -68,6 +68,7 @@ def shortfalls(
             yield f"The {side} split is empty: {cause}, or choose another --split-strategy."
             continue
         if side != "train" and abs(len(held) / total - fractions[side]) > _FAR_FROM_ASKED:
-            yield f"The {side} split has {len(held) / total:.0%}, not {fractions[side]:.0%}: {cause}."
+            got, asked = len(held) / total, fractions[side]
+            yield f"The {side} split has {got:.0%} of the frames, not {asked:.0%}: {cause}."
         if missing := sorted(classes.difference(*(item.classes for item in held))):
             yield f"The {side} split has no {', '.join(missing)}. Capture more frames with them."

@@ -30,7 +30,8 @@ def _impossible(seen: Evidence, depth: np.ndarray) -> str | None:
     if (depth <= 0).sum() > 0.01 * depth.size or (on_things <= 0).sum() > 0.2 * len(on_things) > 0:
         return "depth.npy holds zero or negative depths. Write +inf for sky and NaN for unknown."
     if (infinite := np.isinf(on_things).sum()) > max(0.2 * len(on_things), 20):
-        return f"{infinite / len(on_things):.0%} of the things' pixels have sky's depth. {_OTHER_FRAME}"
+        share = infinite / len(on_things)
+        return f"{share:.0%} of the things' pixels have sky's depth. {_OTHER_FRAME}"
     return None
 
 
@@ -70,8 +71,8 @@ def _edges(seen: Evidence, depth: np.ndarray) -> str | None:
     if min(outline.sum(), steps.sum()) < 60:
         return None
     around = np.ones((3, 3), np.uint8)
-    stepped = (outline & cv2.dilate(steps, around)).sum() / outline.sum()
-    explained = (steps & cv2.dilate(borders, around)).sum() / steps.sum()
+    stepped = np.logical_and(outline, cv2.dilate(steps, around)).sum() / outline.sum()
+    explained = np.logical_and(steps, cv2.dilate(borders, around)).sum() / steps.sum()
     if stepped < 0.3 and explained < 0.4 and steps.sum() > 0.2 * outline.sum():
         return (
             f"only {stepped:.0%} of the things' outlines have a step in depth, and its steps lie "

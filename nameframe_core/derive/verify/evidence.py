@@ -29,7 +29,7 @@ class Box:
         return np.linalg.norm(np.maximum(abs(local) - self.size / 2, 0), axis=1)
 
     def crossing(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The depths at which rays (with z = 1) enter and leave it. A miss leaves before entering."""
+        """Depths at which rays (with z = 1) enter and leave it. A miss leaves before it enters."""
         origin = self.camera_to_actor[:3, 3] - (0, 0, self.size[2] / 2)
         direction = rays @ self.camera_to_actor[:3, :3].T
         direction[direction == 0] = 1e-30
@@ -88,8 +88,7 @@ def _boxes(record: FrameRecord, K: np.ndarray, world_to_camera: np.ndarray) -> l
             corners = transform(to_camera, box_corners(size))
             points = project_box(K, corners)
             if len(points):
-                points = points[
-                    cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel()
-                ]
+                hull = cv2.convexHull(points.astype(np.float32), returnPoints=False)
+                points = points[hull.ravel().astype(int)]
             boxes.append(Box(owner, actor, size, np.linalg.inv(to_camera), corners, points))
     return boxes

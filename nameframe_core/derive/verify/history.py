@@ -1,4 +1,4 @@
-"""Checks across frames: track ids that change class, and files that repeat while the scene moves."""
+"""Checks across frames: track ids that change class, and files that repeat as things move."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

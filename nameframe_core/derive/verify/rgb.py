@@ -81,7 +81,7 @@ def _score(contrast: np.ndarray, softness: float) -> np.ndarray:
 
 
 def _edges(rgb: np.ndarray) -> np.ndarray:
-    """Contrast across each horizontal and vertical pixel border, smoothed along it against noise."""
+    """Contrast across each level and each upright pixel border, smoothed along it against noise."""
     across, along = np.array([-0.3, -0.7, 0.7, 0.3]), np.array([1, 2, 2, 2, 1]) / 8
     steps = (cv2.sepFilter2D(rgb, cv2.CV_32F, x, y) for x, y in ((along, across), (across, along)))
     return np.stack([cv2.transform(abs(step), np.ones((1, 3))) for step in steps])

@@ -48,7 +48,7 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> Non
         (manifest.world_hash != job.world_hash, "belongs to another job"),
         (
             (manifest.take, manifest.step) != divmod(number, job.steps) or not in_step,
-            f"is that of frame {manifest.take * job.steps + manifest.step}, not {number} as in the index",
+            f"is for take {manifest.take}, step {manifest.step}, not for this line of the index",
         ),
         (asked != answered, "does not account for each requested actor as placed or refused"),
         (

@@ -88,7 +88,8 @@ def pack_bodies(bodies: Sequence[Body], corners: np.ndarray) -> tuple[Geometry, 
 
     paint = _paint(trees, np.concatenate(triangle_materials), list(materials))
     to_mesh = np.linalg.inv([body.mesh_to_world for body in bodies])
-    poses = [to_mesh[:, :3, :3].reshape(-1, 9), to_mesh[:, :3, 3], [body.tint for body in bodies]]
+    tints = np.array([body.tint for body in bodies])
+    poses = [to_mesh[:, :3, :3].reshape(-1, 9), to_mesh[:, :3, 3], tints]
     cutoffs = np.array([m.alpha_cutoff if m.color_texture else 0 for m in materials], np.float32)
     geometry = Geometry(
         np.concatenate([boxes, *(tree.boxes for tree in trees)]),
