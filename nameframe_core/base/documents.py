@@ -162,7 +162,9 @@ def override(settings: M, values: Mapping[str, Any]) -> M:
     """The settings with some values replaced, as flags or a launch form give them."""
     model = type(settings)
     try:
-        return model.model_validate(settings.model_dump(exclude_unset=True) | dict(values))
+        return model.model_validate(
+            settings.model_dump(by_alias=True, exclude_unset=True) | dict(values)
+        )
     except ValidationError as error:
         path, message = explain(error, model)
         name = str(path[0]) if path else ""

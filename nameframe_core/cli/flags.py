@@ -29,7 +29,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**values: Any) -> None:
         for argument, model in sections.items():
-            flags = {name: values.pop(name) for name in model.model_fields}
+            flags = {f.alias or name: values.pop(name) for name, f in model.model_fields.items()}
             values[argument] = override(model(), {k: v for k, v in flags.items() if v is not None})
         command(**values)
 
@@ -43,7 +43,9 @@ def _flag(model: type[Settings], name: str) -> inspect.Parameter:
     default = ",".join(field.default) if isinstance(field.default, tuple | dict) else field.default
     shown = f"  [default: {default}]" if kind is not bool and default not in (None, "") else ""
     option = typer.Option(
-        f"--{name.replace('_', '-')}", help=f"{field.description}{shown}", show_default=False
+        f"--{(field.alias or name).replace('_', '-')}",
+        help=f"{field.description}{shown}",
+        show_default=False,
     )
     annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
