@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nameframe_core.base.errors import CheckFailed, InputError, NameFrameError
+    from nameframe_core.derive.export.legend import Legend
+    from nameframe_core.derive.export.loader import SemanticDataset
     from nameframe_core.derive.export.settings import DatasetSettings
     from nameframe_core.derive.export.stage import dataset
     from nameframe_core.derive.label.settings import LabelRules
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "base.errors": ("CheckFailed", "InputError", "NameFrameError"),
+    "derive.export.legend": ("Legend",),
+    "derive.export.loader": ("SemanticDataset",),
     "derive.export.settings": ("DatasetSettings",),
     "derive.export.stage": ("dataset",),
     "derive.label.settings": ("LabelRules",),
@@ -42,8 +46,10 @@ __all__ = [
     "ImportSettings",
     "InputError",
     "LabelRules",
+    "Legend",
     "NameFrameError",
     "ReportSettings",
+    "SemanticDataset",
     "ValidateSettings",
     "capture",
     "compile_scenario",

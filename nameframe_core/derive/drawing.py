@@ -16,6 +16,8 @@ class Mark:
     text: str
     color: Color
     mask: np.ndarray | None = None  # boolean, the size of the picture
+    keypoints: Sequence[float] = ()  # x, y and COCO visibility, in a row
+    skeleton: Sequence[tuple[int, int]] = ()
 
 
 def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) -> np.ndarray:
@@ -33,6 +35,7 @@ def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) ->
     boxes = [[value * scale for value in mark.box_xywh] for mark in marks]
     for mark, (x, y, w, h) in zip(marks, boxes, strict=True):
         draw.rectangle((x - 1, y - 1, x + max(w, 0), y + max(h, 0)), outline=mark.color)
+        _draw_pose(draw, mark, scale)
     for mark, (x, y, _, _) in zip(marks, boxes, strict=True):
         if text := " ".join(mark.text.split()):
             length = draw.textlength(text, font) + 4
@@ -41,3 +44,14 @@ def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) ->
             bright = np.dot(mark.color, (0.3, 0.6, 0.1)) > 120
             draw.text((left + 2, top), text, "black" if bright else "white", font)
     return np.asarray(picture)
+
+
+def _draw_pose(draw: ImageDraw.ImageDraw, mark: Mark, scale: float) -> None:
+    """Visible keypoints are white, and hidden ones are black."""
+    points = (np.reshape(mark.keypoints, (-1, 3)) * (scale, scale, 1) - (0.5, 0.5, 0)).tolist()
+    for a, b in mark.skeleton if points else ():
+        if points[a][2] and points[b][2]:
+            draw.line(points[a][:2] + points[b][:2], fill="white")
+    for x, y, state in points:
+        if state:
+            draw.circle((x, y), 2.5, fill="white" if state == 2 else "black", outline=mark.color)

@@ -9,6 +9,9 @@ from PIL import JpegImagePlugin, PngImagePlugin
 
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH_OFFSET = 24
+# With each row stored as its difference from the last, flat colour decodes several times faster
+# than under the default filter, and an identity buffer is decoded many times.
+_PNG_OPTIONS = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
 
 
 def image_size(data: bytes) -> tuple[int, int]:
@@ -40,10 +43,12 @@ def decode_identity(data: bytes) -> np.ndarray:
 
 
 def encode_png(rgb: np.ndarray) -> bytes:
-    # With each row stored as its difference from the last, flat colour decodes several times
-    # faster than under the default filter, and an identity buffer is decoded many times.
-    options = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
-    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _PNG_OPTIONS)[1].tobytes()
+
+
+def encode_grey_png(values: np.ndarray) -> bytes:
+    """One channel of 8 or 16 bits."""
+    return cv2.imencode(".png", values, _PNG_OPTIONS)[1].tobytes()
 
 
 def encode_jpeg(rgb: np.ndarray, quality: int = 85) -> bytes:

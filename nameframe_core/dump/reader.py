@@ -14,10 +14,11 @@ from pydantic import BaseModel, RootModel, ValidationError
 from nameframe_core.base.documents import explain, read_json, read_record
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.hashing import hash_bytes, hash_file
-from nameframe_core.dump import images, records, rle
+from nameframe_core.dump import images, records
 from nameframe_core.dump.colors import explain_unlisted
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.records import Actor, Color, Entry, FrameRecord, Header
+from nameframe_core.dump.rle import Masks
 from nameframe_core.dump.runs import Runs, UnlistedColors, find_runs
 
 M = TypeVar("M", bound=BaseModel)
@@ -247,15 +248,22 @@ class Frame:
         self._check_size(records.DEPTH, depth.shape[1], depth.shape[0])
         return depth
 
-    def amodal(self) -> dict[int, np.ndarray]:
-        """For each actor id, the run lengths of what it would cover with nothing in front."""
-        lengths = {}
-        for actor_id, mask in self.parse(records.AMODAL, _AmodalMasks, "records").root.items():
-            height, width = mask.size
-            self._check_size(f"actor {actor_id}'s mask in amodal.json", width, height)
-            try:
-                lengths[actor_id] = rle.decode_counts(mask.counts, width, height)
-            except (ValueError, OverflowError) as error:
-                problem = f"actor {actor_id}'s mask in amodal.json is broken: {error}. {_RESTORE}"
-                raise BadFrame("records", self.name, problem) from None
-        return lengths
+    def amodal(self) -> "Amodal":
+        masks = self.parse(records.AMODAL, _AmodalMasks, "records").root
+        for height, width in {mask.size for mask in masks.values()}:
+            self._check_size("a mask in amodal.json", width, height)
+        counts = [mask.counts for mask in masks.values()]
+        try:
+            decoded = Masks.decode(counts, self.record.width, self.record.height)
+        except ValueError as error:
+            problem = f"a mask in amodal.json is broken: {error}. {_RESTORE}"
+            raise BadFrame("records", self.name, problem) from None
+        return Amodal({actor_id: number for number, actor_id in enumerate(masks)}, decoded)
+
+
+@dataclass(frozen=True)
+class Amodal:
+    """What each actor would cover with nothing in front of it."""
+
+    numbers: dict[int, int]  # by actor id, its mask's place in `masks`
+    masks: Masks

@@ -140,6 +140,7 @@ class Actor(Record):
     actor_to_world: Matrix4 | None = None
     size: Vector3 | None = None
     bones: dict[str, Vector3] | None = None
+    bone_radii: dict[str, float] | None = None  # metres from each bone out to the skin
     keypoints_2d: dict[str, Vector3] | None = None  # name -> x, y, COCO visibility
     crowd: bool | None = None
     ignore: bool | None = None

@@ -1,5 +1,7 @@
 """COCO's compressed run-length encoding, for all the masks of a frame at once."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -9,9 +11,10 @@ from nameframe_core.dump.runs import Runs, differs
 
 def encode_runs(runs: Runs) -> list[str]:
     """The `counts` string of each owner, as pycocotools would write it."""
-    if not len(runs.owner):
-        return []
-    counts, first = _counts(runs)
+    return _to_text(*_counts(runs)) if len(runs.owner) else []
+
+
+def _to_text(counts: np.ndarray, first: np.ndarray) -> list[str]:
     # From its fourth count on, a mask stores the difference from the count two before.
     values = counts.copy()
     values[2:] -= counts[:-2]
@@ -70,44 +73,92 @@ def encode_patch(patch: np.ndarray, left: int, top: int, width: int, height: int
     return next(iter(encode_runs(runs)), None)
 
 
-def decode_counts(counts: str | list[int], width: int, height: int) -> np.ndarray:
-    """The lengths of gap, run, gap... in either form of `counts`.
+@dataclass(frozen=True)
+class Masks:
+    """Several masks of one size, decoded together. Mask i has rows `first[i]` to `first[i + 1]`."""
 
-    Raises ValueError unless they cover the image exactly. pycocotools trusts them instead, and
-    reads past its buffers.
-    """
-    lengths = _values(counts) if isinstance(counts, str) else np.array(counts, np.int64)
-    if lengths.ndim != 1 or (lengths < 0).any() or lengths.sum() != width * height:
-        raise ValueError(f"its runs do not add up to {width} x {height} pixels")
-    return lengths
+    width: int
+    height: int
+    spans: np.ndarray  # rows of (start, stop), as places in the image read column by column
+    first: np.ndarray
+
+    @classmethod
+    def decode(cls, counts: Sequence[str | list[int]], width: int, height: int) -> "Masks":
+        """Raises ValueError unless each covers the image exactly.
+
+        pycocotools trusts the counts instead, and reads past its buffers.
+        """
+        texts = [each if isinstance(each, str) else _compress(each) for each in counts]
+        if not texts:
+            return cls(width, height, np.empty((0, 2), np.int64), np.zeros(1, np.int64))
+        pairs, first = _gaps_and_runs(texts)
+        spans = _sums_within(pairs.ravel(), 2 * first).reshape(-1, 2)
+        if pairs.min() < 0 or (spans[first[1:] - 1, 1] != width * height).any():
+            raise ValueError(f"its runs do not add up to {width} x {height} pixels")
+        return cls(width, height, spans, first)
+
+    def of(self, number: int) -> np.ndarray:
+        return self.spans[self.first[number] : self.first[number + 1]]
+
+    def areas(self) -> np.ndarray:
+        return np.add.reduceat(self.spans[:, 1] - self.spans[:, 0], self.first[:-1])
+
+    def boxes_xywh(self) -> np.ndarray:
+        """An empty mask gives zeros."""
+        start, last, at = self.spans[:, 0], self.spans[:, 1] - 1, self.first[:-1]
+        left, right = start // self.height, last // self.height
+        top, bottom = start - left * self.height, last - right * self.height
+        wraps, empty = right > left, last < start
+        top[wraps], bottom[wraps] = 0, self.height - 1
+        left[empty], top[empty], right[empty], bottom[empty] = self.width, self.height, -1, -1
+        low = np.stack([np.minimum.reduceat(left, at), np.minimum.reduceat(top, at)], axis=1)
+        high = np.stack([np.maximum.reduceat(right, at), np.maximum.reduceat(bottom, at)], axis=1)
+        return np.hstack([low, high + 1 - low]) * (high[:, :1] >= 0)
+
+    def patch(self, number: int, box_xywh: Sequence[int]) -> np.ndarray:
+        """The mask within a box, as booleans."""
+        x, y, w, h = box_xywh
+        edges = (self.of(number).ravel() - x * self.height).clip(0, w * self.height)
+        lengths = np.diff(edges, prepend=0, append=w * self.height)
+        columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(w, self.height)
+        return columns[:, y : y + h].T
 
 
-def _values(text: str) -> np.ndarray:
-    groups = np.frombuffer(text.encode(), np.uint8).astype(np.int64) - 48
-    if not len(groups) or groups[-1] & 32 or groups.min() < 0 or groups.max() > 63:
+def _compress(lengths: list[int]) -> str:
+    if not lengths or min(lengths) < 0 or max(lengths) >= 1 << 30:
+        raise ValueError("its runs are not lengths")
+    return _to_text(np.array(lengths, np.int32), np.zeros(1, np.int64))[0]
+
+
+def _sums_within(values: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Running sums that start again at each of `first`, whose last entry is the length."""
+    values = values.copy()
+    values[first[1:-1]] -= np.add.reduceat(values, first[:-1])[:-1]
+    return np.cumsum(values, axis=0, out=values)
+
+
+def _gaps_and_runs(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of (gap, run) for all the masks, and where each mask's begin."""
+    groups = np.frombuffer("".join(texts).encode(), np.uint8) - np.uint8(48)
+    text_ends = np.cumsum([len(text) for text in texts])
+    if not all(texts) or groups.max() > 63 or (groups[text_ends - 1] > 31).any():
         raise ValueError("it is not COCO's compressed RLE")
     last = np.flatnonzero(groups < 32)
-    first = np.append(0, last[:-1] + 1)
-    shift = 5 * (np.arange(len(groups)) - np.repeat(first, last - first + 1))
-    groups[last] -= (groups[last] & 16) * 2  # the last group carries the sign
-    values = np.add.reduceat(np.where(groups > 31, groups - 32, groups) << shift, first)
-    values[1::2] = np.cumsum(values[1::2])
-    values[2::2] = np.cumsum(values[2::2])
-    return values
+    values = (groups[last].astype(np.int64) ^ 16) - 16  # the last group carries the sign
+    long = np.flatnonzero(groups[last - 1] > 31)
+    at = last[long] - 1
+    for _ in range(6):
+        values[long] = values[long] << 5 | groups[at] & 31
+        more = groups[at - 1] > 31
+        long, at = long[more], at[more] - 1
 
-
-def area_and_box(lengths: np.ndarray, height: int) -> tuple[int, tuple[int, int, int, int]]:
-    """The area and the `[x, y, w, h]` box of a mask, from `decode_counts`."""
-    sizes = lengths[1::2]
-    last = np.cumsum(lengths)[1::2][sizes > 0] - 1
-    if not len(last):
-        return 0, (0, 0, 0, 0)
-    first = last - sizes[sizes > 0] + 1
-    wraps = (first // height != last // height).any()
-    top, bottom = (0, height) if wraps else ((first % height).min(), (last % height).max() + 1)
-    left, right = first[0] // height, last[-1] // height + 1
-    return int(sizes.sum()), (int(left), int(top), int(right - left), int(bottom - top))
-
-
-def to_mask(lengths: np.ndarray, width: int, height: int) -> np.ndarray:
-    return np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(width, height).T
+    ends = np.searchsorted(last, text_ends)
+    odd = np.diff(ends, prepend=0) % 2 == 1
+    pairs = np.insert(values, ends[odd], 0).reshape(-1, 2)
+    first = np.append(0, (ends + np.cumsum(odd)) // 2)
+    first_gaps = pairs[first[:-1], 0]
+    pairs[first[:-1], 0] = 0  # the second gap is stored whole, and not as a difference
+    pairs = _sums_within(pairs, first)
+    pairs[first[:-1], 0] = first_gaps
+    pairs[first[1:][odd] - 1, 1] = 0
+    return pairs, first

@@ -48,6 +48,16 @@ class Runs:
         bottom = np.maximum.reduceat(self.bottom, self.starts)
         return np.stack([left, top, right - left, bottom - top], axis=1)
 
+    def paint(self) -> np.ndarray:
+        """The owner of each pixel, or -1."""
+        steps = np.zeros((self.height + 1, self.width), np.int32)
+        steps[self.top, self.x] = self.owner + 1
+        steps[self.bottom, self.x] -= self.owner + 1
+        steps[0] -= 1
+        for row in range(1, self.height):  # far quicker than cumsum down the columns
+            steps[row] += steps[row - 1]
+        return steps[:-1]
+
 
 def differs(values: np.ndarray) -> np.ndarray:
     """True at the first value, and wherever a value is not the one before it."""

@@ -11,6 +11,7 @@ from nameframe_core.dump.camera import rigid, transform, yaw_rotation
 from nameframe_core.dump.colors import identity_color, srgb_to_linear
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.draws import draw, generator, is_constant
+from nameframe_core.world.flesh import flesh_radius
 from nameframe_core.world.meshes import Rgb
 from nameframe_core.world.models import Model, Pose
 from nameframe_core.world.placement import Lot, Stand
@@ -21,6 +22,11 @@ from nameframe_core.world.snapshot import Body
 TRIES = 60
 
 _reach = lru_cache(maxsize=256)(Model.reach)
+
+
+@lru_cache(maxsize=4096)
+def _flesh(model: Model, node: int) -> float:
+    return flesh_radius(model.rest.mesh, model.rest.node_positions[node])
 
 
 def to_tint(color: Any) -> Rgb:
@@ -57,6 +63,10 @@ class Figure:
             name: transform(to_world, pose.node_positions[node]).tolist()
             for name, node in (self.plan.keypoints or {}).items()
         }
+        radii = {
+            name: round(_flesh(self.model, node) * float(self.scale.mean()), 6)
+            for name, node in (self.plan.keypoints or {}).items()
+        }
         actor = Actor.model_validate(
             {
                 "id": self.id,
@@ -65,6 +75,7 @@ class Figure:
                 "actor_to_world": (rigid(turn, origin).round(9) + 0.0).tolist(),
                 "size": (np.ptp(pose.mesh.bounds, axis=0) * self.scale).round(9).tolist(),
                 "bones": bones or None,
+                "bone_radii": radii or None,
             }
         )
         return Body(actor, True, pose.mesh, to_world, to_tint(self.drawn.get("color", (255,) * 3)))

@@ -1,12 +1,12 @@
 """One list of classes for several dumps: merged by name, then renamed and chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.dump.reader import Dump
-from nameframe_core.dump.records import ObjectClass
+from nameframe_core.dump.records import Keypoints, ObjectClass
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class ClassTable:
     things: tuple[ObjectClass, ...]  # YOLO counts these from 0, and COCO from 1
     class_index: dict[str, int]  # by a dump's own name for the class; left out if not chosen
     thing_index: dict[str, int]
+    has_void: bool  # whether a pixel can be of no class that is exported
 
 
 def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTable:
@@ -23,6 +24,8 @@ def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTabl
     new_name = {name: settings.rename.get(name, name) for name in own_names}
     chosen = list(dict.fromkeys(settings.classes or new_name.values()))
     _check_known("--classes", chosen, list(dict.fromkeys(new_name.values())))
+
+    _check_known("--kitti-types", list(settings.kitti_types), chosen)
 
     merged: dict[str, ObjectClass] = {}
     for dump in dumps:
@@ -34,8 +37,8 @@ def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTabl
                     f'The class "{name}" is {known.kind} in one place and {own.kind} in '
                     f"{dump.name}. Export them apart, or leave it out with --classes."
                 )
-            if own.keypoints and not known.keypoints:
-                merged[name] = known.model_copy(update={"keypoints": own.keypoints})
+            if own.keypoints:
+                merged[name] = known.model_copy(update={"keypoints": all_keypoints([known, own])})
 
     def index(listed: Sequence[ObjectClass]) -> dict[str, int]:
         place = {c.name: number for number, c in enumerate(listed)}
@@ -43,7 +46,27 @@ def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTabl
 
     classes = tuple(merged[name] for name in chosen)
     things = tuple(c for c in classes if c.kind == "thing")
-    return ClassTable(classes, things, index(classes), index(things))
+    class_index = index(classes)
+    has_void = len(class_index) < len(own_names) or not all(map(backdrop, dumps))
+    return ClassTable(classes, things, class_index, index(things), has_void)
+
+
+def backdrop(dump: Dump) -> str | None:
+    """The class that the dump's black pixels take."""
+    names = {c.name.lower(): c.name for c in dump.header.classes}
+    return names.get("background") or names.get("sky")
+
+
+def all_keypoints(classes: Iterable[ObjectClass]) -> Keypoints:
+    """The keypoints of several classes as one list, in which equal names share a place."""
+    sets = [c.keypoints for c in classes if c.keypoints]
+    names = list(dict.fromkeys(name for each in sets for name in each.names))
+
+    def pairs(kind: str) -> tuple[tuple[int, int], ...]:
+        named = ((each.names[a], each.names[b]) for each in sets for a, b in getattr(each, kind))
+        return tuple(dict.fromkeys((names.index(a), names.index(b)) for a, b in named))
+
+    return Keypoints(names=tuple(names), skeleton=pairs("skeleton"), flip=pairs("flip"))
 
 
 def _check_known(flag: str, names: list[str], known: list[str]) -> None:

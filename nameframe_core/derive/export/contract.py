@@ -3,13 +3,14 @@
 import errno
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.names import to_name
 from nameframe_core.base.plugins import Registry
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
@@ -34,6 +35,22 @@ class Sample:
     @property
     def image_name(self) -> str:
         return self.stem + Path(self.frame.entry.image or "").suffix
+
+    @property
+    def sequence_name(self) -> str:
+        """A folder's name for the frames that follow one another from this frame's camera."""
+        entry = self.frame.entry
+        parts = [to_name(part) for part in (entry.sequence, entry.camera) if part is not None]
+        return "_".join([self.frame.dump.name, *parts])
+
+    def keypoints(self, row: Row, names: Sequence[str]) -> list[list[float]]:
+        """x, y and visibility for each of `names`. Those that the instance lacks are zeros."""
+        own = next(c.keypoints for c in self.frame.dump.header.classes if c.name == row["class"])
+        values = row["keypoints"] or []
+        points = {
+            name: values[3 * n : 3 * n + 3] for n, name in enumerate(own.names if own else ())
+        }
+        return [points.get(name) or [0, 0, 0] for name in names]
 
 
 class Format:
@@ -61,6 +78,14 @@ class Format:
         path = self.folder.joinpath(*parts)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def append(self, path: Path, lines: Iterable[str]) -> None:
+        with path.open("ab") as file:
+            file.write("".join(f"{line}\n" for line in lines).encode())
+
+    def benchmark_box(self, row: Row) -> list[int]:
+        """The box for formats whose benchmarks also enclose what is hidden. Needs `amodal_bbox`."""
+        return row["amodal_bbox"] if self.settings.amodal_boxes else [row[key] for key in "xywh"]
 
     def copy_image(self, sample: Sample, *parts: str) -> None:
         source, target = sample.frame.path / str(sample.frame.entry.image), self.path(*parts)
@@ -91,6 +116,12 @@ FORMATS: Registry[type[Format]] = Registry(
     "nameframe.formats",
     {
         "yolo": f"{_HERE}.yolo:Yolo",
+        "yolo-seg": f"{_HERE}.yolo_seg:YoloSeg",
+        "yolo-pose": f"{_HERE}.yolo_pose:YoloPose",
         "coco": f"{_HERE}.coco:Coco",
+        "kitti": f"{_HERE}.kitti:Kitti",
+        "mot": f"{_HERE}.mot:Mot",
+        "semantic": f"{_HERE}.semantic:Semantic",
+        "sensors": f"{_HERE}.sensors:Sensors",
     },
 )

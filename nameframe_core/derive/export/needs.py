@@ -1,11 +1,15 @@
 """What a format may need of a dump. All of it is checked before anything is written."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import Format
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.dump import records
+from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.reader import Dump
 
 
@@ -17,6 +21,23 @@ class Need:
     by_every_dump: bool = True
 
 
+def _modality(name: str, file: str) -> Need:
+    return Need(
+        f"{file} for each frame",
+        lambda dump, _: all(file in entry.files for entry in dump.entries()),
+        f"Capture with the `{name}` modality.",
+    )
+
+
+def _has_camera(dump: Dump) -> bool:
+    for frame in dump.frames():
+        with suppress(BadFrame):  # labelling will stop at it, or skip it
+            camera = frame.record.camera
+            if not (camera and camera.K and camera.world_to_camera):
+                return False
+    return True
+
+
 NEEDS = {
     "rgb": Need(
         "a colour image of each frame",
@@ -26,20 +47,39 @@ NEEDS = {
     "things": Need(
         "a class of things to box",
         lambda _, classes: bool(classes.things),
-        "Add actors, or choose a format of whole-image masks.",
+        "Add actors, or use the semantic format.",
         by_every_dump=False,
     ),
+    "keypoints": Need(
+        "a class with keypoints",
+        lambda _, classes: any(thing.keypoints for thing in classes.things),
+        "Map `keypoints` to a model's bones in the scenario.",
+        by_every_dump=False,
+    ),
+    "camera": Need(
+        "the camera's pose and K", lambda dump, _: _has_camera(dump), "Use yolo or coco for it."
+    ),
+    "sequences": Need(
+        "frames that follow one another in time",
+        lambda dump, _: all(entry.sequence is not None for entry in dump.entries()),
+        "Capture with a `sequence` section.",
+    ),
+    "depth": _modality("depth", records.DEPTH),
+    "amodal": _modality("amodal", records.AMODAL),
 }
 
 
 def check_needs(
-    formats: Mapping[str, type[Format]], dumps: Sequence[Dump], classes: ClassTable
+    formats: Mapping[str, type[Format]],
+    dumps: Sequence[Dump],
+    classes: ClassTable,
+    settings: DatasetSettings,
 ) -> None:
-    askers = {need: name for name, kind in reversed(list(formats.items())) for need in kind.needs}
+    askers = {need: f"The {name} format" for name, kind in formats.items() for need in kind.needs}
+    if settings.amodal_boxes:
+        askers["amodal"] = "--amodal-boxes"
     for key, name in askers.items():
         need = NEEDS[key]
         lacking = [dump.name for dump in dumps if not need.is_met(dump, classes)]
         if lacking and (need.by_every_dump or len(lacking) == len(dumps)):
-            raise InputError(
-                f"The {name} format needs {need.words}, which {lacking[0]} lacks. {need.remedy}"
-            )
+            raise InputError(f"{name} needs {need.words}, which {lacking[0]} lacks. {need.remedy}")

@@ -9,7 +9,9 @@ from nameframe_core.base.settings import ANY_CASE, NAME_LIST, NAME_MAP, WORD_LIS
 
 class DatasetSettings(Settings):
     format: Annotated[tuple[str, ...], WORD_LIST] = Field(
-        default=("yolo", "coco"), min_length=1, description="Export formats, with commas between."
+        default=("yolo", "coco"),
+        min_length=1,
+        description="From yolo, yolo-seg, yolo-pose, coco, kitti, mot, semantic and sensors.",
     )
     val_frac: float = Field(
         default=0.2, ge=0, lt=1, description="The share of frames that validate."
@@ -27,6 +29,12 @@ class DatasetSettings(Settings):
     )
     classes: Annotated[tuple[str, ...], NAME_LIST] = Field(
         default=(), description="Export only these classes, in this order, by their new names."
+    )
+    kitti_types: Annotated[dict[str, str], NAME_MAP] = Field(
+        default={}, description="Change KITTI's type for classes, as in robot=Pedestrian."
+    )
+    amodal_boxes: bool = Field(
+        default=False, description="In kitti and mot, let a box enclose hidden parts too."
     )
     link: bool = Field(
         default=False,

@@ -61,7 +61,7 @@ def dataset(
     opened = _open(dumps)
     out, classes = Path(out), merge_classes(opened, settings)
     formats = {name: FORMATS.load(name) for name in settings.format}
-    check_needs(formats, opened, classes)
+    check_needs(formats, opened, classes, settings)
     check_output(out, "dataset")
     ready = [None] * len(opened) if labels is None else labels
     with ExitStack() as stack:

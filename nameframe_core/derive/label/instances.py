@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.derive.label.keypoints import frame_keypoints
 from nameframe_core.derive.label.outlines import trace_outlines
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump import records, rle
@@ -24,6 +25,10 @@ SCHEMA = pa.schema(
         "fragments": pa.int32(),
         "crowd": pa.bool_(),
         "rejected": pa.string(),
+        "truncated": pa.bool_(),
+        "occlusion": pa.float64(),
+        "amodal_bbox": pa.list_(pa.int32()),
+        "keypoints": pa.list_(pa.float64()),
         "rle": pa.string(),
         "polygons": pa.list_(pa.list_(pa.uint16())),
     }
@@ -39,7 +44,10 @@ def label_identity(frame: Frame, identity: np.ndarray, rules: LabelRules) -> pa.
     actors = [frame.record.actors[owner] for owner in runs.owners.tolist()]
     boxes, areas, outlines = runs.boxes_xywh(), runs.areas(), trace_outlines(runs)
     polygons = pa.ListArray.from_arrays(outlines.offsets, outlines.xy)
-    visibility = _visibility(frame, actors, areas) if rules.min_visibility else np.ones(len(areas))
+    whole_boxes, whole_areas = _whole(frame, actors, boxes, areas, rules)
+    visibility = areas / whole_areas
+    measured = frame.has(records.AMODAL)
+    low, high = whole_boxes[:, :2], whole_boxes[:, :2] + whole_boxes[:, 2:]
     columns = {
         "frame": [frame.name] * len(actors),
         "actor_id": [actor.id for actor in actors],
@@ -49,24 +57,34 @@ def label_identity(frame: Frame, identity: np.ndarray, rules: LabelRules) -> pa.
         "fragments": outlines.fragments,
         "crowd": [bool(actor.crowd) for actor in actors],
         "rejected": _broken_rules(actors, boxes, areas, visibility, rules),
+        "truncated": ((low == 0) | (high == (runs.width, runs.height))).any(axis=1),
+        "occlusion": (1 - visibility).round(6) if measured else [None] * len(actors),
+        "amodal_bbox": whole_boxes.tolist() if measured else [None] * len(actors),
+        "keypoints": frame_keypoints(frame, identity, actors),
         "rle": rle.encode_runs(runs),
         "polygons": pa.ListArray.from_arrays(np.append(0, np.cumsum(outlines.fragments)), polygons),
     }
     return pa.RecordBatch.from_pydict(columns, SCHEMA)
 
 
-def _visibility(frame: Frame, actors: list[Actor], areas: np.ndarray) -> np.ndarray:
+def _whole(
+    frame: Frame, actors: list[Actor], boxes: np.ndarray, areas: np.ndarray, rules: LabelRules
+) -> tuple[np.ndarray, np.ndarray]:
+    """Amodal boxes and areas, or the visible ones where the dump has no amodal masks."""
     if not frame.has(records.AMODAL):
-        raise InputError(
-            f"--min-visibility needs amodal masks, and frame {frame.name} of {frame.dump.path} "
-            "has none. Capture with the `amodal` modality, or leave the rule at 0."
-        )
-    masks = frame.amodal()
+        if rules.min_visibility:
+            raise InputError(
+                f"--min-visibility needs amodal masks, and frame {frame.name} of {frame.dump.path} "
+                "has none. Capture with the `amodal` modality, or leave the rule at 0."
+            )
+        return boxes, areas
+    amodal = frame.amodal()
     for actor in actors:
-        if actor.id not in masks:
+        if actor.id not in amodal.numbers:
             problem = f"actor {actor.id} is visible but has no mask in amodal.json. List it there."
             raise BadFrame("amodal", frame.name, problem)
-    return areas / np.maximum([masks[actor.id][1::2].sum() for actor in actors], areas)
+    numbers = [amodal.numbers[actor.id] for actor in actors]
+    return amodal.masks.boxes_xywh()[numbers], np.maximum(amodal.masks.areas()[numbers], areas)
 
 
 def _broken_rules(

@@ -6,12 +6,12 @@ import numpy as np
 
 from nameframe_core.derive.drawing import Mark, annotate
 from nameframe_core.derive.label.ledger import Row
-from nameframe_core.dump import rle
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Color, Header
+from nameframe_core.dump.rle import Masks
 
-COLUMNS = ("class", "x", "y", "w", "h", "rle")
+COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
 _REJECTED = (150, 150, 150)
 _MOST_CAPTIONS = 30
 
@@ -26,12 +26,16 @@ def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
     colors, size = thing_colors(frame.dump.header), (frame.record.width, frame.record.height)
     picture = (frame.rgb() if frame.entry.image else frame.identity()).copy()
     marks = []
-    for row in rows:
+    masks = Masks.decode([row["rle"] for row in rows], *size)
+    limbs = {c.name: c.keypoints.skeleton for c in frame.dump.header.classes if c.keypoints}
+    for number, row in enumerate(rows):
         color = _REJECTED if row["rejected"] else colors[row["class"]]
         x, y, w, h = box = row["x"], row["y"], row["w"], row["h"]
-        covered = rle.to_mask(rle.decode_counts(row["rle"], *size), *size)[y : y + h, x : x + w]
+        covered = masks.patch(number, box)
         patch = picture[y : y + h, x : x + w]
         patch[covered] = patch[covered] * 0.75 + np.array(color) * 0.25
         caption = row["rejected"] or row["class"]
-        marks.append(Mark(box, caption if len(rows) <= _MOST_CAPTIONS else "", color))
+        caption = caption if len(rows) <= _MOST_CAPTIONS else ""
+        keypoints, skeleton = row["keypoints"] or (), limbs.get(row["class"], ())
+        marks.append(Mark(box, caption, color, keypoints=keypoints, skeleton=skeleton))
     return annotate(picture, marks)

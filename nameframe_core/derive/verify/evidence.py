@@ -43,7 +43,7 @@ class Evidence:
         self.actors = record.actors
         # One more than the actors: an owner of -1, which is black, takes the last.
         self.is_thing = np.array([*(a.class_name in things for a in self.actors), False])
-        self.owners = _paint(runs)
+        self.owners = runs.paint()
         self.areas = dict(zip(runs.owners.tolist(), runs.areas().tolist(), strict=True))
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))
         self._spans = dict(zip(self.areas, zip(runs.starts, runs.ends, strict=True), strict=True))
@@ -69,15 +69,6 @@ class Evidence:
     def rays(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Through the centres of pixels, in camera axes, with z = 1."""
         return np.stack([x + 0.5, y + 0.5, np.ones(len(x))], axis=1) @ self._from_image.T
-
-
-def _paint(runs: Runs) -> np.ndarray:
-    """The owner of each pixel, or -1."""
-    steps = np.zeros((runs.height + 1, runs.width), np.int32)
-    steps[runs.top, runs.x] = runs.owner + 1
-    steps[runs.bottom, runs.x] -= runs.owner + 1
-    steps[0] -= 1
-    return np.cumsum(steps[:-1], axis=0, dtype=np.int32)
 
 
 def _boxes(record: FrameRecord, K: np.ndarray, world_to_camera: np.ndarray) -> list[Box]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from nameframe_core.derive.verify.evidence import Box, Evidence
 from nameframe_core.derive.verify.findings import Notes
-from nameframe_core.dump import rle
 from nameframe_core.dump.camera import pixel_bounds, project
+from nameframe_core.dump.reader import Amodal
 
 # Other simulators' boxes leave out mirrors and swinging arms, so a few strays prove nothing.
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.04
@@ -19,11 +19,10 @@ _FACES = [
 _POSE_ADVICE = "Check that poses, camera and mask come from one instant, in one set of axes."
 
 
-def check_projection(
-    seen: Evidence, amodal: dict[int, np.ndarray] | None, notes: Notes
-) -> set[int]:
+def check_projection(seen: Evidence, amodal: Amodal | None, notes: Notes) -> set[int]:
     """Gives the owners whose boxes do not fit, of which depth can then tell nothing new."""
     misplaced = set()
+    whole = amodal.masks.boxes_xywh().tolist() if amodal else []
     for box in seen.boxes:
         notes.ran.add("projection")
         if box.owner not in seen.areas:
@@ -36,10 +35,8 @@ def check_projection(
             misplaced.add(box.owner)
         elif stray > _STRAY_WARNING:
             notes.warn("projection", message, box.actor)
-        elif amodal and box.actor.id in amodal:
-            _check_reach(
-                seen, box, rle.area_and_box(amodal[box.actor.id], seen.runs.height)[1], notes
-            )
+        elif amodal and box.actor.id in amodal.numbers:
+            _check_reach(seen, box, whole[amodal.numbers[box.actor.id]], notes)
     return misplaced
 
 
@@ -69,9 +66,7 @@ def _least_extent(seen: Evidence, box: Box) -> np.ndarray | None:
     return faces.min(axis=1).max(axis=0) - faces.max(axis=1).min(axis=0)
 
 
-def _check_reach(
-    seen: Evidence, box: Box, whole_xywh: tuple[int, int, int, int], notes: Notes
-) -> None:
+def _check_reach(seen: Evidence, box: Box, whole_xywh: list[int], notes: Notes) -> None:
     """`whole_xywh` bounds what the actor would cover with nothing in front of it."""
     least = _least_extent(seen, box)
     if least is not None:
@@ -105,8 +100,7 @@ def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> No
         open_share, side_px = _openness(seen, box, depth)
         if box.owner in seen.areas:
             if depth is not None and open_share == 1:
-                x, y, w, h = seen.boxes_xywh[box.owner]
-                _check_reach(seen, box, (x, y, w, h), notes)
+                _check_reach(seen, box, seen.boxes_xywh[box.owner], notes)
         elif open_share >= 0.6 and side_px >= _PLAIN_VIEW_PX / 2:
             # Without depth, something that has no label could be in the way.
             sure = depth is not None and open_share >= 0.85 and side_px >= _PLAIN_VIEW_PX
@@ -143,18 +137,19 @@ def _openness(seen: Evidence, box: Box, depth: np.ndarray | None) -> tuple[float
     return is_open.sum() / max(on_box.sum(), 1), min(right - left, bottom - top)
 
 
-def check_amodal(seen: Evidence, amodal: dict[int, np.ndarray], notes: Notes) -> None:
-    """What an actor shows must lie within what it would cover, and the rest behind something."""
+def check_amodal(seen: Evidence, amodal: Amodal, notes: Notes) -> None:
+    """What an actor shows must lie within what it would cover."""
     notes.ran.add("amodal")
     advice = "Check that amodal.json and seg.png come from one instant."
     height = seen.runs.height
     for owner, actor in enumerate(seen.actors):
-        if actor.id not in amodal:
+        if actor.id not in amodal.numbers:
             if owner in seen.areas and seen.is_thing[owner]:
                 notes.error("amodal", f"is visible but has no amodal mask. {advice}", actor)
         elif owner in seen.areas:
             x, y = seen.sample(owner)
-            run = np.searchsorted(np.cumsum(amodal[actor.id]), x * height + y, side="right")
+            edges = amodal.masks.of(amodal.numbers[actor.id]).ravel()
+            run = np.searchsorted(edges, x * height + y, side="right")
             stray = float((run % 2 == 0).mean())
             if stray > 0.1 and stray * seen.areas[owner] > 4:
                 message = f"has {stray:.0%} of its pixels outside its amodal mask. {advice}"

@@ -122,7 +122,10 @@ def _faces(order: np.ndarray, mode: int | None) -> np.ndarray:
     if mode not in (_STRIP, _FAN) or len(order) < 3:  # points and lines cover no pixels
         return np.empty((0, 3), np.int64)
     first = order[:-2] if mode == _STRIP else np.full(len(order) - 2, order[0])
-    return np.stack([first, order[1:-1], order[2:]], axis=1)
+    faces = np.stack([first, order[1:-1], order[2:]], axis=1)
+    if mode == _STRIP:
+        faces[1::2] = faces[1::2, ::-1]  # so that all wind the same way
+    return faces
 
 
 def _skin(file: GltfFile, index: int, attributes: dict[str, int]) -> Skin:

@@ -11,6 +11,7 @@ import orjson
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import Format, Sample
 from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.records import ObjectClass
 
@@ -18,7 +19,9 @@ from nameframe_core.dump.records import ObjectClass
 class Coco(Format):
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
         super().__init__(folder, classes, settings)
-        self.columns = ("rle", "polygons") if settings.masks == "polygon" else ("rle",)
+        self.columns = ("rle", "truncated", "occlusion", "amodal_bbox", "keypoints")
+        self.columns += ("polygons",) if settings.masks == "polygon" else ()
+        self._keypoints = [c.keypoints.names if c.keypoints else () for c in classes.things]
         # pycocotools never matches an id of 0, so both count from 1.
         self._last_image = self._last_annotation = 0
         self._files, self._images = {}, {}
@@ -41,8 +44,28 @@ class Coco(Format):
 
     def write(self, sample: Sample) -> list[dict[str, Any]]:
         self.copy_image(sample, "images", sample.split, sample.image_name)
+        boxes = boxes_3d(sample.frame.record, (row["actor_id"] for row in sample.instances))
         size = sample.frame.record.height, sample.frame.record.width
-        return [self._annotation(row, size) for row in sample.instances]
+        annotations = [self._annotation(row, size) for row in sample.instances]
+        for annotation, row in zip(annotations, sample.instances, strict=True):
+            if row["occlusion"] is not None:
+                annotation |= {"occlusion": row["occlusion"], "amodal_bbox": row["amodal_bbox"]}
+            if row["actor_id"] in boxes:
+                annotation["bbox_3d"] = boxes[row["actor_id"]]
+            if any(self._keypoints):
+                annotation |= self._pose(sample, row)
+        return annotations
+
+    def _pose(self, sample: Sample, row: Row) -> dict[str, Any]:
+        # pycocotools wants these keys on every annotation, also of classes with no keypoints.
+        names = self._keypoints[self.classes.thing_index[row["class"]]]
+        points = sample.keypoints(row, names or max(self._keypoints, key=len))
+        return {
+            "keypoints": [
+                v for x, y, state in points for v in (round(x, 3), round(y, 3), int(state))
+            ],
+            "num_keypoints": sum(state > 0 for _, _, state in points),
+        }
 
     def _annotation(self, row: Row, size: tuple[int, int]) -> dict[str, Any]:
         as_rle = row["crowd"] or self.settings.masks == "rle"
@@ -54,6 +77,7 @@ class Coco(Format):
             "bbox": (row["x"], row["y"], row["w"], row["h"]),
             "area": row["area"],
             "iscrowd": int(row["crowd"]),
+            "truncated": row["truncated"],
             "segmentation": {"size": size, "counts": row["rle"]} if as_rle else row["polygons"],
         }
 
@@ -85,4 +109,8 @@ class Coco(Format):
 
 
 def _category(number: int, thing: ObjectClass) -> dict[str, Any]:
-    return {"id": number, "name": thing.name, "supercategory": thing.name}
+    category = {"id": number, "name": thing.name, "supercategory": thing.name}
+    if thing.keypoints:
+        limbs = [[a + 1, b + 1] for a, b in thing.keypoints.skeleton]  # COCO counts them from 1
+        category |= {"keypoints": thing.keypoints.names, "skeleton": limbs}
+    return category

@@ -10,11 +10,11 @@ class Yolo(Format):
     def write(self, sample: Sample) -> None:
         self.copy_image(sample, "images", sample.split, sample.image_name)
         lines = [
-            f"{self.classes.thing_index[row['class']]} {self.numbers(sample, row)}\n"
+            f"{self.classes.thing_index[row['class']]} {self.numbers(sample, row)}"
             for row in sample.instances
             if not row["crowd"]  # YOLO cannot mark one, and its box would teach a single object
         ]
-        self.path("labels", sample.split, f"{sample.stem}.txt").write_bytes("".join(lines).encode())
+        self.append(self.path("labels", sample.split, f"{sample.stem}.txt"), lines)
 
     def numbers(self, sample: Sample, row: Row) -> str:
         width, height = sample.frame.record.width, sample.frame.record.height
@@ -41,4 +41,4 @@ class Yolo(Format):
             *(f"  {number}: {name}" for number, name in enumerate(names)),
             *self.more_keys(),
         ]
-        self.path("data.yaml").write_bytes("".join(f"{line}\n" for line in lines).encode())
+        self.append(self.path("data.yaml"), lines)
