@@ -18,17 +18,17 @@ _OUTLINE_LENGTH = 1024  # short enough for float32 to hold every dot product exa
 _OUTLINE_NOISE = 0.25  # grey levels; an outline fainter than this has no direction
 _MIN_CORRELATION = 0.85
 
-_BLANK_RANGE = 6  # grey levels
+_BLANK_SPREAD = 6  # grey levels
 _BLANK_TOLERANCE = 2
-_MIN_RANGE = 120  # a fainter picture is not amplified further, as that would amplify noise
+_MIN_SPREAD = 120  # a fainter picture is not amplified further, as that would amplify noise
 _MIN_NOISE = 7  # grey levels
-_NOISE_SHARE = 0.05  # of the picture's range
+_NOISE_SHARE = 0.05  # of the picture's spread
 _RANK_SLACK = 6  # of 254
 _DETAIL_GAIN = 1.5
 _DETAIL_SLACK = 12  # of 254
 _CLIPPED_BELOW, _CLIPPED_FROM = 4, 248
 _MAX_CLIPPED_SHARE = 0.9  # beyond this, black or white is the ground and hides nothing
-_ANY = 255  # the tone of a clipped cell, whose true rank is lost
+_ANY = 255  # a tone that cannot stray, such as that of a clipped cell, whose true rank is lost
 
 _BASE_STRAYS = 5
 _STILL_PROBES = 3
@@ -36,6 +36,7 @@ _STRAYS_PER_MOVED_PROBE = 1
 # An even scatter of cells over the three rank planes, which tells how much of the picture moved.
 PROBES = np.arange(384) * 1013 % (_THUMBNAIL_WH[0] * _THUMBNAIL_WH[1]) * 4 + np.arange(384) % 3
 
+_LEVELS = np.arange(256)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -46,7 +47,7 @@ class Signature:
     thumbnail: np.ndarray
     outline: np.ndarray  # the coarse layout, as a vector of fixed length
     color: np.ndarray  # the mean
-    blank: bool
+    spread: int  # from darkest to brightest, in the channel where that is most
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -59,28 +60,36 @@ class Envelope:
     still_high: np.ndarray
 
 
+Profile = tuple[np.ndarray, Envelope]
+
+
 def signature(rgb: np.ndarray) -> Signature:
-    thumbnail = cv2.resize(rgb, _THUMBNAIL_WH, interpolation=cv2.INTER_AREA)
+    thumbnail = _shrink(rgb)
     smooth = cv2.blur(thumbnail.astype(np.float32), (3, 3))
     coarse = cv2.resize(smooth, _OUTLINE_WH, interpolation=cv2.INTER_AREA).reshape(-1, 3)
-    color = coarse.mean(axis=0, dtype=np.float64)
+    color = coarse.sum(axis=0, dtype=np.float64) / len(coarse)
     outline = np.append(coarse - color, _OUTLINE_NOISE * np.sqrt(coarse.size))
     outline *= _OUTLINE_LENGTH / np.sqrt(np.square(outline).sum())
     return Signature(
         thumbnail,
         np.rint(outline).astype(np.int16),
         np.rint(color).astype(np.int16),
-        _range(thumbnail) <= _BLANK_RANGE,
+        max(int(high - low) for low, high, *_ in map(cv2.minMaxLoc, cv2.split(thumbnail))),
     )
+
+
+def _shrink(rgb: np.ndarray) -> np.ndarray:
+    # Halving is many times quicker than averaging over cells that cut through pixels.
+    size = rgb.shape[1::-1]
+    while all(n % 2 == 0 and n >= 8 * cells for n, cells in zip(size, _THUMBNAIL_WH, strict=True)):
+        size = size[0] // 2, size[1] // 2
+        rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
+    return cv2.resize(rgb, _THUMBNAIL_WH, interpolation=cv2.INTER_AREA)
 
 
 def alike(a: Signature, b: Signature) -> bool:
     """The relation itself. To search many pictures, use the functions of `search`."""
-    return bool(
-        Outlines([a]).match(Outlines([b]))[0, 0]
-        and fits(tones(a), envelope(b))
-        and fits(tones(b), envelope(a))
-    )
+    return bool(Outlines([a]).match(Outlines([b]))[0, 0]) and agree(profile(a), profile(b))
 
 
 class Outlines:
@@ -88,11 +97,14 @@ class Outlines:
 
     def __init__(self, signatures: list[Signature]) -> None:
         self._vectors = np.array([s.outline for s in signatures], np.float32)
+        self._squares = np.square(self._vectors).sum(axis=1)
         self._colors = np.array([s.color for s in signatures])
-        self._blank = np.array([s.blank for s in signatures])
+        self._blank = np.array([s.spread <= _BLANK_SPREAD for s in signatures])
 
-    def distances(self, picture: Signature, places: np.ndarray) -> np.ndarray:
-        return np.square(self._vectors[places] - picture.outline).sum(axis=1)
+    def distances(self, picture: Signature) -> np.ndarray:
+        """How far each outline is from the picture's, squared."""
+        outline = picture.outline.astype(np.float32)
+        return self._squares + outline @ outline - 2 * (self._vectors @ outline)
 
     def match(self, others: "Outlines") -> np.ndarray:
         found = self._vectors @ others._vectors.T >= int(_MIN_CORRELATION * _OUTLINE_LENGTH**2)
@@ -105,30 +117,31 @@ class Outlines:
         return found
 
 
-def tones(picture: Signature) -> np.ndarray:
+def profile(picture: Signature) -> Profile:
+    """A picture's tones and its envelope. Each cell has four: three ranks, then its detail."""
     thumbnail = picture.thumbnail
     below = _share_below(thumbnail)
-    ranks = np.where(_clipped(below), _ANY, (below[:-1] + below[1:]) / 2)
-    return _planes(_look_up(thumbnail, ranks), _detail(thumbnail))
+    clipped = np.zeros((256, 3), bool)
+    clipped[:_CLIPPED_BELOW] = below[_CLIPPED_BELOW] < 254 * _MAX_CLIPPED_SHARE
+    clipped[_CLIPPED_FROM:] = below[_CLIPPED_FROM] > 254 * (1 - _MAX_CLIPPED_SHARE)
+    noise = max(round(_NOISE_SHARE * picture.spread), _MIN_NOISE)
+    least = below[np.maximum(_LEVELS - noise, 0)] - _RANK_SLACK
+    most = below[np.minimum(_LEVELS + noise, 255) + 1] + _RANK_SLACK
 
-
-def envelope(picture: Signature) -> Envelope:
-    thumbnail = picture.thumbnail
-    below, levels = _share_below(thumbnail), np.arange(256)
-    noise = max(round(_NOISE_SHARE * _range(thumbnail)), _MIN_NOISE)
-    low = _look_up(thumbnail, np.maximum(below[np.maximum(levels - noise, 0)] - _RANK_SLACK, 0))
-    high = _look_up(thumbnail, below[np.minimum(levels + noise, 255) + 1] + _RANK_SLACK)
-    detail = _detail(thumbnail) * _DETAIL_GAIN + _DETAIL_SLACK
-    detail[_greatest_channel(_look_up(thumbnail, _clipped(below))) > 0] = (
-        255  # clipping may have wiped it out
-    )
-    most_detail = np.minimum(detail, 255).astype(np.uint8)
-    no_detail = np.zeros_like(most_detail)
-    return Envelope(
-        _planes(cv2.erode(low, _NEIGHBOURS), no_detail),
-        _planes(cv2.dilate(high, _NEIGHBOURS), cv2.dilate(most_detail, _NEIGHBOURS)),
-        _planes(low, no_detail)[PROBES],
-        _planes(high, most_detail)[PROBES],
+    # Ranks alone miss a small thing on a plain ground, and its detail does not.
+    contrast = _greatest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
+    detail = np.minimum(_LEVELS * (254 / max(picture.spread, _MIN_SPREAD)), 254)
+    cells = cv2.merge([thumbnail, contrast])
+    tones = _look_up(cells, np.where(clipped, _ANY, (below[:-1] + below[1:]) / 2), detail)
+    low = _look_up(cells, least, 0)
+    high = _look_up(cells, most, detail * _DETAIL_GAIN + _DETAIL_SLACK)
+    high[..., 3][_greatest_channel(tones) == _ANY] = 255  # clipping may have wiped detail out
+    tones[[0, -1]] = tones[:, [0, -1]] = _ANY  # a move of one cell brings new things in here
+    return tones.ravel(), Envelope(
+        cv2.erode(low, _NEIGHBOURS).ravel(),
+        cv2.dilate(high, _NEIGHBOURS).ravel(),
+        low.ravel()[PROBES],
+        high.ravel()[PROBES],
     )
 
 
@@ -142,45 +155,29 @@ def allowance(moved_probes: np.ndarray | int) -> np.ndarray:
     return _BASE_STRAYS + _STRAYS_PER_MOVED_PROBE * moved
 
 
-def fits(values: np.ndarray, bounds: Envelope) -> bool:
+def agree(a: Profile, b: Profile) -> bool:
+    return _fits(a[0], b[1]) and _fits(b[0], a[1])
+
+
+def _fits(values: np.ndarray, bounds: Envelope) -> bool:
     moved = np.count_nonzero(strays(values[PROBES], bounds.still_low, bounds.still_high))
     return bool(np.count_nonzero(strays(values, bounds.low, bounds.high)) <= allowance(int(moved)))
 
 
-def _range(thumbnail: np.ndarray) -> int:
-    return max(int(plane.max()) - int(plane.min()) for plane in cv2.split(thumbnail))
-
-
 def _share_below(thumbnail: np.ndarray) -> np.ndarray:
     """For levels 0 to 256 and each channel, the share of cells below that level, out of 254."""
-    counts = [np.bincount(plane.ravel(), minlength=256) for plane in cv2.split(thumbnail)]
     below = np.zeros((257, 3))
-    below[1:] = np.cumsum(counts, axis=1).T
-    return below * (254 / below[-1, 0])
+    for channel in range(3):
+        below[1:, channel] = cv2.calcHist([thumbnail], [channel], None, [256], [0, 256]).ravel()
+    return below.cumsum(axis=0) * (254 / (thumbnail.size // 3))
 
 
-def _clipped(below: np.ndarray) -> np.ndarray:
-    clipped = np.zeros((256, 3), bool)
-    clipped[:_CLIPPED_BELOW] = below[_CLIPPED_BELOW] < 254 * _MAX_CLIPPED_SHARE
-    clipped[_CLIPPED_FROM:] = below[_CLIPPED_FROM] > 254 * (1 - _MAX_CLIPPED_SHARE)
-    return clipped
-
-
-def _look_up(thumbnail: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return cv2.LUT(thumbnail, np.minimum(table, 255).astype(np.uint8).reshape(1, 256, 3))
-
-
-def _detail(thumbnail: np.ndarray) -> np.ndarray:
-    """How far each cell stands out. Ranks alone miss a small thing on a plain ground."""
-    contrast = _greatest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
-    scale = 254 / max(_range(thumbnail), _MIN_RANGE)
-    return (contrast * scale).astype(np.uint8)
+def _look_up(cells: np.ndarray, ranks: np.ndarray, detail: np.ndarray | int) -> np.ndarray:
+    table = np.empty((1, 256, 4))
+    table[..., :3], table[..., 3] = ranks, detail
+    return cv2.LUT(cells, np.minimum(np.maximum(table, 0), 255).astype(np.uint8))
 
 
 def _greatest_channel(image: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(image)
+    red, green, blue, *_ = cv2.split(image)
     return np.maximum(np.maximum(red, green), blue)
-
-
-def _planes(ranks: np.ndarray, detail: np.ndarray) -> np.ndarray:
-    return cv2.merge([*cv2.split(ranks), detail]).ravel()

@@ -15,12 +15,12 @@ from nameframe_core.derive.similar.relation import (
     PROBES,
     Envelope,
     Outlines,
+    Profile,
     Signature,
+    agree,
     allowance,
-    envelope,
-    fits,
+    profile,
     strays,
-    tones,
 )
 
 _SHELF_SIZE = 4096  # pictures whose envelopes are in memory at once
@@ -46,15 +46,8 @@ def closest_matches(
     """For each of `signatures` that has near-duplicates in `others`, the closest in outline."""
     best: dict[int, tuple[int, int]] = {}
     for query in _queries(signatures, others, False, workers):
-        candidates = query.sifted()
-        distances = query.distances(candidates)
-        for place in np.argsort(distances, kind="stable"):
-            found = int(distances[place]), int(candidates[place])
-            if found > best.get(query.index, found):
-                break
-            if query.matches(found[1]):
-                best[query.index] = found
-                break
+        if found := query.closest():
+            best[query.index] = min(found, best.get(query.index, found))
     return {index: match for index, (_, match) in sorted(best.items())}
 
 
@@ -83,11 +76,11 @@ class _Shelf:
         self.signatures = list(signatures[start : start + _SHELF_SIZE])
         self.outlines = Outlines(self.signatures)
         self._workers = workers
-        self._ready: dict[int, tuple[np.ndarray, Envelope]] = {}
+        self._ready: dict[int, Profile] = {}
 
-    def picture(self, place: int) -> tuple[np.ndarray, Envelope]:
+    def picture(self, place: int) -> Profile:
         if place not in self._ready:
-            self._ready[place] = tones(self.signatures[place]), envelope(self.signatures[place])
+            self._ready[place] = profile(self.signatures[place])
         return self._ready[place]
 
     @cached_property
@@ -110,19 +103,31 @@ class _Query:
         self._shelf = shelf
 
     @cached_property
-    def _tones(self) -> np.ndarray:
-        return tones(self._picture)
+    def _profile(self) -> Profile:
+        place = self.index - self._shelf.start
+        is_shelved = 0 <= place < len(self._shelf.signatures)
+        if is_shelved and self._shelf.signatures[place] is self._picture:
+            return self._shelf.picture(place)
+        return profile(self._picture)
 
-    @cached_property
-    def _envelope(self) -> Envelope:
-        return envelope(self._picture)
+    @property
+    def _tones(self) -> np.ndarray:
+        return self._profile[0]
 
     def matches(self, candidate: int) -> bool:
-        their_tones, their_envelope = self._shelf.picture(candidate - self._shelf.start)
-        return fits(self._tones, their_envelope) and fits(their_tones, self._envelope)
+        return agree(self._profile, self._shelf.picture(candidate - self._shelf.start))
 
-    def distances(self, candidates: np.ndarray) -> np.ndarray:
-        return self._shelf.outlines.distances(self._picture, candidates - self._shelf.start)
+    def closest(self) -> tuple[int, int] | None:
+        """The distance and the index of the closest match."""
+        start = self._shelf.start
+        distances = self._shelf.outlines.distances(self._picture)
+        # If anything matches it is nearly always the closest, so try that before sifting.
+        first = int(self.candidates[distances[self.candidates - start].argmin()])
+        if self.matches(first):
+            return int(distances[first - start]), first
+        rest = self.sifted(self.candidates[self.candidates != first]).tolist()
+        ranked = sorted((int(distances[other - start]), other) for other in rest)
+        return next((found for found in ranked if self.matches(found[1])), None)
 
     def sifted(self, candidates: np.ndarray | None = None) -> np.ndarray:
         """The candidates, less those in which a few cells already show too many strays."""
