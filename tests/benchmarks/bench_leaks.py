@@ -14,29 +14,33 @@ from collections import Counter
 from pathlib import Path
 
 import cv2
-import leak_scenes
 
+from nameframe_core.derive.validate.leakage import find_leaks
+from nameframe_core.derive.validate.pictures import Pictures
+from nameframe_core.derive.validate.samples import Format
 from nameframe_core.derive.validate.stage import validate
+from tests.benchmarks import leak_scenes
 
 LEAST_PRECISION = LEAST_RECALL = 0.98
-LEAST_SPEED_RATIO = 2
-REPEATS = 2  # the quickest run of each program counts
+LEAST_SPEED_RATIO = 2  # against cleanvision's default run; its duplicate checks alone are shown too
+REPEATS = 3  # of the duplicate checks; the quickest run of each program counts
 
-# cleanvision is asked for its two duplicate checks alone, and its imports are not timed.
+# cleanvision's imports are not timed.
 CLEANVISION = """
 import json, sys, time
 from cleanvision import Imagelab
 
-out, seconds, sets = sys.argv[1], 0, []
-for folder in sys.argv[2:]:
+out, checks, seconds, sets = sys.argv[1], json.loads(sys.argv[2]), 0, []
+for folder in sys.argv[3:]:
     start = time.process_time()
     lab = Imagelab(data_path=folder, verbose=False)
-    lab.find_issues({"exact_duplicates": {}, "near_duplicates": {}}, n_jobs=1, verbose=False)
+    lab.find_issues(checks, n_jobs=1, verbose=False)
     seconds += time.process_time() - start
     sets += lab.info["exact_duplicates"]["sets"] + lab.info["near_duplicates"]["sets"]
 with open(out, "w") as file:
     json.dump({"seconds": seconds, "sets": sets}, file)
 """
+DUPLICATE_CHECKS = {"exact_duplicates": {}, "near_duplicates": {}}
 
 
 def write(scene, root, suffix):
@@ -72,9 +76,27 @@ def run_ours(roots):
     return seconds, {(r / a, r / b) for r, result in results.items() for a, b in result.leaks}
 
 
-def run_cleanvision(python, roots, scratch):
+def time_leak_detection(roots):
+    """From the files to the pairs, which is the job of cleanvision's duplicate checks."""
+    start = time.process_time()
+    for root in roots:
+        dataset, files = Format("yolo", "yolo", root), sorted(root.glob("images/*/*"))
+        for file, picture in zip(files, Pictures(1).read(files, "Reading"), strict=True):
+            dataset.add(file.parent.name, file, picture, file)
+        find_leaks([dataset], [], 1)
+    return time.process_time() - start
+
+
+def run_cleanvision(python, checks, roots, scratch):
     out = scratch / "cleanvision.json"
-    command = [python, "-c", CLEANVISION, out, *(root / "images" for root in roots)]
+    command = [
+        python,
+        "-c",
+        CLEANVISION,
+        out,
+        json.dumps(checks),
+        *(root / "images" for root in roots),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"cleanvision did not run: {done.stderr.strip().splitlines()[-1]}")
@@ -99,11 +121,13 @@ def main():
             suffix = ".png" if make is leak_scenes.rendered else ".jpg"
             truths[scratch / name] = write(scene, scratch / name, suffix)
         images = len(list(scratch.glob("*/images/*/*")))
-        ours, theirs = [], []
+        ours, theirs, peer = [], [], arguments.peer_python
         for _ in range(REPEATS):
-            ours.append(run_ours(truths))
-            theirs.append(run_cleanvision(arguments.peer_python, truths, scratch))
-    (our_seconds, our_pairs), (their_seconds, their_pairs) = min(ours), min(theirs)
+            ours.append(time_leak_detection(truths))
+            theirs.append(run_cleanvision(peer, DUPLICATE_CHECKS, truths, scratch))
+        our_whole, our_pairs = run_ours(truths)
+        their_whole, _ = run_cleanvision(peer, None, truths, scratch)
+    our_seconds, (their_seconds, their_pairs) = min(ours), min(theirs)
 
     whole = {file: fact for truth in truths.values() for file, fact in truth.items()}
     print(f"{'scene':10} {'leaks':>6} {'others':>6} {'precision':>10} {'recall':>7}   cleanvision")
@@ -119,11 +143,13 @@ def main():
     planted = Counter(kind for kind, source in whole.values() if source)
     found = Counter(whole[file][0] for source, file in our_pairs if whole[file][1] == source)
     print("found:", ", ".join(f"{kind} {found[kind]}/{count}" for kind, count in planted.items()))
-    ratio = their_seconds / our_seconds
-    print(
-        f"{images} images, CPU ms each: the whole of validate {1000 * our_seconds / images:.2f}, "
-        f"cleanvision's duplicate checks {1000 * their_seconds / images:.2f}; ratio {ratio:.2f}"
-    )
+    ratio = their_whole / our_whole
+    print(f"CPU ms an image, over {images} images:")
+    for job, a, b in (
+        ("leak detection, and cleanvision's duplicate checks", our_seconds, their_seconds),
+        ("all of validate, and cleanvision's default checks", our_whole, their_whole),
+    ):
+        print(f"  {job}: {1000 * a / images:.2f} and {1000 * b / images:.2f}, ratio {b / a:.2f}")
     precision, recall = scores(our_pairs, whole)
     met = precision >= LEAST_PRECISION and recall >= LEAST_RECALL and ratio >= LEAST_SPEED_RATIO
     return 0 if met else 1

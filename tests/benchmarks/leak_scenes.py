@@ -89,7 +89,7 @@ def rendered(folder, seed, surface, light, position, height, count, speed_m_s, w
 
     def frames(name, camera, **fields):
         file = folder / f"{name}.yaml"
-        camera = {"resolution": [384, 216], **camera}
+        camera = {"resolution": [640, 360], **camera}
         file.write_text(json.dumps({**scenario, "camera": camera, **fields}))
         nameframe_core.capture(file, folder / name)
         return [cv2.imread(str(f)) for f in sorted((folder / name).glob("frames/*/rgb.png"))]
@@ -127,7 +127,7 @@ def _paste(photo, objects):
 
 
 def _shaken(image, rng):
-    """The view of a hand-held camera one frame later: up to 1% across, turned and zoomed a little."""
+    """A hand-held camera one frame later: up to 1% across, turned and zoomed a little."""
     height, width = image.shape[:2]
     move = cv2.getRotationMatrix2D(
         (width / 2, height / 2), rng.uniform(-0.3, 0.3), rng.uniform(0.995, 1.005)

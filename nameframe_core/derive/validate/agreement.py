@@ -4,7 +4,7 @@ import numpy as np
 
 from nameframe_core.derive.validate.samples import Format, Notes, Sample
 
-_SLACK_PX = 1.5  # YOLO's polygons run through the centres of pixels, half a pixel inside the box
+_SLACK_PX = 1.5  # tools differ by a pixel on where a box ends
 
 
 def check_agreement(datasets: list[Format], is_ours: bool, notes: Notes) -> None:

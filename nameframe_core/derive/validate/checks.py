@@ -46,7 +46,7 @@ CHECKS: dict[str, Check] = {
     "no_labels": _lost("There is nothing to learn or to measure."),
     "missing_image": _lost("A trainer stops on it, or skips it."),
     "corrupt_image": _lost("A trainer stops on it, or skips it. Replace or remove it."),
-    "image_size": _lost("The labels do not fit the picture."),
+    "image_size": _lost("Labels and masks fit only a picture of the same size."),
     "small_image": _lost("Ultralytics drops images that have a side under 10 pixels."),
     "lost_labels": _lost("A trainer never sees these labels."),
     "orphan_label": _lost("A trainer never sees these labels."),

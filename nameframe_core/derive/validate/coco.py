@@ -100,7 +100,8 @@ class _File:
         indices = {name: index for index, name in enumerate(names)}
         seen: dict[str, Any] = {}
         for category in self.categories:
-            key, name = category["id"], str(category.get("name", category["id"]))
+            key, given = category["id"], category.get("name")
+            name = "" if given is None else str(given)
             if key == 0 and key not in used and name in parents:
                 continue  # Roboflow's heading for the real classes
             if key in self.classes:

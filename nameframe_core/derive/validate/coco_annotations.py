@@ -123,7 +123,7 @@ def _keypoint_faults(
         yield "malformed_annotation", f"has {len(values) // 3} keypoints, its category {declared}"
         return
     points = np.array(values, float).reshape(-1, 3)
-    labelled = np.count_nonzero(points[:, 2])
+    labelled = int(np.count_nonzero(points[:, 2]))
     if fault := keypoint_fault(points[:, :2], points[:, 2], np.array(box), size_wh):
         yield fault
     elif annotation.get("num_keypoints") != labelled:

@@ -13,7 +13,7 @@ from nameframe_core.base import limits
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.similar import Signature, signature
-from nameframe_core.dump.images import decode_image
+from nameframe_core.dump.images import decode_identity, decode_image
 
 # The suffixes that Ultralytics looks for.
 IMAGE_SUFFIXES = frozenset(
@@ -22,6 +22,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 _NEEDS_A_PLUGIN = (".dng", ".heic", ".heif")
 _EXIF_ORIENTATION = 274
+_PNG_DEPTH_AND_TYPE, _PNG_8_BIT_RGB = slice(24, 26), b"\x08\x02"
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -83,7 +84,8 @@ def _examine(data: bytes, digest: str) -> Picture:
             # For a PNG, `getexif` would decode every pixel in search of a late chunk.
             has_exif = encoding != "PNG" or "exif" in image.info
             orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if has_exif else 1
-        Image.open(io.BytesIO(data)).verify()
+            if encoding == "PNG":  # only here does it check anything: each chunk's CRC
+                (Image.open(io.BytesIO(data)) if has_exif else image).verify()
         if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
             Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off picture with grey
         return Picture(digest, size, encoding, orientation, signature(decode_any(data, encoding)))
@@ -100,6 +102,8 @@ def _examine(data: bytes, digest: str) -> Picture:
 
 def decode_any(data: bytes, encoding: str) -> np.ndarray:
     """RGB as stored. PNG and JPEG go the way of a dump's images, so that signatures agree."""
+    if encoding == "PNG" and data[_PNG_DEPTH_AND_TYPE] == _PNG_8_BIT_RGB:
+        return decode_identity(data)  # the same pixels, sooner
     if encoding in ("PNG", "JPEG", "MPO", "BMP", "WEBP"):
         return decode_image(data)
     with Image.open(io.BytesIO(data)) as image:

@@ -22,10 +22,7 @@ def check_quality(dataset: Format, notes: Notes) -> None:
     for sample in dataset.samples:
         if sample.sound and sample.size_wh and len(sample.boxes_xywh):
             _check_boxes(sample, np.array(sample.size_wh), dataset, notes)
-            if (
-                sample.picture.signature
-                and not np.ptp(sample.picture.signature.thumbnail, (0, 1)).any()
-            ):
+            if sample.picture.signature and not sample.picture.signature.spread:
                 notes.on_image("blank_image", sample, "is one flat colour, and has labels")
 
 

@@ -20,7 +20,7 @@ class Finding(Record):
     part: Part
     severity: Severity
     message: str
-    cost: float  # points; the score is 100 less the costs
+    cost: float  # points; the score is 100 less the costs, and at least 0
     count: int
     examples: tuple[str, ...]
     files: tuple[str, ...]  # relative to the dataset's folder

@@ -1,6 +1,7 @@
 """The form into which every format is read, and the notes that the checks take on it."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.derive.validate.pictures import Picture
 
 SPLITS = ("train", "val", "test")
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 # Split, stem, and a number for stems that repeat: the same for one image in every format.
 ImageKey = tuple[str, str, int]
@@ -75,7 +78,9 @@ class Notes:
         self.refusals: list[InputError] = []
 
     def name(self, path: Path) -> str:
-        return printable(Path(os.path.relpath(path, self.root)).as_posix())
+        text = str(path).removeprefix(f"{self.root}{os.sep}")
+        text = os.path.relpath(path, self.root) if text == str(path) else text
+        return printable(text.replace(os.sep, "/"))
 
     def on_image(
         self,
@@ -118,8 +123,8 @@ class Notes:
 
 
 def printable(text: str) -> str:
-    """`text` without the lone surrogates that undecodable file names and JSON escapes bring."""
-    return text.encode(errors="backslashreplace").decode()
+    """`text` with escapes for control codes, and for the surrogates of undecodable file names."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def note_picture(sample: Sample, notes: Notes) -> None:

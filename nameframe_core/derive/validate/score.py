@@ -31,17 +31,16 @@ def price(notes: Notes, images: int, held_out: int) -> tuple[Finding, ...]:
     }
     costs |= _together({c: n for c, n in found.items() if CHECKS[c].loses_data}, images, loss_cost)
     costs |= _together({c: n for c, n in found.items() if CHECKS[c].is_leak}, held_out, leak_cost)
-    findings, left = [], 1000  # in tenths of a point, so that the costs add up exactly
+    findings = []
     for check in sorted(costs, key=lambda check: (-costs[check], check)):
-        tenths = min(left, math.ceil(round(costs[check] * 10, 6)))
-        left -= tenths
+        tenths = math.ceil(round(costs[check] * 10, 6))
         out_of = held_out if CHECKS[check].is_leak else images
         findings.append(_finding(check, found[check], tenths / 10, out_of))
     return tuple(findings)
 
 
 def remaining(findings: Iterable[Finding]) -> float:
-    return round(100 - sum(round(finding.cost * 10) for finding in findings) / 10, 1)
+    return max(0, 1000 - sum(round(finding.cost * 10) for finding in findings)) / 10
 
 
 def part_scores(findings: tuple[Finding, ...]) -> dict[Part, float]:

@@ -44,6 +44,8 @@ def read_yolo(source: Source, export: Export | None, pictures: Pictures, notes: 
             explained.add(_note_missing(sample, export is not None, spellings, notes))
         elif (rows := _read_labels(sample, config, notes)).lines and sample.sound:
             by_shape[rows.polygons > 0].append(sample)
+            if export and rows.polygons:  # ours run through the centres of the outermost pixels
+                sample.boxes_xywh += (-0.5, -0.5, 1, 1)
     _check_shapes(by_shape[False], by_shape[True], notes)
     _check_orphans(dataset, config, explained, notes)
     if config.names is None:

@@ -126,7 +126,7 @@ def _names(values: dict[str, Any], file: Path, notes: Notes) -> list[str] | None
         return None
     if count not in (None, len(names)):
         refuse(f"has `nc: {count}` and {len(names)} `names`")
-    return [str(name) for name in names]
+    return ["" if name is None else str(name) for name in names]
 
 
 def _whole(value: Any) -> int | None:
