@@ -26,8 +26,8 @@ class ClassMasks:
     def entries(self) -> list[LegendEntry]:
         listed = zip(self._classes.classes, self.legend.colors.tolist(), strict=True)
         return [
-            LegendEntry(id=number, name=c.name, rgb=color, kind=c.kind)
-            for number, (c, color) in enumerate(listed)
+            LegendEntry(id=number, name=c.name, rgb=(r, g, b), kind=c.kind)
+            for number, (c, (r, g, b)) in enumerate(listed)
         ]
 
 

@@ -10,7 +10,7 @@ from nameframe_core.dump.records import FrameRecord
 
 
 def boxes_3d(record: FrameRecord, actor_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
-    """By id, for those of the actors that have a pose and a size. docs/formats.md lists the keys."""
+    """By id, for the actors that have a pose and a size. docs/formats.md lists the keys."""
     wanted = set(actor_ids)
     posed = [a for a in record.actors if a.id in wanted and a.actor_to_world and a.size]
     if not posed:

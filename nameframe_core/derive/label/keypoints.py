@@ -17,7 +17,7 @@ _UNKNOWN_SKIN_SHARE = 0.12  # the same, where the dump does not say how deep joi
 def frame_keypoints(
     frame: Frame, identity: np.ndarray, actors: list[Actor]
 ) -> list[list[float] | None]:
-    """For each actor, x, y and visibility of its class's keypoints in a row. None if it has none."""
+    """For each actor: x, y and visibility of its class's keypoints in a row, or None."""
     names = {c.name: c.keypoints.names for c in frame.dump.header.classes if c.keypoints}
     camera = frame.record.camera
     can_project = camera and camera.K and camera.world_to_camera
