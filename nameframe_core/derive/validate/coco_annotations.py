@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.derive.validate.quality import keypoint_fault
-from nameframe_core.dump.rle import area_and_box, decode_counts
+from nameframe_core.dump.rle import Masks
 
 Box = tuple[float, float, float, float]
 Fault = tuple[str, str]  # the check, and what to say
@@ -71,7 +71,8 @@ def _measure(segmentation: Any, size_wh: tuple[int, int]) -> tuple[float, Box]:
         is_list = isinstance(counts, list) and all(map(is_number, counts))
         if not is_list and not isinstance(counts, str):
             raise ValueError("its `counts` are neither a string nor a list of numbers")
-        return area_and_box(decode_counts(segmentation["counts"], width, height), height)
+        mask = Masks.decode([segmentation["counts"]], width, height)
+        return int(mask.areas()[0]), tuple(mask.boxes_xywh()[0].tolist())
     if not isinstance(segmentation, list) or not all(isinstance(p, list) for p in segmentation):
         raise ValueError("it must be RLE, or a list of polygons that are each a list")
     if len(segmentation[0]) < 6:  # pycocotools tells the form from the first one alone
