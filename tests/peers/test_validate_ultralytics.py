@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.derive.validate.datasets import YOLO_CONFIGS, YOLO_FILES, write_yolo
+from tests.derive.validate.datasets import (
+    YOLO_CONFIGS,
+    YOLO_FILES,
+    link_images_from_elsewhere,
+    write_yolo,
+)
 
 TASKS = {"box": "detect", "seg": "segment", "pose": "pose"}
 
@@ -57,3 +62,9 @@ def test_it_stops_on_the_configs_that_we_say_it_stops_on(load, tmp_path, form, p
             load(tmp_path, form)
     else:
         assert list(load(tmp_path, form).values()) == [3] * 11
+
+
+def test_it_loses_the_labels_of_a_folder_that_links_elsewhere(load, tmp_path):
+    link_images_from_elsewhere(write_yolo(tmp_path))
+    with pytest.raises(ValueError, match="No labels found"):
+        load(tmp_path, "box")

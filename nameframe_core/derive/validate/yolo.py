@@ -48,6 +48,7 @@ def read_yolo(source: Source, export: Export | None, pictures: Pictures, notes: 
                 sample.boxes_xywh += (-0.5, -0.5, 1, 1)
     _check_shapes(by_shape[False], by_shape[True], notes)
     _check_orphans(dataset, config, explained, notes)
+    _check_links(config, notes)
     if config.names is None:
         count = max((int(s.classes.max(initial=-1)) for s in dataset.samples), default=-1) + 1
         dataset.class_names = [f"class_{index}" for index in range(count)]
@@ -122,6 +123,15 @@ def _check_shapes(with_boxes: list[Sample], with_polygons: list[Sample], notes: 
             odd, text = polygons, f"holds polygons, and {len(boxes):,} files of {split} hold boxes"
         for sample in odd:
             notes.on_image("mixed_labels", sample, text, sample.label_file)
+
+
+def _check_links(config: YoloConfig, notes: Notes) -> None:
+    """Ultralytics follows a link to a split's folder before it works out where the labels are."""
+    for _, folder in config.folders:
+        meant, searched = label_folder(folder), label_folder(folder.resolve())
+        if any(meant.glob("**/*.txt")) and not any(searched.glob("**/*.txt")):
+            text = "is reached by a link, and Ultralytics looks for its labels where that leads"
+            notes.on_whole("lost_labels", folder, text)
 
 
 def _check_orphans(

@@ -238,6 +238,11 @@ YOLO_FILES = {
 }
 
 
+def link_images_from_elsewhere(root):
+    (root / "images/train").rename(root / "raw")
+    (root / "images/train").symlink_to(root / "raw", target_is_directory=True)
+
+
 def _empty_val(root):
     for file in root.glob("*/val/*"):
         file.unlink()

@@ -12,6 +12,7 @@ from tests.derive.validate.datasets import (
     YOLO_CONFIGS,
     YOLO_FILES,
     checks,
+    link_images_from_elsewhere,
     load,
     replace,
     save,
@@ -100,6 +101,13 @@ def test_roboflows_layout_with_its_names_as_provenance(tmp_path):
     assert [[name.partition("_")[0] for name in pair] for pair in result.leaks] == [
         ["train/images/tr5", "valid/images/tr5"]
     ]
+
+
+def test_a_link_may_lead_to_the_dataset_but_not_away_from_its_labels(tmp_path):
+    (tmp_path / "link").symlink_to(write_yolo(tmp_path / "data"), target_is_directory=True)
+    assert validate(tmp_path / "link").findings == ()
+    link_images_from_elsewhere(tmp_path / "data")
+    assert checks(validate(tmp_path / "data")) == {"lost_labels"}
 
 
 def test_splits_as_lists_of_files(tmp_path):
