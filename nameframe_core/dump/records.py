@@ -145,6 +145,7 @@ class Actor(Record):
     crowd: bool | None = None
     ignore: bool | None = None
     ego: bool | None = None
+    inferred: bool | None = None  # a connected region of a semantic mask; its id is no track
 
 
 class FrameRecord(Record):
