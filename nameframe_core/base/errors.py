@@ -22,10 +22,10 @@ class CheckFailed(NameFrameError):
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or else lists them all."""
-    names = list(known)
+    names = {name.lower(): name for name in known}
     if near := difflib.get_close_matches(word.lower(), names, n=1):
-        return f'Did you mean "{near[0]}"?'
-    return f"Choose from: {', '.join(names)}."
+        return f'Did you mean "{names[near[0]]}"?'
+    return f"Choose from: {', '.join(names.values())}."
 
 
 def describe_os_error(error: OSError) -> str:

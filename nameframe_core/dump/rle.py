@@ -162,12 +162,3 @@ def _gaps_and_runs(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     pairs[first[:-1], 0] = first_gaps
     pairs[first[1:][odd] - 1, 1] = 0
     return pairs, first
-
-
-def decode_counts(counts: str | list[int], width: int, height: int) -> Masks:
-    return Masks.decode([counts], width, height)
-
-
-def area_and_box(mask: Masks, height: int) -> tuple[int, tuple[int, int, int, int]]:
-    x, y, w, h = mask.boxes_xywh()[0].tolist()
-    return int(mask.areas()[0]), (x, y, w, h)

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model
 
 from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
-from nameframe_core.base.settings import ANY_CASE, WORD_LIST, Settings
+from nameframe_core.base.settings import ANY_CASE, WORD_LIST, Settings, field_name
 from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
 from nameframe_core.world.light import TIMES_OF_DAY
 from nameframe_core.world.surfaces import SURFACES
@@ -34,6 +34,14 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 class Section(Settings):
     model_config = ConfigDict(validate_default=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_blank_colors(cls, data: Any) -> Any:
+        """To YAML, `color: #ff0000` is a key and a comment. It must not pass as left out."""
+        if not isinstance(data, dict):
+            return data
+        return {k: "" if v is None and field_name(k) == "color" else v for k, v in data.items()}
 
 
 class KeyFrame(Section):

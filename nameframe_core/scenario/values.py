@@ -94,6 +94,10 @@ class Vector(Kind):
 @dataclass(frozen=True)
 class Colour(Vector):
     def parts(self, value: Any) -> list[Any]:
+        if value == "":
+            raise ValueError(
+                'it has no value. Put a colour that starts with # in quotes: "#ff0000"'
+            )
         if isinstance(value, str) and re.fullmatch("#?[0-9a-fA-F]{6}", value):
             return list(bytes.fromhex(value.removeprefix("#")))
         return super().parts(value)

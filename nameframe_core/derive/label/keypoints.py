@@ -9,7 +9,7 @@ from nameframe_core.dump.records import Actor
 
 _ABSENT = (0.0, 0.0, 0.0)
 # A joint counts as seen through this much of its own flesh: a limb is often met at a slant.
-_RADII_SEEN_THROUGH = 2.0
+_RADII_SEEN_THROUGH = 1.6
 _LEAST_SKIN_SHARE = 0.015  # of the actor's greatest dimension
 _UNKNOWN_SKIN_SHARE = 0.12  # the same, where the dump does not say how deep joints lie
 

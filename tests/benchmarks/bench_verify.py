@@ -1,0 +1,67 @@
+"""How often verify catches each planted fault, and how often it blames a sound frame."""
+
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import nameframe_core as nf
+from tests import faults, scenes
+from tests.foreign import read_index, rehash
+
+FRAMES = 40
+ANY_LIGHT = {
+    "time_of_day": {"choice": ["day", "golden", "dusk", "night"]},
+    "clouds": {"uniform": [0, 1]},
+}
+
+
+def blamed(dump, check=None):
+    """How many frames have an error, and how many have only a warning."""
+    found = [f for f in nf.verify(dump).findings if check in (None, f.check)]
+    errors = {f.frame for f in found if f.severity == "error"}
+    return len(errors), len({f.frame for f in found} - errors)
+
+
+def main(seed=1000):
+    fields = {"seed": int(seed), "environment": ANY_LIGHT}
+    print("A yard of about 12 things, from a moving camera, at 480 x 270")
+    measure(scenes.yard(FRAMES, (480, 270), **fields))
+    print("Two things of any colour, from a fixed camera, at 240 x 135")
+    shapes = [{"class": name, "model": f"builtin:{name}"} for name in ("box", "sphere")]
+    measure({"frames": FRAMES, "camera": {"resolution": [240, 135]}, "actors": shapes, **fields})
+
+
+def measure(scenario):
+    with TemporaryDirectory() as scratch:
+        clean, copy = scenes.captured(Path(scratch), scenario), Path(scratch, "copy")
+        names = [line["frame"] for line in read_index(clean)]
+
+        def fresh():
+            shutil.rmtree(copy, ignore_errors=True)
+            return shutil.copytree(clean, copy)
+
+        print(f"Sound frames of {FRAMES} with (an error, only a warning)")
+        print(f"  {'as rendered':<30}{blamed(clean)}")
+        for name in faults.WEATHER:
+            faults.weather(name, fresh())
+            print(f"  {name:<30}{blamed(copy)}")
+        print(
+            f"Spoilt frames of {FRAMES // 2} with (an error, only a warning) from the right check"
+        )
+        total = Counter()
+        for fault, (_, check, _) in faults.FAULTS.items():
+            if check in ("projection", "presence", "rgb", "depth", "amodal"):
+                fresh()
+                for name, other in zip(names[: FRAMES // 2], names[FRAMES // 2 :], strict=True):
+                    faults.FAULTS[fault][0](faults.Victim(copy, name, other))
+                rehash(copy)
+                errors, warnings = blamed(copy, check)
+                total.update(errors=errors, warnings=warnings, planted=FRAMES // 2)
+                print(f"  {fault:<30}{errors, warnings}")
+        print(dict(total))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

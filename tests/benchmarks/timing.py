@@ -1,0 +1,45 @@
+"""What the speed benchmarks share: a crowded 1080p dump, and a fair way to time rivals."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+from tempfile import gettempdir
+
+from tests import scenes
+from tests.foreign import edit_json, read_index, write_index
+
+CACHE = Path(os.environ.get("NAMEFRAME_BENCH_CACHE") or Path(gettempdir(), "nameframe-bench"))
+_RENDERED = 4
+
+
+def crowded_dump(to, frames, leave_out=()):
+    """About 150 things in view. A few frames are rendered once, and repeated."""
+    region = [[-8, -11], [14, 11]]
+    actors = [group | {"count": 41, "region": region} for group in scenes.yard()["actors"]]
+    camera = {"resolution": [1920, 1080], "position": [-17, 0, 9], "look_at": [0, 0, 0]}
+    source = scenes.captured(CACHE, scenes.yard(_RENDERED, actors=actors, camera=camera), "crowded")
+    lines = []
+    for number in range(frames):
+        line = read_index(source)[number % _RENDERED]
+        skipped = shutil.ignore_patterns("depth.npy", "spawn_manifest.json", *leave_out)
+        folder = shutil.copytree(
+            source / "frames" / line["frame"], to / f"frames/f{number:05}", ignore=skipped
+        )
+        files = {file.name: line["files"][file.name] for file in folder.iterdir()}
+        lines.append({"frame": folder.name, "files": files})
+    write_index(to, lines)
+    shutil.copy(source / "dump.json", to)
+    edit_json(to / "dump.json", lambda header: header.update(frames=frames))
+    return to
+
+
+def cpu_seconds(rivals, rounds=5):
+    """The least CPU time of each, over rounds in which they take turns."""
+    best = dict.fromkeys(rivals, float("inf"))
+    for _ in range(rounds):
+        for name, work in rivals.items():
+            began = time.process_time()
+            work()
+            best[name] = min(best[name], time.process_time() - began)
+    return best

@@ -1,0 +1,185 @@
+import json
+import shutil
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+
+import nameframe_core as nf
+from nameframe_core.derive.split.balance import Group, deal
+from nameframe_core.dump.reader import Dump
+from tests import scenes
+from tests.foreign import edit_json, rectangles, write_dump
+
+STRATEGIES = ["grouped", "hash", "by_dump", "sequential"]
+
+
+def stills(path, seeds, **options):
+    return write_dump(path, [rectangles(seed) for seed in seeds], name=path.name, **options)
+
+
+def split(dumps, out, **settings):
+    """Each frame's side, and the notes."""
+    summary = nf.dataset(dumps, out, nf.DatasetSettings(format=["yolo"], **settings))
+    listed = json.loads((out / "splits.json").read_text())
+    return {name: side for side, names in listed.items() for name in names}, " ".join(summary.notes)
+
+
+def count(sides, side):
+    return list(sides.values()).count(side)
+
+
+@pytest.fixture(scope="module")
+def pan(tmp_path_factory):
+    return scenes.captured(tmp_path_factory.mktemp("pan"), scenes.slow_pan(60, 0.04))
+
+
+def test_a_hash_split_of_a_slow_move_leaks_and_the_default_does_not(pan, tmp_path):
+    split(pan, tmp_path / "hash", split_strategy="hash")
+    hashed = nf.validate(tmp_path / "hash")
+    assert hashed.leaks
+    assert hashed.score < 80
+
+    sides, notes = split(pan, tmp_path / "grouped")
+    assert nf.validate(tmp_path / "grouped").leaks == ()
+    assert nf.validate(tmp_path / "grouped/yolo").leaks == ()  # by pixels alone
+    assert 0 < count(sides, "dropped") <= 0.15 * 60
+    assert count(sides, "val") / (60 - count(sides, "dropped")) == pytest.approx(0.2, abs=0.04)
+    assert "guard" in notes
+
+
+def drifting(frames):
+    """A sequence in which no two frames look alike, so that only time ties them."""
+    return {"seeds": range(frames), "lines": [{"sequence": "s", "step": n} for n in range(frames)]}
+
+
+def test_one_sequence_is_cut_into_guarded_blocks_for_three_sides(tmp_path):
+    sides, _ = split(stills(tmp_path / "a", **drifting(100)), tmp_path / "out", test_frac=0.1)
+    in_time = [sides[name] for name in sorted(sides)]
+    assert all("dropped" in pair for pair in pairwise(in_time) if pair[0] != pair[1])
+    assert [count(sides, side) for side in ("val", "test")] == pytest.approx([19, 9], abs=2)
+    assert count(sides, "dropped") <= 15
+
+
+def test_a_sequence_that_grows_keeps_its_earlier_sides(tmp_path):
+    before, _ = split(stills(tmp_path / "1/a", **drifting(50)), tmp_path / "out")
+    after, notes = split(stills(tmp_path / "2/a", **drifting(120)), tmp_path / "out")
+    assert before.items() <= after.items()
+    assert count(after, "val") == pytest.approx(23, abs=6)
+    assert "forced" not in notes
+    assert split(tmp_path / "2/a", tmp_path / "out")[0] == after
+
+
+def test_sequences_stay_whole(tmp_path):
+    lines = [{"sequence": f"s{n // 4}"} for n in range(20)]
+    sides, _ = split(stills(tmp_path / "a", range(20), lines=lines), tmp_path / "out")
+    assert all(len({sides[f"a/f{n:04}"] for n in range(s, s + 4)}) == 1 for s in range(0, 20, 4))
+    assert (count(sides, "val"), count(sides, "dropped")) == (4, 0)
+
+
+def test_near_duplicates_stay_together_across_dumps(tmp_path):
+    dumps = [stills(tmp_path / "a", range(10)), stills(tmp_path / "b", range(9, -1, -1))]
+    sides, _ = split(dumps, tmp_path / "out")
+    assert all(sides[f"a/f{n:04}"] == sides[f"b/f{9 - n:04}"] for n in range(10))
+    assert count(sides, "val") == 4
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_derived_frame_stays_with_its_parent(tmp_path, strategy):
+    parent, other = stills(tmp_path / "a", range(20)), stills(tmp_path / "z", range(40, 50))
+    lines = [{"parent": f"f{19 - n:04}"} for n in range(20)]
+    twin = stills(tmp_path / "b", range(20, 40), lines=lines)
+    source = {"kind": "derived", "parent": Dump.open(parent).fingerprint}
+    edit_json(twin / "dump.json", lambda header: header.update(source=source))
+    sides, _ = split([parent, twin, other], tmp_path / "out", split_strategy=strategy)
+    assert all(sides[f"b/f{n:04}"] == sides[f"a/f{19 - n:04}"] for n in range(20))
+    assert count(sides, "val")
+
+
+@pytest.mark.parametrize("strategy", ["grouped", "hash", "sequential"])
+def test_cameras_of_one_instant_stay_together(tmp_path, strategy):
+    lines = [{"group": f"g{n // 3}", "camera": f"c{n % 3}"} for n in range(45)]
+    dump = stills(tmp_path / "a", range(45), lines=lines)
+    sides, _ = split(dump, tmp_path / "out", split_strategy=strategy)
+    assert all(len({sides[f"a/f{n + k:04}"] for k in range(3)}) == 1 for n in range(0, 45, 3))
+    assert count(sides, "val")
+
+
+@pytest.mark.parametrize("strategy", ["grouped", "hash"])
+@pytest.mark.parametrize("second_out", ["out", "elsewhere"])
+def test_adding_frames_and_dumps_moves_nothing(tmp_path, strategy, second_out):
+    before, _ = split(
+        stills(tmp_path / "1/b", range(23)), tmp_path / "out", split_strategy=strategy
+    )
+    more = [stills(tmp_path / "2/b", range(40)), stills(tmp_path / "a", range(40, 60))]
+    after, _ = split(more, tmp_path / second_out, split_strategy=strategy)
+    assert before.items() <= after.items()
+
+
+def test_a_forced_move_is_reported(tmp_path):
+    first = stills(tmp_path / "a", range(10))
+    before, _ = split(first, tmp_path / "out")
+    held, trained = (
+        next(n for n in range(10) if before[f"a/f{n:04}"] == s) for s in ("val", "train")
+    )
+    bridge = stills(tmp_path / "b", [held, trained], lines=[{"sequence": "s"}] * 2)
+    after, notes = split([first, bridge], tmp_path / "out")
+    assert [name for name in before if before[name] != after[name]] == [f"a/f{held:04}"]
+    assert f"a/f{held:04} (val to train)" in notes
+
+
+def test_a_rare_class_reaches_both_sides_or_is_reported(tmp_path):
+    id_maps = [rectangles(seed, 1) for seed in range(20)]
+    for number, actor_id in ((0, 2), (1, 2), (3, 3)):
+        id_maps[number][-8:, -8:] = actor_id
+    dump = write_dump(tmp_path / "a", id_maps, ("once", "common", "twice"), name="a")
+    sides, notes = split(dump, tmp_path / "out")
+    assert {sides["a/f0000"], sides["a/f0001"]} == {"train", "val"}
+    assert (sides["a/f0003"], count(sides, "val")) == ("train", 4)
+    assert notes.startswith("The val split has no once.")
+
+
+def test_fractions_are_as_near_as_brute_force_gets():
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        sizes, fraction = random.integers(1, 50, random.integers(2, 9)), random.uniform(0.1, 0.5)
+        sides = deal(
+            [Group(int(n), frozenset()) for n in sizes], {"train": 1 - fraction, "val": fraction}
+        )
+        sums = {sizes @ picks for picks in product((0, 1), repeat=len(sizes))} - {0, sizes.sum()}
+        best = min(abs(total - fraction * sizes.sum()) for total in sums)
+        held = sizes[np.array(sides) == "val"].sum()
+        assert abs(held - fraction * sizes.sum()) == pytest.approx(best)
+
+
+def test_sequential_takes_the_ends(tmp_path):
+    dump = stills(tmp_path / "a", range(10))
+    sides, _ = split(dump, tmp_path / "out", split_strategy="sequential", test_frac=0.1)
+    assert [sides[name] for name in sorted(sides)] == ["train"] * 7 + ["val"] * 2 + ["test"]
+
+
+def test_by_dump_keeps_dumps_whole_and_needs_enough(tmp_path):
+    dumps = [stills(tmp_path / "a", range(2)), stills(tmp_path / "b", range(2, 10))]
+    sides, _ = split(dumps, tmp_path / "out", split_strategy="by_dump")
+    assert {name[0] + side for name, side in sides.items()} == {"aval", "btrain"}
+    with pytest.raises(nf.InputError, match="a split would be empty"):
+        split(dumps[0], tmp_path / "one", split_strategy="by_dump")
+    assert not (tmp_path / "one").exists()
+
+
+def test_frames_that_are_all_alike_leave_val_empty_and_say_so(tmp_path):
+    sides, notes = split(stills(tmp_path / "a", [0] * 12), tmp_path / "out")
+    assert set(sides.values()) == {"train"}
+    assert "The val split is empty" in notes
+
+
+def test_stride_counts_within_each_sequence(tmp_path):
+    lines = [{"sequence": f"s{n // 5}"} for n in range(10)]
+    sides, _ = split(stills(tmp_path / "a", range(10), lines=lines), tmp_path / "out", stride=3)
+    assert sorted(sides) == ["a/f0000", "a/f0003", "a/f0005", "a/f0008"]
+
+
+def test_two_dumps_of_one_name_are_refused(tmp_path):
+    first = stills(tmp_path / "a", range(2))
+    with pytest.raises(nf.InputError, match='both named "a"'):
+        split([first, shutil.copytree(first, tmp_path / "b")], tmp_path / "out")

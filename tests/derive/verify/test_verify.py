@@ -1,0 +1,172 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import nameframe_core as nf
+from nameframe_core.derive.label import instances
+from tests import faults, scenes
+from tests.foreign import edit_json, read_index, rectangles, rehash, write_dump, write_index
+
+VICTIM, OTHER = "plugin_000001", "plugin_000003"
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return scenes.captured(tmp_path_factory.mktemp("clean"), scenes.yard(4, (400, 225)))
+
+
+@pytest.fixture
+def dump(clean, tmp_path):
+    return shutil.copytree(clean, tmp_path / "dump")
+
+
+def errors(dump):
+    return [finding for finding in nf.verify(dump).findings if finding.severity == "error"]
+
+
+@pytest.mark.parametrize("fault", faults.FAULTS)
+def test_each_planted_fault_is_laid_at_its_frame(dump, fault):
+    _, check, words = faults.FAULTS[fault]
+    faults.plant(fault, faults.Victim(dump, VICTIM, OTHER))
+    result = nf.verify(dump)
+    found = [f for f in result.findings if f.severity == "error" and f.frame == VICTIM]
+    assert (result.ok, result.checks[check]) == (False, "failed")
+    assert any(f.check == check and words in f.message for f in found), found
+    if fault != "folder not in index":  # which shifts the frames after it against the job
+        assert {f.frame for f in result.findings} == {VICTIM}
+
+
+@pytest.mark.parametrize(
+    ("fault", "keep"),
+    [
+        ("mask upside down", "rgb.png"),
+        ("another frame's image", "rgb.png"),
+        ("actor not in picture", "rgb.png"),
+        ("another frame's depth", "depth.npy"),
+    ],
+)
+def test_pixels_alone_show_a_fault_with_no_camera_or_boxes(dump, fault, keep):
+    faults.plant(fault, faults.Victim(dump, VICTIM, OTHER))
+    faults.strip(dump, [keep])
+    assert {(f.frame, f.check) for f in errors(dump)} == {(VICTIM, faults.FAULTS[fault][1])}
+
+
+def test_a_finding_names_its_actor(dump):
+    victim = faults.Victim(dump, VICTIM, OTHER)
+    subject = victim.subject()
+    faults.plant("actor not in picture", victim)
+    [finding] = errors(dump)
+    assert finding.actor == subject["id"]
+    assert finding.message.startswith(f"actor {subject['id']} ({subject['class']}) ")
+
+
+def test_ray_depth_shows_on_the_ground_when_the_box_is_dead_ahead(tmp_path):
+    dump = scenes.captured(tmp_path, scenes.staged(scenes.box([0, 0, 0.5])))
+    faults.plant("depth along the ray", faults.Victim(dump, "plugin_000000", None))
+    assert ["along the ray" in f.message for f in errors(dump)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("change", "check"),
+    [
+        (lambda actor: actor.update(size=[4, 4, 4]), "projection"),
+        (lambda actor: actor["actor_to_world"][0].__setitem__(3, -1.5), "depth"),
+    ],
+)
+def test_a_box_that_covers_its_pixels_can_still_be_wrong(tmp_path, change, check):
+    dump = scenes.captured(tmp_path, scenes.staged(scenes.box([0, 0, 0.5])))
+    faults.Victim(dump, "plugin_000000", None).edit_subject(change)
+    rehash(dump)
+    assert check in {finding.check for finding in errors(dump)}
+
+
+def test_hidden_cut_off_and_absent_actors_are_no_fault(tmp_path):
+    wall, hidden = scenes.box([-3, 0, 0], (0.2, 3, 3)), scenes.box([0, 0, 0])
+    cut_off, behind = scenes.box([0, 8.3, 0]), scenes.box([-20, 0, 0])
+    alongside = scenes.box([-8, -2, 0], (12, 1, 2))
+    inside = scenes.box([-3, 0, 1], (0.1, 1, 1), allow_overlap=True)
+    dump = scenes.captured(
+        tmp_path, scenes.staged(wall, hidden, cut_off, behind, alongside, inside)
+    )
+    assert nf.verify(dump).findings == ()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_clean_captures_raise_no_error(tmp_path, seed):
+    light = {"time_of_day": ["day", "golden", "dusk", "night"][seed % 4], "clouds": seed / 19}
+    assert errors(scenes.captured(tmp_path, scenes.yard(2, seed=seed, environment=light))) == []
+
+
+@pytest.mark.parametrize("name", faults.WEATHER)
+def test_weather_is_no_fault(dump, name):
+    faults.weather(name, dump)
+    assert errors(dump) == []
+
+
+def test_a_check_without_its_input_is_skipped(tmp_path):
+    result = nf.verify(write_dump(tmp_path / "dump", [rectangles(0)], images=False))
+    skipped = {name for name, state in result.checks.items() if state == "skipped"}
+    assert result.ok
+    assert skipped == {"projection", "presence", "amodal", "depth", "rgb", "spawns", "tracks"}
+
+
+@pytest.mark.parametrize(
+    ("spoil", "check", "words"),
+    [
+        (
+            lambda d: edit_json(d / "dump.json", lambda h: h.update(complete=False)),
+            "complete",
+            "again",
+        ),
+        (lambda d: edit_json(d / "dump.json", lambda h: h.update(frames=5)), "index", "lists 4"),
+        (lambda d: write_index(d, read_index(d) * 2), "index", "twice"),
+        (lambda d: (d / "index.jsonl").unlink(), "index", "missing"),
+        (lambda d: write_index(d, [{"frame": "../..", "files": {}}]), "index", "plain file name"),
+        (
+            lambda d: edit_json(d / "job.json", lambda j: j["plan"].update(seed=1)),
+            "spawns",
+            "job.json",
+        ),
+    ],
+)
+def test_faults_of_the_whole_dump(dump, spoil, check, words):
+    spoil(dump)
+    assert any(f.check == check and words in f.message for f in errors(dump))
+
+
+@pytest.mark.parametrize("odd", [0, 2])
+def test_a_track_that_changes_class_is_laid_at_the_odd_frame(tmp_path, odd):
+    lines = [{"sequence": "a"}] * 4 + [{"sequence": "b"}, {}]
+    dump = write_dump(tmp_path / "dump", [rectangles(0)] * 6, ("cat", "dog"), lines=lines)
+    for number in (odd, 4, 5):  # in another sequence, or a still, the id is another object's
+        file = dump / f"frames/f{number:04}/frame.json"
+        edit_json(file, lambda frame: frame["actors"][0].update({"class": "cat"}))
+    rehash(dump)
+    assert [(f.check, f.frame, f.actor) for f in errors(dump)] == [("tracks", f"f{odd:04}", 1)]
+
+
+def test_an_image_that_lags_by_less_than_a_pixel_is_caught(tmp_path):
+    dump = scenes.captured(tmp_path, scenes.slow_pan(4))
+    faults.plant("another frame's image", faults.Victim(dump, "plugin_000002", "plugin_000001"))
+    assert [(f.check, f.frame) for f in errors(dump)] == [("rgb", "plugin_000002")]
+
+
+def test_labelling_that_differs_between_runs_is_caught(dump, monkeypatch):
+    random = np.random.default_rng(0)
+
+    def unsteady(frame, identity, actors):
+        return [[random.random()] if frame.name == VICTIM else None for _ in actors]
+
+    monkeypatch.setattr(instances, "frame_keypoints", unsteady)
+    assert [(f.check, f.frame) for f in errors(dump)] == [("determinism", VICTIM)]
+
+
+def test_json_and_exit_codes(dump, nameframe):
+    assert nameframe("verify", dump).code == 0
+    faults.plant("black image", faults.Victim(dump, VICTIM, OTHER))
+    done = nameframe("verify", dump, "--json")
+    report = json.loads(done.out)
+    assert (done.code, report["ok"], report["checks"]["rgb"]) == (1, False, "failed")
+    assert {"check", "severity", "frame", "message"} <= report["findings"][0].keys()

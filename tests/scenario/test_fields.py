@@ -1,0 +1,142 @@
+"""Every public field is consumed: the compiler reads it, and changing it changes the world."""
+
+from copy import deepcopy
+
+import pytest
+
+import nameframe_core as nf
+from nameframe_core.base.documents import YamlFile, models_in
+from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
+from nameframe_core.scenario.compiler import compile_reading
+from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.schema import Camera, Scenario
+from nameframe_core.world.scenes import play
+from tests.gltf import PUPPET_BONES, puppet
+from tests.scenes import write
+
+RUNTIME = BuiltinRuntime.capabilities
+SHAPES = {"camera": {}, "frames": 2, "actors": [{"class": "a", "model": "builtin:box", "count": 9}]}
+FILM = {
+    "frames": 2,
+    "sequence": {},
+    "camera": {
+        "path": [{"time_s": n, "position": [-8, n, 2], "look_at": [0, 0, 0]} for n in (0, 1)]
+    },
+    "actors": [{"class": "a", "model": "m.glb", "animation": "Wave", "keypoints": PUPPET_BONES}],
+}
+
+# field -> (a scenario, another value for the field)
+CHANGES = {
+    "name": (SHAPES, "other"),
+    "seed": (SHAPES, 1),
+    "frames": (SHAPES, 3),
+    "modalities": (SHAPES, ["rgb"]),
+    "render.samples": (SHAPES, 8),
+    "sequence.count": (FILM, 2),
+    "sequence.step_s": (FILM, 0.1),
+    "sequence.stride": (FILM, 2),
+    "camera.resolution": (SHAPES, [64, 64]),
+    "camera.fov_deg": (SHAPES, 40),
+    "camera.position": (SHAPES, [-9, 1, 2]),
+    "camera.look_at": (SHAPES, [1, 1, 1]),
+    "camera.roll_deg": (SHAPES, 5),
+    "camera.path.time_s": (FILM, 2),
+    "camera.path.position": (FILM, [-3, 3, 3]),
+    "camera.path.look_at": (FILM, [1, 1, 1]),
+    "environment.time_of_day": (SHAPES, "dusk"),
+    "environment.clouds": (SHAPES, 1),
+    "environment.sun_azimuth_deg": (SHAPES, 10),
+    "environment.sun_elevation_deg": (SHAPES, 10),
+    "ground.surface": (SHAPES, "grass"),
+    "ground.color": (SHAPES, "#102030"),
+    "actors.class": (SHAPES, "b"),
+    "actors.model": (SHAPES, "builtin:cone"),
+    "actors.count": (SHAPES, 2),
+    "actors.position": (FILM, [1, 1, 0]),
+    "actors.region": (SHAPES, [[0, 0], [9, 9]]),
+    "actors.yaw_deg": (SHAPES, 10),
+    "actors.size": (SHAPES, [1, 2, 3]),
+    "actors.height": (SHAPES, 0.5),
+    "actors.color": (FILM, [9, 9, 9]),
+    "actors.surface": (SHAPES, "planks"),
+    "actors.allow_overlap": (SHAPES, True),
+    "actors.animation": (FILM, "Reach"),
+    "actors.animation_time_s": (FILM, 0.5),
+    "actors.keypoints": (FILM, {"spine": "Spine"}),
+    "actors.skeleton": (FILM, [["left_hand", "right_hand"]]),
+}
+# No second value of these can be rendered, so the proof is that one is refused.
+REFUSALS = {"scene": (SHAPES, "moon"), "environment.rain": (SHAPES, 0.5)}
+
+
+def leaves(model, prefix=""):
+    for name, field in model.model_fields.items():
+        path = prefix + (field.alias or name)
+        inner = next(models_in(field.annotation), None)
+        yield from leaves(inner, f"{path}.") if inner else [path]
+
+
+def changed(scenario, field, value):
+    scenario = deepcopy(scenario)
+    *sections, name = field.split(".")
+    place = scenario
+    for section in sections:
+        place = place.setdefault(section, {})
+        place = place[-1] if isinstance(place, list) else place
+    place[name] = value
+    return scenario
+
+
+@pytest.fixture
+def reading(tmp_path):
+    puppet(tmp_path / "m.glb")
+    return lambda scenario, *schema: Reading(
+        YamlFile.read(write(tmp_path / "s.yaml", scenario)), *schema
+    )
+
+
+def what_is_rendered(job):
+    """All that reaches the runtime or the dump's header."""
+    frames = [
+        (
+            [view.tobytes() for view in (frame.view.K, frame.view.world_to_camera)],
+            frame.light,
+            [(b.actor, b.tint, b.mesh.materials, b.mesh.vertices.tobytes()) for b in frame.bodies],
+        )
+        for frame in play(job.plan, job.models)
+    ]
+    return job.name, job.plan.classes, job.plan.modalities, job.plan.samples, frames
+
+
+def test_the_table_covers_every_public_field():
+    assert sorted(leaves(Scenario)) == sorted(CHANGES | REFUSALS)
+
+
+@pytest.mark.parametrize("field", CHANGES)
+def test_each_field_changes_what_is_rendered(reading, field):
+    scenario, value = CHANGES[field]
+    before, again, after = (
+        compile_reading(reading(each), RUNTIME)
+        for each in (scenario, scenario, changed(scenario, field, value))
+    )
+    assert what_is_rendered(before) == what_is_rendered(again) != what_is_rendered(after)
+    assert (before.job_hash == after.job_hash) == (field == "name")
+
+
+@pytest.mark.parametrize("field", REFUSALS)
+def test_a_request_that_cannot_be_met_is_refused(reading, field):
+    scenario, value = REFUSALS[field]
+    with pytest.raises(nf.InputError, match=field):
+        compile_reading(reading(changed(scenario, field, value)), RUNTIME)
+
+
+def test_a_new_field_that_nothing_reads_is_caught(reading):
+    class Zooming(Camera):
+        zoom: float = 1
+
+    class Newer(Scenario):
+        camera: Zooming
+
+    assert set(leaves(Newer)) - {*CHANGES, *REFUSALS} == {"camera.zoom"}
+    with pytest.raises(nf.InputError, match=r"camera\.zoom has no effect"):
+        compile_reading(reading(changed(SHAPES, "camera.zoom", 2), Newer), RUNTIME)
