@@ -1,1 +1,1 @@
-"""Bring another simulator's output across the boundary. A module for each foreign format."""
+"""Bring another simulator's output across the boundary. `formats` has a module for each."""

@@ -1,43 +1,133 @@
-"""What every importer must do, and the list of those that exist."""
+"""What every importer must do, and the list of those that exist.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+An importer says what a source's pixels mean, in our units and axes. Unlisted colours, sizes,
+inferred instances, comparisons and the dump itself are handled once, for all of them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from nameframe_core.base.plugins import Registry
-from nameframe_core.dump.records import Entry, FrameRecord, ObjectClass
+from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.settings import ImportSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    """One frame that the survey found. All shots are held at once, so it stays small."""
+
+    name: str
+    files: Mapping[str, Path]  # by role; the stage copies the one called "image"
+    sequence: str | None = None
+    step: int | None = None
+    camera: str | None = None
+    group: str | None = None
+    detail: str | int | None = None  # whatever else `load` needs to find the frame
+
+
+@dataclass(frozen=True)
+class Survey:
+    classes: Sequence[ObjectClass]
+    shots: Sequence[Shot]  # in order
+    unmasked: int = 0  # images that have no mask
+    notes: Sequence[str] = ()
+    facts: Any = None  # JSON that changes with whatever shapes the frames and is not in `inputs`
+
+
+@dataclass(frozen=True)
+class Extent:
+    box_xywh: Sequence[float] | None = None
+    area: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Owner:
+    """What one code of a mask stands for."""
+
+    class_name: str
+    id: int | None = None
+    semantic: bool = False  # all of its class, and not one object
+    fields: Mapping[str, Any] = field(default_factory=dict)  # further fields of its Actor
+    stated: Extent | None = None  # what the source's own labels say of its pixels
+    measured: Extent | None = None  # of its own mask, where that may overlap others
+    amodal: str | None = None  # COCO RLE counts
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A mask. Code 0 is nothing unless it is listed, and so is a code that is listed as None."""
+
+    file: Path
+    codes: np.ndarray
+    owners: Mapping[int, Owner | None]
+    coding: Literal["id", "grey", "rgb", "rgba"] = "id"  # colours are 0xRRGGBB or 0xAARRGGBB
+    partial: bool = False  # the format leaves codes unlisted by design
+    cause: str | None = None  # of unlisted codes, if the format knows better than the pixels
+
+
+@dataclass(frozen=True)
+class Depth:
+    file: Path
+    metres: np.ndarray  # +inf for sky, NaN for unknown
+    radial: bool = False  # along the ray
 
 
 @dataclass(frozen=True)
 class ForeignFrame:
-    """One frame of the source, in our conventions."""
+    layers: Sequence[Layer]  # each fills only the pixels that those before it left empty
+    rgb: np.ndarray | None = None  # for a format whose image is not a file of its own
+    depth: Depth | None = None
+    K: np.ndarray | None = None
+    world_to_camera: np.ndarray | None = None
+    time_s: float | None = None
+    environment: Mapping[str, Any] | None = None
+    overlap_px: int = 0  # pixels that several of the source's masks claimed
 
-    record: FrameRecord
-    identity: np.ndarray  # RGB, in the colours of `record.actors`
-    mask_file: Path  # for messages
-    image_file: Path | None  # copied as it is
 
-
-class Importer(Protocol):
+class Importer(ABC):
     """Creating one surveys the source. Frames are then loaded one by one, on several threads."""
 
-    classes: tuple[ObjectClass, ...]
-    entries: Sequence[Entry]  # in order, with no `files`
-    digest: str  # changes when the source does, so that two sources cannot mix in one dump
-    notes: tuple[str, ...]
+    # The settings that it reads, beside those that apply to every format. Others are refused.
+    options: ClassVar[frozenset[str]] = frozenset()
+    # True for a format that is only a heap of images, which no folder can be certain to be.
+    loose: ClassVar[bool] = False
+    survey: Survey
 
     @staticmethod
-    def recognises(source: Path) -> bool: ...
+    def recognises(source: Path) -> bool:
+        """Whether `source` is certainly in this format."""
+        return False
 
+    @abstractmethod
     def __init__(self, source: Path, settings: ImportSettings) -> None: ...
 
-    def load(self, number: int) -> ForeignFrame: ...
+    @abstractmethod
+    def load(self, shot: Shot) -> ForeignFrame: ...
+
+    def inputs(self, shot: Shot) -> Iterable[Path]:
+        """The files whose content the frame depends on."""
+        return (shot.files[role] for role in sorted(shot.files))
 
 
+_FORMATS = "nameframe_core.importers.formats"
 IMPORTERS: Registry[type[Importer]] = Registry(
-    "an import format", "nameframe.importers", {"solo": "nameframe_core.importers.solo:Solo"}
+    "an import format",
+    "nameframe.importers",
+    {
+        "solo": f"{_FORMATS}.solo:Solo",
+        "coco-panoptic": f"{_FORMATS}.coco_panoptic:CocoPanoptic",
+        "bop": f"{_FORMATS}.bop:Bop",
+        "blenderproc": f"{_FORMATS}.blenderproc:BlenderProc",
+        "carla": f"{_FORMATS}.carla:Carla",
+        "replicator": f"{_FORMATS}.replicator:Replicator",
+        "valdrada": f"{_FORMATS}.valdrada:Valdrada",
+        "nanosim": f"{_FORMATS}.nanosim:NanoSim",
+        "cityscapes": f"{_FORMATS}.cityscapes:Cityscapes",
+        "masks": f"{_FORMATS}.masks:Masks",
+    },
 )

@@ -1,0 +1,143 @@
+"""The table of `--colors`, as a spreadsheet saves it."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.errors import InputError
+from nameframe_core.importers.files import fold
+
+MOST_BYTES = 16 << 20
+_HEADER_WITHIN_ROWS = 30
+# Of several headings for one column, the earlier is taken.
+_HEADINGS = {
+    "r": ("r", "red"),
+    "g": ("g", "green"),
+    "b": ("b", "blue"),
+    "id": ("id", "index", "value"),
+    "class": ("class", "classname", "label", "category", "name"),
+    "kind": ("kind",),
+}
+
+
+@dataclass(frozen=True)
+class ColorTable:
+    by_id: bool  # its codes are pixel values, and not 0xRRGGBB
+    classes: dict[int, str]  # by code, in the table's order
+    kinds: dict[str, str]  # "thing" or "stuff", for the classes that it says that of
+
+
+def read_color_table(file: Path, default_class: str | None) -> ColorTable:
+    if file.is_file() and file.stat().st_size > MOST_BYTES:
+        raise InputError(f"{file} is over the limit of {MOST_BYTES:,} bytes for a colour table.")
+    try:
+        text = read_bytes(file).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    rows, header = _from_header(file, text, default_class)
+    columns = _columns(header)
+    keys = "rgb" if {*"rgb"} <= columns.keys() else ["id"]
+    table = ColorTable(keys != "rgb", {}, {})
+    spellings: dict[str, str] = {}
+    lines: dict[int, int] = {}
+    for line, cells in rows:
+        where = f"{file}:{line}"
+        if not any(cells) or cells == header or cells[0].startswith("# "):
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{where}: the row has {len(cells)} cells, and the header {len(header)}. Put a "
+                "name that holds the separator in quotes."
+            )
+        cell = {name: cells[n] if n < len(cells) else "" for name, n in columns.items()}
+        code = 0
+        for key in keys:
+            code = code << 8 | _whole(cell[key], key, where)
+        if not (name := cell.get("class") or default_class):
+            raise InputError(f"{where}: the class is empty. Fill it in, or remove the row.")
+        name = spellings.setdefault(fold(name), name)
+        if table.classes.setdefault(code, name) != name:
+            raise InputError(
+                f'{where}: this row gives "{name}" the {"id" if table.by_id else "colour"} that '
+                f'line {lines[code]} gives "{table.classes[code]}". List each once.'
+            )
+        lines.setdefault(code, line)
+        kind = cell.get("kind", "").lower()
+        if kind and (kind not in ("thing", "stuff") or table.kinds.setdefault(name, kind) != kind):
+            raise InputError(
+                f'{where}: the kind of "{name}" should be thing or stuff, and the same in all its '
+                f'rows; found "{cell["kind"]}".'
+            )
+    if not table.classes:
+        raise InputError(f"{file} has no rows under its header. Add one for each colour.")
+    return table
+
+
+def _rows(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any("\n" in cell and separator in cell for cell in row):
+                raise csv.Error("a quote is opened and not closed on its line")
+            cells = [re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", c)) for c in row]
+            yield reader.line_num, [" ".join(cell.split()) for cell in cells]
+    except csv.Error as error:
+        raise InputError(f"{file}:{reader.line_num}: not valid CSV: {error}.") from None
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"\(.*\)|[\W_]", "", heading.lower())
+
+
+def _columns(header: list[str]) -> dict[str, int]:
+    plain = list(map(_plain, header))
+    return {
+        column: plain.index(found)
+        for column, headings in _HEADINGS.items()
+        if (found := next((heading for heading in headings if heading in plain), None))
+    }
+
+
+def _from_header(
+    file: Path, text: str, default_class: str | None
+) -> tuple[Iterator[tuple[int, list[str]]], list[str]]:
+    """The rows under the header, and the header. The separator is the one that makes a header."""
+    for separator in ",;\t|":
+        rows = _rows(file, text, separator)
+        for line, header in islice(rows, _HEADER_WITHIN_ROWS):
+            columns = _columns(header)
+            has_rgb = [channel in columns for channel in "rgb"]
+            if not all(has_rgb) and (any(has_rgb) or "id" not in columns):
+                continue
+            if "class" not in columns and not default_class:
+                raise InputError(
+                    f"{file}:{line}: there is no class column. Add it, or use --class."
+                )
+            for column, place in columns.items():
+                if list(map(_plain, header)).count(_plain(header[place])) > 1:
+                    raise InputError(f"{file}:{line}: two columns are headed {column}. Keep one.")
+            return rows, header
+    first = next((line.strip() for line in text.splitlines() if line.strip()), "")
+    if "\0" in first:
+        raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".')
+    raise InputError(
+        f"{file} has no header with the columns r, g, b and class, parted by commas, semicolons or "
+        f"tabs. It begins {first[:60]!r}."
+    )
+
+
+def _whole(cell: str, column: str, where: str) -> int:
+    most = 2**32 - 1 if column == "id" else 255
+    # Three zeros after the mark would be a thousand in half of the world's spreadsheets.
+    found = re.fullmatch(r"\+?([0-9]{1,10})(?:[.,](0+))?", cell)
+    if not found or int(found[1]) > most or (column == "id" and found[2] == "000"):
+        raise InputError(
+            f'{where}: {column} should be a whole number from 0 to {most}; found "{cell[:40]}".'
+        )
+    return int(found[1])

@@ -1,0 +1,117 @@
+"""Find a source's files, in an order and under names that do not depend on the file system."""
+
+import glob
+import os
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from nameframe_core.base.errors import InputError
+
+LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
+PICTURES = (*LOSSLESS, ".jpg", ".jpeg", ".webp")
+
+_FOLDERS_AT_A_GLANCE = 300
+_NOT_CONTENT = (".", "__MACOSX")
+
+
+def natural(text: object) -> list[str | int]:
+    """A sort key under which step2 comes before step10."""
+    parts = re.split(r"(\d{1,30})", unicodedata.normalize("NFC", str(text)))
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)]
+
+
+def _folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder with the names of its files, nearest first. Links are followed, but not round."""
+    waiting = deque([root] if root.is_dir() else [])
+    while waiting:
+        folder, names = waiting.popleft(), []
+        with os.scandir(folder) as entries:
+            found = sorted((e.name, e.is_dir(), e.is_symlink()) for e in entries)
+        for name, is_folder, is_link in found:
+            if name.startswith(_NOT_CONTENT):
+                continue
+            if not is_folder:
+                names.append(name)
+            elif not (is_link and _leads_back(folder / name)):
+                waiting.append(folder / name)
+        yield folder, names
+
+
+def _leads_back(link: Path) -> bool:
+    target = link.resolve()
+    return any(above.resolve().is_relative_to(target) for above in link.absolute().parents)
+
+
+def find(root: Path, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
+    """The files under `root` whose whole name matches, in any letter case."""
+    matches = re.compile(pattern, re.IGNORECASE).fullmatch
+    for folder, names in _folders(root):
+        yield from ((folder / name, found) for name in names if (found := matches(name)))
+
+
+def glance(root: Path, pattern: str) -> Iterator[Path]:
+    """Like `find`, but only in the nearest folders: enough to tell a format, and quick."""
+    matches = re.compile(pattern, re.IGNORECASE).fullmatch
+    for folder, names in islice(_folders(root), _FOLDERS_AT_A_GLANCE):
+        yield from (folder / name for name in names if matches(name))
+
+
+def is_glob(place: Path) -> bool:
+    return not place.exists() and any(mark in str(place) for mark in "*?[")
+
+
+def gather(place: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files with these suffixes in a folder or a glob, or the one file that is named."""
+    if is_glob(place):
+        tops = [Path(name) for name in glob.iglob(str(place), recursive=True)]  # noqa: PTH207
+    elif place.exists():
+        tops = [place]
+    else:
+        raise InputError(f"{place} does not exist.")
+    files = {top for top in tops if top.is_file()}
+    files.update(file for top in tops for file, _ in find(top, ".*"))
+    kept = (file for file in files if file.suffix.lower() in suffixes)
+    return sorted(kept, key=lambda file: (natural(file.parent), natural(file.name), file))
+
+
+def by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
+    """A folder's own files with these suffixes. Of two with one stem, the earlier suffix wins."""
+    _, names = next(_folders(folder), (folder, []))
+    files = [folder / name for name in names if Path(name).suffix.lower() in suffixes]
+    files.sort(key=lambda file: suffixes.index(file.suffix.lower()), reverse=True)
+    return {file.stem: file for file in files}
+
+
+def inside(folder: Path, name: str, named_by: object) -> Path:
+    """The file that a source names, which must not lead out of `folder`."""
+    parts = name.replace("\\", "/").split("/")
+    if ".." in parts or not parts[0] or re.match(r"[A-Za-z]:", name) or "\0" in name:
+        raise InputError(f"{named_by} names {name!r}, which is outside {folder}. Mend the name.")
+    path = folder.joinpath(*parts)
+    if path.exists() or not path.parent.is_dir():
+        return path
+    # Windows and macOS do not tell letter cases apart, so their captures need not either.
+    alike = [file for file in path.parent.iterdir() if fold(file.name) == fold(path.name)]
+    return alike[0] if len(alike) == 1 else path
+
+
+def fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def labels_of(folders: Collection[Path]) -> dict[Path, str]:
+    """For each folder, the part of its path that tells it from the others. Alone, it has none."""
+    parts = {folder: folder.absolute().parts for folder in folders}
+    columns = zip(*parts.values(), strict=False)
+    shared = next((n for n, names in enumerate(columns) if len(set(names)) > 1), None)
+    if shared is None:
+        shared = min(map(len, parts.values()), default=0)
+    return {folder: joined(*path[shared:]) for folder, path in parts.items()}
+
+
+def joined(*parts: object) -> str:
+    return unicodedata.normalize("NFC", "_".join(str(p) for p in parts if p not in (None, "")))

@@ -1,0 +1,309 @@
+"""BOP scenes: a mask for each object, with poses, cameras and depth."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from pydantic import RootModel
+
+from nameframe_core.base.documents import read_record
+from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.hashing import hash_file
+from nameframe_core.base.work import track
+from nameframe_core.dump import rle
+from nameframe_core.dump.camera import rigid
+from nameframe_core.dump.records import ObjectClass
+from nameframe_core.importers.contract import (
+    Depth,
+    Extent,
+    ForeignFrame,
+    Importer,
+    Layer,
+    Owner,
+    Shot,
+    Survey,
+)
+from nameframe_core.importers.files import (
+    PICTURES,
+    by_stem,
+    find,
+    glance,
+    joined,
+    labels_of,
+    natural,
+)
+from nameframe_core.importers.geometry import centred_box, from_opencv
+from nameframe_core.importers.parsing import Foreign, Id, Nine, Three
+from nameframe_core.importers.rasters import read_raster
+from nameframe_core.importers.settings import ImportSettings
+
+# Datasets with several sensors end each name in the sensor's, as in scene_gt_cam1.json.
+_POSES = r"scene_gt((?!_info|_coco)_\w+)?\.json"
+_M_PER_MM = 0.001
+_FARTHEST = 65535
+# With no pose for the camera, the world has it at the origin, level and looking north.
+_LEVEL = rigid(np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]), np.zeros(3))
+
+
+class _Pose(Foreign):
+    obj_id: Id
+    cam_R_m2c: Nine
+    cam_t_m2c: Three
+
+
+class _Info(Foreign):
+    bbox_visib: tuple[float, float, float, float] | None = None
+    px_count_visib: int | None = None
+
+
+class _Camera(Foreign):
+    cam_K: Nine | None = None
+    cam_R_w2c: Nine | None = None
+    cam_t_w2c: Three | None = None
+    depth_scale: float | None = None
+
+
+class _Model(Foreign):
+    min_x: float | None = None
+    min_y: float | None = None
+    min_z: float | None = None
+    size_x: float | None = None
+    size_y: float | None = None
+    size_z: float | None = None
+
+
+@dataclass(frozen=True)
+class _Scene:
+    poses: dict[int, list[_Pose]]
+    infos: dict[int, list[_Info]]
+    cameras: dict[int, _Camera]
+    masks: dict[str, dict[tuple[int, int], Path]]  # by folder, then by frame and place in its list
+
+
+def _part(poses: Path, name: str, suffix: str = "") -> Path:
+    """A scene's file or folder for the sensor that `poses` is of."""
+    return poses.with_name(name + poses.stem[len("scene_gt") :] + suffix)
+
+
+def _documents(poses: Path) -> list[Path]:
+    return [poses, _part(poses, "scene_gt_info", ".json"), _part(poses, "scene_camera", ".json")]
+
+
+def _read_scene(file: Path) -> _Scene:
+    _, infos, cameras = _documents(file)
+    masks = {
+        folder: {
+            (int(found[1]), int(found[2])): mask
+            for mask, found in find(_part(file, folder), r"(\d+)_(\d+)\.png")
+        }
+        for folder in ("mask_visib", "mask")
+    }
+    return _Scene(
+        read_record(file, RootModel[dict[int, list[_Pose]]]).root,
+        read_record(infos, RootModel[dict[int, list[_Info]]]).root if infos.is_file() else {},
+        read_record(cameras, RootModel[dict[int, _Camera]]).root if cameras.is_file() else {},
+        masks,
+    )
+
+
+def _numbered(folder: Path) -> dict[int, Path]:
+    files = by_stem(folder, PICTURES).items()
+    return {int(stem): file for stem, file in files if re.fullmatch(r"[0-9]{1,18}", stem)}
+
+
+class Bop(Importer):
+    options = frozenset({"sequence"})
+
+    @staticmethod
+    def recognises(source: Path) -> bool:
+        return any(glance(source, _POSES))
+
+    def __init__(self, source: Path, settings: ImportSettings) -> None:
+        files = sorted((file for file, _ in find(source, _POSES)), key=natural)
+        if not files:
+            raise InputError(f"{source} is not BOP: no folder in it has a scene_gt.json.")
+        # Frames are loaded in order, so only the scenes in hand are kept.
+        self._scene = lru_cache(maxsize=2)(_read_scene)
+        self._models = _read_models(source, files)
+        self._objects: set[int] = set()
+        self._unmasked = 0
+        labels = labels_of({file.parent for file in files})
+        shots = [
+            shot
+            for file in track(files, "Surveying the source", len(files))
+            for shot in self._shots(file, labels[file.parent], settings.sequence)
+        ]
+        if not shots:
+            raise InputError(
+                f"{source} has no frame with masks in mask_visib/. Make them with the BOP "
+                "toolkit's calc_gt_masks.py."
+            )
+        notes = []
+        if lacking := sum(self._model_box(n) is None for n in self._objects):
+            notes.append(
+                f"{lacking:,} objects have poses but no 3D boxes, which need their sizes in the "
+                "dataset's models/models_info.json."
+            )
+        classes = [ObjectClass(name=_name(n), kind="thing") for n in sorted(self._objects)]
+        hashes = [[hash_file(d) if d.is_file() else None for d in _documents(f)] for f in files]
+        facts = [hashes, [self._models.get(n) for n in sorted(self._objects)]]
+        self.survey = Survey(classes, shots, self._unmasked, notes, facts)
+
+    def _shots(self, file: Path, label: str, sequence: bool) -> Iterator[Shot]:
+        scene, sensor = self._scene(file), file.stem[len("scene_gt_") :] or None
+        images = _numbered(_part(file, "rgb")) or _numbered(_part(file, "gray"))
+        found = {"image": images, "depth": _numbered(_part(file, "depth"))}
+        self._unmasked += len(images.keys() - scene.poses.keys())
+        for frame, poses in sorted(scene.poses.items()):
+            files = {role: of[frame] for role, of in found.items() if frame in of}
+            lacking = [n for n in range(len(poses)) if (frame, n) not in scene.masks["mask_visib"]]
+            if len(lacking) == len(poses) and (poses or not files):
+                self._unmasked += "image" in files
+                continue
+            if lacking:
+                name = _part(file, "mask_visib") / f"{frame:06}_{lacking[0]:06}.png"
+                raise InputError(f"{name} is missing, though {file.name} lists its object.")
+            if (frame, len(poses)) in scene.masks["mask_visib"]:
+                extra = scene.masks["mask_visib"][frame, len(poses)]
+                raise InputError(f"{extra} is of an object that {file.name} does not list.")
+            self._objects.update(pose.obj_id for pose in poses)
+            instant = joined(label, f"{frame:06}")
+            yield Shot(
+                joined(instant, sensor),
+                files | {"poses": file},
+                sequence=(label or "s0") if sequence else None,
+                step=frame if sequence else None,
+                camera=sensor,
+                group=instant if sensor else None,
+                detail=frame,
+            )
+
+    def inputs(self, shot: Shot) -> Iterable[Path]:
+        scene, frame = self._scene(shot.files["poses"]), int(shot.detail or 0)
+        places = [(frame, n) for n in range(len(scene.poses[frame]))]
+        masks = [of[place] for of in scene.masks.values() for place in places if place in of]
+        return [shot.files[role] for role in ("image", "depth") if role in shot.files] + masks
+
+    def load(self, shot: Shot) -> ForeignFrame:
+        file, frame = shot.files["poses"], int(shot.detail or 0)
+        scene = self._scene(file)
+        poses, camera = scene.poses[frame], scene.cameras.get(frame, _Camera())
+        infos: list[_Info] = scene.infos.get(frame) or [_Info()] * len(poses)
+        if len(infos) != len(poses):
+            raise InputError(
+                f"{_documents(file)[1]} lists {len(infos)} objects in frame {frame}, and "
+                f"{file.name} {len(poses)}. Make it again with calc_gt_info.py, or remove it."
+            )
+        to_camera = _LEVEL
+        if camera.cam_R_w2c and camera.cam_t_w2c:
+            to_camera = _rigid(camera.cam_R_w2c, camera.cam_t_w2c, file, frame)
+        first = (
+            scene.masks["mask_visib"].get((frame, 0))
+            or shot.files.get("image")
+            or shot.files["depth"]
+        )
+        codes = np.zeros(read_raster(first).values.shape[:2], np.int32)
+        shared = np.zeros(codes.shape, bool)
+        has_amodal = all((frame, n) in scene.masks["mask"] for n in range(len(poses)))
+        owners = {}
+        # Painted from far to near, so that the nearest object keeps a pixel that several claim.
+        for n in sorted(range(len(poses)), key=lambda n: -poses[n].cam_t_m2c[2]):
+            pixels = _read_mask(scene.masks["mask_visib"][frame, n], first, codes.shape)
+            shared |= pixels & (codes > 0)
+            codes[pixels] = n + 1
+            whole = (
+                _read_mask(scene.masks["mask"][frame, n], first, codes.shape)
+                if has_amodal
+                else None
+            )
+            pose = _rigid(poses[n].cam_R_m2c, poses[n].cam_t_m2c, file, frame)
+            box, area = cv2.boundingRect(pixels.view(np.uint8)), int(pixels.sum())
+            owners[n + 1] = Owner(
+                _name(poses[n].obj_id),
+                n + 1,
+                fields=self._fields(poses[n].obj_id, np.linalg.inv(to_camera) @ pose),
+                stated=Extent(infos[n].bbox_visib, infos[n].px_count_visib),
+                measured=Extent(box if area else None, area),
+                amodal=None if whole is None else _encode(whole),
+            )
+        return ForeignFrame(
+            [Layer(first, codes, owners)],
+            depth=_depth(shot.files["depth"], camera, file) if "depth" in shot.files else None,
+            K=from_opencv(camera.cam_K) if camera.cam_K else None,
+            world_to_camera=to_camera,
+            overlap_px=int(shared.sum()),
+        )
+
+    def _model_box(self, obj_id: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """The centre and the size of a model's box, in metres."""
+        m = self._models.get(obj_id, _Model())
+        bounds = (m.min_x, m.min_y, m.min_z, m.size_x, m.size_y, m.size_z)
+        if None in bounds:
+            return None
+        low, size = np.array(bounds, float).reshape(2, 3) * _M_PER_MM
+        return low + size / 2, size
+
+    def _fields(self, obj_id: int, model_to_world: np.ndarray) -> dict[str, Any]:
+        if (box := self._model_box(obj_id)) is None:
+            return {"actor_to_world": model_to_world}
+        return centred_box(model_to_world @ rigid(np.eye(3), box[0]), box[1])
+
+
+def _name(obj_id: int) -> str:
+    return f"obj_{obj_id:06}"
+
+
+def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
+    """The models of the dataset that the scenes are in, as <dataset>/<split>/<scene>."""
+    datasets = sorted({file.absolute().parent.parent.parent for file in files})
+    if len(datasets) > 1:
+        raise InputError(
+            f"{source} holds several BOP datasets, such as {datasets[0]} and {datasets[1]}, whose "
+            "object ids mean different things. Import each into its own dump."
+        )
+    scene = files[0].absolute().parent
+    for folder in (scene, scene.parent, datasets[0]):
+        for name in ("models", "models_eval", "models_cad", "models_reconst", "."):
+            if (file := folder / name / "models_info.json").is_file():
+                return read_record(file, RootModel[dict[int, _Model]]).root
+    return {}
+
+
+def _rigid(
+    rows: tuple[float, ...], shift_mm: tuple[float, ...], file: Path, frame: int
+) -> np.ndarray:
+    rotation = np.reshape(rows, (3, 3))
+    if abs(np.linalg.det(rotation)) < 1e-6:
+        raise InputError(f"{file.parent}: a cam_R of frame {frame} is not a rotation. Mend it.")
+    return rigid(rotation, np.array(shift_mm) * _M_PER_MM)
+
+
+def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
+    values = read_raster(file).ids()
+    if values.shape != shape:
+        raise CheckFailed(
+            f"{file} is {values.shape[1]} x {values.shape[0]}, but {first} is {shape[1]} x "
+            f"{shape[0]}. Nothing is resized: save both at one size."
+        )
+    return values > 0
+
+
+def _encode(mask: np.ndarray) -> str | None:
+    x, y, w, h = cv2.boundingRect(mask.view(np.uint8))
+    return rle.encode_patch(mask[y : y + h, x : x + w], x, y, *mask.shape[::-1]) if w else None
+
+
+def _depth(file: Path, camera: _Camera, poses: Path) -> Depth:
+    if not camera.depth_scale:
+        raise InputError(
+            f"{_documents(poses)[2]} gives no depth_scale for {file.name}, so its units are "
+            "unknown. Add it, or move the depth folder away."
+        )
+    values = read_raster(file).ids()
+    metres = np.where(values == 0, np.nan, values * (camera.depth_scale * _M_PER_MM))
+    return Depth(file, np.where(values == _FARTHEST, np.inf, metres))

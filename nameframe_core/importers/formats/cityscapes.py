@@ -1,0 +1,208 @@
+"""Cityscapes' layout: id masks and images, with cameras, disparity and 3D boxes if present."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from nameframe_core.base.documents import read_record
+from nameframe_core.base.errors import InputError
+from nameframe_core.dump.camera import quaternion_rotation, rigid
+from nameframe_core.dump.records import ObjectClass
+from nameframe_core.importers.contract import (
+    Depth,
+    ForeignFrame,
+    Importer,
+    Layer,
+    Owner,
+    Shot,
+    Survey,
+)
+from nameframe_core.importers.files import PICTURES, find, gather, glance, natural
+from nameframe_core.importers.geometry import FROM_BODY, body_rotation, centred_box, from_opencv
+from nameframe_core.importers.layers import distinct
+from nameframe_core.importers.parsing import Foreign, Quaternion, Three
+from nameframe_core.importers.rasters import read_raster
+from nameframe_core.importers.settings import ImportSettings
+
+_MASK = r"(.+)_gt(Fine|Coarse)_(instance|label)Ids\.png"
+_OTHERS = {
+    "image": ("leftImg8bit", r"\.(?:png|jpe?g)"),
+    "camera": ("camera", r"\.json"),
+    "disparity": ("disparity", r"\.png"),
+    "boxes": ("gtBbox3d", r"\.json"),
+}
+# By label id, from 1. These are not the train ids.
+_LABELS = (
+    "ego vehicle,rectification border,out of roi,static,dynamic,ground,road,sidewalk,parking,"
+    "rail track,building,wall,fence,guard rail,bridge,tunnel,pole,polegroup,traffic light,"
+    "traffic sign,vegetation,terrain,sky,person,rider,car,truck,bus,caravan,trailer,train,"
+    "motorcycle,bicycle"
+)
+_NAMES = dict(enumerate(_LABELS.split(","), 1))
+_FIRST_THING, _LAST_PLACEHOLDER, _PER_CLASS = 24, 3, 1000
+
+
+class _Intrinsics(Foreign):
+    fx: float = Field(gt=0)
+    fy: float = Field(gt=0)
+    u0: float
+    v0: float
+
+
+class _Extrinsics(Foreign):
+    baseline: float | None = None
+    x: float
+    y: float
+    z: float
+    yaw: float
+    pitch: float
+    roll: float
+
+
+class _Camera(Foreign):
+    intrinsic: _Intrinsics
+    extrinsic: _Extrinsics
+
+
+_Row = tuple[float, float, float, float]
+
+
+class _Sensor(_Intrinsics):
+    baseline: float | None = None
+    sensor_T_ISO_8855: tuple[_Row, _Row, _Row]
+
+
+class _Cuboid(Foreign):
+    center: Three
+    dimensions: Three
+    rotation: Quaternion  # w, x, y, z
+
+
+class _Object(Foreign):
+    instanceId: int = -1
+    cuboid: _Cuboid = Field(alias="3d")
+
+
+class _Boxes(Foreign):
+    sensor: _Sensor
+    objects: tuple[_Object, ...] = ()
+
+
+class Cityscapes(Importer):
+    options = frozenset({"images"})
+
+    @staticmethod
+    def recognises(source: Path) -> bool:
+        return any(glance(source, _MASK))
+
+    def __init__(self, source: Path, settings: ImportSettings) -> None:
+        # Of a frame's masks, the last is kept: fine beats coarse, and instances beat labels.
+        ranked = sorted(
+            find(source, _MASK), key=lambda m: (m[1][2].lower(), m[1][3].lower() != "label")
+        )
+        masks = {found[1]: file for file, found in ranked}
+        if not masks:
+            raise InputError(f"{source} is not Cityscapes: it has no *_gtFine_instanceIds.png.")
+        found = {role: _beside(source, *kind) for role, kind in _OTHERS.items()}
+        if settings.images:
+            images = gather(settings.images, PICTURES)
+            found["image"] = {re.sub("(?i)_leftImg8bit$", "", f.stem): f for f in images}
+            if not found["image"].keys() & masks.keys():
+                raise InputError(f"--images {settings.images} holds none of the masks' images.")
+        withheld = {name for name, file in masks.items() if _is_placeholder(file)}
+        shots = [
+            Shot(
+                name,
+                {"mask": masks[name]}
+                | {role: of[name] for role, of in found.items() if name in of},
+                detail=masks[name].name,
+            )
+            for name in sorted(masks.keys() - withheld, key=natural)
+        ]
+        has_things = any(map(_has_instances, masks.values()))
+        classes = [
+            ObjectClass(name=name, kind="thing" if n >= _FIRST_THING and has_things else "stuff")
+            for n, name in _NAMES.items()
+        ]
+        notes = []
+        if withheld:
+            notes.append(f"{len(withheld):,} test frames have no public labels, and were left out.")
+        self.survey = Survey(classes, shots, len(found["image"].keys() - masks.keys()), notes)
+
+    def load(self, shot: Shot) -> ForeignFrame:
+        file = shot.files["mask"]
+        codes = read_raster(file).ids()
+        boxes = read_record(shot.files["boxes"], _Boxes) if "boxes" in shot.files else None
+        fields = {item.instanceId: _box(item.cuboid) for item in boxes.objects} if boxes else {}
+        owners = {}
+        for code in distinct(codes).tolist():
+            label = code // _PER_CLASS or code
+            if code >= _PER_CLASS and label in _NAMES:
+                owners[code] = Owner(_NAMES[label], code, fields=fields.get(code, {}))
+            elif label in _NAMES and label >= _FIRST_THING and _has_instances(file):
+                owners[code] = Owner(_NAMES[label], code, fields={"crowd": True})
+            elif label in _NAMES:
+                owners[code] = Owner(_NAMES[label], code, semantic=True)
+        cause = "train ids in place of label ids, or a mask that was resized or cut to 8 bits"
+        layers = [Layer(file, codes, owners, cause=cause)]
+        sensor = boxes.sensor if boxes else _sensor(shot.files.get("camera"))
+        if sensor is None:
+            return ForeignFrame(layers)
+        has_depth = "disparity" in shot.files and sensor.baseline
+        return ForeignFrame(
+            layers,
+            depth=_depth(shot.files["disparity"], sensor) if has_depth else None,
+            K=from_opencv([sensor.fx, 0, sensor.u0, 0, sensor.fy, sensor.v0, 0, 0, 1]),
+            world_to_camera=FROM_BODY @ np.array([*sensor.sensor_T_ISO_8855, (0, 0, 0, 1)]),
+        )
+
+
+def _has_instances(mask: Path) -> bool:
+    return mask.name.lower().endswith("instanceids.png")
+
+
+def _beside(source: Path, kind: str, suffix: str) -> dict[str, Path]:
+    """By frame, the files of a kind: in the source, or in its twin if it is a part of gtFine."""
+    parts = source.absolute().parts
+    twins = [
+        Path(*parts[:n], kind, *parts[n + 1 :])
+        for n, part in enumerate(parts)
+        if part in ("gtFine", "gtCoarse")
+    ]
+    pattern = f"(.+)_{kind}{suffix}"
+    return {found[1]: file for root in (*twins, source) for file, found in find(root, pattern)}
+
+
+def _is_placeholder(mask: Path) -> bool:
+    """The test split's masks show only the car's bonnet and the image's border."""
+    is_test = mask.absolute().parent.parent.name == "test"
+    return is_test and int(read_raster(mask).ids().max()) <= _LAST_PLACEHOLDER
+
+
+def _sensor(file: Path | None) -> _Sensor | None:
+    """The camera in the vehicle's axes (x forward, y left, z up), which serve as the world's."""
+    if file is None:
+        return None
+    camera = read_record(file, _Camera)
+    pose = camera.extrinsic
+    # Radians, and ISO 8855's pitch lowers the nose.
+    turn = body_rotation(*map(math.degrees, (pose.yaw, -pose.pitch, pose.roll)))
+    to_sensor = np.linalg.inv(rigid(turn, np.array([pose.x, pose.y, pose.z])))[:3].tolist()
+    placed = {"baseline": pose.baseline, "sensor_T_ISO_8855": to_sensor}
+    return _Sensor.model_validate(camera.intrinsic.model_dump() | placed)
+
+
+def _box(cuboid: _Cuboid) -> dict[str, Any]:
+    turn = quaternion_rotation(np.roll(cuboid.rotation, -1))
+    return centred_box(rigid(turn, np.array(cuboid.center)), np.array(cuboid.dimensions))
+
+
+def _depth(file: Path, sensor: _Sensor) -> Depth:
+    stored = read_raster(file).ids().astype(float)
+    disparity_px = np.where(stored > 0, (stored - 1) / 256, np.nan)
+    with np.errstate(divide="ignore"):
+        return Depth(file, (sensor.baseline or 0) * sensor.fx / disparity_px)

@@ -1,0 +1,194 @@
+"""COCO panoptic: one JSON file, and a PNG of segment ids for each image."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.errors import InputError
+from nameframe_core.dump.records import Color, ObjectClass
+from nameframe_core.importers.contract import Extent, ForeignFrame, Importer, Owner, Shot, Survey
+from nameframe_core.importers.files import PICTURES, fold, gather, inside
+from nameframe_core.importers.layers import color_layer
+from nameframe_core.importers.parsing import Foreign, Name, parse
+from nameframe_core.importers.rasters import read_raster
+from nameframe_core.importers.settings import ImportSettings
+
+
+class _Category(Foreign):
+    id: int
+    name: Name
+    isthing: bool
+    color: Color | None = None
+
+
+class _Image(Foreign):
+    id: str
+    file_name: Name
+
+
+class _Segment(Foreign):
+    id: int
+    category_id: int
+    iscrowd: bool = False
+    area: float | None = None
+    bbox: tuple[float, float, float, float] | None = None
+
+
+class _Annotation(Foreign):
+    image_id: str
+    file_name: Name
+    segments_info: list[_Segment]
+
+
+class _File(Foreign):
+    annotations: list[Any]
+    categories: list[_Category]
+    images: tuple[_Image, ...] = ()
+
+
+def _compact(value: dict[str, Any]) -> Any:
+    """COCO's own file has a million segments, which take a tenth of the memory as text."""
+    if "segments_info" in value:
+        return json.dumps(value, separators=(",", ":"), sort_keys=True)
+    return {key: value[key] for key in value.keys() - {"segmentation", "coco_url", "flickr_url"}}
+
+
+class CocoPanoptic(Importer):
+    options = frozenset({"images"})
+
+    @staticmethod
+    def recognises(source: Path) -> bool:
+        return source.is_file() and source.suffix.lower() == ".json"
+
+    def __init__(self, source: Path, settings: ImportSettings) -> None:
+        content = _read(source)
+        self._categories = {category.id: category for category in content.categories}
+        if len(self._categories) < len(content.categories):
+            raise InputError(f"{source}: two categories have one id. Give each its own.")
+        repeats = Counter(category.name for category in content.categories)
+        self._names = {
+            c.id: c.name if repeats[c.name] == 1 else f"{c.name} ({c.id})"
+            for c in content.categories
+        }
+        classes = [
+            ObjectClass(
+                name=self._names[c.id], kind="thing" if c.isthing else "stuff", color=c.color
+            )
+            for c in content.categories
+        ]
+        image_names = {image.id: image.file_name for image in content.images}
+        pictures = _Pictures(settings.images)
+        shots, seen, folder = [], set(), None
+        for number, text in enumerate(content.annotations):
+            where = f"{source}: annotations[{number}]"
+            annotation = self._checked(text, where)
+            if annotation.image_id in seen:
+                raise InputError(f"{where}: image {annotation.image_id} has an annotation already.")
+            seen.add(annotation.image_id)
+            folder = folder or _mask_folder(source, annotation.file_name)
+            files = {"mask": inside(folder, annotation.file_name, where)}
+            if image := pictures.get(image_names.get(annotation.image_id, annotation.file_name)):
+                files["image"] = image
+            name = files["mask"].relative_to(folder).with_suffix("").as_posix()
+            shots.append(Shot(name, files, detail=annotation.model_dump_json()))
+        used = {shot.files["image"] for shot in shots if "image" in shot.files}
+        if settings.images and not used:
+            raise InputError(f"--images {settings.images} holds none of the images in {source}.")
+        unmasked = pictures.count - len(used) if used else len(image_names.keys() - seen)
+        notes = [] if used else ["No --images were given, so the dump holds only masks."]
+        self.survey = Survey(classes, shots, unmasked, notes, list(self._names))
+
+    def _checked(self, text: str, where: str) -> _Annotation:
+        annotation = parse(json.loads(text), _Annotation, where)
+        for segment in annotation.segments_info:
+            if segment.category_id not in self._names:
+                raise InputError(f"{where}: category {segment.category_id} is not in `categories`.")
+            if not 0 <= segment.id < 1 << 24:
+                raise InputError(f"{where}: the segment id {segment.id} does not fit in a colour.")
+        if len({segment.id for segment in annotation.segments_info}) < len(
+            annotation.segments_info
+        ):
+            raise InputError(f"{where}: two segments have one id. Give each its own.")
+        return annotation
+
+    def load(self, shot: Shot) -> ForeignFrame:
+        raster = read_raster(shot.files["mask"])
+        if raster.values.ndim == 2 and raster.palette is None:
+            ids = raster.values.astype(np.int64)[..., None]
+            raster = type(raster)(raster.file, (ids >> (0, 8, 16) & 255).astype(np.uint8))
+        table = [
+            (
+                list(segment.id.to_bytes(3, "little")),
+                Owner(
+                    self._names[segment.category_id],
+                    segment.id,
+                    semantic=not self._categories[segment.category_id].isthing,
+                    fields={"crowd": True} if segment.iscrowd else {},
+                    stated=Extent(segment.bbox, segment.area),
+                ),
+            )
+            for segment in _Annotation.model_validate_json(str(shot.detail)).segments_info
+            if segment.id  # 0 is void, whatever is said of it
+        ]
+        return ForeignFrame([color_layer(raster, table)])
+
+
+def _read(source: Path) -> _File:
+    if source.is_dir():
+        raise InputError(f"{source} is a folder. For coco-panoptic, name the JSON file.")
+    try:
+        content = json.loads(read_bytes(source), object_hook=_compact)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid JSON ({error}).") from None
+    annotations = content.get("annotations") if isinstance(content, dict) else None
+    if not isinstance(annotations, list) or not any(isinstance(a, str) for a in annotations):
+        raise InputError(
+            f"{source} is not COCO panoptic: it has no annotations with `segments_info`. A COCO "
+            "detection file needs no import: `nameframe validate` reads it as it is."
+        )
+    for number, annotation in enumerate(annotations):
+        if not isinstance(annotation, str) or not annotation.startswith("{"):
+            raise InputError(f"{source}: annotations[{number}].segments_info is required.")
+    return parse(content, _File, source)
+
+
+def _mask_folder(source: Path, first: str) -> Path:
+    """COCO keeps the PNGs in a folder named like the JSON file. Its archive nests that twice."""
+    named = source.with_suffix("")
+    for folder in (named, named / named.name):
+        if inside(folder, first, source).is_file():
+            return folder
+    beside = [source.parent, *sorted(f for f in source.parent.iterdir() if f.is_dir())]
+    holders = [folder for folder in beside if inside(folder, first, source).is_file()]
+    holders = [folder for folder in holders if "panoptic" in folder.name.lower()] or holders
+    if len(holders) != 1:
+        raise InputError(
+            f"{named / first} is missing. Keep the masks in a folder beside {source.name} with the "
+            "same name, less .json."
+        )
+    return holders[0]
+
+
+class _Pictures:
+    """The files of --images, found by the end of a path, with any suffix."""
+
+    def __init__(self, place: Path | None) -> None:
+        files = gather(place, PICTURES) if place else []
+        self.count = len(files)
+        self._by_stem: dict[str, list[Path]] = {}
+        for file in files:
+            self._by_stem.setdefault(fold(file.stem), []).append(file)
+
+    def get(self, name: str) -> Path | None:
+        path = Path(fold(name.replace("\\", "/")))
+        found = self._by_stem.get(path.stem, [])
+        if len(found) > 1:
+            tail = len(path.parts)
+            found = [f for f in found if tuple(map(fold, f.parts[-tail:])) == path.parts]
+        if len(found) > 1:
+            raise InputError(f"{found[0]} and {found[1]} could both be {name}. Narrow --images.")
+        return next(iter(found), None)

@@ -1,0 +1,213 @@
+"""Omniverse Replicator's BasicWriter, with instance masks or only semantic ones."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base.documents import read_record
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.work import track
+from nameframe_core.dump.records import Keypoints, ObjectClass
+from nameframe_core.importers.contract import (
+    Depth,
+    ForeignFrame,
+    Importer,
+    Layer,
+    Owner,
+    Shot,
+    Survey,
+)
+from nameframe_core.importers.files import find, glance, joined, labels_of, natural
+from nameframe_core.importers.formats.replicator_files import (
+    Camera,
+    Key,
+    Skeleton,
+    read_cuboids,
+    read_skeletons,
+    read_table,
+    read_tight_boxes,
+)
+from nameframe_core.importers.layers import color_layer
+from nameframe_core.importers.rasters import read_floats, read_raster
+from nameframe_core.importers.settings import ImportSettings
+
+_ROLES = {
+    "rgb.png": "image",
+    "rgb.jpg": "image",
+    "rgb.jpeg": "image",
+    "instance_segmentation.png": "instance",
+    "instance_segmentation_mapping.json": "prims",
+    "instance_segmentation_semantics_mapping.json": "instance classes",
+    "semantic_segmentation.png": "semantic",
+    "semantic_segmentation_labels.json": "semantic classes",
+    "distance_to_image_plane.npy": "planar",
+    "distance_to_camera.npy": "radial",
+    "camera_params.json": "camera",
+    "bounding_box_2d_tight.npy": "boxes",
+    "bounding_box_2d_tight_prim_paths.json": "box prims",
+    "bounding_box_3d.npy": "cuboids",
+    "bounding_box_3d_prim_paths.json": "cuboid prims",
+    "skeleton.json": "skeletons",
+}
+_KINDS = "|".join(dict.fromkeys(name.partition(".")[0] for name in _ROLES))
+# A camera's name may come first, and a sequence's number before the frame's.
+_FILE = rf"(?:(.*?)_)??({_KINDS})_(?:(\d{{1,18}})_)?(\d{{1,18}})(\.\w+)"
+_TABLES = r".*(segmentation_semantics_mapping|semantic_segmentation_labels)_[\d_]+\.json"
+_ANNOTATOR_FOLDERS = (
+    "rgb",
+    "instance_segmentation",
+    "semantic_segmentation",
+    "distance_to_",
+    "camera_params",
+    "bounding_box_",
+    "skeleton_data",
+)
+
+
+class Replicator(Importer):
+    options = frozenset({"sequence"})
+
+    @staticmethod
+    def recognises(source: Path) -> bool:
+        return any(glance(source, _TABLES))
+
+    def __init__(self, source: Path, settings: ImportSettings) -> None:
+        frames = _frames(source)
+        labels = labels_of({folder for _, _, folder, _ in frames})
+        cameras = {(folder, name): joined(labels[folder], name) for _, _, folder, name in frames}
+        with_instances = {key[2:] for key, files in frames.items() if "instance" in files}
+        self._ids: dict[str, int] = {}  # a mask's numbers change from frame to frame; paths do not
+        self._things: set[str] = set()
+        self._stuff: set[str] = set()
+        self._keypoints: dict[str, Keypoints] = {}
+        shots, unmasked = [], 0
+        for key in track(sorted(frames), "Surveying the source", len(frames)):
+            (take, number, folder, name), files = key, frames.pop(key)
+            if ("instance" if (folder, name) in with_instances else "semantic") not in files:
+                unmasked += "image" in files
+                continue
+            self._survey(files)
+            instant = joined(f"s{take:04}" if take >= 0 else None, f"{number:06}")
+            camera = (cameras[folder, name] or "camera") if len(cameras) > 1 else None
+            moves = take >= 0 or settings.sequence
+            sequence, step = (f"s{max(take, 0)}", number) if moves else (None, None)
+            shots.append(
+                Shot(joined(instant, camera), files, sequence, step, camera, camera and instant)
+            )
+        if not shots:
+            raise InputError(
+                f"{source} has no masks with classes. Initialise BasicWriter with "
+                "instance_segmentation=True or semantic_segmentation=True; "
+                "instance_id_segmentation has no classes."
+            )
+        classes = [
+            ObjectClass(
+                name=name,
+                kind="thing" if name in self._things else "stuff",
+                keypoints=self._keypoints.get(name),
+            )
+            for name in sorted(self._things | self._stuff, key=natural)
+        ]
+        self.survey = Survey(classes, shots, unmasked)
+
+    def _survey(self, files: Mapping[str, Path]) -> None:
+        for role in ("instance", "semantic"):
+            if role in files and f"{role} classes" not in files:
+                table = "_semantics_mapping" if role == "instance" else "_labels"
+                raise InputError(
+                    f"{files[role]} has no {role}_segmentation{table} JSON file with its number, "
+                    "so its classes are unknown. Copy the whole capture, or remove that frame."
+                )
+        if "semantic" in files:
+            self._stuff.update(filter(None, read_table(files["semantic classes"]).values()))
+        if "instance" in files:
+            instances = _instances(files)
+            for prim, name in sorted(filter(None, instances.values())):
+                self._things.add(name)
+                self._ids.setdefault(f"{prim} {name}", len(self._ids) + 1)
+            classes = dict(filter(None, instances.values()))
+            for prim, skeleton in _skeletons(files, set(classes)).items():
+                self._keypoints.setdefault(classes[prim], skeleton.keypoints())
+
+    def load(self, shot: Shot) -> ForeignFrame:
+        files, layers = shot.files, []
+        camera = read_record(files["camera"], Camera) if "camera" in files else Camera()
+        if "instance" in files:
+            layers.append(_layer(files["instance"], self._owners(files, camera), partial=False))
+        if "semantic" in files:
+            table = read_table(files["semantic classes"])
+            owners = {name: Owner(name, semantic=True) for name in table.values() if name}
+            meanings = {key: owners.get(name or "") for key, name in table.items()}
+            layers.append(_layer(files["semantic"], meanings, partial=bool(layers)))
+        depth = None
+        if file := files.get("planar") or files.get("radial"):
+            metres = read_floats(file)  # whatever the stage's unit; older releases write sky as 0
+            depth = Depth(file, np.where(metres == 0, np.inf, metres), "planar" not in files)
+        K = camera.intrinsics(*layers[0].codes.shape[::-1])
+        return ForeignFrame(layers, depth=depth, K=K, world_to_camera=camera.world_to_camera())
+
+    def _owners(self, files: Mapping[str, Path], camera: Camera) -> dict[Key, Owner | None]:
+        instances, unit_m = _instances(files), camera.metersPerSceneUnit
+        classes = dict(filter(None, instances.values()))
+        fields: dict[str, dict[str, Any]] = defaultdict(dict)
+        # Only the camera's file gives the stage's unit.
+        if "camera" in files and {"cuboids", "cuboid prims"} <= files.keys():
+            fields |= read_cuboids(files["cuboids"], files["cuboid prims"], unit_m)
+        for prim, skeleton in _skeletons(files, set(classes)).items():
+            if skeleton.keypoints() == self._keypoints[classes[prim]]:
+                fields[prim] |= {"bones": skeleton.bones(unit_m)}
+        has_boxes = {"boxes", "box prims"} <= files.keys()
+        boxes = read_tight_boxes(files["boxes"], files["box prims"]) if has_boxes else {}
+        owners = {
+            (prim, name): Owner(
+                name, self._ids[f"{prim} {name}"], fields=fields[prim], stated=boxes.get(prim)
+            )
+            for prim, name in filter(None, instances.values())
+        }
+        return {key: owners[found] if found else None for key, found in instances.items()}
+
+
+def _frames(source: Path) -> dict[tuple[int, int, Path, str], dict[str, Path]]:
+    """Files by role, under their sequence (or -1), frame, and camera's folder and name."""
+    frames: dict[tuple[int, int, Path, str], dict[str, Path]] = defaultdict(dict)
+    for file, found in find(source, _FILE):
+        name, kind, take, number, suffix = found.groups()
+        if role := _ROLES.get((kind + suffix).lower()):
+            folder = file.parent
+            if folder != source and folder.name.lower().startswith(_ANNOTATOR_FOLDERS):
+                folder = folder.parent
+            files = frames[int(take or -1), int(number), folder, name or ""]
+            if files.setdefault(role, file) != file:
+                raise InputError(f"{files[role]} and {file} are of one frame. Remove one of them.")
+    return frames
+
+
+def _instances(files: Mapping[str, Path]) -> dict[Key, tuple[str, str] | None]:
+    """The prim path and the class of each colour. With no paths, the colour stands for one."""
+    prims = read_table(files["prims"]) if "prims" in files else {}
+    classes = read_table(files["instance classes"])
+    return {
+        key: (prims.get(key) or str(key), name) if name else None for key, name in classes.items()
+    }
+
+
+def _skeletons(files: Mapping[str, Path], prims: set[str]) -> dict[str, Skeleton]:
+    usable = {"skeletons", "camera"} <= files.keys()
+    return read_skeletons(files["skeletons"], prims) if usable else {}
+
+
+def _layer(file: Path, table: Mapping[Key, Owner | None], *, partial: bool) -> Layer:
+    raster = read_raster(file)
+    if all(len(key) > 1 for key in table) and raster.values.dtype == np.uint8:
+        return color_layer(raster, table.items(), partial=partial)
+    if any(len(key) > 1 for key in table):
+        raise InputError(f"{file} holds ids, and its table lists colours. Take both from one run.")
+    codes = raster.values
+    if codes.shape[2:] == (4,):  # the four bytes of each id
+        codes = np.ascontiguousarray(codes).view("<u4")[..., 0]
+    elif codes.ndim == 3:
+        codes = raster.ids()
+    return Layer(file, codes, {key[0]: owner for key, owner in table.items()}, partial=partial)

@@ -1,0 +1,132 @@
+"""The files that Replicator's BasicWriter puts beside its masks, each in our conventions."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field, RootModel
+
+from nameframe_core.base.documents import read_record
+from nameframe_core.base.errors import InputError
+from nameframe_core.dump.camera import rigid, transform
+from nameframe_core.dump.records import Keypoints
+from nameframe_core.importers.contract import Extent
+from nameframe_core.importers.geometry import FROM_OPENGL, centred_box, from_projection
+from nameframe_core.importers.parsing import Foreign, Sixteen, Three
+from nameframe_core.importers.rasters import read_array
+
+Key = tuple[int, ...]  # one number, or the channels of a colour
+
+_NOTHING = ("BACKGROUND", "UNLABELLED", "UNLABELED")
+_Table = RootModel[dict[str, str | dict[str, str]]]
+
+
+def read_table(file: Path) -> dict[Key, str | None]:
+    """A mask's classes or prim paths, by colour or by id. None is the background."""
+    table: dict[Key, str | None] = {}
+    for text, value in read_record(file, _Table).root.items():
+        numbers = re.findall(r"[0-9]{1,10}", re.sub(r"np\.\w+", "", text))
+        key = tuple(map(int, numbers))
+        if len(key) != 1 and (len(key) not in (3, 4) or max(key) > 255):
+            raise InputError(f'{file}: the key "{text}" is neither an id nor "(r, g, b, a)".')
+        if isinstance(value, dict):  # by semantic type, of which "class" is the usual one
+            value = value.get("class") or ",".join(value[kind] for kind in sorted(value))
+        table[key] = None if value.upper() in ("", *_NOTHING) else value
+    return table
+
+
+class Camera(Foreign):
+    """Matrices are for row vectors, so each is the transpose of ours."""
+
+    cameraModel: str = "pinhole"
+    cameraProjection: Sixteen | None = None
+    cameraViewTransform: Sixteen | None = None
+    metersPerSceneUnit: float = Field(default=1, gt=0)
+
+    def intrinsics(self, width: int, height: int) -> np.ndarray | None:
+        if self.cameraModel.lower() != "pinhole" or not self.cameraProjection:
+            return None
+        rows = np.reshape(self.cameraProjection, (4, 4)).T
+        is_perspective = rows[0, 0] and rows[3, 2]
+        return from_projection(rows, width, height) if is_perspective else None
+
+    def world_to_camera(self) -> np.ndarray | None:
+        if not self.cameraViewTransform:
+            return None
+        view = np.reshape(self.cameraViewTransform, (4, 4)).T
+        scale = np.linalg.norm(
+            view[:3, :3], axis=1, keepdims=True
+        )  # of a camera under a scaled prim
+        if not scale.all():
+            return None
+        rows = view[:3] / scale
+        return FROM_OPENGL @ rigid(rows[:, :3], rows[:, 3] * self.metersPerSceneUnit)
+
+
+def _by_prim(boxes: Path, prims: Path, fields: str) -> dict[str, Any]:
+    rows, paths = read_array(boxes), read_record(prims, RootModel[list[str]]).root
+    if rows.size and not set(fields.split()) <= set(rows.dtype.names or ()):
+        raise InputError(f"{boxes} is not as BasicWriter saves it: it should have {fields}.")
+    if rows.size != len(paths):
+        raise InputError(f"{boxes} has {rows.size} boxes, and {prims.name} {len(paths)} prims.")
+    return dict(zip(paths, rows.ravel(), strict=True))
+
+
+def read_tight_boxes(boxes: Path, prims: Path) -> dict[str, Extent]:
+    """The maxima are taken to be the last pixel's."""
+    extents = {}
+    for prim, row in _by_prim(boxes, prims, "x_min y_min x_max y_max").items():
+        x, y, right, bottom = (int(row[name]) for name in ("x_min", "y_min", "x_max", "y_max"))
+        extents[prim] = Extent((x, y, right - x + 1, bottom - y + 1))
+    return extents
+
+
+def read_cuboids(boxes: Path, prims: Path, unit_m: float) -> dict[str, dict[str, Any]]:
+    """Extents are in the prim's own axes, and its transform may scale or mirror them."""
+    cuboids = {}
+    for prim, row in _by_prim(
+        boxes, prims, "x_min y_min z_min x_max y_max z_max transform"
+    ).items():
+        if row["transform"].size != 16:
+            raise InputError(f"{boxes} is not as BasicWriter saves it: a transform is not 4 x 4.")
+        low, high = (np.array([row[f"{a}_{end}"] for a in "xyz"], float) for end in ("min", "max"))
+        matrix = row["transform"].astype(float).reshape(4, 4).T
+        scale = np.linalg.norm(matrix[:3, :3], axis=0)
+        if (
+            np.isfinite([*matrix.ravel(), *low, *high]).all()
+            and scale.all()
+            and (low <= high).all()
+        ):
+            turn = matrix[:3, :3] / scale * (1, np.sign(np.linalg.det(matrix[:3, :3])) or 1, 1)
+            centre = transform(matrix, (low + high) / 2) * unit_m
+            cuboids[prim] = centred_box(rigid(turn, centre), (high - low) * scale * unit_m)
+    return cuboids
+
+
+class Skeleton(Foreign):
+    skel_path: str
+    skeleton_joints: tuple[str, ...] = ()
+    skeleton_parents: tuple[int, ...] = ()
+    global_translations: tuple[Three, ...] = ()
+
+    def keypoints(self) -> Keypoints:
+        """A joint's name is a path from the root. Its last part will do, if that is unique."""
+        names = [joint.rpartition("/")[2] for joint in self.skeleton_joints]
+        names = names if len(set(names)) == len(names) else list(self.skeleton_joints)
+        parents = enumerate(self.skeleton_parents[: len(names)])
+        return Keypoints.named(names, [(up, n) for n, up in parents if 0 <= up < len(names)])
+
+    def bones(self, unit_m: float) -> dict[str, list[float]]:
+        places = (np.array(self.global_translations) * unit_m).round(9).tolist()
+        return dict(zip(self.keypoints().names, places, strict=True))
+
+
+def read_skeletons(file: Path, prims: set[str]) -> dict[str, Skeleton]:
+    """Each skeleton, by the nearest of `prims` that it lies under."""
+    skeletons = {}
+    for skeleton in read_record(file, RootModel[dict[str, Skeleton]]).root.values():
+        above = [prim for prim in prims if f"{skeleton.skel_path}/".startswith(f"{prim}/")]
+        if above and 0 < len(skeleton.skeleton_joints) == len(skeleton.global_translations):
+            skeletons[max(above, key=len)] = skeleton
+    return skeletons

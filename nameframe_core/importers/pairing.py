@@ -1,0 +1,136 @@
+"""Pair masks with the files of other sensors, for formats that fix no layout."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.importers.contract import Shot
+from nameframe_core.importers.files import (
+    LOSSLESS,
+    PICTURES,
+    fold,
+    gather,
+    is_glob,
+    joined,
+    labels_of,
+)
+
+Key = Callable[[Path], Hashable]
+
+
+def stem(file: Path) -> str:
+    return fold(file.stem)
+
+
+def frame_number(file: Path) -> int | None:
+    """The last number in a file's name."""
+    numbers = re.findall(r"\d{1,18}", file.stem)
+    return int(numbers[-1]) if numbers else None
+
+
+def pair(masks: Sequence[Path], others: Sequence[Path], key: Key) -> dict[Path, Path]:
+    """The other file of each mask that has one. Where keys repeat, folders must correspond."""
+    if all(len({key(file) for file in files}) == len(files) for files in (masks, others)):
+        by_key = {key(file): file for file in others}
+        return {mask: by_key[key(mask)] for mask in masks if key(mask) in by_key}
+    ours, theirs = _by_folder(masks, key), _by_folder(others, key)
+    there, back = _most_alike(ours, theirs), _most_alike(theirs, ours)
+    return {
+        mask: theirs[other][name]
+        for folder, other in there.items()
+        if back.get(other) == folder
+        for name, mask in ours[folder].items()
+        if name in theirs[other]
+    }
+
+
+def _by_folder(files: Iterable[Path], key: Key) -> dict[Path, dict[Hashable, Path]]:
+    folders: dict[Path, dict[Hashable, Path]] = defaultdict(dict)
+    for file in files:
+        if (other := folders[file.parent].setdefault(key(file), file)) != file:
+            raise InputError(
+                f"{other} and {file.name} would be the same frame. Keep one sensor in a folder, "
+                "or choose its files with a quoted glob such as 'out/rgb_*.png'."
+            )
+    return folders
+
+
+def _most_alike(folders: Iterable[Path], others: Iterable[Path]) -> dict[Path, Path]:
+    """For each folder, the one other whose path shares the most names with it."""
+    holders = defaultdict(list)
+    for other in others:
+        for name in set(map(fold, other.resolve().parts)):
+            holders[name].append(other)
+    best = {}
+    for folder in folders:
+        names = set(map(fold, folder.resolve().parts))
+        top = Counter(other for name in names for other in holders[name]).most_common(2)
+        if len(top) == 1 or (top and top[0][1] > top[1][1]):
+            best[folder] = top[0][0]
+    return best
+
+
+def loose_shots(
+    source: Path, sensors: dict[str, tuple[str, Path | None]], key: Key, sequence: bool
+) -> tuple[list[Shot], int]:
+    """A shot for each mask in a folder or glob, and the number of images that have no mask.
+
+    `sensors` gives the flag and the place of each further role.
+    """
+    masks, found = _sort_out(source, {role: place for role, (_, place) in sensors.items() if place})
+    paired = {}
+    for role, files in found.items():
+        flag, place = sensors[role]
+        if not files:
+            raise InputError(f"{flag} {place} holds no images, apart from the masks.")
+        paired[role] = pair(masks, files, key)
+        if not paired[role]:
+            raise InputError(
+                f"No file of {flag} {place} pairs with a mask: compare {files[0]} with {masks[0]}. "
+                "Name the files of one frame alike, in folders that correspond."
+            )
+    labels = labels_of({mask.parent for mask in masks})
+    steps = _steps(masks) if sequence else {}
+    if sequence:
+        masks.sort(key=lambda mask: (labels[mask.parent], steps[mask]))
+    shots = [
+        Shot(
+            joined(labels[mask.parent], mask.stem),
+            {"mask": mask} | {role: of[mask] for role, of in paired.items() if mask in of},
+            sequence=(labels[mask.parent] or "s0") if sequence else None,
+            step=steps.get(mask),
+        )
+        for mask in masks
+    ]
+    return shots, len(found.get("image", ())) - len(paired.get("image", ()))
+
+
+def _sort_out(source: Path, places: dict[str, Path]) -> tuple[list[Path], dict[str, list[Path]]]:
+    """The masks, and each sensor's files. A file in two places belongs to the narrower one."""
+    masks, found = gather(source, PICTURES), {}
+    for role, place in places.items():
+        files = gather(place, PICTURES)
+        ours, theirs = ({file.resolve() for file in side} for side in (masks, files))
+        if ours == theirs:
+            theirs = {file for file in theirs if file.suffix.lower() not in LOSSLESS}
+        elif ours < theirs:
+            theirs -= ours
+        masks = [mask for mask in masks if mask.resolve() not in theirs]
+        found[role] = [file for file in files if file.resolve() in theirs]
+    masks = [mask for mask in masks if mask.suffix.lower() in LOSSLESS] or masks
+    if not masks:
+        verb = "matches" if is_glob(source) else "holds"
+        raise InputError(f"{source} {verb} no masks. Name a folder of PNG files.")
+    return masks, found
+
+
+def _steps(masks: Sequence[Path]) -> dict[Path, int]:
+    steps = {}
+    for mask in masks:
+        if (number := frame_number(mask)) is None:
+            raise InputError(f"{mask} has no frame number in its name, which --sequence needs.")
+        steps[mask] = number
+    _by_folder(masks, frame_number)
+    return steps

@@ -1,0 +1,81 @@
+"""Read other tools' JSON into typed records, with errors that name the file and the field."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+
+from nameframe_core.base.documents import explain
+from nameframe_core.base.errors import InputError
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _flat(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(row, list) for row in value):
+        return [number for row in value for number in row]
+    return value
+
+
+def _turns(quaternion: tuple[float, ...]) -> tuple[float, ...]:
+    if not np.any(quaternion):
+        raise ValueError("is all zeros, which is no rotation")
+    return quaternion
+
+
+Name = Annotated[str, Field(min_length=1)]
+Id = Annotated[int, Field(ge=0, lt=2**32)]
+Rgba = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], Field(min_length=3, max_length=4)]
+Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_turns)]
+# Matrices come as one list or as a list of rows.
+Nine = Annotated[tuple[float, ...], Field(min_length=9, max_length=9), BeforeValidator(_flat)]
+Sixteen = Annotated[tuple[float, ...], Field(min_length=16, max_length=16), BeforeValidator(_flat)]
+Three = Annotated[tuple[float, float, float], BeforeValidator(_flat)]
+
+
+class Foreign(BaseModel):
+    """Fields that it does not know are ignored, and null is the same as absent."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        if isinstance(data, dict) and None in data.values():
+            return {key: value for key, value in data.items() if value is not None}
+        return data
+
+
+def parse(value: Any, model: type[M], where: object) -> M:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise InputError(f"{where}: {explain(error, model)[1]}") from None
+
+
+def read_lines(file: Path, model: type[M]) -> Iterator[tuple[str, M]]:
+    """The records of a JSON Lines file, each with its `file:line`."""
+    with file.open(encoding="utf-8-sig") as lines:
+        try:
+            for number, line in enumerate(lines, 1):
+                where = f"{file}:{number}"
+                if line.strip():
+                    yield where, parse(json.loads(line), model, where)
+        except UnicodeDecodeError:
+            raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{where} is not valid JSON ({getattr(error, 'msg', error)}). Each line must be "
+                "one whole record: mend or remove it."
+            ) from None

@@ -1,0 +1,162 @@
+"""Open a source: choose its importer, survey it, and work out what identifies the import."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nameframe_core.base import limits
+from nameframe_core.base.documents import to_json
+from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.base.hashing import hash_file, hash_value
+from nameframe_core.base.names import to_name
+from nameframe_core.base.work import ordered_map, track
+from nameframe_core.dump.reader import is_dump
+from nameframe_core.dump.records import ObjectClass, Source
+from nameframe_core.importers.assemble import Assembler
+from nameframe_core.importers.contract import IMPORTERS, Importer, Shot
+from nameframe_core.importers.files import PICTURES, fold, glance, is_glob
+from nameframe_core.importers.settings import ImportSettings
+
+_FOR_ALL = frozenset({"format", "name", "things", "unlisted", "snap", "fov_deg"})
+# Places count by what is in them, and a dump's name is no part of its frames.
+_NOT_IDENTITY = {"format", "name", "images", "depth", "colors"}
+
+
+@dataclass(frozen=True)
+class OpenSource:
+    importer: Importer
+    shots: Sequence[Shot]
+    assembler: Assembler
+    notes: tuple[str, ...]
+    identity: Source  # equal for two imports that would give the same frames
+
+
+def formats_of(source: Path) -> list[str]:
+    """The formats that `source` certainly holds."""
+    return [name for name in IMPORTERS.names() if IMPORTERS.load(name).recognises(source)]
+
+
+def open_source(source: Path, settings: ImportSettings, workers: int | None = None) -> OpenSource:
+    if not source.exists() and not is_glob(source):
+        raise InputError(f"{source} does not exist.")
+    if is_dump(source):
+        raise InputError(f"{source} is a dump already. Give it to verify, label, dataset or run.")
+    name = settings.format or _recognise(source, settings)
+    kind = IMPORTERS.load(name)
+    if not kind.loose and not source.exists():
+        raise InputError(f"{source} does not exist.")
+    for option in _asked(settings) - kind.options:
+        takers = [other for other in IMPORTERS.names() if option in IMPORTERS.load(other).options]
+        flag = ImportSettings.model_fields[option].alias or option.replace("_", "-")
+        raise InputError(f"--{flag} is for {', '.join(takers)}, and not {name}. Leave it out.")
+    importer = kind(source, settings)
+    survey = importer.survey
+    if not 0 < len(survey.shots) <= limits.FRAMES:
+        raise InputError(
+            f"{source} has {len(survey.shots):,} frames with masks, and a dump holds from 1 to "
+            f"{limits.FRAMES:,}."
+        )
+    shots = list(_named([shot for shot in survey.shots if "image" in shot.files] or survey.shots))
+    notes = list(survey.notes)
+    if survey.unmasked:
+        notes.append(f"{survey.unmasked:,} images have no mask, and were left out.")
+    if len(shots) < len(survey.shots):
+        example = next(shot.name for shot in survey.shots if "image" not in shot.files)
+        notes.append(
+            f"{len(survey.shots) - len(shots):,} masks have no image, such as {example}, and were "
+            "left out."
+        )
+    inferred = _things(settings.things, survey.classes)
+    classes = [
+        c.model_copy(update={"kind": "thing"}) if c.name in inferred else c for c in survey.classes
+    ]
+    if not any(c.kind == "thing" for c in classes):
+        notes.append("Every class is stuff, which gets no boxes. --things names some as things.")
+    options = settings.model_copy(update={"things": tuple(sorted(inferred))}).model_dump(
+        mode="json", by_alias=True, exclude_defaults=True, exclude=_NOT_IDENTITY
+    )
+    identity = {"kind": "import", "format": name, "digest": _digest(importer, shots, workers)}
+    return OpenSource(
+        importer,
+        shots,
+        Assembler(classes, inferred, settings),
+        tuple(notes),
+        Source.model_validate(identity | ({"options": options} if options else {})),
+    )
+
+
+def _asked(settings: ImportSettings) -> set[str]:
+    """The settings that were given, of those that only some formats take."""
+    return settings.model_dump(exclude_defaults=True, by_alias=False).keys() - _FOR_ALL
+
+
+def _recognise(source: Path, settings: ImportSettings) -> str:
+    certain, asked = formats_of(source), _asked(settings)
+    fitting = [name for name in certain if asked <= IMPORTERS.load(name).options]
+    if len(fitting or certain) == 1:
+        return (fitting or certain)[0]
+    if certain:
+        raise InputError(
+            f"{source} holds several formats. Choose one with --format: {', '.join(certain)}."
+        )
+    pictures = f".*({'|'.join(map(re.escape, PICTURES))})"
+    if is_glob(source) or source.suffix.lower() in PICTURES or any(glance(source, pictures)):
+        loose = [name for name in IMPORTERS.names() if IMPORTERS.load(name).loose]
+        fitting = [name for name in loose if asked <= IMPORTERS.load(name).options]
+        if len(fitting) == 1:
+            return fitting[0]
+        panoptic = next(glance(source, r".*panoptic.*\.json"), None)
+        hint = " For coco-panoptic, name the JSON file and not its folder." if panoptic else ""
+        raise InputError(
+            f"The format of {source} is not certain. Give --format; the candidates are: "
+            f"{', '.join(loose)}.{hint}"
+        )
+    raise InputError(
+        f"The format of {source} is not recognised. Name the folder that the simulator wrote, or "
+        f"give --format, out of: {', '.join(IMPORTERS.names())}."
+    )
+
+
+def _named(shots: Sequence[Shot]) -> Iterator[Shot]:
+    """The shots under names that are safe as folders, and differ on any file system."""
+    taken: set[str] = set()
+    for number, shot in enumerate(shots):
+        name = to_name(shot.name)
+        while fold(name) in taken:
+            name = f"{name}-{number}"
+        taken.add(fold(name))
+        yield shot if name == shot.name else replace(shot, name=name)
+
+
+def _things(asked: Sequence[str], classes: Sequence[ObjectClass]) -> frozenset[str]:
+    def spelling(name: str) -> str:
+        return re.sub(r"[-_ ]", "", fold(name))
+
+    names, things = [c.name for c in classes], set()
+    for word in asked:
+        alike = [word] if word in names else [n for n in names if spelling(n) == spelling(word)]
+        if not alike:
+            raise InputError(f'--things: the source has no class "{word}". {suggest(word, names)}')
+        things.update(alike)
+    return frozenset(things)
+
+
+def _digest(importer: Importer, shots: Sequence[Shot], workers: int | None) -> str:
+    """A hash of all that is read. Sizes and dates would miss an edit, or change in a copy."""
+
+    def hash_shot(shot: Shot) -> str:
+        place = [shot.name, shot.sequence, shot.step, shot.camera, shot.group, shot.detail]
+        try:
+            return hash_value([place, sorted(shot.files), *map(hash_file, importer.inputs(shot))])
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{error.filename} is missing, and frame {shot.name} needs it. Copy the whole "
+                "capture."
+            ) from None
+
+    digest = hashlib.sha256(to_json([list(importer.survey.classes), importer.survey.facts]))
+    for part in track(ordered_map(hash_shot, shots, workers), "Reading the source", len(shots)):
+        digest.update(part.encode())
+    return digest.hexdigest()
