@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,14 +15,31 @@ for _name in ("DAGSTER_HOME", "NAMEFRAME_WORKSPACE"):
     os.environ.pop(_name, None)
 
 
+def needs(found, what):
+    """Skip a test that lacks something from outside the repository. CI must have it all."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return found
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real samples and models, which is kept beside the repository."""
-    if not SHARED.is_dir():
-        if os.environ.get("CI"):
-            pytest.fail(f"CI needs the samples in {SHARED}")
-        pytest.skip("needs the real samples in ../shared")
+    needs(SHARED.is_dir(), "the real samples in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """A headless browser, driven by Playwright."""
+    from playwright.sync_api import sync_playwright
+
+    program = needs(shutil.which("chromium") or shutil.which("google-chrome"), "chromium on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=quiet)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture(scope="session")

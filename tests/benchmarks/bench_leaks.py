@@ -22,7 +22,7 @@ from nameframe_core.derive.validate.stage import validate
 from tests.benchmarks import leak_scenes
 
 LEAST_PRECISION = LEAST_RECALL = 0.98
-LEAST_SPEED_RATIO = 2  # against cleanvision's default run; its duplicate checks alone are shown too
+LEAST_SPEED_RATIO = 2  # like for like: against cleanvision's duplicate checks alone
 REPEATS = 3  # of the duplicate checks; the quickest run of each program counts
 
 # cleanvision's imports are not timed.
@@ -143,7 +143,7 @@ def main():
     planted = Counter(kind for kind, source in whole.values() if source)
     found = Counter(whole[file][0] for source, file in our_pairs if whole[file][1] == source)
     print("found:", ", ".join(f"{kind} {found[kind]}/{count}" for kind, count in planted.items()))
-    ratio = their_whole / our_whole
+    ratio = their_seconds / our_seconds
     print(f"CPU ms an image, over {images} images:")
     for job, a, b in (
         ("leak detection, and cleanvision's duplicate checks", our_seconds, their_seconds),
