@@ -80,10 +80,13 @@ class Assembler:
         }
         files[records.FRAME] = to_json(parse(record, FrameRecord, f"The labels of {mask.file}"))
         files[records.SEG] = encode_png(identity)
-        if amodal := {
-            str(o.id): {"size": [height, width], "counts": o.amodal} for o in owners if o.amodal
-        }:
-            files[records.AMODAL] = to_json(amodal)
+        if frame.amodal is not None:
+            files[records.AMODAL] = to_json(
+                {
+                    str(n): {"size": [height, width], "counts": c}
+                    for n, c in sorted(frame.amodal.items())
+                }
+            )
         return files, account
 
     def _paint(

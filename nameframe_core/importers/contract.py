@@ -55,7 +55,6 @@ class Owner:
     fields: Mapping[str, Any] = field(default_factory=dict)  # further fields of its Actor
     stated: Extent | None = None  # what the source's own labels say of its pixels
     measured: Extent | None = None  # of its own mask, where that may overlap others
-    amodal: str | None = None  # COCO RLE counts
 
 
 @dataclass(frozen=True)
@@ -82,6 +81,7 @@ class ForeignFrame:
     layers: Sequence[Layer]  # each fills only the pixels that those before it left empty
     rgb: np.ndarray | None = None  # for a format whose image is not a file of its own
     depth: Depth | None = None
+    amodal: Mapping[int, str] | None = None  # COCO RLE counts, by actor id
     K: np.ndarray | None = None
     world_to_camera: np.ndarray | None = None
     time_s: float | None = None

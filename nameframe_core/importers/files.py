@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.dump.reader import is_dump
+from nameframe_core.dump.records import HEADER, INDEX
 
 LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
 PICTURES = (*LOSSLESS, ".jpg", ".jpeg", ".webp")
@@ -31,6 +33,8 @@ def _folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
         folder, names = waiting.popleft(), []
         with os.scandir(folder) as entries:
             found = sorted((e.name, e.is_dir(), e.is_symlink()) for e in entries)
+        if {HEADER, INDEX} <= {name for name, _, _ in found}:
+            continue  # one of our own dumps, whose masks are no part of the source
         for name, is_folder, is_link in found:
             if name.startswith(_NOT_CONTENT):
                 continue
@@ -60,6 +64,11 @@ def glance(root: Path, pattern: str) -> Iterator[Path]:
         yield from (folder / name for name in names if matches(name))
 
 
+def full(path: Path) -> Path:
+    """From the root and with no `..`, but with links left as they are named."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def is_glob(place: Path) -> bool:
     return not place.exists() and any(mark in str(place) for mark in "*?[")
 
@@ -67,7 +76,10 @@ def is_glob(place: Path) -> bool:
 def gather(place: Path, suffixes: Collection[str]) -> list[Path]:
     """The files with these suffixes in a folder or a glob, or the one file that is named."""
     if is_glob(place):
-        tops = [Path(name) for name in glob.iglob(str(place), recursive=True)]  # noqa: PTH207
+        # The folders that exist are taken as written, even if they have brackets in their names.
+        root = next(folder for folder in place.parents if folder.is_dir())
+        names = glob.iglob(str(place.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        tops = [root / name for name in names if not any(map(is_dump, (root / name).parents))]
     elif place.exists():
         tops = [place]
     else:
@@ -105,7 +117,7 @@ def fold(name: str) -> str:
 
 def labels_of(folders: Collection[Path]) -> dict[Path, str]:
     """For each folder, the part of its path that tells it from the others. Alone, it has none."""
-    parts = {folder: folder.absolute().parts for folder in folders}
+    parts = {folder: full(folder).parts for folder in folders}
     columns = zip(*parts.values(), strict=False)
     shared = next((n for n, names in enumerate(columns) if len(set(names)) > 1), None)
     if shared is None:

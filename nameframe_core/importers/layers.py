@@ -80,7 +80,7 @@ def resolve(
 
     slots = np.array([slot(code) for code in found.tolist()], np.int32)
     stray = np.flatnonzero(slots == _UNLISTED)
-    if len(stray) and settings.snap and layer.coding != "id":
+    if len(stray) and settings.snap and layer.coding != "id" and not layer.partial:
         nearest = _nearest(found[stray], np.array(sorted({0, *layer.owners})), settings.snap)
         snapped, stray = stray[nearest >= 0], stray[nearest < 0]
         slots[snapped] = [slot(code) for code in nearest[nearest >= 0].tolist()]

@@ -1,6 +1,7 @@
 """Read masks, images and depth maps. Sizes are checked against the limits before decoding."""
 
 import io
+import struct
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -16,6 +17,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.images import encode_png, image_size
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
+_ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")
 _PNG_KIND = slice(24, 26)  # bits a channel, and colour type
 _DEEP_COLOR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
@@ -114,6 +116,8 @@ def read_picture(file: Path) -> tuple[str, bytes, tuple[int, int]]:
     """A colour image's name in the dump, its bytes and its size. PNG and JPEG stay as they are."""
     data = read_bytes(file)
     if data.startswith((_PNG, _JPEG)):
+        if not data.endswith(_ENDINGS):  # cut short, or only padded: decoding tells which
+            _decode(file, data)
         try:
             return "rgb.png" if data.startswith(_PNG) else "rgb.jpg", data, image_size(data)
         except ValueError:
@@ -162,11 +166,29 @@ def as_floats(values: np.ndarray, where: object) -> np.ndarray:
 def _read_exr(file: Path) -> np.ndarray:
     exr = need("OpenEXR", file)
     try:
+        _check_exr_is_whole(read_bytes(file))
         low, high = exr.File(str(file), header_only=True).header()["dataWindow"]
         check_size(file, int(high[0]) - int(low[0]) + 1, int(high[1]) - int(low[1]) + 1)
         channels = exr.File(str(file), separate_channels=True).channels()
         return channels[
             next(name for name in ("R", "Z", "Y", *channels) if name in channels)
         ].pixels
-    except (RuntimeError, ValueError, IndexError, StopIteration):
+    except (RuntimeError, ValueError, IndexError, StopIteration, struct.error):
         raise InputError(f"{file} is not a readable EXR image. {_DAMAGED}") from None
+
+
+def _check_exr_is_whole(data: bytes) -> None:
+    """The library prints its own complaints about a file that ends early, so it is given none."""
+    if not data.startswith(b"v/1\x01"):
+        raise ValueError
+    if data[5] & 0x1A:  # tiled, deep or in parts
+        return
+    at = 8
+    while data[at]:  # an attribute: its name, its type, a length and a value
+        at = data.index(0, data.index(0, at) + 1) + 1
+        at += 4 + struct.unpack_from("<I", data, at)[0]
+    # Then come the offsets of the blocks of rows, up to the first block.
+    first = struct.unpack_from("<Q", data, at + 1)[0]
+    last = int(np.frombuffer(data[at + 1 : first], "<u8").max())
+    if last >= len(data) or last + 8 + struct.unpack_from("<I", data, last + 4)[0] > len(data):
+        raise ValueError

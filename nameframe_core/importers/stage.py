@@ -32,8 +32,9 @@ def import_capture(
 ) -> DumpResult:
     """Turn another simulator's output into `dump`, or finish an import that was cut off."""
     path = Path(dump).absolute()
-    for place in filter(None, (Path(source), settings.images, settings.depth)):
-        if path.resolve().is_relative_to(place.resolve()):
+    masks = Path(source).with_suffix("") if Path(source).is_file() else None  # of a JSON file
+    for place in filter(None, (Path(source), masks, settings.images, settings.depth)):
+        if place.exists() and path.resolve().is_relative_to(place.resolve()):
             raise InputError(f"{dump} is inside {place}, which is only read. Name another place.")
     holds_dump(Path(dump))
     name = settings.name or to_name((path.parent if path.name == "dump" else path).name)

@@ -32,6 +32,7 @@ from nameframe_core.importers.files import (
     PICTURES,
     by_stem,
     find,
+    full,
     glance,
     joined,
     labels_of,
@@ -193,7 +194,7 @@ class Bop(Importer):
         file, frame = shot.files["poses"], int(shot.detail or 0)
         scene = self._scene(file)
         poses, camera = scene.poses[frame], scene.cameras.get(frame, _Camera())
-        infos: list[_Info] = scene.infos.get(frame) or [_Info()] * len(poses)
+        infos = scene.infos.get(frame) or [_Info()] * len(poses)
         if len(infos) != len(poses):
             raise InputError(
                 f"{_documents(file)[1]} lists {len(infos)} objects in frame {frame}, and "
@@ -202,25 +203,16 @@ class Bop(Importer):
         to_camera = _LEVEL
         if camera.cam_R_w2c and camera.cam_t_w2c:
             to_camera = _rigid(camera.cam_R_w2c, camera.cam_t_w2c, file, frame)
-        first = (
-            scene.masks["mask_visib"].get((frame, 0))
-            or shot.files.get("image")
-            or shot.files["depth"]
-        )
+        visible = scene.masks["mask_visib"]
+        first = visible.get((frame, 0)) or shot.files.get("image") or shot.files["depth"]
         codes = np.zeros(read_raster(first).values.shape[:2], np.int32)
         shared = np.zeros(codes.shape, bool)
-        has_amodal = all((frame, n) in scene.masks["mask"] for n in range(len(poses)))
         owners = {}
         # Painted from far to near, so that the nearest object keeps a pixel that several claim.
         for n in sorted(range(len(poses)), key=lambda n: -poses[n].cam_t_m2c[2]):
-            pixels = _read_mask(scene.masks["mask_visib"][frame, n], first, codes.shape)
+            pixels = _read_mask(visible[frame, n], first, codes.shape)
             shared |= pixels & (codes > 0)
             codes[pixels] = n + 1
-            whole = (
-                _read_mask(scene.masks["mask"][frame, n], first, codes.shape)
-                if has_amodal
-                else None
-            )
             pose = _rigid(poses[n].cam_R_m2c, poses[n].cam_t_m2c, file, frame)
             box, area = cv2.boundingRect(pixels.view(np.uint8)), int(pixels.sum())
             owners[n + 1] = Owner(
@@ -229,11 +221,11 @@ class Bop(Importer):
                 fields=self._fields(poses[n].obj_id, np.linalg.inv(to_camera) @ pose),
                 stated=Extent(infos[n].bbox_visib, infos[n].px_count_visib),
                 measured=Extent(box if area else None, area),
-                amodal=None if whole is None else _encode(whole),
             )
         return ForeignFrame(
             [Layer(first, codes, owners)],
             depth=_depth(shot.files["depth"], camera, file) if "depth" in shot.files else None,
+            amodal=_amodal(scene, frame, first, codes.shape),
             K=from_opencv(camera.cam_K) if camera.cam_K else None,
             world_to_camera=to_camera,
             overlap_px=int(shared.sum()),
@@ -260,13 +252,13 @@ def _name(obj_id: int) -> str:
 
 def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
     """The models of the dataset that the scenes are in, as <dataset>/<split>/<scene>."""
-    datasets = sorted({file.absolute().parent.parent.parent for file in files})
+    datasets = sorted({full(file).parent.parent.parent for file in files})
     if len(datasets) > 1:
         raise InputError(
             f"{source} holds several BOP datasets, such as {datasets[0]} and {datasets[1]}, whose "
             "object ids mean different things. Import each into its own dump."
         )
-    scene = files[0].absolute().parent
+    scene = full(files[0]).parent
     for folder in (scene, scene.parent, datasets[0]):
         for name in ("models", "models_eval", "models_cad", "models_reconst", "."):
             if (file := folder / name / "models_info.json").is_file():
@@ -293,9 +285,20 @@ def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
     return values > 0
 
 
-def _encode(mask: np.ndarray) -> str | None:
-    x, y, w, h = cv2.boundingRect(mask.view(np.uint8))
-    return rle.encode_patch(mask[y : y + h, x : x + w], x, y, *mask.shape[::-1]) if w else None
+def _amodal(
+    scene: _Scene, frame: int, first: Path, shape: tuple[int, ...]
+) -> dict[int, str] | None:
+    """The whole silhouettes, if every object has one."""
+    files, places = scene.masks["mask"], range(len(scene.poses[frame]))
+    if not files or any((frame, n) not in files for n in places):
+        return None
+    amodal = {}
+    for n in places:
+        mask = _read_mask(files[frame, n], first, shape)
+        x, y, w, h = cv2.boundingRect(mask.view(np.uint8))
+        if w and (counts := rle.encode_patch(mask[y : y + h, x : x + w], x, y, shape[1], shape[0])):
+            amodal[n + 1] = counts
+    return amodal
 
 
 def _depth(file: Path, camera: _Camera, poses: Path) -> Depth:

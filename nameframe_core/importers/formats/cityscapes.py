@@ -21,7 +21,7 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import PICTURES, find, gather, glance, natural
+from nameframe_core.importers.files import PICTURES, find, full, gather, glance, natural
 from nameframe_core.importers.geometry import FROM_BODY, body_rotation, centred_box, from_opencv
 from nameframe_core.importers.layers import distinct
 from nameframe_core.importers.parsing import Foreign, Quaternion, Three
@@ -167,7 +167,7 @@ def _has_instances(mask: Path) -> bool:
 
 def _beside(source: Path, kind: str, suffix: str) -> dict[str, Path]:
     """By frame, the files of a kind: in the source, or in its twin if it is a part of gtFine."""
-    parts = source.absolute().parts
+    parts = full(source).parts
     twins = [
         Path(*parts[:n], kind, *parts[n + 1 :])
         for n, part in enumerate(parts)
@@ -179,7 +179,7 @@ def _beside(source: Path, kind: str, suffix: str) -> dict[str, Path]:
 
 def _is_placeholder(mask: Path) -> bool:
     """The test split's masks show only the car's bonnet and the image's border."""
-    is_test = mask.absolute().parent.parent.name == "test"
+    is_test = full(mask).parent.parent.name == "test"
     return is_test and int(read_raster(mask).ids().max()) <= _LAST_PLACEHOLDER
 
 

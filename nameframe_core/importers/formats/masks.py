@@ -21,6 +21,7 @@ from nameframe_core.importers.settings import ImportSettings
 _VOID = 255  # in a palette, as DAVIS and VOC use it
 _SCENERY = ("background", "sky", "void", "unlabeled", "unlabelled")
 _FEWEST_BLENDS = 4
+_NOISE = 3  # how far UnrealCV's own client lets a colour stray
 
 
 class Masks(Importer):
@@ -93,14 +94,14 @@ class Masks(Importer):
                 f"{limits.ACTORS_PER_FRAME:,} objects a frame. Check that it is a mask."
             )
         if coding != "id":
-            ids = _without_blends(codes, ids)
+            ids = _without_blends(codes, ids, _NOISE if coding == "rgb" else 0)
         if coding == "rgb" and self._snap:
             ids = _without_near_twins(codes, ids, self._snap)
         owners = {
             n: Owner(self._class, None if self._semantic else n, self._semantic)
             for n in ids[ids > 0].tolist()
         }
-        cause = "anti-aliasing or resizing, which blends the values of neighbouring objects"
+        cause = "anti-aliasing, resizing or noise, which makes values that are no object's"
         return Layer(raster.file, codes, owners, coding, cause=cause)
 
 
@@ -139,8 +140,12 @@ def _color_codes(raster: Raster) -> np.ndarray:
     return codes
 
 
-def _without_blends(codes: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """A blend fills no 2 x 2 patch, and mostly lies between its neighbours in every channel."""
+def _without_blends(codes: np.ndarray, ids: np.ndarray, noise: int) -> np.ndarray:
+    """The ids that are objects.
+
+    The others fill no 2 x 2 patch, and most of their pixels either lie between their neighbours
+    in every channel, or are within `noise` of the object around them.
+    """
     corner = codes[:-1, :-1]
     flat = (corner == codes[1:, :-1]) & (corner == codes[:-1, 1:]) & (corner == codes[1:, 1:])
     thin = np.setdiff1d(ids, distinct(corner[flat]))
@@ -152,6 +157,8 @@ def _without_blends(codes: np.ndarray, ids: np.ndarray) -> np.ndarray:
     for down, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
         a, b = (channels(padded[y + 1 + s * down, x + 1 + s * right]) - own for s in (1, -1))
         between |= (a * b <= 0).all(axis=1) & a.any(axis=1) & b.any(axis=1)
+        within = (a == b).all(axis=1) & a.any(axis=1) & (a + own).any(axis=1)
+        between |= within & (abs(a).max(axis=1) <= noise)
     which = np.searchsorted(thin, codes[y, x])
     blends = thin[2 * np.bincount(which, between) > np.bincount(which)]
     return np.setdiff1d(ids, blends) if len(blends) >= _FEWEST_BLENDS else ids

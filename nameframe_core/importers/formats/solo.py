@@ -142,9 +142,13 @@ class Solo(Importer):
             layers.append(color_layer(read_raster(shot.files["instance"]), table))
         if "semantic" in shot.files:
             listed = of_type(items, "SemanticSegmentation", solo.SemanticMask, file)[0].instances
-            entries = {entry.color: entry.name for entry in [*self._defined_colors, *listed]}
-            owners = {name: Owner(name, semantic=True) for name in entries.values()}
-            colors = [(color, owners[name]) for color, name in entries.items()]
+            entries = {(entry.color, entry.name) for entry in (*self._defined_colors, *listed)}
+            owners = {name: Owner(name, semantic=True) for _, name in entries}
+            uses = Counter(color for color, _ in entries)
+            # Beside an instance mask, a colour that two classes share is not worth stopping for.
+            colors = [
+                (c, owners[name]) for c, name in sorted(entries) if uses[c] == 1 or not layers
+            ]
             raster = read_raster(shot.files["semantic"])
             layers.append(color_layer(raster, colors, partial=bool(layers)))
         depth = None

@@ -26,6 +26,7 @@ from nameframe_core.importers.files import (
     PICTURES,
     by_stem,
     find,
+    full,
     glance,
     joined,
     labels_of,
@@ -98,9 +99,9 @@ class _Class(Foreign):
 def _root(labels: Path) -> Path | None:
     """The capture's folder, if `labels` is one of its label files."""
     if labels.stem.lower() == "instance":
-        return labels.parent if labels.with_suffix(".png").is_file() else None
-    root = labels.absolute().parent.parent
-    return root if labels.parent.name == "labels" and (root / "instance").is_dir() else None
+        return full(labels).parent if labels.with_suffix(".png").is_file() else None
+    root = full(labels).parent.parent
+    return root if full(labels).parent.name == "labels" and (root / "instance").is_dir() else None
 
 
 class Valdrada(Importer):
