@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
-from nameframe_core.importers.files import fold
+from nameframe_core.importers.files import fold, tidy
 
 MOST_BYTES = 16 << 20
 _HEADER_WITHIN_ROWS = 30
@@ -44,7 +45,7 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
     columns = _columns(header)
     keys = "rgb" if {*"rgb"} <= columns.keys() else ["id"]
     table = ColorTable(keys != "rgb", {}, {})
-    spellings: dict[str, str] = {}
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
     lines: dict[int, int] = {}
     for line, cells in rows:
         where = f"{file}:{line}"
@@ -61,7 +62,9 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
             code = code << 8 | _whole(cell[key], key, where)
         if not (name := cell.get("class") or default_class):
             raise InputError(f"{where}: the class is empty. Fill it in, or remove the row.")
-        name = spellings.setdefault(fold(name), name)
+        alike = spellings[fold(unicodedata.normalize("NFKC", name)).rstrip(".,;:")]
+        alike[name] += 1
+        name = next(iter(alike))
         if table.classes.setdefault(code, name) != name:
             raise InputError(
                 f'{where}: this row gives "{name}" the {"id" if table.by_id else "colour"} that '
@@ -76,7 +79,16 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
             )
     if not table.classes:
         raise InputError(f"{file} has no rows under its header. Add one for each colour.")
-    return table
+    # "Car" and "car." are one class, under its commonest spelling, or else its plainest.
+    best = {
+        next(iter(alike)): min(alike, key=lambda n: (-alike[n], len(n.encode()), n.swapcase()))
+        for alike in spellings.values()
+    }
+    return ColorTable(
+        table.by_id,
+        {code: best[name] for code, name in table.classes.items()},
+        {best[name]: kind for name, kind in table.kinds.items()},
+    )
 
 
 def _rows(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -85,8 +97,7 @@ def _rows(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
         for row in reader:
             if any("\n" in cell and separator in cell for cell in row):
                 raise csv.Error("a quote is opened and not closed on its line")
-            cells = [re.sub("[\u200b\ufeff]", "", unicodedata.normalize("NFC", c)) for c in row]
-            yield reader.line_num, [" ".join(cell.split()) for cell in cells]
+            yield reader.line_num, list(map(tidy, row))
     except csv.Error as error:
         raise InputError(f"{file}:{reader.line_num}: not valid CSV: {error}.") from None
 
@@ -134,10 +145,12 @@ def _from_header(
 
 def _whole(cell: str, column: str, where: str) -> int:
     most = 2**32 - 1 if column == "id" else 255
-    # Three zeros after the mark would be a thousand in half of the world's spreadsheets.
-    found = re.fullmatch(r"\+?([0-9]{1,10})(?:[.,](0+))?", cell)
-    if not found or int(found[1]) > most or (column == "id" and found[2] == "000"):
+    text = unicodedata.normalize("NFKC", cell).replace(",", ".")
+    is_number = re.fullmatch(r"\+?[0-9]{1,10}(\.[0-9]*)?([eE]\+?[0-9]{1,2})?", text)
+    # In an id, three zeros after the mark would be a thousand to half the world's spreadsheets.
+    is_doubtful = column == "id" and text.endswith(".000")
+    if not is_number or is_doubtful or float(text) % 1 or float(text) > most:
         raise InputError(
             f'{where}: {column} should be a whole number from 0 to {most}; found "{cell[:40]}".'
         )
-    return int(found[1])
+    return int(float(text))

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -107,12 +108,27 @@ def inside(folder: Path, name: str, named_by: object) -> Path:
     if path.exists() or not path.parent.is_dir():
         return path
     # Windows and macOS do not tell letter cases apart, so their captures need not either.
-    alike = [file for file in path.parent.iterdir() if fold(file.name) == fold(path.name)]
-    return alike[0] if len(alike) == 1 else path
+    alike = _spellings(full(path.parent), path.parent.stat().st_mtime_ns).get(fold(path.name), [])
+    return path.with_name(alike[0]) if len(alike) == 1 else path
+
+
+@lru_cache(maxsize=4)
+def _spellings(folder: Path, changed_ns: int) -> dict[str, list[str]]:
+    """Cached until the folder changes, since every frame of a source may ask."""
+    names: dict[str, list[str]] = {}
+    for file in folder.iterdir():
+        names.setdefault(fold(file.name), []).append(file.name)
+    return names
+
+
+def tidy(text: str) -> str:
+    """A name without what cannot be seen: stray spaces, controls, and how accents are stored."""
+    visible = re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text))
+    return " ".join(visible.split())
 
 
 def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return tidy(name).casefold()
 
 
 def labels_of(folders: Collection[Path]) -> dict[Path, str]:

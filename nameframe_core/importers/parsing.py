@@ -18,6 +18,7 @@ from pydantic import (
 
 from nameframe_core.base.documents import explain
 from nameframe_core.base.errors import InputError
+from nameframe_core.importers.files import tidy
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -28,13 +29,19 @@ def _flat(value: Any) -> Any:
     return value
 
 
+def _named(text: str) -> str:
+    if not tidy(text):
+        raise ValueError("should not be empty")
+    return tidy(text)
+
+
 def _turns(quaternion: tuple[float, ...]) -> tuple[float, ...]:
     if not np.any(quaternion):
         raise ValueError("is all zeros, which is no rotation")
     return quaternion
 
 
-Name = Annotated[str, Field(min_length=1)]
+Name = Annotated[str, AfterValidator(_named)]
 Id = Annotated[int, Field(ge=0, lt=2**32)]
 Rgba = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], Field(min_length=3, max_length=4)]
 Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_turns)]

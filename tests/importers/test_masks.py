@@ -173,6 +173,7 @@ def test_specks_are_objects(source, run):
         TABLE.replace(",", "\t"),
         "My colours,,,\n\n" + TABLE.replace("\n", "\n,,,\n"),
         'Class , Red, GREEN, "B",note\n car\u00a0, 200, 10, 10\n"pie\u0301ton", 10, 10, 200, x\n',
+        "r,g,b,class\n2.00E+02,10,10,CAR\n10,10,200,piéton\n200,10,10,car\n200,10,10,car.",
         "r;g;b;class;;\n200,0;10,0;10,00;car;;\n010;10.0;200;piéton;;\n200;10;10;Car;;",
     ],
 )

@@ -27,7 +27,7 @@ class _Category(Foreign):
 
 class _Image(Foreign):
     id: str
-    file_name: Name
+    file_name: str
 
 
 class _Segment(Foreign):
@@ -40,7 +40,7 @@ class _Segment(Foreign):
 
 class _Annotation(Foreign):
     image_id: str
-    file_name: Name
+    file_name: str
     segments_info: list[_Segment]
 
 

@@ -12,6 +12,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import rigid, transform
 from nameframe_core.dump.records import Keypoints
 from nameframe_core.importers.contract import Extent
+from nameframe_core.importers.files import tidy
 from nameframe_core.importers.geometry import FROM_OPENGL, centred_box, from_projection
 from nameframe_core.importers.parsing import Foreign, Sixteen, Three
 from nameframe_core.importers.rasters import read_array
@@ -32,7 +33,7 @@ def read_table(file: Path) -> dict[Key, str | None]:
             raise InputError(f'{file}: the key "{text}" is neither an id nor "(r, g, b, a)".')
         if isinstance(value, dict):  # by semantic type, of which "class" is the usual one
             value = value.get("class") or ",".join(value[kind] for kind in sorted(value))
-        table[key] = None if value.upper() in ("", *_NOTHING) else value
+        table[key] = None if tidy(value).upper() in ("", *_NOTHING) else tidy(value)
     return table
 
 
