@@ -60,9 +60,9 @@ def read_header(path: Path) -> Header:
             f"{records.FORMAT_VERSION}. Upgrade NameFrame."
         )
     header = read_record(path / records.HEADER, Header)
-    if header.requires:
+    if unknown := [name for name in header.requires or () if name not in records.FEATURES]:
         raise InputError(
-            f"{path} requires {', '.join(header.requires)}, which this release does not know. "
+            f"{path} requires {', '.join(unknown)}, which this release does not know. "
             "Upgrade NameFrame."
         )
     return header

@@ -10,6 +10,8 @@ from nameframe_core.base import limits
 from nameframe_core.base.hashing import hash_value
 
 FORMAT_VERSION = 1
+OVERLAY = "overlay"
+FEATURES = (OVERLAY,)  # what `requires` may list
 
 HEADER = "dump.json"
 INDEX = "index.jsonl"
@@ -40,6 +42,7 @@ def _refuse_repeats(values: Iterable[Hashable], noun: str) -> None:
 FileName = Annotated[str, AfterValidator(_stays_inside)]
 Channel = Annotated[int, Field(ge=0, le=255)]
 Color = tuple[Channel, Channel, Channel]
+PixelBox = tuple[int, int, int, int]  # x, y, w, h
 Vector3 = tuple[float, float, float]
 Vector4 = tuple[float, float, float, float]
 Matrix3 = tuple[Vector3, Vector3, Vector3]
@@ -79,6 +82,18 @@ class ObjectClass(Record):
     keypoints: Keypoints | None = None
 
 
+class OverlayRecipe(Record):
+    """What `augment` made a twin from. A scale or a shape that is absent was drawn."""
+
+    version: int
+    video_sha256: str
+    seed: int
+    overlay_scale: float | None = None
+    overlay_aspect_ratio: str | None = None
+    visibility_threshold: float = Field(ge=0, le=1)
+    boxes: Literal["visible", "original"]
+
+
 class Source(Record):
     """Where the pixels came from. Other fields say which job or which import, and are kept."""
 
@@ -87,6 +102,7 @@ class Source(Record):
     kind: str
     job: str | None = None  # the hash of the job that was captured
     parent: str | None = None  # the fingerprint of the dump that this one was derived from
+    overlay: OverlayRecipe | None = None
 
 
 class Header(Record):
@@ -146,6 +162,16 @@ class Actor(Record):
     ignore: bool | None = None
     ego: bool | None = None
     inferred: bool | None = None  # a connected region of a semantic mask; its id is no track
+    parent_area: int | None = Field(default=None, ge=1)  # in a twin: the pixels that it had before
+    parent_box: PixelBox | None = None
+
+
+class Overlay(Record):
+    """The rectangle of video in one frame of a twin."""
+
+    box: PixelBox
+    actor: int  # the id of the actor that owns its pixels
+    video_frame: int  # counted from 0
 
 
 class FrameRecord(Record):
@@ -158,6 +184,7 @@ class FrameRecord(Record):
     actors: tuple[Actor, ...] = Field(max_length=limits.ACTORS_PER_FRAME)
     environment: dict[str, Any] | None = None
     validation: dict[str, Any] | None = None
+    overlay: Overlay | None = None
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:

@@ -14,6 +14,10 @@ def encode_runs(runs: Runs) -> list[str]:
     return _to_text(*_counts(runs)) if len(runs.owner) else []
 
 
+def encode_empty(width: int, height: int) -> str:
+    return _compress([width * height])
+
+
 def _to_text(counts: np.ndarray, first: np.ndarray) -> list[str]:
     # From its fourth count on, a mask stores the difference from the count two before.
     values = counts.copy()

@@ -3,7 +3,7 @@
 import io
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ _ASIDE = ".nameframe-frame"
 
 @dataclass(frozen=True)
 class DumpResult:
-    """What a capture or an import did."""
+    """What a capture, an import or an augmentation did."""
 
     path: Path
     frames: int
@@ -105,15 +105,26 @@ def holds_dump(path: Path) -> Header | None:
 
 
 @contextmanager
-def writing_dump(path: Path, header: Header, job: bytes | None = None) -> Iterator[DumpWriter]:
-    """Begin or resume the dump that `header` describes. It is complete when the block ends."""
+def writing_dump(
+    path: Path,
+    header: Header,
+    job: bytes | None = None,
+    *,
+    make_way: Callable[[Header], None] | None = None,
+) -> Iterator[DumpWriter]:
+    """Begin or resume the dump that `header` describes. It is complete when the block ends.
+
+    Another dump at `path` is refused, unless `make_way` takes its frames and its index away.
+    """
     holds_dump(path)
     path.mkdir(parents=True, exist_ok=True)
     unfinished = header.model_copy(update={"complete": False})
     with locked(path / _LOCK, path):
         found = holds_dump(path)
         if found and found.model_copy(update={"name": header.name}) != unfinished:
-            raise InputError(f"{path} already holds another dump. Name a new or empty folder.")
+            if make_way is None:
+                raise InputError(f"{path} already holds another dump. Name a new or empty folder.")
+            make_way(found)
         write_whole(path / records.HEADER, to_json(unfinished, indent=True))
         if job:
             write_whole(path / records.JOB, job)

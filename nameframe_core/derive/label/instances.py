@@ -6,6 +6,7 @@ import pyarrow as pa
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.label.keypoints import frame_keypoints
 from nameframe_core.derive.label.outlines import trace_outlines
+from nameframe_core.derive.label.overlays import Cover
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump import records, rle
 from nameframe_core.dump.faults import BadFrame
@@ -41,11 +42,20 @@ def label_frame(frame: Frame, rules: LabelRules) -> pa.RecordBatch:
 
 def label_identity(frame: Frame, identity: np.ndarray, rules: LabelRules) -> pa.RecordBatch:
     runs = frame.runs(identity)
-    actors = [frame.record.actors[owner] for owner in runs.owners.tolist()]
-    boxes, areas, outlines = runs.boxes_xywh(), runs.areas(), trace_outlines(runs)
+    owners, boxes, areas = runs.owners.tolist(), runs.boxes_xywh(), runs.areas()
+    outlines, masks = trace_outlines(runs), rle.encode_runs(runs)
+    fragments, cover = outlines.fragments, Cover.of(frame, owners, boxes, areas)
+    if cover:
+        owners, boxes, areas = cover.owners, cover.boxes, cover.areas
+        fragments = cover.spread(fragments, 0)
+        masks = cover.spread(
+            np.array(masks, object), rle.encode_empty(runs.width, runs.height)
+        ).tolist()
+    actors = [frame.record.actors[owner] for owner in owners]
     polygons = pa.ListArray.from_arrays(outlines.offsets, outlines.xy)
-    whole_boxes, whole_areas = _whole(frame, actors, boxes, areas, rules)
-    visibility = areas / whole_areas
+    uncovered = cover.parent_boxes if cover else boxes
+    whole_boxes, whole_areas = _whole(frame, actors, uncovered, areas, rules)
+    visibility = areas / np.maximum(whole_areas, 1)
     measured = frame.has(records.AMODAL)
     low, high = whole_boxes[:, :2], whole_boxes[:, :2] + whole_boxes[:, 2:]
     columns = {
@@ -54,15 +64,15 @@ def label_identity(frame: Frame, identity: np.ndarray, rules: LabelRules) -> pa.
         "class": [actor.class_name for actor in actors],
         **dict(zip("xywh", boxes.T, strict=True)),
         "area": areas,
-        "fragments": outlines.fragments,
+        "fragments": fragments,
         "crowd": [bool(actor.crowd) for actor in actors],
-        "rejected": _broken_rules(actors, boxes, areas, visibility, rules),
+        "rejected": _broken_rules(actors, boxes, areas, visibility, cover, rules),
         "truncated": ((low == 0) | (high == (runs.width, runs.height))).any(axis=1),
         "occlusion": (1 - visibility).round(6) if measured else [None] * len(actors),
         "amodal_bbox": whole_boxes.tolist() if measured else [None] * len(actors),
         "keypoints": frame_keypoints(frame, identity, actors),
-        "rle": rle.encode_runs(runs),
-        "polygons": pa.ListArray.from_arrays(np.append(0, np.cumsum(outlines.fragments)), polygons),
+        "rle": masks,
+        "polygons": pa.ListArray.from_arrays(np.append(0, np.cumsum(fragments)), polygons),
     }
     return pa.RecordBatch.from_pydict(columns, SCHEMA)
 
@@ -92,6 +102,7 @@ def _broken_rules(
     boxes: np.ndarray,
     areas: np.ndarray,
     visibility: np.ndarray,
+    cover: Cover | None,
     rules: LabelRules,
 ) -> list[str | None]:
     """The first rule that each instance breaks, or None."""
@@ -99,6 +110,7 @@ def _broken_rules(
     broken = {
         "ego": np.array([actor.ego for actor in actors], bool),
         "ignore": np.array([actor.ignore for actor in actors], bool),
+        "overlay": cover.too_hidden if cover else np.zeros(len(actors), bool),
         "min_size": short < rules.min_size,
         "min_area": areas < rules.min_area,
         "max_aspect": long / short > (rules.max_aspect or np.inf),

@@ -27,9 +27,10 @@ def check_depth(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: N
 
 def _impossible(seen: Evidence, depth: np.ndarray) -> str | None:
     on_things = depth[seen.is_thing[seen.owners]]
-    if (depth <= 0).sum() > 0.01 * depth.size or (on_things <= 0).sum() > 0.2 * len(on_things) > 0:
+    many = 0.2 * sum(area for owner, area in seen.parent_areas.items() if seen.is_thing[owner])
+    if (depth <= 0).sum() > 0.01 * depth.size or (on_things <= 0).sum() > many > 0:
         return "depth.npy holds zero or negative depths. Write +inf for sky and NaN for unknown."
-    if (infinite := np.isinf(on_things).sum()) > max(0.2 * len(on_things), 20):
+    if (infinite := np.isinf(on_things).sum()) > max(many, 20):
         share = infinite / len(on_things)
         return f"{share:.0%} of the things' pixels have sky's depth. {_OTHER_FRAME}"
     return None
@@ -68,7 +69,7 @@ def _edges(seen: Evidence, depth: np.ndarray) -> str | None:
         steps.transpose(axes)[1:-2] |= (change[1:-1] > usual) & known
         for marks, ids in ((outline, things), (borders, seen.owners)):
             marks.transpose(axes)[1:-2] |= (np.diff(ids.transpose(axes), axis=0) != 0)[1:-1] & known
-    if min(outline.sum(), steps.sum()) < 60:
+    if min(outline.sum(), steps.sum()) < 60 or seen.things_uncovered() < 0.5:
         return None
     around = np.ones((3, 3), np.uint8)
     stepped = np.logical_and(outline, cv2.dilate(steps, around)).sum() / outline.sum()
@@ -94,7 +95,8 @@ def _check_boxes(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: 
             x, y = seen.sample(box.owner)
             known = ~np.isnan(depth[y, x])
             rays, depths = seen.rays(x[known], y[known]), depth[y, x][known].clip(max=1e12)
-            if len(rays) >= 8 and _stray(box, rays, depths) > _STRAY_SHARE:
+            left = seen.uncovered(box.owner)
+            if len(rays) >= 8 and _stray(box, rays, depths) * left > _STRAY_SHARE:
                 wrong.append((box, rays, depths))
     if not wrong:
         return

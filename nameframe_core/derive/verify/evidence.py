@@ -47,12 +47,35 @@ class Evidence:
         self.areas = dict(zip(runs.owners.tolist(), runs.areas().tolist(), strict=True))
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))
         self._spans = dict(zip(self.areas, zip(runs.starts, runs.ends, strict=True), strict=True))
+        # In a twin, the owner of the overlay's pixels. What it hides is evidence for nothing.
+        self.screen = None
+        self.parent_areas = self.areas
+        if record.overlay:
+            owner_of = {actor.id: owner for owner, actor in enumerate(self.actors)}
+            self.screen = owner_of.get(record.overlay.actor)
+            had = {n: a.parent_area for n, a in enumerate(self.actors) if a.parent_area}
+            self.parent_areas = {n: a for n, a in self.areas.items() if n != self.screen} | had
         camera = record.camera
         self.K = np.array(camera.K) if camera and camera.K else None
         self.boxes: list[Box] = []
         if self.K is not None and camera and camera.world_to_camera:
             self._from_image = np.linalg.inv(self.K)
             self.boxes = _boxes(record, self.K, np.array(camera.world_to_camera))
+
+    def uncovered(self, owner: int) -> float:
+        """The share of an actor's pixels that an overlay leaves: 1 where there is none.
+
+        It scales a share of stray pixels, since a few strays can be all that is left to see.
+        """
+        return self.areas[owner] / self.parent_areas.get(owner, self.areas[owner])
+
+    def things_uncovered(self) -> float:
+        """The same share, of all the things together."""
+        now, before = (
+            sum(area for owner, area in areas.items() if self.is_thing[owner])
+            for areas in (self.areas, self.parent_areas)
+        )
+        return now / before if before else 1.0
 
     def sample(self, owner: int) -> tuple[np.ndarray, np.ndarray]:
         """Columns and rows of pixels that are spread evenly over all that an actor owns."""

@@ -13,6 +13,7 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.verify.depth import check_depth
 from nameframe_core.derive.verify.evidence import Evidence
 from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.overlays import check_overlay
 from nameframe_core.derive.verify.projection import check_amodal, check_presence, check_projection
 from nameframe_core.derive.verify.rgb import check_rgb
 from nameframe_core.derive.verify.spawns import check_spawns
@@ -81,6 +82,8 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
     except np.linalg.LinAlgError:
         notes.error("records", "a matrix in frame.json has no inverse. Write whole poses and K.")
         return Examined(frame.entry, notes, record.actors)
+    if frame.dump.header.source.overlay:
+        check_overlay(seen, depth, notes)
     misplaced = check_projection(seen, amodal, notes)
     check_presence(seen, depth, notes)
     if amodal is not None:

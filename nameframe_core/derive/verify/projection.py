@@ -29,6 +29,7 @@ def check_projection(seen: Evidence, amodal: Amodal | None, notes: Notes) -> set
             continue
         x, y = seen.sample(box.owner)
         stray = float(_outside(box, np.stack([x, y], axis=1) + 0.5, seen).mean())
+        stray *= seen.uncovered(box.owner)
         message = f"has {stray:.0%} of its pixels outside its projected 3D box. {_POSE_ADVICE}"
         if stray > _STRAY_ERROR:
             notes.error("projection", message, box.actor)
@@ -84,22 +85,23 @@ def _check_reach(seen: Evidence, box: Box, whole_xywh: list[int], notes: Notes) 
 def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> None:
     """Actors that should show, and do not."""
     counted = (seen.record.validation or {}).get("visible_actors")
-    things_seen = int(seen.is_thing[list(seen.areas)].sum())
+    things_seen = int(seen.is_thing[list(seen.parent_areas)].sum())
     if counted is not None:
         notes.ran.add("presence")
-        if counted not in (len(seen.areas), things_seen):
+        if counted not in (len(seen.parent_areas), things_seen):
             notes.error(
                 "presence",
                 f"the runtime counted {counted} visible actors, but seg.png shows "
-                f"{len(seen.areas)}. Check that it is this frame's whole mask.",
+                f"{len(seen.parent_areas)}. Check that it is this frame's whole mask.",
             )
     for box in seen.boxes:
         notes.ran.add("presence")
         if box.actor.ego or box.actor.ignore:
             continue
         open_share, side_px = _openness(seen, box, depth)
-        if box.owner in seen.areas:
-            if depth is not None and open_share == 1:
+        if box.owner in seen.parent_areas:
+            whole = seen.areas.get(box.owner) == seen.parent_areas[box.owner]
+            if depth is not None and open_share == 1 and whole:
                 _check_reach(seen, box, seen.boxes_xywh[box.owner], notes)
         elif open_share >= 0.6 and side_px >= _PLAIN_VIEW_PX / 2:
             # Without depth, something that has no label could be in the way.
@@ -127,6 +129,8 @@ def _openness(seen: Evidence, box: Box, depth: np.ndarray | None) -> tuple[float
     is_open = on_box & (x >= 0) & (x < width) & (y >= 0) & (y < height)
     x, y = x.clip(0, width - 1), y.clip(0, height - 1)
     owner = seen.owners[y, x]
+    if seen.screen is not None:
+        is_open &= owner != seen.screen
     other_thing = seen.is_thing[owner] & (owner != box.owner)
     if depth is None:
         is_open &= ~other_thing
@@ -144,13 +148,13 @@ def check_amodal(seen: Evidence, amodal: Amodal, notes: Notes) -> None:
     height = seen.runs.height
     for owner, actor in enumerate(seen.actors):
         if actor.id not in amodal.numbers:
-            if owner in seen.areas and seen.is_thing[owner]:
+            if owner in seen.parent_areas and seen.is_thing[owner]:
                 notes.error("amodal", f"is visible but has no amodal mask. {advice}", actor)
         elif owner in seen.areas:
             x, y = seen.sample(owner)
             edges = amodal.masks.of(amodal.numbers[actor.id]).ravel()
             run = np.searchsorted(edges, x * height + y, side="right")
             stray = float((run % 2 == 0).mean())
-            if stray > 0.1 and stray * seen.areas[owner] > 4:
+            if stray * seen.uncovered(owner) > 0.1 and stray * seen.areas[owner] > 4:
                 message = f"has {stray:.0%} of its pixels outside its amodal mask. {advice}"
                 notes.error("amodal", message, actor)

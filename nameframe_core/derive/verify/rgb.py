@@ -87,10 +87,26 @@ def _edges(rgb: np.ndarray) -> np.ndarray:
     return np.stack([cv2.transform(abs(step), np.ones((1, 3))) for step in steps])
 
 
+def _calm(edges: np.ndarray, box_xywh: list[int]) -> None:
+    """Give an overlay the usual contrast of the rest of the picture, in place of the video's."""
+    x, y, w, h = box_xywh
+    covered = edges[:, y : y + h + 1, x : x + w + 1]
+    covered[:] = np.nan
+    rest = edges[:, ::3, ::3]
+    rest = rest[~np.isnan(rest)]
+    covered[:] = np.median(rest) if len(rest) else 0
+
+
 def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     notes.ran.add("rgb")
     everything = _Outline.of(seen.owners)
     channels = cv2.split(rgb)
+    if seen.screen is not None:
+        # An overlay's edge always shows, and so would vouch for any picture.
+        everything = everything.part((everything.owners != seen.screen).all(axis=0), 1 << 62)
+        channels = [channel[seen.owners != seen.screen] for channel in channels]
+        if not channels[0].size:
+            return
     if max(np.ptp(channel) for channel in channels) <= 1:
         if len(everything):
             look = "black" if rgb.max() <= 2 else "one flat colour"
@@ -106,8 +122,11 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     outline = everything.part(of_things if of_things.any() else ~of_things)
     if len(outline) >= _LEAST_OUTLINE:
         edges = _edges(rgb)
+        if seen.screen in seen.areas:
+            _calm(edges, seen.boxes_xywh[seen.screen])
         fit = _Fit.of(outline, edges)
-        if _check_frame(outline, edges, fit, bool(of_things.any()), notes):
+        can_tell = bool(of_things.any()) and seen.things_uncovered() >= 0.5
+        if _check_frame(outline, edges, fit, can_tell, notes):
             _check_things(seen, everything, edges, fit, notes)
 
 
@@ -168,6 +187,7 @@ def _check_things(
         fit = _Fit.of(outline, edges)
         if fit.lift < 0.06 and fit.deviations < 2 and whole.lift > 0.12:
             sure = fit.lift < 0.03 and len(outline) >= _LEAST_OUTLINE and whole.lift > 0.2
+            sure = sure and seen.uncovered(owner) == 1  # its other side may be what shows
             notes.add(
                 "rgb",
                 "error" if sure else "warning",

@@ -1,0 +1,66 @@
+"""The settings of `augment`."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from nameframe_core.base.settings import ANY_CASE, Settings
+
+_SIDE = r"\s*(\d{1,6}(?:\.\d{1,6})?)\s*"
+
+
+def width_over_height(shape: str) -> float:
+    found = re.fullmatch(f"{_SIDE}:{_SIDE}", shape)
+    if not found or not all(map(float, found.groups())):
+        raise ValueError(f"should be a width and a height above 0, such as 16:9; found {shape!r}")
+    return float(found[1]) / float(found[2])
+
+
+class AugmentSettings(Settings):
+    overlay_video_path: Path | None = Field(
+        default=None, description="The video to show, or a folder of videos to draw one from."
+    )
+    overlay_aspect_ratio: str | None = Field(
+        default=None,
+        description="The overlay's shape, as W:H. Else drawn from 16:9, 9:16, 4:3 and 1:1.",
+    )
+    overlay_scale: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="The overlay's share of the frame's area. Else drawn from 0.10 to 0.35.",
+    )
+    visibility_threshold: float = Field(
+        default=0.3,
+        ge=0,
+        le=1,
+        description="Least share of an object's pixels that must stay visible to keep its label.",
+    )
+    boxes: Annotated[Literal["visible", "original"], ANY_CASE] = Field(
+        default="visible",
+        description="The box of a partly covered object: visible, or original (the parent's).",
+    )
+    seed: int | None = Field(
+        default=None,
+        ge=0,
+        lt=2**63,
+        description="Decides all that is drawn. Else it follows from the dump.",
+    )
+    skip_bad_frames: bool = Field(
+        default=False, description="Go on without frames that fail a check, and list them."
+    )
+
+    @field_validator("overlay_video_path", mode="before")
+    @classmethod
+    def _names_a_place(cls, path: object) -> object:
+        if isinstance(path, str) and not path.strip():  # as a Path it would be the current folder
+            raise ValueError("is empty. Name a video, or a folder of videos")
+        return path
+
+    @field_validator("overlay_aspect_ratio")
+    @classmethod
+    def _is_a_shape(cls, shape: str) -> str:
+        width_over_height(shape)
+        return "".join(shape.split())

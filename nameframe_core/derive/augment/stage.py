@@ -1,0 +1,207 @@
+"""The `augment` stage: a dump and a video to a twin of that dump."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import count, islice
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.names import to_name
+from nameframe_core.base.work import track, worker_count
+from nameframe_core.derive.augment import twins, video
+from nameframe_core.derive.augment.course import Course, Size, draw_course, pick
+from nameframe_core.derive.augment.painting import FILES, check_frame, paint
+from nameframe_core.derive.augment.settings import AugmentSettings
+from nameframe_core.dump import records
+from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.reader import Dump, Frame, read_header
+from nameframe_core.dump.records import Entry, Header, ObjectClass, OverlayRecipe, Record, Source
+from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
+
+VERSION = 1
+_CLASS_COLOR = (255, 0, 255)
+
+_Step = tuple[Frame, int]  # a frame, and how many steps the overlay has moved by then
+
+
+class _Size(Record):
+    width: int
+    height: int
+
+
+def augment(
+    dump: Path | str | Dump,
+    new_dump: Path | str,
+    settings: AugmentSettings,
+    *,
+    workers: int | None = None,
+) -> DumpResult:
+    """Write `new_dump`: the dump with a moving video over it, in pictures and labels alike.
+
+    A twin that is there already is left alone if it is current, finished if it was cut off, and
+    otherwise replaced.
+    """
+    parent, path, workers = Dump.open(dump).whole(), Path(new_dump), worker_count(workers)
+    if twins.is_twin(parent.header):
+        raise InputError(f"{parent.path} has an overlay already. Augment its parent instead.")
+    videos = video.find_videos(settings.overlay_video_path)
+    chosen, recipe = _recipe(parent, videos, settings)
+    found = holds_dump(path)
+    if found and _is_current(path, found, parent, recipe):
+        return DumpResult(path, found.frames, 0, _notes(parent, found, chosen))
+    if found:
+        twins.check_replaceable(path, found)
+    for each in videos:  # all of them, so that a broken one is an error under every seed
+        video.check_video(each)
+
+    sizes, skipped = _look_ahead(parent, settings, workers)
+    course = draw_course(settings, recipe.seed, sizes)
+    screen = _overlay_class(parent.header)
+    header = _header(parent, path, screen, recipe, course, skipped)
+
+    def make(job: tuple[_Step, tuple[int, np.ndarray]]) -> tuple[Entry, dict[str, bytes]]:
+        (frame, step), (number, picture) = job
+        box = course.box_xywh((frame.record.width, frame.record.height), step)
+        files = paint(frame, box, number, picture, screen.name)
+        return frame.entry.model_copy(update={"parent": frame.name}), files
+
+    with writing_dump(path, header, make_way=partial(twins.clear, path)) as writer:
+        remaining = header.frames - writer.done
+        steps = islice((s for s in _steps(parent) if s[0].name not in skipped), writer.done, None)
+        with closing(video.play(chosen, writer.done)) as pictures:
+            made = map_frames(make, zip(steps, pictures, strict=False), workers, skip_bad=False)
+            for result in track(made, f"Augmenting {parent.name}", remaining):
+                assert not isinstance(result, BadFrame)
+                writer.add(*result)
+    return DumpResult(path, header.frames, remaining, _notes(parent, header, chosen))
+
+
+def twin_is_current(dump: Dump, new_dump: Path, settings: AugmentSettings) -> bool:
+    """Whether `augment` would find nothing to do. It opens no frame, and decodes no video.
+
+    False too where `augment` would refuse, which is then left to say why.
+    """
+    try:
+        found = read_header(new_dump)
+        _, recipe = _recipe(dump, video.find_videos(settings.overlay_video_path), settings)
+    except InputError:
+        return False
+    return _is_current(new_dump, found, dump, recipe)
+
+
+def _recipe(
+    parent: Dump, videos: list[Path], settings: AugmentSettings
+) -> tuple[Path, OverlayRecipe]:
+    """The video that is drawn, and all that the twin depends on besides its parent."""
+    seed = int(parent.fingerprint[:8], 16) if settings.seed is None else settings.seed
+    by_name = {file.name: file for file in videos}
+    chosen = by_name[pick(seed, "video", list(by_name))]
+    return chosen, OverlayRecipe(
+        version=VERSION,
+        video_sha256=video.hash_video(chosen),
+        seed=seed,
+        overlay_scale=settings.overlay_scale,
+        overlay_aspect_ratio=settings.overlay_aspect_ratio,
+        visibility_threshold=settings.visibility_threshold,
+        boxes=settings.boxes,
+    )
+
+
+def _is_current(path: Path, found: Header, parent: Dump, recipe: OverlayRecipe) -> bool:
+    return (found.source.parent, found.source.overlay) == (
+        parent.fingerprint,
+        recipe,
+    ) and twins.listed_frames(path, found) is not None
+
+
+def _look_ahead(
+    parent: Dump, settings: AugmentSettings, workers: int
+) -> tuple[set[Size], dict[str, str]]:
+    """What has to be known before anything is written: sizes to fit, and frames to leave out."""
+    sizes: set[Size] = set()
+    skipped: dict[str, str] = {}
+
+    def look(frame: Frame) -> Size:
+        if settings.skip_bad_frames:
+            check_frame(frame)
+        size = frame.parse(records.FRAME, _Size, "records")
+        if min(size.width, size.height) < 1:
+            return frame.record.width, frame.record.height  # which says what is wrong
+        return size.width, size.height
+
+    if not (settings.overlay_scale or settings.skip_bad_frames):
+        for _ in parent.entries():  # a bad index shows only when it is read to its end
+            pass
+        return sizes, skipped
+    results = map_frames(look, parent.frames(), workers, skip_bad=settings.skip_bad_frames)
+    for result in track(results, f"Reading {parent.name}", parent.header.frames):
+        if isinstance(result, BadFrame):
+            skipped[result.frame] = result.problem
+        else:
+            sizes.add(result)
+    if skipped and not sizes:
+        frame, problem = next(iter(skipped.items()))
+        raise CheckFailed(f"Every frame of {parent.path} is bad, as is {frame}: {problem}")
+    return sizes, skipped
+
+
+def _overlay_class(parent: Header) -> ObjectClass:
+    """Stuff, so that it gets no box. Left black, it would be sky in a semantic mask."""
+    taken = {c.name for c in parent.classes}
+    names = (f"overlay_{n}" if n > 1 else "overlay" for n in count(1))
+    name = next(name for name in names if name not in taken)
+    return ObjectClass(name=name, kind="stuff", color=_CLASS_COLOR)
+
+
+def _header(
+    parent: Dump,
+    path: Path,
+    screen: ObjectClass,
+    recipe: OverlayRecipe,
+    course: Course,
+    skipped: dict[str, str],
+) -> Header:
+    place = Path(os.path.abspath(path))  # noqa: PTH100, as `resolve` would follow a link's name
+    source = {
+        "kind": "derived",
+        "parent": parent.fingerprint,
+        "parent_name": parent.name,
+        "overlay": recipe,
+        "course": course.model_dump(mode="json"),
+    }
+    return Header(
+        format_version=records.FORMAT_VERSION,
+        name=to_name((place.parent if place.name == "dump" else place).name),
+        complete=False,
+        frames=parent.header.frames - len(skipped),
+        source=Source.model_validate(source | ({"skipped": skipped} if skipped else {})),
+        classes=(*parent.header.classes, screen),
+        requires=(records.OVERLAY,),
+    )
+
+
+def _steps(parent: Dump) -> Iterator[_Step]:
+    """The overlay moves a step for each frame of a stream, even where cameras take turns."""
+    latest: dict[tuple[str | None, str | None], int] = {}
+    for number, frame in enumerate(parent.frames()):
+        stream = frame.entry.sequence, frame.entry.camera
+        latest[stream] = latest.get(stream, number - 1) + 1
+        yield frame, latest[stream]
+
+
+def _notes(parent: Dump, twin: Header, chosen: Path) -> tuple[str, ...]:
+    assert twin.source.overlay
+    notes = [f"The overlay shows {chosen.name}, under seed {twin.source.overlay.seed}."]
+    files = {file for entry in parent.entries() for file in entry.files}
+    if files.isdisjoint(records.IMAGES):
+        notes.append(f"{parent.name} has no colour images, so only its masks are covered.")
+    if unknown := sorted(files - FILES - {*records.IMAGES, records.SPAWNS}):
+        notes.append(f"The overlay cannot be put into {', '.join(unknown)}, so the twin has none.")
+    if twin.name.casefold() == parent.name.casefold():
+        notes.append(f'Both dumps are named "{twin.name}", so one dataset cannot hold them both.')
+    skipped = getattr(twin.source, "skipped", {})
+    return (*notes, *(f"Left out frame {frame}: {why}" for frame, why in skipped.items()))
