@@ -1,20 +1,24 @@
 """Formats of one dataset should hold the same images, in the same splits, with the same boxes."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from nameframe_core.derive.validate.export import Export
 from nameframe_core.derive.validate.samples import Format, Notes, Sample
 
 _SLACK_PX = 1.5  # tools differ by a pixel on where a box ends
 
 
-def check_agreement(datasets: list[Format], is_ours: bool, notes: Notes) -> None:
+def check_agreement(datasets: list[Format], export: Export | None, notes: Notes) -> None:
     """Compare each format with the first. Unless we wrote both, only what they share counts."""
     for other in datasets[1:]:
-        if is_ours or other.kind != datasets[0].kind:
-            _compare(datasets[0], other, is_ours, notes)
+        if export or other.kind != datasets[0].kind:
+            _compare(datasets[0], other, export, notes)
 
 
-def _compare(first: Format, other: Format, is_ours: bool, notes: Notes) -> None:
+def _compare(first: Format, other: Format, export: Export | None, notes: Notes) -> None:
+    is_ours = export is not None
     shared = set(first.class_names) & set(other.class_names)
     has_boxes = other.kind != "semantic"
     lone = sorted(set(first.class_names) ^ set(other.class_names))
@@ -40,7 +44,22 @@ def _compare(first: Format, other: Format, is_ours: bool, notes: Notes) -> None:
             if is_ours:
                 notes.on_image("formats_disagree", sample, f"differs from {notes.name(twin.path)}")
         elif has_boxes and sample.size_wh and sample.size_wh == twin.size_wh:
-            _compare_boxes((first, twin), (other, sample), shared, notes)
+            # yolo-seg has only masks, which an overlay can leave smaller than their boxes.
+            from_masks = "yolo-seg" in (first.name, other.name)
+            if not (from_masks and export and sample.path.stem in export.overlaid):
+                _compare_boxes((first, twin), (other, sample), shared, notes)
+            elif other.name == "yolo-seg":
+                _compare_boxes((first, twin), (other, _widened(sample, twin)), shared, notes)
+            else:
+                _compare_boxes((first, _widened(twin, sample)), (other, sample), shared, notes)
+
+
+def _widened(masks: Sample, boxes: Sample) -> Sample:
+    """The first, with the second's box in each row where that holds its own."""
+    if len(masks.classes) != len(boxes.classes):
+        return masks
+    inside = ((_corners(masks) - _corners(boxes)) * (1, 1, -1, -1) >= -_SLACK_PX).all(axis=1)
+    return replace(masks, boxes_xywh=np.where(inside[:, None], boxes.boxes_xywh, masks.boxes_xywh))
 
 
 def _compare_boxes(

@@ -45,7 +45,7 @@ def read_coco(source: Source, export: Export | None, pictures: Pictures, notes: 
             continue
         reader.read_categories(first_names)
         reader.read_images(source.folder, pictures)
-        reader.read_annotations()
+        reader.read_annotations(export.overlaid if export else frozenset())
     if not notes.refusals:
         _check_unlisted(dataset, export is not None, notes)
     return dataset
@@ -163,7 +163,7 @@ class _File:
             self.notes.on_image("exif_rotation", sample, "is turned or mirrored by its EXIF tag")
             sample.size_wh = picture.size_wh if stated == picture.size_wh else picture.upright_wh
 
-    def read_annotations(self) -> None:
+    def read_annotations(self, overlaid: frozenset[str]) -> None:
         by_image: dict[Sample, list[Entry]] = defaultdict(list)
         owners: dict[Any, Sample] = {}
         for annotation in self.annotations:
@@ -187,15 +187,18 @@ class _File:
         masked = sum(bool(annotation.get("segmentation")) for annotation in self.annotations)
         doing = f"Reading {self.dataset.name} labels of {self.split}"
         for sample, annotations in track(by_image.items(), doing, len(by_image)):
-            self._read_labels(sample, annotations, 2 * masked > len(self.annotations))
+            has_masks = 2 * masked > len(self.annotations)
+            self._read_labels(sample, annotations, has_masks, sample.path.stem in overlaid)
 
-    def _read_labels(self, sample: Sample, annotations: list[Entry], has_masks: bool) -> None:
+    def _read_labels(
+        self, sample: Sample, annotations: list[Entry], has_masks: bool, overlaid: bool
+    ) -> None:
         classes: list[int] = []
         boxes: list[Box] = []
         for annotation in annotations:
             category = annotation.get("category_id")
             index, keypoints = self.classes.get(category if _is_id(category) else None, (-1, 0))
-            found = list(faults(annotation, sample.size_wh, keypoints))
+            found = list(faults(annotation, sample.size_wh, keypoints, overlaid))
             if index < 0:
                 found.append(("unknown_class", f"has the unlisted category {category!r:.40}"))
             if has_masks and not annotation.get("segmentation"):

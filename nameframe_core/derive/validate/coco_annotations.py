@@ -29,9 +29,12 @@ def read_box(annotation: dict[str, Any]) -> Box | None:
 
 
 def faults(
-    annotation: dict[str, Any], size_wh: tuple[int, int] | None, keypoints: int
+    annotation: dict[str, Any], size_wh: tuple[int, int] | None, keypoints: int, overlaid: bool
 ) -> Iterator[Fault]:
-    """What is wrong with an annotation whose category declares `keypoints` keypoints."""
+    """What is wrong with an annotation whose category declares `keypoints` keypoints.
+
+    In an `overlaid` image, a box only has to hold its mask.
+    """
     box = read_box(annotation)
     if box is None:
         given = annotation.get("bbox")
@@ -53,7 +56,7 @@ def faults(
         if not mask_area and min(box[2:]) > _MASK_SLACK_PX:
             yield "mask_box_mismatch", f"has the box {_shown(box)} and an empty mask"
             return
-        if mask_area and _apart(box, mask_box):
+        if mask_area and _apart(box, mask_box, overlaid):
             yield "mask_box_mismatch", f"has the box {_shown(box)}, its mask {_shown(mask_box)}"
             return
     yield from _area_faults(annotation.get("area"), box, mask_area)
@@ -94,11 +97,12 @@ def _points(polygon: list[Any]) -> np.ndarray:
     return np.array(polygon, float).reshape(-1, 2)
 
 
-def _apart(box: Box, mask_box: Box) -> bool:
+def _apart(box: Box, mask_box: Box, may_be_larger: bool) -> bool:
     for axis in (0, 1):
         slack = max(_MASK_SLACK_PX, _MASK_SLACK_SHARE * box[axis + 2])
         start = box[axis] - mask_box[axis]
-        if max(abs(start), abs(start + box[axis + 2] - mask_box[axis + 2])) > slack:
+        end = start + box[axis + 2] - mask_box[axis + 2]
+        if (max(start, -end) if may_be_larger else max(abs(start), abs(end))) > slack:
             return True
     return False
 

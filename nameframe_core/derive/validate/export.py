@@ -1,6 +1,7 @@
 """What a NameFrame export says about itself: its formats, and where each image came from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ class _Header(Record):
 class Origin(Record):
     stem: str
     split: str
+    frame: str = ""  # <dump name>/<frame>
     sequence: str | None = None
     group: str | None = None
 
@@ -35,6 +37,7 @@ class Export:
     root: Path
     formats: tuple[str, ...]
     wants_val: bool
+    twins: frozenset[str]  # the names of its derived dumps
 
     @classmethod
     def at(cls, folder: Path) -> "Export | None":
@@ -45,7 +48,15 @@ class Export:
             if (folder / _HEADER).exists() and (folder / _PROVENANCE).exists():
                 raise
             return None
-        return cls(folder, header.formats, header.settings.get("val_frac") != 0)
+        derived = (s for s in header.sources if isinstance(s, dict) and s.get("parent"))
+        twins = frozenset(str(source.get("name")) for source in derived)
+        return cls(folder, header.formats, header.settings.get("val_frac") != 0, twins)
+
+    @cached_property
+    def overlaid(self) -> frozenset[str]:
+        """The stems of twins' images, where a box may go on under the overlay, past its mask."""
+        origins = self.origins() if self.twins else []
+        return frozenset(o.stem for o in origins if o.frame.rpartition("/")[0] in self.twins)
 
     def origins(self) -> list[Origin]:
         """A line for each frame, in time order."""

@@ -61,7 +61,7 @@ def validate(
         check_against_origins(each, origins, notes)
         check_labelled(each, notes)
         check_quality(each, notes)
-    check_agreement(datasets, layout.export is not None, notes)
+    check_agreement(datasets, layout.export, notes)
     leaks = find_leaks(datasets, origins, workers)
     for leak in leaks:
         text = f"({leak.held_out.split}) {leak.relation} {notes.name(leak.source.path)}"
