@@ -1,1 +1,1 @@
-"""`report`: one page that shows a dump and its labels."""
+"""`report`: one page that says whether a dump is any good, and what to change."""

@@ -11,14 +11,14 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Color, Header
 from nameframe_core.dump.rle import Masks
 
-COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
+COLUMNS = ("class", "x", "y", "w", "h", "area", "rle", "keypoints")
 _REJECTED = (150, 150, 150)
 _MOST_CAPTIONS = 30
 
 
 def thing_colors(header: Header) -> dict[str, Color]:
-    things = (c for c in header.classes if c.kind == "thing")
-    return {c.name: c.color or class_color(number) for number, c in enumerate(things)}
+    """Not the dump's own class colours, which may be too dark to see, or nearly alike."""
+    return {name: class_color(number) for number, name in enumerate(header.things)}
 
 
 def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
@@ -29,6 +29,8 @@ def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
     masks = Masks.decode([row["rle"] for row in rows], *size)
     limbs = {c.name: c.keypoints.skeleton for c in frame.dump.header.classes if c.keypoints}
     for number, row in enumerate(rows):
+        if not row["area"]:
+            continue
         color = _REJECTED if row["rejected"] else colors[row["class"]]
         x, y, w, h = box = row["x"], row["y"], row["w"], row["h"]
         covered = masks.patch(number, box)

@@ -1,37 +1,43 @@
-"""The `report` stage: a dump and its labels to a page."""
+"""The `report` stage: a dump and its labels to a verdict and a page."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import numpy as np
+from tempfile import TemporaryDirectory
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import check_output, read_stamp, staged
 from nameframe_core.base.work import track
-from nameframe_core.derive.label.ledger import LabelSummary
+from nameframe_core.derive.label.ledger import Labels, Row
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import labels_of
-from nameframe_core.derive.pages import data_uri, render_page
-from nameframe_core.derive.report.previews import COLUMNS, preview, thing_colors
+from nameframe_core.derive.metadata.columns import FRAMES
+from nameframe_core.derive.metadata.tables import scan, write_tables
+from nameframe_core.derive.report import figures, gates
+from nameframe_core.derive.report.choice import Strip, choose
+from nameframe_core.derive.report.page import report_page
+from nameframe_core.derive.report.previews import preview
+from nameframe_core.derive.report.records import Gate, ReportSummary, State
+from nameframe_core.derive.report.sample import sample_images
 from nameframe_core.derive.report.settings import ReportSettings
+from nameframe_core.derive.report.views import COLUMNS, View, page_bytes, view
+from nameframe_core.derive.verify.findings import Verification
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.images import encode_jpeg
-from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.reader import Dump, Frame
 
-VERSION = 1
+VERSION = 2
 SUMMARY = "report.json"
 PAGE = "index.html"
 PREVIEW = "preview.jpg"
 
-
-class ReportSummary(LabelSummary):
-    """report.json"""
-
-    previews: tuple[str, ...]  # the frames that the page shows
+_GALLERY_BYTES = 20_000_000  # with Plotly's 5 MB, the page stays under 30 MB
 
 
 def report_stamp(name: str, label_stamp: str | None, settings: ReportSettings) -> str:
-    changed = settings.model_dump(exclude_defaults=True)
+    """Of a report that was given its dump's verification."""
+    changed = settings.model_dump(exclude_defaults=True, exclude={"strict"})
     return hash_value(["report", VERSION, changed, name, label_stamp])
 
 
@@ -42,37 +48,87 @@ def report(
     *,
     rules: LabelRules = LabelRules(),
     labels: Path | str | None = None,
+    verification: Verification | None = None,
     workers: int | None = None,
 ) -> ReportSummary:
-    """Write a page of annotated frames and counts, which opens from disk with no server."""
-    source = Dump.open(dump).whole()
+    """Judge a dump by the gates, and write a page on it that opens from disk with no server.
+
+    Verifying decodes every image, so it is not done here: the page shows the one that is given.
+    """
+    source, skip_bad = Dump.open(dump).whole(), rules.skip_bad_frames
     check_output(Path(out), "report")
     with (
         labels_of(source, labels, rules, workers) as made,
-        staged(
-            Path(out), "report", report_stamp(source.name, read_stamp(made.path), settings)
-        ) as to,
+        TemporaryDirectory(prefix="nameframe-") as scratch,
     ):
-        shown = set(np.linspace(0, made.summary.frames - 1, settings.previews).round().tolist())
-        drawn = map_frames(
-            lambda pair: (pair[0].name, preview(*pair)),
-            (pair for number, pair in enumerate(made.by_frame(COLUMNS)) if number in shown),
-            workers,
-            skip_bad=rules.skip_bad_frames,
-        )
-        pictures: dict[str, str] = {}
-        skipped = dict(made.summary.skipped)
-        for result in track(drawn, f"Drawing {source.name}", len(shown)):
-            if isinstance(result, BadFrame):
-                skipped[result.frame] = result.problem
-                continue
-            if not pictures:
-                (to / PREVIEW).write_bytes(encode_jpeg(result[1]))
-            pictures[result[0]] = data_uri(result[1])
-        found = {"dump": source.name, "skipped": skipped, "previews": tuple(pictures)}
-        summary = ReportSummary.model_validate(dict(made.summary) | found)
-        colors = thing_colors(source.header)
-        page = render_page("report.html", summary=summary, pictures=pictures, colors=colors)
-        (to / PAGE).write_bytes(page)
-        (to / SUMMARY).write_bytes(to_json(summary, indent=True))
+        stamp = report_stamp(source.name, read_stamp(made.path), settings)
+        if verification is None:  # so that a workspace never takes this page for its own
+            stamp = hash_value([stamp, "unverified"])
+        with staged(Path(out), "report", stamp) as folder:
+            tables = Path(scratch)
+            counts = write_tables(made, tables, skip_bad, workers)
+            frames = scan(tables, FRAMES).drop("environment").collect()
+            sample = sample_images(source, frames, skip_bad, workers)
+            strips = choose(tables, frames, counts, sample, verification, settings.previews)
+            gallery = _gallery(made, strips, skip_bad, workers)
+            judged = gates.judge(tables, counts, sample, settings)
+            ledger = figures.spawn_ledger(tables, counts)
+            summary = ReportSummary(
+                **counts.model_dump(exclude={"skipped", "rows"}),
+                skipped=counts.skipped | sample.skipped | gallery.skipped,
+                verification=_state(verification),
+                gates=judged,
+                failed_gates=tuple(_failures(verification, judged)),
+                spawns=ledger.total if ledger else None,
+                sampled=sample.judged,
+                previews=tuple(gallery.views),
+            )
+            charts = figures.charts(tables, counts)
+            page = report_page(source, summary, verification, strips, gallery.views, charts, ledger)
+            (folder / PAGE).write_bytes(page)
+            (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
+            if gallery.preview:
+                (folder / PREVIEW).write_bytes(gallery.preview)
     return summary
+
+
+def _state(verification: Verification | None) -> State:
+    return "skipped" if verification is None else "passed" if verification.ok else "failed"
+
+
+def _failures(verification: Verification | None, judged: dict[str, Gate]) -> Iterator[str]:
+    if verification and not verification.ok:
+        failed = ", ".join(name for name, state in verification.checks.items() if state == "failed")
+        yield f"Verification failed ({failed}). `nameframe verify` says what to mend."
+    yield from (gates.failure(name, gate) for name, gate in judged.items() if gate.advice)
+
+
+@dataclass
+class _Gallery:
+    views: dict[str, View] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    preview: bytes | None = None
+
+
+def _gallery(labels: Labels, strips: list[Strip], skip_bad: bool, workers: int | None) -> _Gallery:
+    wanted = {name: None for strip in strips for name in strip.frames}
+    chosen = (pair for pair in labels.by_frame(COLUMNS) if pair[0].name in wanted)
+    gallery, room = _Gallery(), _GALLERY_BYTES
+    best: tuple[Frame, list[Row]] | None = None
+
+    def look(pair: tuple[Frame, list[Row]]) -> tuple[tuple[Frame, list[Row]], View]:
+        return pair, view(*pair, _GALLERY_BYTES // len(wanted))
+
+    results = map_frames(look, chosen, workers, skip_bad=skip_bad)
+    for result in track(results, f"Drawing {labels.dump.name}", len(wanted)):
+        if isinstance(result, BadFrame):
+            gallery.skipped[result.frame] = result.problem
+            continue
+        pair, seen = result
+        # Pictures shrink to fit, but labels cannot: a dump with thousands a frame shows fewer.
+        if (size := page_bytes(seen)) <= room:
+            gallery.views[pair[0].name], room = seen, room - size
+            if best is None or pair[0].name == next(iter(wanted)):
+                best = pair
+    gallery.preview = encode_jpeg(preview(*best)) if best else None
+    return gallery

@@ -1,0 +1,1 @@
+"""`analytics`: coverage, gaps, drift and cost across dumps, from their metadata tables."""

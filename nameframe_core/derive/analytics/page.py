@@ -1,0 +1,80 @@
+"""The analytics page: what its charts and tables show."""
+
+from typing import Any
+
+import polars as pl
+
+from nameframe_core.derive.analytics.columns import FEW_LABELS
+from nameframe_core.derive.analytics.queries import CONDITION, FEATURES
+from nameframe_core.derive.metadata.bins import SIZES
+from nameframe_core.derive.report.charting import Chart, charted_page
+
+_MOST_GAPS = 200
+_MOST_DRIFTS = 8
+_MOST_BARS = 30
+
+
+def analytics_page(tables: dict[str, pl.DataFrame], **values: Any) -> bytes:
+    coverage, drift, cost = tables["coverage"], tables["drift"], tables["cost"]
+    by_dump: dict[str, dict[str, Any]] = {}
+    for row in drift.rows(named=True):
+        by_dump.setdefault(row["dump"], {})[row["feature"]] = row
+    timed = cost.drop_nulls("seconds_per_label")
+    dearest = timed.sort("seconds_per_label", "dump", descending=[True, False]).head(_MOST_BARS)
+    charts = [
+        *_coverage_charts(coverage),
+        Chart(
+            "cost",
+            "Seconds per label",
+            "The dearest dumps first.",
+            "rows",
+            dearest["dump"].to_list(),
+            {"seconds": dearest["seconds_per_label"].to_list()},
+            missing="No dump has timings: only captures record them.",
+        ),
+    ]
+    return charted_page(
+        "analytics.html",
+        charts,
+        few=FEW_LABELS,
+        features=FEATURES,
+        sizes=SIZES,
+        gaps=tables["gaps"].head(_MOST_GAPS).rows(named=True),
+        drift=by_dump,
+        greatest=drift.filter(pl.col("drift") > 0)
+        .sort("drift", descending=True, maintain_order=True)
+        .head(_MOST_DRIFTS)
+        .rows(named=True),
+        cost=cost.rows(named=True),
+        **values,
+    )
+
+
+def _coverage_charts(coverage: pl.DataFrame) -> list[Chart]:
+    """Coverage is a full grid in the order of class, size and condition, so it can be reshaped."""
+    classes = coverage["class"].unique(maintain_order=True).to_list()
+    pairs = coverage.select(CONDITION).unique(maintain_order=True).rows()
+    conditions = [" \N{MIDDLE DOT} ".join(dict.fromkeys(pair)) for pair in pairs]
+    grid = coverage["labels"].to_numpy().reshape(len(classes), len(SIZES), len(pairs))
+    missing = "The dumps have no frames, or no classes of things."
+    return [
+        Chart(
+            "classes",
+            "Classes by weather and time of day",
+            "Labels.",
+            "grid",
+            conditions,
+            dict(zip(classes, grid.sum(axis=1).tolist(), strict=True)),
+            parts=[grid[:, size].tolist() for size in range(len(SIZES))],
+            missing=missing,
+        ),
+        Chart(
+            "sizes",
+            "Sizes by weather and time of day",
+            "Labels. Small is under 32² visible pixels, and large is from 96².",
+            "grid",
+            conditions,
+            dict(zip(SIZES, grid.sum(axis=0).tolist(), strict=True)),
+            missing=missing,
+        ),
+    ]

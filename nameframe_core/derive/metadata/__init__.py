@@ -1,0 +1,1 @@
+"""`metadata`: a dump and its labels as Parquet tables, with a dataset card."""

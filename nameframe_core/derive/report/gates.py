@@ -1,0 +1,198 @@
+"""The quality gates. One that lacks its input is skipped, and one that fails says what to do."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from nameframe_core.derive.metadata.columns import ACTORS, INSTANCES, SPAWNS
+from nameframe_core.derive.metadata.tables import MetadataSummary, scan
+from nameframe_core.derive.report.records import Gate
+from nameframe_core.derive.report.sample import Sample
+from nameframe_core.derive.report.settings import ReportSettings
+
+TITLES = {
+    "max_empty": "Empty frames",
+    "max_rejected": "Rejected things",
+    "min_balance": "Class balance",
+    "max_badly_exposed": "Bad exposure",
+    "max_duplicates": "Near-duplicates",
+    "max_refused": "Refused spawns",
+}
+BY_DESIGN = ("ego", "ignore")  # rejections that the dump itself asks for, and that are no fault
+_NO_THINGS = "The dump has no classes of things."
+_NO_IMAGES = "The dump has no colour images."
+_MOST_NAMED = 3
+_FOR_RULE = {
+    "min_size": "bring the actors' `region` nearer to the camera, raise `camera.resolution`, "
+    "or lower the label rule `min_size`",
+    "min_area": "bring the actors' `region` nearer to the camera, raise `camera.resolution`, "
+    "or lower the label rule `min_area`",
+    "max_aspect": "keep the actors' `region` clear of the image's edges, "
+    "or raise the label rule `max_aspect`",
+    "min_visibility": "lower the actors' `count`, widen their `region`, raise the camera, "
+    "or lower the label rule `min_visibility`",
+    "overlay": "lower `overlay_scale` or `visibility_threshold`",
+}
+
+
+@dataclass(frozen=True)
+class _Measure:
+    value: float
+    message: str
+    advice: str
+
+
+def percent(share: float) -> str:
+    """To a tenth, but never 0% for a few or 100% for nearly all."""
+    if 0 < share < 0.001:
+        return f"{100 * share:.1g}%"
+    return f"{min(round(100 * share, 1), 100 if share == 1 else 99.9):g}%"
+
+
+def judge(
+    tables: Path, counts: MetadataSummary, sample: Sample, settings: ReportSettings
+) -> dict[str, Gate]:
+    measures = {
+        "max_empty": _empty(counts),
+        "max_rejected": _rejected(counts),
+        "min_balance": _balance(tables, counts),
+        "max_badly_exposed": _exposure(sample),
+        "max_duplicates": _duplicates(sample),
+        "max_refused": _refused(tables, counts),
+    }
+    gates = {}
+    for name, found in measures.items():
+        threshold = getattr(settings, name)
+        if isinstance(found, str):
+            gates[name] = Gate(state="skipped", threshold=threshold, message=found)
+            continue
+        fails = found.value < threshold if name.startswith("min") else found.value > threshold
+        gates[name] = Gate(
+            state="failed" if fails else "passed",
+            threshold=threshold,
+            value=found.value,
+            message=found.message,
+            advice=found.advice if fails else None,
+        )
+    return gates
+
+
+def failure(name: str, gate: Gate) -> str:
+    side = "under" if name.startswith("min") else "over"
+    measured = f"{percent(gate.value or 0)} is {side} `{name}: {gate.threshold:g}`"
+    return f"{TITLES[name]}: {measured}. {gate.message} {gate.advice}"
+
+
+def _some(names: list[str]) -> str:
+    listed = ", ".join(f'"{name}"' for name in names[:_MOST_NAMED])
+    return listed + (f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else "")
+
+
+def _empty(counts: MetadataSummary) -> _Measure | str:
+    if not counts.frames:
+        advice = "Capture or import it again."
+        return _Measure(1, "The dump has no frame that can be read.", advice)
+    if not counts.classes:
+        return _NO_THINGS
+    return _Measure(
+        counts.empty_frames / counts.frames,
+        f"{counts.empty_frames:,} of {counts.frames:,} frames have no label.",
+        "Aim `camera.look_at` at the actors' `region`, widen `camera.fov_deg`, "
+        "or raise the actors' `count`.",
+    )
+
+
+def _rejected(counts: MetadataSummary) -> _Measure | str:
+    by_rule = Counter({r: n for r, n in counts.rejected.items() if r not in BY_DESIGN})
+    lost, judged = by_rule.total(), counts.kept + by_rule.total()
+    if not judged:
+        return "There is no visible thing to keep or reject."
+    rule = max(by_rule, key=by_rule.__getitem__, default="")
+    aside = " Ego and ignored actors are not counted." if judged < counts.visible else ""
+    return _Measure(
+        lost / judged,
+        f"{lost:,} of {judged:,} visible things were rejected.{aside}",
+        f"`{rule}` rejected the most: {_FOR_RULE.get(rule, 'relax that rule')}.",
+    )
+
+
+def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
+    kept = {name: count.kept for name, count in counts.classes.items()}
+    meant = pl.concat(
+        [
+            scan(tables, ACTORS).select("class", unwanted="ego"),
+            scan(tables, INSTANCES).select("class", unwanted=pl.col("rejected").is_in(BY_DESIGN)),
+        ]
+    )
+    # A class that only the camera's own car has is not meant to have labels.
+    only_ego = meant.group_by("class").agg(pl.col("unwanted").all()).filter("unwanted").collect()
+    for name in only_ego["class"]:
+        if not kept.get(name):
+            kept.pop(name, None)
+    if len(kept) < 2 or not any(kept.values()):
+        return "It takes two classes of things, and a label, to compare."
+    rarest, commonest = min(kept, key=kept.__getitem__), max(kept, key=kept.__getitem__)
+    rare = [name for name in kept if kept[name] == kept[rarest]]
+    each = "has" if len(rare) == 1 else "each have"
+    return _Measure(
+        kept[rarest] / kept[commonest],
+        f'{_some(rare)} {each} {kept[rarest]:,} labels, and "{commonest}" has {kept[commonest]:,}.'
+        if kept[rarest] < kept[commonest]
+        else f"Every class has {kept[rarest]:,} labels.",
+        f"Raise the `count` of {_some(rare)}, or bring its `region` into view.",
+    )
+
+
+def _images(sample: Sample) -> str:
+    return f"{sample.judged:,} {'sampled ' if sample.judged < sample.images else ''}images"
+
+
+def _exposure(sample: Sample) -> _Measure | str:
+    if not sample.judged:
+        return _NO_IMAGES
+    dark, bright = len(sample.dark), len(sample.bright)
+    return _Measure(
+        (dark + bright) / sample.judged,
+        f"Of {_images(sample)}, {dark:,} are too dark and {bright:,} are too bright.",
+        "Draw a brighter `environment.time_of_day` more often, and keep the camera out of walls."
+        if dark >= bright
+        else "Aim the camera away from the sun and the sky, or darken `ground.color`.",
+    )
+
+
+def _duplicates(sample: Sample) -> _Measure | str:
+    if sample.judged < 2:
+        return "It takes two colour images to compare." if sample.images else _NO_IMAGES
+    repeats = len(sample.repeats)
+    return _Measure(
+        repeats / sample.judged,
+        f"{repeats:,} of {_images(sample)} are nearly the same as an earlier one.",
+        "Raise `sequence.stride`, or move the camera faster. "
+        "For tracking, where neighbours should be alike, raise `max_duplicates`."
+        if 2 * sample.in_sequences > repeats
+        else "Draw `camera.position` from a range, and place the actors in a `region`.",
+    )
+
+
+def _refused(tables: Path, counts: MetadataSummary) -> _Measure | str:
+    requested = counts.rows[SPAWNS.name]
+    if not requested:
+        return "The dump records no spawns."
+    refused = (
+        scan(tables, SPAWNS)
+        .filter(outcome="refused")
+        .group_by("group", "class")
+        .len()
+        .sort("len", "group", "class", descending=[True, False, False])
+        .collect()
+    )
+    total = int(refused["len"].sum())
+    group, name, _ = refused.row(0) if total else (0, "", 0)
+    return _Measure(
+        total / requested,
+        f"{total:,} of {requested:,} spawns were refused.",
+        f'Most were "{name}": widen the `region` of `actors[{group}]`, lower its `count`, '
+        "or set `allow_overlap`.",
+    )

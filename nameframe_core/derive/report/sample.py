@@ -1,0 +1,84 @@
+"""Exposure and near-duplicates, from a bounded sample of the colour images."""
+
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+import polars as pl
+
+from nameframe_core.base.work import track
+from nameframe_core.derive.similar import Signature, clusters, signature
+from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.reader import Dump, Frame
+
+MOST_DECODED = 400
+_DARK_BELOW, _DARK_SHARE = 32, 0.95  # of 255 grey levels, and of the pixels
+_BRIGHT_FROM, _BRIGHT_SHARE = 250, 0.5
+
+
+@dataclass
+class Sample:
+    images: int  # in the whole dump
+    judged: int = 0  # the images that the shares are of
+    dark: dict[str, float] = field(default_factory=dict)  # frame -> mean grey level
+    bright: dict[str, float] = field(default_factory=dict)
+    repeats: dict[str, str] = field(default_factory=dict)  # frame -> an earlier one like it
+    in_sequences: int = 0  # how many of the repeats are frames of a sequence
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Look:
+    frame: str
+    signature: Signature
+    greys: np.ndarray  # the share of the pixels at each level
+
+
+def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int | None) -> Sample:
+    """All the images of a small dump are judged, and a seeded draw of those of a large one.
+
+    Two frames drawn from a long video are seldom alike, though each is like its neighbour. So the
+    frame before each drawn one is decoded too, to be compared with. Hashes find exact copies.
+    """
+    pictured = frames.drop_nulls("image").with_columns(
+        before=pl.col("frame").shift().over("sequence", "camera"),
+        original=pl.col("frame").first().over("image_sha256"),
+    )
+    sample, judged = Sample(len(pictured)), pictured
+    if len(pictured) > MOST_DECODED:
+        drawn = np.random.default_rng(0).choice(len(pictured), MOST_DECODED // 2, replace=False)
+        judged = pictured[np.sort(drawn)]
+    wanted = {*judged["frame"], *judged["before"].drop_nulls()}
+    chosen = (frame for frame in dump.frames() if frame.name in wanted)
+    looks: dict[str, _Look] = {}
+    results = map_frames(_look, chosen, workers, skip_bad=skip_bad)
+    for result in track(results, f"Sampling {dump.name}", len(wanted)):
+        if isinstance(result, BadFrame):
+            sample.skipped[result.frame] = result.problem
+        else:
+            looks[result.frame] = result
+
+    names = list(looks)
+    lowest = clusters([look.signature for look in looks.values()], workers)
+    first_alike = {name: names[first] for name, first in zip(names, lowest, strict=True)}
+    for name, sequence, original in judged.select("frame", "sequence", "original").rows():
+        if name not in looks:
+            continue
+        sample.judged += 1
+        greys = looks[name].greys
+        mean = float(greys @ np.arange(256))
+        if greys[:_DARK_BELOW].sum() >= _DARK_SHARE:
+            sample.dark[name] = mean
+        elif greys[_BRIGHT_FROM:].sum() >= _BRIGHT_SHARE:
+            sample.bright[name] = mean
+        if earlier := next((e for e in (original, first_alike[name]) if e != name), None):
+            sample.repeats[name] = earlier
+            sample.in_sequences += sequence is not None
+    return sample
+
+
+def _look(frame: Frame) -> _Look:
+    rgb = frame.rgb()
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
+    counts = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().astype(np.float64)
+    return _Look(frame.name, signature(rgb), counts / grey.size)

@@ -1,0 +1,110 @@
+"""One frame as the gallery needs it: small pictures, and its labels as plain values."""
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
+
+from nameframe_core.derive.label.boxes_3d import boxes_3d
+from nameframe_core.derive.label.ledger import Row
+from nameframe_core.derive.pages import data_uri
+from nameframe_core.derive.report import previews
+from nameframe_core.dump import records
+from nameframe_core.dump.colors import unpack
+from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.reader import Frame
+from nameframe_core.dump.rle import Masks
+
+COLUMNS = (*previews.COLUMNS, "actor_id", "occlusion")
+_LONGEST_SIDES = (1280, 960, 640, 480, 320, 160)
+_NO_DEPTH = (24, 24, 32)
+
+View = dict[str, Any]
+
+
+def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
+    """The pictures are as large as `most_bytes` allows. The labels keep the frame's own pixels."""
+    record = frame.record
+    picture = frame.rgb() if frame.entry.image else frame.identity()
+    owners = _owners(rows, record.width, record.height)
+    depth, depth_range = _depth(frame.depth()) if frame.has(records.DEPTH) else (None, None)
+    environment = record.environment or {}
+    found: View = {
+        "name": frame.name,
+        "size": [record.width, record.height],
+        "facts": [
+            f"{key.replace('_', ' ')} {value:.2g}" if isinstance(value, float) else f"{value!s:.40}"
+            for key in ("time_of_day", "weather", "rain")
+            if (value := environment.get(key)) and isinstance(value, str | float)
+        ]
+        + ([] if frame.entry.image else ["identity buffer"]),
+        "things": _things(frame, rows),
+        "depthRange": depth_range,
+    }
+    for side in _LONGEST_SIDES:
+        scale = min(1, side / max(record.width, record.height))
+        size = max(1, round(record.width * scale)), max(1, round(record.height * scale))
+        small = cv2.resize(owners, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        found["image"] = data_uri(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
+        found["owners"] = "data:image/png;base64," + base64.b64encode(encode_png(small)).decode()
+        if depth is not None:
+            found["depth"] = data_uri(cv2.resize(depth, size, interpolation=cv2.INTER_AREA))
+        if page_bytes(found) <= most_bytes:
+            break
+    return found
+
+
+def page_bytes(found: View) -> int:
+    return len(htmlsafe_json_dumps(found))
+
+
+def _owners(rows: Sequence[Row], width: int, height: int) -> np.ndarray:
+    """For each pixel, its row's place from 1, or 0, as a 24-bit colour."""
+    masks = Masks.decode([row["rle"] for row in rows], width, height)
+    numbers = np.repeat(np.arange(1, len(rows) + 1, dtype=np.int32), np.diff(masks.first))
+    steps = np.zeros(width * height + 1, np.int32)
+    np.add.at(steps, masks.spans[:, 0], numbers)
+    np.subtract.at(steps, masks.spans[:, 1], numbers)
+    return unpack(steps[:-1].cumsum(dtype=np.int32).reshape(width, height).T)
+
+
+def _depth(metres: np.ndarray) -> tuple[np.ndarray | None, list[float] | None]:
+    """Near is bright, on a logarithmic scale from the nearest point to nearly the furthest."""
+    known = np.isfinite(metres) & (metres > 0)
+    if not known.any():
+        return None, None
+    values = metres[known].astype(np.float64)
+    near, far = values.min(), np.quantile(values, 0.98)
+    levels = np.zeros(metres.shape, np.uint8)
+    levels[known] = 255 - 215 * (np.log(values / near) / max(np.log(far / near), 1e-6)).clip(0, 1)
+    picture = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+    picture[~known] = _NO_DEPTH
+    return picture, [float(f"{near:.3g}"), float(f"{far:.3g}")]
+
+
+def _things(frame: Frame, rows: Sequence[Row]) -> list[dict[str, Any]]:
+    place = {name: number for number, name in enumerate(frame.dump.header.things)}
+    solids = boxes_3d(frame.record, (row["actor_id"] for row in rows))
+    things = []
+    for row in rows:
+        corners = solids.get(row["actor_id"], {}).get("corners_2d")
+        thing = {
+            "id": str(row["actor_id"]),  # JavaScript would round a number this long
+            "class": place[row["class"]],
+            "box": [row[key] for key in "xywh"],
+            "area": row["area"],
+            "rule": row["rejected"],
+            "occlusion": row["occlusion"],
+            "keypoints": row["keypoints"] and [round(value, 1) for value in row["keypoints"]],
+            "corners": corners and [_point(corner) for corner in corners],
+        }
+        things.append({key: value for key, value in thing.items() if value is not None})
+    return things
+
+
+def _point(xy: list[float] | None) -> list[float] | None:
+    """JSON has no infinity, which a degenerate camera can give."""
+    return [round(value, 1) for value in xy] if xy and np.isfinite(xy).all() else None
