@@ -12,7 +12,7 @@ from pathlib import Path
 
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
-from nameframe_core.importers.files import fold, tidy
+from nameframe_core.importers.files import spelling, tidy
 
 MOST_BYTES = 16 << 20
 _HEADER_WITHIN_ROWS = 30
@@ -62,7 +62,7 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
             code = code << 8 | _whole(cell[key], key, where)
         if not (name := cell.get("class") or default_class):
             raise InputError(f"{where}: the class is empty. Fill it in, or remove the row.")
-        alike = spellings[fold(unicodedata.normalize("NFKC", name)).rstrip(".,;:")]
+        alike = spellings[spelling(name)]
         alike[name] += 1
         name = next(iter(alike))
         if table.classes.setdefault(code, name) != name:

@@ -131,6 +131,11 @@ def fold(name: str) -> str:
     return tidy(name).casefold()
 
 
+def spelling(name: str) -> str:
+    """Equal for names that a person would read as one: "Car", "car" and "car."."""
+    return fold(unicodedata.normalize("NFKC", name)).rstrip(".,;:")
+
+
 def labels_of(folders: Collection[Path]) -> dict[Path, str]:
     """For each folder, the part of its path that tells it from the others. Alone, it has none."""
     parts = {folder: full(folder).parts for folder in folders}

@@ -5,6 +5,7 @@ import struct
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from tokenize import TokenError
 from types import ModuleType
 
 import cv2
@@ -132,7 +133,7 @@ def read_array(file: Path) -> np.ndarray:
     """A .npy file. It is mapped, so a header that lies about its size costs nothing."""
     try:
         mapped = np.lib.format.open_memmap(file, mode="r")
-    except (ValueError, EOFError, OverflowError):
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError):
         raise InputError(
             f"{file} is not a plain NumPy array: it is damaged, or holds pickled objects, which "
             "are never loaded. Save it again with numpy.save."

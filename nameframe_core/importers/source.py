@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydantic_core import to_jsonable_python
+
 from nameframe_core.base import limits
-from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.base.names import to_name
@@ -16,7 +17,7 @@ from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import ObjectClass, Source
 from nameframe_core.importers.assemble import Assembler
 from nameframe_core.importers.contract import IMPORTERS, Importer, Shot
-from nameframe_core.importers.files import PICTURES, fold, glance, is_glob
+from nameframe_core.importers.files import PICTURES, fold, glance, is_glob, spelling
 from nameframe_core.importers.settings import ImportSettings
 
 _FOR_ALL = frozenset({"format", "name", "things", "unlisted", "snap", "fov_deg"})
@@ -74,6 +75,7 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
     ]
     if not any(c.kind == "thing" for c in classes):
         notes.append("Every class is stuff, which gets no boxes. --things names some as things.")
+    notes += _lookalikes(classes)
     options = settings.model_copy(update={"things": tuple(sorted(inferred))}).model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude=_NOT_IDENTITY
     )
@@ -130,13 +132,20 @@ def _named(shots: Sequence[Shot]) -> Iterator[Shot]:
         yield shot if name == shot.name else replace(shot, name=name)
 
 
+def _lookalikes(classes: Sequence[ObjectClass]) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for name in (c.name for c in classes):
+        if (other := first.setdefault(spelling(name), name)) != name:
+            yield f'The source has both "{other}" and "{name}", which were kept as two classes.'
+
+
 def _things(asked: Sequence[str], classes: Sequence[ObjectClass]) -> frozenset[str]:
-    def spelling(name: str) -> str:
-        return re.sub(r"[-_ ]", "", fold(name))
+    def bare(name: str) -> str:
+        return re.sub(r"[-_ ]", "", spelling(name))
 
     names, things = [c.name for c in classes], set()
     for word in asked:
-        alike = [word] if word in names else [n for n in names if spelling(n) == spelling(word)]
+        alike = [word] if word in names else [n for n in names if bare(n) == bare(word)]
         if not alike:
             raise InputError(f'--things: the source has no class "{word}". {suggest(word, names)}')
         things.update(alike)
@@ -156,7 +165,10 @@ def _digest(importer: Importer, shots: Sequence[Shot], workers: int | None) -> s
                 "capture."
             ) from None
 
-    digest = hashlib.sha256(to_json([list(importer.survey.classes), importer.survey.facts]))
+    shared = to_jsonable_python(
+        [list(importer.survey.classes), importer.survey.facts], exclude_none=True
+    )
+    digest = hashlib.sha256(hash_value(shared).encode())
     for part in track(ordered_map(hash_shot, shots, workers), "Reading the source", len(shots)):
         digest.update(part.encode())
     return digest.hexdigest()

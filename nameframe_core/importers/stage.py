@@ -5,6 +5,8 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.base.names import to_name
 from nameframe_core.base.work import ordered_map, track
@@ -58,7 +60,8 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
 
     def convert(number: int) -> tuple[dict[str, bytes], Account]:
         shot = source.shots[number]
-        return source.assembler.files(source.importer.load(shot), shot, number)
+        with np.errstate(all="ignore"):  # a pose that overflows is refused by its record
+            return source.assembler.files(source.importer.load(shot), shot, number)
 
     with writing_dump(path, header) as writer:
         (path / _STOPPED).unlink(missing_ok=True)

@@ -58,6 +58,12 @@ def test_solo_with_only_a_semantic_mask_no_image_and_no_definitions(source, run)
     assert "sequence" not in frame.line
 
 
+def test_classes_that_are_spelt_almost_alike_are_pointed_out(source, run):
+    step = writers.solo(source) / "sequence.0/step1.frame_data.json"
+    step.write_text(step.read_text().replace('"car"', '"Car"'))
+    assert 'both "car" and "Car"' in run(source).notes[0]
+
+
 def test_solo_frame_that_lost_its_mask_is_counted(source, run):
     (writers.solo(source) / "sequence.0/step1.camera.instance segmentation.png").unlink()
     result = run(source)

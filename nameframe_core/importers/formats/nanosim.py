@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from pydantic import RootModel
+from pydantic import RootModel, field_validator
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
@@ -28,6 +28,14 @@ class _Line(Foreign):
     rgb: str = ""
     mask: str = ""
     observation: dict[str, Any] | None = None
+
+    @field_validator("observation")
+    @classmethod
+    def _can_be_stored(cls, value: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return orjson.loads(orjson.dumps(value))
+        except TypeError as error:
+            raise ValueError(str(error)) from None
 
 
 def _roots(source: Path) -> list[Path]:

@@ -12,15 +12,15 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import rigid, transform
 from nameframe_core.dump.records import Keypoints
 from nameframe_core.importers.contract import Extent
-from nameframe_core.importers.files import tidy
+from nameframe_core.importers.files import spelling, tidy
 from nameframe_core.importers.geometry import FROM_OPENGL, centred_box, from_projection
 from nameframe_core.importers.parsing import Foreign, Sixteen, Three
 from nameframe_core.importers.rasters import read_array
 
 Key = tuple[int, ...]  # one number, or the channels of a colour
 
-_NOTHING = ("BACKGROUND", "UNLABELLED", "UNLABELED")
-_Table = RootModel[dict[str, str | dict[str, str]]]
+_NOTHING = ("", "background", "unlabelled", "unlabeled")
+_Table = RootModel[dict[str, Any]]
 
 
 def read_table(file: Path) -> dict[Key, str | None]:
@@ -32,8 +32,12 @@ def read_table(file: Path) -> dict[Key, str | None]:
         if len(key) != 1 and (len(key) not in (3, 4) or max(key) > 255):
             raise InputError(f'{file}: the key "{text}" is neither an id nor "(r, g, b, a)".')
         if isinstance(value, dict):  # by semantic type, of which "class" is the usual one
-            value = value.get("class") or ",".join(value[kind] for kind in sorted(value))
-        table[key] = None if tidy(value).upper() in ("", *_NOTHING) else tidy(value)
+            value = value.get("class", ",".join(str(value[kind]) for kind in sorted(value)))
+        if not isinstance(value, str):
+            raise InputError(
+                f'{file}: "{text}" should have a class or a path; found {value!r:.60}.'
+            )
+        table[key] = None if spelling(value) in _NOTHING else tidy(value)
     return table
 
 

@@ -32,7 +32,7 @@ from nameframe_core.importers.parsing import parse
 from nameframe_core.importers.rasters import need, read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
-_STEP = r"step\.?(\d+)\.frame(?:_data)?\.json"
+_STEP = r"step\.?(\d{1,18})\.frame(?:_data)?\.json"
 # Unity is left-handed: x right, y up, z forward. Each of these takes a vector of ours to Unity's.
 _FROM_WORLD = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0]])
 _FROM_CAMERA = np.diag([1, -1, 1])
@@ -125,8 +125,8 @@ class Solo(Importer):
                     self._notes[f"Keypoints of {name} with {why} were left out."] = None
         files = {role: inside(file.parent, name, file) for role, name in names.items() if name}
         lost = {role for role, path in files.items() if not path.is_file()}
-        if "instance" in lost:  # the semantic mask alone would leave its objects without boxes
-            return {}
+        if "instance" in names and ("instance" in lost or "instance" not in files):
+            return {}  # the semantic mask alone would leave its objects without boxes
         for role in sorted(lost - {"image"}):
             self._notes[f"Some {role} files that the frames name are missing."] = None
         return {"step": file} | {role: path for role, path in files.items() if role not in lost}

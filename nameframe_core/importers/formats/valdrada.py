@@ -96,6 +96,10 @@ class _Class(Foreign):
     isthing: bool = False
 
 
+def _is_step(stem: str) -> bool:
+    return stem.isdecimal() and len(stem) <= 18
+
+
 def _root(labels: Path) -> Path | None:
     """The capture's folder, if `labels` is one of its label files."""
     if labels.stem.lower() == "instance":
@@ -161,7 +165,7 @@ class Valdrada(Importer):
             "depth": by_stem(root / "depth", [".npy", ".pfm", ".png"]),
         }
         stems = {
-            stem for stem in found["labels"].keys() & found["instance"].keys() if stem.isdecimal()
+            stem for stem in found["labels"].keys() & found["instance"].keys() if _is_step(stem)
         }
         self._unmasked += len((found["image"].keys() | found["instance"].keys()) - stems)
         for stem in sorted(stems, key=natural):
