@@ -8,13 +8,13 @@ import numpy as np
 from pydantic_core import from_json
 
 from nameframe_core.base.documents import to_json
+from nameframe_core.derive.augment.encoding import blank_depth, encode_picture, read_picture
 from nameframe_core.derive.augment.video import fill
 from nameframe_core.dump import records
 from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.images import encode_png
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, Overlay, PixelBox
-from nameframe_core.dump.writer import encode_depth
 
 # Always a PNG: a second JPEG would alter the pixels that the overlay leaves alone.
 _IMAGE = records.IMAGES[0]
@@ -35,13 +35,11 @@ def paint(
     identity[covered] = np.tile(np.array(screen.color, np.uint8), (w, 1))  # by rows, for speed
     files[records.SEG] = encode_png(identity)
     if frame.entry.image:
-        rgb = frame.rgb()
+        rgb = read_picture(frame)
         rgb[covered] = fill(picture, w, h)
-        files[_IMAGE] = encode_png(rgb)
+        files[_IMAGE] = encode_picture(rgb)
     if frame.has(records.DEPTH):
-        depth = np.require(frame.depth(), requirements="W")
-        depth[covered] = np.nan
-        files[records.DEPTH] = encode_depth(depth)
+        files[records.DEPTH] = blank_depth(frame, covered)
     if frame.has(records.AMODAL):
         files[records.AMODAL] = frame.read(records.AMODAL)
     return files

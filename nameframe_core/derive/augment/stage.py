@@ -51,7 +51,7 @@ def augment(
     videos = video.find_videos(settings.overlay_video_path)
     chosen, recipe = _recipe(parent, videos, settings)
     found = holds_dump(path)
-    if found and _is_current(path, found, parent, recipe):
+    if found and _is_current(path, found, parent, recipe, settings):
         return DumpResult(path, found.frames, 0, _notes(parent, found, chosen))
     if found:
         twins.check_replaceable(path, found)
@@ -90,7 +90,7 @@ def twin_is_current(dump: Dump, new_dump: Path, settings: AugmentSettings) -> bo
         _, recipe = _recipe(dump, video.find_videos(settings.overlay_video_path), settings)
     except InputError:
         return False
-    return _is_current(new_dump, found, dump, recipe)
+    return _is_current(new_dump, found, dump, recipe, settings)
 
 
 def _recipe(
@@ -111,11 +111,14 @@ def _recipe(
     )
 
 
-def _is_current(path: Path, found: Header, parent: Dump, recipe: OverlayRecipe) -> bool:
-    return (found.source.parent, found.source.overlay) == (
-        parent.fingerprint,
-        recipe,
-    ) and twins.listed_frames(path, found) is not None
+def _is_current(
+    path: Path, found: Header, parent: Dump, recipe: OverlayRecipe, settings: AugmentSettings
+) -> bool:
+    return (
+        (found.source.parent, found.source.overlay) == (parent.fingerprint, recipe)
+        and (found.frames == parent.header.frames or settings.skip_bad_frames)
+        and twins.listed_frames(path, found) is not None
+    )
 
 
 def _look_ahead(
