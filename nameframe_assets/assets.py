@@ -3,174 +3,153 @@
 Freshness lives on disk, so an asset that is up to date does nothing but report its stamp.
 """
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
-
 import dagster as dg
 
-from nameframe_assets.metadata import describe
-from nameframe_assets.resources import Site
-from nameframe_core.base.documents import override
-from nameframe_core.base.errors import NameFrameError, describe_os_error
-from nameframe_core.base.settings import Settings
-from nameframe_core.base.work import logged_progress, showing_progress
+from nameframe_assets.wrapping import (
+    GRADE_CHECK,
+    Context,
+    asset,
+    configured,
+    graded,
+    result,
+    verdict,
+    working,
+    working_on_dump,
+)
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.report.settings import ReportSettings
 from nameframe_core.derive.validate.settings import ValidateSettings
-from nameframe_core.pipeline import sources, steps
-from nameframe_core.pipeline.outcome import Outcome
-from nameframe_core.pipeline.workspace import Partition
+from nameframe_core.pipeline import collection, sources, steps
 
-Context = dg.AssetExecutionContext
-S = TypeVar("S", bound=Settings)
-
-DUMPS = dg.DynamicPartitionsDefinition(name="dump")
-EXIT_CODE = "exit_code"
-_SOUND_SCORE = 80  # under this, a trainer would lose files or be scored on a leak
-
-
-def _asset(
-    group: str, *deps: str, config: type[Settings] | None = None, **more: Any
-) -> Callable[..., dg.AssetsDefinition]:
-    """`config` puts the settings in the launchpad, where they override nameframe.yaml for a run."""
-    schema = config and {
-        name: dg.Field(config.flag_type(name), is_required=False, description=field.description)
-        for name, field in config.model_fields.items()
-    }
-    asset: Callable[..., Any] = dg.asset
-    return asset(
-        partitions_def=DUMPS,
-        group_name=group,
-        deps=deps,
-        config_schema=schema or None,
-        required_resource_keys={"site"},
-        **more,
-    )
+GENERATE, DERIVE, COLLECT = "generate", "derive", "collect"
+_UNATTENDED_TAGS = {
+    "dagster/backfill",
+    "dagster/schedule_name",
+    "dagster/sensor_name",
+    "dagster/auto_materialize",
+}
 
 
-def _check(name: str, asset: str, description: str) -> list[dg.AssetCheckSpec]:
-    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
-        spec = dg.AssetCheckSpec(
-            name, asset=asset, description=description, blocking=True, partitions_def=DUMPS
-        )
-    return [spec]
-
-
-@contextmanager
-def _working(context: Context) -> Iterator[tuple[Partition, int | None]]:
-    """The run's partition and cores. Errors for people end the step with their own words."""
-    site: Site = context.resources.site
-    try:
-        with (
-            nullcontext() if site.listener else showing_progress(logged_progress(context.log.info))
-        ):
-            yield site.workspace.partition(context.partition_key), site.workers
-    except NameFrameError as error:
-        raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None
-    except OSError as error:
-        raise dg.Failure(describe_os_error(error), {EXIT_CODE: 2}) from None
-
-
-def _configured(context: Context, settings: S) -> S:
-    return override(settings, context.op_execution_context.op_config)
-
-
-def _result(
-    context: Context, outcome: Outcome[object] | None, *checks: dg.AssetCheckResult
-) -> dg.MaterializeResult:
-    if outcome is None:
-        note = {"note": "This partition's dump comes from elsewhere."}
-        return dg.MaterializeResult(metadata=note, data_version=dg.DataVersion("none"))
-    if context.resources.site.listener:
-        context.resources.site.listener(outcome)
-    version = dg.DataVersion(outcome.stamp)
-    return dg.MaterializeResult(
-        metadata=describe(outcome), data_version=version, check_results=checks
-    )
-
-
-@_asset("sources")
+@asset("sources")
 def capture_job(context: Context) -> dg.MaterializeResult:
     """The partition's scenario, compiled."""
-    with _working(context) as (partition, _):
-        return _result(context, sources.capture_job(partition))
+    with working_on_dump(context) as (partition, _):
+        return result(context, sources.capture_job(partition))
 
 
-@_asset("sources")
+@asset("sources")
 def source_import(context: Context) -> dg.MaterializeResult:
     """The partition's capture from another simulator, imported."""
-    with _working(context) as (partition, workers):
-        return _result(context, sources.source_import(partition, workers))
+    with working_on_dump(context) as (partition, workers):
+        return result(context, sources.source_import(partition, workers))
 
 
-@_asset("boundary", "capture_job", "source_import")
+@asset("boundary", "capture_job", "source_import")
 def raw_dump(context: Context) -> dg.MaterializeResult:
-    """The durable record: pixels, made once. A complete dump of the same job is left alone."""
-    with _working(context) as (partition, workers):
-        return _result(context, sources.raw_dump(partition, workers))
+    """The durable record: pixels, made once. No schedule, sensor or backfill ever renders it."""
+    asked = context.job_name != DERIVE and not _UNATTENDED_TAGS & context.run.tags.keys()
+    with working_on_dump(context) as (partition, workers):
+        return result(context, sources.raw_dump(partition, workers, render=asked))
 
 
-@_asset(
-    "derived",
-    "raw_dump",
-    check_specs=_check("agrees_with_itself", "verification", "Verification found no error."),
-)
+@asset("derived", "raw_dump", check=("agrees_with_itself", "Verification found no error."))
 def verification(context: Context) -> dg.MaterializeResult:
     """Whether the dump agrees with itself. Nothing is labelled until it does."""
-    with _working(context) as (partition, workers):
+    with working_on_dump(context) as (partition, workers):
         outcome = steps.verification(partition, workers)
         first = next(map(str, outcome.result.findings), "No findings.")
-        return _result(
-            context, outcome, dg.AssetCheckResult(passed=outcome.result.ok, description=first)
-        )
+        return result(context, outcome, verdict(outcome.result.ok, stops=True, description=first))
 
 
-@_asset("derived", "verification", config=LabelRules)
+@asset("derived", "verification", config=LabelRules)
 def labels(context: Context) -> dg.MaterializeResult:
     """Boxes, areas and masks, with the ledger of what was rejected."""
-    with _working(context) as (partition, workers):
-        rules = _configured(context, partition.workspace.settings().label)
-        return _result(context, steps.labels(partition, rules, workers))
+    with working_on_dump(context) as (partition, workers):
+        rules = configured(context, partition.workspace.settings().label)
+        return result(context, steps.labels(partition, rules, workers))
 
 
-@_asset("derived", "labels", config=ReportSettings)
+@asset(
+    "derived",
+    "labels",
+    config=ReportSettings,
+    check=("quality_gates", "Warns of a failed gate, or fails with report.strict."),
+)
 def report(context: Context) -> dg.MaterializeResult:
-    """A page that shows the dump with its labels."""
-    with _working(context) as (partition, workers):
-        settings = _configured(context, partition.workspace.settings().report)
-        return _result(context, steps.report(partition, settings, workers))
+    """A page that shows the dump with its labels, and says what to change."""
+    with working_on_dump(context) as (partition, workers):
+        settings = configured(context, partition.workspace.settings().report)
+        outcome = steps.report(partition, settings, workers)
+        gates = outcome.result.failed_gates
+        words = " ".join(gates) or "No gate failed."
+        return result(
+            context, outcome, verdict(not gates, stops=settings.strict, description=words)
+        )
 
 
-@_asset("derived", "labels", config=DatasetSettings)
+@asset("derived", "labels")
+def metadata(context: Context) -> dg.MaterializeResult:
+    """Parquet tables to query, and a dataset card."""
+    with working_on_dump(context) as (partition, workers):
+        return result(context, steps.metadata(partition, workers))
+
+
+@asset("derived", "labels", config=DatasetSettings)
 def dataset(context: Context) -> dg.MaterializeResult:
     """The split training set, in each format."""
-    with _working(context) as (partition, workers):
-        settings = _configured(context, partition.workspace.settings().dataset)
-        return _result(context, steps.dataset(partition, settings, workers))
+    with working_on_dump(context) as (partition, workers):
+        settings = configured(context, partition.workspace.settings().dataset)
+        return result(context, steps.dataset(partition, settings, workers))
 
 
-@_asset(
-    "derived",
-    "dataset",
-    config=ValidateSettings,
-    check_specs=_check("grade", "validation", "Fails under validate.fail_under; warns under 80."),
-)
+@asset("derived", "dataset", config=ValidateSettings, check=GRADE_CHECK)
 def validation(context: Context) -> dg.MaterializeResult:
     """The dataset's grade."""
-    with _working(context) as (partition, workers):
-        settings = _configured(context, partition.workspace.settings().validation)
-        outcome = steps.validation(partition, settings, workers)
-        grade = outcome.result
-        check = dg.AssetCheckResult(
-            passed=grade.score >= (settings.fail_under or _SOUND_SCORE),
-            severity=dg.AssetCheckSeverity.WARN if grade.passed else dg.AssetCheckSeverity.ERROR,
-            description=f"Grade {grade.grade}: {grade.score:g} of 100.",
-        )
-        return _result(context, outcome, check)
+    with working_on_dump(context) as (partition, workers):
+        settings = configured(context, partition.workspace.settings().validation)
+        return graded(context, steps.validation(partition, settings, workers), settings.fail_under)
 
 
-SOURCES = [capture_job, source_import, raw_dump]
-DERIVED = [verification, labels, report, dataset, validation]
+@asset("derived", "labels")
+def overlay_dump(context: Context) -> dg.MaterializeResult:
+    """A twin with a moving video overlay, for the share of dumps that `augment` asks for."""
+    with working_on_dump(context) as (partition, workers):
+        return result(context, steps.overlay_dump(partition, workers))
+
+
+@asset("collection", "labels")
+def collection_dataset(context: Context) -> dg.MaterializeResult:
+    """All the good dumps as one dataset, with splits that do not leak between them."""
+    with working(context) as site:
+        return result(context, collection.collection_dataset(site.workspace, site.workers))
+
+
+@asset("collection", "collection_dataset", check=GRADE_CHECK)
+def collection_validation(context: Context) -> dg.MaterializeResult:
+    """The collection's grade."""
+    with working(context) as site:
+        outcome = collection.collection_validation(site.workspace, site.workers)
+        return graded(context, outcome, site.workspace.settings().validation.fail_under)
+
+
+@asset("collection", "collection_validation")
+def published(context: Context) -> dg.MaterializeResult:
+    """The last collection dataset that passed the gate."""
+    with working(context) as site:
+        return result(context, collection.published(site.workspace))
+
+
+@asset("collection", "metadata")
+def analytics(context: Context) -> dg.MaterializeResult:
+    """Coverage, gaps, drift and cost, across the good dumps."""
+    with working(context) as site:
+        return result(context, collection.analytics(site.workspace, site.workers))
+
+
+DERIVED = [verification, labels, report, metadata, dataset, validation, overlay_dump]
+JOBS = {
+    GENERATE: [capture_job, source_import, raw_dump, *DERIVED],
+    DERIVE: [source_import, raw_dump, *DERIVED],
+    COLLECT: [collection_dataset, collection_validation, published, analytics],
+}

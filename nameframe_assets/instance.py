@@ -6,7 +6,8 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
-from nameframe_assets.assets import DUMPS
+from nameframe_assets.wrapping import DUMPS
+from nameframe_core.pipeline.collection import WorkspaceStatus
 from nameframe_core.pipeline.workspace import Workspace
 
 _CONFIG = """\
@@ -14,6 +15,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 4
 """
 
 
@@ -24,13 +28,23 @@ def dagster_home(workspace: Workspace) -> Path:
 
 
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
-    """The instance, with a partition for everything that the workspace holds."""
     home = dagster_home(workspace)
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".nameframe-lock"):  # two first runs would both create the tables
-        if not any(path.suffix == ".yaml" for path in home.iterdir()):
+        if not (home / "dagster.yaml").exists():
             (home / "dagster.yaml").write_text(_CONFIG)
-        instance = dg.DagsterInstance.from_config(str(home))
-        keys = [partition.key for partition in workspace.survey()[0]]
-        instance.add_dynamic_partitions(str(DUMPS.name), keys)
-    return instance
+        return dg.DagsterInstance.from_config(str(home))
+
+
+def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:
+    instance.add_dynamic_partitions(str(DUMPS.name), keys)
+
+
+def sync_partitions(instance: dg.DagsterInstance, now: WorkspaceStatus) -> set[str]:
+    """Adopt what has arrived whole, and retire what is gone. Gives the partitions that remain."""
+    known = set(instance.get_dynamic_partitions(str(DUMPS.name)))
+    present = {dump.name for dump in now.dumps if dump.name in known or not dump.arriving}
+    add_partitions(instance, sorted(present - known))
+    for key in known - present:
+        instance.delete_dynamic_partition(str(DUMPS.name), key)
+    return present

@@ -4,7 +4,7 @@ import os
 import shlex
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,11 +13,14 @@ import typer
 import nameframe_core as core
 from nameframe_core.cli.commands import app
 from nameframe_core.cli.flags import Workers
+from nameframe_core.cli.status import show_plan, show_status
 from nameframe_core.cli.summaries import show
 from nameframe_core.cli.terminal import run_app, say
 
 if TYPE_CHECKING:
     from nameframe_core.pipeline.outcome import Outcome
+    from nameframe_core.pipeline.prune import Superseded
+    from nameframe_core.pipeline.workspace import Workspace
 
 WorkspaceOption = Annotated[
     Path | None,
@@ -63,19 +66,15 @@ def run(
         if (folder / SETTINGS).is_file() and folder.resolve() != home.root.resolve():
             say(f"note: {folder / SETTINGS} is not used, as the workspace is {home.root}.")
 
-    from nameframe_assets.instance import open_instance
-    from nameframe_assets.launch import run_partition
-    from nameframe_assets.resources import Site
+    from nameframe_assets.api import generate
 
     codes = []
-    with open_instance(home) as instance:
-        for partition in partitions:
-            result = run_partition(Site(home, workers, _step_printer()), instance, partition)
-            codes.append(result.exit_code)
-            if result.problem:
-                say(f"error: {result.problem}", error=True)
-            elif not result.exit_code:
-                _print_ending(partition.folder)
+    for partition, ending in generate(partitions, workers, _step_printer):
+        codes.append(ending.exit_code)
+        if ending.problem:
+            say(f"error: {ending.problem}", error=True)
+        elif not ending.exit_code:
+            _print_ending(partition.folder)
     raise typer.Exit(max(codes))
 
 
@@ -102,17 +101,99 @@ def _print_ending(folder: Path) -> None:
     say(f"  report   {folder / 'report' / 'index.html'}")
 
 
+def _existing(workspace: Path | None) -> "Workspace":
+    from nameframe_core.pipeline.workspace import Workspace
+
+    home = Workspace.at(workspace)
+    if not home.root.is_dir():
+        raise core.InputError(
+            f"The workspace {home.root} does not exist. `nameframe init` makes one."
+        )
+    return home
+
+
+@app.command()
+def status(
+    workspace: WorkspaceOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every stage as JSON.")] = False,
+) -> None:
+    """Say what is fresh, stale or failed, and why. New dumps are adopted."""
+    home = _existing(workspace)
+
+    from nameframe_assets.api import adopt
+
+    now = adopt(home)
+    if as_json:
+        typer.echo(now.model_dump_json(indent=2))
+    else:
+        show_status(now)
+    raise typer.Exit(int(any(dump.state == "unreachable" for dump in now.dumps)))
+
+
+@app.command()
+def backfill(
+    workspace: WorkspaceOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would run.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Derive all that is stale, then refresh the collection. Nothing is ever rendered."""
+    home = _existing(workspace)
+    if dry_run:
+        show_plan(core.status(home.root))
+        return
+
+    from nameframe_assets import api
+
+    done = api.backfill(home, workers)
+    for order, ending in done.ran:
+        stages = ", ".join(key.to_user_string() for key in order.assets if key.path != ["raw_dump"])
+        word = "FAILED" if ending.exit_code else "made  "
+        say(f"{word} {order.key or 'collection'}: {ending.problem or stages}")
+    if not done.ran:
+        say("Nothing is stale.")
+    show_status(done.after, brief=True)
+    states = {d.state for d in done.after.dumps} | {s.state for s in done.after.collection.values()}
+    if states & {"failed", "unreachable"} or any(ending.exit_code for _, ending in done.ran):
+        raise typer.Exit(1)
+
+
+@app.command()
+def prune(
+    workspace: WorkspaceOption = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
+) -> None:
+    """List superseded dumps, and delete them when confirmed."""
+    listed: list[Superseded] = []
+
+    def confirm(dumps: Sequence["Superseded"]) -> bool:
+        listed.extend(dumps)
+        for dump in dumps:
+            kept = f"; it stays, as it holds {dump.foreign_file}" if dump.foreign_file else ""
+            say(f"{dump.path}: {dump.frames:,} frames, {dump.size_bytes / 1e6:,.1f} MB{kept}")
+        try:
+            return yes or typer.confirm("Delete them for good?")
+        except typer.Abort:
+            say("")
+            return False
+
+    left = core.prune(_existing(workspace).root, confirm=confirm)
+    say(f"Deleted {len(listed) - len(left)} of {len(listed)} superseded dump(s).")
+
+
 @app.command()
 def ui(
     workspace: WorkspaceOption = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 3000,
 ) -> None:
     """Serve Dagster's UI for a workspace, until Ctrl-C."""
-    from nameframe_assets.instance import dagster_home, open_instance
+    from nameframe_assets.api import adopt
+    from nameframe_assets.graph import build_definitions
+    from nameframe_assets.instance import dagster_home
+    from nameframe_assets.resources import Site
     from nameframe_core.pipeline.workspace import ENVIRONMENT_VARIABLE, Workspace
 
     home = Workspace.at(workspace)
-    home.settings()
+    build_definitions(Site(home))  # so that a mistake in nameframe.yaml is told here
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:
@@ -120,7 +201,7 @@ def ui(
         raise core.InputError(
             f"Port {port} cannot be used ({reason}). Give another --port."
         ) from None
-    open_instance(home).dispose()
+    adopt(home)
     environment = os.environ | {
         "DAGSTER_HOME": str(dagster_home(home)),
         ENVIRONMENT_VARIABLE: str(home.root.absolute()),

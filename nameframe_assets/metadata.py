@@ -7,12 +7,15 @@ from typing import Any
 
 import dagster as dg
 
+from nameframe_core.derive.analytics.stage import AnalyticsSummary
 from nameframe_core.derive.export.summary import DatasetSummary
 from nameframe_core.derive.label.ledger import LabelSummary
+from nameframe_core.derive.metadata.stage import MetadataSummary
 from nameframe_core.derive.report.stage import PREVIEW, ReportSummary
 from nameframe_core.derive.validate.stage import Validation
 from nameframe_core.derive.verify.findings import Verification
 from nameframe_core.dump.writer import DumpResult
+from nameframe_core.pipeline.collection import Published
 from nameframe_core.pipeline.outcome import Outcome
 from nameframe_core.scenario.job import CaptureJob
 
@@ -93,6 +96,21 @@ def _(dataset: DatasetSummary, path: Path) -> Metadata:
         "classes": _table(classes),
         "remarks": _table([{"note": note} for note in dataset.notes]),
     }
+
+
+@_facts.register
+def _(tables: MetadataSummary, path: Path) -> Metadata:
+    return {f"{name}_rows": count for name, count in tables.rows.items()}
+
+
+@_facts.register
+def _(summary: AnalyticsSummary, path: Path) -> Metadata:
+    return {"dumps": len(summary.dumps), "gaps": summary.gaps}
+
+
+@_facts.register
+def _(published: Published, path: Path) -> Metadata:
+    return {"grade": published.grade, "score": float(published.score)}
 
 
 @_facts.register

@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nameframe_core.base.errors import CheckFailed, InputError, NameFrameError
+    from nameframe_core.derive.analytics.stage import analytics
+    from nameframe_core.derive.augment.settings import AugmentSettings
+    from nameframe_core.derive.augment.stage import augment
     from nameframe_core.derive.export.legend import Legend
     from nameframe_core.derive.export.loader import SemanticDataset
     from nameframe_core.derive.export.settings import DatasetSettings
     from nameframe_core.derive.export.stage import dataset
     from nameframe_core.derive.label.settings import LabelRules
     from nameframe_core.derive.label.stage import label
+    from nameframe_core.derive.metadata.stage import metadata
     from nameframe_core.derive.report.settings import ReportSettings
     from nameframe_core.derive.report.stage import report
     from nameframe_core.derive.validate.settings import ValidateSettings
@@ -18,17 +22,23 @@ if TYPE_CHECKING:
     from nameframe_core.derive.verify.stage import verify
     from nameframe_core.importers.settings import ImportSettings
     from nameframe_core.importers.stage import import_capture
+    from nameframe_core.pipeline.collection import status
+    from nameframe_core.pipeline.prune import prune
     from nameframe_core.pipeline.workspace import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
 
 _HOMES = {
     "base.errors": ("CheckFailed", "InputError", "NameFrameError"),
+    "derive.analytics.stage": ("analytics",),
+    "derive.augment.settings": ("AugmentSettings",),
+    "derive.augment.stage": ("augment",),
     "derive.export.legend": ("Legend",),
     "derive.export.loader": ("SemanticDataset",),
     "derive.export.settings": ("DatasetSettings",),
     "derive.export.stage": ("dataset",),
     "derive.label.settings": ("LabelRules",),
     "derive.label.stage": ("label",),
+    "derive.metadata.stage": ("metadata",),
     "derive.report.settings": ("ReportSettings",),
     "derive.report.stage": ("report",),
     "derive.validate.settings": ("ValidateSettings",),
@@ -36,11 +46,14 @@ _HOMES = {
     "derive.verify.stage": ("verify",),
     "importers.settings": ("ImportSettings",),
     "importers.stage": ("import_capture",),
+    "pipeline.collection": ("status",),
+    "pipeline.prune": ("prune",),
     "pipeline.workspace": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
 }
 
 __all__ = [
+    "AugmentSettings",
     "CheckFailed",
     "DatasetSettings",
     "ImportSettings",
@@ -51,13 +64,18 @@ __all__ = [
     "ReportSettings",
     "SemanticDataset",
     "ValidateSettings",
+    "analytics",
+    "augment",
     "capture",
     "compile_scenario",
     "dataset",
     "import_capture",
     "init",
     "label",
+    "metadata",
+    "prune",
     "report",
+    "status",
     "validate",
     "verify",
 ]

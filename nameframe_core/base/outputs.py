@@ -24,10 +24,29 @@ def read_stamp(folder: Path) -> str | None:
     return _header(folder).get("stamp")
 
 
-def is_whole(folder: Path) -> bool:
-    """Whether every file that was written to a stamped folder is still there."""
+def is_whole(folder: Path, *, deep: bool = True) -> bool:
+    """Whether all that was written to a stamped folder is still there, or only its top level."""
     with (folder / MARKER).open("rb") as file:
-        return all((folder / os.fsdecode(line[:-1])).exists() for line in islice(file, 1, None))
+        lines = (line[:-1] for line in islice(file, 1, None))
+        names = lines if deep else {line.partition(b"/")[0] for line in lines}
+        return all((folder / os.fsdecode(name)).exists() for name in names)
+
+
+def share_file(source: Path, target: Path) -> None:
+    """Give a file of our own a second name, or copy it where the file system has no hard links."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def share_tree(source: Path, target: Path) -> None:
+    def caches(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if any(map(Path(folder, name).match, _CACHES))]
+
+    shutil.copytree(
+        source, target, ignore=caches, copy_function=lambda a, b: share_file(Path(a), Path(b))
+    )
 
 
 def _header(folder: Path) -> dict[str, str]:

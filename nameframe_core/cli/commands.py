@@ -10,6 +10,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
 from nameframe_core.cli.flags import Workers, with_flags
 from nameframe_core.cli.summaries import failed, show
+from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.report.settings import ReportSettings
@@ -29,6 +30,7 @@ app = typer.Typer(
 
 Scenario = Annotated[Path, typer.Argument(help="A scenario's YAML file.")]
 Dump = Annotated[Path, typer.Argument(help="A dump's folder.")]
+Dumps = Annotated[list[Path], typer.Argument(help="One or more dumps.")]
 Out = Annotated[Path, typer.Argument(help="A new or empty folder, or this command's last output.")]
 
 
@@ -77,7 +79,7 @@ def capture(
     from nameframe_core.pipeline.chain import Chain, capture_chain
 
     chain = Chain(verify, label_out, report_out, dataset_out, validate_out)
-    sections = {"capture": settings, "label": rules, "dataset": export, "validate": gate}
+    sections = {"capture": dict(settings), "label": rules, "dataset": export, "validate": gate}
     stages = capture_chain(
         scenario, dump, chain, WorkspaceSettings.model_validate(sections), workers
     )
@@ -123,14 +125,42 @@ def label(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> N
 def report(
     dump: Dump, out: Out, settings: ReportSettings, rules: LabelRules, workers: Workers = None
 ) -> None:
-    """Write a page that shows a dump with its labels."""
-    finish(core.report(dump, out, settings, rules=rules, workers=workers), out)
+    """Write a page that shows a dump with its labels, and says what to change."""
+    result = core.report(dump, out, settings, rules=rules, workers=workers)
+    finish(result, out)
+    raise typer.Exit(int(settings.strict and bool(result.failed_gates)))
+
+
+@app.command()
+@with_flags
+def metadata(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> None:
+    """Write Parquet tables of frames, actors, instances, tracks and spawns, and a dataset card."""
+    finish(core.metadata(dump, out, rules=rules, workers=workers), out)
+
+
+@app.command()
+@with_flags
+def analytics(dumps: Dumps, out: Out, rules: LabelRules, workers: Workers = None) -> None:
+    """Compare dumps: coverage, gaps, drift and cost."""
+    finish(core.analytics(dumps, out, rules=rules, workers=workers), out)
+
+
+@app.command()
+@with_flags
+def augment(
+    dump: Dump,
+    new_dump: Annotated[Path, typer.Argument(help="A new folder, or this command's last output.")],
+    settings: AugmentSettings,
+    workers: Workers = None,
+) -> None:
+    """Derive a dump with a moving video overlay, whose labels stay true."""
+    finish(core.augment(dump, new_dump, settings, workers=workers), new_dump)
 
 
 @app.command()
 @with_flags
 def dataset(
-    dumps: Annotated[list[Path], typer.Argument(help="One or more dumps.")],
+    dumps: Dumps,
     out: Out,
     settings: DatasetSettings,
     rules: LabelRules,

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from nameframe_core.cli.terminal import say
 
 if TYPE_CHECKING:
+    from nameframe_core.derive.analytics.stage import AnalyticsSummary
     from nameframe_core.derive.export.summary import DatasetSummary
     from nameframe_core.derive.label.ledger import LabelSummary
+    from nameframe_core.derive.metadata.stage import MetadataSummary
     from nameframe_core.derive.report.stage import ReportSummary
     from nameframe_core.derive.validate.stage import Validation
     from nameframe_core.derive.verify.findings import Verification
@@ -59,7 +61,8 @@ def _labels(labels: "LabelSummary") -> Iterator[str]:
 
 
 def _report(report: "ReportSummary") -> Iterator[str]:
-    yield f"Report with {len(report.previews)} previews"
+    yield f"Report: {len(report.failed_gates) or 'no'} quality gate(s) failed"
+    yield from report.failed_gates
     yield from _skipped(report.skipped, "report.json")
 
 
@@ -79,6 +82,14 @@ def _validation(result: "Validation") -> Iterator[str]:
         yield f"not graded: {', '.join(result.not_graded)}"
 
 
+def _metadata(tables: "MetadataSummary") -> Iterator[str]:
+    yield f"Metadata: {', '.join(f'{count:,} {name}' for name, count in tables.rows.items())}"
+
+
+def _analytics(summary: "AnalyticsSummary") -> Iterator[str]:
+    yield f"Analytics of {len(summary.dumps):,} dump(s): {summary.gaps:,} gap(s) in coverage"
+
+
 # By the name of the result's type, so that printing one result loads no other stage.
 _LINES: dict[str, Callable[[Any], Iterator[str]]] = {
     "CaptureJob": _job,
@@ -86,6 +97,8 @@ _LINES: dict[str, Callable[[Any], Iterator[str]]] = {
     "Verification": _verification,
     "LabelSummary": _labels,
     "ReportSummary": _report,
+    "MetadataSummary": _metadata,
+    "AnalyticsSummary": _analytics,
     "DatasetSummary": _dataset,
     "Validation": _validation,
 }

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from nameframe_core.base.errors import InputError
+
 T = TypeVar("T", covariant=True)
 
 
@@ -14,3 +16,7 @@ class Outcome(Generic[T]):
     stamp: str
     fresh: bool  # it was up to date already, and nothing was done
     notes: tuple[str, ...] = ()
+
+
+class NotReady(InputError):
+    """A step was asked for before the one that it follows. Nothing is wrong with the data."""

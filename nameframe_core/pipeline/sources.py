@@ -1,12 +1,16 @@
 """The steps that give a partition its dump. Only these render or import, and none loses a dump."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from itertools import count
+from itertools import count, cycle
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import write_whole
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, is_dump
@@ -14,12 +18,14 @@ from nameframe_core.dump.records import Header, JobRecord
 from nameframe_core.dump.writer import DumpResult
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stage import import_source, open_source
+from nameframe_core.pipeline.intake import tree_state
 from nameframe_core.pipeline.outcome import Outcome
-from nameframe_core.pipeline.workspace import Partition
+from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
 from nameframe_core.scenario.job import CaptureJob, changes
 
 SUPERSEDED = "superseded"
+_IMPORTED = ".imported"
 
 
 def _compile(partition: Partition) -> CaptureJob | None:
@@ -49,21 +55,41 @@ def capture_job(partition: Partition) -> Outcome[CaptureJob] | None:
     return Outcome(job, path, job.job_hash, fresh, tuple(notes))
 
 
+def source_state(origin: Origin) -> tuple[str, float]:
+    """A hash of a foreign capture's files and options, and the seconds since a file changed."""
+    options = dict(origin.options or ImportSettings())
+    trees = [tree_state(p) for p in (origin.source, *options.values()) if isinstance(p, Path)]
+    plain = {name: str(value) for name, value in options.items() if not isinstance(value, Path)}
+    return hash_value([[state for state, _ in trees], plain]), min(quiet for _, quiet in trees)
+
+
+def is_imported(partition: Partition, state: str) -> bool:
+    mark = partition.folder / _IMPORTED
+    return is_dump(partition.dump_path) and mark.is_file() and mark.read_text() == state
+
+
 def source_import(partition: Partition, workers: int | None) -> Outcome[DumpResult] | None:
     """Import the partition's foreign capture, if it has one."""
     origin = partition.origin()
     if origin.source is None:
         return None
+    state, _ = source_state(origin)
     source = open_source(origin.source, origin.options or ImportSettings())
     with partition.locked():
+        if is_dump(partition.dump_path) and partition.dump().header.source.kind != "import":
+            raise InputError(
+                f"{origin.source} and {partition.dump_path} have one name. Rename one."
+            )
         notes = _make_way(partition, lambda header: header.source == source.identity)
         result = import_source(source, partition.dump_path, partition.key, workers)
+        if origin.settle_s is not None:
+            write_whole(partition.folder / _IMPORTED, state.encode())
     return _landed(partition, replace(result, notes=notes + result.notes))
 
 
-def raw_dump(partition: Partition, workers: int | None) -> Outcome[DumpResult]:
-    """Capture the partition's scenario, if it has one. Otherwise take its dump as it is."""
-    job = _compile(partition)
+def raw_dump(partition: Partition, workers: int | None, *, render: bool) -> Outcome[DumpResult]:
+    """Capture the partition's scenario if it has one, and `render`. Else take the dump as it is."""
+    job = _compile(partition) if render else None
     if job is None:
         frames = partition.dump().whole().header.frames
         return _landed(partition, DumpResult(partition.dump_path, frames, 0))
@@ -83,8 +109,29 @@ def raw_dump(partition: Partition, workers: int | None) -> Outcome[DumpResult]:
             and getattr(_job_of(dump), "world_hash", None) == job.world_hash
         ]
         earlier = max(alike, key=lambda d: (d.header.complete, d.header.frames), default=None)
-        result = capture.capture_job(job, partition.dump_path, workers, earlier)
+        is_done = is_dump(partition.dump_path) and partition.dump().header.complete
+        with nullcontext() if is_done else _turn_to_capture(partition.workspace):
+            result = capture.capture_job(job, partition.dump_path, workers, earlier)
     return _landed(partition, replace(result, notes=notes + result.notes))
+
+
+@contextmanager
+def _turn_to_capture(workspace: Workspace) -> Iterator[None]:
+    """Wait for a place in the pool of captures.
+
+    The places are locks, so a run that is killed gives its own back. A slot in one of Dagster's
+    pools would stay taken until a daemon noticed.
+    """
+    folder = workspace.root / ".captures"
+    folder.mkdir(exist_ok=True)
+    for place in cycle(range(workspace.settings().capture.at_once)):
+        try:
+            held = FileLock(folder / f"{place}.lock").acquire(timeout=0.1)
+        except Timeout:
+            continue
+        with held:
+            yield
+        return
 
 
 def _landed(partition: Partition, result: DumpResult) -> Outcome[DumpResult]:

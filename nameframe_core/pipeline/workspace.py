@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
@@ -13,11 +14,15 @@ from nameframe_core.base.documents import YamlFile, read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import check_name, to_name
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
-from nameframe_core.base.settings import field_name
+from nameframe_core.base.settings import Settings, field_name
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.importers.settings import ImportSettings
+from nameframe_core.pipeline.intake import check_reachable, matching_folders
+from nameframe_core.pipeline.outcome import NotReady
 from nameframe_core.pipeline.settings import WorkspaceSettings, commented_defaults
+
+S = TypeVar("S", bound=Settings)
 
 ENVIRONMENT_VARIABLE = "NAMEFRAME_WORKSPACE"
 SETTINGS = "nameframe.yaml"
@@ -32,6 +37,13 @@ class Origin(Record):
     seed: int | None = None
     source: Path | None = None
     options: ImportSettings | None = None
+    settle_s: float | None = None  # for a folder that `sources` names, which schedules import
+
+
+@dataclass(frozen=True)
+class Listing:
+    partitions: dict["Partition", Origin]
+    problems: list[str]  # a message for each thing that cannot be a partition
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,15 @@ class Workspace:
         if root.is_file():
             raise InputError(f"{root} is a file. A workspace is a folder.")
         return cls(root)
+
+    @property
+    def cache(self) -> Path:
+        return self.root / ".cache"
+
+    def anchored(self, settings: S) -> S:
+        """The settings, with their paths starting from the workspace."""
+        paths = {name: self.root / v.expanduser() for name, v in settings if isinstance(v, Path)}
+        return settings.model_copy(update=paths)
 
     def settings(self) -> WorkspaceSettings:
         file = self.root / SETTINGS
@@ -61,25 +82,54 @@ class Workspace:
             raise InputError(f'"{key}" is a name that the workspace uses itself. Choose another.')
         return Partition(self, key)
 
-    def scenarios(self) -> dict[str, list[Path]]:
-        """The files in scenarios/, by the name that each gives itself."""
-        named: dict[str, list[Path]] = {}
+    def declared(self, problems: list[str]) -> dict[str, list[Origin]]:
+        """By name, the files in scenarios/ and the folders that `sources` matches."""
+        named: dict[str, list[Origin]] = {}
         for file in sorted(self.root.glob("scenarios/[!.]*")):
             if file.suffix.lower() in (".yaml", ".yml"):
-                named.setdefault(scenario_name(file), []).append(file)
-        return named
-
-    def survey(self) -> tuple[list["Partition"], list[str]]:
-        """Every partition, and a message for each name that cannot be one."""
-        folders = sorted(self.root.glob("[!.]*/"))
-        keys = [f.name for f in folders if is_dump(f / "dump") or (f / _ORIGIN).is_file()]
-        partitions, problems = [], []
-        for key in sorted({*keys, *self.scenarios()}):
+                named.setdefault(scenario_name(file), []).append(Origin(scenario=file))
+        for entry in self.settings().sources:
+            given = entry.model_dump(exclude={"glob", "settle_s", "name"}, exclude_unset=True)
+            options = self.anchored(ImportSettings.model_validate(given))
             try:
-                partitions.append(self.partition(key))
+                for path, name in matching_folders(self.root, entry.glob).items():
+                    origin = Origin(source=path, options=options, settle_s=entry.settle_s)
+                    named.setdefault(entry.name or name, []).append(origin)
             except InputError as error:
                 problems.append(str(error))
-        return partitions, problems
+        return named
+
+    def listing(self) -> Listing:
+        """Every partition. One whose dump and source are both gone is simply not there."""
+        found = Listing({}, [])
+        declared = self.declared(found.problems)
+        folders = [f for f in self.root.glob("[!.]*") if f.name not in RESERVED]
+        held = {f.name for f in folders if _leads_to_dump(f)}
+        keys: dict[str, str] = {}
+        for key in sorted(
+            {*held, *declared, *(f.name for f in folders if os.path.lexists(f / _ORIGIN))}
+        ):
+            try:
+                partition = self.partition(key)
+                if (other := keys.setdefault(key.casefold(), key)) != key:
+                    raise InputError(
+                        f'"{key}" and "{other}" differ only in letter case. Rename one.'
+                    )
+                origin = partition.origin(declared)
+                if key in held or origin.scenario or origin.source:
+                    found.partitions[partition] = origin
+            except InputError as error:
+                found.problems.append(str(error))
+        return found
+
+
+def _leads_to_dump(folder: Path) -> bool:
+    """True too where that cannot be told, so that a share that is down retires nothing."""
+    try:
+        check_reachable(folder / "dump")
+    except InputError:
+        return os.path.isdir(folder) or folder.is_symlink()  # noqa: PTH112 (it never raises)
+    return (folder / "dump").is_dir()
 
 
 def scenario_name(file: Path) -> str:
@@ -106,7 +156,10 @@ class Partition:
 
     def dump(self) -> Dump:
         if not is_dump(self.dump_path):
-            raise InputError(f"{self.key} has no dump yet. Materialise raw_dump, or use `run`.")
+            check_reachable(self.dump_path)
+            raise NotReady(
+                f"{self.key} has no dump yet. Launch `generate`, or use `nameframe run`."
+            )
         return Dump.open(self.dump_path, self.key)
 
     @contextmanager
@@ -116,18 +169,19 @@ class Partition:
         with FileLock(self.folder / ".lock"):
             yield
 
-    def origin(self) -> Origin:
+    def origin(self, declared: dict[str, list[Origin]] | None = None) -> Origin:
         """With paths that can be opened. It is empty for an archived dump, whose source is gone."""
-        if (self.folder / _ORIGIN).is_file():
+        if os.path.lexists(self.folder / _ORIGIN):
             origin = read_record(self.folder / _ORIGIN, Origin)
             field = "scenario" if origin.scenario else "source"
             path = self.workspace.root / (origin.scenario or origin.source or _ORIGIN)
             if path.exists():
                 return origin.model_copy(update={field: path})
-        found = self.workspace.scenarios().get(self.key, [])
+        found = (self.workspace.declared([]) if declared is None else declared).get(self.key, [])
         if len(found) > 1:
-            raise InputError(f'{found[0]} and {found[1]} are both named "{self.key}". Rename one.')
-        return Origin(scenario=next(iter(found), None))
+            first, second = (each.scenario or each.source for each in found[:2])
+            raise InputError(f'{first} and {second} are both named "{self.key}". Rename one.')
+        return found[0] if found else Origin()
 
     def set_origin(self, origin: Origin) -> None:
         def stored(path: Path | None) -> Path | None:

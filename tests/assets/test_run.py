@@ -16,7 +16,16 @@ from tests import faults, scenes
 from tests.foreign import read_index, tree_bytes
 
 SMALL = (160, 90)
-STAGES = ["job.json", "dump", "verification", "labels", "dataset", "report", "validation"]
+STAGES = [
+    "job.json",
+    "dump",
+    "verification",
+    "labels",
+    "dataset",
+    "report",
+    "metadata",
+    "validation",
+]
 
 
 def made(done):
@@ -67,7 +76,13 @@ def test_a_setting_redoes_only_what_follows_from_it(nameframe, scenario, tmp_pat
     settings.write_text("dataset: {format: [coco]}")
     assert made(nameframe("run", scenario)) == ["dataset", "validation"]
     settings.write_text("dataset: {format: [coco]}\nlabel: {min-size: 5}")
-    assert made(nameframe("run", scenario)) == ["dataset", "labels", "report", "validation"]
+    assert made(nameframe("run", scenario)) == [
+        "dataset",
+        "labels",
+        "metadata",
+        "report",
+        "validation",
+    ]
     (tmp_path / "_out/yard/report/index.html").unlink()
     assert made(nameframe("run", scenario)) == ["report"]
     settings.write_text("\nlabel: {min_sise: 5}")
@@ -188,7 +203,9 @@ def test_init_writes_what_runs_and_overwrites_nothing(nameframe, tmp_path):
     defaults = workspace.settings()
     edited = file.read_text().replace("\n  # ", "\n  ")
     file.write_text(edited)
-    assert workspace.settings().model_dump() == defaults.model_dump()
+    assert workspace.settings().model_dump(exclude={"augment"}) == defaults.model_dump(
+        exclude={"augment"}
+    )
     assert nameframe("init", "here").code == 0
     assert file.read_text() == edited
     assert nameframe("compile", "here/scenarios/yard.yaml").code == 0

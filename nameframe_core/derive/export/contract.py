@@ -10,13 +10,16 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
+from nameframe_core.base.outputs import share_file
 from nameframe_core.base.plugins import Registry
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.reader import Frame
 
+FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes")
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
 
 
@@ -58,11 +61,13 @@ class Format:
 
     version: ClassVar[int] = 1  # raised whenever the same input would give other files
     needs: ClassVar[tuple[str, ...]] = ("rgb", "things")  # keys of `needs.NEEDS`
+    options: ClassVar[tuple[str, ...]] = ()  # those of FORMAT_OPTIONS that it reads
     columns: tuple[str, ...] = ()  # of the ledger, besides the box, class, area, id and `crowd`
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
         self.folder, self.classes, self.settings = folder, classes, settings
         self.open_files = ExitStack()  # closed however the export ends
+        self.earlier: Path | None = None  # this format's last output, whose images can stay
 
     def write(self, sample: Sample) -> Any:
         raise NotImplementedError
@@ -89,6 +94,7 @@ class Format:
 
     def copy_image(self, sample: Sample, *parts: str) -> None:
         source, target = sample.frame.path / str(sample.frame.entry.image), self.path(*parts)
+        kept = self.earlier and self.earlier.joinpath(*parts)
         if self.settings.link:
             try:
                 target.hardlink_to(source.resolve())
@@ -96,8 +102,14 @@ class Format:
                 if error.errno != errno.EXDEV:
                     raise
                 raise InputError("--link needs the dump and OUT on one file system.") from None
+        elif kept and _is_copy(kept, source, sample.frame.entry.files[source.name]):
+            share_file(kept, target)
         elif not _reflink(source, target):
             shutil.copyfile(source, target)
+
+
+def _is_copy(file: Path, source: Path, digest: str) -> bool:
+    return file.is_file() and not file.samefile(source) and hash_file(file) == digest
 
 
 def _reflink(source: Path, target: Path) -> bool:

@@ -9,10 +9,10 @@ from typing import Any
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.base.outputs import check_output, read_stamp, staged
+from nameframe_core.base.outputs import check_output, read_stamp, share_tree, staged
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.export.classes import ClassTable, merge_classes
-from nameframe_core.derive.export.contract import FORMATS, Format, Sample
+from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format, Sample
 from nameframe_core.derive.export.needs import check_needs
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.summary import (
@@ -21,6 +21,7 @@ from nameframe_core.derive.export.summary import (
     DatasetSummary,
     SplitCount,
     earlier_sides,
+    earlier_stamps,
     write_splits,
 )
 from nameframe_core.derive.export.survey import Survey, survey
@@ -59,7 +60,21 @@ def dataset(
     Labels are derived by `rules`, unless `labels` names a folder of them for each dump.
     """
     opened = _open(dumps)
-    out, classes = Path(out), merge_classes(opened, settings)
+    return export(opened, Path(out), settings, rules=rules, labels=labels, workers=workers)
+
+
+def export(
+    opened: Sequence[Dump],
+    out: Path,
+    settings: DatasetSettings,
+    *,
+    rules: LabelRules,
+    labels: Sequence[Path | str] | None,
+    workers: int | None,
+    reuse: bool = False,
+) -> DatasetSummary:
+    """With `reuse`, formats and images in `out` that would come out the same are kept."""
+    classes = merge_classes(opened, settings)
     formats = {name: FORMATS.load(name) for name in settings.format}
     check_needs(formats, opened, classes, settings)
     check_output(out, "dataset")
@@ -71,16 +86,28 @@ def dataset(
         ]
         found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
         split = _split(found, settings, out, workers)
-        stamp = dataset_stamp({s.dump.name: read_stamp(s.path) for s in sources}, settings)
-        folder = stack.enter_context(staged(out, "dataset", stamp))
-        writers = [kind(folder / name, classes, settings) for name, kind in formats.items()]
-        for writer in writers:
-            stack.enter_context(writer.open_files)
+        inputs = {source.dump.name: read_stamp(source.path) for source in sources}
         sides = {item.name: side for item, side in zip(found.items, split.sides, strict=True)}
+        basis = hash_value([VERSION, list(inputs.items()), list(sides.items())])
+        stamps = {
+            name: _format_stamp(name, kind, settings, basis) for name, kind in formats.items()
+        }
+        folder = stack.enter_context(staged(out, "dataset", dataset_stamp(inputs, settings)))
+        before = earlier_stamps(out) if reuse else {}
+        writers = []
+        for name, kind in formats.items():
+            if before.get(name) == stamps[name]:
+                share_tree(out / name, folder / name)
+            else:
+                writers.append(kind(folder / name, classes, settings))
+                writers[-1].earlier = out / name if reuse else None
+                stack.enter_context(writers[-1].open_files)
         counts = _export(sources, sides, classes, writers, workers)
         write_splits(folder, found.items, split.sides)
         summary = DatasetSummary(
             formats=settings.format,
+            versions={name: kind.version for name, kind in formats.items()},
+            stamps=stamps,
             sources=tuple(map(_describe, sources)),
             settings=settings.model_dump(mode="json"),
             classes=tuple(c.name for c in classes.things),
@@ -91,6 +118,12 @@ def dataset(
         )
         (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
     return summary
+
+
+def _format_stamp(name: str, kind: type[Format], settings: DatasetSettings, basis: str) -> str:
+    unread = {"format", *FORMAT_OPTIONS} - set(kind.options)
+    options = settings.model_dump(exclude=unread, exclude_defaults=True)
+    return hash_value([name, kind.version, options, basis])
 
 
 def _open(dumps: DumpLike | Sequence[DumpLike]) -> list[Dump]:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from nameframe_core.base.documents import read_json, to_json
-from nameframe_core.base.outputs import read_stamp
+from nameframe_core.base.outputs import is_whole, read_stamp
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.split.items import DROPPED, SIDES, Item
@@ -34,6 +34,8 @@ class DatasetSummary(Record):
     """dataset.json"""
 
     formats: tuple[str, ...]
+    versions: dict[str, int]  # of each format
+    stamps: dict[str, str]  # of each format
     sources: tuple[DatasetSource, ...]
     settings: dict[str, Any]
     classes: tuple[str, ...]
@@ -70,3 +72,10 @@ def earlier_sides(folder: Path, settings: DatasetSettings) -> dict[str, str]:
         return {}
     with (folder / _PROVENANCE).open("rb") as file:
         return {line["key"]: line["split"] for line in map(orjson.loads, file)}
+
+
+def earlier_stamps(folder: Path) -> dict[str, str]:
+    """The stamp of each format in the export that `folder` holds, if that is whole."""
+    if read_stamp(folder) is None or not is_whole(folder):
+        return {}
+    return read_json(folder / SUMMARY).get("stamps", {})

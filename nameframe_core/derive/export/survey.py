@@ -9,7 +9,8 @@ from nameframe_core.base.work import track
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels
-from nameframe_core.derive.similar import Signature, signature
+from nameframe_core.derive.similar import Signature
+from nameframe_core.derive.similar.memory import signature_of
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.reader import Dump, Frame
@@ -37,10 +38,10 @@ def survey(
 
     def look(pair: tuple[Frame, Item]) -> _Seen:
         frame, item = pair
-        if frame.entry.image and settings.split_strategy == "grouped":
-            return item, signature(frame.rgb())
         if frame.entry.image:
             frame.image_bytes()
+            if settings.split_strategy == "grouped":
+                return item, signature_of(frame.entry.files[frame.entry.image].lower(), frame.rgb)
         return item, None
 
     for labels in sources:

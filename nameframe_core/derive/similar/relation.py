@@ -36,6 +36,16 @@ _STRAYS_PER_MOVED_PROBE = 1
 # An even scatter of cells over the three rank planes, which tells how much of the picture moved.
 PROBES = np.arange(384) * 1013 % (_THUMBNAIL_WH[0] * _THUMBNAIL_WH[1]) * 4 + np.arange(384) % 3
 
+VERSION = 1  # raised whenever a picture would get another signature
+STORED = np.dtype(
+    [
+        ("thumbnail", "u1", (*_THUMBNAIL_WH[::-1], 3)),
+        ("outline", "<i2", 3 * _OUTLINE_WH[0] * _OUTLINE_WH[1] + 1),
+        ("color", "<i2", 3),
+        ("spread", "<i2"),
+    ]
+)
+
 _LEVELS = np.arange(256)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 

@@ -12,7 +12,8 @@ from PIL import Image, UnidentifiedImageError
 from nameframe_core.base import limits
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
-from nameframe_core.derive.similar import Signature, signature
+from nameframe_core.derive.similar import Signature
+from nameframe_core.derive.similar.memory import signature_of
 from nameframe_core.dump.images import decode_identity, decode_image
 
 # The suffixes that Ultralytics looks for.
@@ -88,7 +89,8 @@ def _examine(data: bytes, digest: str) -> Picture:
                 (Image.open(io.BytesIO(data)) if has_exif else image).verify()
         if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
             Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off picture with grey
-        return Picture(digest, size, encoding, orientation, signature(decode_any(data, encoding)))
+        signature = signature_of(digest, lambda: decode_any(data, encoding))
+        return Picture(digest, size, encoding, orientation, signature)
     except Image.DecompressionBombError:
         reason = "is too large for Pillow to open"
     except UnidentifiedImageError:

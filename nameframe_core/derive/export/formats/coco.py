@@ -17,6 +17,8 @@ from nameframe_core.dump.records import ObjectClass
 
 
 class Coco(Format):
+    options = ("masks",)
+
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
         super().__init__(folder, classes, settings)
         self.columns = ("rle", "truncated", "occlusion", "amodal_bbox", "keypoints")

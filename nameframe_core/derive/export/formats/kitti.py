@@ -24,6 +24,7 @@ _NO_ANGLE, _NO_BOX = "-10", "-1 -1 -1 -1000 -1000 -1000 -10"  # KITTI's own mark
 
 class Kitti(Format):
     needs = ("rgb", "things", "camera")
+    options = ("kitti_types", "amodal_boxes")
     columns = ("truncated", "occlusion", "amodal_bbox")
 
     def write(self, sample: Sample) -> None:

@@ -21,6 +21,7 @@ class _Sequence:
 
 class Mot(Format):
     needs = ("rgb", "things", "sequences")
+    options = ("amodal_boxes",)
     columns = ("occlusion", "amodal_bbox")
 
     @cached_property

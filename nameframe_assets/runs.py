@@ -1,0 +1,35 @@
+"""Which runs are in flight, and which assets a run should take."""
+
+from collections.abc import Iterable
+
+import dagster as dg
+
+from nameframe_assets.resources import is_abandoned
+from nameframe_core.pipeline.workspace import Workspace
+
+PARTITION_TAG = "dagster/partition"
+_STATUS = dg.DagsterRunStatus
+_UNFINISHED = [
+    _STATUS.QUEUED,
+    _STATUS.NOT_STARTED,
+    _STATUS.STARTING,
+    _STATUS.STARTED,
+    _STATUS.CANCELING,
+]
+
+
+def in_flight(instance: dg.DagsterInstance, workspace: Workspace) -> list[dg.DagsterRun]:
+    """Unfinished runs. One whose process has died is marked failed, or it would stay for ever."""
+    living = []
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+        if is_abandoned(workspace, run.run_id):
+            instance.report_run_failed(run, "Its process died. The next run completes its work.")
+        else:
+            living.append(run)
+    return living
+
+
+def selection(stages: Iterable[str]) -> list[dg.AssetKey]:
+    """raw_dump comes before verification, so that a dump that was never rendered here shows too."""
+    names = list(stages)
+    return [dg.AssetKey(name) for name in names + ["raw_dump"] * ("verification" in names)]

@@ -1,0 +1,47 @@
+"""Keep signatures on disk by their image's hash, so that a workspace decodes each image once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from nameframe_core.derive.similar.relation import STORED, VERSION, Signature, signature
+
+_folder: ContextVar[Path | None] = ContextVar("signatures", default=None)
+
+
+@contextmanager
+def remembering(folder: Path) -> Iterator[None]:
+    """Keep signatures in `folder` for all work inside this block. It may be deleted at any time."""
+    token = _folder.set(folder / f"signatures-{VERSION}")
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def signature_of(digest: str, decode: Callable[[], np.ndarray]) -> Signature:
+    """`digest` is the SHA-256 of the image's file, which the caller has checked."""
+    folder = _folder.get()
+    if folder is None:
+        return signature(decode())
+    file = folder / digest[:2] / digest
+    with suppress(FileNotFoundError, ValueError):
+        [(thumbnail, outline, color, spread)] = np.frombuffer(file.read_bytes(), STORED)
+        return Signature(thumbnail, outline, color, int(spread))
+    made = signature(decode())
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        _store(file, made)
+    return made
+
+
+def _store(file: Path, made: Signature) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    aside = file.with_name(f".{uuid4().hex}")  # other runs may be writing the same one
+    aside.write_bytes(
+        np.array([(made.thumbnail, made.outline, made.color, made.spread)], STORED).tobytes()
+    )
+    aside.replace(file)

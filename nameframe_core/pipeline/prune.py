@@ -1,0 +1,60 @@
+"""List superseded dumps, and delete them when a person has confirmed it."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from nameframe_core.base.errors import CheckFailed
+from nameframe_core.dump import records
+from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline.sources import superseded
+from nameframe_core.pipeline.workspace import Partition, Workspace
+
+_OWN_FILES = {records.HEADER, records.INDEX, records.JOB, records.TIMINGS}
+
+
+@dataclass(frozen=True)
+class Superseded:
+    path: Path
+    frames: int
+    size_bytes: int  # 0 for a link, whose target is never deleted
+    foreign_file: Path | None  # a file that is no part of the dump, which keeps it from deletion
+
+
+def prune(
+    workspace: Path | str | None = None,
+    *,
+    confirm: Callable[[Sequence[Superseded]], bool] = lambda _: False,
+) -> list[Superseded]:
+    """Give the superseded dumps that remain. They are deleted only if `confirm` agrees."""
+    home = Workspace.at(workspace)
+    partitions = [Partition(home, f.parent.name) for f in sorted(home.root.glob("*/superseded"))]
+    found = {_describe(dump): p for p in partitions for dump in superseded(p)}
+    if not found or not confirm(list(found)):
+        return list(found)
+    for each, partition in found.items():
+        with partition.locked():
+            if each.path.is_symlink():
+                each.path.unlink()
+            elif each.path.exists() and not each.foreign_file:
+                # Out of sight first, so that half a dump can never be brought back as whole.
+                doomed = partition.folder / ".pruning"
+                shutil.rmtree(doomed, ignore_errors=True)
+                shutil.rmtree(each.path.rename(doomed))
+    return [each for each in found if each.path.exists()]
+
+
+def _describe(dump: Dump) -> Superseded:
+    if dump.path.is_symlink():
+        return Superseded(dump.path, dump.header.frames, 0, None)
+    own = {dump.path / name for name in _OWN_FILES}
+    with suppress(CheckFailed):  # the index of a cut-off dump may end in a torn line
+        own.update(frame.path / name for frame in dump.frames() for name in frame.entry.files)
+    files = [file for file in sorted(dump.path.rglob("*")) if file.is_file()]
+    foreign = (
+        f for f in files if f not in own and ".nameframe-" not in str(f.relative_to(dump.path))
+    )
+    size = sum(file.stat().st_size for file in files)
+    return Superseded(dump.path, dump.header.frames, size, next(foreign, None))
