@@ -85,7 +85,7 @@ class Dump:
         """This dump, unless its capture was cut off."""
         if not self.header.complete:
             raise CheckFailed(
-                f"{self.path} is incomplete. Run the capture or import again to finish it."
+                f"{self.path} is incomplete. Run the command that began it again to finish it."
             )
         return self
 

@@ -52,7 +52,7 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
     whole.ran |= {"complete", "index"}
     if not dump.header.complete:
         whole.error(
-            "complete", "the dump is incomplete. Run the capture or import again to finish it."
+            "complete", "the dump is incomplete. Run the command that began it again to finish it."
         )
     job = check_job(dump, whole)
     unlisted = {folder.name for folder in (dump.path / records.FRAMES).glob("[!.]*/")}
