@@ -38,11 +38,14 @@ def find_gaps(coverage: pl.DataFrame) -> pl.DataFrame:
 
 
 def _advice(name: str | None, size: str | None, weather: str | None, time: str | None) -> str:
-    settings = [f"`time_of_day: {time}`"] if time not in (None, UNKNOWN) else []
-    if weather not in (None, UNKNOWN):
-        settings.append(f"`rain: {_RAIN[weather]}`" if weather in _RAIN else f"{weather} weather")
+    """`backticks` mark settings, so of users' text only a plain word is repeated."""
+    settings = []
+    if time and time != UNKNOWN:
+        settings.append(f"`time_of_day: {time}`" if time.isalnum() else "that time of day")
+    if weather and weather != UNKNOWN:
+        settings.append(f"`rain: {_RAIN[weather]}`" if weather in _RAIN else "that weather")
     where = " and ".join(settings)
     if name is None:
         return f"Capture frames with {where}."
     change = _FOR_SIZE[size] if size else "Raise its `count`, or bring its `region` into view"
-    return f"{change}, in a scenario with {where}." if where else f"{change}."
+    return f"With {where}: {change[0].lower()}{change[1:]}." if where else f"{change}."

@@ -10,7 +10,8 @@ from nameframe_core.derive.metadata.bins import SIZES
 from nameframe_core.derive.report.charting import Chart, charted_page
 
 _MOST_GAPS = 200
-_MOST_DRIFTS = 8
+_MOST_DRIFTS = 5
+_MOST_CONDITIONS = 16
 _MOST_BARS = 30
 
 
@@ -43,6 +44,7 @@ def analytics_page(tables: dict[str, pl.DataFrame], **values: Any) -> bytes:
         drift=by_dump,
         greatest=drift.filter(pl.col("drift") > 0)
         .sort("drift", descending=True, maintain_order=True)
+        .unique("feature", keep="first", maintain_order=True)
         .head(_MOST_DRIFTS)
         .rows(named=True),
         cost=cost.rows(named=True),
@@ -53,15 +55,17 @@ def analytics_page(tables: dict[str, pl.DataFrame], **values: Any) -> bytes:
 def _coverage_charts(coverage: pl.DataFrame) -> list[Chart]:
     """Coverage is a full grid in the order of class, size and condition, so it can be reshaped."""
     classes = coverage["class"].unique(maintain_order=True).to_list()
-    pairs = coverage.select(CONDITION).unique(maintain_order=True).rows()
-    conditions = [" \N{MIDDLE DOT} ".join(dict.fromkeys(pair)) for pair in pairs]
-    grid = coverage["labels"].to_numpy().reshape(len(classes), len(SIZES), len(pairs))
+    pairs = coverage.select(*CONDITION, "frames").unique(maintain_order=True).rows()
+    shown = sorted(sorted(range(len(pairs)), key=lambda n: -pairs[n][2])[:_MOST_CONDITIONS])
+    conditions = [" \N{MIDDLE DOT} ".join(dict.fromkeys(pairs[n][:2])) for n in shown]
+    grid = coverage["labels"].to_numpy().reshape(len(classes), len(SIZES), len(pairs))[..., shown]
+    note = "Labels." if len(shown) == len(pairs) else f"Labels, in the {len(shown)} commonest."
     missing = "The dumps have no frames, or no classes of things."
     return [
         Chart(
             "classes",
             "Classes by weather and time of day",
-            "Labels.",
+            note,
             "grid",
             conditions,
             dict(zip(classes, grid.sum(axis=1).tolist(), strict=True)),
@@ -71,7 +75,7 @@ def _coverage_charts(coverage: pl.DataFrame) -> list[Chart]:
         Chart(
             "sizes",
             "Sizes by weather and time of day",
-            "Labels. Small is under 32² visible pixels, and large is from 96².",
+            f"{note} Small is under 32² visible pixels, and large is from 96².",
             "grid",
             conditions,
             dict(zip(SIZES, grid.sum(axis=0).tolist(), strict=True)),

@@ -11,6 +11,7 @@ from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, TIMINGS
 from nameframe_core.derive.metadata.tables import IS_KEPT, scan
 
 CONDITION = ["weather", "time_of_day"]
+_MOST_CROSSED = 400  # with more, the words are free text, and their pairs mean nothing
 
 
 def _named(scale: bins.Bins) -> pl.Expr:
@@ -93,10 +94,9 @@ def coverage(counts: Counts, classes: Sequence[str]) -> pl.DataFrame:
     """Each weather that occurs is crossed with each time of day that does. `unknown` is not."""
     seen = set(counts.conditions.select(CONDITION).rows())
     weathers, times = ({pair[n] for pair in seen} - {bins.UNKNOWN} for n in (0, 1))
-    pairs = sorted(
-        seen | {(weather, time) for weather in weathers for time in times},
-        key=lambda pair: [bins.in_usual_order(word) for word in pair],
-    )
+    if len(weathers) * len(times) <= _MOST_CROSSED:
+        seen |= {(weather, time) for weather in weathers for time in times}
+    pairs = sorted(seen, key=lambda pair: [bins.in_usual_order(word) for word in pair])
     keys = ["class", "size", *CONDITION]
     grid = [(name, size, *pair) for name in classes for size in bins.SIZES for pair in pairs]
     labels = counts.cells.lazy().group_by(keys).agg(pl.col("labels").cast(pl.Int64).sum())

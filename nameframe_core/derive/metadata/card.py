@@ -73,12 +73,11 @@ def _job(dump: Dump) -> _Job | None:
 def _lines(dump: Dump, summary: MetadataSummary) -> Iterator[str]:
     job, source = _job(dump), dump.header.source.model_dump(mode="json", exclude_none=True)
     yield from (f"# {_text(dump.name)}", "")
-    yield (
-        f"{summary.frames:,} frames, with {summary.kept:,} labels. "
-        f"{summary.visible - summary.kept:,} more visible things were rejected, and "
-        f"{summary.empty_frames:,} frames have no label."
+    counts = summary.frames, summary.empty_frames, summary.kept, summary.visible - summary.kept
+    yield from _table(
+        ("Frames", "Empty frames", "Labels", "Rejected"), [[f"{n:,}" for n in counts]]
     )
-    yield from ("", "## Provenance", "")
+    yield from ("## Provenance", "")
     facts = {"format_version": dump.header.format_version} | _portable(source)
     yield from _table(("Field", "Value"), facts.items())
 
@@ -107,7 +106,7 @@ def _lines(dump: Dump, summary: MetadataSummary) -> Iterator[str]:
     )
     if job and isinstance(job.plan, dict):
         yield from ("The plan that was captured:", "")
-        yield from _block("json", _plan(_portable(job.plan)))
+        yield from _block("json", _plan(job.plan))
 
     yield from ("## Reproduce", "")
     about, making = _making(dump.header.name, source, job)
@@ -165,7 +164,7 @@ def _making(name: str, source: dict[str, Any], job: _Job | None) -> tuple[str, l
             [["nameframe", "capture", "SCENARIO", "DUMP", f"--runtime={job.runtime}"]],
         )
     options = source.get("options")
-    options = _portable(options) if isinstance(options, dict) else {}
+    options = options if isinstance(options, dict) else {}
     if source["kind"] == "import" and "format" in source:
         flags = _flags({"format": source["format"], "name": name} | options)
         return (

@@ -1,11 +1,11 @@
 """One frame's rows of the tables. What the dump does not say is null."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from pydantic_core import to_json
 
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.derive.metadata.bins import SIZES
@@ -60,7 +60,7 @@ def _whole(value: int | None) -> int | None:
 
 
 def _json(values: dict[str, Any] | None) -> str | None:
-    return None if values is None else json.dumps(values, ensure_ascii=False, sort_keys=True)
+    return None if values is None else to_json(values, inf_nan_mode="null").decode()
 
 
 def _frame(frame: Frame, eye: list[float] | None, ledger: Sequence[Row]) -> Row:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from nameframe_core.derive.pages import render_page
 
@@ -22,6 +22,7 @@ class Chart:
     series: dict[str, Any]
     # For each choice of the page's filter, the values that take the place of the series' own.
     parts: Sequence[Any] = field(default=(), kw_only=True)
+    edges: Sequence[float] = field(default=(), kw_only=True)  # between a histogram's columns
     missing: str = field(default="There are no labels.", kw_only=True)  # said if it has no data
 
     @property
@@ -39,10 +40,8 @@ def _plotly() -> Markup:
 
 
 def _prose(sentence: str) -> Markup:
-    """A sentence in which `backticks` mark settings. If they do not pair off, they are text."""
+    """Advice, in which `backticks` mark settings. It never holds users' text."""
     parts = sentence.split("`")
-    if len(parts) % 2 == 0:
-        return escape(sentence)
     return Markup().join(
         Markup("<code>%s</code>") % part if n % 2 else part for n, part in enumerate(parts)
     )
@@ -54,6 +53,7 @@ def charted_page(template: str, charts: Sequence[Chart], **values: Any) -> bytes
             "name": chart.name,
             "kind": chart.kind,
             "labels": list(chart.labels),
+            "edges": list(chart.edges),
             "series": list(chart.series),
             "values": list(chart.series.values()),
             "parts": list(chart.parts),

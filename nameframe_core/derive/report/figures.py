@@ -36,6 +36,7 @@ def charts(tables: Path, counts: MetadataSummary) -> list[Chart]:
             scale.labels,
             {of: parts.sum(axis=0).tolist()},
             parts=parts[:, None].tolist(),
+            edges=() if scale.whole else scale.edges,
             missing=lack if lack and counts.kept else Chart.missing,
         )
 
@@ -47,14 +48,14 @@ def charts(tables: Path, counts: MetadataSummary) -> list[Chart]:
         histogram(
             "occlusion",
             "Occlusion",
-            "Labels by the share that is hidden.",
+            "Labels by the percentage that is hidden.",
             bins.OCCLUSION,
             "It needs amodal masks.",
         ),
         histogram(
             "distance",
             "Distance",
-            "Labels by distance from the camera.",
+            "Labels by metres from the camera.",
             bins.DISTANCE,
             "It needs the poses of the camera and the actors.",
         ),

@@ -41,7 +41,7 @@ _FOR_RULE = {
 class _Measure:
     value: float
     message: str
-    advice: str
+    advice: str  # `backticks` mark settings, so users' text goes in the message and never here
 
 
 def percent(share: float) -> str:
@@ -90,6 +90,10 @@ def _some(names: list[str]) -> str:
     return listed + (f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else "")
 
 
+def _labels(count: int) -> str:
+    return f"{count:,} {'label' if count == 1 else 'labels'}"
+
+
 def _empty(counts: MetadataSummary) -> _Measure | str:
     if not counts.frames:
         advice = "Capture or import it again."
@@ -98,7 +102,7 @@ def _empty(counts: MetadataSummary) -> _Measure | str:
         return _NO_THINGS
     return _Measure(
         counts.empty_frames / counts.frames,
-        f"{counts.empty_frames:,} of {counts.frames:,} frames have no label.",
+        f"No label in {counts.empty_frames:,} of {counts.frames:,} frames.",
         "Aim `camera.look_at` at the actors' `region`, widen `camera.fov_deg`, "
         "or raise the actors' `count`.",
     )
@@ -113,7 +117,7 @@ def _rejected(counts: MetadataSummary) -> _Measure | str:
     aside = " Ego and ignored actors are not counted." if judged < counts.visible else ""
     return _Measure(
         lost / judged,
-        f"{lost:,} of {judged:,} visible things were rejected.{aside}",
+        f"The rules rejected {lost:,} of {judged:,} visible things.{aside}",
         f"`{rule}` rejected the most: {_FOR_RULE.get(rule, 'relax that rule')}.",
     )
 
@@ -138,10 +142,10 @@ def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
     each = "has" if len(rare) == 1 else "each have"
     return _Measure(
         kept[rarest] / kept[commonest],
-        f'{_some(rare)} {each} {kept[rarest]:,} labels, and "{commonest}" has {kept[commonest]:,}.'
+        f'{_some(rare)} {each} {_labels(kept[rarest])}, and "{commonest}" has {kept[commonest]:,}.'
         if kept[rarest] < kept[commonest]
-        else f"Every class has {kept[rarest]:,} labels.",
-        f"Raise the `count` of {_some(rare)}, or bring its `region` into view.",
+        else f"Every class has {_labels(kept[rarest])}.",
+        "Raise the `count` of what is rare, bring its `region` into view, or leave it out.",
     )
 
 
@@ -155,7 +159,7 @@ def _exposure(sample: Sample) -> _Measure | str:
     dark, bright = len(sample.dark), len(sample.bright)
     return _Measure(
         (dark + bright) / sample.judged,
-        f"Of {_images(sample)}, {dark:,} are too dark and {bright:,} are too bright.",
+        f"{dark:,} too dark and {bright:,} too bright, of {_images(sample)}.",
         "Draw a brighter `environment.time_of_day` more often, and keep the camera out of walls."
         if dark >= bright
         else "Aim the camera away from the sun and the sky, or darken `ground.color`.",
@@ -168,7 +172,7 @@ def _duplicates(sample: Sample) -> _Measure | str:
     repeats = len(sample.repeats)
     return _Measure(
         repeats / sample.judged,
-        f"{repeats:,} of {_images(sample)} are nearly the same as an earlier one.",
+        f"{repeats:,} like an earlier one, of {_images(sample)}.",
         "Raise `sequence.stride`, or move the camera faster. "
         "For tracking, where neighbours should be alike, raise `max_duplicates`."
         if 2 * sample.in_sequences > repeats
@@ -192,7 +196,7 @@ def _refused(tables: Path, counts: MetadataSummary) -> _Measure | str:
     group, name, _ = refused.row(0) if total else (0, "", 0)
     return _Measure(
         total / requested,
-        f"{total:,} of {requested:,} spawns were refused.",
-        f'Most were "{name}": widen the `region` of `actors[{group}]`, lower its `count`, '
-        "or set `allow_overlap`.",
+        f"No room for {total:,} of {requested:,} spawns"
+        + (f', most often "{name}".' if total else "."),
+        f"Widen the `region` of `actors[{group}]`, lower its `count`, or set `allow_overlap`.",
     )

@@ -35,15 +35,18 @@
       marker: { color: css(number ? "--warn" : "--bar") },
     }));
     const names = named(chart.labels);
-    if (!lying && chart.labels.length > 13) {
-      const every = Math.ceil(chart.labels.length / 9);
+    if (chart.edges.length) {
+      names.tickvals = places(chart.edges).map((place) => place + 0.5);
+      names.ticktext = chart.edges.map((edge) => String(edge).replace(/^0\./, "."));
+    } else if (!lying) {
+      const every = Math.ceil(chart.labels.length * (chart.labels.at(-1).length + 1) / 36);
       for (const key of ["tickvals", "ticktext"]) {
         names[key] = names[key].filter((_, place) => place % every === 0);
       }
     }
     const few = values.flat().every((count) => Number.isInteger(count) && count < 5);
     return [traces, {
-      [`${along}axis`]: { ...names, autorange: lying ? "reversed" : true },
+      [`${along}axis`]: { ...names, tickangle: 0, autorange: lying ? "reversed" : true },
       [`${across}axis`]: { rangemode: "tozero", ...(few && { dtick: 1 }) },
       height: lying ? Math.max(190, 60 + 20 * chart.labels.length) : 190,
       showlegend: traces.length > 1,
@@ -79,7 +82,7 @@
     const part = filters.length && chart.parts[filters[0].value];
     const shape = chart.kind === "rows" || chart.kind === "columns" ? bars : cells;
     const [traces, own] = shape(chart, part || chart.values);
-    const axis = { automargin: true, fixedrange: true, zeroline: false, gridcolor: css("--line") };
+    const axis = { automargin: true, ticks: "", fixedrange: true, zeroline: false, gridcolor: css("--line") };
     const plot = document.getElementById(`chart-${chart.name}`);
     plot.style.height = `${own.height}px`;
     return Plotly.react(plot, traces, {

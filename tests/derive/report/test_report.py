@@ -1,43 +1,189 @@
 import json
-from html.parser import HTMLParser
+import re
 
 import numpy as np
+import pytest
 from PIL import Image
+from ruamel.yaml import YAML
 
 import nameframe_core as nf
-from tests.foreign import rectangles, write_dump
-
-HOSTILE = '<script>alert("é")</script> & {{ 1 }}'
-
-
-class Page(HTMLParser):
-    def __init__(self, file):
-        super().__init__()
-        self.tags, self.text = [], []
-        self.feed(file.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append((tag, dict(attrs)))
-
-    def handle_data(self, data):
-        self.text += [data.strip()] if data.strip() else []
+from nameframe_core.base.documents import read_record
+from nameframe_core.base.outputs import read_stamp
+from nameframe_core.derive.report import sample, stage
+from nameframe_core.dump import images
+from tests.derive.report.support import busy_dump, examples
+from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 
 
-def test_the_page_counts_classes_keeps_names_as_text_and_needs_no_network(tmp_path):
-    id_maps = [rectangles(seed) for seed in range(30)]
-    dump = write_dump(tmp_path / "dump", id_maps, ("even", HOSTILE), name="<b>&")
-    nf.report(
-        dump, tmp_path / "out", nf.ReportSettings(previews=5), rules=nf.LabelRules(min_size=0)
-    )
-    page = Page(tmp_path / "out/index.html")
-    odd = sum(np.isin([1, 3], ids).sum() for ids in id_maps)
-    assert page.text[page.text.index(HOSTILE) + 1] == str(odd)
-    assert "<b>&" in page.text
-    assert "script" not in [tag for tag, _ in page.tags]
-    links = [attrs.get("src") or attrs.get("href") for _, attrs in page.tags]
-    assert [link[:10] for link in links if link] == ["data:,"] + ["data:image"] * 5
-    summary = json.loads((tmp_path / "out/report.json").read_text(encoding="utf-8"))
-    assert (summary["classes"][HOSTILE]["kept"], summary["previews"][-1]) == (odd, "f0029")
+def pictures(count, shape=(8, 12)):
+    """Unrelated pictures of 96 x 64."""
+    cells = np.random.default_rng(0).integers(30, 230, (count, *shape, 3), np.uint8)
+    return list(cells.repeat(64 // shape[0], 1).repeat(96 // shape[1], 2))
+
+
+def sound(count=10):
+    return [rectangles(seed, 2) for seed in range(count)], pictures(count)
+
+
+def gallery(out):
+    page = (out / "index.html").read_text(encoding="utf-8")
+    return json.loads(re.search(r'id="gallery-data">(.*?)</script>', page)[1])
+
+
+def strips(out):
+    found = gallery(out)
+    return {
+        strip["title"]: {found["views"][n]["name"]: note for n, note in strip["slides"]}
+        for strip in found["strips"]
+    }
+
+
+def empty(id_maps, rgb):
+    id_maps[3][:] = id_maps[7][:] = 0
+
+
+def specks(id_maps, rgb):
+    for ids in id_maps:
+        ids[-1, 0] = 3
+
+
+def one_sided(id_maps, rgb):
+    for ids in id_maps:
+        ids[ids == 2] = 3
+
+
+def badly_lit(id_maps, rgb):
+    rgb[3] //= 10
+    rgb[7][:40] = 255
+
+
+def repeated(id_maps, rgb):
+    rgb[3], rgb[5], rgb[7] = rgb[0], rgb[0] + 3, rgb[1] - 3
+
+
+@pytest.mark.parametrize(
+    ("plant", "gate", "value", "advice", "worst"),
+    [
+        (empty, "max_empty", 0.2, "camera.look_at", {"f0003": "no label", "f0007": "no label"}),
+        (specks, "max_rejected", 1 / 3, "`min_size` rejected the most", {"f0000": "1 rejected"}),
+        (one_sided, "min_balance", 0, '"even" has 0 labels', {}),
+        (
+            badly_lit,
+            "max_badly_exposed",
+            0.2,
+            "time_of_day",
+            {"f0003": "too dark", "f0007": "too bright"},
+        ),
+        (repeated, "max_duplicates", 0.3, "camera.position", {"f0005": "like f0000"}),
+    ],
+)
+def test_a_planted_flaw_fails_its_gate_alone(tmp_path, plant, gate, value, advice, worst):
+    id_maps, rgb = sound()
+    plant(id_maps, rgb)
+    dump = write_dump(tmp_path / "dump", id_maps, ("even", "odd"), images=rgb)
+    found = nf.report(dump, tmp_path / "out")
+    assert [name for name, each in found.gates.items() if each.state == "failed"] == [gate]
+    assert found.gates[gate].value == pytest.approx(value)
+    (sentence,) = found.failed_gates
+    assert advice in sentence and gate in sentence
+    assert strips(tmp_path / "out").get("Worst", {}).items() >= worst.items()
+    assert read_record(tmp_path / "out/report.json", stage.ReportSummary) == found
+    at_the_value = nf.ReportSettings(**{gate: found.gates[gate].value})
+    assert nf.report(dump, tmp_path / "out", at_the_value).failed_gates == ()
+
+
+def test_refused_spawns_name_the_actors_to_change(tmp_path, tmp_path_factory):
+    found = nf.report(busy_dump(tmp_path_factory), tmp_path, nf.ReportSettings(max_refused=0))
+    assert found.spawns.refused == 12
+    assert "`actors[5]`" in found.gates["max_refused"].advice
+
+
+def test_the_ego_counts_against_no_gate(tmp_path):
+    id_maps, rgb = sound(3)
+    for ids in id_maps:
+        ids[60:] = 3
+    dump = write_dump(tmp_path / "dump", id_maps, ("own car", "a", "b"), images=rgb)
+    for file in dump.glob("frames/*/frame.json"):
+        edit_json(file, lambda record: record["actors"][-1].update(ego=True))
+    rehash(dump)
+    found = nf.report(dump, tmp_path / "out")
+    assert (found.rejected, found.failed_gates) == ({"ego": 3}, ())
+
+
+@pytest.mark.parametrize(
+    ("id_maps", "classes", "judged"),
+    [
+        ([rectangles(0)], ("a",), {"max_empty": "passed", "max_rejected": "passed"}),
+        ([np.zeros((4, 4), int)], (), {}),
+        ([], ("a",), {"max_empty": "failed"}),
+    ],
+)
+def test_a_gate_that_lacks_its_input_is_skipped(tmp_path, id_maps, classes, judged):
+    dump = write_dump(tmp_path / "dump", id_maps, classes, images=False)
+    found = nf.report(dump, tmp_path / "out")
+    assert {n: gate.state for n, gate in found.gates.items() if gate.state != "skipped"} == judged
+    assert (found.verification, found.spawns) == ("skipped", None)
+
+
+def test_a_large_dump_decodes_only_what_it_shows_or_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_DECODED", 12)
+    id_maps = [rectangles(seed, 1) for seed in range(60)]
+    id_maps[41][:8, :8] = 2
+    rgb = pictures(60)
+    for number in range(1, 60):  # a slow film: each picture is like the one before
+        rgb[number] = rgb[number - 1].copy()
+        rgb[number][0, 0, 0] = number
+    lines = [{"sequence": "s", "camera": "ab"[n % 2], "step": n // 2} for n in range(60)]
+    dump = write_dump(tmp_path / "dump", id_maps, ("rare", "usual"), lines=lines, images=rgb)
+    decoded, decode = set(), images.decode_image
+    monkeypatch.setattr(images, "decode_image", lambda data: decoded.add(data) or decode(data))
+    found = nf.report(dump, tmp_path / "out", nf.ReportSettings(previews=12))
+    assert (len(found.previews), found.sampled) == (12, 6)
+    assert 12 < len(decoded) <= 24
+    assert "f0041" in found.previews  # the only frame with the rare class
+    assert "sequence.stride" in found.gates["max_duplicates"].advice
+    clip = [int(name[1:]) for name in strips(tmp_path / "out")["Sequence s, camera a"]]
+    assert np.diff(clip).tolist() == [2] * 5
+
+
+def test_pictures_shrink_to_keep_the_page_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(stage, "_GALLERY_BYTES", 200_000)
+    noise = list(np.random.default_rng(0).integers(0, 256, (3, 400, 700, 3), np.uint8))
+    id_maps = [rectangles(seed, width=700, height=400) for seed in range(3)]
+    found = nf.report(write_dump(tmp_path / "dump", id_maps, images=noise), tmp_path / "out")
+    assert len(found.previews) == 3
+    assert len(json.dumps(gallery(tmp_path / "out")["views"])) < 200_100
+
+
+def test_the_files_do_not_depend_on_workers_strictness_or_place(tmp_path, tmp_path_factory):
+    dump = busy_dump(tmp_path_factory)
+    nf.report(dump, tmp_path / "a", workers=1)
+    nf.report(dump, tmp_path / "b", nf.ReportSettings(strict=True), workers=3)
+    files = tree_bytes(tmp_path / "a")
+    assert files == tree_bytes(tmp_path / "b")
+    assert not any(str(dump.parent).encode() in data for data in files.values())
+
+
+def test_only_a_verified_report_has_the_workspaces_stamp(tmp_path):
+    dump = write_dump(tmp_path / "dump", [rectangles(0)])
+    nf.label(dump, tmp_path / "labels")
+    stamp = stage.report_stamp("foreign", read_stamp(tmp_path / "labels"), nf.ReportSettings())
+    for verification in (None, nf.verify(dump)):
+        nf.report(dump, tmp_path / "out", labels=tmp_path / "labels", verification=verification)
+        assert (read_stamp(tmp_path / "out") == stamp) == (verification is not None)
+
+
+def test_a_damaged_image_stops_the_report_or_is_listed(tmp_path):
+    id_maps, rgb = sound(3)
+    dump = write_dump(tmp_path / "dump", id_maps, images=rgb)
+    (dump / "frames/f0000/rgb.png").write_bytes(b"")
+    with pytest.raises(nf.CheckFailed, match=r"f0000.*--skip-bad-frames"):
+        nf.report(dump, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    rules = nf.LabelRules(skip_bad_frames=True)
+    found = nf.report(dump, tmp_path / "out", rules=rules, verification=nf.verify(dump))
+    assert (list(found.skipped), found.previews) == (["f0000"], ("f0001", "f0002"))
+    assert found.failed_gates[0].startswith("Verification failed (hashes")
 
 
 def test_the_preview_draws_the_box_round_the_object(tmp_path):
@@ -49,3 +195,16 @@ def test_the_preview_draws_the_box_round_the_object(tmp_path):
     )
     row = np.array(Image.open(tmp_path / "out/preview.jpg").convert("L"))[150]
     assert sorted(np.argsort(row)[-2:]) == [299, 400]
+
+
+def test_the_manual_shows_the_defaults_and_its_example_runs(tmp_path, monkeypatch, capsys):
+    (settings,) = examples("report.md", "yaml")
+    assert YAML(typ="safe").load(settings) == {"report": nf.ReportSettings().model_dump()}
+    id_maps, rgb = sound()
+    empty(id_maps, rgb)
+    write_dump(tmp_path / "dump", id_maps)
+    monkeypatch.chdir(tmp_path)
+    exec(*examples("report.md", "python"), {})
+    assert [" ".join(text.split()) for text in examples("report.md", "text")] == [
+        capsys.readouterr().out.strip()
+    ]
