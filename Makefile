@@ -1,14 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+PEERS := .venv-peers/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint test-ui test-cluster test-peers bench
 
-install: $(INSTALLED)
+install: .venv/.installed
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+.venv/.installed: EXTRAS = dev,importers,cluster
+.venv-peers/.installed: EXTRAS = peers
+.venv/.installed .venv-peers/.installed: pyproject.toml constraints.txt
+	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
 
 demo: install
@@ -16,13 +18,24 @@ demo: install
 	@$(BIN)/nameframe run _out/scenarios/yard.yaml --workspace _out
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
-bench: install
-	$(BIN)/python -m tests.benchmarks.bench_label
+test-ui: install
+	$(BIN)/pytest -q tests/ui
+
+test-cluster: install
+	$(BIN)/pytest -q tests/cluster
+
+test-peers: .venv-peers/.installed
+	$(PEERS)/pytest -q tests/peers
+
+bench: .venv-peers/.installed
+	for file in tests/benchmarks/bench_*.py; do \
+		echo "== $$file"; $(PEERS)/python -m tests.benchmarks.$$(basename $$file .py) || missed=1; \
+	done; exit $${missed:-0}

@@ -69,6 +69,8 @@ def _report(report: "ReportSummary") -> Iterator[str]:
 def _dataset(dataset: "DatasetSummary") -> Iterator[str]:
     counts = ", ".join(f"{c.images:,} {side}" for side, c in dataset.counts.items() if c.images)
     yield f"Dataset in {', '.join(dataset.formats)}: {counts}"
+    if dataset.labels_only:
+        yield "note: It holds labels alone, as the dump has no colour images."
     yield from (f"note: {note}" for note in dataset.notes)
     yield from _skipped(dataset.skipped, "dataset.json")
 

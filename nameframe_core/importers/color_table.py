@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.importers.files import spelling, tidy
 
-MOST_BYTES = 16 << 20
 _HEADER_WITHIN_ROWS = 30
 # Of several headings for one column, the earlier is taken.
 _HEADINGS = {
@@ -35,8 +35,10 @@ class ColorTable:
 
 
 def read_color_table(file: Path, default_class: str | None) -> ColorTable:
-    if file.is_file() and file.stat().st_size > MOST_BYTES:
-        raise InputError(f"{file} is over the limit of {MOST_BYTES:,} bytes for a colour table.")
+    if file.is_file() and file.stat().st_size > limits.TABLE_BYTES:
+        raise InputError(
+            f"{file} is over the limit of {limits.TABLE_BYTES:,} bytes for a colour table."
+        )
     try:
         text = read_bytes(file).decode("utf-8-sig")
     except UnicodeDecodeError:

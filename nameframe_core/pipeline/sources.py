@@ -74,7 +74,7 @@ def source_import(partition: Partition, workers: int | None) -> Outcome[DumpResu
     if origin.source is None:
         return None
     state, _ = source_state(origin)
-    source = open_source(origin.source, origin.options or ImportSettings())
+    source = open_source(origin.source, origin.options or ImportSettings(), workers)
     with partition.locked():
         if is_dump(partition.dump_path) and partition.dump().header.source.kind != "import":
             raise InputError(

@@ -45,6 +45,10 @@ def register(
             raise InputError(f"{target} does not exist.")
         if seeds and not target.is_file():
             raise InputError(f"--seeds is for scenarios, and {target} is a folder.")
+        if target.suffix.lower() == ".json" and formats_of(target):
+            raise InputError(
+                f"{target} is a capture's file. Use `nameframe import`, then run the dump."
+            )
         if target.is_file():
             found = [_scenario(workspace, target, seed, runtime) for seed in [*seeds] or (None,)]
         elif is_dump(target) or is_dump(target / "dump"):

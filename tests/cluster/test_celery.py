@@ -1,4 +1,4 @@
-"""A backfill over real PostgreSQL, Redis and two Celery workers, with the configuration in docs/."""
+"""A backfill over real PostgreSQL, Redis and two Celery workers, configured as the docs say."""
 
 import os
 import shutil

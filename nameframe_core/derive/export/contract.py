@@ -18,6 +18,7 @@ from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.reader import Frame
+from nameframe_core.dump.records import IMAGES
 
 FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes")
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
@@ -37,7 +38,7 @@ class Sample:
 
     @property
     def image_name(self) -> str:
-        return self.stem + Path(self.frame.entry.image or "").suffix
+        return self.stem + Path(self.frame.entry.image or IMAGES[0]).suffix
 
     @property
     def sequence_name(self) -> str:
@@ -60,7 +61,7 @@ class Format:
     """Fills one folder. `write` sees samples on several threads; `collect`, one by one in order."""
 
     version: ClassVar[int] = 1  # raised whenever the same input would give other files
-    needs: ClassVar[tuple[str, ...]] = ("rgb", "things")  # keys of `needs.NEEDS`
+    needs: ClassVar[tuple[str, ...]] = ("rgb", "things")  # of `needs.NEEDS`, or "rgb_or_none"
     options: ClassVar[tuple[str, ...]] = ()  # those of FORMAT_OPTIONS that it reads
     columns: tuple[str, ...] = ()  # of the ledger, besides the box, class, area, id and `crowd`
 
@@ -93,7 +94,10 @@ class Format:
         return row["amodal_bbox"] if self.settings.amodal_boxes else [row[key] for key in "xywh"]
 
     def copy_image(self, sample: Sample, *parts: str) -> None:
-        source, target = sample.frame.path / str(sample.frame.entry.image), self.path(*parts)
+        """Copy the sample's colour image, if it has one."""
+        if sample.frame.entry.image is None:
+            return
+        source, target = sample.frame.path / sample.frame.entry.image, self.path(*parts)
         kept = self.earlier and self.earlier.joinpath(*parts)
         if self.settings.link:
             try:

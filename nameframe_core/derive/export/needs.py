@@ -42,7 +42,7 @@ NEEDS = {
     "rgb": Need(
         "a colour image of each frame",
         lambda dump, _: all(entry.image for entry in dump.entries()),
-        "Capture with the `rgb` modality, or import with the images.",
+        "Capture or import it with images. The coco and semantic formats can do without any.",
     ),
     "things": Need(
         "a class of things to box",
@@ -69,6 +69,11 @@ NEEDS = {
 }
 
 
+def lack_images(dumps: Sequence[Dump]) -> bool:
+    """Whether these are masks alone, of which some formats can export the labels."""
+    return not any(entry.image for dump in dumps for entry in dump.entries())
+
+
 def check_needs(
     formats: Mapping[str, type[Format]],
     dumps: Sequence[Dump],
@@ -78,6 +83,8 @@ def check_needs(
     askers = {need: f"The {name} format" for name, kind in formats.items() for need in kind.needs}
     if settings.amodal_boxes:
         askers["amodal"] = "--amodal-boxes"
+    if (asker := askers.pop("rgb_or_none", None)) and not lack_images(dumps):
+        askers.setdefault("rgb", asker)
     for key, name in askers.items():
         need = NEEDS[key]
         lacking = [dump.name for dump in dumps if not need.is_met(dump, classes)]

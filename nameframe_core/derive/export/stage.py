@@ -13,7 +13,7 @@ from nameframe_core.base.outputs import check_output, read_stamp, share_tree, st
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.export.classes import ClassTable, merge_classes
 from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format, Sample
-from nameframe_core.derive.export.needs import check_needs
+from nameframe_core.derive.export.needs import check_needs, lack_images
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.summary import (
     SUMMARY,
@@ -110,6 +110,7 @@ def export(
             stamps=stamps,
             sources=tuple(map(_describe, sources)),
             settings=settings.model_dump(mode="json"),
+            labels_only=lack_images(opened),
             classes=tuple(c.name for c in classes.things),
             counts=counts,
             dropped=split.sides.count(DROPPED),

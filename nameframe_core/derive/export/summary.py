@@ -38,6 +38,7 @@ class DatasetSummary(Record):
     stamps: dict[str, str]  # of each format
     sources: tuple[DatasetSource, ...]
     settings: dict[str, Any]
+    labels_only: bool = False  # the dumps have no colour images
     classes: tuple[str, ...]
     counts: dict[str, SplitCount]
     dropped: int

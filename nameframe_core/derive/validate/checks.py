@@ -60,6 +60,9 @@ CHECKS: dict[str, Check] = {
     "colors_outside_legend": _lost("Those pixels have no class. Keep masks lossless and unscaled."),
     "mask_round_trip": _lost("Colours and indices would teach different things."),
     "nothing_graded": _doubt("integrity", 100, "Export yolo, coco or semantic too, for a grade."),
+    "labels_only": _doubt(
+        "integrity", 25, "Nothing can train on it as it is, and leaks in its pictures are unknown."
+    ),
     "missing_label": _doubt("integrity", 20, "An empty label file marks an empty image."),
     "unlisted_image": _doubt("integrity", 8, "A trainer never sees it."),
     "unexamined_image": _doubt("integrity", 5, "It was not checked, for damage or for leaks."),

@@ -22,6 +22,7 @@ class _Header(Record):
     formats: tuple[FileName, ...]
     sources: tuple[Any, ...]
     settings: dict[str, Any] = {}  # noqa: RUF012
+    labels_only: bool = False
 
 
 class Origin(Record):
@@ -38,6 +39,7 @@ class Export:
     formats: tuple[str, ...]
     wants_val: bool
     twins: frozenset[str]  # the names of its derived dumps
+    labels_only: bool
 
     @classmethod
     def at(cls, folder: Path) -> "Export | None":
@@ -50,7 +52,8 @@ class Export:
             return None
         derived = (s for s in header.sources if isinstance(s, dict) and s.get("parent"))
         twins = frozenset(str(source.get("name")) for source in derived)
-        return cls(folder, header.formats, header.settings.get("val_frac") != 0, twins)
+        wants_val = header.settings.get("val_frac") != 0
+        return cls(folder, header.formats, wants_val, twins, header.labels_only)
 
     @cached_property
     def overlaid(self) -> frozenset[str]:

@@ -46,8 +46,8 @@ class Picture:
 class Pictures:
     """Reads images. Files that hold the same bytes are decoded once."""
 
-    def __init__(self, workers: int | None) -> None:
-        self.workers = workers
+    def __init__(self, workers: int | None, *, expected: bool = True) -> None:
+        self.workers, self._expected = workers, expected
         self._by_digest: dict[str, Picture] = {}
 
     def read(self, paths: Sequence[Path], doing: str) -> list[Picture]:
@@ -58,7 +58,7 @@ class Pictures:
     def _read(self, path: Path) -> Picture:
         try:
             if not path.is_file():
-                return Picture(fault=("missing_image", absence(path)))
+                return Picture(fault=("missing_image", absence(path)) if self._expected else None)
             data = path.read_bytes()
         except OSError as error:
             return Picture(fault=("missing_image", f"cannot be read: {error.strerror}"))

@@ -55,7 +55,10 @@ def validate(
         check_output(Path(out), "validate")
     notes = Notes(layout.root)
     origins = layout.export.origins() if layout.export else []
-    datasets = _read(layout, Pictures(workers), notes)
+    labels_only = bool(layout.export and layout.export.labels_only)
+    datasets = _read(layout, Pictures(workers, expected=not labels_only), notes)
+    if labels_only:
+        notes.on_whole("labels_only", layout.root / "dataset.json", "was exported without images")
 
     for each in datasets:
         check_against_origins(each, origins, notes)

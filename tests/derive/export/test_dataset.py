@@ -186,3 +186,23 @@ def test_a_bad_image_stops_the_export_or_is_listed(tmp_path):
         "foreign/f0000",
         "foreign/f0002",
     ]
+
+
+def test_the_carla_sample_has_no_images_and_exports_its_labels(tmp_path, shared):
+    source = shared / "samples/carla_instance/team-3/images"
+    nf.import_capture(source, tmp_path / "dump", nf.ImportSettings(format="carla"))
+    assert export(tmp_path / "dump", tmp_path / "out", format="coco,semantic").labels_only
+    truth = coco(tmp_path / "out")
+    counts = [len(truth.getAnnIds(catIds=truth.getCatIds([name]))) for name in ("car", "truck")]
+    assert counts == [12 + 15, 1 + 3 + 6]
+    result = nf.validate(tmp_path / "out")
+    assert (result.findings[0].check, result.score < 80) == ("labels_only", True)
+    assert not [finding for finding in result.findings if finding.severity == "error"]
+
+
+def test_images_for_only_some_dumps_are_refused(tmp_path):
+    masks = write_dump(tmp_path / "a", [rectangles(0)], name="a", images=False)
+    with pytest.raises(nf.InputError, match="colour image of each frame, which a lacks"):
+        export(
+            [masks, write_dump(tmp_path / "b", [rectangles(1)])], tmp_path / "out", format="coco"
+        )

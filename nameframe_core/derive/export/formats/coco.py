@@ -17,6 +17,7 @@ from nameframe_core.dump.records import ObjectClass
 
 
 class Coco(Format):
+    needs = ("rgb_or_none", "things")
     options = ("masks",)
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:

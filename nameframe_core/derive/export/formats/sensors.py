@@ -62,8 +62,7 @@ class Sensors(Format):
             files[f"masks/instance_{actor_id}.png"] = _binary(owners == owner_of[actor_id])
         for name, data in files.items():
             self.path(*place, name).write_bytes(data)
-        if frame.entry.image:
-            self.copy_image(sample, *place, frame.entry.image)
+        self.copy_image(sample, *place, frame.entry.image or "")
         return {"frame": sample.stem, "split": sample.split, "step": frame.entry.step} | frame_pose(
             frame
         )
