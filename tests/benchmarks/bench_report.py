@@ -60,7 +60,8 @@ def main():
         print(f"  {timed('label', lambda: nf.label(dump, labels)).kept:,} labels")
         measure_report(dump, labels, root / "report", nf.ReportSettings())
         timed("metadata", lambda: metadata(dump, root / "tables", labels=labels))
-        print(f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        print(f"  peak memory {peak:.0f} MB, with the tracer's if this run filled the cache")
 
         print(f"{DUMPS} dumps of 40 frames, with their metadata made")
         metadata(source, root / "small")

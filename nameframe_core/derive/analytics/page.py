@@ -59,17 +59,21 @@ def _coverage_charts(coverage: pl.DataFrame) -> list[Chart]:
     shown = sorted(sorted(range(len(pairs)), key=lambda n: -pairs[n][2])[:_MOST_CONDITIONS])
     conditions = [" \N{MIDDLE DOT} ".join(dict.fromkeys(pairs[n][:2])) for n in shown]
     grid = coverage["labels"].to_numpy().reshape(len(classes), len(SIZES), len(pairs))[..., shown]
-    note = "Labels." if len(shown) == len(pairs) else f"Labels, in the {len(shown)} commonest."
+    note = "Labels." if len(shown) == len(pairs) else "Labels, in the commonest conditions."
+    totals, rows = grid.sum(axis=(1, 2)), list(range(len(classes)))
+    if len(rows) > _MOST_BARS:
+        rows = sorted((n for n in rows if totals[n]), key=lambda n: -totals[n])[:_MOST_BARS]
+    cut = " Only the commonest classes are here." if len(rows) < len(classes) else ""
     missing = "The dumps have no frames, or no classes of things."
     return [
         Chart(
             "classes",
             "Classes by weather and time of day",
-            note,
+            note + cut,
             "grid",
             conditions,
-            dict(zip(classes, grid.sum(axis=1).tolist(), strict=True)),
-            parts=[grid[:, size].tolist() for size in range(len(SIZES))],
+            {classes[n]: grid[n].sum(axis=0).tolist() for n in rows},
+            parts=[grid[rows, size].tolist() for size in range(len(SIZES))],
             missing=missing,
         ),
         Chart(

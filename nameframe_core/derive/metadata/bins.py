@@ -44,7 +44,7 @@ def in_usual_order(word: str) -> tuple[bool, int, str]:
     return word == UNKNOWN, place, word
 
 
-BOX_SIZE = Bins((pl.col("w") * pl.col("h")).sqrt(), (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256))
+BOX_SIZE = Bins((pl.col("w") * pl.col("h")).sqrt(), (8, 12, 16, 24, 32, 48, 64, 96, 192, 384))
 ASPECT = Bins(pl.col("w") / pl.col("h"), (0.25, 0.35, 0.5, 0.7, 0.9, 1.1, 1.4, 2, 2.8, 4))
 OCCLUSION = Bins((pl.col("occlusion") * 100).round(4), tuple(range(10, 100, 10)), "%")
 DISTANCE = Bins(pl.col("distance_m"), (1, 2, 4, 6, 8, 10, 15, 20, 30, 50, 100), " m")

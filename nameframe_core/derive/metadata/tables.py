@@ -15,7 +15,7 @@ from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, TABLES, TI
 from nameframe_core.derive.metadata.rows import LEDGER_COLUMNS, frame_rows
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame, map_frames
-from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.reader import Dump, Frame
 
 _ROWS_PER_GROUP = 16_384
 
@@ -65,12 +65,16 @@ class _Writer:
 def write_tables(
     labels: Labels, folder: Path, skip_bad: bool, workers: int | None
 ) -> MetadataSummary:
-    """No image is opened: the tables come from the ledger and each frame's JSON files."""
+    """No image is decoded: the tables come from the ledger and each frame's JSON files."""
     dump, skipped = labels.dump, dict(labels.summary.skipped)
     written: set[str] = set()
-    results = map_frames(
-        lambda pair: frame_rows(*pair), labels.by_frame(LEDGER_COLUMNS), workers, skip_bad=skip_bad
-    )
+
+    def rows_of(pair: tuple[Frame, list[Row]]) -> dict[str, list[Row]]:
+        if skip_bad and pair[0].entry.image:
+            pair[0].image_bytes()  # to leave out the frames that an export would
+        return frame_rows(*pair)
+
+    results = map_frames(rows_of, labels.by_frame(LEDGER_COLUMNS), workers, skip_bad=skip_bad)
     with ExitStack() as stack:
         writers = {
             table.name: stack.enter_context(closing(_Writer(folder, table, dump.name)))

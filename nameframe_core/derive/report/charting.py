@@ -28,7 +28,7 @@ class Chart:
     @property
     def is_empty(self) -> bool:
         if self.kind == "grid":
-            return not self.labels
+            return not (self.labels and self.series)
         return not any(any(values) for values in self.series.values())
 
 

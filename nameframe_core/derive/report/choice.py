@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ from nameframe_core.derive.metadata.tables import IS_KEPT, MetadataSummary, scan
 from nameframe_core.derive.report.gates import BY_DESIGN
 from nameframe_core.derive.report.sample import Sample
 from nameframe_core.derive.verify.findings import Verification
+
+T = TypeVar("T")
 
 _MOST_CLIPS = 3
 _LEAST_CLIP = 6  # frames; fewer sequences are shown before they get shorter than this
@@ -37,7 +40,7 @@ def choose(
     frames = frames.filter(~pl.col("frame").is_in(list(sample.skipped)))
     names, whole = frames["frame"].to_list(), len(frames) <= most
     flaws = _flaws(tables, frames, counts, sample, verification)
-    worst = dict(list(flaws.items())[: most // 4])
+    worst = dict(list(flaws.items())[: min(most // 4, len(names) // 3 + 1)])
     clips = _clips(frames, None if whole else most // 2)
     taken = {*worst, *chain.from_iterable(clip.frames for clip in clips)}
 
@@ -61,7 +64,7 @@ def choose(
     return [strip for strip in strips if strip.frames]
 
 
-def _spaced(items: list, count: int) -> list:
+def _spaced(items: list[T], count: int) -> list[T]:
     places = np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)
     return [items[place] for place in places]
 

@@ -87,12 +87,14 @@ def _by_class(rows: pl.LazyFrame, classes: list[str], index: pl.Expr, size: int)
 
 
 def _classes(counts: MetadataSummary) -> Chart:
-    ranked = sorted(counts.classes.items(), key=lambda item: -item[1].kept)[:_MOST_BARS]
-    cut = len(counts.classes) > _MOST_BARS
+    ranked = sorted(counts.classes.items(), key=lambda item: -item[1].kept)
+    if len(ranked) > _MOST_BARS:
+        ranked = [item for item in ranked if item[1].kept or item[1].rejected][:_MOST_BARS]
+    cut = len(ranked) < len(counts.classes)
     return Chart(
         "classes",
         "Classes",
-        f"The {_MOST_BARS} commonest. The ledger lists all." if cut else "Visible things by class.",
+        "The commonest. The ledger lists all." if cut else "Visible things by class.",
         "rows",
         [name for name, _ in ranked],
         {"kept": [c.kept for _, c in ranked], "rejected": [c.rejected for _, c in ranked]},

@@ -11,6 +11,7 @@ from nameframe_core.derive.metadata.tables import MetadataSummary, scan
 from nameframe_core.derive.report.records import Gate
 from nameframe_core.derive.report.sample import Sample
 from nameframe_core.derive.report.settings import ReportSettings
+from nameframe_core.dump.records import Source
 
 TITLES = {
     "max_empty": "Empty frames",
@@ -24,16 +25,25 @@ BY_DESIGN = ("ego", "ignore")  # rejections that the dump itself asks for, and t
 _NO_THINGS = "The dump has no classes of things."
 _NO_IMAGES = "The dump has no colour images."
 _MOST_NAMED = 3
+_LARGER = (
+    "bring the actors' `region` nearer to the camera, raise `camera.resolution`",
+    "bring the things nearer to the camera, raise the resolution",
+)
+# What to change in a scenario, what to change without one, and how to relax the rule.
 _FOR_RULE = {
-    "min_size": "bring the actors' `region` nearer to the camera, raise `camera.resolution`, "
-    "or lower the label rule `min_size`",
-    "min_area": "bring the actors' `region` nearer to the camera, raise `camera.resolution`, "
-    "or lower the label rule `min_area`",
-    "max_aspect": "keep the actors' `region` clear of the image's edges, "
-    "or raise the label rule `max_aspect`",
-    "min_visibility": "lower the actors' `count`, widen their `region`, raise the camera, "
-    "or lower the label rule `min_visibility`",
-    "overlay": "lower `overlay_scale` or `visibility_threshold`",
+    "min_size": (*_LARGER, "lower that label rule"),
+    "min_area": (*_LARGER, "lower that label rule"),
+    "max_aspect": (
+        "keep the actors' `region` clear of the image's edges",
+        "keep the things clear of the image's edges",
+        "raise that label rule",
+    ),
+    "min_visibility": (
+        "lower the actors' `count`, widen their `region`, raise the camera",
+        "spread the things out, raise the camera",
+        "lower that label rule",
+    ),
+    "overlay": ("", "lower `overlay_scale`", "lower `visibility_threshold`"),
 }
 
 
@@ -41,7 +51,9 @@ _FOR_RULE = {
 class _Measure:
     value: float
     message: str
-    advice: str  # `backticks` mark settings, so users' text goes in the message and never here
+    # What to change. `backticks` mark settings, so users' text goes in the message, never here.
+    in_scenario: str
+    elsewhere: str  # for a dump that no scenario made
 
 
 def percent(share: float) -> str:
@@ -52,7 +64,7 @@ def percent(share: float) -> str:
 
 
 def judge(
-    tables: Path, counts: MetadataSummary, sample: Sample, settings: ReportSettings
+    source: Source, tables: Path, counts: MetadataSummary, sample: Sample, settings: ReportSettings
 ) -> dict[str, Gate]:
     measures = {
         "max_empty": _empty(counts),
@@ -69,12 +81,13 @@ def judge(
             gates[name] = Gate(state="skipped", threshold=threshold, message=found)
             continue
         fails = found.value < threshold if name.startswith("min") else found.value > threshold
+        advice = found.in_scenario if source.job else found.elsewhere
         gates[name] = Gate(
             state="failed" if fails else "passed",
             threshold=threshold,
             value=found.value,
             message=found.message,
-            advice=found.advice if fails else None,
+            advice=advice if fails else None,
         )
     return gates
 
@@ -86,8 +99,9 @@ def failure(name: str, gate: Gate) -> str:
 
 
 def _some(names: list[str]) -> str:
-    listed = ", ".join(f'"{name}"' for name in names[:_MOST_NAMED])
-    return listed + (f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else "")
+    listed = [f'"{name}"' for name in names[:_MOST_NAMED]]
+    listed += [f"{len(names) - _MOST_NAMED:,} more"] if names[_MOST_NAMED:] else []
+    return " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
 
 
 def _labels(count: int) -> str:
@@ -97,14 +111,17 @@ def _labels(count: int) -> str:
 def _empty(counts: MetadataSummary) -> _Measure | str:
     if not counts.frames:
         advice = "Capture or import it again."
-        return _Measure(1, "The dump has no frame that can be read.", advice)
+        return _Measure(1, "The dump has no frame that can be read.", advice, advice)
     if not counts.classes:
         return _NO_THINGS
     return _Measure(
         counts.empty_frames / counts.frames,
-        f"No label in {counts.empty_frames:,} of {counts.frames:,} frames.",
+        f"No label in {counts.empty_frames:,} of {counts.frames:,} frames."
+        if counts.empty_frames
+        else "Every frame has a label.",
         "Aim `camera.look_at` at the actors' `region`, widen `camera.fov_deg`, "
         "or raise the actors' `count`.",
+        "Aim the camera at the things, or add more of them.",
     )
 
 
@@ -114,11 +131,13 @@ def _rejected(counts: MetadataSummary) -> _Measure | str:
     if not judged:
         return "There is no visible thing to keep or reject."
     rule = max(by_rule, key=by_rule.__getitem__, default="")
+    in_scenario, elsewhere, relax = _FOR_RULE.get(rule, ("", "change the scene", "relax that rule"))
     aside = " Ego and ignored actors are not counted." if judged < counts.visible else ""
     return _Measure(
         lost / judged,
         f"The rules rejected {lost:,} of {judged:,} visible things.{aside}",
-        f"`{rule}` rejected the most: {_FOR_RULE.get(rule, 'relax that rule')}.",
+        f"`{rule}` rejected the most: {in_scenario or elsewhere}, or {relax}.",
+        f"`{rule}` rejected the most: {elsewhere}, or {relax}.",
     )
 
 
@@ -146,6 +165,7 @@ def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
         if kept[rarest] < kept[commonest]
         else f"Every class has {_labels(kept[rarest])}.",
         "Raise the `count` of what is rare, bring its `region` into view, or leave it out.",
+        "Add more of what is rare, or leave it out of the export with `--classes`.",
     )
 
 
@@ -163,6 +183,7 @@ def _exposure(sample: Sample) -> _Measure | str:
         "Draw a brighter `environment.time_of_day` more often, and keep the camera out of walls."
         if dark >= bright
         else "Aim the camera away from the sun and the sky, or darken `ground.color`.",
+        "Add light, or raise the exposure." if dark >= bright else "Lower the exposure.",
     )
 
 
@@ -177,6 +198,7 @@ def _duplicates(sample: Sample) -> _Measure | str:
         "For tracking, where neighbours should be alike, raise `max_duplicates`."
         if 2 * sample.in_sequences > repeats
         else "Draw `camera.position` from a range, and place the actors in a `region`.",
+        "Vary the camera and the things more between frames, or thin the export with `--stride`.",
     )
 
 
@@ -196,7 +218,8 @@ def _refused(tables: Path, counts: MetadataSummary) -> _Measure | str:
     group, name, _ = refused.row(0) if total else (0, "", 0)
     return _Measure(
         total / requested,
-        f"No room for {total:,} of {requested:,} spawns"
+        f"{total:,} refused, of {requested:,} spawns"
         + (f', most often "{name}".' if total else "."),
         f"Widen the `region` of `actors[{group}]`, lower its `count`, or set `allow_overlap`.",
+        "Ask for fewer actors, or give them more room.",
     )

@@ -11,7 +11,7 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Color, Header
 from nameframe_core.dump.rle import Masks
 
-COLUMNS = ("class", "x", "y", "w", "h", "area", "rle", "keypoints")
+COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
 _REJECTED = (150, 150, 150)
 _MOST_CAPTIONS = 30
 
@@ -29,8 +29,6 @@ def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
     masks = Masks.decode([row["rle"] for row in rows], *size)
     limbs = {c.name: c.keypoints.skeleton for c in frame.dump.header.classes if c.keypoints}
     for number, row in enumerate(rows):
-        if not row["area"]:
-            continue
         color = _REJECTED if row["rejected"] else colors[row["class"]]
         x, y, w, h = box = row["x"], row["y"], row["w"], row["h"]
         covered = masks.patch(number, box)

@@ -71,7 +71,7 @@ def report(
             sample = sample_images(source, frames, skip_bad, workers)
             strips = choose(tables, frames, counts, sample, verification, settings.previews)
             gallery = _gallery(made, strips, skip_bad, workers)
-            judged = gates.judge(tables, counts, sample, settings)
+            judged = gates.judge(source.header.source, tables, counts, sample, settings)
             ledger = figures.spawn_ledger(tables, counts)
             summary = ReportSummary(
                 **counts.model_dump(exclude={"skipped", "rows"}),

@@ -30,7 +30,10 @@ def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
     record = frame.record
     picture = frame.rgb() if frame.entry.image else frame.identity()
     owners = _owners(rows, record.width, record.height)
-    depth, depth_range = _depth(frame.depth()) if frame.has(records.DEPTH) else (None, None)
+    sizes = [_fitted(record.width, record.height, side) for side in _LONGEST_SIDES]
+    depth = depth_range = None
+    if frame.has(records.DEPTH):
+        depth, depth_range = _depth(_nearest(frame.depth(), sizes[0]))
     environment = record.environment or {}
     found: View = {
         "name": frame.name,
@@ -44,12 +47,10 @@ def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
         "things": _things(frame, rows),
         "depthRange": depth_range,
     }
-    for side in _LONGEST_SIDES:
-        scale = min(1, side / max(record.width, record.height))
-        size = max(1, round(record.width * scale)), max(1, round(record.height * scale))
-        small = cv2.resize(owners, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    for size in dict.fromkeys(sizes):
+        png = encode_png(unpack(_nearest(owners, size)))
         found["image"] = data_uri(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
-        found["owners"] = "data:image/png;base64," + base64.b64encode(encode_png(small)).decode()
+        found["owners"] = "data:image/png;base64," + base64.b64encode(png).decode()
         if depth is not None:
             found["depth"] = data_uri(cv2.resize(depth, size, interpolation=cv2.INTER_AREA))
         if page_bytes(found) <= most_bytes:
@@ -61,14 +62,28 @@ def page_bytes(found: View) -> int:
     return len(htmlsafe_json_dumps(found))
 
 
+def _fitted(width: int, height: int, longest_side: int) -> tuple[int, int]:
+    scale = min(1, longest_side / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _nearest(values: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
+    """Resized without blending, which would make up owners and depths."""
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for new, old in zip(size_wh[::-1], values.shape, strict=True)
+    )
+    return values[rows[:, None], columns]
+
+
 def _owners(rows: Sequence[Row], width: int, height: int) -> np.ndarray:
-    """For each pixel, its row's place from 1, or 0, as a 24-bit colour."""
+    """For each pixel, its row's place from 1, or 0."""
     masks = Masks.decode([row["rle"] for row in rows], width, height)
     numbers = np.repeat(np.arange(1, len(rows) + 1, dtype=np.int32), np.diff(masks.first))
     steps = np.zeros(width * height + 1, np.int32)
     np.add.at(steps, masks.spans[:, 0], numbers)
     np.subtract.at(steps, masks.spans[:, 1], numbers)
-    return unpack(steps[:-1].cumsum(dtype=np.int32).reshape(width, height).T)
+    return steps[:-1].cumsum(dtype=np.int32).reshape(width, height).T
 
 
 def _depth(metres: np.ndarray) -> tuple[np.ndarray | None, list[float] | None]:
@@ -95,7 +110,6 @@ def _things(frame: Frame, rows: Sequence[Row]) -> list[dict[str, Any]]:
             "id": str(row["actor_id"]),  # JavaScript would round a number this long
             "class": place[row["class"]],
             "box": [row[key] for key in "xywh"],
-            "area": row["area"],
             "rule": row["rejected"],
             "occlusion": row["occlusion"],
             "keypoints": row["keypoints"] and [round(value, 1) for value in row["keypoints"]],

@@ -34,7 +34,7 @@
     marks.replaceChildren();
     marks.setAttribute("viewBox", `0 0 ${width} ${height}`);
     view.things.forEach((thing, number) => {
-      if (!isShown(thing) || !thing.area) return;
+      if (!isShown(thing) || !thing.box[2]) return;
       const color = `rgb(${colorOf(thing)})`;
       const group = add(marks, "g", { color, "data-thing": number });
       const line = (kind, [x1, y1], [x2, y2]) => add(group, "line", { class: kind, x1, y1, x2, y2 });

@@ -8,11 +8,13 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from markdown_it import MarkdownIt
+from PIL import Image
 
 import nameframe_core as nf
 from nameframe_core.derive.analytics.columns import TABLES as ANALYTICS_TABLES
 from nameframe_core.derive.metadata.columns import TABLES
 from nameframe_core.derive.metadata.stage import metadata
+from tests.derive.augment.twins import flat_video, twin_of
 from tests.derive.report.support import (
     DOCS,
     MARKUP,
@@ -177,6 +179,24 @@ def test_the_cards_commands_make_the_same_tables(out, dump, nameframe, tmp_path)
     job = json.loads((dump / "job.json").read_text())
     text = (out / "README.md").read_text(encoding="utf-8")
     assert all(value in text for value in (job["job_hash"], *job["inputs"].values()))
+
+
+def test_the_cards_commands_repeat_an_import_and_a_twin(nameframe, tmp_path):
+    masks, video = tmp_path / "masks", flat_video(tmp_path / "clip.mp4")
+    masks.mkdir()
+    Image.fromarray(rectangles(0).astype(np.uint8)).save(masks / "0001.png")
+    settings = nf.ImportSettings(format="masks", class_name="-it's $(a)", sequence=True)
+    nf.import_capture(masks, tmp_path / "imported", settings)
+    twin_of(tmp_path / "imported", tmp_path / "twin", video, boxes="original")
+    for name in ("imported", "twin"):
+        first = metadata(tmp_path / name, tmp_path / f"{name}.1", rules=nf.LabelRules(min_size=15))
+        names = {"SOURCE": masks, "PARENT": "imported", "DUMP": f"again/{name}", "OUT": f"{name}.2"}
+        for _, *words in commands(tmp_path / f"{name}.1"):
+            typed = (names.get(word, word.replace("VIDEO", video.name)) for word in words)
+            assert nameframe(*typed).code == 0
+        assert first.rejected and tree_bytes(tmp_path / f"{name}.1") == tree_bytes(
+            tmp_path / f"{name}.2"
+        )
 
 
 def test_names_stay_text_in_the_tables_the_card_and_its_command(tmp_path):

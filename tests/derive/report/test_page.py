@@ -89,10 +89,10 @@ def test_the_counts_and_the_ledger_are_those_of_the_export(page, dump, coco, eve
     empty = len(coco.imgs) - len({a["image_id"] for a in coco.anns.values()})
     tiles = [12, steps[3], len(kept), f"{steps[3] / 12:.1f}", steps[2] - steps[3], empty]
     assert page.locator("#counts b").all_text_contents() == list(map(str, tiles))
-    assert table(page, "#classes") == [
+    assert sorted(table(page, "#classes")) == sorted(
         [c["name"], *(str(count[c["name"]]) for count in (asked, placed, seen, kept))]
         for c in coco.cats.values()
-    ]
+    )
     flow = [
         (row[0].split()[0], int(row[1].replace("\N{MINUS SIGN}", "-")))
         for row in table(page, "#flow")
@@ -211,6 +211,7 @@ def test_each_layer_shows_what_the_export_holds(page, coco, everything):
     page.keyboard.press("d")
     assert page.get_attribute("#picture", "src") != colour
     assert "depth" in page.text_content("#facts")
+    page.wait_for_selector("#masks")  # drawn again, over the depth
 
 
 def test_the_keys_step_through_a_sequence(page):
@@ -255,7 +256,7 @@ def test_names_stay_text_in_a_dump_with_no_camera_or_depth(chromium, tmp_path):
     nf.report(dump, tmp_path / "out")
     with opened(chromium, tmp_path / "out/index.html") as page:
         assert page.text_content("h1") == "<u>'é\"&"
-        assert [row[0] for row in table(page, "#classes")] == list(classes)
+        assert {row[0] for row in table(page, "#classes")} == set(classes)
         assert page.locator("#class option").all_text_contents()[1:] == list(classes)
         assert classes[0] in ticks(page, "classes", "y")
         assert classes[0] in page.text_content("#verdict li")

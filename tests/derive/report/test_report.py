@@ -11,7 +11,8 @@ from nameframe_core.base.documents import read_record
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.report import sample, stage
 from nameframe_core.dump import images
-from tests.derive.report.support import busy_dump, examples
+from tests.derive.augment.twins import flat_video, twin_of
+from tests.derive.report.support import busy_dump, examples, exported
 from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 
 
@@ -81,6 +82,9 @@ def test_a_planted_flaw_fails_its_gate_alone(tmp_path, plant, gate, value, advic
     id_maps, rgb = sound()
     plant(id_maps, rgb)
     dump = write_dump(tmp_path / "dump", id_maps, ("even", "odd"), images=rgb)
+    imported = nf.report(dump, tmp_path / "out").gates[gate].advice
+    assert imported and not re.search("`(camera|region|count|environment)", imported)
+    edit_json(dump / "dump.json", lambda header: header["source"].update(kind="capture", job="0"))
     found = nf.report(dump, tmp_path / "out")
     assert [name for name, each in found.gates.items() if each.state == "failed"] == [gate]
     assert found.gates[gate].value == pytest.approx(value)
@@ -88,14 +92,33 @@ def test_a_planted_flaw_fails_its_gate_alone(tmp_path, plant, gate, value, advic
     assert advice in sentence and gate in sentence
     assert strips(tmp_path / "out").get("Worst", {}).items() >= worst.items()
     assert read_record(tmp_path / "out/report.json", stage.ReportSummary) == found
-    at_the_value = nf.ReportSettings(**{gate: found.gates[gate].value})
-    assert nf.report(dump, tmp_path / "out", at_the_value).failed_gates == ()
+
+
+def test_strict_exits_1_just_past_a_threshold_and_still_writes_the_page(nameframe, tmp_path):
+    id_maps, rgb = sound()
+    empty(id_maps, rgb)
+    write_dump(tmp_path / "dump", id_maps, images=rgb)
+    assert nameframe("report", "dump", "lax").code == 0
+    assert nameframe("report", "dump", "lax", "--strict", "--max-empty", 0.2).code == 0
+    ended = nameframe("report", "dump", "out", "--strict", "--max-empty", 0.19)
+    assert ended.code == 1 and "Empty frames" in ended.out + ended.err
+    assert (tmp_path / "out/index.html").is_file()
 
 
 def test_refused_spawns_name_the_actors_to_change(tmp_path, tmp_path_factory):
     found = nf.report(busy_dump(tmp_path_factory), tmp_path, nf.ReportSettings(max_refused=0))
     assert found.spawns.refused == 12
     assert "`actors[5]`" in found.gates["max_refused"].advice
+
+
+def test_a_twin_shows_what_its_overlay_covers(tmp_path, tmp_path_factory):
+    video, dump = flat_video(tmp_path / "clip.mp4"), busy_dump(tmp_path_factory)
+    twin = twin_of(dump, tmp_path / "twin", video, overlay_scale=0.5, seed=0)
+    found = nf.report(twin, tmp_path / "out")
+    assert "`overlay_scale`" in found.gates["max_rejected"].advice
+    things = [thing for view in gallery(tmp_path / "out")["views"] for thing in view["things"]]
+    assert sum(thing.get("rule") == "overlay" for thing in things) == found.rejected["overlay"]
+    assert found.kept == len(exported(twin, tmp_path / "coco").anns)
 
 
 def test_the_ego_counts_against_no_gate(tmp_path):
@@ -141,9 +164,22 @@ def test_a_large_dump_decodes_only_what_it_shows_or_samples(tmp_path, monkeypatc
     assert (len(found.previews), found.sampled) == (12, 6)
     assert 12 < len(decoded) <= 24
     assert "f0041" in found.previews  # the only frame with the rare class
-    assert "sequence.stride" in found.gates["max_duplicates"].advice
+    assert "--stride" in found.gates["max_duplicates"].advice
     clip = [int(name[1:]) for name in strips(tmp_path / "out")["Sequence s, camera a"]]
     assert np.diff(clip).tolist() == [2] * 5
+
+
+@pytest.mark.parametrize(("apart", "change"), [(1, 1), (40, 0)])
+def test_a_sample_finds_alike_neighbours_and_distant_copies(tmp_path, monkeypatch, apart, change):
+    monkeypatch.setattr(sample, "MOST_DECODED", 40)
+    rgb = pictures(80)
+    for number in range(80):
+        if number // apart % 2:  # half of them
+            rgb[number] = rgb[number - apart] + change
+    dump = write_dump(tmp_path / "dump", [rectangles(0)] * 80, images=rgb)
+    found = nf.report(dump, tmp_path / "out", nf.ReportSettings(previews=1))
+    # Two standard errors of a draw of 20 from 80. Compared among themselves, they would give 0.12.
+    assert found.gates["max_duplicates"].value == pytest.approx(0.5, abs=0.2)
 
 
 def test_pictures_shrink_to_keep_the_page_small(tmp_path, monkeypatch):
@@ -183,6 +219,7 @@ def test_a_damaged_image_stops_the_report_or_is_listed(tmp_path):
     rules = nf.LabelRules(skip_bad_frames=True)
     found = nf.report(dump, tmp_path / "out", rules=rules, verification=nf.verify(dump))
     assert (list(found.skipped), found.previews) == (["f0000"], ("f0001", "f0002"))
+    assert found.kept == len(exported(dump, tmp_path / "coco", skip_bad_frames=True).anns)
     assert found.failed_gates[0].startswith("Verification failed (hashes")
 
 
