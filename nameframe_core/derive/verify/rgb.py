@@ -15,6 +15,7 @@ from nameframe_core.derive.verify.findings import Notes
 _LEAST_OUTLINE = 100  # points, below which chance decides too much
 _MOST_POINTS = 6000
 _CLEAR = 3.5  # in standard deviations of the moved outlines
+_CHANCE = 1.5  # in the same unit: what the choice of a part of an outline can take off
 _TURNS = np.arange(48) * 2.399963
 _ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 _ASIDE = _ASIDE.round().astype(int)
@@ -97,6 +98,14 @@ def _calm(edges: np.ndarray, box_xywh: list[int]) -> None:
     covered[:] = np.median(rest) if len(rest) else 0
 
 
+def _overlay_explains(seen: Evidence, fit: _Fit) -> bool:
+    """Whether so weak a fit can be what an overlay has left of one that was just clear."""
+    if seen.screen is None:
+        return False
+    left = seen.things_uncovered()
+    return left < 0.5 or fit.deviations > _CLEAR * left - _CHANCE
+
+
 def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     notes.ran.add("rgb")
     everything = _Outline.of(seen.owners)
@@ -125,13 +134,13 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
         if seen.screen in seen.areas:
             _calm(edges, seen.boxes_xywh[seen.screen])
         fit = _Fit.of(outline, edges)
-        can_tell = bool(of_things.any()) and seen.things_uncovered() >= 0.5
+        can_tell = bool(of_things.any()) and not _overlay_explains(seen, fit)
         if _check_frame(outline, edges, fit, can_tell, notes):
             _check_things(seen, everything, edges, fit, notes)
 
 
 def _check_frame(
-    outline: _Outline, edges: np.ndarray, fit: _Fit, of_things: bool, notes: Notes
+    outline: _Outline, edges: np.ndarray, fit: _Fit, can_tell: bool, notes: Notes
 ) -> bool:
     """True if the picture clearly shows the mask's outlines, where they are."""
     _, height, width = edges.shape
@@ -161,7 +170,7 @@ def _check_frame(
     # A picture that has no edges anywhere is too dark or too faint to speak against the mask.
     thinned = edges[:, ::2, ::2]
     has_edges = np.percentile(thinned, 99.8) > 3.5 * np.median(thinned) + 3
-    if has_edges and of_things and fit.lift < 0.1:
+    if has_edges and can_tell and fit.lift < 0.1:
         notes.error(
             "rgb",
             "the image does not show the mask's outlines. Check that it is this frame's image, "

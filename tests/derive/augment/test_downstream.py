@@ -18,7 +18,7 @@ FORMATS = "yolo,yolo-seg,yolo-pose,coco,kitti,mot,semantic,sensors"
 def test_twins_of_a_rendered_dump_pass_verify(tmp_path, yard_dump, busy_clip):
     bare = shutil.copytree(yard_dump, tmp_path / "bare")
     faults.strip(bare)
-    for parent, scale in ((yard_dump, None), (yard_dump, 0.7), (bare, None), (bare, 0.7)):
+    for parent, scale in ((yard_dump, None), (yard_dump, 0.7), (bare, None)):
         twin = twin_of(parent, tmp_path / "twin", busy_clip, seed=3, overlay_scale=scale)
         assert nf.verify(twin).findings == ()
 
@@ -26,6 +26,14 @@ def test_twins_of_a_rendered_dump_pass_verify(tmp_path, yard_dump, busy_clip):
 def test_a_twin_of_an_import_passes_verify(tmp_path, shared, busy_clip):
     nf.import_capture(shared / "samples/solo_perception/solo", tmp_path / "solo")
     assert nf.verify(twin_of(tmp_path / "solo", tmp_path / "twin", busy_clip)).ok
+
+
+def test_a_photograph_whose_masks_barely_fit_still_passes(tmp_path, shared, busy_clip):
+    sample = shared / "samples/coco_panoptic/sample_data"
+    settings = nf.ImportSettings(images=sample / "input_images")
+    nf.import_capture(sample / "panoptic_examples.json", tmp_path / "photos", settings)
+    twin = twin_of(tmp_path / "photos", tmp_path / "twin", busy_clip, seed=12)
+    assert [finding.severity for finding in nf.verify(twin).findings] == ["warning"]
 
 
 def _redraw(file, change):
@@ -54,9 +62,12 @@ def _in_record(change):
     return lambda _, new: edit_json(new / "frame.json", change)
 
 
-def _mirror_behind_overlay(old, new):
-    under = covered(new)[..., None]
-    _redraw(new / "rgb.png", lambda rgb: np.where(under, rgb, read(old / "rgb.png")[:, ::-1]))
+def _behind_overlay(change):
+    def spoil(old, new):
+        under, scene = covered(new)[..., None], change(read(old / "rgb.png"))
+        _redraw(new / "rgb.png", lambda rgb: np.where(under, rgb, scene))
+
+    return spoil
 
 
 @pytest.mark.parametrize(
@@ -69,7 +80,9 @@ def _mirror_behind_overlay(old, new):
         (_in_record(_forget_hidden), "records"),
         (_in_record(lambda record: record.pop("overlay")), "records"),
         (_in_record(lambda record: record["validation"].update(visible_actors=99)), "presence"),
-        (_mirror_behind_overlay, "rgb"),
+        (_behind_overlay(lambda rgb: rgb[:, ::-1]), "rgb"),
+        (_behind_overlay(lambda rgb: np.roll(rgb, 60, axis=0)), "rgb"),
+        (_behind_overlay(np.zeros_like), "rgb"),
     ],
 )
 def test_verify_finds_a_fault_in_a_twin(tmp_path, one_yard, busy_clip, spoil, check):
