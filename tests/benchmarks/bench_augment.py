@@ -37,7 +37,7 @@ def measure(title, dump, video, scratch):
     ours, theirs = (1000 * seconds[name] / len(folders(dump)) for name in rivals)
     print(f"{title}, CPU ms a frame")
     print(f"  augment {ours:.1f}; decoding and re-encoding {theirs:.1f}")
-    print(f"  {ours / theirs:.2f} x (target 1.5)")
+    print(f"  {ours / theirs:.2f} x (target: at most 1.5)")
 
 
 def main():
