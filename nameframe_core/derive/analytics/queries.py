@@ -8,7 +8,7 @@ import polars as pl
 
 from nameframe_core.derive.metadata import bins
 from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, TIMINGS
-from nameframe_core.derive.metadata.tables import IS_KEPT, scan
+from nameframe_core.derive.metadata.tables import IS_KEPT, MICROSECONDS, scan
 
 CONDITION = ["weather", "time_of_day"]
 _MOST_CROSSED = 400  # with more, the words are free text, and their pairs mean nothing
@@ -70,11 +70,11 @@ def _histograms(rows: pl.LazyFrame, features: dict[str, pl.Expr]) -> pl.LazyFram
 
 
 def _cost(frames: pl.LazyFrame, timings: pl.LazyFrame) -> pl.LazyFrame:
-    # Whole microseconds add up alike in any order, and floats do not.
-    micros = (pl.col("seconds") * 1e6).round().cast(pl.Int64).sum()
     timed = pl.col("micros").is_not_null()
     return (
-        frames.join(timings.group_by("frame").agg(micros=micros), on="frame", how="left")
+        frames.join(
+            timings.group_by("frame").agg(micros=MICROSECONDS.sum()), on="frame", how="left"
+        )
         .select(
             frames=pl.len(),
             labels=pl.col("kept").sum(),

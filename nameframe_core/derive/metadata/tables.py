@@ -20,6 +20,8 @@ from nameframe_core.dump.reader import Dump, Frame
 _ROWS_PER_GROUP = 16_384
 
 IS_KEPT = pl.col("rejected").is_null()
+# Of the timings. Whole microseconds add up alike in any order, and floats do not.
+MICROSECONDS = (pl.col("seconds") * 1e6).round().cast(pl.Int64)
 
 
 class MetadataSummary(LabelSummary):

@@ -8,7 +8,7 @@ import polars as pl
 
 from nameframe_core.derive.metadata import bins
 from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, SPAWNS, TIMINGS, TRACKS
-from nameframe_core.derive.metadata.tables import IS_KEPT, MetadataSummary, scan
+from nameframe_core.derive.metadata.tables import IS_KEPT, MICROSECONDS, MetadataSummary, scan
 from nameframe_core.derive.report.charting import Chart
 from nameframe_core.derive.report.records import Spawned
 
@@ -154,10 +154,9 @@ def _weather(frames: pl.LazyFrame) -> Chart:
 
 
 def _time(timings: pl.LazyFrame) -> Chart:
-    micros = (pl.col("seconds") * 1e6).round().cast(pl.Int64).sum()  # the same in any order
     stages = (
         timings.group_by("stage")
-        .agg(seconds=(micros / pl.len() / 1e6).round(6))
+        .agg(seconds=(MICROSECONDS.sum() / pl.len() / 1e6).round(6))
         .sort("seconds", "stage", descending=[True, False])
         .head(_MOST_BARS)
         .collect()
