@@ -31,7 +31,7 @@ def is_listening(port):
 
 
 @contextmanager
-def serving(command, log, stop=signal.SIGINT, **options):
+def serving(command, log, stop=signal.SIGTERM, **options):
     """The process leads a group of its own, so that its children end with it."""
     with log.open("ab") as output:
         process = subprocess.Popen(

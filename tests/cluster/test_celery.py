@@ -44,7 +44,9 @@ def services(tmp_path_factory):
             "-p",
             database_port,
         ]
-        stack.enter_context(serving(server, logs / "postgres.log", cwd=data, **owner))
+        stack.enter_context(
+            serving(server, logs / "postgres.log", signal.SIGINT, cwd=data, **owner)
+        )
         broker = [redis, "--bind", "127.0.0.1", "--port", broker_port, "--save", ""]
         stack.enter_context(serving(broker, logs / "redis.log", cwd=logs))
         wait_for(
@@ -70,9 +72,7 @@ def cluster(services, tmp_path):
         command = [BIN / "python", "-c", code, "--app", "dagster_celery.app", "worker", "-n", name]
         log = tmp_path / f"{name}.log"
         process = stack.enter_context(
-            serving(
-                [*command, "--loglevel", "info"], log, signal.SIGTERM, env=services, cwd=tmp_path
-            )
+            serving([*command, "--loglevel", "info"], log, env=services, cwd=tmp_path)
         )
         wait_for(lambda: "ready." in log.read_text())
         return SimpleNamespace(pid=process.pid, runs=lambda: log.read_text().count("] received"))

@@ -21,7 +21,8 @@ TITLES = {
     "max_duplicates": "Near-duplicates",
     "max_refused": "Refused spawns",
 }
-BY_DESIGN = ("ego", "ignore")  # rejections that the dump itself asks for, and that are no fault
+# Rejections that the dump itself asks for, and that are no fault.
+BY_DESIGN = ("ego", "ignore", "overlay")
 _NO_THINGS = "The dump has no classes of things."
 _NO_IMAGES = "The dump has no colour images."
 _MOST_NAMED = 3

@@ -1,0 +1,48 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import nameframe_core as nf
+from nameframe_core.pipeline.workspace import Workspace
+from tests import scenes
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+def test_the_python_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scenes.write(tmp_path / "yard.yaml", scenes.yard(5))
+    for page in ("architecture.md", "formats.md", "dump.md"):  # the first makes the dataset
+        for code in blocks(page, "python"):
+            exec(code, {})
+
+
+def test_the_example_scenarios_compile_without_a_warning(tmp_path):
+    for text in blocks("scenarios.md", "yaml"):
+        (tmp_path / "example.yaml").write_text(text)
+        assert nf.compile_scenario(tmp_path / "example.yaml").diagnostics == ()
+
+
+def test_the_example_settings_are_read(tmp_path):
+    (tmp_path / "nameframe.yaml").write_text(blocks("dagster.md", "yaml")[0])
+    assert Workspace(tmp_path).settings().sources[0].glob == "incoming/*"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

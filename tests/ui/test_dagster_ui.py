@@ -1,0 +1,140 @@
+"""The three ways to use the graph, in a real browser against the real UI and daemon.
+
+With NAMEFRAME_SCREENSHOTS=docs/images, it also takes the pictures for docs/dagster.md.
+"""
+
+import os
+import re
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+import nameframe_core as nf
+from nameframe_assets.instance import open_instance
+from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline.workspace import Workspace
+from tests import scenes
+from tests.archive import add_dump, configure
+from tests.services import BIN, free_port, is_listening, serving, wait_for
+
+REPOSITORY = Path(__file__).parents[2]
+LOCATION = "/locations/nameframe_assets.definitions"
+PATIENCE_MS = 120_000
+
+
+@pytest.fixture
+def root(tmp_path):
+    scenes.write(tmp_path / "_out/scenarios/yard.yaml", scenes.yard(5, (320, 180)))
+    return tmp_path / "_out"
+
+
+@pytest.fixture
+def browse(chromium, root):
+    @contextmanager
+    def served(*command, cwd=root.parent):
+        port, environment = free_port(), os.environ | {"NAMEFRAME_WORKSPACE": str(root)}
+        with serving(
+            [BIN / command[0], *command[1:], "--port", port],
+            root.parent / "log",
+            cwd=cwd,
+            env=environment,
+        ):
+            wait_for(lambda: is_listening(port))
+            home = f"http://127.0.0.1:{port}"
+            page = chromium.new_page(base_url=home, viewport={"width": 1400, "height": 800})
+            page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+            page.set_default_timeout(PATIENCE_MS)
+            yield page
+            page.close()
+
+    return served
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("NAMEFRAME_SCREENSHOTS"):
+        page.wait_for_timeout(3000)
+        local = {"mask": [page.get_by_text("/_out/")], "mask_color": "#eee"}
+        page.screenshot(path=Path(folder, f"dagster-{name}.jpg"), quality=70, **local)
+
+
+def open_launcher(page, job):
+    page.goto(f"{LOCATION}/jobs/{job}")
+    page.get_by_role("button", name="Materialize all").click()
+    return page.get_by_role("dialog")
+
+
+def generate(page, key):
+    dialog = open_launcher(page, "generate")
+    dialog.get_by_text("Select a partition or create one").click()
+    page.get_by_title(key, exact=True).click()
+    dialog.get_by_text("Launch runs to materialize").click()
+    dialog.get_by_role("button", name="Launch 1 run").click()
+
+
+def is_fresh(root):
+    return {dump.state for dump in nf.status(root).dumps} == {"fresh"}
+
+
+def runs(root):
+    with open_instance(Workspace(root)) as instance:
+        return instance.get_runs()
+
+
+def test_a_partition_materialises_by_clicks_and_shows_its_grade(browse, root):
+    with browse("nameframe", "ui") as page:
+        generate(page, "yard")
+        wait_for(lambda: any(run.is_finished for run in runs(root)), 300)
+        page.goto("/assets/validation?view=partitions&partition=yard")
+        expect(page.get_by_role("row").filter(has_text=re.compile("^grade"))).to_contain_text(
+            "A", timeout=PATIENCE_MS
+        )
+        screenshot(page, "grade")
+        page.goto("/assets/validation?view=checks")
+        expect(page.get_by_text("Grade A").first).to_be_visible(timeout=PATIENCE_MS)
+    assert [run.is_success for run in runs(root)] == [True]
+    job = nf.compile_scenario(root / "scenarios/yard.yaml")
+    assert Dump.open(root / "yard/dump").header.source.job == job.job_hash
+
+
+def test_dagster_dev_shows_the_graph_and_materialises(browse, root):
+    with browse(
+        "dagster", "dev", "-w", "workspace.yaml", "--host", "127.0.0.1", cwd=REPOSITORY
+    ) as page:
+        page.goto("/asset-groups")
+        for group in ("sources", "boundary", "derived", "collection"):
+            expect(page.get_by_role("button", name=group).first).to_be_visible(timeout=PATIENCE_MS)
+        wait_for(lambda: "discover_partitions skipped" in (root.parent / "log").read_text())
+        generate(page, "yard")
+        wait_for(lambda: is_fresh(root), 300)
+
+
+@pytest.mark.parametrize("job", ["derive", "generate"])
+def test_a_backfill_from_the_ui_derives_and_never_renders(browse, root, job):
+    for number in range(2):
+        add_dump(root, number)
+    with browse("nameframe", "ui") as page:
+        dialog = open_launcher(page, job)
+        dialog.get_by_role("button", name="All", exact=True).click()
+        if job == "derive":
+            screenshot(page, "backfill")
+        dialog.get_by_role("button", name="Launch backfill").click()
+        wait_for(lambda: sum(run.is_finished for run in runs(root)) == 3, 300)
+    assert [dump.state for dump in nf.status(root).dumps] == ["fresh", "fresh", "waiting"]
+    assert not (root / "yard/dump").exists()
+
+
+def test_the_schedule_fires_under_the_daemon_and_the_collection_follows(browse, root):
+    configure(root, schedule={"cron": "* * * * *"})
+    add_dump(root, 0)
+    with browse("nameframe", "ui") as page:
+        wait_for(lambda: (root / "published").exists(), 400)
+        page.goto("/runs")
+        expect(page.get_by_text("derive_stale").first).to_be_visible(timeout=PATIENCE_MS)
+        screenshot(page, "schedule")
+    assert [(r.job_name, r.tags.get("dagster/schedule_name")) for r in runs(root)] == [
+        ("collect", None),
+        ("derive", "derive_stale"),
+    ]
+    assert not (root / "yard/dump").exists()
