@@ -15,6 +15,9 @@ telemetry:
   enabled: false
 nux:
   enabled: false
+compute_logs:  # steps print nothing, and capturing that costs two processes a run
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
 concurrency:
   runs:
     max_concurrent_runs: 4

@@ -29,7 +29,7 @@ def shared():
     return SHARED
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # its event loop must not be running in Dagster's tests
 def chromium():
     """A headless browser, driven by Playwright."""
     from playwright.sync_api import sync_playwright

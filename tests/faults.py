@@ -129,6 +129,12 @@ def _cut_short(file):
     file.write_bytes(file.read_bytes()[:300])
 
 
+def _tag_as_turned(victim):
+    tags = Image.Exif()
+    tags[274] = 3
+    Image.fromarray(victim.image("rgb.png")).save(victim.file("rgb.png"), exif=tags)
+
+
 def _refuse_one(manifest):
     manifest["refused"].append(manifest["placed"].pop())
 
@@ -189,6 +195,8 @@ FAULTS = {
     "mask upside down": (_redraw("seg.png", np.flipud), "rgb", "upside down"),
     "mask mirrored": (_redraw("seg.png", np.fliplr), "rgb", "mirrored"),
     "black image": (_redraw("rgb.png", np.zeros_like), "rgb", "black"),
+    "black image with noise": (_redraw("rgb.png", lambda rgb: rgb % 3), "rgb", "black"),
+    "image turned by EXIF": (_tag_as_turned, "images", "EXIF"),
     "another frame's image": (lambda v: v.swap("rgb.png"), "rgb", "image"),
     "shifted image": (_redraw("rgb.png", lambda rgb: np.roll(rgb, 3, axis=1)), "rgb", "image"),
     "actor not in picture": (_erase_from_picture, "rgb", "shows nothing there"),

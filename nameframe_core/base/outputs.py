@@ -40,13 +40,16 @@ def share_file(source: Path, target: Path) -> None:
         shutil.copy2(source, target)
 
 
-def share_tree(source: Path, target: Path) -> None:
+def share_tree(source: Path, target: Path, only: tuple[str, ...] = ("",)) -> None:
+    """Files whose names end in one of `only` are shared, and the rest are copied."""
+
     def caches(folder: str, names: list[str]) -> list[str]:
         return [name for name in names if any(map(Path(folder, name).match, _CACHES))]
 
-    shutil.copytree(
-        source, target, ignore=caches, copy_function=lambda a, b: share_file(Path(a), Path(b))
-    )
+    def place(old: str, new: str) -> None:
+        (share_file if old.endswith(only) else shutil.copyfile)(Path(old), Path(new))
+
+    shutil.copytree(source, target, ignore=caches, copy_function=place)
 
 
 def _header(folder: Path) -> dict[str, str]:

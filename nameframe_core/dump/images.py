@@ -5,7 +5,7 @@ import io
 import cv2
 import numpy as np
 import pyspng
-from PIL import JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH_OFFSET = 24
@@ -14,13 +14,23 @@ _PNG_BIT_DEPTH_OFFSET = 24
 _PNG_OPTIONS = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
 
 
-def image_size(data: bytes) -> tuple[int, int]:
-    """Width and height of a PNG or a JPEG, from its header alone."""
+def _header(data: bytes) -> Image.Image:
     reader = PngImagePlugin.PngImageFile if data[:4] == _PNG else JpegImagePlugin.JpegImageFile
     try:
-        return reader(io.BytesIO(data)).size
+        return reader(io.BytesIO(data))
     except (OSError, SyntaxError, ValueError):
         raise ValueError("is not a readable PNG or JPEG image") from None
+
+
+def image_size(data: bytes) -> tuple[int, int]:
+    """Width and height of a PNG or a JPEG, from its header alone."""
+    return _header(data).size
+
+
+def is_turned(data: bytes) -> bool:
+    """Whether an EXIF tag turns or mirrors it. Some readers obey that tag, and others do not."""
+    image = _header(data)
+    return "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
 
 
 def decode_image(data: bytes) -> np.ndarray:

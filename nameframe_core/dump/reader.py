@@ -169,7 +169,7 @@ class Frame:
 
     def _read_record(self) -> FrameRecord:
         record = self.parse(records.FRAME, FrameRecord, "records")
-        known = {c.name for c in self.dump.header.classes}
+        known = {c.name: c.keypoints for c in self.dump.header.classes}
         for actor in record.actors:
             if actor.class_name not in known:
                 problem = (
@@ -177,6 +177,14 @@ class Frame:
                     "not list. List every class there."
                 )
                 raise BadFrame("records", self.name, problem)
+            listed = known[actor.class_name]
+            for name, (_, _, state) in (actor.keypoints_2d or {}).items():
+                if listed and (name not in listed.names or state not in (0, 1, 2)):
+                    problem = (
+                        f"actor {actor.id} has the keypoint {name!r} with visibility {state:g}. "
+                        "Use its class's names from dump.json, and a visibility of 0, 1 or 2."
+                    )
+                    raise BadFrame("records", self.name, problem)
         return record
 
     def _check_size(self, file: str, width: int, height: int) -> None:
@@ -191,6 +199,12 @@ class Frame:
         data = self.read(file)
         try:
             self._check_size(file, *images.image_size(data))
+            if file != records.SEG and images.is_turned(data):
+                problem = (
+                    f"{file} has an EXIF orientation, by which a trainer would turn it away from "
+                    "its labels. Remove the tag, and make the mask fit the stored pixels."
+                )
+                raise BadFrame("images", self.name, problem)
             return decode(data)
         except ValueError as error:
             raise BadFrame("images", self.name, f"{file} {error}. {_RESTORE}") from None

@@ -180,6 +180,7 @@ def collection_dataset(
                 labels=[member.folder / "labels" for member in members],
                 workers=workers,
                 reuse=True,
+                keep_ids=True,
             ),
         )
         note_members(workspace, membership)
@@ -249,7 +250,7 @@ def _publish(dataset: Path, link: Path, snapshots: Path) -> None:
     if read_stamp(new):
         check_output(new, "dataset")
     shutil.rmtree(new, ignore_errors=True)
-    share_tree(dataset, new)
+    share_tree(dataset, new, only=(".png", ".jpg", ".jpeg"))
     aside.unlink(missing_ok=True)
     aside.symlink_to(Path(_SNAPSHOTS, name), target_is_directory=True)
     aside.replace(link)

@@ -6,6 +6,7 @@ from nameframe_core.base.hashing import hash_value
 from nameframe_core.derive.analytics import stage as analytics
 from nameframe_core.derive.augment import stage as augment
 from nameframe_core.derive.export import stage as export
+from nameframe_core.derive.export.classes import for_one_of_many
 from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.label import stage as label
 from nameframe_core.derive.metadata import stage as metadata
@@ -28,7 +29,7 @@ FOLLOWS: dict[str, str | None] = {
 
 def expected_stamps(dump: Dump, settings: WorkspaceSettings) -> dict[str, str]:
     labels = label.label_stamp(dump, settings.label)
-    dataset = export.dataset_stamp({dump.name: labels}, settings.dataset)
+    dataset = export.dataset_stamp({dump.name: labels}, for_one_of_many(dump, settings.dataset))
     return {
         "verification": verify.verification_stamp(dump),
         "labels": labels,

@@ -12,6 +12,7 @@ from nameframe_core.base.outputs import is_whole, read_stamp, staged
 from nameframe_core.derive.augment.stage import augment
 from nameframe_core.derive.export import stage as export_stage
 from nameframe_core.derive.export import summary as export_summary
+from nameframe_core.derive.export.classes import for_one_of_many
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label import ledger
 from nameframe_core.derive.label.settings import LabelRules
@@ -133,14 +134,20 @@ def dataset(
 ) -> Outcome[export_summary.DatasetSummary]:
     with partition.locked(), remembering(partition.workspace.cache):
         (dump, made, rules), folder = _labelled(partition), partition.folder / "dataset"
-        return derive(
+        own = for_one_of_many(dump, settings)
+        outcome = derive(
             folder,
-            export_stage.dataset_stamp({dump.name: read_stamp(made)}, settings),
+            export_stage.dataset_stamp({dump.name: read_stamp(made)}, own),
             export_summary.DatasetSummary,
             lambda: export_stage.export(
-                [dump], folder, settings, rules=rules, labels=[made], workers=workers, reuse=True
+                [dump], folder, own, rules=rules, labels=[made], workers=workers, reuse=True
             ),
         )
+    unmet = ", ".join(name for name, value in own if value != getattr(settings, name))
+    note = (
+        f"For this dump alone, some of dataset's {unmet} did not apply. The collection has it all."
+    )
+    return replace(outcome, notes=(note,) if unmet else ())
 
 
 def validation(

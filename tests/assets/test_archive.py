@@ -346,3 +346,20 @@ def test_a_bad_cron_is_named(nameframe, root):
     add_dump(root, 0)
     done = nameframe("backfill")
     assert (done.code, 'cron "every night"' in done.err) == (2, True)
+
+
+def test_settings_for_many_dumps_fail_none_and_class_ids_hold(nameframe, root):
+    configure(root, dataset={"split_strategy": "by_dump", "rename": {"bus": "car"}})
+    for number, (name, classes) in enumerate({"m": ("car", "bus"), "n": ("car", "man")}.items()):
+        write_dump(root / name / "dump", [rectangles(10 * number + n) for n in range(5)], classes)
+    assert nameframe(*ONE).code == 0
+    write_dump(root / "a/dump", [rectangles(n) for n in range(50, 55)], ("dog", "man"))
+    assert nameframe(*ONE).code == 0
+    assert json.loads((root / "published/dataset.json").read_text())["classes"] == [
+        "car",
+        "man",
+        "dog",
+    ]
+    assert not (root / "published/yolo/data.yaml").samefile(
+        root / "collection/dataset/yolo/data.yaml"
+    )

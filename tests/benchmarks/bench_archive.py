@@ -53,9 +53,8 @@ def backfill(scratch):
         Path(sys.executable).with_name("nameframe"), "backfill", "--workspace", scratch / "dagster"
     )
     print(f"{DUMPS} dumps of 100 frames at 720p ({size_mb:.0f} MB each), on all cores")
-    print(
-        f"  backfill {ours:.1f} s; plain loop {plain:.1f} s; {ours / plain:.2f} x (target: at most 1.5)"
-    )
+    print(f"  backfill {ours:.1f} s; plain loop {plain:.1f} s")
+    print(f"  {ours / plain:.2f} x the loop (target: at most 1.5)")
 
 
 def status(root):
@@ -69,10 +68,8 @@ def status(root):
     sys.addaudithook(lambda event, arguments: event == "open" and opened.append(str(arguments[0])))
     began = time.perf_counter()
     count = len(nf.status(root).dumps)
-    frames = sum("/frames/" in path for path in opened)
-    print(
-        f"status of {count:,} dumps: {time.perf_counter() - began:.1f} s, {frames} frame files opened"
-    )
+    seconds, frames = time.perf_counter() - began, sum("/frames/" in path for path in opened)
+    print(f"status of {count:,} dumps: {seconds:.1f} s, {frames} frame files opened")
 
 
 def main():

@@ -18,11 +18,15 @@ class ClassTable:
     has_void: bool  # whether a pixel can be of no class that is exported
 
 
-def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTable:
+def merge_classes(
+    dumps: Sequence[Dump], settings: DatasetSettings, first: Sequence[str] = ()
+) -> ClassTable:
+    """Unless the settings choose an order, the classes named in `first` lead."""
     own_names = list(dict.fromkeys(c.name for dump in dumps for c in dump.header.classes))
     _check_known("--rename", list(settings.rename), own_names)
     new_name = {name: settings.rename.get(name, name) for name in own_names}
-    chosen = list(dict.fromkeys(settings.classes or new_name.values()))
+    leading = [name for name in first if name in new_name.values()]
+    chosen = list(dict.fromkeys(settings.classes or [*leading, *new_name.values()]))
     _check_known("--classes", chosen, list(dict.fromkeys(new_name.values())))
 
     _check_known("--kitti-types", list(settings.kitti_types), chosen)
@@ -49,6 +53,21 @@ def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTabl
     class_index = index(classes)
     has_void = len(class_index) < len(own_names) or not all(map(backdrop, dumps))
     return ClassTable(classes, things, class_index, index(things), has_void)
+
+
+def for_one_of_many(dump: Dump, settings: DatasetSettings) -> DatasetSettings:
+    """A workspace's settings are for all its dumps. These are what apply to one of them alone."""
+    own = [c.name for c in dump.header.classes]
+    new = {settings.rename.get(name, name) for name in own}
+    classes = tuple(name for name in settings.classes if name in new)
+    strategy = "grouped" if settings.split_strategy == "by_dump" else settings.split_strategy
+    applicable = {
+        "rename": {old: name for old, name in settings.rename.items() if old in own},
+        "classes": classes,
+        "kitti_types": {n: t for n, t in settings.kitti_types.items() if n in (classes or new)},
+        "split_strategy": strategy,
+    }
+    return settings.model_copy(update=applicable)
 
 
 def backdrop(dump: Dump) -> str | None:

@@ -40,13 +40,6 @@ class Sample:
     def image_name(self) -> str:
         return self.stem + Path(self.frame.entry.image or IMAGES[0]).suffix
 
-    @property
-    def sequence_name(self) -> str:
-        """A folder's name for the frames that follow one another from this frame's camera."""
-        entry = self.frame.entry
-        parts = [to_name(part) for part in (entry.sequence, entry.camera) if part is not None]
-        return "_".join([self.frame.dump.name, *parts])
-
     def keypoints(self, row: Row, names: Sequence[str]) -> list[list[float]]:
         """x, y and visibility for each of `names`. Those that the instance lacks are zeros."""
         own = next(c.keypoints for c in self.frame.dump.header.classes if c.name == row["class"])
@@ -69,6 +62,7 @@ class Format:
         self.folder, self.classes, self.settings = folder, classes, settings
         self.open_files = ExitStack()  # closed however the export ends
         self.earlier: Path | None = None  # this format's last output, whose images can stay
+        self._sequence_names: dict[str, tuple[str | None, ...]] = {}
 
     def write(self, sample: Sample) -> Any:
         raise NotImplementedError
@@ -84,6 +78,18 @@ class Format:
         path = self.folder.joinpath(*parts)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def sequence_name(self, sample: Sample) -> str:
+        """A folder's name for the frames that follow one another from the sample's camera."""
+        dump, entry = sample.frame.dump.name, sample.frame.entry
+        parts = dump, entry.sequence, entry.camera
+        name = "_".join([dump, *(to_name(part) for part in parts[1:] if part is not None)])
+        if (other := self._sequence_names.setdefault(name.casefold(), parts)) != parts:
+            first, second = ("/".join(filter(None, each)) for each in (other, parts))
+            raise InputError(
+                f"The sequences {first} and {second} would share a folder. Rename one."
+            )
+        return name
 
     def append(self, path: Path, lines: Iterable[str]) -> None:
         with path.open("ab") as file:

@@ -11,6 +11,7 @@ from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.records import FrameRecord
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,15 @@ def _modality(name: str, file: str) -> Need:
     )
 
 
-def _has_camera(dump: Dump) -> bool:
-    for frame in dump.frames():
-        with suppress(BadFrame):  # labelling will stop at it, or skip it
-            camera = frame.record.camera
-            if not (camera and camera.K and camera.world_to_camera):
-                return False
-    return True
+def _in_every_frame(holds: Callable[[FrameRecord], object]) -> Callable[[Dump, ClassTable], bool]:
+    def is_met(dump: Dump, _: ClassTable) -> bool:
+        for frame in dump.frames():
+            with suppress(BadFrame):  # labelling will stop at it, or skip it
+                if not holds(frame.record):
+                    return False
+        return True
+
+    return is_met
 
 
 NEEDS = {
@@ -57,12 +60,19 @@ NEEDS = {
         by_every_dump=False,
     ),
     "camera": Need(
-        "the camera's pose and K", lambda dump, _: _has_camera(dump), "Use yolo or coco for it."
+        "the camera's pose and K",
+        _in_every_frame(lambda f: f.camera and f.camera.K and f.camera.world_to_camera),
+        "Use yolo or coco for it.",
     ),
     "sequences": Need(
         "frames that follow one another in time",
         lambda dump, _: all(entry.sequence is not None for entry in dump.entries()),
         "Capture with a `sequence` section.",
+    ),
+    "tracks": Need(
+        "ids that follow their objects",
+        _in_every_frame(lambda frame: not any(actor.inferred for actor in frame.actors)),
+        "Its instances were inferred in each frame alone. Import instance masks.",
     ),
     "depth": _modality("depth", records.DEPTH),
     "amodal": _modality("amodal", records.AMODAL),

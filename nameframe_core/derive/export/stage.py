@@ -9,7 +9,7 @@ from typing import Any
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.base.outputs import check_output, read_stamp, share_tree, staged
+from nameframe_core.base.outputs import check_output, is_whole, read_stamp, share_tree, staged
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.export.classes import ClassTable, merge_classes
 from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format, Sample
@@ -19,9 +19,8 @@ from nameframe_core.derive.export.summary import (
     SUMMARY,
     DatasetSource,
     DatasetSummary,
+    Earlier,
     SplitCount,
-    earlier_sides,
-    earlier_stamps,
     write_splits,
 )
 from nameframe_core.derive.export.survey import Survey, survey
@@ -72,12 +71,19 @@ def export(
     labels: Sequence[Path | str] | None,
     workers: int | None,
     reuse: bool = False,
+    keep_ids: bool = False,
 ) -> DatasetSummary:
-    """With `reuse`, formats and images in `out` that would come out the same are kept."""
-    classes = merge_classes(opened, settings)
+    """With `reuse`, formats and images in `out` that would come out the same are kept.
+
+    With `keep_ids`, its classes keep their order, and new ones come after them.
+    """
+    check_output(out, "dataset")
+    earlier = Earlier.read(out)
+    order = earlier.summary.all_classes if keep_ids and earlier.summary else ()
+    classes = merge_classes(opened, settings, order)
+    all_classes = tuple(c.name for c in classes.classes)
     formats = {name: FORMATS.load(name) for name in settings.format}
     check_needs(formats, opened, classes, settings)
-    check_output(out, "dataset")
     ready = [None] * len(opened) if labels is None else labels
     with ExitStack() as stack:
         sources = [
@@ -85,15 +91,15 @@ def export(
             for dump, made in zip(opened, ready, strict=True)
         ]
         found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
-        split = _split(found, settings, out, workers)
+        split = _split(found, settings, earlier.sides(settings), workers)
         inputs = {source.dump.name: read_stamp(source.path) for source in sources}
         sides = {item.name: side for item, side in zip(found.items, split.sides, strict=True)}
-        basis = hash_value([VERSION, list(inputs.items()), list(sides.items())])
+        basis = hash_value([VERSION, list(inputs.items()), list(sides.items()), all_classes])
         stamps = {
             name: _format_stamp(name, kind, settings, basis) for name, kind in formats.items()
         }
         folder = stack.enter_context(staged(out, "dataset", dataset_stamp(inputs, settings)))
-        before = earlier_stamps(out) if reuse else {}
+        before = earlier.summary.stamps if reuse and earlier.summary and is_whole(out) else {}
         writers = []
         for name, kind in formats.items():
             if before.get(name) == stamps[name]:
@@ -104,6 +110,7 @@ def export(
                 stack.enter_context(writers[-1].open_files)
         counts = _export(sources, sides, classes, writers, workers)
         write_splits(folder, found.items, split.sides)
+        earlier.write_absent(folder, inputs, settings)
         summary = DatasetSummary(
             formats=settings.format,
             versions={name: kind.version for name, kind in formats.items()},
@@ -112,13 +119,17 @@ def export(
             settings=settings.model_dump(mode="json"),
             labels_only=lack_images(opened),
             classes=tuple(c.name for c in classes.things),
+            all_classes=all_classes,
             counts=counts,
             dropped=split.sides.count(DROPPED),
             skipped=found.skipped,
             notes=split.notes,
         )
         (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
-    return summary
+    by_key = {item.key: side for item, side in zip(found.items, split.sides, strict=True)}
+    return summary.model_copy(
+        update={"notes": (*summary.notes, *earlier.warnings(summary, by_key))}
+    )
 
 
 def _format_stamp(name: str, kind: type[Format], settings: DatasetSettings, basis: str) -> str:
@@ -150,12 +161,13 @@ def _describe(labels: Labels) -> DatasetSource:
     )
 
 
-def _split(found: Survey, settings: DatasetSettings, out: Path, workers: int | None) -> Split:
+def _split(
+    found: Survey, settings: DatasetSettings, earlier: Mapping[str, str], workers: int | None
+) -> Split:
     items, fractions, strategy = found.items, settings.fractions, settings.split_strategy
     if not items:
         raise InputError("There are no frames to export.")
     if strategy == "grouped":
-        earlier = earlier_sides(out, settings)
         split = grouped_split(items, found.signatures, fractions, earlier, workers)
     else:
         split = strategies.BY_NAME_ALONE[strategy](items, fractions)

@@ -1,13 +1,15 @@
 """The files at the top of a dataset: dataset.json, splits.json and provenance.jsonl."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from nameframe_core.base.documents import read_json, to_json
-from nameframe_core.base.outputs import is_whole, read_stamp
+from nameframe_core.base.documents import read_record, to_json
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.split.items import DROPPED, SIDES, Item
@@ -15,6 +17,7 @@ from nameframe_core.dump.records import Record
 
 SUMMARY = "dataset.json"
 _PROVENANCE = "provenance.jsonl"
+_ABSENT = "absent.jsonl"
 _SPLIT_SETTINGS = ("split_strategy", "val_frac", "test_frac", "stride")
 
 
@@ -39,7 +42,8 @@ class DatasetSummary(Record):
     sources: tuple[DatasetSource, ...]
     settings: dict[str, Any]
     labels_only: bool = False  # the dumps have no colour images
-    classes: tuple[str, ...]
+    classes: tuple[str, ...]  # the things, in the order of their ids
+    all_classes: tuple[str, ...]
     counts: dict[str, SplitCount]
     dropped: int
     skipped: dict[str, str]
@@ -59,24 +63,60 @@ def write_splits(folder: Path, items: Sequence[Item], sides: Sequence[str]) -> N
                 "sequence": item.sequence,
                 "step": item.step,
                 "group": item.instant,
+                "layout": item.layout,
             }
             file.write(to_json(line))
     (folder / "splits.json").write_bytes(to_json(names, indent=True))
 
 
-def earlier_sides(folder: Path, settings: DatasetSettings) -> dict[str, str]:
-    """By key, the sides in the export that `folder` holds, if it was split by these settings."""
-    if read_stamp(folder) is None or not (folder / _PROVENANCE).is_file():
-        return {}
-    before = read_json(folder / SUMMARY)["settings"]
-    if any(before.get(name) != getattr(settings, name) for name in _SPLIT_SETTINGS):
-        return {}
-    with (folder / _PROVENANCE).open("rb") as file:
-        return {line["key"]: line["split"] for line in map(orjson.loads, file)}
+@dataclass(frozen=True)
+class Earlier:
+    """What the export that is about to be replaced has to pass on."""
 
+    summary: DatasetSummary | None = None
+    frames: dict[str, tuple[str, str]] = field(default_factory=dict)  # key -> dump's name, side
 
-def earlier_stamps(folder: Path) -> dict[str, str]:
-    """The stamp of each format in the export that `folder` holds, if that is whole."""
-    if read_stamp(folder) is None or not is_whole(folder):
-        return {}
-    return read_json(folder / SUMMARY).get("stamps", {})
+    @classmethod
+    def read(cls, folder: Path) -> "Earlier":
+        if read_stamp(folder) is None:
+            return cls()
+        try:
+            files = [folder / _ABSENT] * (folder / _ABSENT).is_file() + [folder / _PROVENANCE]
+            lines = (
+                orjson.loads(line) for file in files for line in file.read_bytes().splitlines()
+            )
+            frames = {n["key"]: (n["frame"].partition("/")[0], n["split"]) for n in lines}
+            return cls(read_record(folder / SUMMARY, DatasetSummary), frames)
+        except (InputError, OSError, ValueError, KeyError, TypeError):
+            raise InputError(
+                f"The export in {folder} is damaged, so its frames' sides cannot be kept. Remove "
+                "the folder, and they are dealt afresh."
+            ) from None
+
+    def sides(self, settings: DatasetSettings) -> dict[str, str]:
+        """By key. There are none if the frames were split by other settings."""
+        before = self.summary.settings if self.summary else {}
+        if any(before.get(name) != getattr(settings, name) for name in _SPLIT_SETTINGS):
+            return {}
+        return {key: side for key, (_, side) in self.frames.items()}
+
+    def write_absent(
+        self, folder: Path, present: Collection[str], settings: DatasetSettings
+    ) -> None:
+        """Remember the sides of dumps that are left out this time, for when they come back."""
+        kept = self.sides(settings) if settings.split_strategy == "grouped" else {}
+        lines = [
+            to_json({"key": key, "frame": name, "split": side})
+            for key, (name, side) in self.frames.items()
+            if key in kept and name not in present
+        ]
+        if lines:
+            (folder / _ABSENT).write_bytes(b"".join(lines))
+
+    def warnings(self, now: DatasetSummary, sides: Mapping[str, str]) -> Iterator[str]:
+        """What breaks a comparison with a model that was trained on the earlier export."""
+        if self.summary and self.summary.classes != now.classes[: len(self.summary.classes)]:
+            yield "Class ids differ from those of the last export here."
+        trained = (key for key, (_, side) in self.frames.items() if side == "train")
+        if moved := sum(sides.get(key, "train") in ("val", "test") for key in trained):
+            yield f"{moved:,} frame(s) that the last export here trained on are now held out."

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.work import track
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
@@ -14,7 +15,7 @@ from nameframe_core.derive.similar.memory import signature_of
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.reader import Dump, Frame
-from nameframe_core.dump.records import Entry
+from nameframe_core.dump.records import SEG, Entry
 
 _Seen = tuple[Item, Signature | None]
 
@@ -69,15 +70,19 @@ def _chosen(
         seen[entry.sequence, entry.camera] += 1
         if (seen[entry.sequence, entry.camera] - 1) % stride:
             continue
+        if entry.camera is not None and entry.step is None:  # cameras keep step with each other
+            entry = entry.model_copy(update={"step": seen[entry.sequence, entry.camera] - 1})
         kept = {classes.thing_index.get(row["class"]) for row in rows if not row["rejected"]}
         names = frozenset(classes.things[index].name for index in kept if index is not None)
         origin, instant = lineage.origin(dump, entry)
         stream = [dump.name, entry.sequence, entry.camera]
+        mask, picture = entry.files.get(SEG), entry.files.get(entry.image or "")
         item = Item(
             name=f"{dump.name}/{entry.frame}",
-            key=f"{dump.name}/{_place(entry)}",
+            key=hash_value([_place(entry), entry.camera, mask, picture])[:20],
             origin=origin,
             instant=f"{origin}/{instant}",
+            layout=mask[:20] if mask and names else None,
             sequence=None if entry.sequence is None else "/".join(filter(None, stream)),
             step=entry.step,
             classes=class_sets.setdefault(names, names),
@@ -86,9 +91,10 @@ def _chosen(
 
 
 def _place(entry: Entry) -> str:
+    """The frame's instant, by a name that holds when a longer capture renumbers the frames."""
     if entry.sequence is None or entry.step is None:
         return entry.frame
-    return "/".join(filter(None, [entry.sequence, str(entry.step), entry.camera]))
+    return f"{entry.sequence}/{entry.step}"
 
 
 class _Lineage:

@@ -21,8 +21,7 @@ TITLES = {
     "max_duplicates": "Near-duplicates",
     "max_refused": "Refused spawns",
 }
-# Rejections that the dump itself asks for, and that are no fault.
-BY_DESIGN = ("ego", "ignore", "overlay")
+BY_DESIGN = ("ego", "ignore")  # rejections that the dump itself asks for, and that are no fault
 _NO_THINGS = "The dump has no classes of things."
 _NO_IMAGES = "The dump has no colour images."
 _MOST_NAMED = 3

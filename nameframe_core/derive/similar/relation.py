@@ -91,7 +91,7 @@ def signature(rgb: np.ndarray) -> Signature:
 def _shrink(rgb: np.ndarray) -> np.ndarray:
     # Halving is many times quicker than averaging over cells that cut through pixels.
     size = rgb.shape[1::-1]
-    while all(n % 2 == 0 and n >= 8 * cells for n, cells in zip(size, _THUMBNAIL_WH, strict=True)):
+    while all(n % 2 == 0 and n >= 4 * cells for n, cells in zip(size, _THUMBNAIL_WH, strict=True)):
         size = size[0] // 2, size[1] // 2
         rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
     return cv2.resize(rgb, _THUMBNAIL_WH, interpolation=cv2.INTER_AREA)

@@ -33,7 +33,9 @@ def cut_block(
     for number, members in enumerate(instants):
         moment[members] = number
     earliest, latest = np.arange(len(instants)), np.arange(len(instants))
-    for pairs in (alike, _neighbours(items)):
+    copies = gather(item.layout or n for n, item in enumerate(items))
+    same = ((end, n) for run in copies for end in (run[0], run[-1]) for n in run)
+    for pairs in (alike, same, _neighbours(items)):
         for pair in pairs:
             a, b = sorted(moment[list(pair)])
             earliest[b], latest[a] = min(earliest[b], a), max(latest[a], b)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from operator import attrgetter
 
 from nameframe_core.derive.similar import Signature, clusters, near_duplicates
 from nameframe_core.derive.split.balance import Group, deal
@@ -83,7 +84,7 @@ def _groups(
     guarded: set[str],
     workers: int | None,
 ) -> list[list[int]]:
-    """Sets of frames that are joined by an instant, a stretch of a sequence, or likeness."""
+    """Frames that are joined by an instant, a layout, a stretch of a sequence, or likeness."""
     root = list(range(len(items)))
 
     def find(n: int) -> int:
@@ -96,7 +97,8 @@ def _groups(
     pictured = [n for n in kept if signatures[n] is not None]
     firsts = clusters(_present(signatures, pictured), workers=workers)
     links = [(n, pictured[first]) for n, first in zip(pictured, firsts, strict=True)]
-    for keys in ([i.instant for i in items], [i.sequence or n for n, i in enumerate(items)]):
+    for tie in (attrgetter("instant"), attrgetter("layout"), attrgetter("sequence")):
+        keys = (tie(item) or n for n, item in enumerate(items))
         links += [pair for run in gather(keys) for pair in pairwise(run)]
     for a, b in links:
         if items[a].instant not in guarded and items[b].instant not in guarded:

@@ -11,9 +11,10 @@ DROPPED = "dropped"
 @dataclass(frozen=True, slots=True)
 class Item:
     name: str  # "<dump name>/<frame>"
-    key: str  # like `name`, but the same when a longer capture renumbers the frames
+    key: str  # from its content: the same if its dump is renamed, or its frames are renumbered
     origin: str  # the name of the dump that rendered it: its own, or its parent's
     instant: str  # shared by frames that can never part: one moment's cameras, a frame's twins
+    layout: str | None  # shared by frames with the very same things in the very same pixels
     sequence: str | None
     step: int | None
     classes: frozenset[str]

@@ -31,6 +31,7 @@ class Origin(Record):
     frame: str = ""  # <dump name>/<frame>
     sequence: str | None = None
     group: str | None = None
+    layout: str | None = None
 
 
 @dataclass(frozen=True)

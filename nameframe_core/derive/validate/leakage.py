@@ -82,6 +82,10 @@ def _relatives(samples: list[Sample], origins: list[Origin]) -> Iterator[Leak]:
     yield from _sharing(
         ((groups.get(s.path.stem), s) for s in samples), check, "shows the same instant as"
     )
+    layouts = {origin.stem: origin.layout for origin in origins}
+    yield from _sharing(
+        ((layouts.get(s.path.stem), s) for s in samples), check, "has the very same mask as"
+    )
     # Where a file is counts, not where it was put. A frame that is not there acts as a guard.
     by_stem = {sample.path.stem: sample for sample in reversed(samples)}
     sequences: dict[str, list[Sample | None]] = defaultdict(list)

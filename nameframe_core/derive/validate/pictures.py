@@ -1,7 +1,9 @@
 """Open each image as a trainer would, and keep only its size, hash and signature."""
 
 import io
+import struct
 import warnings
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,8 +87,8 @@ def _examine(data: bytes, digest: str) -> Picture:
             # For a PNG, `getexif` would decode every pixel in search of a late chunk.
             has_exif = encoding != "PNG" or "exif" in image.info
             orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if has_exif else 1
-            if encoding == "PNG":  # only here does it check anything: each chunk's CRC
-                (Image.open(io.BytesIO(data)) if has_exif else image).verify()
+        if encoding == "PNG":
+            _check_chunks(data)
         if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
             Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off picture with grey
         signature = signature_of(digest, lambda: decode_any(data, encoding))
@@ -100,6 +102,17 @@ def _examine(data: bytes, digest: str) -> Picture:
     except Exception:  # decoders raise errors of every kind on damaged data
         reason = "is cut short or damaged"
     return Picture(digest, fault=("corrupt_image", reason))
+
+
+def _check_chunks(png: bytes) -> None:
+    """Each chunk's CRC, as Pillow's `verify` checks it for Ultralytics, but much sooner."""
+    view, start, kind = memoryview(png), 8, b""
+    while kind != b"IEND":
+        length, kind = struct.unpack_from(">I4s", png, start)
+        end = start + 8 + length
+        if kind != b"IEND" and zlib.crc32(view[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
+            raise ValueError(f"the CRC of {kind!r} is wrong")
+        start = end + 4
 
 
 def decode_any(data: bytes, encoding: str) -> np.ndarray:

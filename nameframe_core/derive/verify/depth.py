@@ -16,6 +16,10 @@ _STRAY_SHARE = 0.3
 
 
 def check_depth(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: Notes) -> None:
+    if np.isnan(depth).all():
+        notes.warn("depth", "depth.npy is all NaN, which means unknown. Check the depth camera.")
+        notes.ran.discard("depth")
+        return
     notes.ran.add("depth")
     with np.errstate(all="ignore"):
         problem = _impossible(seen, depth) or _along_the_ray(seen, depth) or _edges(seen, depth)

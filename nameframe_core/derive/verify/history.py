@@ -14,11 +14,13 @@ class History:
         self._classes: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
         self._first_seen: dict[tuple[str, int, str], str] = {}
         self._before: dict[str | None, Examined] = {}  # by camera
+        self._steps: dict[tuple[str, str | None], int] = {}
 
     def add(self, frame: Examined) -> None:
         """Note a frame. What is wrong with it, in the light of the one before, joins its notes."""
         if (sequence := frame.entry.sequence) is not None:
             frame.notes.ran.add("tracks")
+            self._check_order(frame, (sequence, frame.entry.camera))
             for actor in frame.actors:
                 self._classes[sequence, actor.id][actor.class_name] += 1
                 self._first_seen.setdefault(
@@ -29,6 +31,16 @@ class History:
         if before and before.layout and frame.layout and before.layout != frame.layout:
             for check, file in (("rgb", frame.entry.image), ("depth", records.DEPTH)):
                 _check_repeat(before, frame, check, file)
+
+    def _check_order(self, frame: Examined, stream: tuple[str, str | None]) -> None:
+        step, last = frame.entry.step, self._steps.get(stream)
+        if step is not None:
+            self._steps[stream] = step
+            if last is not None and step < last:
+                message = (
+                    f"its step, {step}, comes after {last}. List each sequence in order of time."
+                )
+                frame.notes.error("index", message)
 
     def changed_tracks(self) -> Iterator[Notes]:
         """The odd one out is the class that an id has least often."""

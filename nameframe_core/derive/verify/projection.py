@@ -12,6 +12,7 @@ from nameframe_core.dump.reader import Amodal
 # Other simulators' boxes leave out mirrors and swinging arms, so a few strays prove nothing.
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.04
 _STRAY_ERROR, _STRAY_WARNING = 0.2, 0.04
+_THINNEST_PX = 2
 _PLAIN_VIEW_PX = 12
 _FACES = [
     [n for n in range(8) if bool(n & bit) == high] for bit, high in product((1, 2, 4), (0, 1))
@@ -63,6 +64,8 @@ def _least_extent(seen: Evidence, box: Box) -> np.ndarray | None:
     points = project(seen.K, box.corners)
     if (points < 0).any() or (points > (seen.runs.width, seen.runs.height)).any():
         return None
+    if box.size.min() * seen.K[0, 0] / box.corners[:, 2].max() < _THINNEST_PX:
+        return None  # it can slip between the pixels' centres
     faces = points[_FACES]
     return faces.min(axis=1).max(axis=0) - faces.max(axis=1).min(axis=0)
 
@@ -86,7 +89,7 @@ def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> No
     """Actors that should show, and do not."""
     counted = (seen.record.validation or {}).get("visible_actors")
     things_seen = int(seen.is_thing[list(seen.parent_areas)].sum())
-    if counted is not None:
+    if isinstance(counted, int):
         notes.ran.add("presence")
         if counted not in (len(seen.parent_areas), things_seen):
             notes.error(
@@ -94,21 +97,22 @@ def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> No
                 f"the runtime counted {counted} visible actors, but seg.png shows "
                 f"{len(seen.parent_areas)}. Check that it is this frame's whole mask.",
             )
-    for box in seen.boxes:
+    judged = [box for box in seen.boxes if not (box.actor.ego or box.actor.ignore)]
+    views = [_openness(seen, box, depth) for box in judged]
+    plain = [share >= 0.85 and side_px >= _PLAIN_VIEW_PX for share, side_px in views]
+    # Without depth, something that has no label could hide one actor, but hardly all of several.
+    can_tell = depth is not None or (not seen.parent_areas and sum(plain) > 1)
+    doubted = {finding.actor for finding in notes.findings}
+    for box, (open_share, side_px), is_plain in zip(judged, views, plain, strict=True):
         notes.ran.add("presence")
-        if box.actor.ego or box.actor.ignore:
-            continue
-        open_share, side_px = _openness(seen, box, depth)
         if box.owner in seen.parent_areas:
             whole = seen.areas.get(box.owner) == seen.parent_areas[box.owner]
-            if depth is not None and open_share == 1 and whole:
+            if depth is not None and open_share == 1 and whole and box.actor.id not in doubted:
                 _check_reach(seen, box, seen.boxes_xywh[box.owner], notes)
         elif open_share >= 0.6 and side_px >= _PLAIN_VIEW_PX / 2:
-            # Without depth, something that has no label could be in the way.
-            sure = depth is not None and open_share >= 0.85 and side_px >= _PLAIN_VIEW_PX
             notes.add(
                 "presence",
-                "error" if sure else "warning",
+                "error" if can_tell and is_plain else "warning",
                 f"is in plain view ({open_share:.0%} of its 3D box) but has no pixels. Check that "
                 "it was drawn into the mask, with its listed colour.",
                 box.actor,

@@ -14,6 +14,7 @@ from nameframe_core.derive.verify.findings import Notes
 
 _LEAST_OUTLINE = 100  # points, below which chance decides too much
 _MOST_POINTS = 6000
+_BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR = 3.5  # in standard deviations of the moved outlines
 _CHANCE = 1.5  # in the same unit: what the choice of a part of an outline can take off
 _TURNS = np.arange(48) * 2.399963
@@ -116,9 +117,10 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
         channels = [channel[seen.owners != seen.screen] for channel in channels]
         if not channels[0].size:
             return
-    if max(np.ptp(channel) for channel in channels) <= 1:
+    is_black = all(channel.mean() < _BLACK_MEAN for channel in channels)
+    if max(np.ptp(channel) for channel in channels) <= (_BLACK_NOISE if is_black else 1):
         if len(everything):
-            look = "black" if rgb.max() <= 2 else "one flat colour"
+            look = "black" if is_black else "one flat colour"
             notes.error(
                 "rgb", f"the image is {look}, but the mask is not. Check the colour camera."
             )

@@ -206,3 +206,14 @@ def test_images_for_only_some_dumps_are_refused(tmp_path):
         export(
             [masks, write_dump(tmp_path / "b", [rectangles(1)])], tmp_path / "out", format="coco"
         )
+
+
+def test_mot_refuses_what_would_be_false_tracks(tmp_path):
+    lines = [{"sequence": "town/1"}, {"sequence": "town:1"}]
+    dump = write_dump(tmp_path / "dump", [rectangles(0), rectangles(1)], lines=lines)
+    with pytest.raises(nf.InputError, match="would share a folder"):
+        export(dump, tmp_path / "out", format="mot")
+    edit_json(dump / "frames/f0001/frame.json", lambda f: f["actors"][0].update(inferred=True))
+    rehash(dump)
+    with pytest.raises(nf.InputError, match="inferred"):
+        export(dump, tmp_path / "out", format="mot")

@@ -183,3 +183,49 @@ def test_two_dumps_of_one_name_are_refused(tmp_path):
     first = stills(tmp_path / "a", range(2))
     with pytest.raises(nf.InputError, match='both named "a"'):
         split([first, shutil.copytree(first, tmp_path / "b")], tmp_path / "out")
+
+
+def test_one_scene_under_two_lights_stays_together_or_is_a_leak(tmp_path):
+    fields = {"frames": 10, "resolution": (128, 72)}
+    day = scenes.captured(tmp_path, scenes.yard(**fields), "day")
+    dark = {"environment": {"time_of_day": "night"}, "ground": {"surface": "grass"}, "name": "dark"}
+    night = scenes.captured(tmp_path, scenes.yard(**fields, **dark), "night")
+    sides, _ = split([day, night], tmp_path / "out", val_frac=0.35)
+    assert all(sides[name.replace("yard", "dark")] == sides[name] for name in sides)
+    split([day, night], tmp_path / "apart", split_strategy="by_dump")
+    assert len(nf.validate(tmp_path / "apart").leaks) == 10
+
+
+@pytest.mark.parametrize("strategy", ["grouped", "hash", "sequential"])
+@pytest.mark.parametrize("numbered", [True, False])
+def test_cameras_of_one_step_stay_together_with_no_group(tmp_path, strategy, numbered):
+    lines = [
+        {"sequence": "s", "camera": "lr"[n % 2], "step": n // 2 if numbered else None}
+        for n in range(40)
+    ]
+    sides, _ = split(
+        stills(tmp_path / "a", range(40), lines=lines), tmp_path / "out", split_strategy=strategy
+    )
+    assert all(sides[f"a/f{n:04}"] == sides[f"a/f{n + 1:04}"] for n in range(0, 40, 2))
+    assert count(sides, "val")
+
+
+def test_a_dump_that_is_left_out_or_renamed_keeps_its_sides(tmp_path):
+    first, second = stills(tmp_path / "b", range(20)), stills(tmp_path / "c", range(20, 27))
+    before, _ = split([first, second], tmp_path / "out")
+    for _ in range(2):
+        split([second], tmp_path / "out")
+    assert split([second, first], tmp_path / "out") == (before, "")
+    after, _ = split([second, stills(tmp_path / "z", range(20))], tmp_path / "out")
+    assert {name.replace("z/", "b/"): side for name, side in after.items()} == before
+    assert (
+        "trained on are now held out" in split([first, second], tmp_path / "out", test_frac=0.2)[1]
+    )
+
+
+def test_a_damaged_earlier_export_is_named(tmp_path):
+    dump = stills(tmp_path / "a", range(5))
+    split(dump, tmp_path / "out")
+    (tmp_path / "out/provenance.jsonl").write_text('{"key')
+    with pytest.raises(nf.InputError, match="is damaged"):
+        split(dump, tmp_path / "out")

@@ -170,3 +170,49 @@ def test_json_and_exit_codes(dump, nameframe):
     report = json.loads(done.out)
     assert (done.code, report["ok"], report["checks"]["rgb"]) == (1, False, "failed")
     assert {"check", "severity", "frame", "message"} <= report["findings"][0].keys()
+
+
+def test_a_blank_mask_fails_by_its_boxes_alone(dump):
+    faults.plant("blank mask", faults.Victim(dump, VICTIM, OTHER))
+    edit_json(dump / "frames" / VICTIM / "frame.json", lambda frame: frame.pop("validation"))
+    for name in ("depth.npy", "amodal.json"):
+        (dump / "frames" / VICTIM / name).unlink()
+    rehash(dump)
+    assert {(f.frame, f.check) for f in errors(dump)} == {(VICTIM, "presence")}
+
+
+def test_poles_thinner_than_a_pixel_are_no_fault(tmp_path):
+    poles = {"class": "pole", "model": "builtin:cylinder", "size": [0.015, 0.015, 2], "count": 3}
+    scenario = {"frames": 8, "camera": {"resolution": [320, 180]}, "render": {"samples": 4}}
+    dump = scenes.captured(
+        tmp_path, scenario | {"actors": [poles | {"region": [[0, -3], [10, 3]]}]}
+    )
+    assert errors(dump) == []
+
+
+def test_unknown_depth_is_not_passed(tmp_path):
+    dump = write_dump(tmp_path / "dump", [rectangles(0)])
+    np.save(dump / "frames/f0000/depth.npy", np.full((64, 96), np.nan, np.float32))
+    rehash(dump)
+    result = nf.verify(dump)
+    assert (result.checks["depth"], [f.severity for f in result.findings]) == (
+        "skipped",
+        ["warning"],
+    )
+
+
+def test_steps_out_of_order_are_caught(tmp_path):
+    lines = [{"sequence": "s", "step": step} for step in (1, 10, 2)]
+    dump = write_dump(tmp_path / "dump", [rectangles(0)] * 3, lines=lines)
+    assert [(f.check, f.frame) for f in errors(dump)] == [("index", "f0002")]
+
+
+@pytest.mark.parametrize("points", [{"Nose": [1, 1, 2]}, {"nose": [1, 1, 0.9]}])
+def test_keypoints_that_would_be_lost_are_caught(tmp_path, points):
+    dump = write_dump(tmp_path / "dump", [rectangles(0)])
+    edit_json(dump / "dump.json", lambda h: h["classes"][0].update(keypoints={"names": ["nose"]}))
+    edit_json(
+        dump / "frames/f0000/frame.json", lambda f: f["actors"][0].update(keypoints_2d=points)
+    )
+    rehash(dump)
+    assert [finding.check for finding in errors(dump)] == ["records"]

@@ -20,7 +20,7 @@ class _Sequence:
 
 
 class Mot(Format):
-    needs = ("rgb", "things", "sequences")
+    needs = ("rgb", "things", "sequences", "tracks")
     options = ("amodal_boxes",)
     columns = ("occlusion", "amodal_bbox")
 
@@ -40,7 +40,7 @@ class Mot(Format):
         return lines
 
     def collect(self, sample: Sample, written: list[str]) -> None:
-        record, place = sample.frame.record, (sample.split, sample.sequence_name)
+        record, place = sample.frame.record, (sample.split, self.sequence_name(sample))
         extension = Path(sample.image_name).suffix
         new = _Sequence(record.width, record.height, extension, record.time_s)
         sequence = self._sequences.setdefault(place, new)

@@ -40,7 +40,11 @@ class Sensors(Format):
         self._sequences: dict[str, _Sequence] = {}
 
     def write(self, sample: Sample) -> Json:
-        frame, legend, place = sample.frame, self._masks.legend, (sample.sequence_name, sample.stem)
+        frame, legend, place = (
+            sample.frame,
+            self._masks.legend,
+            (self.sequence_name(sample), sample.stem),
+        )
         owners = frame.runs(frame.identity(), things_only=False).paint()
         indices, depth = self._masks.indices(frame, owners), frame.depth()
         metres = np.where(np.isposinf(depth), _SKY_M, depth).astype(np.float32)
@@ -83,16 +87,17 @@ class Sensors(Format):
         return listed
 
     def collect(self, sample: Sample, written: Json) -> None:
-        sequence = self._sequences.setdefault(sample.sequence_name, _Sequence())
+        sequence = self._sequences.setdefault(self.sequence_name(sample), _Sequence())
         continuous = sample.frame.entry.sequence is not None
         if written["ego"]:
             before = sequence.pose if continuous else None
             written["ego"]["speed_m_s"] = speed = _speed(before, written)
             if before and before["ego"] and before["ego"]["speed_m_s"] is None:
                 before["ego"]["speed_m_s"] = speed
-        self._flush(sample.sequence_name)
+        self._flush(self.sequence_name(sample))
         sequence.pose = written
-        for row in sample.instances if continuous else ():
+        tracked = {a.id for a in sample.frame.record.actors if continuous and not a.inferred}
+        for row in (row for row in sample.instances if row["actor_id"] in tracked):
             name = self.classes.things[self.classes.thing_index[row["class"]]].name
             new = {"id": row["actor_id"], "class": name, "first_frame": sample.stem}
             track = sequence.tracks.setdefault(row["actor_id"], new)
