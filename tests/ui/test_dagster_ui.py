@@ -5,10 +5,11 @@ With NAMEFRAME_SCREENSHOTS=docs/images, it also takes the pictures for docs/dags
 
 import os
 import re
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 import nameframe_core as nf
@@ -60,9 +61,21 @@ def screenshot(page, name):
 
 
 def open_launcher(page, job):
+    """A click that comes while the graph is still loading is lost, so click until one counts."""
     page.goto(f"{LOCATION}/jobs/{job}")
-    page.get_by_role("button", name="Materialize all").click()
-    return page.get_by_role("dialog")
+    dialog = page.get_by_role("dialog")
+
+    def opened():
+        with suppress(PlaywrightTimeout):
+            if not dialog.is_visible():
+                page.get_by_role("button", name="Materialize all").click(timeout=10_000)
+            dialog.get_by_text("Select a partition or create one").wait_for(timeout=10_000)
+            return True
+        page.reload()
+        return False
+
+    wait_for(opened, 300)
+    return dialog
 
 
 def generate(page, key):
