@@ -9,6 +9,12 @@ from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH_OFFSET = 24
+_ROUGH_PX = 100
+_REDUCTIONS = {
+    8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # despite their names, these flags say nothing of colour
+    4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
+    2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
+}
 # With each row stored as its difference from the last, flat colour decodes several times faster
 # than under the default filter, and an identity buffer is decoded many times.
 _PNG_OPTIONS = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
@@ -33,12 +39,21 @@ def is_turned(data: bytes) -> bool:
     return "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
 
 
-def decode_image(data: bytes) -> np.ndarray:
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+def decode_image(data: bytes, reduction: int = 0) -> np.ndarray:
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduction
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
         raise ValueError("cannot be decoded: it is cut short or damaged")
     return image
+
+
+def decode_roughly(data: bytes, size_wh: tuple[int, int]) -> np.ndarray:
+    """A PNG or a JPEG by the quickest way, for a thumbnail. A JPEG can be decoded small."""
+    if data[:4] == _PNG:
+        is_plain = data.startswith(b"\x08\x02", _PNG_BIT_DEPTH_OFFSET)  # 8-bit RGB
+        return decode_identity(data) if is_plain else decode_image(data)
+    fitting = (flag for times, flag in _REDUCTIONS.items() if min(size_wh) >= times * _ROUGH_PX)
+    return decode_image(data, next(fitting, 0))
 
 
 def decode_identity(data: bytes) -> np.ndarray:

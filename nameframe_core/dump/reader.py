@@ -4,7 +4,7 @@ import io
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -215,6 +215,11 @@ class Frame:
 
     def rgb(self) -> np.ndarray:
         return self._image(self.entry.image or records.IMAGES[0], images.decode_image)
+
+    def rough_rgb(self) -> np.ndarray:
+        """The colour image, perhaps at a fraction of its size."""
+        decode = partial(images.decode_roughly, size_wh=(self.record.width, self.record.height))
+        return self._image(self.entry.image or records.IMAGES[0], decode)
 
     def identity(self) -> np.ndarray:
         return self._image(records.SEG, images.decode_identity)

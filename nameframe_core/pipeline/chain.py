@@ -48,8 +48,8 @@ def capture_chain(
     job = compile_scenario(scenario, runtime=settings.capture.runtime)
     yield job, None
     yield capture(job, dump, workers=workers), dump
-    if chain.verify:
-        verification = verify(dump, workers=workers)
+    verification = verify(dump, workers=workers) if chain.verify else None
+    if verification:
         yield verification, None
         if not verification.ok:
             return
@@ -59,24 +59,20 @@ def capture_chain(
     if chain.report or chain.dataset:
         with labels_of(Dump.open(dump), chain.label, rules, workers) as made:
             if out := chain.report:
-                yield (
-                    report(
-                        dump, out, settings.report, rules=rules, labels=made.path, workers=workers
-                    ),
+                page = report(
+                    dump,
                     out,
+                    rules=rules,
+                    labels=made.path,
+                    verification=verification,
+                    workers=workers,
                 )
+                yield page, out
             if out := chain.dataset:
-                yield (
-                    dataset(
-                        dump,
-                        out,
-                        settings.dataset,
-                        rules=rules,
-                        labels=[made.path],
-                        workers=workers,
-                    ),
-                    out,
+                exported = dataset(
+                    dump, out, settings.dataset, rules=rules, labels=[made.path], workers=workers
                 )
+                yield exported, out
     if chain.dataset and chain.validate:
         yield (
             validate(chain.dataset, chain.validate, settings.validation, workers=workers),

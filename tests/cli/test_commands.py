@@ -30,6 +30,7 @@ def test_capture_chains_every_stage_by_its_flags(nameframe, tmp_path):
     assert "Verification passed" in done.out
     for file in ("label/instances/part-00000.parquet", "report/index.html", "validate/index.html"):
         assert (tmp_path / file).is_file()
+    assert "Verification passed" in (tmp_path / "report/index.html").read_text()
     summary = json.loads((tmp_path / "dataset/dataset.json").read_text())
     assert (summary["formats"], summary["sources"][0]["rules"]["min_size"]) == (["coco"], 9)
     assert "(0 new)" in nameframe("capture", "my yard.yaml", "dump").out

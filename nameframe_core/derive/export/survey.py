@@ -42,7 +42,9 @@ def survey(
         if frame.entry.image:
             frame.image_bytes()
             if settings.split_strategy == "grouped":
-                return item, signature_of(frame.entry.files[frame.entry.image].lower(), frame.rgb)
+                return item, signature_of(
+                    frame.entry.files[frame.entry.image].lower(), frame.rough_rgb
+                )
         return item, None
 
     for labels in sources:

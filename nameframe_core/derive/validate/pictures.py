@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.similar import Signature
 from nameframe_core.derive.similar.memory import signature_of
-from nameframe_core.dump.images import decode_identity, decode_image
+from nameframe_core.dump.images import decode_image, decode_roughly
 
 # The suffixes that Ultralytics looks for.
 IMAGE_SUFFIXES = frozenset(
@@ -25,7 +26,6 @@ IMAGE_SUFFIXES = frozenset(
 )
 _NEEDS_A_PLUGIN = (".dng", ".heic", ".heif")
 _EXIF_ORIENTATION = 274
-_PNG_DEPTH_AND_TYPE, _PNG_8_BIT_RGB = slice(24, 26), b"\x08\x02"
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -91,7 +91,11 @@ def _examine(data: bytes, digest: str) -> Picture:
             _check_chunks(data)
         if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
             Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off picture with grey
-        signature = signature_of(digest, lambda: decode_any(data, encoding))
+        is_ours = encoding in ("PNG", "JPEG", "MPO")  # decoded as a split does, so that both agree
+        decode = (
+            partial(decode_roughly, data, size) if is_ours else partial(decode_any, data, encoding)
+        )
+        signature = signature_of(digest, decode)
         return Picture(digest, size, encoding, orientation, signature)
     except Image.DecompressionBombError:
         reason = "is too large for Pillow to open"
@@ -116,9 +120,7 @@ def _check_chunks(png: bytes) -> None:
 
 
 def decode_any(data: bytes, encoding: str) -> np.ndarray:
-    """RGB as stored. PNG and JPEG go the way of a dump's images, so that signatures agree."""
-    if encoding == "PNG" and data[_PNG_DEPTH_AND_TYPE] == _PNG_8_BIT_RGB:
-        return decode_identity(data)  # the same pixels, sooner
+    """RGB as stored."""
     if encoding in ("PNG", "JPEG", "MPO", "BMP", "WEBP"):
         return decode_image(data)
     with Image.open(io.BytesIO(data)) as image:
