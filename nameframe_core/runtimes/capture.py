@@ -10,11 +10,11 @@ from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.work import ordered_map, track, worker_count
 from nameframe_core.dump import records
-from nameframe_core.dump.images import encode_png
 from nameframe_core.dump.reader import Dump, Frame
-from nameframe_core.dump.records import Entry, FrameRecord, Header, JobRecord, SpawnManifest
-from nameframe_core.dump.writer import DumpResult, encode_depth, holds_dump, writing_dump
+from nameframe_core.dump.records import Header, JobRecord, SpawnManifest
+from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
 from nameframe_core.runtimes.contract import RUNTIMES, Pixels, Runtime
+from nameframe_core.runtimes.frames import frame_entry, frame_files
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
 from nameframe_core.world.scenes import play
@@ -68,7 +68,7 @@ def capture_job(
     ):
         encoded = ordered_map(lambda s: _encode(job, s), shots, min(cores, _FRAMES_ENCODED_AT_ONCE))
         for shot, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
-            writer.add(_entry(job, shot.snapshot), files, shot.seconds)
+            writer.add(frame_entry(writer.done, shot.snapshot), files, shot.seconds)
             rendered += isinstance(shot.content, Pixels)
             reused += not isinstance(shot.content, Pixels)
             refused += sum(spawn.reason is not None for spawn in shot.snapshot.spawns)
@@ -96,13 +96,6 @@ def _header(job: CaptureJob) -> Header:
     )
 
 
-def _entry(job: CaptureJob, snapshot: Snapshot) -> Entry:
-    name = f"plugin_{snapshot.take * job.steps + snapshot.step:06}"
-    if snapshot.time_s is None:
-        return Entry(frame=name)
-    return Entry(frame=name, sequence=f"s{snapshot.take}", step=snapshot.step)
-
-
 @dataclass(frozen=True)
 class _Shot:
     snapshot: Snapshot
@@ -118,11 +111,12 @@ def _shoot(
     runtime: Runtime | None = None
     with ExitStack() as stack:
         began = time.perf_counter()
-        for snapshot in play(job.plan, job.models, first_frame):
-            while old_place < (snapshot.take, snapshot.step):
+        for number, snapshot in enumerate(play(job.plan, job.models, first_frame), first_frame):
+            place = divmod(number, job.steps)
+            while old_place < place:
                 old_place, old_frame = next(old_frames, ((job.takes, 0), None))
             files = None
-            if old_frame and old_place == (snapshot.take, snapshot.step):
+            if old_frame and old_place == place:
                 with suppress(CheckFailed):  # a damaged frame is rendered again
                     files = {name: old_frame.read(name) for name in old_frame.entry.files}
             if files:
@@ -140,7 +134,7 @@ def _shoot(
 
 
 def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Frame | None]]:
-    """Each frame with its take and step."""
+    """Each frame with its take, and its place in that."""
     if earlier:
         steps = read_record(earlier.path / records.JOB, JobRecord).steps
         with suppress(CheckFailed):  # the index of a cut-off dump may end in a torn line
@@ -153,33 +147,8 @@ def _encode(job: CaptureJob, shot: _Shot) -> tuple[_Shot, dict[str, bytes]]:
     if not isinstance(pixels, Pixels):
         return shot, pixels
     began = time.perf_counter()
-    files = {
-        records.SEG: encode_png(pixels.identity),
-        records.FRAME: to_json(_frame_record(snapshot, pixels)),
-        records.SPAWNS: to_json(_manifest(job, snapshot)),
-    }
-    if pixels.rgb is not None:
-        files[records.IMAGES[0]] = encode_png(pixels.rgb)
-    if pixels.depth is not None:
-        files[records.DEPTH] = encode_depth(pixels.depth)
-    if pixels.amodal is not None:
-        size = pixels.identity.shape[:2]
-        masks = {str(key): {"size": size, "counts": rle} for key, rle in pixels.amodal.items()}
-        files[records.AMODAL] = to_json(masks)
+    files = frame_files(snapshot, pixels) | {records.SPAWNS: to_json(_manifest(job, snapshot))}
     return replace(shot, seconds=shot.seconds | {"encode_s": time.perf_counter() - began}), files
-
-
-def _frame_record(snapshot: Snapshot, pixels: Pixels) -> FrameRecord:
-    view, counted = snapshot.view, pixels.visible_actors
-    return FrameRecord(
-        width=view.width,
-        height=view.height,
-        time_s=snapshot.time_s,
-        camera=records.Camera(K=view.K.tolist(), world_to_camera=view.world_to_camera.tolist()),
-        actors=tuple(body.actor for body in snapshot.bodies),
-        environment=snapshot.environment,
-        validation=None if counted is None else {"visible_actors": counted},
-    )
 
 
 def _manifest(job: CaptureJob, snapshot: Snapshot) -> SpawnManifest:

@@ -4,18 +4,23 @@ from pathlib import Path
 
 import numpy as np
 
+from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import Keypoints, ObjectClass
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Actors
+from nameframe_core.world.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
+from nameframe_core.world.catalog.people import KEYPOINTS
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.gltf.model import read_gltf
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import ActorPlan
-from nameframe_core.world.scenes import Scene
+from nameframe_core.world.scenes import AUTOPILOT_REGION, SCENES, Scene
 from nameframe_core.world.shapes import SHAPES
+from nameframe_core.world.track import expert
 
+BUILT_IN = (*SHAPES, *(f"builtin:{kind}" for kind in KINDS))
 _ANY_COLOR = [{"integers": [20, 235]}] * 3
 _ANY_YAW = {"uniform": [0.0, 360.0]}
 _PLAUSIBLE_M = (0.005, 30)
@@ -26,6 +31,7 @@ class ActorCompiler:
         self._reading, self._scene = reading, scene
         self._number = 0
         self.models: dict[str, Model] = {}  # by the name that the scenario uses
+        self.names = [expert.NAME] if scene is SCENES["track"] else []
         self.classes = {known.name: known for known in scene.classes}
 
     def _error(self, field: str, problem: str) -> InputError:
@@ -38,47 +44,73 @@ class ActorCompiler:
         self._number = number
         model = self._model(actors.model)
         position, size = actors.position, actors.size
-        region = None
+        kind, region, autopilot = kind_of(actors.model.lower()), None, actors.autopilot
+        looks = usual_looks(kind) if kind else {}
+        walks = PERSON in (kind, actors.class_name)
+        if autopilot and not (self._scene.people if walks else self._scene.vehicles):
+            needs = "pavements, which only `street` has" if walks else "lanes: `street` or `track`"
+            raise self._error("autopilot", f"needs a scene with {needs}.")
         if position is None:
-            (x0, y0), (x1, y1) = actors.region or self._scene.region
+            (x0, y0), (x1, y1) = actors.region or (
+                AUTOPILOT_REGION if autopilot else self._scene.region
+            )
             region = (min(x0, x1), min(y0, y1)), (max(x0, x1), max(y0, y1))
         animation = self._clip(model, actors.animation) if model else None
         bones = self._bones(model, actors.keypoints) if model and actors.keypoints else None
-        self._add_class(actors.class_name, self._keypoints(model, bones, actors) if bones else None)
+        keypoints = self._keypoints(model, bones, actors) if bones else None
+        self._add_class(actors.class_name, KEYPOINTS if kind == PERSON else keypoints)
+        yaw_deg = 0.0 if autopilot else actors.yaw_deg
+        takes_turns = autopilot and not walks and self._scene is SCENES["street"]
         plan = ActorPlan(
             class_name=actors.class_name,
             model=model.content_hash if model else actors.model.lower(),
             count=actors.count,
             position=position,
             region=region,
-            yaw_deg=(_ANY_YAW if region else 0.0) if actors.yaw_deg is None else actors.yaw_deg,
+            yaw_deg=(_ANY_YAW if region else 0.0) if yaw_deg is None else yaw_deg,
             size=size,
-            height=None if size else actors.height,
-            color=actors.color or (None if model else _ANY_COLOR),
-            surface=None if model else actors.surface,
-            allow_overlap=actors.allow_overlap,
+            height=None if size else actors.height or looks.get("height"),
+            color=actors.color or (None if model else looks.get("color", _ANY_COLOR)),
+            surface=None if model or kind else actors.surface,
+            allow_overlap=not autopilot and actors.allow_overlap,
             animation=animation,
             animation_time_s=None if animation is None else actors.animation_time_s,
             keypoints=bones,
+            look=looks.get("look"),
+            name=actors.name,
+            autopilot=autopilot,
+            route=actors.route if takes_turns else (),
         )
+        self._add_name(plan)
         self._advise(plan, model)
         return plan
 
+    def _add_name(self, plan: ActorPlan) -> None:
+        if plan.name in self.names:
+            raise self._error("name", f'is "{plan.name}", which is taken. Choose another.')
+        if plan.name and plan.count != 1:
+            raise self._error("name", "names one actor, so `count` must be 1.")
+        self.names += [plan.name] if plan.name else []
+
     def _model(self, name: str) -> Model | None:
-        """The model in the named file, or None for a built-in shape."""
-        if name.lower() in SHAPES:
+        """The model in the named file, or None for a built-in one."""
+        if name.lower() in BUILT_IN:
             return None
-        if name.lower().startswith("builtin:") or f"builtin:{name.lower()}" in SHAPES:
+        if name.lower().startswith("builtin:") or f"builtin:{name.lower()}" in BUILT_IN:
             shape = "builtin:" + name.split(":")[-1].strip()
             raise self._error(
-                "model", f'names "{name}", which is no shape. {suggest(shape, SHAPES)}'
+                "model", f'names "{name}", which is no built-in model. {suggest(shape, BUILT_IN)}'
             )
+        return self.read(name, ("actors", self._number, "model"))
+
+    def read(self, name: str, field: FieldPath) -> Model:
+        """The model in the file that a field names."""
         path = self._reading.file.path.parent / Path(name.replace("\\", "/")).expanduser()
         if not path.is_file():
             problem = f"names {path}, which does not exist. Paths start from the scenario's folder."
-            raise self._error("model", problem)
+            raise self._reading.error(field, problem)
         if path.suffix.lower() not in (".gltf", ".glb"):
-            raise self._error("model", f"names {path}. Convert it to glTF or GLB first.")
+            raise self._reading.error(field, f"names {path}. Convert it to glTF or GLB first.")
         if name not in self.models:
             self.models[name] = read_gltf(path)
         return self.models[name]

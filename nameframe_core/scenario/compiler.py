@@ -1,6 +1,8 @@
 """The one compiler: a scenario file and a runtime's capabilities to a CaptureJob."""
 
+import math
 from pathlib import Path
+from typing import Any
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import YamlFile
@@ -9,11 +11,14 @@ from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
 from nameframe_core.dump.records import job_hashes
 from nameframe_core.scenario.actors import ActorCompiler
+from nameframe_core.scenario.cameras import compile_cameras
 from nameframe_core.scenario.job import Capabilities, CaptureJob
 from nameframe_core.scenario.reading import Reading
-from nameframe_core.world.draws import Drawn, is_constant, outcomes
-from nameframe_core.world.plan import CameraPlan, EnvironmentPlan, GroundPlan, KeyFrame, Plan
-from nameframe_core.world.scenes import SCENES
+from nameframe_core.scenario.schema import Sequence
+from nameframe_core.world.draws import outcomes
+from nameframe_core.world.plan import AmbientPlan, EnvironmentPlan, GroundPlan, Plan, TrackPlan
+from nameframe_core.world.scenes import FILE_SCENE, SCENES, Scene
+from nameframe_core.world.track import expert
 
 VERSION = 1
 
@@ -25,27 +30,24 @@ def compile_file(path: Path, runtime: Capabilities, seed: int | None = None) -> 
 
 def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
     scenario = reading.scenario
-    scene = scenario.scene or "ground"
-    if scene not in SCENES:
-        raise reading.error(
-            ("scene",), f'names "{scene}", which is no scene. {suggest(scene, SCENES)}'
-        )
+    scene = _scene(reading)
     if seed is not None and not 0 <= seed < 2**63:
         raise InputError(f"{seed} is not a seed. Use a whole number from 0.")
     actors = ActorCompiler(reading, SCENES[scene])
     groups = tuple(actors.compile(n, group) for n, group in enumerate(scenario.actors))
-    sequence, environment, own_seed = scenario.sequence, scenario.environment, scenario.seed
+    environment, own_seed, timing = scenario.environment, scenario.seed, _timing(reading, scene)
+    cameras = compile_cameras(reading, actors.names, scene, moving=timing["step_s"] is not None)
+    ground = scenario.ground if scene == "ground" else None
+    scenery = actors.read(str(scenario.scene), ("scene",)) if scene == FILE_SCENE else None
     plan = Plan(
         seed=own_seed if seed is None else seed,
         scene=scene,
-        takes=sequence.count if sequence else scenario.frames,
-        steps=scenario.frames if sequence else 1,
-        step_s=sequence.step_s if sequence else None,
-        stride=sequence.stride if sequence else 1,
+        **timing,
         modalities=tuple(sorted({"identity", *scenario.modalities})),
         samples=scenario.render.samples,
         classes=tuple(actors.classes.values()),
-        camera=_camera(reading),
+        camera=cameras[0],
+        cameras=cameras[1:],
         environment=EnvironmentPlan(
             time_of_day=environment.time_of_day,
             rain=environment.rain,
@@ -53,7 +55,10 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
             sun_azimuth_deg=environment.sun_azimuth_deg,
             sun_elevation_deg=environment.sun_elevation_deg,
         ),
-        ground=GroundPlan(surface=scenario.ground.surface, color=scenario.ground.color),
+        ground=GroundPlan(surface=ground.surface, color=ground.color) if ground else None,
+        scene_model=scenery.content_hash if scenery else None,
+        ambient=_ambient(reading, SCENES[scene], actors),
+        track=TrackPlan(steer_noise=scenario.track.steer_noise) if scene == "track" else None,
         actors=groups,
     )
     name = scenario.name or to_name(reading.file.path.stem)
@@ -65,9 +70,9 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
         job_hash=job_hash,
         world_hash=world_hash,
         takes=plan.takes,
-        steps=plan.steps,
+        steps=plan.steps * len(cameras),
         name=name if seed is None else f"{name}-{seed}",
-        frames=plan.takes * plan.steps,
+        frames=plan.takes * plan.steps * len(cameras),
         runtime=runtime.name,
         runtime_version=runtime.version,
         compiler_version=VERSION,
@@ -79,46 +84,55 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
     )
 
 
-def _camera(reading: Reading) -> CameraPlan:
-    camera = reading.scenario.camera
-    keys = []
-    for number, key in enumerate(camera.path if reading.scenario.sequence else ()):
-        keys.append(KeyFrame(time_s=key.time_s, position=key.position, look_at=key.look_at))
-        if number and key.time_s <= keys[-2].time_s:
-            raise reading.error(
-                ("camera", "path", number, "time_s"), "must be after the one before."
-            )
-        _check_aim(reading, ("camera", "path", number), key.position, key.look_at)
-    if not keys:
-        keys.append(KeyFrame(time_s=0, position=camera.position, look_at=camera.look_at))
-        _check_aim(reading, ("camera",), camera.position, camera.look_at)
-    width, height = camera.resolution
-    return CameraPlan(
-        width=width,
-        height=height,
-        fov_deg=camera.fov_deg,
-        roll_deg=camera.roll_deg,
-        path=tuple(keys),
-    )
+def _scene(reading: Reading) -> str:
+    name = reading.scenario.scene or "ground"
+    named = [scene for scene in SCENES if scene != FILE_SCENE]
+    if name.lower() in named:
+        return name.lower()
+    if Path(name).suffix:
+        return FILE_SCENE
+    hint = suggest(name, [*named, "a .gltf or .glb file"])
+    raise reading.error(("scene",), f'names "{name}", which is no scene. {hint}')
 
 
-def _check_aim(reading: Reading, at: tuple[str | int, ...], position: Drawn, target: Drawn) -> None:
-    if is_constant(position) and position == target:
-        raise reading.error((*at, "look_at"), "is the camera's own position. Move one of them.")
-    if isinstance(position, list) and min(outcomes(position[2])) <= 0:
-        reading.warn((*at, "position"), "can be at or below the ground. The third value, z, is up.")
+def _timing(reading: Reading, scene: str) -> dict[str, Any]:
+    scenario = reading.scenario
+    sequence = scenario.sequence
+    if scene == "track":
+        step_s, stride = (sequence or Sequence()).step_s, scenario.track.stride
+        lap = max(math.ceil(expert.LAP_S / (step_s * stride) - 1e-9), 1)
+        if reading.sets("frames") and scenario.frames > lap:
+            problem = f"is more than the {lap} of a lap. Remove it, or raise `track.loops`."
+            raise reading.error(("frames",), problem)
+        steps = scenario.frames if reading.sets("frames") else lap
+        return {"takes": scenario.track.loops, "steps": steps, "step_s": step_s, "stride": stride}
+    if sequence:
+        takes, step_s, stride = sequence.count, sequence.step_s, sequence.stride
+        return {"takes": takes, "steps": scenario.frames, "step_s": step_s, "stride": stride}
+    return {"takes": scenario.frames, "steps": 1, "step_s": None, "stride": 1}
+
+
+def _ambient(reading: Reading, scene: Scene, actors: ActorCompiler) -> AmbientPlan | None:
+    if not scene.vehicles:
+        return None
+    ambient, counts = reading.scenario.ambient, {"people": 0}
+    for field, numbers in (("vehicles", scene.vehicles), ("people", scene.people)):
+        if numbers:
+            asked, (usual, most) = getattr(ambient, field), numbers
+            counts[field] = usual if asked is None else asked
+            if max(outcomes(counts[field])) > most:
+                raise reading.error(("ambient", field), f"can be over {most}, the most that fit.")
+    models = {
+        kind: actors.read(file, ("ambient", "models", kind)).content_hash
+        for kind, file in sorted(ambient.models.items())
+    }
+    return AmbientPlan(vehicles=counts["vehicles"], people=counts["people"], models=models)
 
 
 def _check_limits(reading: Reading, plan: Plan) -> None:
     most_actors = sum(max(outcomes(group.count)) for group in plan.actors)
     for path, amount, limit, noun in (
-        (
-            ("camera", "resolution"),
-            plan.camera.width * plan.camera.height,
-            limits.IMAGE_PIXELS,
-            "pixels",
-        ),
-        (("frames",), plan.takes * plan.steps, limits.FRAMES, "frames"),
+        (("frames",), plan.takes * plan.steps * (1 + len(plan.cameras)), limits.FRAMES, "frames"),
         (("actors",), most_actors, limits.ACTORS_PER_FRAME - 1, "actors in a frame"),
     ):
         if amount > limit:

@@ -54,7 +54,11 @@ def changes(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> list[str]:
         return []
     if isinstance(old, dict) and isinstance(new, dict):
         return [c for key in old | new for c in changes(old.get(key), new.get(key), (*path, key))]
-    if isinstance(old, list) and isinstance(new, list) and path[-1] in ("actors", "path"):
+    if (
+        isinstance(old, list)
+        and isinstance(new, list)
+        and path[-1] in ("actors", "cameras", "path")
+    ):
         if len(old) != len(new):
             return [f"{dotted(path)}: {len(old)} -> {len(new)} entries"]
         pairs = enumerate(zip(old, new, strict=True))

@@ -48,7 +48,12 @@ class Reading:
         self.consumed: set[_Path] = set()
         self.diagnostics: list[Diagnostic] = []
         self._parsed = file.parse(schema)
+        self._written = dict.fromkeys(_written(self._parsed))
         self.scenario = cast(Scenario, _Watched(self._parsed, (), self.consumed))
+
+    def sets(self, *path: str | int) -> bool:
+        """Whether the file gives the field, and does not leave it to its default."""
+        return path in self._written
 
     def error(self, path: FieldPath, problem: str) -> InputError:
         return InputError(f"{self.file.where(path)}: {dotted(path)} {problem}")
@@ -58,7 +63,7 @@ class Reading:
 
     def refuse_unconsumed(self) -> None:
         """A field that is set and never read would be ignored in silence."""
-        for path in _written(self._parsed):
+        for path in self._written:
             if path not in self.consumed:
                 reason = _NO_EFFECT.get(str(path[-1]), "here")
                 raise self.error(path, f"has no effect {reason}. Remove it.")
@@ -70,9 +75,19 @@ _NO_EFFECT = {
     "position": "beside `path`",
     "look_at": "beside `path`",
     "path": "without `sequence`",
-    "surface": "on a model file, which has its own materials",
+    "surface": "on a model that has its own materials",
     "animation": "on a built-in shape",
     "animation_time_s": "without `animation`",
-    "keypoints": "on a built-in shape, which has no bones",
+    "keypoints": "on a built-in shape, vehicle or person",
     "skeleton": "without `keypoints`",
+    "yaw_deg": "beside `autopilot`, which follows the lane or the pavement",
+    "allow_overlap": "beside `autopilot`",
+    "route": "except on a vehicle with `autopilot` in the street",
+    "name": "on the only camera",
+    "ground": "except in the `ground` scene",
+    "track": "except in the `track` scene",
+    "ambient": "except in the `street` and `track` scenes",
+    "people": "on the track, which has no pavements",
+    "count": "on the track, where `track.loops` counts the sequences",
+    "stride": "on the track, which has `track.stride`",
 }

@@ -6,8 +6,10 @@ from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model
 
 from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
-from nameframe_core.base.settings import ANY_CASE, WORD_LIST, Settings, field_name
+from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_name
 from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
+from nameframe_core.world.catalog.kinds import KINDS
+from nameframe_core.world.life.roads import TURNS
 from nameframe_core.world.light import TIMES_OF_DAY
 from nameframe_core.world.surfaces import SURFACES
 
@@ -26,6 +28,7 @@ Paint = Annotated[
     Any, _drawn(Colour(Number(0, 255, whole=True), '[r, g, b] from 0 to 255, or "#rrggbb"'))
 ]
 Surface = Annotated[Any, _drawn(Word(SURFACES))]
+Headcount = Annotated[Any, _drawn(Number(0, limits.ACTORS_PER_FRAME, whole=True))]
 Side = Annotated[int, Field(ge=1, le=limits.IMAGE_SIDE_PX)]
 Coordinate = Annotated[float, Field(ge=-_FAR_M, le=_FAR_M)]
 Corner = tuple[Coordinate, Coordinate]
@@ -51,6 +54,8 @@ class KeyFrame(Section):
 
 
 class Camera(Section):
+    name: Annotated[str, AfterValidator(check_name)] | None = None
+    attach_to: Name | None = None
     resolution: tuple[Side, Side] = (640, 360)
     fov_deg: Annotated[Any, _drawn(Number(1, 170))] = 60
     position: Point = (-8, 0, 3)
@@ -78,6 +83,18 @@ class Sequence(Section):
     stride: int = Field(default=1, ge=1)
 
 
+class Ambient(Section):
+    vehicles: Headcount = None
+    people: Headcount = None
+    models: dict[Annotated[str, AfterValidator(Word(KINDS).constant)], Name] = Field(default={})
+
+
+class Track(Section):
+    loops: int = Field(default=1, ge=1)
+    stride: int = Field(default=10, ge=1)
+    steer_noise: Share = 0
+
+
 class Render(Section):
     samples: int = Field(default=16, ge=4, le=1024)
 
@@ -85,7 +102,7 @@ class Render(Section):
 class Actors(Section):
     class_name: Name = Field(alias="class")
     model: Name
-    count: Annotated[Any, _drawn(Number(0, limits.ACTORS_PER_FRAME, whole=True))] = 1
+    count: Headcount = 1
     position: Point = None
     region: tuple[Corner, Corner] | None = None
     yaw_deg: Angle = None
@@ -98,12 +115,17 @@ class Actors(Section):
     animation_time_s: Annotated[Any, _drawn(Number(0, 86_400))] = None
     keypoints: dict[Name, Name] | None = None
     skeleton: tuple[tuple[Name, Name], ...] | None = None
+    name: Name | None = None
+    autopilot: bool = False
+    route: Annotated[
+        tuple[Annotated[str, AfterValidator(Word(TURNS).constant)], ...], NAME_LIST
+    ] = ()
 
 
 class Scenario(Section):
     name: Annotated[str, AfterValidator(check_name)] | None = None
     seed: int = Field(default=0, ge=0, lt=2**63)
-    scene: Annotated[str, ANY_CASE] | None = None
+    scene: Name | None = None
     frames: int = Field(default=24, ge=1, le=limits.FRAMES)
     modalities: Annotated[tuple[Literal["rgb", "identity", "depth", "amodal"], ...], WORD_LIST] = (
         "rgb",
@@ -113,8 +135,11 @@ class Scenario(Section):
     )
     sequence: Sequence | None = None
     camera: Camera
+    cameras: tuple[Camera, ...] = ()
     environment: Environment = Environment()
     ground: Ground = Ground()
+    ambient: Ambient = Ambient()
+    track: Track = Track()
     render: Render = Render()
     actors: tuple[Actors, ...] = ()
 

@@ -1,37 +1,40 @@
 """Draw a take's actors from the plan, find each a place, and give their bodies at any moment."""
 
-from collections.abc import Mapping
+import cmath
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from nameframe_core.dump.camera import rigid, transform, yaw_rotation
-from nameframe_core.dump.colors import identity_color, srgb_to_linear
+from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
+from nameframe_core.world.catalog.kinds import PERSON, kind_of
+from nameframe_core.world.catalog.people import RADII, person_pose
+from nameframe_core.world.catalog.vehicles import vehicle_mesh
 from nameframe_core.world.draws import draw, generator, is_constant
 from nameframe_core.world.flesh import flesh_radius
-from nameframe_core.world.meshes import Rgb
+from nameframe_core.world.life.walking import HALF_WIDTH_M
+from nameframe_core.world.meshes import Rgb, Switch
 from nameframe_core.world.models import Model, Pose
 from nameframe_core.world.placement import Lot, Stand
 from nameframe_core.world.plan import ActorPlan, Plan
 from nameframe_core.world.shapes import shape_mesh
 from nameframe_core.world.snapshot import Body
+from nameframe_core.world.stage import Stage, to_tint
 
 TRIES = 60
 
 _reach = lru_cache(maxsize=256)(Model.reach)
+_standing = cache(person_pose)
 
 
 @lru_cache(maxsize=4096)
 def _flesh(model: Model, node: int) -> float:
     return flesh_radius(model.rest.mesh, model.rest.node_positions[node])
-
-
-def to_tint(color: Any) -> Rgb:
-    red, green, blue = srgb_to_linear(np.array(color) / 255).tolist()
-    return red, green, blue
 
 
 @dataclass(frozen=True)
@@ -49,53 +52,81 @@ class Figure:
     stand: Stand | None = None
     refusal: str | None = None
 
-    def body(self, time_s: float) -> Body:
-        assert self.stand
-        pose = self.first_pose
+    @property
+    def size(self) -> np.ndarray:
+        return np.ptp(self.bounds, axis=0) * self.scale
+
+    @property
+    def walks(self) -> bool:
+        return "look" in self.drawn or self.plan.class_name == PERSON
+
+    @cached_property
+    def _tint(self) -> Rgb:
+        return to_tint(self.drawn.get("color", (255,) * 3))
+
+    @cached_property
+    def _to_actor(self) -> np.ndarray:
+        return rigid(np.diag(self.scale), -self.scale * _bottom_centre(self.bounds))
+
+    @cached_property
+    def _radii(self) -> dict[str, float]:
+        radii = RADII if "look" in self.drawn else {}
+        if self.model:
+            radii = {name: _flesh(self.model, n) for name, n in (self.plan.keypoints or {}).items()}
+        return {name: round(r * float(self.scale.mean()), 6) for name, r in radii.items()}
+
+    def pose(self, time_s: float, walked_m: float = 0.0, pace: float = 0.0) -> Pose:
+        if "look" in self.drawn and pace:
+            return person_pose(self.drawn["look"], walked_m / self.scale[2], pace)
         if self.model and time_s and "animation" in self.drawn:
-            pose = self.model.pose(self.drawn["animation"], self.drawn["animation_time_s"] + time_s)
-        turn = yaw_rotation(self.stand.yaw_deg)
-        to_world = rigid(turn, self.stand.position) @ rigid(
-            np.diag(self.scale), -self.scale * _bottom_centre(self.bounds)
-        )
-        origin = transform(to_world, _bottom_centre(pose.mesh.bounds))
-        bones = {
-            name: transform(to_world, pose.node_positions[node]).tolist()
-            for name, node in (self.plan.keypoints or {}).items()
-        }
-        radii = {
-            name: round(_flesh(self.model, node) * float(self.scale.mean()), 6)
-            for name, node in (self.plan.keypoints or {}).items()
-        }
+            return self.model.pose(self.drawn["animation"], self.drawn["animation_time_s"] + time_s)
+        return self.first_pose
+
+    def body(self, stand: Stand, pose: Pose, switches: tuple[Switch, ...] = ()) -> Body:
+        turn = yaw_rotation(stand.yaw_deg)
+        to_world = rigid(turn, stand.position) @ self._to_actor
+        low, high = bounds = pose.mesh.bounds
+        origin = transform(to_world, _bottom_centre(bounds))
+        bones = None
+        if "look" in self.drawn:
+            joints = transform(to_world, np.array(list(pose.node_positions.values())))
+            bones = dict(zip(RADII, joints.round(5).tolist(), strict=True))
+        elif self.plan.keypoints:
+            bones = {
+                name: transform(to_world, pose.node_positions[node]).tolist()
+                for name, node in self.plan.keypoints.items()
+            }
         actor = Actor.model_validate(
             {
                 "id": self.id,
                 "class": self.plan.class_name,
                 "color": identity_color(self.id),
                 "actor_to_world": (rigid(turn, origin).round(9) + 0.0).tolist(),
-                "size": (np.ptp(pose.mesh.bounds, axis=0) * self.scale).round(9).tolist(),
-                "bones": bones or None,
-                "bone_radii": radii or None,
+                "size": ((high - low) * self.scale).round(9).tolist(),
+                "bones": bones,
+                "bone_radii": self._radii or None,
             }
         )
-        return Body(actor, True, pose.mesh, to_world, to_tint(self.drawn.get("color", (255,) * 3)))
+        return Body(actor, True, pose.mesh, to_world, self._tint, switches)
 
-    def spawn(self, body: Body | None) -> Spawn:
+    def spawn(self, placed: tuple[Stand, Body] | None) -> Spawn:
         fields: dict[str, Any] = {"reason": self.refusal}
-        if body and self.stand:
-            position = np.array(body.actor.actor_to_world)[:3, 3].tolist()
-            fields = {"position": position, "yaw_deg": self.stand.yaw_deg, "drawn": self.drawn}
+        if placed:
+            stand, body = placed
+            position = [row[3] for row in (body.actor.actor_to_world or ())[:3]]
+            fields = {"position": position, "yaw_deg": stand.yaw_deg, "drawn": self.drawn}
         return Spawn.model_validate(
             {"id": self.id, "class": self.plan.class_name, "group": self.group, **fields}
         )
 
 
 def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
-    return np.append(bounds[:, :2].mean(axis=0), bounds[0, 2])
+    (x0, y0, z), (x1, y1, _) = bounds.tolist()
+    return np.array([(x0 + x1) / 2, (y0 + y1) / 2, z])
 
 
 def populate(
-    plan: Plan, models: Mapping[str, Model], take: int, first_id: int, camera: np.ndarray
+    plan: Plan, models: Mapping[str, Model], take: int, first_id: int, lot: Lot, stage: Stage
 ) -> list[Figure]:
     """Every actor that the take asks for, in order of id, each with a stand or a refusal."""
     figures: list[Figure] = []
@@ -105,38 +136,38 @@ def populate(
             for purpose in ("count", *_LOOKS)
         }
         for _ in range(draw(actors.count, random["count"])):
-            drawn = {
-                name: draw(value, random[name])
-                for name in _LOOKS
-                if (value := getattr(actors, name)) is not None
-            }
-            model = models.get(actors.model)
-            if model and "animation" in drawn and "animation_time_s" not in drawn:
-                duration_s = model.clips[drawn["animation"]].duration_s
-                drawn["animation_time_s"] = random["animation_time_s"].uniform(0, duration_s)
-            moves = plan.step_s is not None
-            figures.append(_figure(first_id + len(figures), group, actors, model, drawn, moves))
+            number, moves = first_id + len(figures), plan.step_s is not None
+            figures.append(draw_figure(number, group, actors, models, random.__getitem__, moves))
 
-    lot = Lot(len(figures))
     places = [generator(plan.seed, take, f"actors[{n}].place") for n in range(len(plan.actors))]
     # Actors with a place of their own go first, so that scattered ones cannot take it.
     in_turn = sorted(figures, key=lambda f: (f.plan.position is None, not _is_fixed(f.plan)))
-    placed = [_place(figure, lot, places[figure.group], camera) for figure in in_turn]
+    placed = [_place(figure, lot, places[figure.group], stage) for figure in in_turn]
     return sorted(placed, key=lambda figure: figure.id)
 
 
-_LOOKS = ("size", "height", "color", "surface", "animation", "animation_time_s")
+_LOOKS = ("size", "height", "color", "surface", "animation", "animation_time_s", "look")
 
 
-def _figure(
+def draw_figure(
     actor_id: int,
     group: int,
     plan: ActorPlan,
-    model: Model | None,
-    drawn: dict[str, Any],
-    moves: bool,
+    models: Mapping[str, Model],
+    random: Callable[[str], np.random.Generator],
+    moves: bool = True,
 ) -> Figure:
-    pose = rest = model.rest if model else Pose(shape_mesh(plan.model, drawn["surface"]), {})
+    """`random` gives the generator for each of the plan's fields."""
+    drawn = {
+        name: draw(value, random(name))
+        for name in _LOOKS
+        if (value := getattr(plan, name)) is not None
+    }
+    model = models.get(plan.model)
+    if model and "animation" in drawn and "animation_time_s" not in drawn:
+        duration_s = model.clips[drawn["animation"]].duration_s
+        drawn["animation_time_s"] = random("animation_time_s").uniform(0, duration_s)
+    pose = rest = model.rest if model else _built_in(plan.model, drawn)
     bounds = rest.mesh.bounds
     if model and "animation" in drawn:
         pose = model.pose(drawn["animation"], drawn["animation_time_s"])
@@ -149,19 +180,45 @@ def _figure(
     return Figure(actor_id, group, plan, model, drawn, pose, scale, bounds)
 
 
+def _built_in(model: str, drawn: dict[str, Any]) -> Pose:
+    if kind := kind_of(model):
+        return _standing(drawn["look"]) if kind == PERSON else Pose(vehicle_mesh(kind), {})
+    return Pose(shape_mesh(model, drawn["surface"]), {})
+
+
 def _is_fixed(plan: ActorPlan) -> bool:
     return plan.position is not None and is_constant(plan.position)
 
 
-def _place(figure: Figure, lot: Lot, random: np.random.Generator, camera: np.ndarray) -> Figure:
-    plan, size = figure.plan, np.ptp(figure.bounds, axis=0) * figure.scale
+def stand_at(place: complex, heading: complex, figure: Figure, stage: Stage) -> Stand:
+    position = np.array([place.real, place.imag, stage.height_m(place)])
+    return Stand(position, math.degrees(cmath.phase(heading)), figure.size)
+
+
+def on_its_way(place: complex, figure: Figure, stage: Stage) -> Stand:
+    """The nearest stand in a lane, or for one who walks, on a pavement."""
+    if figure.walks:
+        start, end, foot = stage.roads.nearest_pavement(place)
+        beside = (place - foot) / max(abs(place - foot) / HALF_WIDTH_M, 1)
+        return stand_at(foot + beside, end - start, figure, stage)
+    lane, along_m = stage.roads.nearest_lane(place, figure.size[0])
+    return stand_at(lane.at(along_m), lane.heading(along_m), figure, stage)
+
+
+def _place(figure: Figure, lot: Lot, random: np.random.Generator, stage: Stage) -> Figure:
+    plan, size = figure.plan, figure.size
     for _ in range(1 if _is_fixed(plan) else TRIES):
-        position = (
-            [*random.uniform(*plan.region), 0] if plan.region else draw(plan.position, random)
-        )
+        if plan.region:
+            x, y = random.uniform(*plan.region).tolist()
+            position = [x, y, stage.height_m(complex(x, y))]
+        else:
+            position = draw(plan.position, random)
         stand = Stand(np.array(position, float), draw(plan.yaw_deg, random), size)
-        blocker = None if plan.allow_overlap else lot.blocker(stand)
-        if blocker is None and (_is_fixed(plan) or not stand.holds(camera)):
+        if plan.autopilot:
+            stand = on_its_way(stand.place, figure, stage)
+        room = stand.with_headway() if plan.autopilot and not figure.walks else stand
+        blocker = None if plan.allow_overlap else lot.blocker(room)
+        if blocker is None and (_is_fixed(plan) or not lot.holds_camera(stand)):
             if not plan.allow_overlap:
                 lot.add(figure.id, stand)
             return replace(figure, stand=stand)

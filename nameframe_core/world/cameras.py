@@ -20,9 +20,9 @@ class CameraTake:
     keys: np.ndarray  # key frames x (position, target) x 3
 
     @classmethod
-    def drawn(cls, plan: CameraPlan, seed: int, take: int) -> "CameraTake":
+    def drawn(cls, plan: CameraPlan, seed: int, take: int, prefix: str = "camera") -> "CameraTake":
         def value(purpose: str, drawn: Any) -> Any:
-            return draw(drawn, generator(seed, take, f"camera.{purpose}"))
+            return draw(drawn, generator(seed, take, f"{prefix}.{purpose}"))
 
         positions = value("position", [key.position for key in plan.path])
         targets = value("look_at", [key.look_at for key in plan.path])
@@ -43,7 +43,7 @@ class CameraTake:
         bend = span * t * (1 - t) * ((1 - t) * speeds[after - 1] - t * speeds[after])
         return start + (end - start) * t * t * (3 - 2 * t) + bend
 
-    def view(self, time_s: float) -> View:
+    def view(self, time_s: float, carrier_to_world: np.ndarray | None = None) -> View:
         position, target = self.position_and_target(time_s)
         if np.array_equal(position, target):
             raise InputError(
@@ -52,4 +52,7 @@ class CameraTake:
             )
         width, height = self.plan.width, self.plan.height
         K = intrinsics(width, height, self.fov_deg)
-        return View(width, height, K, look_at(position, target, self.roll_deg))
+        to_camera = look_at(position, target, self.roll_deg)
+        if carrier_to_world is not None:
+            to_camera = to_camera @ np.linalg.inv(carrier_to_world)
+        return View(width, height, K, to_camera)

@@ -7,6 +7,17 @@ from nameframe_core.world.meshes import Rgb
 
 
 @dataclass(frozen=True)
+class Lamp:
+    """A spot light. White that faces it shows as `color` over the square of the distance."""
+
+    position: tuple[float, float, float]
+    direction: tuple[float, float, float]
+    color: Rgb
+    cone_deg: float  # from its axis to where it has faded to nothing
+    reach_m: float  # likewise
+
+
+@dataclass(frozen=True)
 class Light:
     """In linear light, scaled so that a white surface that faces the sun shows as `sun`."""
 
@@ -17,6 +28,9 @@ class Light:
     horizon: Rgb
     ground: Rgb  # the albedo of what lies below the horizon, which lights things from beneath
     clouds: float
+    rain: float = 0.0
+    darkness: float = 0.0  # from 0 to 1: how brightly materials with the "dark" switch shine
+    lamps: tuple[Lamp, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -25,23 +39,32 @@ class TimeOfDay:
     sun: Rgb
     zenith: Rgb
     horizon: Rgb
+    darkness: float = 0.0
 
 
 TIMES_OF_DAY = {
     "day": TimeOfDay((35, 65), (1.15, 1.06, 0.92), (0.13, 0.28, 0.66), (0.62, 0.72, 0.84)),
     "golden": TimeOfDay((12, 22), (1.9, 1.15, 0.52), (0.14, 0.23, 0.46), (0.8, 0.62, 0.44)),
-    "dusk": TimeOfDay((3, 8), (0.55, 0.24, 0.12), (0.06, 0.09, 0.22), (0.4, 0.25, 0.26)),
+    "dusk": TimeOfDay((3, 8), (0.55, 0.24, 0.12), (0.06, 0.09, 0.22), (0.4, 0.25, 0.26), 0.6),
     # At night the moon stands in for the sun.
-    "night": TimeOfDay((25, 60), (0.05, 0.065, 0.1), (0.004, 0.007, 0.02), (0.018, 0.024, 0.042)),
+    "night": TimeOfDay(
+        (25, 60), (0.05, 0.065, 0.1), (0.004, 0.007, 0.02), (0.018, 0.024, 0.042), 1.0
+    ),
 }
 
 
 def daylight(
-    time_of_day: str, azimuth_deg: float, elevation_deg: float, clouds: float, ground: Rgb
+    time_of_day: str,
+    azimuth_deg: float,
+    elevation_deg: float,
+    clouds: float,
+    ground: Rgb,
+    rain: float = 0.0,
 ) -> Light:
     time = TIMES_OF_DAY[time_of_day]
     azimuth, elevation = math.radians(azimuth_deg), math.radians(elevation_deg)
     level = math.cos(elevation)
+    clouds = max(clouds, min(rain * 4, 0.8 + 0.2 * rain))  # rain brings its own
     overcast = clouds**3  # scattered clouds hardly dim the sun
     grey = sum(time.horizon) / 3
 
@@ -57,4 +80,6 @@ def daylight(
         horizon=veiled(time.horizon, grey),
         ground=ground,
         clouds=clouds,
+        rain=rain,
+        darkness=time.darkness,
     )

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 Wrap = Literal["repeat", "clamp", "mirror"]
+Switch = Literal["dark", "lights", "brake", "red", "amber", "green", "walk", "wait"]
 Rgb = tuple[float, float, float]  # linear light
 
 
@@ -30,6 +31,9 @@ class Material:
     color_texture: Texture | None = None
     roughness_metallic_texture: Texture | None = None  # in green and blue
     emission_texture: Texture | None = None
+    tinted: bool = True  # whether its body's tint multiplies it: a car's paint, but not its tyres
+    switches: tuple[Switch, ...] = ()  # if any are named, it emits only while one of them is on
+    porous: bool = False  # rain darkens it, but does not stand on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,14 +45,19 @@ class Mesh:
     faces: np.ndarray  # m x 3
     face_materials: np.ndarray  # m
     materials: tuple[Material, ...]
+    rest: "Mesh | None" = None  # the mesh of which this is a pose: only vertices and normals differ
 
     @cached_property
     def bounds(self) -> np.ndarray:
         """The lowest and the highest corner."""
+        points = self.vertices.T.take((self.rest or self)._used, axis=1)
+        return np.array([points.min(axis=1), points.max(axis=1)], np.float64)
+
+    @cached_property
+    def _used(self) -> np.ndarray:
         used = np.zeros(len(self.vertices), bool)
         used[self.faces] = True
-        points = self.vertices[used]
-        return np.array([points.min(axis=0), points.max(axis=0)], np.float64)
+        return np.flatnonzero(used)
 
 
 def simple_mesh(

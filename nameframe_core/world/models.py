@@ -98,7 +98,8 @@ class Model:
         """The pose at a moment of a clip, which loops."""
         duration = self.clips[clip].duration_s
         looped = time_s % duration if time_s > duration > 0 else time_s
-        return self._pose(self.clips[clip].channels, looped)
+        pose = self._pose(self.clips[clip].channels, looped)
+        return replace(pose, mesh=replace(pose.mesh, rest=self.rest.mesh))
 
     def reach(self, clip: int) -> np.ndarray:
         """The bounds that the model sweeps in the course of a clip."""

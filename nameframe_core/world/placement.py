@@ -1,12 +1,14 @@
 """Keep upright boxes from overlapping."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nameframe_core.dump.camera import yaw_rotation
 
 _TOUCHING_M = 1e-6  # boxes may touch, so that one can stand on another
+_HEADWAY_M = 2.0
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,14 @@ class Stand:
     position: np.ndarray
     yaw_deg: float
     size: np.ndarray
+
+    @property
+    def place(self) -> complex:
+        return complex(self.position[0], self.position[1])
+
+    def with_headway(self) -> "Stand":
+        """With the room that a vehicle leaves before and behind it."""
+        return replace(self, size=self.size + np.array([2 * _HEADWAY_M, 0, 0]))
 
     @property
     def axes(self) -> np.ndarray:
@@ -40,13 +50,19 @@ class Stand:
 class Lot:
     """The boxes that have been placed so far."""
 
-    def __init__(self, capacity: int) -> None:
-        self._circles = np.empty((capacity, 3))  # x, y and radius, to find neighbours at once
+    def __init__(self, cameras: Sequence[np.ndarray] = ()) -> None:
+        self._cameras = cameras
+        self._circles = np.empty((64, 3))  # x, y and radius, to find neighbours at once
         self._stands: list[tuple[int, Stand]] = []
 
     def add(self, actor_id: int, stand: Stand) -> None:
+        if len(self._stands) == len(self._circles):
+            self._circles = np.concatenate([self._circles, self._circles])
         self._circles[len(self._stands)] = *stand.position[:2], np.hypot(*stand.size[:2]) / 2
         self._stands.append((actor_id, stand))
+
+    def holds_camera(self, stand: Stand) -> bool:
+        return any(map(stand.holds, self._cameras))
 
     def blocker(self, stand: Stand) -> int | None:
         """The id of an actor that is in the way, if any is."""

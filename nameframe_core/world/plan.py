@@ -22,6 +22,8 @@ class CameraPlan(Record):
     fov_deg: Drawn
     roll_deg: Drawn
     path: tuple[KeyFrame, ...]  # one key frame is a camera that stands still
+    name: str = "main"
+    attach_to: str | None = None  # the name of the actor in whose axes the path lies
 
 
 class EnvironmentPlan(Record):
@@ -41,7 +43,7 @@ class ActorPlan(Record):
     """One entry of the scenario's `actors`: a group of like actors."""
 
     class_name: str
-    model: str  # "builtin:<shape>", or the hash of a model's files
+    model: str  # "builtin:<name>", or the hash of a model's files
     count: Drawn
     yaw_deg: Drawn
     position: Drawn = None
@@ -54,13 +56,27 @@ class ActorPlan(Record):
     animation: Drawn = None  # a clip's number
     animation_time_s: Drawn = None  # None: any moment of the clip
     keypoints: dict[str, int] | None = None  # name -> the bone's node
+    look: Drawn = None  # which of the built-in people
+    name: str | None = None
+    autopilot: bool = False
+    route: tuple[str, ...] = ()
+
+
+class AmbientPlan(Record):
+    vehicles: Drawn
+    people: Drawn
+    models: dict[str, str] = {}  # kind -> the hash of the model that stands in for it
+
+
+class TrackPlan(Record):
+    steer_noise: Drawn
 
 
 class Plan(Record):
     seed: int
     scene: str
     takes: int  # a take is one still or one sequence: what is drawn together
-    steps: int  # recorded frames in each take
+    steps: int  # recorded instants in each take; each gives a frame for every camera
     step_s: float | None  # None for stills
     stride: int
     modalities: tuple[str, ...]
@@ -68,8 +84,12 @@ class Plan(Record):
     classes: tuple[ObjectClass, ...]
     camera: CameraPlan
     environment: EnvironmentPlan
-    ground: GroundPlan
+    ground: GroundPlan | None = None  # of the `ground` scene
     actors: tuple[ActorPlan, ...]
+    cameras: tuple[CameraPlan, ...] = ()  # beside `camera`
+    scene_model: str | None = None  # the hash of a `gltf` scene's files
+    ambient: AmbientPlan | None = None
+    track: TrackPlan | None = None
 
     def stored(self) -> dict[str, Any]:
         """The form that is hashed, and that job.json holds."""

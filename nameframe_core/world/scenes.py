@@ -1,28 +1,70 @@
-"""The scenes that a scenario can name, and what the compiler must know of each."""
+"""The scenes that a scenario can name, and the playing of a plan in one."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world import ground
+from nameframe_core.world.cameras import CameraTake
+from nameframe_core.world.gltf import scene as gltf
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import Plan
+from nameframe_core.world.simulation import Player, Simulation
 from nameframe_core.world.snapshot import Snapshot
+from nameframe_core.world.stage import Stage
+from nameframe_core.world.street import scene as street
+from nameframe_core.world.track import scene as track
+
+Region = tuple[tuple[float, float], tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Scene:
+    """What the compiler must know of a scene."""
+
     classes: tuple[ObjectClass, ...]
-    region: tuple[tuple[float, float], tuple[float, float]]  # for actors that are given no place
-    snapshots: Callable[[Plan, Mapping[str, Model], int, int], Iterator[Snapshot]]
+    stage: Callable[[Plan, Mapping[str, Model], int], Stage]
+    region: Region = ((-3.0, -3.0), (3.0, 3.0))  # for actors that are given no place
+    vehicles: tuple[int, int] | None = None  # the usual and the most, where there are lanes
+    people: tuple[int, int] | None = None  # likewise, where there are pavements
 
 
-SCENES = {"ground": Scene(ground.CLASSES, ((-3.0, -3.0), (3.0, 3.0)), ground.snapshots)}
+AUTOPILOT_REGION: Region = ((-40.0, -40.0), (40.0, 40.0))
+FILE_SCENE = "gltf"
+SCENES = {
+    "ground": Scene(ground.CLASSES, ground.stage),
+    "street": Scene(
+        street.CLASSES, street.stage, ((12.0, -9.5), (40.0, -7.5)), (110, 300), (120, 2000)
+    ),
+    "track": Scene(track.CLASSES, track.stage, vehicles=(4, 20)),
+    FILE_SCENE: Scene(gltf.CLASSES, gltf.stage),
+}
 
 
 def play(plan: Plan, models: Mapping[str, Model], first_frame: int = 0) -> Iterator[Snapshot]:
-    """A snapshot for each frame of the plan, from `first_frame` on."""
-    first_take, first_step = divmod(first_frame, plan.steps)
+    """A snapshot for each frame from `first_frame` on: by take, then step, then camera."""
+    first_take, skipped = divmod(first_frame, plan.steps * (1 + len(plan.cameras)))
     for take in range(first_take, plan.takes):
-        yield from SCENES[plan.scene].snapshots(plan, models, take, first_step)
-        first_step = 0
+        cameras = [CameraTake.drawn(plan.camera, plan.seed, take)]
+        cameras += [CameraTake.drawn(c, plan.seed, take, f"cameras.{c.name}") for c in plan.cameras]
+        stage = SCENES[plan.scene].stage(plan, models, take)
+        simulation = Simulation(plan, models, stage, take, cameras)
+        for frame in range(skipped, plan.steps * len(cameras)):
+            step, number = divmod(frame, len(cameras))
+            simulation.advance(step * plan.stride - simulation.steps)
+            camera = cameras[number]
+            snapshot = simulation.snapshot(camera, _carrier(simulation, camera), step)
+            yield replace(snapshot, camera=camera.plan.name if plan.cameras else None)
+        skipped = 0
+
+
+def _carrier(simulation: Simulation, camera: CameraTake) -> Player | None:
+    if (name := camera.plan.attach_to) is None:
+        return None
+    if player := simulation.named(name):
+        return player
+    reason = next(figure.refusal for figure in simulation.refused if figure.plan.name == name)
+    raise InputError(
+        f'The camera\'s carrier, "{name}", has no place ({reason}). Give it more room.'
+    )

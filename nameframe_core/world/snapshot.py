@@ -7,7 +7,7 @@ import numpy as np
 
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.light import Light
-from nameframe_core.world.meshes import Mesh, Rgb
+from nameframe_core.world.meshes import Mesh, Rgb, Switch
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Body:
     mesh: Mesh
     mesh_to_world: np.ndarray
     tint: Rgb
+    switches: tuple[Switch, ...] = ()  # those that are on, beside the light's own "dark"
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,4 @@ class Snapshot:
     bodies: tuple[Body, ...]
     environment: dict[str, Any]  # every drawn value
     spawns: tuple[Spawn, ...]  # every actor that was asked for, placed or refused
+    camera: str | None = None  # its name, where there are several

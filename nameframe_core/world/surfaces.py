@@ -17,7 +17,7 @@ _SIDE = 512
 _PATTERN_MEAN = 0.55  # leaves room above the mean in an 8-bit texture
 
 
-def _noise(seed: int, falloff: float, stretch: float = 1.0) -> np.ndarray:
+def noise(seed: int, falloff: float, stretch: float = 1.0) -> np.ndarray:
     """Tileable noise of unit spread. A greater `falloff` gives broader patches."""
     white = np.random.default_rng(seed).normal(size=(_SIDE, _SIDE))
     frequency = np.hypot(np.fft.fftfreq(_SIDE)[:, None], np.fft.rfftfreq(_SIDE) * stretch)
@@ -25,39 +25,39 @@ def _noise(seed: int, falloff: float, stretch: float = 1.0) -> np.ndarray:
     return (field - field.mean()) / field.std()
 
 
-def _bands(count: int) -> tuple[np.ndarray, np.ndarray]:
+def bands(count: int) -> tuple[np.ndarray, np.ndarray]:
     """For each row: which of `count` bands it is in, and its distance from that band's edge."""
     place = (np.arange(_SIDE) + 0.5) * count / _SIDE
     return place.astype(int), (0.5 - abs(place % 1 - 0.5)) * _SIDE / count
 
 
 def _concrete() -> np.ndarray:
-    return 1 + 0.07 * _noise(1, 1.3) + 0.07 * _noise(2, 0.3)
+    return 1 + 0.07 * noise(1, 1.3) + 0.07 * noise(2, 0.3)
 
 
 def _dirt() -> np.ndarray:
-    return 1 + 0.14 * _noise(3, 1.1) + 0.1 * _noise(4, 0.3) + 0.4 * (_noise(5, 0.8) > 2.3)
+    return 1 + 0.14 * noise(3, 1.1) + 0.1 * noise(4, 0.3) + 0.4 * (noise(5, 0.8) > 2.3)
 
 
 def _grass() -> np.ndarray:
-    dry = _noise(6, 1.3)[..., None] * (0.2, 0.09, 0.06)
-    return 1 + dry + 0.25 * _noise(7, 0.45)[..., None]
+    dry = noise(6, 1.3)[..., None] * (0.2, 0.09, 0.06)
+    return 1 + dry + 0.25 * noise(7, 0.45)[..., None]
 
 
 def _tiles() -> np.ndarray:
-    band, edge = _bands(8)
+    band, edge = bands(8)
     shade = np.random.default_rng(8).uniform(0.84, 1.12, (8, 8))[band[:, None], band]
     return np.where(np.minimum.outer(edge, edge) < 1, 0.5, shade) * _concrete()
 
 
 def _planks() -> np.ndarray:
-    band, edge = _bands(5)
+    band, edge = bands(5)
     shade = np.where(edge < 3, 0.25, np.random.default_rng(9).uniform(0.75, 1.2, 5)[band])
-    return shade[:, None] * (1 + 0.16 * _noise(10, 0.9, stretch=16))
+    return shade[:, None] * (1 + 0.16 * noise(10, 0.9, stretch=16))
 
 
 def _stripes() -> np.ndarray:
-    return np.where(_bands(5)[0] % 2, 0.25, 1.5)[:, None] * (1 + 0.04 * _noise(11, 1.2))
+    return np.where(bands(5)[0] % 2, 0.25, 1.5)[:, None] * (1 + 0.04 * noise(11, 1.2))
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,13 @@ def surface_material(name: str) -> Material:
     surface = SURFACES[name]
     if surface.pattern is None:
         return Material(roughness=surface.roughness)
-    pattern = np.atleast_3d(surface.pattern())
+    return patterned(surface.pattern(), surface.roughness, porous=name == "grass")
+
+
+def patterned(pattern: np.ndarray, roughness: float, porous: bool = False) -> Material:
+    """A material that multiplies its colour by a pattern whose values lie about 1."""
+    pattern = np.atleast_3d(pattern)
     rgba = np.full((_SIDE, _SIDE, 4), 255, np.uint8)
     rgba[..., :3] = np.rint(255 * linear_to_srgb((pattern * _PATTERN_MEAN).clip(0, 1)))
     gain = 1 / _PATTERN_MEAN
-    return Material((gain, gain, gain), surface.roughness, color_texture=Texture(rgba))
+    return Material((gain, gain, gain), roughness, color_texture=Texture(rgba), porous=porous)

@@ -42,12 +42,16 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> Non
     asked = sorted((s.id, s.class_name) for s in manifest.requested)
     answered = sorted((s.id, s.class_name) for s in manifest.placed + manifest.refused)
     planned = {(n, group.get("class_name")) for n, group in enumerate(job.plan.get("actors", ()))}
+    if "ambient" in job.plan:  # what the scene itself brings is in group -1
+        planned |= {(-1, name) for name in frame.dump.header.things}
+    take, place = divmod(number, job.steps)
+    cameras = 1 + len(job.plan.get("cameras", ()))
     in_step = frame.entry.step in (None, manifest.step)
     for is_wrong, problem in (
         (manifest_hash(content) != manifest.hash, "does not match its own hash"),
         (manifest.world_hash != job.world_hash, "belongs to another job"),
         (
-            (manifest.take, manifest.step) != divmod(number, job.steps) or not in_step,
+            (manifest.take, manifest.step) != (take, place // cameras) or not in_step,
             f"is for take {manifest.take}, step {manifest.step}, not for this line of the index",
         ),
         (asked != answered, "does not account for each requested actor as placed or refused"),

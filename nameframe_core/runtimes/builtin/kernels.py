@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -12,9 +13,10 @@ from nameframe_core.runtimes.builtin.bvh import STACK_SIZE
 from nameframe_core.runtimes.builtin.layout import Geometry, Lens, Paint, Sky
 from nameframe_core.runtimes.builtin.rays import trace, trace_body
 from nameframe_core.runtimes.builtin.shading import expose, shade
+from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.vectors import Vec, along, dot, inner, unit
 
-Kernel = Callable[..., None]
+Kernel = Callable[..., Any]
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 
 
@@ -46,7 +48,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
     ) -> None:
         """The body and the depth at each pixel's centre."""
         _ = sources
-        stack = np.empty(STACK_SIZE, np.int32)
+        stack = np.empty(STACK_SIZE, np.int64)
         for y in range(top, bottom):
             for x in range(bodies.shape[1]):
                 ray = _through(lens, x + 0.5, y + 0.5)
@@ -58,29 +60,36 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
         scene: Geometry,
         paint: Paint,
         lens: Lens,
-        body: int,
-        left: int,
-        top: int,
+        patches: np.ndarray,
         bodies: np.ndarray,
-        patch: np.ndarray,
-    ) -> None:
-        """What one body would cover of a patch, were it alone. Only its hidden part is traced."""
+    ) -> np.ndarray:
+        """What bodies would cover, each were it alone: rows of body, column, top and bottom.
+
+        `patches` has rows of body, left, top, right and bottom. Only hidden parts are traced.
+        """
         _ = sources
-        stack = np.empty(STACK_SIZE, np.int32)
-        for y in range(patch.shape[0]):
-            for x in range(patch.shape[1]):
-                seen = bodies[top + y, left + x]
-                if seen == body or seen < 0:
-                    patch[y, x] = seen == body
-                    continue
-                ray, none = (
-                    _through(lens, left + x + 0.5, top + y + 0.5),
-                    (np.inf, -1, -1, 0.0, 0.0),
-                )
-                hit = trace_body(
-                    scene, paint, body, lens.origin, ray, none, np.bool_(True), stack, np.int64(0)
-                )
-                patch[y, x] = hit[1] >= 0
+        stack, none = np.empty(STACK_SIZE, np.int64), (np.inf, -1, -1, 0.0, 0.0)
+        runs = [np.int64(0) for _ in range(0)]
+        for patch in range(len(patches)):
+            body, top, bottom = patches[patch, 0], patches[patch, 2], patches[patch, 4]
+            for x in range(patches[patch, 1], patches[patch, 3]):
+                inside = False
+                for y in range(top, bottom + 1):
+                    seen = bodies[y, x] if y < bottom else -1
+                    covered = seen == body
+                    if seen >= 0 and not covered:
+                        ray, floor = _through(lens, x + 0.5, y + 0.5), np.int64(WIDTH)
+                        hit = trace_body(
+                            scene, paint, body, lens.origin, ray, none, np.bool_(True), stack, floor
+                        )
+                        covered = hit[1] >= 0
+                    if covered and not inside:
+                        runs.append(body)
+                        runs.append(x)
+                    if covered != inside:
+                        runs.append(y)
+                    inside = covered
+        return np.array(runs)
 
     @_kernel
     def colour(
@@ -95,9 +104,12 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
         total: np.ndarray,
         uneven: np.ndarray,
     ) -> None:
-        """Add `samples` to each wanted pixel's total, and mark pixels where they disagree."""
+        """Add `samples` to each wanted pixel's total, and mark pixels where they disagree.
+
+        A total has the colour, and then, after dark, the light that was too bright to show.
+        """
         _ = sources
-        stack = np.empty(STACK_SIZE, np.int32)
+        stack = np.empty(STACK_SIZE, np.int64)
         pixel_rad = math.sqrt(dot(lens.right, lens.right))
         for y in range(top, bottom):
             for x in range(wanted.shape[1]):
@@ -121,6 +133,9 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
                     total[y, x, 0] += red
                     total[y, x, 1] += green
                     total[y, x, 2] += blue
+                    if sky.darkness:
+                        for channel in range(3):
+                            total[y, x, 3 + channel] += min(max(light[channel] - 1, 0.0), 12.0)
                     level = math.sqrt((red + green + blue) / 3)
                     if n == 0:
                         first_body, first_openness, first_level = body, openness, level

@@ -8,12 +8,14 @@ from nameframe_core.runtimes.builtin.vectors import Vec
 
 
 class Geometry(NamedTuple):
-    """What a ray needs to find its hit. Node 0 is the root over the bodies."""
+    """What a ray needs to find its hit."""
 
-    boxes: np.ndarray  # nodes x 6
-    links: np.ndarray  # nodes x (first, count); a count of BODY_LEAF makes `first` a body
+    top: int  # the root of the hierarchy over the bodies
+    boxes: np.ndarray  # nodes x (low x, y, z, high x, y, z) x 8
+    links: np.ndarray  # nodes x 8; see bvh.py
     triangles: np.ndarray  # triangles x 9, in their mesh's axes
-    body_poses: np.ndarray  # bodies x (world to mesh 3 x 3, its translation, tint)
+    leaf_bodies: np.ndarray  # column 0 has the body that a triangle of the top level stands for
+    body_poses: np.ndarray  # bodies x (world to mesh 3 x 3, its translation, tint, switches)
     body_roots: np.ndarray  # the root node of each body's mesh
     cutoffs: np.ndarray  # each triangle's alpha cutoff
 
@@ -21,9 +23,12 @@ class Geometry(NamedTuple):
 class Paint(NamedTuple):
     """What is needed to colour a hit."""
 
-    corners: np.ndarray  # triangles x (three normals, three colours, three of (u, v, 0))
+    corners: np.ndarray  # triangles x three vertices
+    normals: np.ndarray
+    colors: np.ndarray
+    uv: np.ndarray
     triangle_materials: np.ndarray
-    materials: np.ndarray  # materials x (colour, emission, roughness, metallic, three textures)
+    materials: np.ndarray  # materials x the columns from COLOR to SWITCHED_BY
     textures: np.ndarray  # textures x (first level, levels, wrap u, wrap v, table)
     levels: np.ndarray  # mipmap levels x (first texel, width, height)
     texels: np.ndarray  # texels x RGBA
@@ -47,10 +52,14 @@ class Sky(NamedTuple):
     horizon: Vec
     ground: Vec
     clouds: float
+    rain: float
+    darkness: float
+    lamps: np.ndarray  # lamps x (position, direction, colour, cosine of the cone, reach squared)
 
 
-BODY_LEAF = -1
-TRANSLATION, TINT = 9, 12
-NORMALS, COLORS, UVS = 0, 9, 18
+TRANSLATION, TINT, SWITCHES = 9, 12, 15
+AIM, GLOW, CONE, REACH = 3, 6, 9, 10
+DARK = 1  # the bit of the first switch
 COLOR, EMISSION, ROUGHNESS, METALLIC, COLOR_MAP, METAL_MAP, EMISSION_MAP = 0, 3, 6, 7, 8, 9, 10
+TINTED, POROUS, SWITCHED_BY = 11, 12, 13
 WRAPS = ("repeat", "clamp", "mirror")

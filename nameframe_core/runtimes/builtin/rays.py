@@ -1,51 +1,68 @@
 """Find what a ray hits, down the two levels of the hierarchy."""
 
+from typing import Any
+
 import numpy as np
 
-from nameframe_core.runtimes.builtin.layout import BODY_LEAF, TRANSLATION, Geometry, Paint
+from nameframe_core.runtimes.builtin.layout import TRANSLATION, Geometry, Paint
+from nameframe_core.runtimes.builtin.simd import WIDTH, lowest_bit, meet_boxes
 from nameframe_core.runtimes.builtin.texturing import alpha_at
 from nameframe_core.runtimes.builtin.vectors import Vec, add, inner, triple, turn
 
 Hit = tuple[float, int, int, float, float]  # distance, body (-1 for none), triangle, u, v
-_MISSED = np.inf
+_DONE = ~0  # a leaf that holds nothing
 
 
 @inner
 def _reciprocal(direction: Vec) -> Vec:
     x, y, z = direction
-    return 1 / (x if x else 1e-100), 1 / (y if y else 1e-100), 1 / (z if z else 1e-100)
+    tiny = 1e-30  # keeps the reciprocal within float32
+    return (
+        1 / (x if abs(x) > tiny else tiny),
+        1 / (y if abs(y) > tiny else tiny),
+        1 / (z if abs(z) > tiny else tiny),
+    )
 
 
 @inner
-def _entry(boxes: np.ndarray, node: int, origin: Vec, inverse: Vec, limit: float) -> float:
-    """How far along the ray enters a node's box, or _MISSED."""
-    at = np.uint64(node)  # an unsigned index needs no test for counting from the end
-    x0, x1 = (boxes[at, 0] - origin[0]) * inverse[0], (boxes[at, 3] - origin[0]) * inverse[0]
-    y0, y1 = (boxes[at, 1] - origin[1]) * inverse[1], (boxes[at, 4] - origin[1]) * inverse[1]
-    z0, z1 = (boxes[at, 2] - origin[2]) * inverse[2], (boxes[at, 5] - origin[2]) * inverse[2]
-    near = max(max(min(x0, x1), min(y0, y1)), max(min(z0, z1), 0.0))
-    far = min(min(max(x0, x1), max(y0, y1)), min(max(z0, z1), limit))
-    return near if near <= far else _MISSED
+def _for_boxes(origin: Vec, inverse: Vec) -> Any:
+    return (
+        (np.float32(origin[0]), np.float32(origin[1]), np.float32(origin[2])),
+        (np.float32(inverse[0]), np.float32(inverse[1]), np.float32(inverse[2])),
+        (3 * (inverse[0] < 0), 1 + 3 * (inverse[1] < 0), 2 + 3 * (inverse[2] < 0)),
+    )
 
 
 @inner
-def _descend(
-    boxes: np.ndarray,
-    first: int,
-    origin: Vec,
-    inverse: Vec,
-    limit: float,
-    stack: np.ndarray,
-    depth: int,
-) -> int:
-    """Push the children that the ray meets, the nearer on top, and give the stack's new depth."""
-    left = _entry(boxes, first, origin, inverse, limit)
-    right = _entry(boxes, first + 1, origin, inverse, limit)
-    nearer = 1 if right < left else 0
-    stack[np.uint64(depth)] = first + 1 - nearer
-    depth += max(left, right) < _MISSED
-    stack[np.uint64(depth)] = first + nearer
-    return depth + (min(left, right) < _MISSED)
+def _next_leaf(
+    scene: Geometry, ray: Any, limit: float, stack: np.ndarray, floor: int, depth: int
+) -> tuple[int, int]:
+    """The nearest leaf that is still to visit, or _DONE; and the stack's new depth."""
+    reach = np.float32(limit)
+    too_far = np.int64(np.float32(reach).view(np.int32)) + 1 << 32
+    while depth > floor:
+        depth -= 1
+        key = stack[np.uint64(depth)]
+        while key < too_far:
+            link = np.int64(np.int32(key))
+            if link < 0:
+                return link, depth
+            met = meet_boxes(scene.boxes, scene.links, link, ray, reach, stack)
+            if met == 0:
+                break
+            # Go on with the nearest, and stack the others with the farthest at the bottom.
+            key, siblings = stack[lowest_bit(met)], depth
+            met &= met - 1
+            while met:
+                other, place = stack[lowest_bit(met)], depth
+                key, other = min(key, other), max(key, other)
+                while place > siblings and stack[np.uint64(place - 1)] < other:
+                    stack[np.uint64(place)] = stack[np.uint64(place - 1)]
+                    place -= 1
+                stack[np.uint64(place)] = other
+                depth += 1
+                met &= met - 1
+    return _DONE, depth
 
 
 @inner
@@ -76,15 +93,13 @@ def trace_body(
     ix, iy, iz = np.uint64(kx), np.uint64(ky), np.uint64(kz)
     second, third = np.uint64(3), np.uint64(6)
 
+    ray = _for_boxes(origin, inverse)
     stack[floor], depth = scene.body_roots[body], floor + 1
-    while depth > floor:
-        depth -= 1
-        node = np.uint64(stack[np.uint64(depth)])
-        first, count = np.int64(scene.links[node, 0]), scene.links[node, 1]
-        if count == 0:
-            depth = _descend(scene.boxes, first, origin, inverse, best[0], stack, depth)
-            continue
-        for triangle in range(first, first + count):
+    while True:
+        leaf, depth = _next_leaf(scene, ray, best[0], stack, floor, depth)
+        if leaf == _DONE:
+            break
+        for triangle in range(~leaf >> 2, (~leaf >> 2) + (~leaf & 3)):
             at = np.uint64(triangle)
             az = triangles[at, iz] - oz
             bz = triangles[at, second + iz] - oz
@@ -99,7 +114,8 @@ def trace_body(
             if (min(wa, min(wb, wc)) < 0 and max(wa, max(wb, wc)) > 0) or total == 0:
                 continue
             distance = sz * (wa * az + wb * bz + wc * cz) / total
-            if 0 < distance < best[0]:
+            # A tie goes to the first body, so that the shape of the hierarchy never decides.
+            if 0 < distance < best[0] or (distance == best[0] and body < best[1]):
                 u, v, cutoff = wb / total, wc / total, scene.cutoffs[at]
                 if cutoff == 0 or alpha_at(paint, triangle, u, v) >= cutoff:
                     best = distance, body, triangle, u, v
@@ -120,16 +136,12 @@ def trace(
 ) -> Hit:
     """The nearest hit within `limit`, or with `any_hit` the first that is found."""
     best = limit, -1, -1, 0.0, 0.0
-    inverse = _reciprocal(direction)
-    stack[0], depth = 0, 1
-    while depth > 0:
-        depth -= 1
-        node = np.uint64(stack[np.uint64(depth)])
-        first = np.int64(scene.links[node, 0])
-        if scene.links[node, 1] != BODY_LEAF:
-            depth = _descend(scene.boxes, first, origin, inverse, best[0], stack, depth)
-            continue
-        best = trace_body(scene, paint, first, origin, direction, best, any_hit, stack, depth)
-        if any_hit and best[1] >= 0:
+    ray, floor = _for_boxes(origin, _reciprocal(direction)), np.int64(WIDTH)
+    stack[floor], depth = scene.top, floor + 1
+    while not (any_hit and best[1] >= 0):
+        leaf, depth = _next_leaf(scene, ray, best[0], stack, floor, depth)
+        if leaf == _DONE:
             break
+        body = np.int64(scene.leaf_bodies[np.uint64(~leaf >> 2), 0])
+        best = trace_body(scene, paint, body, origin, direction, best, any_hit, stack, depth)
     return best

@@ -9,9 +9,10 @@ from nameframe_core.world.snapshot import Snapshot
 class BuiltinRuntime:
     capabilities = Capabilities(
         name="builtin",
-        version="1",
+        version="2",
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
-        scenes=frozenset({"ground"}),
+        scenes=frozenset({"ground", "street", "track", "gltf"}),
+        rain=True,
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:

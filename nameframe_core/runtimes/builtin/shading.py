@@ -1,4 +1,4 @@
-"""The colour along one ray: glTF's material model, under the sun and an occluded sky."""
+"""The colour along one ray: glTF's material model, under sun, lamps and an occluded sky."""
 
 import math
 
@@ -7,8 +7,8 @@ import numpy as np
 from nameframe_core.runtimes.builtin import layout
 from nameframe_core.runtimes.builtin.layout import Geometry, Paint, Sky
 from nameframe_core.runtimes.builtin.rays import Hit, trace
-from nameframe_core.runtimes.builtin.sky import ambient, clear_sky, reflected, seen_sky
-from nameframe_core.runtimes.builtin.texturing import blend_corners, sample
+from nameframe_core.runtimes.builtin.sky import ambient, clear_sky, patchiness, reflected, seen_sky
+from nameframe_core.runtimes.builtin.texturing import blend_corners, corner_uv, sample, uv_at
 from nameframe_core.runtimes.builtin.vectors import (
     Vec,
     add,
@@ -29,6 +29,8 @@ from nameframe_core.runtimes.builtin.vectors import (
 )
 
 _HAZE_M = 900.0
+_RAIN_HAZE_M = 220.0
+_MIRROR_ROUGHNESS = 0.3  # anything smoother shows its surroundings, and not only the sky
 _OCCLUSION_REACH = 0.2  # of the distance from the camera, so that it suits a bolt and a bus
 
 
@@ -43,16 +45,14 @@ def _normals(scene: Geometry, paint: Paint, hit: Hit, direction: Vec) -> tuple[V
     )
     flat = unit(turn_normal(scene.body_poses, body, face))
     flat = scale(flat, -1.0) if dot(flat, direction) > 0 else flat
-    smooth = blend_corners(paint, triangle, layout.NORMALS, u, v)
+    smooth = blend_corners(paint, paint.normals, triangle, u, v)
     smooth = unit(turn_normal(scene.body_poses, body, smooth))
     agreement = dot(smooth, flat)
     smooth = scale(smooth, math.copysign(1.0, agreement)) if abs(agreement) > 0.05 else flat
 
-    uv = triple(paint.corners, triangle, layout.UVS)
-    uv_area = cross(
-        sub(triple(paint.corners, triangle, layout.UVS + 3), uv),
-        sub(triple(paint.corners, triangle, layout.UVS + 6), uv),
-    )[2]
+    uv = corner_uv(paint, triangle, 0)
+    sides = sub(corner_uv(paint, triangle, 1), uv), sub(corner_uv(paint, triangle, 2), uv)
+    uv_area = cross(sides[0], sides[1])[2]
     in_mesh = turn(scene.body_poses, body, direction)
     density = abs(uv_area) * dot(in_mesh, in_mesh) / math.sqrt(dot(face, face) + 1e-300)
     return flat, smooth, math.sqrt(density)
@@ -70,6 +70,67 @@ def _highlight(normal: Vec, view: Vec, to_sun: Vec, roughness: float, base: Vec)
 
 
 @inner
+def _surface(
+    scene: Geometry, paint: Paint, sky: Sky, hit: Hit, footprint: float
+) -> tuple[Vec, Vec, float, float]:
+    """Colour, emitted light, roughness and how metallic it is."""
+    _, body, triangle, u, v = hit
+    material, materials = np.int64(paint.triangle_materials[triangle]), paint.materials
+    uv = uv_at(paint, triangle, u, v)
+    color = blend_corners(paint, paint.colors, triangle, u, v)
+    color = mul(color, triple(materials, material, layout.COLOR))
+    if materials[material, layout.TINTED]:
+        color = mul(color, triple(scene.body_poses, body, layout.TINT))
+    color = mul(color, sample(paint, material, np.int64(layout.COLOR_MAP), uv, footprint))
+    finish = sample(paint, material, np.int64(layout.METAL_MAP), uv, footprint)
+    needs = int(materials[material, layout.SWITCHED_BY])
+    is_on = needs == 0 or needs & int(scene.body_poses[body, layout.SWITCHES]) != 0
+    power = 1.0 if is_on else sky.darkness * (needs & layout.DARK)
+    glow = sample(paint, material, np.int64(layout.EMISSION_MAP), uv, footprint)
+    return (
+        color,
+        scale(mul(glow, triple(materials, material, layout.EMISSION)), power),
+        materials[material, layout.ROUGHNESS] * finish[1],
+        materials[material, layout.METALLIC] * finish[2],
+    )
+
+
+@inner
+def _lamplight(
+    lamps: np.ndarray,
+    point: Vec,
+    normal: Vec,
+    view: Vec,
+    finish: tuple[Vec, Vec, float],
+    chance: float,
+) -> tuple[Vec, Vec]:
+    """The light of all lamps, were none shaded; and the way to one, drawn by its share of that."""
+    matt, gloss, roughness = finish
+    total, chosen, weights = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
+    for lamp in range(len(lamps)):
+        offset = sub(triple(lamps, lamp, 0), point)
+        squared = dot(offset, offset)
+        if squared >= lamps[lamp, layout.REACH] or dot(offset, normal) <= 0:
+            continue
+        to_lamp, cone = unit(offset), lamps[lamp, layout.CONE]
+        beam = clamp(1.5 * (-dot(to_lamp, triple(lamps, lamp, layout.AIM)) - cone) / (1 - cone))
+        if beam == 0:
+            continue
+        fade = beam * beam * (1 - squared / lamps[lamp, layout.REACH])
+        response = add(matt, _highlight(normal, view, to_lamp, roughness, gloss))
+        light = mul(response, triple(lamps, lamp, layout.GLOW))
+        light = scale(light, fade * dot(normal, to_lamp) / (squared + 3))
+        weight = light[0] + light[1] + light[2] + 1e-12
+        total, weights = add(total, light), weights + weight
+        share = weight / weights  # what is left of `chance` is as random as it was
+        if chance < share:
+            chosen, chance = offset, chance / share
+        else:
+            chance = (chance - share) / (1 - share)
+    return total, chosen
+
+
+@inner
 def shade(
     scene: Geometry,
     paint: Paint,
@@ -81,51 +142,70 @@ def shade(
     stack: np.ndarray,
 ) -> tuple[Vec, int, float]:
     """Linear colour, the body that was hit, and how open it lay to sun and sky (0 to 2)."""
-    hit = trace(scene, paint, origin, direction, np.inf, np.bool_(False), stack)
-    distance, body, triangle, u, v = hit
-    if body < 0:
-        return seen_sky(sky, direction), body, 2.0
-    flat, normal, uv_per_m = _normals(scene, paint, hit, direction)
-    view = scale(direction, -1.0)
+    total, carried, travelled = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.0
+    first_body, first_openness = -1, 2.0
+    for bounce in range(2):
+        hit = trace(scene, paint, origin, direction, np.inf, np.bool_(False), stack)
+        if hit[1] < 0:
+            return add(total, mul(carried, seen_sky(sky, direction))), first_body, first_openness
+        travelled += hit[0]
+        haze = hit[0] / (hit[0] + 1 / (1 / _HAZE_M + sky.rain / _RAIN_HAZE_M))
+        total = along(total, mul(carried, clear_sky(sky, direction)), haze)
+        carried = scale(carried, 1 - haze)
 
-    material, materials = np.int64(paint.triangle_materials[triangle]), paint.materials
-    uv = blend_corners(paint, triangle, layout.UVS, u, v)
-    footprint = 0.6 * pixel_rad * distance * uv_per_m / math.sqrt(max(dot(flat, view), 1e-3))
-    color = mul(
-        triple(materials, material, layout.COLOR), triple(scene.body_poses, body, layout.TINT)
-    )
-    color = mul(color, blend_corners(paint, triangle, layout.COLORS, u, v))
-    color = mul(color, sample(paint, material, np.int64(layout.COLOR_MAP), uv, footprint))
-    finish = sample(paint, material, np.int64(layout.METAL_MAP), uv, footprint)
-    roughness = materials[material, layout.ROUGHNESS] * finish[1]
-    metallic = materials[material, layout.METALLIC] * finish[2]
-    matt, gloss = scale(color, 1 - metallic), mix((0.04, 0.04, 0.04), color, metallic)
-    glow = sample(paint, material, np.int64(layout.EMISSION_MAP), uv, footprint)
-    light = mul(glow, triple(materials, material, layout.EMISSION))
+        flat, normal, uv_per_m = _normals(scene, paint, hit, direction)
+        view = scale(direction, -1.0)
+        point = along(along(origin, direction, hit[0]), flat, 1e-5 * travelled)
+        footprint = 0.6 * pixel_rad * travelled * uv_per_m / math.sqrt(max(dot(flat, view), 1e-3))
+        color, light, roughness, metallic = _surface(scene, paint, sky, hit, footprint)
+        if sky.rain > 0 and roughness > _MIRROR_ROUGHNESS:
+            wet = clamp(3 * sky.rain)
+            color = scale(color, 1 - wet * (0.15 + 0.3 * clamp(flat[2])))
+            porous = paint.materials[paint.triangle_materials[hit[2]], layout.POROUS]
+            if flat[2] > 0.98 and not porous:
+                level = patchiness(0.4 * point[0], 0.4 * point[1]) + 0.2 * sky.rain
+                roughness += wet * (0.24 - 0.17 * clamp(14 * (level - 0.68)) - roughness)
+        matt, gloss = scale(color, 1 - metallic), mix((0.04, 0.04, 0.04), color, metallic)
 
-    point = along(along(origin, direction, distance), flat, 1e-5 * distance)
-    lit, sun_facing = 0.0, dot(normal, sky.to_sun)
-    if sun_facing > 0:
-        to_sun = around(sky.to_sun, sky.sun_radius * math.sqrt(chance[0]), math.tau * chance[1])
         # Lifted a little on curved surfaces, whose flat triangles would shade each other.
         bulge = math.sqrt(clamp(1 - dot(normal, flat)))
-        start = along(point, normal, pixel_rad * distance * 6 * bulge)
-        if trace(scene, paint, start, to_sun, np.inf, np.bool_(True), stack)[1] < 0:
-            lit = 1.0
-            response = add(matt, _highlight(normal, view, sky.to_sun, roughness, gloss))
-            light = along(light, mul(response, sky.sun), sun_facing)
+        start = along(point, normal, min(pixel_rad * travelled * 6, 0.3) * bulge)
+        lit = 0.0
+        for source in range(2 if len(sky.lamps) else 1):
+            if source == 0:
+                response = add(matt, _highlight(normal, view, sky.to_sun, roughness, gloss))
+                direct, limit = scale(mul(response, sky.sun), dot(normal, sky.to_sun)), np.inf
+                way = around(
+                    sky.to_sun, sky.sun_radius * math.sqrt(chance[0]), math.tau * chance[1]
+                )
+            else:
+                finish, limit = (matt, gloss, roughness), 0.99
+                direct, way = _lamplight(sky.lamps, point, normal, view, finish, chance[0])
+            faces_it = direct[0] + direct[1] + direct[2] > 0
+            if faces_it and trace(scene, paint, start, way, limit, np.bool_(True), stack)[1] < 0:
+                light, lit = add(light, direct), 1.0 if source == 0 else lit
 
-    reach = _OCCLUSION_REACH * distance
-    outwards = around(flat, math.sqrt(chance[2]), math.tau * chance[3])
-    clear = trace(scene, paint, point, outwards, reach, np.bool_(False), stack)[0] / reach
-    openness = 1 - 0.8 * (1 - clear) ** 2
-    facing = clamp(dot(normal, view))
-    mirror = reflected(sky, along(direction, normal, 2 * facing), roughness)
-    sheen = mix(gloss, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
-    light = along(light, add(mul(matt, ambient(sky, normal)), mul(sheen, mirror)), openness)
+        openness = 0.7
+        if bounce == 0:
+            reach = _OCCLUSION_REACH * travelled
+            outwards = around(flat, math.sqrt(chance[2]), math.tau * chance[3])
+            clear = trace(scene, paint, point, outwards, reach, np.bool_(False), stack)[0] / reach
+            openness = 1 - 0.9 * (1 - clear) ** 2
+            first_body, first_openness = hit[1], lit + openness
+        light = along(light, mul(matt, ambient(sky, normal)), openness)
 
-    haze = distance / (distance + _HAZE_M)
-    return mix(light, clear_sky(sky, direction), haze), body, lit + openness
+        facing = clamp(dot(normal, view))
+        sheen = mix(gloss, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
+        mirrored = along(direction, normal, 2 * facing)
+        total = add(total, mul(carried, light))
+        carried = mul(carried, sheen)
+        if bounce or roughness > _MIRROR_ROUGHNESS or dot(mirrored, flat) <= 0:
+            total = along(total, mul(carried, reflected(sky, mirrored, roughness)), openness)
+            break
+        # Roughness scatters a glancing reflection mostly up and down, as on a wet road.
+        scatter = 3 * roughness * roughness * (2 * chance[1] - 1) * min(4 * facing, 1.0)
+        origin, direction = point, unit(along(mirrored, flat, scatter))
+    return total, first_body, first_openness
 
 
 @inner

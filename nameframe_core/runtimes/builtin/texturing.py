@@ -2,16 +2,30 @@
 
 import math
 
-from nameframe_core.runtimes.builtin.layout import COLOR_MAP, UVS, Paint
+import numpy as np
+
+from nameframe_core.runtimes.builtin.layout import COLOR_MAP, Paint
 from nameframe_core.runtimes.builtin.vectors import Vec, along, inner, mix, scale, triple
 
 
 @inner
-def blend_corners(paint: Paint, triangle: int, column: int, u: float, v: float) -> Vec:
-    """The value at barycentric (u, v), from three triples that begin at `column`."""
-    value = scale(triple(paint.corners, triangle, column), 1 - u - v)
-    value = along(value, triple(paint.corners, triangle, column + 3), u)
-    return along(value, triple(paint.corners, triangle, column + 6), v)
+def blend_corners(paint: Paint, table: np.ndarray, triangle: int, u: float, v: float) -> Vec:
+    """The value at barycentric (u, v), from a table that has a triple for each vertex."""
+    value = scale(triple(table, paint.corners[triangle, 0], 0), 1 - u - v)
+    value = along(value, triple(table, paint.corners[triangle, 1], 0), u)
+    return along(value, triple(table, paint.corners[triangle, 2], 0), v)
+
+
+@inner
+def corner_uv(paint: Paint, triangle: int, corner: int) -> Vec:
+    vertex = paint.corners[triangle, corner]
+    return np.float64(paint.uv[vertex, 0]), np.float64(paint.uv[vertex, 1]), 0.0
+
+
+@inner
+def uv_at(paint: Paint, triangle: int, u: float, v: float) -> Vec:
+    value = scale(corner_uv(paint, triangle, 0), 1 - u - v)
+    return along(along(value, corner_uv(paint, triangle, 1), u), corner_uv(paint, triangle, 2), v)
 
 
 @inner
@@ -63,7 +77,7 @@ def sample(paint: Paint, material: int, slot: int, uv: Vec, footprint: float) ->
 @inner
 def alpha_at(paint: Paint, triangle: int, u: float, v: float) -> float:
     texture = int(paint.materials[paint.triangle_materials[triangle], COLOR_MAP])
-    level, uv = paint.textures[texture, 0], blend_corners(paint, triangle, UVS, u, v)
+    level, uv = paint.textures[texture, 0], uv_at(paint, triangle, u, v)
     width, height = paint.levels[level, 1], paint.levels[level, 2]
     x = _wrap(math.floor(uv[0] * width), width, paint.textures[texture, 2])
     y = _wrap(math.floor(uv[1] * height), height, paint.textures[texture, 3])

@@ -1,21 +1,29 @@
 """Render a snapshot: spread the kernels over the cores, and gather their work into Pixels."""
 
+import math
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 
 import cv2
 import numpy as np
 
 from nameframe_core.dump.camera import pixel_bounds, project_box, transform
 from nameframe_core.dump.colors import linear_to_srgb
-from nameframe_core.dump.rle import encode_patch
+from nameframe_core.dump.rle import encode_runs
+from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
+from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
 from nameframe_core.runtimes.builtin.layout import Geometry, Lens, Paint, Sky
-from nameframe_core.runtimes.builtin.packing import pack_bodies, world_corners
+from nameframe_core.runtimes.builtin.packing import Packer, world_corners
 from nameframe_core.runtimes.contract import Pixels
-from nameframe_core.world.snapshot import Snapshot, View
+from nameframe_core.world.light import Light
+from nameframe_core.world.snapshot import Body, Snapshot, View
+
+Setting = tuple[Geometry, Paint, Lens]
 
 _ROWS_PER_TASK = 8
+_AMODAL_TASKS = 8
 # Every pixel gets these: x and y on a rotated grid, then two numbers for the light's directions.
 _FIRST_SAMPLES = np.array([[1, 5, 1, 3], [3, 1, 5, 1], [5, 7, 7, 5], [7, 3, 3, 7]]) / 8
 _LEVELS = 1 << 14
@@ -35,10 +43,45 @@ def _lens(view: View) -> Lens:
     return Lens(*(tuple(v.tolist()) for v in (camera_to_world[:3, 3], corner, right, down)))
 
 
+def _sky(light: Light) -> Sky:
+    lamps = [
+        (*a.position, *a.direction, *a.color, math.cos(math.radians(a.cone_deg)), a.reach_m**2)
+        for a in light.lamps
+    ]
+    return Sky(
+        light.to_sun,
+        light.sun,
+        light.sun_radius_rad,
+        light.zenith,
+        light.horizon,
+        light.ground,
+        float(light.clouds),
+        float(light.rain),
+        float(light.darkness),
+        np.array(lamps, np.float64).reshape(-1, 11),
+    )
+
+
+def _patches(view: View, corners: np.ndarray) -> np.ndarray:
+    """Left, top, right and bottom (half-open) of the pixels that each box may touch."""
+    in_camera, size = transform(view.world_to_camera, corners), (view.width, view.height)
+    scaled = in_camera @ view.K.T
+    xy, z = scaled[..., :2], scaled[..., 2:]
+    outside = np.concatenate([xy < 0, xy > z * size, z <= 0], axis=2).all(axis=1).any(axis=1)
+    points = xy / np.maximum(z, 1e-6)
+    low, high = np.floor(points.min(axis=1)), np.ceil(points.max(axis=1))
+    patches = np.hstack([low.clip(0, size), high.clip(0, size)]).astype(np.int64)
+    patches[outside] = 0
+    for body in np.flatnonzero(~outside & (z < 1e-6).any(axis=(1, 2))):
+        patches[body] = pixel_bounds(project_box(view.K, in_camera[body]), *size)
+    return patches
+
+
 class Tracer:
     def __init__(self, modalities: Collection[str], samples: int, workers: int) -> None:
         self._modalities, self._samples = modalities, samples
         self._pool = ThreadPoolExecutor(workers)
+        self._packer = Packer()
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
@@ -47,57 +90,54 @@ class Tracer:
         tops = range(0, height, _ROWS_PER_TASK)
         list(self._pool.map(lambda top: work(top, min(top + _ROWS_PER_TASK, height)), tops))
 
+    def prepare(self, snapshot: Snapshot) -> tuple[list[Body], np.ndarray, Setting]:
+        """The bodies that can matter, the pixels that each may touch, and the kernels' input."""
+        corners = world_corners(snapshot.bodies)
+        patches = _patches(snapshot.view, corners)
+        # What is out of view still casts shadows, and shows in glass.
+        matters = (patches[:, 2:] > patches[:, :2]).all(axis=1) | ("rgb" in self._modalities)
+        matters[0] = True  # a hierarchy cannot be empty
+        bodies = list(compress(snapshot.bodies, matters))
+        setting = *self._packer.pack(bodies, corners[matters]), _lens(snapshot.view)
+        return bodies, patches[matters], setting
+
+    def primary(self, view: View, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+        """The body (-1 for none) and the depth at the centre of each pixel."""
+        owners = np.empty((view.height, view.width), np.int32)
+        depth = np.empty(owners.shape, np.float32)
+        self._by_rows(view.height, lambda a, b: kernels.primary(*setting, a, b, owners, depth))
+        return owners, depth
+
     def render(self, snapshot: Snapshot) -> Pixels:
-        view = snapshot.view
-        corners = np.array([world_corners(body) for body in snapshot.bodies])
-        setting = *pack_bodies(snapshot.bodies, corners), _lens(view)
-        bodies = np.empty((view.height, view.width), np.int32)
-        depth = np.empty(bodies.shape, np.float32)
-        self._by_rows(view.height, lambda a, b: kernels.primary(*setting, a, b, bodies, depth))
-        colors = np.array([*(body.actor.color for body in snapshot.bodies), (0, 0, 0)], np.uint8)
+        bodies, patches, setting = self.prepare(snapshot)
+        owners, depth = self.primary(snapshot.view, setting)
+        colors = np.array([*(body.actor.color for body in bodies), (0, 0, 0)], np.uint8)
         seen = np.zeros(len(colors), bool)
-        seen[bodies] = True
+        seen[owners] = True
         wants = self._modalities
         return Pixels(
-            identity=colors.take(bodies, axis=0),  # no body is -1, which takes the last: black
-            rgb=self._rgb(snapshot, setting) if "rgb" in wants else None,
+            identity=colors.take(owners, axis=0),  # no body is -1, which takes the last: black
+            rgb=self._rgb(snapshot, setting, depth) if "rgb" in wants else None,
             depth=depth if "depth" in wants else None,
-            amodal=self._amodal(snapshot, setting, corners, bodies) if "amodal" in wants else None,
+            amodal=self._amodal(bodies, patches, setting, owners) if "amodal" in wants else None,
             visible_actors=int(seen[:-1].sum()),
         )
 
     def _amodal(
-        self,
-        snapshot: Snapshot,
-        setting: tuple[Geometry, Paint, Lens],
-        corners: np.ndarray,
-        bodies: np.ndarray,
+        self, bodies: list[Body], patches: np.ndarray, setting: Setting, owners: np.ndarray
     ) -> dict[int, str]:
-        view = snapshot.view
+        things = np.c_[np.arange(len(bodies)), patches][[body.is_thing for body in bodies]]
+        shares = np.array_split(things, _AMODAL_TASKS)
+        found = self._pool.map(lambda share: kernels.alone(*setting, share, owners), shares)
+        body, x, top, bottom = np.concatenate(list(found)).reshape(-1, 4).T.astype(np.int32)
+        masks = encode_runs(Runs(owners.shape[1], owners.shape[0], body, x, top, bottom))
+        return {bodies[n].actor.id: m for n, m in zip(np.unique(body).tolist(), masks, strict=True)}
 
-        def mask(body: int) -> str | None:
-            outline = project_box(view.K, transform(view.world_to_camera, corners[body]))
-            left, top, right, bottom = pixel_bounds(outline, view.width, view.height)
-            patch = np.empty((bottom - top, right - left), bool)
-            kernels.alone(*setting, body, left, top, bodies, patch)
-            return encode_patch(patch, left, top, view.width, view.height)
-
-        things = [number for number, body in enumerate(snapshot.bodies) if body.is_thing]
-        masks = zip(things, self._pool.map(mask, things), strict=True)
-        return {snapshot.bodies[number].actor.id: counts for number, counts in masks if counts}
-
-    def _rgb(self, snapshot: Snapshot, setting: tuple[Geometry, Paint, Lens]) -> np.ndarray:
-        light, shape = snapshot.light, (snapshot.view.height, snapshot.view.width)
-        sky = Sky(
-            light.to_sun,
-            light.sun,
-            light.sun_radius_rad,
-            light.zenith,
-            light.horizon,
-            light.ground,
-            float(light.clouds),
-        )
-        total, uneven = np.zeros((*shape, 3), np.float32), np.zeros(shape, np.uint8)
+    def _rgb(self, snapshot: Snapshot, setting: Setting, depth: np.ndarray) -> np.ndarray:
+        light, shape = snapshot.light, depth.shape
+        sky = _sky(light)
+        total = np.zeros((*shape, 6 if light.darkness else 3), np.float32)
+        uneven = np.zeros(shape, np.uint8)
 
         def add(samples: np.ndarray, wanted: np.ndarray) -> None:
             self._by_rows(
@@ -109,5 +149,10 @@ class Tracer:
         # Neighbours too: a few samples can agree by chance in a soft shadow, and leave a speck.
         refined = cv2.dilate(uneven, np.ones((3, 3), np.uint8))
         add(_further_samples(self._samples - len(_FIRST_SAMPLES)), refined)
-        gain = np.where(refined, _LEVELS / self._samples, _LEVELS / len(_FIRST_SAMPLES))
-        return _TO_SRGB.take((total * gain.astype(np.float32)[..., None] + 0.5).astype(np.uint16))
+        gain = np.where(refined, 1 / self._samples, 1 / len(_FIRST_SAMPLES)).astype(np.float32)
+        picture = total[..., :3] * gain[..., None]
+        if light.darkness:
+            add_glare(picture, total[..., 3:] * gain[..., None])
+        if light.rain:
+            add_rain(picture, depth, snapshot)
+        return _TO_SRGB.take((picture * _LEVELS + 0.5).astype(np.int32), mode="clip")

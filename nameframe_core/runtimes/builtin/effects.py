@@ -1,0 +1,42 @@
+"""What the camera adds to the traced picture: glare round bright lamps, and falling rain."""
+
+import zlib
+
+import cv2
+import numpy as np
+
+from nameframe_core.world.snapshot import Snapshot
+
+_DROPS = 5000  # in the heaviest rain
+_NEAREST_M, _FARTHEST_M = 1.5, 22.0
+_FALL_M = 0.3  # while the shutter is open
+
+
+def add_glare(picture: np.ndarray, excess: np.ndarray) -> None:
+    """`excess` is the light that was too bright to show."""
+    width = picture.shape[1]
+    for share, strength in ((0.003, 0.12), (0.014, 0.1)):
+        picture += strength * cv2.GaussianBlur(excess, (0, 0), share * width)
+
+
+def add_rain(picture: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None:
+    """Streaks that slant with the world's down, and hide behind whatever is nearer."""
+    view, light = snapshot.view, snapshot.light
+    moment = view.world_to_camera.tobytes() + repr((snapshot.take, snapshot.time_s)).encode()
+    random, count = np.random.default_rng(zlib.crc32(moment)), int(_DROPS * light.rain**1.5)
+    z = _NEAREST_M + (_FARTHEST_M - _NEAREST_M) * random.random(count) ** 0.8
+    pixels = random.uniform((0, -0.05 * view.height), (view.width, view.height), (count, 2))
+    starts = np.c_[pixels, np.ones(count)] @ np.linalg.inv(view.K).T * z[:, None]
+    falls = (random.normal((0.12, 0.08, -1), 0.03, (count, 3))) @ view.world_to_camera[:3, :3].T
+    ends = (starts + _FALL_M * falls) @ view.K.T
+    lines = (np.c_[pixels, ends[:, :2] / ends[:, 2:]] * 16).astype(int)
+    x, y = pixels.clip(0).astype(int).T
+    streaks = np.zeros(depth.shape, np.uint8)
+    for n in np.argsort(-z, kind="stable").tolist():
+        if z[n] < depth[y[n], x[n]]:
+            x0, y0, x1, y1 = lines[n].tolist()
+            cv2.line(streaks, (x0, y0), (x1, y1), (255 / z[n] ** 0.6,), 1, cv2.LINE_AA, 4)
+    # A drop shows the sky and whatever is bright about it.
+    around = cv2.blur(picture, (view.width // 16 + 1,) * 2)
+    shine = 0.55 * np.array(light.horizon, np.float32) + 0.9 * around
+    picture += (streaks * np.float32(0.42 / 255))[..., None] * (shine - picture)

@@ -1,0 +1,49 @@
+"""A rendered snapshot as a dump holds it: its line of the index, and its files."""
+
+from nameframe_core.base.documents import to_json
+from nameframe_core.dump import records
+from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.records import Entry, FrameRecord
+from nameframe_core.dump.writer import encode_depth
+from nameframe_core.runtimes.contract import Pixels
+from nameframe_core.world.snapshot import Snapshot
+
+
+def frame_entry(number: int, snapshot: Snapshot) -> Entry:
+    timed = snapshot.time_s is not None
+    return Entry(
+        frame=f"plugin_{number:06}",
+        sequence=f"s{snapshot.take}" if timed else None,
+        step=snapshot.step if timed else None,
+        camera=snapshot.camera,
+        group=snapshot.camera and f"s{snapshot.take}_{snapshot.step}",
+    )
+
+
+def frame_files(snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
+    files = {
+        records.SEG: encode_png(pixels.identity),
+        records.FRAME: to_json(_frame_record(snapshot, pixels)),
+    }
+    if pixels.rgb is not None:
+        files[records.IMAGES[0]] = encode_png(pixels.rgb)
+    if pixels.depth is not None:
+        files[records.DEPTH] = encode_depth(pixels.depth)
+    if pixels.amodal is not None:
+        size = pixels.identity.shape[:2]
+        masks = {str(key): {"size": size, "counts": rle} for key, rle in pixels.amodal.items()}
+        files[records.AMODAL] = to_json(masks)
+    return files
+
+
+def _frame_record(snapshot: Snapshot, pixels: Pixels) -> FrameRecord:
+    view, counted = snapshot.view, pixels.visible_actors
+    return FrameRecord(
+        width=view.width,
+        height=view.height,
+        time_s=snapshot.time_s,
+        camera=records.Camera(K=view.K.tolist(), world_to_camera=view.world_to_camera.tolist()),
+        actors=tuple(body.actor for body in snapshot.bodies),
+        environment=snapshot.environment,
+        validation=None if counted is None else {"visible_actors": counted},
+    )

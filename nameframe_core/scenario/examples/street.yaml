@@ -1,0 +1,34 @@
+# A junction in town, with traffic and people. Metres; x east, y north, z up.
+# The seed builds the town. Its central junction is at the origin, and traffic keeps right.
+name: street
+seed: 7
+scene: street
+frames: 20                               # in each sequence
+sequence: {count: 3, step_s: 0.05, stride: 2}
+
+camera:
+  resolution: [640, 360]
+  fov_deg: 70
+  position: {uniform: [[-24, -6.9, 2.9], [-23, -6.7, 3.3]]}
+  look_at: {uniform: [[0, -3.5, 0.6], [0, -2.5, 1.0]]}
+  # To ride in a car instead, give one of the actors `name: hero`, and use:
+  # attach_to: hero
+  # position: [0.8, 0, 1.5]
+  # look_at: [20, 0, 1]
+
+environment:
+  time_of_day: {choice: [day, day, golden]}    # or dusk, night
+  clouds: {uniform: [0.1, 0.6]}
+  rain: 0                                      # to 1
+
+ambient: {vehicles: 110, people: 120}          # all over town; half of the vehicles are parked
+
+# These start near the camera. Autopilot puts each in the nearest lane, or on the nearest pavement.
+actors:
+  - {class: car, model: builtin:hatchback, autopilot: true, region: [[-22, -2], [-15, -1]]}
+  - {class: car, model: builtin:taxi, autopilot: true, region: [[-16, 1], [-14, 2]]}
+  - {class: car, model: builtin:suv, autopilot: true, region: [[14, -2], [18, -1]]}
+  - {class: car, model: builtin:sedan, autopilot: true, count: 2, region: [[24, 1], [45, 2]]}
+  - {class: person, model: builtin:person, autopilot: true, count: 6, region: [[-16, -9.3], [-9, -7.1]]}
+  - {class: person, model: builtin:person, autopilot: true, count: 5, region: [[-8, 7.1], [20, 9.3]]}
+  - {class: person, model: builtin:person, autopilot: true, count: 4, region: [[8, -9.3], [20, -7.1]]}

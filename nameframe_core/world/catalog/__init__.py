@@ -1,0 +1,1 @@
+"""The built-in models and textures. Code makes them all, so nothing is downloaded."""

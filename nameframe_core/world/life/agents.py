@@ -1,0 +1,75 @@
+"""An actor's state of motion, and the controls by which a script moves it."""
+
+import cmath
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+MOST_STEER_RAD = math.radians(35)
+WHEELBASE_SHARE = 0.6  # of a vehicle's length, with the axles evenly about its middle
+_PULL_MPS2, _BRAKE_MPS2, _DRAG_PER_S = 4.0, 8.0, 0.12
+_TURN_RAD_S = 5.0
+
+
+class Pilot(Protocol):
+    def move(self, agent: "Agent", step_s: float) -> None: ...
+
+
+@dataclass(eq=False)
+class Agent:
+    id: int
+    place: complex
+    heading: complex  # of length 1
+    length_m: float
+    width_m: float
+    walks: bool
+    speed_mps: float = 0.0
+    travelled_m: float = 0.0
+    braking: bool = False
+    pilot: Pilot | None = None  # without one it stands still
+
+    @property
+    def yaw_deg(self) -> float:
+        return math.degrees(cmath.phase(self.heading))
+
+    def face(self, direction: complex, step_s: float) -> None:
+        """Turn on the spot, as fast as a person does."""
+        most = _TURN_RAD_S * step_s
+        self.heading *= cmath.rect(1, min(max(cmath.phase(direction / self.heading), -most), most))
+
+
+def roll(agent: Agent, steer: float, step_s: float) -> None:
+    """Drive on as a bicycle does, with the rear axle following the front. Left is positive."""
+    wheelbase, distance = WHEELBASE_SHARE * agent.length_m, agent.speed_mps * step_s
+    half_turn = cmath.rect(1, distance * math.tan(steer * MOST_STEER_RAD) / wheelbase / 2)
+    rear = agent.place + agent.heading * (distance * half_turn - wheelbase / 2)
+    agent.heading *= half_turn**2
+    agent.place = rear + agent.heading * wheelbase / 2
+    agent.travelled_m += distance
+
+
+@dataclass(frozen=True)
+class Pedals:
+    throttle: float
+    brake: float
+    steer: float
+
+    def move(self, agent: Agent, step_s: float) -> None:
+        push = _PULL_MPS2 * self.throttle - _BRAKE_MPS2 * self.brake - _DRAG_PER_S * agent.speed_mps
+        agent.speed_mps = max(agent.speed_mps + push * step_s, 0.0)
+        agent.braking = self.brake > 0
+        roll(agent, self.steer, step_s)
+
+
+@dataclass(frozen=True)
+class Stride:
+    """Walks one way, whatever is there."""
+
+    direction: complex
+    speed_mps: float
+
+    def move(self, agent: Agent, step_s: float) -> None:
+        agent.face(self.direction, step_s)
+        agent.speed_mps = self.speed_mps
+        agent.place += self.direction * self.speed_mps * step_s
+        agent.travelled_m += self.speed_mps * step_s

@@ -1,0 +1,1 @@
+"""The `street` scene: seeded city blocks."""

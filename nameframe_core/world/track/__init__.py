@@ -1,0 +1,1 @@
+"""The `track` scene: a closed driving course with branches."""
