@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nameframe_core.importers.stage import import_capture
     from nameframe_core.pipeline.workspace import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
+    from nameframe_core.script.world import World
 
 _HOMES = {
     "base.errors": ("CheckFailed", "InputError", "NameFrameError"),
@@ -38,6 +39,7 @@ _HOMES = {
     "importers.stage": ("import_capture",),
     "pipeline.workspace": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
+    "script.world": ("World",),
 }
 
 __all__ = [
@@ -51,6 +53,7 @@ __all__ = [
     "ReportSettings",
     "SemanticDataset",
     "ValidateSettings",
+    "World",
     "capture",
     "compile_scenario",
     "dataset",

@@ -18,12 +18,17 @@ FOX_BONES = {
 }
 
 
+def example(example_name, resolution, **fields):
+    """An example that ships, at another size."""
+    file = files("nameframe_core.scenario") / "examples" / f"{example_name}.yaml"
+    scenario = YAML(typ="safe").load(file.read_text())
+    scenario["camera"]["resolution"] = list(resolution)
+    return scenario | fields
+
+
 def yard(frames=4, resolution=(256, 144), **fields):
     """The example that ships, made small."""
-    example = files("nameframe_core.scenario") / "examples" / "yard.yaml"
-    scenario = YAML(typ="safe").load(example.read_text())
-    scenario["camera"]["resolution"] = list(resolution)
-    return scenario | {"frames": frames, "render": {"samples": 4}} | fields
+    return example("yard", resolution, frames=frames, render={"samples": 4}) | fields
 
 
 def staged(*actors, camera=None, **fields):

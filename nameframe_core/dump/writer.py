@@ -105,8 +105,13 @@ def holds_dump(path: Path) -> Header | None:
 
 
 @contextmanager
-def writing_dump(path: Path, header: Header, job: bytes | None = None) -> Iterator[DumpWriter]:
-    """Begin or resume the dump that `header` describes. It is complete when the block ends."""
+def writing_dump(
+    path: Path, header: Header, job: bytes | None = None, open_ended: bool = False
+) -> Iterator[DumpWriter]:
+    """Begin or resume the dump that `header` describes. It is complete when the block ends.
+
+    If `open_ended`, it has as many frames as were added by then.
+    """
     holds_dump(path)
     path.mkdir(parents=True, exist_ok=True)
     unfinished = header.model_copy(update={"complete": False})
@@ -120,7 +125,7 @@ def writing_dump(path: Path, header: Header, job: bytes | None = None) -> Iterat
         (path / records.FRAMES).mkdir(exist_ok=True)
         writer = DumpWriter(path)
         yield writer
-        if writer.done != header.frames:
+        if writer.done != header.frames and not open_ended:
             raise RuntimeError(f"{writer.done} frames were written, of {header.frames} planned")
-        finished = header.model_copy(update={"complete": True})
+        finished = header.model_copy(update={"complete": True, "frames": writer.done})
         write_whole(path / records.HEADER, to_json(finished, indent=True))

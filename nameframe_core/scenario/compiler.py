@@ -16,6 +16,7 @@ from nameframe_core.scenario.job import Capabilities, CaptureJob
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.world.draws import outcomes
+from nameframe_core.world.models import Model
 from nameframe_core.world.plan import AmbientPlan, EnvironmentPlan, GroundPlan, Plan, TrackPlan
 from nameframe_core.world.scenes import FILE_SCENE, SCENES, Scene
 from nameframe_core.world.track import expert
@@ -28,7 +29,10 @@ def compile_file(path: Path, runtime: Capabilities, seed: int | None = None) -> 
     return compile_reading(Reading(YamlFile.read(path)), runtime, seed)
 
 
-def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
+def compile_plan(
+    reading: Reading, runtime: Capabilities, seed: int | None = None
+) -> tuple[Plan, dict[str, Model]]:
+    """The plan, and its models by the names that the scenario uses."""
     scenario = reading.scenario
     scene = _scene(reading)
     if seed is not None and not 0 <= seed < 2**63:
@@ -61,26 +65,32 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
         track=TrackPlan(steer_noise=scenario.track.steer_noise) if scene == "track" else None,
         actors=groups,
     )
-    name = scenario.name or to_name(reading.file.path.stem)
     reading.refuse_unconsumed()
     _check_limits(reading, plan)
     _check_runtime(reading, plan, runtime)
+    return plan, actors.models
+
+
+def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
+    name = reading.scenario.name or to_name(reading.file.path.stem)
+    plan, models = compile_plan(reading, runtime, seed)
+    frames_in_take = plan.steps * (1 + len(plan.cameras))
     job_hash, world_hash = job_hashes(plan.stored(), runtime.name)
     return CaptureJob(
         job_hash=job_hash,
         world_hash=world_hash,
         takes=plan.takes,
-        steps=plan.steps * len(cameras),
+        steps=frames_in_take,
         name=name if seed is None else f"{name}-{seed}",
-        frames=plan.takes * plan.steps * len(cameras),
+        frames=plan.takes * frames_in_take,
         runtime=runtime.name,
         runtime_version=runtime.version,
         compiler_version=VERSION,
         inputs={"scenario": hash_file(reading.file.path)}
-        | {file: model.content_hash for file, model in actors.models.items()},
+        | {file: model.content_hash for file, model in models.items()},
         diagnostics=tuple(reading.diagnostics),
         plan=plan,
-        models={model.content_hash: model for model in actors.models.values()},
+        models={model.content_hash: model for model in models.values()},
     )
 
 
@@ -122,6 +132,8 @@ def _ambient(reading: Reading, scene: Scene, actors: ActorCompiler) -> AmbientPl
             counts[field] = usual if asked is None else asked
             if max(outcomes(counts[field])) > most:
                 raise reading.error(("ambient", field), f"can be over {most}, the most that fit.")
+    if not scene.people and reading.sets("ambient", "people") and ambient.people != 0:
+        raise reading.error(("ambient", "people"), "needs pavements, which only `street` has.")
     models = {
         kind: actors.read(file, ("ambient", "models", kind)).content_hash
         for kind, file in sorted(ambient.models.items())

@@ -87,7 +87,6 @@ _NO_EFFECT = {
     "ground": "except in the `ground` scene",
     "track": "except in the `track` scene",
     "ambient": "except in the `street` and `track` scenes",
-    "people": "on the track, which has no pavements",
     "count": "on the track, where `track.loops` counts the sequences",
     "stride": "on the track, which has `track.stride`",
 }

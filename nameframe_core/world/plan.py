@@ -6,6 +6,8 @@ added later takes a default which means "as before", and no stored dump is rende
 
 from typing import Any
 
+from pydantic import Field
+
 from nameframe_core.dump.records import ObjectClass, Record
 from nameframe_core.world.draws import Drawn
 
@@ -65,7 +67,7 @@ class ActorPlan(Record):
 class AmbientPlan(Record):
     vehicles: Drawn
     people: Drawn
-    models: dict[str, str] = {}  # kind -> the hash of the model that stands in for it
+    models: dict[str, str] = Field(default={})  # kind -> the hash of the model that stands in for it
 
 
 class TrackPlan(Record):

@@ -71,7 +71,7 @@ class Player:
         way = self.agent.heading
         at = self.agent.place + way * (self.agent.length_m / 2 + 0.1)
         position = at.real, at.imag, float(self.stand.position[2]) + 0.75
-        return Lamp(position, (0.98 * way.real, 0.98 * way.imag, -0.2), (110, 104, 90), 34, 40)
+        return Lamp(position, (0.98 * way.real, 0.98 * way.imag, -0.2), (80, 76, 66), 34, 40)
 
 
 class Simulation:

@@ -54,11 +54,13 @@ class Sky(NamedTuple):
     clouds: float
     rain: float
     darkness: float
-    lamps: np.ndarray  # lamps x (position, direction, colour, cosine of the cone, reach squared)
+    lamps: np.ndarray  # rows of position, direction, colour, cosine of the cone, reach squared
+    cell_starts: np.ndarray  # each cell's first row. A lamp has a row in every cell that it reaches
 
 
 TRANSLATION, TINT, SWITCHES = 9, 12, 15
 AIM, GLOW, CONE, REACH = 3, 6, 9, 10
+CELLS, CELL_M = 64, 8.0  # the ground is a grid of cells, which repeats
 DARK = 1  # the bit of the first switch
 COLOR, EMISSION, ROUGHNESS, METALLIC, COLOR_MAP, METAL_MAP, EMISSION_MAP = 0, 3, 6, 7, 8, 9, 10
 TINTED, POROUS, SWITCHED_BY = 11, 12, 13

@@ -29,6 +29,7 @@ from nameframe_core.runtimes.builtin.vectors import (
 )
 
 _HAZE_M = 900.0
+_CLEAR_M = 80.0  # nearer than this, haze hardly greys a shadow
 _RAIN_HAZE_M = 220.0
 _MIRROR_ROUGHNESS = 0.3  # anything smoother shows its surroundings, and not only the sky
 _OCCLUSION_REACH = 0.2  # of the distance from the camera, so that it suits a bolt and a bus
@@ -97,7 +98,7 @@ def _surface(
 
 @inner
 def _lamplight(
-    lamps: np.ndarray,
+    sky: Sky,
     point: Vec,
     normal: Vec,
     view: Vec,
@@ -107,7 +108,9 @@ def _lamplight(
     """The light of all lamps, were none shaded; and the way to one, drawn by its share of that."""
     matt, gloss, roughness = finish
     total, chosen, weights = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
-    for lamp in range(len(lamps)):
+    column, row = math.floor(point[0] / layout.CELL_M), math.floor(point[1] / layout.CELL_M)
+    lamps, cell = sky.lamps, column % layout.CELLS * layout.CELLS + row % layout.CELLS
+    for lamp in range(sky.cell_starts[cell], sky.cell_starts[cell + 1]):
         offset = sub(triple(lamps, lamp, 0), point)
         squared = dot(offset, offset)
         if squared >= lamps[lamp, layout.REACH] or dot(offset, normal) <= 0:
@@ -150,6 +153,7 @@ def shade(
             return add(total, mul(carried, seen_sky(sky, direction))), first_body, first_openness
         travelled += hit[0]
         haze = hit[0] / (hit[0] + 1 / (1 / _HAZE_M + sky.rain / _RAIN_HAZE_M))
+        haze *= hit[0] / (hit[0] + _CLEAR_M)
         total = along(total, mul(carried, clear_sky(sky, direction)), haze)
         carried = scale(carried, 1 - haze)
 
@@ -180,7 +184,7 @@ def shade(
                 )
             else:
                 finish, limit = (matt, gloss, roughness), 0.99
-                direct, way = _lamplight(sky.lamps, point, normal, view, finish, chance[0])
+                direct, way = _lamplight(sky, point, normal, view, finish, chance[0])
             faces_it = direct[0] + direct[1] + direct[2] > 0
             if faces_it and trace(scene, paint, start, way, limit, np.bool_(True), stack)[1] < 0:
                 light, lit = add(light, direct), 1.0 if source == 0 else lit

@@ -60,7 +60,8 @@ def seen_sky(sky: Sky, direction: Vec) -> Vec:
 
 @inner
 def _from_above(sky: Sky) -> Vec:
-    return scale(add(sky.zenith, sky.horizon), 0.36)
+    # The sun's share is what sunlit surroundings throw back, which keeps shade from being blue.
+    return along(scale(add(sky.zenith, sky.horizon), 0.34), sky.sun, 0.08)
 
 
 @inner

@@ -1,7 +1,7 @@
 """Render a snapshot: spread the kernels over the cores, and gather their work into Pixels."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
@@ -14,10 +14,10 @@ from nameframe_core.dump.rle import encode_runs
 from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
-from nameframe_core.runtimes.builtin.layout import Geometry, Lens, Paint, Sky
+from nameframe_core.runtimes.builtin.layout import CELL_M, CELLS, Geometry, Lens, Paint, Sky
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
 from nameframe_core.runtimes.contract import Pixels
-from nameframe_core.world.light import Light
+from nameframe_core.world.light import Lamp, Light
 from nameframe_core.world.snapshot import Body, Snapshot, View
 
 Setting = tuple[Geometry, Paint, Lens]
@@ -43,11 +43,29 @@ def _lens(view: View) -> Lens:
     return Lens(*(tuple(v.tolist()) for v in (camera_to_world[:3, 3], corner, right, down)))
 
 
+def _lamp_cells(lamps: Sequence[Lamp]) -> tuple[np.ndarray, np.ndarray]:
+    """Sky's `lamps` and `cell_starts`."""
+    rows, cells = [], [np.zeros(0, np.int64)]
+    for lamp in lamps:
+        cone, reach = math.cos(math.radians(lamp.cone_deg)), lamp.reach_m
+        rows.append((*lamp.position, *lamp.direction, *lamp.color, cone, reach**2))
+        # The sphere through the tip and the rim of a narrow beam holds all of it.
+        lead = reach / (2 * cone) if cone > 0.71 else 0.0
+        centre = complex(*lamp.position[:2]) + lead * complex(*lamp.direction[:2])
+        span = np.arange(min(math.ceil(2 * (lead or reach) / CELL_M) + 1, CELLS))
+        x, y = (
+            math.floor((c - (lead or reach)) / CELL_M) + span for c in (centre.real, centre.imag)
+        )
+        apart = abs((x[:, None] + 0.5 + 1j * (y + 0.5)) * CELL_M - centre)
+        reached = (apart < (lead or reach) + 0.71 * CELL_M) | (len(span) == CELLS)
+        cells.append((x[:, None] % CELLS * CELLS + y % CELLS)[reached])
+    table = np.array(rows, np.float64).reshape(-1, 11).repeat([len(c) for c in cells[1:]], axis=0)
+    cell = np.concatenate(cells)
+    order = np.argsort(cell, kind="stable")
+    return table[order], np.searchsorted(cell[order], np.arange(CELLS**2 + 1))
+
+
 def _sky(light: Light) -> Sky:
-    lamps = [
-        (*a.position, *a.direction, *a.color, math.cos(math.radians(a.cone_deg)), a.reach_m**2)
-        for a in light.lamps
-    ]
     return Sky(
         light.to_sun,
         light.sun,
@@ -58,7 +76,7 @@ def _sky(light: Light) -> Sky:
         float(light.clouds),
         float(light.rain),
         float(light.darkness),
-        np.array(lamps, np.float64).reshape(-1, 11),
+        *_lamp_cells(light.lamps),
     )
 
 

@@ -9,7 +9,7 @@ sequence: {count: 3, step_s: 0.05, stride: 2}
 camera:
   resolution: [640, 360]
   fov_deg: 70
-  position: {uniform: [[-24, -6.9, 2.9], [-23, -6.7, 3.3]]}
+  position: {uniform: [[-23.5, -7.9, 3.0], [-22.5, -7.5, 3.4]]}
   look_at: {uniform: [[0, -3.5, 0.6], [0, -2.5, 1.0]]}
   # To ride in a car instead, give one of the actors `name: hero`, and use:
   # attach_to: hero

@@ -6,7 +6,7 @@ import numpy as np
 
 from nameframe_core.dump.records import Color
 from nameframe_core.world.catalog.kit import GLASS, MATT, METAL, WHITE, Kit, grid
-from nameframe_core.world.catalog.textures import SHOPS, finish, lettered
+from nameframe_core.world.catalog.textures import SHOPS, finish, lettered, shop_window
 from nameframe_core.world.meshes import Material, Mesh
 
 DEPTH_M = 13.0
@@ -16,7 +16,6 @@ _LIT = [
     for glow in ((0.9, 0.56, 0.22), (0.36, 0.2, 0.07), (0.42, 0.5, 0.56))
 ]
 _BLIND = Material(roughness=0.2, tinted=False)
-_WARES = Material(roughness=0.1, tinted=False, emission=(0.16, 0.1, 0.05), switches=("dark",))
 _WALLS: dict[str, tuple[Color, ...]] = {
     "brick": ((150, 84, 64), (128, 72, 58), (170, 118, 84), (186, 160, 122), (112, 88, 80)),
     "plaster": (
@@ -147,20 +146,14 @@ def _shops(kit: Kit, random: np.random.Generator, across: float, y: float) -> No
     width = across / count - 1.1
     for x in (np.arange(count) - (count - 1) / 2) * across / count:
         color = _SHOP_COLORS[random.integers(len(_SHOP_COLORS))]
-        glass = _LIT[random.integers(3)] if random.random() < 0.8 else GLASS
-        kit.sheets(_upright(grid(x, y - 0.06, 1.7), width, 2.9), (64, 72, 78), glass)
+        uv = np.array([(0, 1), (1, 1), (1, 0), (0, 0)]) * (width / 3, 1) + (random.random(), 0)
+        glass = shop_window(lit=random.random() < 0.8)
+        kit.sheets(_upright(grid(x, y - 0.06, 1.7), width, 2.9), WHITE, glass, uv)
         posts = grid(x + np.array([-0.5, -0.1, 0.28, 0.5]) * width, y, 1.65)
         kit.boxes(posts, (0.12, 0.3, 3.1), color)
         kit.boxes((x - 0.11 * width, y, 0.4), (0.78 * width, 0.26, 0.6), color)
         kit.boxes((x, y, 3.5), (width + 0.3, 0.4, 0.8), color)
         kit.boxes((x + 0.32 * width, y - 0.12, 1.2), (0.03, 0.06, 0.5), (200, 200, 200), METAL)
-        shelves = grid(x + np.linspace(-0.44, 0.2, 7) * width, y - 0.07, np.array([[1.0], [1.6]]))
-        wares = shelves.reshape(-1, 3)[random.random(14) < 0.6]
-        if len(wares):
-            shades = random.uniform(50, 130, (len(wares), 1)) + random.normal(
-                0, 18, (len(wares), 3)
-            )
-            kit.sheets(_upright(wares, *random.uniform(0.25, 0.45, 2)), shades, _WARES)
         sign = _upright(grid(x, y - 0.21, 3.52), min(width, 3.8), 0.62)
         kit.sheets(sign, (250, 240, 214), *lettered(SHOPS[random.integers(len(SHOPS))]))
         if random.random() < 0.4:

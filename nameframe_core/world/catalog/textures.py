@@ -55,6 +55,30 @@ def finish(name: str, tinted: bool = False) -> Material:
 
 
 @cache
+def shop_window(lit: bool) -> Material:
+    """Glass, with shelves of goods behind it. The texture is 3 m square."""
+    random, room = np.random.default_rng(30), np.empty((192, 192, 4), np.uint8)
+    room[:] = np.linspace((230, 214, 180, 255), (96, 84, 72, 255), 192)[:, None]
+    for shelf in (70, 100, 130, 160):
+        room[shelf : shelf + 3, :, :3] = 40
+        for x in range(0, 192, 8):
+            shade = random.uniform(50, 200) + random.normal(0, 22, 3)
+            room[shelf - random.integers(0, 22) : shelf, x : x + 7, :3] = shade.clip(0, 255)
+    room[8:12, 30:70] = room[8:12, 126:166] = 255
+    texture, glow = Texture(room), (0.8, 0.62, 0.42) if lit else (0.0, 0.0, 0.0)
+    return Material(
+        (0.16, 0.18, 0.2),
+        roughness=0.04,
+        metallic=0.3,
+        emission=glow,
+        color_texture=texture,
+        emission_texture=texture,
+        tinted=False,
+        switches=("dark",),
+    )
+
+
+@cache
 def _lettering(inverse: bool) -> Texture:
     board = np.full((64 * len(WORDS), 384), 40, np.uint8)
     for row, word in enumerate(WORDS):

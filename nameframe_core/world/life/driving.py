@@ -52,6 +52,12 @@ class Autopilot:
         )
         self._points = np.concatenate([lane.points for lane in self.lanes])
 
+    def reroute(self, route: Iterable[str]) -> None:
+        """The route begins at the first junction that it has no leave to enter yet."""
+        self._route, self._asked = deque(route), set()
+        del self.lanes[2 if self.claim is self.lanes[1] else 1 :]
+        self._plan()
+
     def links(self) -> list[Lane]:
         """The ways that it would take through the next junction, the planned one first."""
         others = [] if self.turns else self.lanes[0].exits.values()

@@ -52,7 +52,7 @@ def road(town: Town, random: np.random.Generator) -> Mesh:
 
         # Tyres polish two bands of a lane, and oil darkens the strip between them.
         across = np.array([0, 0.55, 1.0, 1.75, 2.5, 3.0, 4.7, 5.3, KERB_M])
-        along = np.array([1, 5, length / 2, length - 22, length - 1]) + [KERB_M, 8, 0, 0, -KERB_M]
+        along = np.array([KERB_M + 1, 13, length / 2, length - 22, length - KERB_M - 1])
         wear = np.array([0, 0.01, 0.08, -0.11, 0.08, 0, -0.09, -0.02, -0.2])
         shade = grey * (1 + wear * np.array([0, 1, 0.8, 1.3, 0])[:, None])[..., None] + (0, 0, 2)
         sheet = _raised(a.centre + way * (along[:, None] - 1j * across), 0.001)

@@ -40,6 +40,7 @@ CLASSES = (
     ObjectClass(name="bus", kind="thing", color=(0, 60, 100)),
 )
 _DESIGNS = 22
+_OPEN_M = 29.0  # about the origin stand only poles, so that a camera there has a view in any town
 _FURNITURE_M = 6.35  # from the middle of a street: between the kerb and where people walk
 
 
@@ -133,6 +134,8 @@ class _Site(Scenery):
         leafy, to_road = self.random.random() < 0.75, way * 1j
         for number, along in enumerate(slots):
             place = start + way * complex(along, -_FURNITURE_M)
+            if abs(place) < _OPEN_M and number % 5:
+                continue
             if number % 5 == 0:
                 self.add("pole", furniture.street_lamp(), place, KERB_HEIGHT_M, to_road)
                 head, z = place + to_road * furniture.LAMP_HEAD[0], furniture.LAMP_HEAD[2]

@@ -1,4 +1,4 @@
-"""Build the course of a seed: a two-way loop, from whose outer lane two branches part and return."""
+"""Build the course of a seed: a two-way loop, and two branches off its outer lane."""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache

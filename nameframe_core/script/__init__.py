@@ -1,0 +1,17 @@
+"""Drive a world from Python, for what a scenario cannot say. All starts from `World`."""
+
+from nameframe_core.script.actors import Actor, Obstacle
+from nameframe_core.script.cameras import Camera, Label, Recording, Shot
+from nameframe_core.script.world import Junction, SpawnPoint, World
+
+__all__ = [
+    "Actor",
+    "Camera",
+    "Junction",
+    "Label",
+    "Obstacle",
+    "Recording",
+    "Shot",
+    "SpawnPoint",
+    "World",
+]

@@ -1,0 +1,166 @@
+"""A script's hold on one actor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.script import arguments
+from nameframe_core.script.arguments import Point, number
+from nameframe_core.world.actors import Figure, on_its_way, stand_at
+from nameframe_core.world.life.agents import Agent, Pedals, Stride
+from nameframe_core.world.life.driving import Autopilot
+from nameframe_core.world.life.roads import TURNS, Signal
+from nameframe_core.world.life.traffic import first_blocked
+from nameframe_core.world.life.walking import Walker
+from nameframe_core.world.placement import Stand
+from nameframe_core.world.simulation import Player, Simulation
+
+_PROBE_M = 0.05
+_IN_LANE_M = 1.75
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    actor: "Actor"
+    distance_m: float  # from the nose
+
+
+def free_stand(simulation: Simulation, figure: Figure, position: Point, yaw_deg: float) -> Stand:
+    place, z = arguments.point(position)
+    stand = stand_at(place, arguments.heading(yaw_deg), figure, simulation.stage)
+    if z is not None:
+        stand = replace(stand, position=np.array([place.real, place.imag, z]))
+    return _if_free(simulation, figure, stand)
+
+
+def _if_free(simulation: Simulation, figure: Figure, stand: Stand) -> Stand:
+    if (blocker := simulation.lot(without=figure.id).blocker(stand)) is not None:
+        x, y = stand.position[:2]
+        raise InputError(f"({x:.1f}, {y:.1f}) is taken by actor {blocker}. Choose a free place.")
+    return stand
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A vehicle, a person or any other thing. A command holds until the next one."""
+
+    id: int  # as in the labels
+    _simulation: Simulation = field(repr=False)
+
+    @property
+    def _player(self) -> Player:
+        if not self.alive:
+            raise InputError(f"Actor {self.id} has been destroyed.")
+        return self._simulation.players[self.id]
+
+    @property
+    def alive(self) -> bool:
+        return self.id in self._simulation.players
+
+    @property
+    def class_name(self) -> str:
+        return self._player.figure.plan.class_name
+
+    @property
+    def position(self) -> tuple[float, float, float]:
+        x, y, z = self._player.stand.position.tolist()
+        return x, y, z
+
+    @property
+    def yaw_deg(self) -> float:
+        return self._player.stand.yaw_deg
+
+    @property
+    def speed_mps(self) -> float:
+        return self._player.agent.speed_mps
+
+    def move(self, position: Point, yaw_deg: float | None = None) -> None:
+        """Put it somewhere at once, at rest and with no command."""
+        player, yaw_deg = self._player, self.yaw_deg if yaw_deg is None else yaw_deg
+        self._put(free_stand(self._simulation, player.figure, position, yaw_deg))
+
+    def _put(self, stand: Stand) -> None:
+        player, agent = self._player, self._player.agent
+        player.stand, player.pace = stand, 0.0
+        agent.place, agent.heading = stand.place, arguments.heading(stand.yaw_deg)
+        agent.speed_mps, agent.pilot = 0.0, None
+        self._simulation.traffic.changed()
+
+    def destroy(self) -> None:
+        self._simulation.remove(self._player.agent.id)
+
+    def _agent(self, walks: bool, command: str) -> Agent:
+        if self._player.agent.walks != walks:
+            who = "people" if walks else "vehicles"
+            raise InputError(
+                f"{command}() is for {who}, and actor {self.id} is a {self.class_name}."
+            )
+        return self._player.agent
+
+    def control(self, throttle: float = 0.0, brake: float = 0.0, steer: float = 0.0) -> None:
+        """Pedals from 0 to 1. Steering from -1, full right, to 1, full left."""
+        pedals = number("throttle", throttle, 0, 1), number("brake", brake, 0, 1)
+        self._agent(False, "control").pilot = Pedals(*pedals, number("steer", steer, -1, 1))
+
+    def autopilot(self, route: Sequence[str] = ()) -> None:
+        """Join the nearest lane, or pavement, and go with the traffic. `route` lists turns."""
+        player, simulation = self._player, self._simulation
+        agent, roads = player.agent, simulation.stage.roads
+        turns = [route] if isinstance(route, str) else list(route)
+        if unknown := [turn for turn in turns if turn not in TURNS]:
+            raise InputError(f'"{unknown[0]}" is no turn. {suggest(str(unknown[0]), TURNS)}')
+        if not (roads.footways if agent.walks else roads.lanes):
+            raise InputError(f"This scene has no {'pavements' if agent.walks else 'lanes'}.")
+        if turns and (agent.walks or not roads.junctions):
+            raise InputError("A route is for a vehicle in the street.")
+        if isinstance(agent.pilot, Autopilot):
+            agent.pilot.reroute(turns)
+            return
+        if not agent.walks:
+            stand = on_its_way(agent.place, player.figure, simulation.stage)
+            speed_mps = agent.speed_mps
+            self._put(_if_free(simulation, player.figure, stand))
+            agent.speed_mps = speed_mps
+        simulation.set_going(agent, turns)
+
+    def obstacle_ahead(self, within_m: float = 40.0) -> Obstacle | None:
+        """The first actor that it would touch: along its route on autopilot, else straight on."""
+        agent, within_m = self._player.agent, number("within_m", within_m, _PROBE_M, 200)
+        # The probe is as wide as the actor, and its front edge starts at the nose.
+        gaps = np.arange(0, within_m, _PROBE_M)
+        reach = (agent.length_m - agent.width_m) / 2 + gaps
+        path = agent.place + agent.heading * reach
+        if isinstance(agent.pilot, Autopilot):
+            path = agent.pilot.ahead(reach)
+        others = list(self._simulation.traffic.agents.values())
+        [probe], [other] = first_blocked([agent], path[None], others, 0.0)
+        if other < 0:
+            return None
+        return Obstacle(Actor(others[other].id, self._simulation), float(gaps[probe]))
+
+    def signal(self) -> Signal | None:
+        """The light at the end of the lane that it is in. None in a junction, or off the lanes."""
+        agent, traffic = self._player.agent, self._simulation.traffic
+        for lane in traffic.roads.lanes:
+            apart_m, along_m = lane.nearest(agent.place)
+            aligned = (agent.heading / lane.heading(along_m)).real > 0.5
+            if lane.junction and aligned and apart_m < _IN_LANE_M:
+                return lane.junction.signal(lane.axis, traffic.clock_s)
+        return None
+
+    def walk_to(self, position: Point) -> None:
+        """Go by pavements and crossings, as far as they lead, and stop there."""
+        goal, _ = arguments.point(position)
+        self._simulation.set_going(self._agent(True, "walk_to"), goal=goal)
+
+    @property
+    def arrived(self) -> bool:
+        """Whether it has reached the place given to `walk_to`."""
+        return isinstance(pilot := self._player.agent.pilot, Walker) and pilot.arrived
+
+    def walk(self, yaw_deg: float, speed_mps: float = 1.4) -> None:
+        """Go straight on, whatever is there."""
+        stride = Stride(arguments.heading(yaw_deg), number("speed_mps", speed_mps, 0, 12))
+        self._agent(True, "walk").pilot = stride

@@ -1,0 +1,66 @@
+"""Check a script's arguments by the rules, and with the compiler, that scenarios have."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base.documents import YamlFile
+from nameframe_core.base.errors import InputError
+from nameframe_core.scenario.compiler import compile_plan
+from nameframe_core.scenario.job import Capabilities
+from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.values import Number
+from nameframe_core.world.models import Model
+from nameframe_core.world.plan import Plan
+
+Point = Sequence[float] | np.ndarray
+
+_FAR_M = 4000
+_PLACE = re.compile(
+    r"^<script>:\d+: (actors\[0\]\.|(camera|environment|ambient|sequence|render)\.)?"
+)
+
+
+def _plain(value: Any) -> Any:
+    """As YAML would give it."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value
+
+
+def compiled(runtime: Capabilities, **fields: Any) -> tuple[Plan, dict[str, Model]]:
+    """The plan of a scenario with these fields, and its models by their hashes."""
+    scenario = {"scene": "ground", "camera": {}, "modalities": sorted(runtime.modalities)}
+    try:
+        file = YamlFile(Path("<script>"), scenario | _plain(fields), None)
+        plan, models = compile_plan(Reading(file), runtime)
+    except InputError as error:
+        raise InputError(_PLACE.sub("", str(error))) from None
+    return plan, {model.content_hash: model for model in models.values()}
+
+
+def number(name: str, value: Any, low: float, high: float, whole: bool = False) -> Any:
+    try:
+        return Number(low, high, whole).constant(_plain(value))
+    except ValueError as error:
+        raise InputError(f"{name}: {error}.") from None
+
+
+def heading(yaw_deg: float) -> complex:
+    return complex(np.exp(1j * np.radians(number("yaw_deg", yaw_deg, -1e9, 1e9))))
+
+
+def point(position: Point) -> tuple[complex, float | None]:
+    """Its place on the ground, and its height if it has one."""
+    parts = _plain(position)
+    if not isinstance(parts, list) or len(parts) not in (2, 3):
+        raise InputError(f"position should be (x, y) or (x, y, z) in metres; found {position!r}.")
+    x, y, *z = (number("position", part, -_FAR_M, _FAR_M) for part in parts)
+    return complex(x, y), next(iter(z), None)

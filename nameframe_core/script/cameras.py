@@ -1,0 +1,175 @@
+"""A script's cameras: what they see at a step, and the recording of that in a dump."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.derive.label.instances import label_identity
+from nameframe_core.derive.label.settings import LabelRules
+from nameframe_core.dump import records
+from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.records import Entry, Header, ObjectClass
+from nameframe_core.dump.rle import Masks
+from nameframe_core.dump.writer import DumpWriter
+from nameframe_core.runtimes.contract import Pixels, Runtime
+from nameframe_core.runtimes.frames import frame_entry, frame_files
+from nameframe_core.script import arguments
+from nameframe_core.script.actors import Actor
+from nameframe_core.script.arguments import Point
+from nameframe_core.world.cameras import CameraTake
+from nameframe_core.world.plan import CameraPlan
+from nameframe_core.world.simulation import Simulation
+from nameframe_core.world.snapshot import Snapshot
+
+
+def script_header(name: str, classes: tuple[ObjectClass, ...]) -> Header:
+    return Header(
+        format_version=records.FORMAT_VERSION,
+        name=name,
+        complete=False,
+        frames=0,
+        source=records.Source(kind="script"),
+        classes=classes,
+    )
+
+
+@dataclass(frozen=True)
+class Label:
+    """One visible thing, as `nameframe label` would keep it."""
+
+    actor_id: int
+    class_name: str
+    box_xywh: tuple[int, int, int, int]
+    area: int
+    occlusion: float | None  # the share of it that is hidden
+    truncated: bool
+    keypoints: np.ndarray | None = field(repr=False, compare=False)  # rows of x, y and visibility
+    _counts: str = field(repr=False)
+    _size: tuple[int, int] = field(repr=False)
+
+    @property
+    def mask(self) -> np.ndarray:
+        """Booleans, the size of the image."""
+        return Masks.decode([self._counts], *self._size).patch(0, (0, 0, *self._size))
+
+
+@dataclass(frozen=True)
+class _FrameInMemory(Frame):
+    files: dict[str, bytes]
+
+    def read(self, file: str) -> bytes:
+        return self.files[file]
+
+
+class Shot:
+    """All that a camera saw at one instant. Arrays are height x width."""
+
+    def __init__(
+        self, snapshot: Snapshot, pixels: Pixels, classes: tuple[ObjectClass, ...]
+    ) -> None:
+        assert snapshot.time_s is not None and pixels.rgb is not None
+        self._snapshot, self._pixels, self._header = (
+            snapshot,
+            pixels,
+            script_header("shot", classes),
+        )
+        self.time_s: float = snapshot.time_s
+        self.K: np.ndarray = snapshot.view.K
+        self.world_to_camera: np.ndarray = snapshot.view.world_to_camera
+        self.rgb: np.ndarray = pixels.rgb
+        self.depth: np.ndarray | None = pixels.depth
+        self.class_names: list[str] = [known.name for known in classes]
+
+    @cached_property
+    def _frame(self) -> _FrameInMemory:
+        files = frame_files(self._snapshot, replace(self._pixels, rgb=None))
+        entry = Entry(frame="shot", files=dict.fromkeys(files, ""))
+        return _FrameInMemory(Dump(Path(), self._header, "shot"), entry, files)
+
+    def _painted(self, values: list[int], nothing: int) -> np.ndarray:
+        owners = self._frame.runs(self._pixels.identity, things_only=False).paint()
+        return np.array([*values, nothing], np.int32)[owners]
+
+    @cached_property
+    def instance(self) -> np.ndarray:
+        """The id of the actor or the piece of scenery at each pixel; 0 for sky."""
+        return self._painted([body.actor.id for body in self._snapshot.bodies], 0)
+
+    @cached_property
+    def semantic(self) -> np.ndarray:
+        """Each pixel's place in `class_names`."""
+        names = self.class_names
+        sky = names.index("sky" if "sky" in names else "background")
+        return self._painted([names.index(b.actor.class_name) for b in self._snapshot.bodies], sky)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        view = self._snapshot.view
+        return [
+            Label(
+                row["actor_id"],
+                row["class"],
+                (row["x"], row["y"], row["w"], row["h"]),
+                row["area"],
+                row["occlusion"],
+                row["truncated"],
+                np.reshape(row["keypoints"], (-1, 3)) if row["keypoints"] else None,
+                row["rle"],
+                (view.width, view.height),
+            )
+            for row in label_identity(self._frame, self._pixels.identity, LabelRules()).to_pylist()
+            if row["rejected"] is None
+        ]
+
+
+class Camera:
+    def __init__(
+        self,
+        simulation: Simulation,
+        runtime: Callable[[], Runtime],
+        plan: CameraPlan,
+        carrier: Actor | None,
+    ) -> None:
+        self._simulation, self._runtime, self._carrier = simulation, runtime, carrier
+        self._take = CameraTake.drawn(plan, simulation.plan.seed, 0, f"cameras.{plan.name}")
+        self.name: str = plan.name
+
+    def place(self, position: Point, look_at: Point) -> None:
+        """In the world's axes, or in its carrier's if it has one."""
+        fields = {"position": position, "look_at": look_at}
+        plan, _ = arguments.compiled(self._runtime().capabilities, camera=fields)
+        moved = self._take.plan.model_copy(update={"path": plan.camera.path})
+        self._take = CameraTake.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")
+
+    def read(self) -> Shot:
+        """Render the present step."""
+        simulation, carrier = self._simulation, self._carrier and self._carrier._player
+        snapshot = simulation.snapshot(self._take, carrier, simulation.steps)
+        return Shot(snapshot, self._runtime().render(snapshot), simulation.plan.classes)
+
+
+class Recording:
+    """A dump that is being written: one sequence, with a stream for each camera."""
+
+    def __init__(self, writer: DumpWriter, header: Header, cameras: Sequence[Camera]) -> None:
+        self._writer, self._header, self._cameras = writer, header, cameras
+        self._open = True
+
+    def add(self) -> list[Shot]:
+        """Record what each camera sees now."""
+        if not self._open:
+            raise InputError("The recording has ended. Call add() inside its `with` block.")
+        step, shots = self._writer.done // len(self._cameras), [c.read() for c in self._cameras]
+        if new := [c for c in shots[0]._header.classes if c not in self._header.classes]:
+            raise InputError(
+                f'The class "{new[0].name}" is new since the recording began. Spawn one before.'
+            )
+        for camera, shot in zip(self._cameras, shots, strict=True):
+            name = camera.name if len(shots) > 1 else None
+            entry = frame_entry(self._writer.done, replace(shot._snapshot, step=step, camera=name))
+            self._writer.add(entry, frame_files(shot._snapshot, shot._pixels))
+        return shots

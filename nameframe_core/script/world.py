@@ -1,0 +1,275 @@
+"""The world as a script sees it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.base.names import to_name
+from nameframe_core.base.work import worker_count
+from nameframe_core.dump.colors import class_color
+from nameframe_core.dump.writer import holds_dump, writing_dump
+from nameframe_core.runtimes.contract import RUNTIMES, Runtime
+from nameframe_core.scenario.actors import BUILT_IN
+from nameframe_core.script import arguments
+from nameframe_core.script.actors import Actor, free_stand
+from nameframe_core.script.arguments import Point, number
+from nameframe_core.script.cameras import Camera, Recording, script_header
+from nameframe_core.world.actors import draw_figure
+from nameframe_core.world.ambient import kind_plan
+from nameframe_core.world.catalog.kinds import KINDS
+from nameframe_core.world.life.roads import Signal
+from nameframe_core.world.models import Model
+from nameframe_core.world.placement import Stand
+from nameframe_core.world.plan import Plan
+from nameframe_core.world.scenes import SCENES
+from nameframe_core.world.simulation import Simulation
+from nameframe_core.world.weather import draw_weather
+
+WEATHERS = {
+    name: {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}
+    for name, time_of_day, rain, clouds in (
+        ("clear", "day", 0, 0.15),
+        ("overcast", "day", 0, 1),
+        ("rain", "day", 0.8, 1),
+        ("golden", "golden", 0, 0.3),
+        ("dusk", "dusk", 0, 0.4),
+        ("night", "night", 0, 0.2),
+        ("rainy_night", "night", 0.7, 1),
+    )
+}
+_SPAWN_ROOM_M = (14.0, 2.6, 3.0)  # enough for a bus
+
+
+@dataclass(frozen=True)
+class Junction:
+    id: int
+    position: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class SpawnPoint:
+    position: tuple[float, float]
+    yaw_deg: float
+
+
+class World:
+    """A scene in which time passes only at `tick`. The same calls give the same pixels."""
+
+    def __init__(
+        self,
+        scene: str | Path = "street",
+        *,
+        seed: int = 0,
+        step_s: float = 0.05,
+        vehicles: int | None = None,
+        people: int | None = None,
+        models: Mapping[str, str | Path] | None = None,
+        samples: int = 16,
+        runtime: str = "builtin",
+        workers: int | None = None,
+    ) -> None:
+        """`vehicles`, `people` and `models` are a scenario's `ambient`."""
+        self._runtime_type, self._workers = RUNTIMES.load(runtime.lower()), worker_count(workers)
+        self._renderer: Runtime | None = None
+        self._cameras = 0
+        ambient = {"vehicles": vehicles, "people": people, "models": models and dict(models)}
+        plan, self._models = self._compiled(
+            scene=scene,
+            seed=seed,
+            sequence={"step_s": step_s},
+            render={"samples": samples},
+            ambient=ambient if any(value is not None for value in ambient.values()) else None,
+        )
+        stage = SCENES[plan.scene].stage(plan, self._models, 0)
+        self._simulation = Simulation(plan, self._models, stage, 0)
+
+    def _compiled(self, **fields: Any) -> tuple[Plan, dict[str, Model]]:
+        return arguments.compiled(self._runtime_type.capabilities, **fields)
+
+    def _runtime(self) -> Runtime:
+        self._renderer = self._renderer or self._runtime_type(self._simulation.plan, self._workers)
+        return self._renderer
+
+    def close(self) -> None:
+        """Release the renderer."""
+        if self._renderer:
+            self._renderer.close()
+        self._renderer = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @property
+    def time_s(self) -> float:
+        return self._simulation.time_s
+
+    def tick(self, steps: int = 1) -> None:
+        self._simulation.advance(number("steps", steps, 0, 1e9, whole=True))
+
+    def blueprints(self) -> list[str]:
+        return [name.removeprefix("builtin:") for name in BUILT_IN]
+
+    def junctions(self) -> list[Junction]:
+        """The nearest to the origin first."""
+        found = sorted(self._simulation.stage.roads.junctions, key=lambda j: abs(j.centre))
+        return [Junction(j.number, (j.centre.real, j.centre.imag)) for j in found]
+
+    def signal(self, junction: Junction, yaw_deg: float) -> Signal:
+        """The light for traffic that arrives at a junction with this heading."""
+        if junction not in self.junctions():
+            raise InputError(f"{junction!r} is not one of this world's junctions().")
+        way, traffic = arguments.heading(yaw_deg), self._simulation.traffic
+        axis = int(abs(way.imag) > abs(way.real))
+        return traffic.roads.junctions[junction.id].signal(axis, traffic.clock_s)
+
+    def spawn_points(self, *, people: bool = False) -> list[SpawnPoint]:
+        """Free places in lanes, or on pavements. The nearest to the origin first."""
+        roads, room = self._simulation.stage.roads, np.array(_SPAWN_ROOM_M)
+        places = [
+            (lane.at(along_m), lane.heading(along_m))
+            for lane in roads.lanes
+            for along_m in np.arange(7, lane.length - 7, room[0]).tolist()
+        ]
+        if people:
+            room, places = (
+                np.array([1.0, 1.0, 2.0]),
+                [
+                    (a + way * complex(along_m, -0.6), way)
+                    for a, b in roads.pavements
+                    for way in [(b - a) / abs(b - a)]
+                    for along_m in np.arange(4, abs(b - a) - 3, 8).tolist()
+                ],
+            )
+        lot, points = self._simulation.lot(), []
+        for place, way in sorted(places, key=lambda pair: abs(pair[0])):
+            yaw_deg = float(np.angle(way, deg=True))
+            if lot.blocker(Stand(np.array([place.real, place.imag, 0]), yaw_deg, room)) is None:
+                points.append(SpawnPoint((place.real, place.imag), yaw_deg))
+        return points
+
+    def actors(self) -> list[Actor]:
+        """All that can be moved, the ambient ones too. On the track, the first is the expert."""
+        return [Actor(actor_id, self._simulation) for actor_id in self._simulation.players]
+
+    def spawn(
+        self,
+        blueprint: str | Path,
+        at: SpawnPoint | Point,
+        yaw_deg: float | None = None,
+        *,
+        class_name: str | None = None,
+        color: Sequence[int] | str | None = None,
+        size: Point | None = None,
+        height: float | None = None,
+    ) -> Actor:
+        """Place a blueprint or a glTF file, at rest. At (x, y), it stands on the ground."""
+        simulation, name = self._simulation, str(blueprint).removeprefix("builtin:")
+        if not Path(name).suffix and name not in self.blueprints():
+            raise InputError(f'"{name}" is no blueprint. {suggest(name, self.blueprints())}')
+        usual = kind_plan(name, simulation.plan, self._models).class_name if name in KINDS else None
+        fields = {"color": color, "size": size, "height": height}
+        fields["class"] = class_name or usual or Path(name).stem.lower()
+        fields["model"] = name if Path(name).suffix else f"builtin:{name}"
+        plan, models = self._compiled(actors=[fields])
+        classes = {known.name.lower(): known for known in simulation.plan.classes}
+        new = plan.classes[-1]
+        known = classes.get(new.name.lower())
+        if known and (known.kind == "stuff" or known.name != new.name):
+            raise InputError(f'The scene has a class "{known.name}". Give another `class_name`.')
+        self._models.update(models)
+        actor_id = simulation.new_id()
+        random = simulation.random(f"spawn.{actor_id}")
+        figure = draw_figure(actor_id, 0, plan.actors[0], self._models, lambda _: random)
+        if isinstance(at, SpawnPoint):
+            at, yaw_deg = at.position, at.yaw_deg if yaw_deg is None else yaw_deg
+        simulation.add(replace(figure, stand=free_stand(simulation, figure, at, yaw_deg or 0)))
+        known = known or new.model_copy(update={"color": class_color(len(classes))})
+        classes[new.name.lower()] = known.model_copy(
+            update={"keypoints": known.keypoints or new.keypoints}
+        )
+        simulation.plan = simulation.plan.model_copy(update={"classes": tuple(classes.values())})
+        return Actor(actor_id, simulation)
+
+    def set_weather(
+        self,
+        preset: str | None = None,
+        *,
+        time_of_day: str | None = None,
+        rain: float | None = None,
+        clouds: float | None = None,
+        sun_azimuth_deg: float | None = None,
+        sun_elevation_deg: float | None = None,
+    ) -> None:
+        """What is given overrides the preset, and the rest stays as it is."""
+        if preset is not None and preset not in WEATHERS:
+            raise InputError(f'"{preset}" is no weather preset. {suggest(str(preset), WEATHERS)}')
+        given = {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}
+        given |= {"sun_azimuth_deg": sun_azimuth_deg, "sun_elevation_deg": sun_elevation_deg}
+        asked = WEATHERS.get(preset or "", {}) | {k: v for k, v in given.items() if v is not None}
+        simulation = self._simulation
+        kept = simulation.weather | ({"sun_elevation_deg": None} if "time_of_day" in asked else {})
+        plan, _ = self._compiled(environment=kept | asked)
+        simulation.weather = draw_weather(plan.environment, simulation.plan.seed, 0)
+
+    def set_ambient(self, *, vehicles: int | None = None, people: int | None = None) -> None:
+        """Add or remove ambient actors. Those that were spawned are left alone."""
+        simulation, scene = self._simulation, SCENES[self._simulation.plan.scene]
+        counts = {
+            walks: number(name, count, 0, room[1] if room else 0, whole=True)
+            for walks, name, count, room in (
+                (False, "vehicles", vehicles, scene.vehicles),
+                (True, "people", people, scene.people),
+            )
+            if count is not None
+        }
+        for walks, count in counts.items():
+            simulation.set_ambient(walks, count, simulation.lot())
+
+    def camera(
+        self,
+        position: Point,
+        look_at: Point,
+        *,
+        attach_to: Actor | None = None,
+        resolution: tuple[int, int] = (640, 360),
+        fov_deg: float = 60.0,
+        name: str | None = None,
+    ) -> Camera:
+        """With `attach_to`, both points are in that actor's axes: x forward, y left, z up."""
+        if attach_to is not None and attach_to not in self.actors():
+            raise InputError(
+                f"attach_to is {attach_to!r}, which is not one of this world's actors()."
+            )
+        fields = {"position": position, "look_at": look_at, "resolution": resolution}
+        plan, _ = self._compiled(camera=fields | {"fov_deg": fov_deg})
+        named = plan.camera.model_copy(update={"name": to_name(name or f"camera{self._cameras}")})
+        self._cameras += 1
+        return Camera(self._simulation, self._runtime, named, attach_to)
+
+    @contextmanager
+    def record(self, dump: str | Path, *cameras: Camera) -> Iterator[Recording]:
+        """Write a new dump, which is complete when the block ends without an error."""
+        path, names = Path(dump), {camera.name.lower() for camera in cameras}
+        if not cameras or len(names) < len(cameras):
+            raise InputError("record() takes one or more cameras, each with its own name.")
+        if holds_dump(path):
+            raise InputError(
+                f"{path} already holds a dump, and dumps never change. Name a new folder."
+            )
+        folder = path.absolute()
+        name = to_name(folder.parent.name if folder.name == "dump" else folder.name)
+        header = script_header(name, self._simulation.plan.classes)
+        with writing_dump(path, header, open_ended=True) as writer:
+            recording = Recording(writer, header, cameras)
+            try:
+                yield recording
+            finally:
+                recording._open = False
