@@ -6,10 +6,13 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.dump.reader import is_dump
+from nameframe_core.dump.records import HEADER, INDEX
 
 LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
 PICTURES = (*LOSSLESS, ".jpg", ".jpeg", ".webp")
@@ -31,6 +34,8 @@ def _folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
         folder, names = waiting.popleft(), []
         with os.scandir(folder) as entries:
             found = sorted((e.name, e.is_dir(), e.is_symlink()) for e in entries)
+        if {HEADER, INDEX} <= {name for name, _, _ in found}:
+            continue  # one of our own dumps, whose masks are no part of the source
         for name, is_folder, is_link in found:
             if name.startswith(_NOT_CONTENT):
                 continue
@@ -60,6 +65,11 @@ def glance(root: Path, pattern: str) -> Iterator[Path]:
         yield from (folder / name for name in names if matches(name))
 
 
+def full(path: Path) -> Path:
+    """From the root and with no `..`, but with links left as they are named."""
+    return Path(os.path.normpath(path.absolute()))
+
+
 def is_glob(place: Path) -> bool:
     return not place.exists() and any(mark in str(place) for mark in "*?[")
 
@@ -67,7 +77,10 @@ def is_glob(place: Path) -> bool:
 def gather(place: Path, suffixes: Collection[str]) -> list[Path]:
     """The files with these suffixes in a folder or a glob, or the one file that is named."""
     if is_glob(place):
-        tops = [Path(name) for name in glob.iglob(str(place), recursive=True)]  # noqa: PTH207
+        # The folders that exist are taken as written, even if they have brackets in their names.
+        root = next(folder for folder in place.parents if folder.is_dir())
+        names = glob.iglob(str(place.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        tops = [root / name for name in names if not any(map(is_dump, (root / name).parents))]
     elif place.exists():
         tops = [place]
     else:
@@ -95,17 +108,37 @@ def inside(folder: Path, name: str, named_by: object) -> Path:
     if path.exists() or not path.parent.is_dir():
         return path
     # Windows and macOS do not tell letter cases apart, so their captures need not either.
-    alike = [file for file in path.parent.iterdir() if fold(file.name) == fold(path.name)]
-    return alike[0] if len(alike) == 1 else path
+    alike = _spellings(full(path.parent), path.parent.stat().st_mtime_ns).get(fold(path.name), [])
+    return path.with_name(alike[0]) if len(alike) == 1 else path
+
+
+@lru_cache(maxsize=4)
+def _spellings(folder: Path, changed_ns: int) -> dict[str, list[str]]:
+    """Cached until the folder changes, since every frame of a source may ask."""
+    names: dict[str, list[str]] = {}
+    for file in folder.iterdir():
+        names.setdefault(fold(file.name), []).append(file.name)
+    return names
+
+
+def tidy(text: str) -> str:
+    """A name without what cannot be seen: stray spaces, controls, and how accents are stored."""
+    visible = re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text))
+    return " ".join(visible.split())
 
 
 def fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return tidy(name).casefold()
+
+
+def spelling(name: str) -> str:
+    """Equal for names that a person would read as one: "Car", "car" and "car."."""
+    return fold(unicodedata.normalize("NFKC", name)).rstrip(".,;:")
 
 
 def labels_of(folders: Collection[Path]) -> dict[Path, str]:
     """For each folder, the part of its path that tells it from the others. Alone, it has none."""
-    parts = {folder: folder.absolute().parts for folder in folders}
+    parts = {folder: full(folder).parts for folder in folders}
     columns = zip(*parts.values(), strict=False)
     shared = next((n for n, names in enumerate(columns) if len(set(names)) > 1), None)
     if shared is None:

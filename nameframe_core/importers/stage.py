@@ -5,6 +5,8 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.base.names import to_name
 from nameframe_core.base.work import ordered_map, track
@@ -32,8 +34,9 @@ def import_capture(
 ) -> DumpResult:
     """Turn another simulator's output into `dump`, or finish an import that was cut off."""
     path = Path(dump).absolute()
-    for place in filter(None, (Path(source), settings.images, settings.depth)):
-        if path.resolve().is_relative_to(place.resolve()):
+    masks = Path(source).with_suffix("") if Path(source).is_file() else None  # of a JSON file
+    for place in filter(None, (Path(source), masks, settings.images, settings.depth)):
+        if place.exists() and path.resolve().is_relative_to(place.resolve()):
             raise InputError(f"{dump} is inside {place}, which is only read. Name another place.")
     holds_dump(Path(dump))
     name = settings.name or to_name((path.parent if path.name == "dump" else path).name)
@@ -57,7 +60,8 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
 
     def convert(number: int) -> tuple[dict[str, bytes], Account]:
         shot = source.shots[number]
-        return source.assembler.files(source.importer.load(shot), shot, number)
+        with np.errstate(all="ignore"):  # a pose that overflows is refused by its record
+            return source.assembler.files(source.importer.load(shot), shot, number)
 
     with writing_dump(path, header) as writer:
         (path / _STOPPED).unlink(missing_ok=True)

@@ -17,8 +17,8 @@ _MOST_CAPTIONS = 30
 
 
 def thing_colors(header: Header) -> dict[str, Color]:
-    things = (c for c in header.classes if c.kind == "thing")
-    return {c.name: c.color or class_color(number) for number, c in enumerate(things)}
+    """Not the dump's own class colours, which may be too dark to see, or nearly alike."""
+    return {name: class_color(number) for number, name in enumerate(header.things)}
 
 
 def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:

@@ -12,7 +12,8 @@ from PIL import Image, UnidentifiedImageError
 from nameframe_core.base import limits
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
-from nameframe_core.derive.similar import Signature, signature
+from nameframe_core.derive.similar import Signature
+from nameframe_core.derive.similar.memory import signature_of
 from nameframe_core.dump.images import decode_identity, decode_image
 
 # The suffixes that Ultralytics looks for.
@@ -45,8 +46,8 @@ class Picture:
 class Pictures:
     """Reads images. Files that hold the same bytes are decoded once."""
 
-    def __init__(self, workers: int | None) -> None:
-        self.workers = workers
+    def __init__(self, workers: int | None, *, expected: bool = True) -> None:
+        self.workers, self._expected = workers, expected
         self._by_digest: dict[str, Picture] = {}
 
     def read(self, paths: Sequence[Path], doing: str) -> list[Picture]:
@@ -57,7 +58,7 @@ class Pictures:
     def _read(self, path: Path) -> Picture:
         try:
             if not path.is_file():
-                return Picture(fault=("missing_image", absence(path)))
+                return Picture(fault=("missing_image", absence(path)) if self._expected else None)
             data = path.read_bytes()
         except OSError as error:
             return Picture(fault=("missing_image", f"cannot be read: {error.strerror}"))
@@ -88,7 +89,8 @@ def _examine(data: bytes, digest: str) -> Picture:
                 (Image.open(io.BytesIO(data)) if has_exif else image).verify()
         if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
             Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off picture with grey
-        return Picture(digest, size, encoding, orientation, signature(decode_any(data, encoding)))
+        signature = signature_of(digest, lambda: decode_any(data, encoding))
+        return Picture(digest, size, encoding, orientation, signature)
     except Image.DecompressionBombError:
         reason = "is too large for Pillow to open"
     except UnidentifiedImageError:

@@ -15,6 +15,7 @@ from nameframe_core.derive.verify.findings import Notes
 _LEAST_OUTLINE = 100  # points, below which chance decides too much
 _MOST_POINTS = 6000
 _CLEAR = 3.5  # in standard deviations of the moved outlines
+_CHANCE = 1.5  # in the same unit: what the choice of a part of an outline can take off
 _TURNS = np.arange(48) * 2.399963
 _ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 _ASIDE = _ASIDE.round().astype(int)
@@ -87,10 +88,34 @@ def _edges(rgb: np.ndarray) -> np.ndarray:
     return np.stack([cv2.transform(abs(step), np.ones((1, 3))) for step in steps])
 
 
+def _calm(edges: np.ndarray, box_xywh: list[int]) -> None:
+    """Give an overlay the usual contrast of the rest of the picture, in place of the video's."""
+    x, y, w, h = box_xywh
+    covered = edges[:, y : y + h + 1, x : x + w + 1]
+    covered[:] = np.nan
+    rest = edges[:, ::3, ::3]
+    rest = rest[~np.isnan(rest)]
+    covered[:] = np.median(rest) if len(rest) else 0
+
+
+def _overlay_explains(seen: Evidence, fit: _Fit) -> bool:
+    """Whether so weak a fit can be what an overlay has left of one that was just clear."""
+    if seen.screen is None:
+        return False
+    left = seen.things_uncovered()
+    return left < 0.5 or fit.deviations > _CLEAR * left - _CHANCE
+
+
 def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     notes.ran.add("rgb")
     everything = _Outline.of(seen.owners)
     channels = cv2.split(rgb)
+    if seen.screen is not None:
+        # An overlay's edge always shows, and so would vouch for any picture.
+        everything = everything.part((everything.owners != seen.screen).all(axis=0), 1 << 62)
+        channels = [channel[seen.owners != seen.screen] for channel in channels]
+        if not channels[0].size:
+            return
     if max(np.ptp(channel) for channel in channels) <= 1:
         if len(everything):
             look = "black" if rgb.max() <= 2 else "one flat colour"
@@ -106,13 +131,16 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     outline = everything.part(of_things if of_things.any() else ~of_things)
     if len(outline) >= _LEAST_OUTLINE:
         edges = _edges(rgb)
+        if seen.screen in seen.areas:
+            _calm(edges, seen.boxes_xywh[seen.screen])
         fit = _Fit.of(outline, edges)
-        if _check_frame(outline, edges, fit, bool(of_things.any()), notes):
+        can_tell = bool(of_things.any()) and not _overlay_explains(seen, fit)
+        if _check_frame(outline, edges, fit, can_tell, notes):
             _check_things(seen, everything, edges, fit, notes)
 
 
 def _check_frame(
-    outline: _Outline, edges: np.ndarray, fit: _Fit, of_things: bool, notes: Notes
+    outline: _Outline, edges: np.ndarray, fit: _Fit, can_tell: bool, notes: Notes
 ) -> bool:
     """True if the picture clearly shows the mask's outlines, where they are."""
     _, height, width = edges.shape
@@ -142,7 +170,7 @@ def _check_frame(
     # A picture that has no edges anywhere is too dark or too faint to speak against the mask.
     thinned = edges[:, ::2, ::2]
     has_edges = np.percentile(thinned, 99.8) > 3.5 * np.median(thinned) + 3
-    if has_edges and of_things and fit.lift < 0.1:
+    if has_edges and can_tell and fit.lift < 0.1:
         notes.error(
             "rgb",
             "the image does not show the mask's outlines. Check that it is this frame's image, "
@@ -168,6 +196,7 @@ def _check_things(
         fit = _Fit.of(outline, edges)
         if fit.lift < 0.06 and fit.deviations < 2 and whole.lift > 0.12:
             sure = fit.lift < 0.03 and len(outline) >= _LEAST_OUTLINE and whole.lift > 0.2
+            sure = sure and seen.uncovered(owner) == 1  # its other side may be what shows
             notes.add(
                 "rgb",
                 "error" if sure else "warning",

@@ -26,6 +26,7 @@ from nameframe_core.importers.files import (
     PICTURES,
     by_stem,
     find,
+    full,
     glance,
     joined,
     labels_of,
@@ -95,12 +96,16 @@ class _Class(Foreign):
     isthing: bool = False
 
 
+def _is_step(stem: str) -> bool:
+    return stem.isdecimal() and len(stem) <= 18
+
+
 def _root(labels: Path) -> Path | None:
     """The capture's folder, if `labels` is one of its label files."""
     if labels.stem.lower() == "instance":
-        return labels.parent if labels.with_suffix(".png").is_file() else None
-    root = labels.absolute().parent.parent
-    return root if labels.parent.name == "labels" and (root / "instance").is_dir() else None
+        return full(labels).parent if labels.with_suffix(".png").is_file() else None
+    root = full(labels).parent.parent
+    return root if full(labels).parent.name == "labels" and (root / "instance").is_dir() else None
 
 
 class Valdrada(Importer):
@@ -160,7 +165,7 @@ class Valdrada(Importer):
             "depth": by_stem(root / "depth", [".npy", ".pfm", ".png"]),
         }
         stems = {
-            stem for stem in found["labels"].keys() & found["instance"].keys() if stem.isdecimal()
+            stem for stem in found["labels"].keys() & found["instance"].keys() if _is_step(stem)
         }
         self._unmasked += len((found["image"].keys() | found["instance"].keys()) - stems)
         for stem in sorted(stems, key=natural):
