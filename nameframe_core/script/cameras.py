@@ -147,7 +147,7 @@ class Camera:
 
     def read(self) -> Shot:
         """Render the present step."""
-        simulation, carrier = self._simulation, self._carrier and self._carrier._player
+        simulation, carrier = self._simulation, self._carrier._player if self._carrier else None
         snapshot = simulation.snapshot(self._take, carrier, simulation.steps)
         return Shot(snapshot, self._runtime().render(snapshot), simulation.plan.classes)
 

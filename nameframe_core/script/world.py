@@ -189,7 +189,8 @@ class World:
         random = simulation.random(f"spawn.{actor_id}")
         figure = draw_figure(actor_id, 0, plan.actors[0], self._models, lambda _: random)
         if isinstance(at, SpawnPoint):
-            at, yaw_deg = at.position, at.yaw_deg if yaw_deg is None else yaw_deg
+            yaw_deg = at.yaw_deg if yaw_deg is None else yaw_deg
+            at = at.position
         simulation.add(replace(figure, stand=free_stand(simulation, figure, at, yaw_deg or 0)))
         known = known or new.model_copy(update={"color": class_color(len(classes))})
         classes[new.name.lower()] = known.model_copy(

@@ -81,6 +81,20 @@ def compiled(tmp_path, monkeypatch):
         ("[64, 48]", "[64, 48, 3]", "camera.resolution should have at most 2 items"),
         ("[64, 48]", "[16000, 16000]", "256,000,000 pixels; the limit is 64,000,000"),
         ("[64, 48]", "[64, 48]\n  look_at: [-8, 0, 3]", "is the camera's own position"),
+        ("name: yard", "scene: stret", 'which is no scene. Did you mean "street"?'),
+        ("name: yard", "scene: gone.glb", "scene names gone.glb, which does not exist"),
+        ("name: yard", "ambient: {people: 3}", "ambient has no effect except in the `street`"),
+        ("name: yard", "scene: street\nground: {surface: grass}", "ground has no effect"),
+        ("name: yard", "scene: street\nambient: {vehicles: 999}", "can be over 300"),
+        ("name: yard", "scene: street\nambient: {models: {taxy: m.glb}}", 'mean "taxi"?'),
+        ("name: yard", "scene: track\nambient: {people: 3}", "needs pavements"),
+        ("name: yard", "scene: track\nframes: 500", "more than the 80 of a lap"),
+        ("name: yard", "scene: track\nsequence: {count: 2}", "`track.loops` counts"),
+        ("name: yard", "cameras: [{name: main}]", 'cameras[0].name is "main", which is taken'),
+        ("height: 0.5", "autopilot: true", "autopilot needs a scene with lanes"),
+        ("height: 0.5", "route: [left]", "route has no effect except on a vehicle"),
+        ("height: 0.5", "route: [lfet]", 'Did you mean "left"?'),
+        ("0.5", "1\n    name: a\n    count: 2", "names one actor"),
         ("name: yard", "name: ../up", "cannot be a name"),
         ("name: yard", "frames: true", "frames should be a valid integer"),
         ("name: yard", "seed: 1\nseed: 2", "yard.yaml:2: not valid YAML"),
@@ -146,6 +160,14 @@ def test_the_runtime_is_part_of_the_job_and_bounds_it(compiled, tmp_path):
     assert compile_file(tmp_path / "yard.yaml", other).job_hash != job.job_hash
     with pytest.raises(nf.InputError, match="amodal, which the other runtime cannot make"):
         compile_file(tmp_path / "yard.yaml", replace(other, modalities=frozenset({"identity"})))
+
+
+def test_a_runtime_refuses_the_scenes_and_the_rain_that_it_lacks(compiled, tmp_path):
+    plain = replace(BuiltinRuntime.capabilities, scenes=frozenset({"ground"}), rain=False)
+    for line, words in (("scene: street", "street"), ("environment: {rain: 0.1}", "rain")):
+        compiled(PLAIN + line)
+        with pytest.raises(nf.InputError, match=f"asks for {words}"):
+            compile_file(tmp_path / "yard.yaml", plain)
 
 
 def test_doubtful_values_are_warnings(compiled, tmp_path):

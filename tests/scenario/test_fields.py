@@ -24,6 +24,23 @@ FILM = {
     },
     "actors": [{"class": "a", "model": "m.glb", "animation": "Wave", "keypoints": PUPPET_BONES}],
 }
+NAMED = {"class": "a", "model": "builtin:box", "name": "one"}
+RIG = FILM | {
+    "actors": [NAMED, NAMED | {"name": "two"}],
+    "camera": {"attach_to": "one"},
+    "cameras": [{}],
+}
+FILM_RIG = FILM | {"cameras": [deepcopy(FILM["camera"])]}
+STREET = {
+    "scene": "street",
+    "seed": 7,
+    "frames": 1,
+    "camera": {},
+    "ambient": {"vehicles": 0, "people": 1},
+    "actors": [{"class": "car", "model": "builtin:van", "autopilot": True, "position": [-15, -2, 0]}],
+}
+DRIVE = STREET | {"frames": 2, "sequence": {"step_s": 45}}
+TRACK = {"scene": "track", "frames": 2, "camera": {}, "ambient": {"vehicles": 0}}
 
 # field -> (a scenario, another value for the field)
 CHANGES = {
@@ -43,6 +60,28 @@ CHANGES = {
     "camera.path.time_s": (FILM, 2),
     "camera.path.position": (FILM, [-3, 3, 3]),
     "camera.path.look_at": (FILM, [1, 1, 1]),
+    "camera.name": (RIG, "left"),
+    "camera.attach_to": (RIG, "two"),
+    "cameras.name": (RIG, "right"),
+    "cameras.attach_to": (RIG, "two"),
+    "cameras.resolution": (RIG, [64, 64]),
+    "cameras.fov_deg": (RIG, 40),
+    "cameras.position": (RIG, [-9, 1, 2]),
+    "cameras.look_at": (RIG, [1, 1, 1]),
+    "cameras.roll_deg": (RIG, 5),
+    "cameras.path.time_s": (FILM_RIG, 2),
+    "cameras.path.position": (FILM_RIG, [-3, 3, 3]),
+    "cameras.path.look_at": (FILM_RIG, [1, 1, 1]),
+    "scene": (SHAPES, "m.glb"),
+    "ambient.vehicles": (STREET, 1),
+    "ambient.people": (STREET, 2),
+    "ambient.models": (STREET, {"person": "m.glb"}),
+    "track.loops": (TRACK, 2),
+    "track.stride": (TRACK, 5),
+    "track.steer_noise": (TRACK, 0.2),
+    "actors.autopilot": (STREET, False),
+    "actors.route": (DRIVE, ["left"]),
+    "environment.rain": (SHAPES, 0.5),
     "environment.time_of_day": (SHAPES, "dusk"),
     "environment.clouds": (SHAPES, 1),
     "environment.sun_azimuth_deg": (SHAPES, 10),
@@ -65,8 +104,8 @@ CHANGES = {
     "actors.keypoints": (FILM, {"spine": "Spine"}),
     "actors.skeleton": (FILM, [["left_hand", "right_hand"]]),
 }
-# No second value of these can be rendered, so the proof is that one is refused.
-REFUSALS = {"scene": (SHAPES, "moon"), "environment.rain": (SHAPES, 0.5)}
+# A name only lets a camera find its actor, so the proof is that the camera then misses it.
+REFUSALS = {"actors.name": (RIG | {"camera": {"attach_to": "two"}}, "three")}
 
 
 def leaves(model, prefix=""):
@@ -101,7 +140,8 @@ def what_is_rendered(job):
         (
             [view.tobytes() for view in (frame.view.K, frame.view.world_to_camera)],
             frame.light,
-            [(b.actor, b.tint, b.mesh.materials, b.mesh.vertices.tobytes()) for b in frame.bodies],
+            frame.camera,
+            [(b.actor, b.tint, b.mesh.materials, hash(b.mesh.vertices[:999].tobytes())) for b in frame.bodies],
         )
         for frame in play(job.plan, job.models)
     ]
@@ -126,7 +166,7 @@ def test_each_field_changes_what_is_rendered(reading, field):
 @pytest.mark.parametrize("field", REFUSALS)
 def test_a_request_that_cannot_be_met_is_refused(reading, field):
     scenario, value = REFUSALS[field]
-    with pytest.raises(nf.InputError, match=field):
+    with pytest.raises(nf.InputError, match="which is no actor"):
         compile_reading(reading(changed(scenario, field, value)), RUNTIME)
 
 

@@ -106,6 +106,15 @@ def _overlay_explains(seen: Evidence, fit: _Fit) -> bool:
     return left < 0.5 or fit.deviations > _CLEAR * left - _CHANCE
 
 
+def _clutter_explains(scenery: _Outline, edges: np.ndarray, fit: _Fit) -> bool:
+    """In a street there are edges everywhere, so no outline stands far above them. Things whose
+    outlines show about as well as the scenery's do are not missing."""
+    if not 0.04 <= fit.lift < 0.1 or len(scenery) < _LEAST_OUTLINE:
+        return False
+    known = _Fit.of(scenery, edges)
+    return known.deviations > _CHANCE and fit.lift > 0.4 * known.lift
+
+
 def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     notes.ran.add("rgb")
     everything = _Outline.of(seen.owners)
@@ -135,6 +144,7 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
             _calm(edges, seen.boxes_xywh[seen.screen])
         fit = _Fit.of(outline, edges)
         can_tell = bool(of_things.any()) and not _overlay_explains(seen, fit)
+        can_tell = can_tell and not _clutter_explains(everything.part(~of_things), edges, fit)
         if _check_frame(outline, edges, fit, can_tell, notes):
             _check_things(seen, everything, edges, fit, notes)
 

@@ -69,7 +69,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
         """
         _ = sources
         stack, none = np.empty(STACK_SIZE, np.int64), (np.inf, -1, -1, 0.0, 0.0)
-        runs = [np.int64(0) for _ in range(0)]
+        runs = [0 for _ in range(0)]  # empty, and of a type that numba can infer
         for patch in range(len(patches)):
             body, top, bottom = patches[patch, 0], patches[patch, 2], patches[patch, 4]
             for x in range(patches[patch, 1], patches[patch, 3]):

@@ -73,7 +73,7 @@ class _Table:
     """Arrays that grow together, a row at a time."""
 
     def __init__(self, *columns: tuple[tuple[int, ...], type]) -> None:
-        self.arrays = [np.empty((0, *shape), kind) for shape, kind in columns]
+        self.arrays: list[np.ndarray] = [np.empty((0, *shape), kind) for shape, kind in columns]
         self.used = 0
 
     def take(self, count: int) -> slice:

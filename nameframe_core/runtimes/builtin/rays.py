@@ -44,7 +44,7 @@ def _next_leaf(
         depth -= 1
         key = stack[np.uint64(depth)]
         while key < too_far:
-            link = np.int64(np.int32(key))
+            link = int(np.int64(np.int32(key)))
             if link < 0:
                 return link, depth
             met = meet_boxes(scene.boxes, scene.links, link, ray, reach, stack)

@@ -85,7 +85,8 @@ def _patches(view: View, corners: np.ndarray) -> np.ndarray:
     in_camera, size = transform(view.world_to_camera, corners), (view.width, view.height)
     scaled = in_camera @ view.K.T
     xy, z = scaled[..., :2], scaled[..., 2:]
-    outside = np.concatenate([xy < 0, xy > z * size, z <= 0], axis=2).all(axis=1).any(axis=1)
+    beyond_planes = np.concatenate([xy < 0, xy > z * size, z <= 0], axis=2)
+    outside = np.any(beyond_planes.all(axis=1), axis=1)
     points = xy / np.maximum(z, 1e-6)
     low, high = np.floor(points.min(axis=1)), np.ceil(points.max(axis=1))
     patches = np.hstack([low.clip(0, size), high.clip(0, size)]).astype(np.int64)
@@ -113,7 +114,7 @@ class Tracer:
         corners = world_corners(snapshot.bodies)
         patches = _patches(snapshot.view, corners)
         # What is out of view still casts shadows, and shows in glass.
-        matters = (patches[:, 2:] > patches[:, :2]).all(axis=1) | ("rgb" in self._modalities)
+        matters = ((patches[:, 2:] - patches[:, :2]).min(axis=1) > 0) | ("rgb" in self._modalities)
         matters[0] = True  # a hierarchy cannot be empty
         bodies = list(compress(snapshot.bodies, matters))
         setting = *self._packer.pack(bodies, corners[matters]), _lens(snapshot.view)

@@ -3,8 +3,9 @@
 name: street
 seed: 7
 scene: street
-frames: 20                               # in each sequence
+frames: 16                               # in each sequence
 sequence: {count: 3, step_s: 0.05, stride: 2}
+render: {samples: 12}
 
 camera:
   resolution: [640, 360]

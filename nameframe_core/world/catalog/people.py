@@ -122,7 +122,7 @@ def _person(look: int) -> _Person:
     if random.random() < 0.25:
         figure.blob(0, (-deep - 0.06, 0, 1.23), (0.09, 0.145, 0.21), _TROUSERS[look % 6], 8)
 
-    joints = {}
+    joints: dict[str, tuple[float, ...]] = {}
     for name, side, first in (("left", 1, 0), ("right", -1, _PER_SIDE)):
         thigh, knee, shin, foot, arm, elbow, forearm = range(first + 1, first + 1 + _PER_SIDE)
         y, b, loose = side * hips * 0.52, build, 1.0 if legwear == "long" else 0.78

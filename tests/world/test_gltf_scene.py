@@ -1,0 +1,27 @@
+import json
+
+import numpy as np
+import pytest
+
+import nameframe_core as nf
+from tests.foreign import read_index
+from tests.gltf import Gltf, cuboid
+from tests.scenes import captured
+
+
+def test_a_file_is_a_scene_with_ground_weather_and_an_attached_camera(tmp_path):
+    """A cube whose top is 0.5 m up, and which lies towards glTF's +x and -z."""
+    model = Gltf()
+    model.save(tmp_path / "Site.glb", {"mesh": model.mesh(*cuboid((20, -9.5, -20), 10))})
+    crate = {"class": "crate", "model": "builtin:box", "name": "c", "region": [[15, 15], [25, 25]]}
+    camera = {"attach_to": "c", "position": [0, 2, 3], "look_at": [0, 2, 0], "resolution": [48, 48]}
+    scenario = {"scene": "Site.glb", "frames": 1, "camera": camera, "actors": [crate]}
+    dry, wet = (captured(tmp_path, scenario | {"environment": {"rain": r}}, f"r{r}") for r in (0, 1))
+    frame = wet / "frames/plugin_000000"
+    scenery, carrier = json.loads((frame / "frame.json").read_text())["actors"]
+    assert (scenery["class"], carrier["ego"]) == ("scenery", True)
+    assert carrier["actor_to_world"][2][3] == pytest.approx(0.5)
+    assert np.load(frame / "depth.npy")[24, 24] == pytest.approx(3)
+    before, after = (read_index(dump)[0]["files"] for dump in (dry, wet))
+    assert before["seg.png"] == after["seg.png"] and before["rgb.png"] != after["rgb.png"]
+    assert nf.verify(wet).ok
