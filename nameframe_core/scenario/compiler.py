@@ -22,6 +22,7 @@ from nameframe_core.world.scenes import FILE_SCENE, SCENES, Scene
 from nameframe_core.world.track import expert
 
 VERSION = 1
+_LONGEST_GAP_S = 600  # traffic is simulated through all of it
 
 
 def compile_file(path: Path, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
@@ -143,7 +144,9 @@ def _ambient(reading: Reading, scene: Scene, actors: ActorCompiler) -> AmbientPl
 
 def _check_limits(reading: Reading, plan: Plan) -> None:
     most_actors = sum(max(outcomes(group.count)) for group in plan.actors)
+    between_s = (plan.step_s or 0) * plan.stride if plan.ambient else 0
     for path, amount, limit, noun in (
+        (("track" if plan.track else "sequence",), between_s, _LONGEST_GAP_S, "s between frames"),
         (("frames",), plan.takes * plan.steps * (1 + len(plan.cameras)), limits.FRAMES, "frames"),
         (("actors",), most_actors, limits.ACTORS_PER_FRAME - 1, "actors in a frame"),
     ):

@@ -13,7 +13,7 @@ class Lamp:
     position: tuple[float, float, float]
     direction: tuple[float, float, float]
     color: Rgb
-    cone_deg: float  # from its axis to where it has faded to nothing
+    cone_deg: float  # from its axis to where it has faded to nothing; 180 shines evenly all round
     reach_m: float  # likewise
 
 

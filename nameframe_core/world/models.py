@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nameframe_core.dump.camera import quaternion_rotation, rigid
+from nameframe_core.world.light import Lamp
 from nameframe_core.world.meshes import Mesh, join_meshes
 
 _REACH_SAMPLES = 24
@@ -89,6 +90,7 @@ class Model:
     clips: tuple[Clip, ...]
     to_actor: np.ndarray  # turns the file's axes into an actor's
     content_hash: str
+    lamps: tuple[tuple[int, Lamp], ...] = ()  # each in the axes of its node
 
     @cached_property
     def rest(self) -> Pose:
@@ -107,13 +109,18 @@ class Model:
         corners = np.concatenate([self.pose(clip, time).mesh.bounds for time in times])
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
+    def placed(self, state: dict[int, dict[str, np.ndarray]]) -> dict[int | None, np.ndarray]:
+        """From each node's axes to the actor's. A node that `state` leaves out is at rest."""
+        placed: dict[int | None, np.ndarray] = {None: self.to_actor}
+        for index, node in self.nodes.items():
+            placed[index] = placed[node.parent] @ _local_matrix(state.get(index, node.properties))
+        return placed
+
     def _pose(self, channels: tuple[Channel, ...], time_s: float) -> Pose:
         state = {index: dict(node.properties) for index, node in self.nodes.items()}
         for channel in channels:
             state[channel.node][channel.property] = channel.at(time_s)
-        placed: dict[int | None, np.ndarray] = {None: self.to_actor}
-        for index, node in self.nodes.items():
-            placed[index] = placed[node.parent] @ _local_matrix(state[index])
+        placed = self.placed(state)
         meshes = [_posed(part, placed, state[part.node]["weights"]) for part in self.parts]
         return Pose(join_meshes(meshes), {index: placed[index][:3, 3] for index in self.nodes})
 

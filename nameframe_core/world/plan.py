@@ -67,7 +67,9 @@ class ActorPlan(Record):
 class AmbientPlan(Record):
     vehicles: Drawn
     people: Drawn
-    models: dict[str, str] = Field(default={})  # kind -> the hash of the model that stands in for it
+    models: dict[str, str] = Field(
+        default={}
+    )  # kind -> the hash of the model that stands in for it
 
 
 class TrackPlan(Record):

@@ -18,6 +18,7 @@ from transformers import DetrForObjectDetection
 
 import nameframe_core as nf
 from tests import scenes
+from tests.world.test_street import example_counts
 
 LEAST_HEIGHT_PX, LEAST_IOU, LEAST_SCORE, MOST_HIDDEN = 40, 0.5, 0.5, 0.05
 TARGETS = {"car": 0.7, "person": 0.6}
@@ -31,6 +32,7 @@ def town(seed):
     hero = {"class": "car", "model": "builtin:sedan", "name": "hero", "autopilot": True}
     riding = {"attach_to": "hero", "position": [1.2, 0, 1.6], "look_at": [20, 0, 1]}
     return scenario | {
+        "render": {"samples": 16},
         "environment": {"time_of_day": "day"},
         "actors": [*scenario["actors"], hero],
         "cameras": [riding | {"resolution": RESOLUTION, "fov_deg": 70}],
@@ -46,7 +48,9 @@ def detector():
         with torch.no_grad():
             found = model(torch.tensor(values, dtype=torch.float32).permute(2, 0, 1)[None])
         scores, classes = found.logits[0].softmax(-1)[:, :-1].max(-1)
-        centres, sizes = found.pred_boxes[0].numpy().reshape(-1, 2, 2).transpose(1, 0, 2) * image.size
+        centres, sizes = (
+            found.pred_boxes[0].numpy().reshape(-1, 2, 2).transpose(1, 0, 2) * image.size
+        )
         boxes = np.c_[centres - sizes / 2, centres + sizes / 2]
         sure = [n for n in scores.argsort(descending=True).tolist() if scores[n] >= LEAST_SCORE]
         return [(model.config.id2label[int(classes[n])], boxes[n]) for n in sure]
@@ -78,7 +82,19 @@ def groups(row):
     return [(row["class"], name) for name, belongs in wanted.items() if belongs]
 
 
+def example_tracks(seeds):
+    with TemporaryDirectory() as folder:
+        counts = np.array([take for seed in seeds for take in example_counts(Path(folder), seed)])
+    for name, column in zip(
+        ("lasting tracks", "moving cars", "near people"), counts.T, strict=True
+    ):
+        print(
+            f"{name} in {len(counts)} sequences: least {column.min()}, median {np.median(column)}"
+        )
+
+
 def main(towns=8):
+    example_tracks(range(2 * towns))
     detect, present, found = detector(), Counter(), Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + towns):
         with TemporaryDirectory() as folder:
@@ -94,7 +110,9 @@ def main(towns=8):
     for (name, group), count in sorted(present.items()):
         if name in TARGETS:
             hits = found[name, group]
-            print(f"{name}, {group}: {hits} of {count}, {hits / count:.0%} (target {TARGETS[name]:.0%})")
+            print(
+                f"{name}, {group}: {hits} of {count}, {hits / count:.0%} (target {TARGETS[name]:.0%})"
+            )
 
 
 if __name__ == "__main__":

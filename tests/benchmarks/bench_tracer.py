@@ -35,7 +35,9 @@ def snapshots(scenario, count=6):
 
 
 def yard(actors, resolution):
-    groups = [g | {"count": actors // 4, "region": [[-8, -11], [14, 11]]} for g in scenes.yard()["actors"]]
+    groups = [
+        g | {"count": actors // 4, "region": [[-8, -11], [14, 11]]} for g in scenes.yard()["actors"]
+    ]
     camera = {"resolution": resolution, "position": [-17, 0, 9], "look_at": [0, 0, 0]}
     return scenes.yard(actors=groups, camera=camera)
 
@@ -61,7 +63,10 @@ def embree(snapshot):
     to_world = np.linalg.inv(view.world_to_camera)
     y, x = np.mgrid[: view.height, : view.width].reshape(2, -1) + 0.5
     rays = np.c_[x, y, np.ones(len(x))] @ (to_world[:3, :3] @ np.linalg.inv(view.K)).T
-    rays, origins = rays.astype(np.float32), np.tile(to_world[:3, 3], (len(x), 1)).astype(np.float32)
+    rays, origins = (
+        rays.astype(np.float32),
+        np.tile(to_world[:3, 3], (len(x), 1)).astype(np.float32),
+    )
     return lambda: scene.run(origins, rays, query="DISTANCE")
 
 

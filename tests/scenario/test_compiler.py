@@ -88,6 +88,7 @@ def compiled(tmp_path, monkeypatch):
         ("name: yard", "scene: street\nambient: {vehicles: 999}", "can be over 300"),
         ("name: yard", "scene: street\nambient: {models: {taxy: m.glb}}", 'mean "taxi"?'),
         ("name: yard", "scene: track\nambient: {people: 3}", "needs pavements"),
+        ("name: yard", "scene: street\nsequence: {step_s: 1e6}", "s between frames; the limit"),
         ("name: yard", "scene: track\nframes: 500", "more than the 80 of a lap"),
         ("name: yard", "scene: track\nsequence: {count: 2}", "`track.loops` counts"),
         ("name: yard", "cameras: [{name: main}]", 'cameras[0].name is "main", which is taken'),

@@ -37,7 +37,9 @@ STREET = {
     "frames": 1,
     "camera": {},
     "ambient": {"vehicles": 0, "people": 1},
-    "actors": [{"class": "car", "model": "builtin:van", "autopilot": True, "position": [-15, -2, 0]}],
+    "actors": [
+        {"class": "car", "model": "builtin:van", "autopilot": True, "position": [-15, -2, 0]}
+    ],
 }
 DRIVE = STREET | {"frames": 2, "sequence": {"step_s": 45}}
 TRACK = {"scene": "track", "frames": 2, "camera": {}, "ambient": {"vehicles": 0}}
@@ -141,7 +143,10 @@ def what_is_rendered(job):
             [view.tobytes() for view in (frame.view.K, frame.view.world_to_camera)],
             frame.light,
             frame.camera,
-            [(b.actor, b.tint, b.mesh.materials, hash(b.mesh.vertices[:999].tobytes())) for b in frame.bodies],
+            [
+                (b.actor, b.tint, b.mesh.materials, hash(b.mesh.vertices[:999].tobytes()))
+                for b in frame.bodies
+            ],
         )
         for frame in play(job.plan, job.models)
     ]

@@ -80,10 +80,18 @@ def test_a_shot_has_the_arrays_and_labels_of_the_arithmetic():
         camera = world.camera((-4, 0, 1), (0, 0, 1), resolution=(64, 48), fov_deg=90)
         shot = camera.read()
         [label] = shot.labels
-        assert (label.actor_id, label.class_name, label.box_xywh) == (crate.id, "crate", (28, 20, 8, 8))
+        assert (label.actor_id, label.class_name, label.box_xywh) == (
+            crate.id,
+            "crate",
+            (28, 20, 8, 8),
+        )
         assert np.array_equal(label.mask, shot.instance == crate.id)
         assert (shot.depth[label.mask] == 8).all() and shot.rgb.shape == (48, 64, 3)
-        assert [shot.class_names[n] for n in shot.semantic[[0, 24, 47], 32]] == ["sky", "crate", "ground"]
+        assert [shot.class_names[n] for n in shot.semantic[[0, 24, 47], 32]] == [
+            "sky",
+            "crate",
+            "ground",
+        ]
         crate.move((4.5, 1))
         assert camera.read().labels[0].box_xywh[0] == 24
         camera.place((-4, 1, 1), (0, 1, 1))
@@ -106,7 +114,9 @@ def test_a_recording_is_an_ordinary_dump_that_repeats(tmp_path):
     assert tree_bytes(dump) == tree_bytes(tmp_path / "b/run")
     assert nf.verify(dump).ok
     nf.label(dump, tmp_path / "labels")
-    rows = pl.read_parquet(tmp_path / "labels/instances/*.parquet").filter(pl.col("rejected").is_null())
+    rows = pl.read_parquet(tmp_path / "labels/instances/*.parquet").filter(
+        pl.col("rejected").is_null()
+    )
     kept = rows.filter(frame="plugin_000003")["actor_id"].to_list()
     assert car.id in kept == [label.actor_id for label in shots[1].labels]
     assert car.id not in [label.actor_id for label in shots[0].labels]

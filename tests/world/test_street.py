@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
+from nameframe_core.dump.reader import Dump
 from nameframe_core.runtimes.builtin.tracer import Tracer
 from nameframe_core.runtimes.capture import capture_job
-from nameframe_core.dump.reader import Dump
 from nameframe_core.world.catalog.people import CYCLE_M, KEYPOINTS, person_pose
 from nameframe_core.world.catalog.vehicles import VEHICLES, vehicle_mesh
 from nameframe_core.world.scenes import play
@@ -42,9 +42,9 @@ def record(dump, number=0):
     return json.loads((dump / f"frames/plugin_{number:06}/frame.json").read_text())
 
 
-def lasting(frames):
+def lasting(frames, tracer):
     """Of things that are labelled in nearly every frame: how many, moving cars, and near people."""
-    tracer, seen, posed = Tracer(["identity"], 4, 1), Counter(), Counter()
+    seen, posed = Counter(), Counter()
     for frame in frames:
         bodies, _, setting = tracer.prepare(frame)
         owners, _ = tracer.primary(frame.view, setting)
@@ -52,28 +52,28 @@ def lasting(frames):
             if bodies[number].is_thing:
                 seen[bodies[number].actor.id] += 1
                 posed[bodies[number].actor.id] += (owners == number).any(axis=1).sum() > 40
-    tracer.close()
     first, last = ({b.actor.id: b.actor for b in frame.bodies} for frame in (frames[0], frames[-1]))
     tracks = [first[key] for key, count in seen.items() if count >= 0.8 * len(frames)]
     moved = [np.subtract(a.actor_to_world, last[a.id].actor_to_world)[:2, 3] for a in tracks]
-    cars = sum(a.class_name == "car" and np.hypot(*m) > 1 for a, m in zip(tracks, moved, strict=True))
+    cars = sum(
+        a.class_name == "car" and np.hypot(*m) > 1 for a, m in zip(tracks, moved, strict=True)
+    )
     people = sum(a.class_name == "person" and posed[a.id] >= 0.8 * len(frames) for a in tracks)
     return len(tracks), cars, people
 
 
-def example_takes(tmp_path, seed):
-    """Five frames that span each of the example's sequences."""
+def example_counts(tmp_path, seed):
+    """`lasting` of five frames that span each of the example's sequences."""
     scenario = example("street", (640, 360), seed=seed)
     steps = (scenario["frames"] - 1) * scenario["sequence"]["stride"]
     scenario["sequence"]["stride"], scenario["frames"] = round(steps / 4), 5
-    frames = snapshots(tmp_path, scenario)
-    return [frames[start : start + 5] for start in range(0, len(frames), 5)]
+    frames, tracer = snapshots(tmp_path, scenario), Tracer(["identity"], 4, 1)
+    return [lasting(frames[start : start + 5], tracer) for start in range(0, len(frames), 5)]
 
 
-@pytest.mark.parametrize("seed", [0, 7])
-def test_the_example_has_lasting_tracks_moving_cars_and_near_people(tmp_path, seed):
-    for frames in example_takes(tmp_path, seed):
-        tracks, cars, people = lasting(frames)
+def test_the_example_has_lasting_tracks_moving_cars_and_near_people(tmp_path):
+    """bench_detector.py counts the same over many seeds."""
+    for tracks, cars, people in example_counts(tmp_path, 7):
         assert tracks >= 15 and cars >= 1 and people >= 3
 
 
@@ -118,7 +118,9 @@ def test_cameras_share_each_instant_and_the_carrier_is_not_labelled(tmp_path, ri
     [ego] = [actor for actor in front["actors"] if actor.pop("ego", False)]
     assert front["actors"] == fixed["actors"]
     eye = np.linalg.inv(front["camera"]["world_to_camera"])[:, 3]
-    np.testing.assert_allclose(np.linalg.inv(ego["actor_to_world"]) @ eye, [0.9, 0, 1.8, 1], atol=1e-6)
+    np.testing.assert_allclose(
+        np.linalg.inv(ego["actor_to_world"]) @ eye, [0.9, 0, 1.8, 1], atol=1e-6
+    )
     nf.label(ride_dump, tmp_path / "labels")
     rows = pl.read_parquet(tmp_path / "labels/instances/*.parquet").filter(actor_id=ego["id"])
     assert rows["rejected"].to_list() == [None, "ego"] * 3
@@ -132,7 +134,9 @@ def test_frames_are_the_same_alone_reused_and_on_one_core(tmp_path, ride, ride_d
     assert tree_bytes(tmp_path / "dump") == tree_bytes(ride_dump)
     alone = next(play(job.plan, job.models, 5))
     stored = record(ride_dump, 5)["actors"]
-    assert [b.actor.model_dump(mode="json", by_alias=True, exclude_none=True) for b in alone.bodies] == stored
+    assert [
+        b.actor.model_dump(mode="json", by_alias=True, exclude_none=True) for b in alone.bodies
+    ] == stored
 
 
 def test_ambient_numbers_are_met_down_to_none(tmp_path):
@@ -181,7 +185,9 @@ def test_a_person_shows_the_keypoints_that_face_the_camera(tmp_path):
     person = {"class": "person", "model": "builtin:person"}
     actors = [person | {"position": [0, y, 0], "yaw_deg": yaw} for y, yaw in ((1, 180), (-1, 0))]
     camera = {"position": [-5, 0, 1.4], "look_at": [0, 0, 1], "resolution": [480, 270]}
-    dump = captured(tmp_path, {"frames": 1, "camera": camera, "actors": actors, "modalities": "depth"})
+    dump = captured(
+        tmp_path, {"frames": 1, "camera": camera, "actors": actors, "modalities": "depth"}
+    )
     nf.label(dump, tmp_path / "labels")
     rows = pl.read_parquet(tmp_path / "labels/instances/*.parquet")["keypoints"].to_list()
     facing, away = (dict(zip(COCO, row[2::3], strict=True)) for row in rows)

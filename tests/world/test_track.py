@@ -64,6 +64,10 @@ def test_the_semantic_export_has_the_classes_the_pose_and_the_route(tmp_path):
     poses = [json.loads(line)["pose"] for line in lines]
     assert len(poses) >= 5
     for pose in poses:
-        ahead = np.linalg.inv(pose["ego"]["actor_to_world"]) @ [*pose["route"]["waypoints"][0], 0, 1]
+        ahead = np.linalg.inv(pose["ego"]["actor_to_world"]) @ [
+            *pose["route"]["waypoints"][0],
+            0,
+            1,
+        ]
         assert ahead[0] == pytest.approx(5, abs=0.3)
         assert 7 < pose["ego"]["speed_mps"] < 12

@@ -18,7 +18,7 @@ KERB_M, STOP_LINE_M = 5.8, 11.5
 
 def bare_town(tmp_path, seed, **fields):
     """The street without its scenery, which traffic never asks about."""
-    scenario = {"scene": "street", "seed": seed, "camera": {}, "sequence": {}} | fields
+    scenario = {"scene": "street", "seed": seed, "camera": {}, "sequence": {"step_s": 0.1}} | fields
     plan = nf.compile_scenario(write(tmp_path / "s.yaml", scenario)).plan
     town = Town.drawn(generator(seed, 0, "town.layout"))
     return town, Simulation(plan, {}, Stage((), (0, 0, 0), town.height_m, town.roads), 0)
@@ -30,7 +30,9 @@ def rectangle(agent):
 
 def from_middles(town, places):
     """The distance to the nearest street that runs north, and to the nearest that runs east."""
-    return (abs(p[..., None] - q).min(-1) for p, q in ((places.real, town.xs), (places.imag, town.ys)))
+    return (
+        abs(p[..., None] - q).min(-1) for p, q in ((places.real, town.xs), (places.imag, town.ys))
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -45,13 +47,15 @@ def test_a_minute_of_traffic_is_lawful_and_never_locks(tmp_path, seed):
     centres = np.array([junction.centre for junction in town.junctions])
     track, entries, crossers, was_inside = [], 0, set(), None
     for _ in range(300):
-        simulation.advance(4)
+        simulation.advance(2)
         place, heading = np.array([(agent.place, agent.heading) for agent in drivers]).T
         everyone = np.array([agent.place for agent in agents])
         reach = abs(half)[:, None] + [agent.length_m / 2 + 0.5 for agent in agents]
         for a, b in zip(*np.nonzero(abs(everyone - place[:, None]) < reach), strict=True):
             if drivers[a] is not agents[b]:
-                assert not cv2.rotatedRectangleIntersection(*map(rectangle, (drivers[a], agents[b])))[0]
+                assert not cv2.rotatedRectangleIntersection(
+                    *map(rectangle, (drivers[a], agents[b]))
+                )[0]
 
         dx, dy = from_middles(town, place[:, None] + heading[:, None] * outline)
         past_kerb = np.hypot((8.8 - dx).clip(0), (8.8 - dy).clip(0)) < 3  # whose corners are round
@@ -93,9 +97,11 @@ def test_signals_never_let_both_streets_go(tmp_path):
 def test_a_route_is_driven_turn_by_turn(tmp_path):
     car = {"class": "car", "model": "builtin:bus", "position": [-30, -2, 0], "autopilot": True}
     route = {"route": ["left", "right", "straight"]}
-    town, simulation = bare_town(tmp_path, 3, ambient={"vehicles": 0, "people": 0}, actors=[car | route])
+    town, simulation = bare_town(
+        tmp_path, 3, ambient={"vehicles": 0, "people": 0}, actors=[car | route]
+    )
     [bus], visited = simulation.traffic.agents.values(), {}
     while len(visited) < 3 and simulation.time_s < 200:
-        simulation.advance(10)
+        simulation.advance(5)
         visited |= {j.centre: None for j in town.junctions if abs(j.centre - bus.place) < 9}
     assert list(visited) == [0, 1j * town.ys[2], complex(town.xs[2], town.ys[2])]

@@ -16,6 +16,7 @@ _LEAST_OUTLINE = 100  # points, below which chance decides too much
 _MOST_POINTS = 6000
 _CLEAR = 3.5  # in standard deviations of the moved outlines
 _CHANCE = 1.5  # in the same unit: what the choice of a part of an outline can take off
+_CLUTTERED, _PLAIN_EDGE = 45, 15  # in levels, summed over the channels
 _TURNS = np.arange(48) * 2.399963
 _ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 _ASIDE = _ASIDE.round().astype(int)
@@ -205,8 +206,13 @@ def _check_things(
         outline = free.part(holder == owner, 400)
         fit = _Fit.of(outline, edges)
         if fit.lift < 0.06 and fit.deviations < 2 and whole.lift > 0.12:
+            # Among many edges, as of a far car in a street, a real outline need not stand out.
+            cluttered = fit.softness > _CLUTTERED
+            if cluttered and np.median(outline.contrast(edges, _HERE)) > _PLAIN_EDGE:
+                continue
             sure = fit.lift < 0.03 and len(outline) >= _LEAST_OUTLINE and whole.lift > 0.2
             sure = sure and seen.uncovered(owner) == 1  # its other side may be what shows
+            sure = sure and not cluttered
             notes.add(
                 "rgb",
                 "error" if sure else "warning",

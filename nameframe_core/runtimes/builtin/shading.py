@@ -117,6 +117,7 @@ def _lamplight(
             continue
         to_lamp, cone = unit(offset), lamps[lamp, layout.CONE]
         beam = clamp(1.5 * (-dot(to_lamp, triple(lamps, lamp, layout.AIM)) - cone) / (1 - cone))
+        beam = beam if cone > -1 else 1.0
         if beam == 0:
             continue
         fade = beam * beam * (1 - squared / lamps[lamp, layout.REACH])

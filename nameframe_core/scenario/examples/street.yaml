@@ -5,7 +5,7 @@ seed: 7
 scene: street
 frames: 16                               # in each sequence
 sequence: {count: 3, step_s: 0.05, stride: 2}
-render: {samples: 12}
+render: {samples: 8}                     # 16 is smoother, and takes twice as long
 
 camera:
   resolution: [640, 360]

@@ -1,5 +1,6 @@
 """glTF nodes, meshes, skins and animations, gathered into a Model."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,14 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import rigid
 from nameframe_core.world.gltf.file import DAMAGE, GltfFile, too_many_triangles
 from nameframe_core.world.gltf.materials import Materials, texture_coordinates
+from nameframe_core.world.light import Lamp
 from nameframe_core.world.meshes import Mesh
 from nameframe_core.world.models import Channel, Clip, Model, Node, Part, Skin
 
 # glTF is y up and faces +z, so its +x is the model's left.
 _TO_ACTOR = rigid(np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0]]), np.zeros(3))
+_LIGHTS = "KHR_lights_punctual"
+_CANDELA = 90.0  # in a unit of a lamp's colour, so that 3,000 is like a street lamp
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 
 
@@ -28,7 +32,8 @@ def read_gltf(path: Path) -> Model:
             if not parts:
                 raise InputError(f"{path} holds no triangles. Export it with its meshes.")
             clips = tuple(_clip(file, n, nodes) for n in range(len(file.document.animations)))
-            model = Model(nodes, parts, clips, _TO_ACTOR, file.content_hash)
+            lamps = tuple(_lamps(file.document, nodes))
+            model = Model(nodes, parts, clips, _TO_ACTOR, file.content_hash, lamps)
             if not np.isfinite(model.rest.mesh.bounds).all():
                 raise ValueError("a vertex is not a finite number")
     except DAMAGE as error:
@@ -61,6 +66,20 @@ def _nodes(document: Any) -> dict[int, Node]:
         nodes[index] = Node(node.name or f"node{index}", parent, properties)
         waiting += [(child, index) for child in node.children]
     return nodes
+
+
+def _lamps(document: Any, nodes: dict[int, Node]) -> Iterator[tuple[int, Lamp]]:
+    """Point and spot lights. The scenario, and not the file, has the sun."""
+    for index in nodes:
+        if used := (document.nodes[index].extensions or {}).get(_LIGHTS):
+            light = document.extensions[_LIGHTS]["lights"][used["light"]]
+            power = max(float(light.get("intensity", 1)), 0) / _CANDELA
+            if light["type"] != "directional" and 0 < power < math.inf:
+                red, green, blue = (power * float(part) for part in light.get("color", (1, 1, 1)))
+                cone = float(light.get("spot", {}).get("outerConeAngle", math.pi / 4))
+                cone_deg = max(math.degrees(cone), 1) if light["type"] == "spot" else 180
+                reach_m = min(abs(float(light.get("range") or 8 * math.sqrt(power))), 1000)
+                yield index, Lamp((0, 0, 0), (0, 0, -1), (red, green, blue), cone_deg, reach_m)
 
 
 def _parts(file: GltfFile, nodes: dict[int, Node]) -> Iterator[Part]:

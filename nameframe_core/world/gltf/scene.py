@@ -1,6 +1,7 @@
 """A user's glTF file as a scene. Its x is east and its y is up, so its -z is north."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -41,4 +42,10 @@ def _stage(model: Model) -> Stage:
         heights = (weights * corners[near, :, 2]).sum(axis=1)[over] / total[over]
         return float(min(heights, key=abs, default=0.0))
 
-    return Stage(tuple(scenery.bodies), (0.25, 0.25, 0.25), height_m)
+    lamps, placed = [], model.placed({})
+    for node, lamp in model.lamps:
+        to_world = (scenery.bodies[0].mesh_to_world @ placed[node])[:3]
+        aim = to_world[:, :3] @ lamp.direction
+        aim /= np.linalg.norm(aim) or 1
+        lamps.append(replace(lamp, position=tuple(to_world[:, 3]), direction=tuple(aim)))
+    return Stage(tuple(scenery.bodies), (0.25, 0.25, 0.25), height_m, lamps=tuple(lamps))
