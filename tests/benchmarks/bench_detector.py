@@ -94,7 +94,6 @@ def example_tracks(seeds):
 
 
 def main(towns=8):
-    example_tracks(range(2 * towns))
     detect, present, found = detector(), Counter(), Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + towns):
         with TemporaryDirectory() as folder:
@@ -109,10 +108,9 @@ def main(towns=8):
                     found.update(groups(row) if row["actor_id"] in hits else ())
     for (name, group), count in sorted(present.items()):
         if name in TARGETS:
-            hits = found[name, group]
-            print(
-                f"{name}, {group}: {hits} of {count}, {hits / count:.0%} (target {TARGETS[name]:.0%})"
-            )
+            hits, target = found[name, group], TARGETS[name]
+            print(f"{name}, {group}: {hits} of {count}, {hits / count:.0%} (target {target:.0%})")
+    example_tracks(range(2 * towns))
 
 
 if __name__ == "__main__":

@@ -79,7 +79,8 @@ def against_embree(name, frames):
     took = cpu_seconds(rivals | {"labels": rendering(frames, LABELS)})
     triangles = sum(len(body.mesh.faces) for body in frames[0].bodies)
     print(
-        f"{name}, {view.width} x {view.height}, {triangles:,} triangles; {alike:.2%} of depths agree\n"
+        f"{name}, {view.width} x {view.height}, {triangles:,} triangles; "
+        f"{alike:.2%} of depths agree\n"
         f"  primary rays: {len(depth) / took['ours'] / 1e6:.1f} M/s, Embree "
         f"{len(depth) / took['embree'] / 1e6:.1f}: {took['embree'] / took['ours']:.2f} of its rate"
         " (target: at least 0.35)\n"

@@ -10,6 +10,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 import nameframe_core as nf
+from nameframe_core.runtimes.builtin import packing
 from tests.scenes import box, captured, staged
 
 FRAME = "frames/plugin_000000"
@@ -150,3 +151,47 @@ def test_ids_do_not_wrap_at_256(tmp_path):
     above = {"position": [0, 0, 10], "look_at": [0, 0, 0], "resolution": [300, 300]}
     dump = captured(tmp_path, staged(crowd, camera=above, modalities=["identity"]))
     assert [row["actor_id"] for row in rows(dump)] == list(range(2, 402))
+
+
+def brute_force_depth(snapshot):
+    """Every ray against every triangle, by Moeller and Trumbore's test."""
+    view, triangles = snapshot.view, []
+    for body in snapshot.bodies:
+        to_camera = view.world_to_camera @ body.mesh_to_world
+        triangles.append(
+            body.mesh.vertices[body.mesh.faces] @ to_camera[:3, :3].T + to_camera[:3, 3]
+        )
+    a, b, c = np.concatenate(triangles).transpose(1, 0, 2)
+    y, x = np.mgrid[: view.height, : view.width].reshape(2, -1) + 0.5
+    rays = np.c_[x, y, np.ones(len(x))] @ np.linalg.inv(view.K).T
+    normal = np.cross(b - a, c - a)
+    with np.errstate(all="ignore"):
+        slant = rays @ normal.T
+        u, v = rays @ np.cross(c, a).T / slant, rays @ np.cross(a, b).T / slant
+        depth = (a * normal).sum(axis=1) / slant
+        depth = np.where((u >= 0) & (v >= 0) & (u + v <= 1) & (depth > 0), depth, np.inf)
+    return depth.min(axis=1).reshape(view.height, view.width)
+
+
+@pytest.mark.parametrize("spare_triangles", [10**6, -(10**6)])
+def test_kept_and_refitted_meshes_give_the_depth_of_brute_force(monkeypatch, spare_triangles):
+    """With no spare room, the packer starts afresh at each frame."""
+    monkeypatch.setattr(packing, "_SPARE_TRIANGLES", spare_triangles)
+    with nf.World("ground", samples=4) as world:
+        world.spawn("person", (0, 0.5)).walk(-70)
+        camera = world.camera((-3, 0.1, 1.3), (0, 0, 0.9), resolution=(31, 23))
+        for blueprint, y in (("coupe", 0), ("cone", -2.9)):
+            world.spawn(blueprint, (3.5, y), 40)
+            world.tick(7)
+            shot = camera.read()
+            np.testing.assert_allclose(shot.depth, brute_force_depth(shot._snapshot), rtol=1e-5)
+
+
+def test_wet_ground_mirrors_what_stands_on_it(tmp_path):
+    wall = box([6, 0, 0], (1, 4, 3), color=[255, 0, 0])
+    redness = []
+    for rain in (0, 0.4):
+        scenario = staged(wall, environment={"rain": rain, "clouds": 1, "sun_azimuth_deg": 180})
+        below = picture(captured(tmp_path, scenario, f"rain{rain}"))[118:130, 145:175]
+        redness.append((below[..., 0] - below[..., 2]).mean())
+    assert abs(redness[0]) < 10 and redness[1] > 20

@@ -9,6 +9,9 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
+from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.rgb import check_rgb
 from nameframe_core.dump.reader import Dump
 from nameframe_core.runtimes.builtin.tracer import Tracer
 from nameframe_core.runtimes.capture import capture_job
@@ -193,3 +196,15 @@ def test_a_person_shows_the_keypoints_that_face_the_camera(tmp_path):
     facing, away = (dict(zip(COCO, row[2::3], strict=True)) for row in rows)
     assert all(facing[name] == 2 for name in COCO if "ear" not in name)
     assert (away["nose"], away["left_eye"], away["left_knee"]) == (1, 1, 2)
+
+
+def test_verify_still_refuses_a_street_whose_traffic_is_another_frames(tmp_path):
+    camera = {"resolution": [256, 144], "position": [-23, -7.7, 3.7], "look_at": [0, -3, 0.8]}
+    scenario = street(frames=2, sequence=None, camera=camera, environment={"time_of_day": "dusk"})
+    frames = list(Dump.open(captured(tmp_path, scenario)).frames())
+    runs = frames[0].runs(frames[0].identity(), things_only=False)
+    seen, refused = Evidence(frames[0].record, frames[0].dump.header.things, runs), []
+    for frame in frames:
+        check_rgb(seen, frame.rgb(), notes := Notes(frame.name))
+        refused.append(any(finding.severity == "error" for finding in notes.findings))
+    assert refused == [False, True]

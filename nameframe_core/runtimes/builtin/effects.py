@@ -7,7 +7,7 @@ import numpy as np
 
 from nameframe_core.world.snapshot import Snapshot
 
-_DROPS = 5000  # in the heaviest rain
+_DROPS_PER_COLUMN = 6.5  # in the heaviest rain. A streak is a pixel wide at any size of image
 _NEAREST_M, _FARTHEST_M = 1.5, 22.0
 _FALL_M = 0.3  # while the shutter is open
 
@@ -23,7 +23,8 @@ def add_rain(picture: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None
     """Streaks that slant with the world's down, and hide behind whatever is nearer."""
     view, light = snapshot.view, snapshot.light
     moment = view.world_to_camera.tobytes() + repr((snapshot.take, snapshot.time_s)).encode()
-    random, count = np.random.default_rng(zlib.crc32(moment)), int(_DROPS * light.rain**1.5)
+    random = np.random.default_rng(zlib.crc32(moment))
+    count = int(_DROPS_PER_COLUMN * view.width * light.rain**1.5)
     z = _NEAREST_M + (_FARTHEST_M - _NEAREST_M) * random.random(count) ** 0.8
     pixels = random.uniform((0, -0.05 * view.height), (view.width, view.height), (count, 2))
     starts = np.c_[pixels, np.ones(count)] @ np.linalg.inv(view.K).T * z[:, None]

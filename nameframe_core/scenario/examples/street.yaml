@@ -10,7 +10,7 @@ render: {samples: 8}                     # 16 is smoother, and takes twice as lo
 camera:
   resolution: [640, 360]
   fov_deg: 70
-  position: {uniform: [[-23.5, -7.9, 3.0], [-22.5, -7.5, 3.4]]}
+  position: {uniform: [[-23.5, -7.9, 3.6], [-22.5, -7.5, 3.9]]}
   look_at: {uniform: [[0, -3.5, 0.6], [0, -2.5, 1.0]]}
   # To ride in a car instead, give one of the actors `name: hero`, and use:
   # attach_to: hero
@@ -30,6 +30,6 @@ actors:
   - {class: car, model: builtin:taxi, autopilot: true, region: [[-16, 1], [-14, 2]]}
   - {class: car, model: builtin:suv, autopilot: true, region: [[14, -2], [18, -1]]}
   - {class: car, model: builtin:sedan, autopilot: true, count: 2, region: [[24, 1], [45, 2]]}
-  - {class: person, model: builtin:person, autopilot: true, count: 6, region: [[-16, -9.3], [-9, -7.1]]}
+  - {class: person, model: builtin:person, autopilot: true, count: 8, region: [[-16, -9.3], [-9, -7.1]]}
   - {class: person, model: builtin:person, autopilot: true, count: 5, region: [[-8, 7.1], [20, 9.3]]}
-  - {class: person, model: builtin:person, autopilot: true, count: 4, region: [[8, -9.3], [20, -7.1]]}
+  - {class: person, model: builtin:person, autopilot: true, count: 6, region: [[8, -9.3], [20, -7.1]]}
