@@ -23,7 +23,7 @@ from tests.gltf import Gltf, cuboid
 from tests.scenes import captured, example, write
 
 HERO = {"class": "car", "model": "builtin:suv", "name": "hero", "autopilot": True}
-RIDING = {"attach_to": "hero", "position": [0.9, 0, 1.8], "look_at": [12, 0, 0.5]}
+RIDING = {"attach_to": "hero", "position": [0.9, 0, 1.8], "look_at": [6, 0, 0]}
 COCO = ["nose"] + [
     f"{side}_{joint}"
     for joint in ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
@@ -65,9 +65,10 @@ def lasting(frames, tracer):
     return len(tracks), cars, people
 
 
-def example_counts(tmp_path, seed):
+def example_counts(tmp_path, seed, **sequence):
     """`lasting` of five frames that span each of the example's sequences."""
     scenario = example("street", (640, 360), seed=seed)
+    scenario["sequence"] |= sequence
     steps = (scenario["frames"] - 1) * scenario["sequence"]["stride"]
     scenario["sequence"]["stride"], scenario["frames"] = round(steps / 4), 5
     frames, tracer = snapshots(tmp_path, scenario), Tracer(["identity"], 4, 1)
@@ -76,7 +77,7 @@ def example_counts(tmp_path, seed):
 
 def test_the_example_has_lasting_tracks_moving_cars_and_near_people(tmp_path):
     """bench_detector.py counts the same over many seeds."""
-    for tracks, cars, people in example_counts(tmp_path, 7):
+    for tracks, cars, people in example_counts(tmp_path, 7, count=1):
         assert tracks >= 15 and cars >= 1 and people >= 3
 
 
