@@ -89,19 +89,19 @@ def against_embree(name, frames):
     )
 
 
-def more_actors(name, scene):
+def more_actors(name, scene, modalities):
     """Each frame includes the world's step."""
 
     def frames(actors):
         job = compiled(scene(actors, (640, 360)) | {"frames": 9, "sequence": {"stride": 2}})
-        tracer, upcoming = Tracer(EVERYTHING, 16, 1), play(job.plan, job.models)
+        tracer, upcoming = Tracer(modalities, 16, 1), play(job.plan, job.models)
         tracer.render(next(upcoming))
         return lambda: tracer.render(next(upcoming))
 
     took = cpu_seconds({actors: frames(actors) for actors in (20, 200)}, rounds=3)
     print(
-        f"{name}, a whole frame: {took[20]:.2f} s with 20 actors, {took[200]:.2f} s with 200: "
-        f"{took[200] / took[20]:.2f} times (target: at most 2)"
+        f"{name}, {' '.join(modalities)}: {took[20]:.3f} s with 20 actors, "
+        f"{took[200]:.3f} s with 200: {took[200] / took[20]:.2f} times (target: at most 2)"
     )
 
 
@@ -124,8 +124,9 @@ def main():
     for resolution in (HD, (640, 360)):
         against_embree("yard", snapshots(yard(200, resolution)))
         against_embree("street", snapshots(scenes.example("street", resolution)))
-    more_actors("yard", yard)
-    more_actors("street", street)
+    for modalities in (EVERYTHING, LABELS):
+        more_actors("yard", yard, modalities)
+        more_actors("street", street, modalities)
     two_cores(snapshots(scenes.example("street", (640, 360)), 1))
 
 
