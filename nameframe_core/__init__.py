@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nameframe_core.pipeline.prune import prune
     from nameframe_core.pipeline.workspace import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
+    from nameframe_core.script.world import World
 
 _HOMES = {
     "base.errors": ("CheckFailed", "InputError", "NameFrameError"),
@@ -50,6 +51,7 @@ _HOMES = {
     "pipeline.prune": ("prune",),
     "pipeline.workspace": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
+    "script.world": ("World",),
 }
 
 __all__ = [
@@ -64,6 +66,7 @@ __all__ = [
     "ReportSettings",
     "SemanticDataset",
     "ValidateSettings",
+    "World",
     "analytics",
     "augment",
     "capture",

@@ -111,10 +111,12 @@ def writing_dump(
     job: bytes | None = None,
     *,
     make_way: Callable[[Header], None] | None = None,
+    open_ended: bool = False,
 ) -> Iterator[DumpWriter]:
     """Begin or resume the dump that `header` describes. It is complete when the block ends.
 
     Another dump at `path` is refused, unless `make_way` takes its frames and its index away.
+    If `open_ended`, the dump has as many frames as were added by the end.
     """
     holds_dump(path)
     path.mkdir(parents=True, exist_ok=True)
@@ -131,7 +133,7 @@ def writing_dump(
         (path / records.FRAMES).mkdir(exist_ok=True)
         writer = DumpWriter(path)
         yield writer
-        if writer.done != header.frames:
+        if writer.done != header.frames and not open_ended:
             raise RuntimeError(f"{writer.done} frames were written, of {header.frames} planned")
-        finished = header.model_copy(update={"complete": True})
+        finished = header.model_copy(update={"complete": True, "frames": writer.done})
         write_whole(path / records.HEADER, to_json(finished, indent=True))

@@ -17,6 +17,7 @@ _MOST_POINTS = 6000
 _BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR = 3.5  # in standard deviations of the moved outlines
 _CHANCE = 1.5  # in the same unit: what the choice of a part of an outline can take off
+_CLUTTERED, _PLAIN_EDGE = 45, 15  # in levels, summed over the channels
 _TURNS = np.arange(48) * 2.399963
 _ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 _ASIDE = _ASIDE.round().astype(int)
@@ -107,6 +108,15 @@ def _overlay_explains(seen: Evidence, fit: _Fit) -> bool:
     return left < 0.5 or fit.deviations > _CLEAR * left - _CHANCE
 
 
+def _clutter_explains(scenery: _Outline, edges: np.ndarray, fit: _Fit) -> bool:
+    """In a street there are edges everywhere, so no outline stands far above them. Things whose
+    outlines show about as well as the scenery's do are not missing."""
+    if not 0.04 <= fit.lift < 0.1 or len(scenery) < _LEAST_OUTLINE:
+        return False
+    known = _Fit.of(scenery, edges)
+    return known.deviations > _CHANCE and fit.lift > 0.4 * known.lift
+
+
 def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     notes.ran.add("rgb")
     everything = _Outline.of(seen.owners)
@@ -137,6 +147,7 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
             _calm(edges, seen.boxes_xywh[seen.screen])
         fit = _Fit.of(outline, edges)
         can_tell = bool(of_things.any()) and not _overlay_explains(seen, fit)
+        can_tell = can_tell and not _clutter_explains(everything.part(~of_things), edges, fit)
         if _check_frame(outline, edges, fit, can_tell, notes):
             _check_things(seen, everything, edges, fit, notes)
 
@@ -197,8 +208,13 @@ def _check_things(
         outline = free.part(holder == owner, 400)
         fit = _Fit.of(outline, edges)
         if fit.lift < 0.06 and fit.deviations < 2 and whole.lift > 0.12:
+            # Among many edges, as of a far car in a street, a real outline need not stand out.
+            cluttered = fit.softness > _CLUTTERED
+            if cluttered and np.median(outline.contrast(edges, _HERE)) > _PLAIN_EDGE:
+                continue
             sure = fit.lift < 0.03 and len(outline) >= _LEAST_OUTLINE and whole.lift > 0.2
             sure = sure and seen.uncovered(owner) == 1  # its other side may be what shows
+            sure = sure and not cluttered
             notes.add(
                 "rgb",
                 "error" if sure else "warning",
