@@ -15,7 +15,7 @@ install: .venv/.installed
 
 demo: install
 	@$(BIN)/nameframe init _out > /dev/null
-	@$(BIN)/nameframe run _out/scenarios/yard.yaml --workspace _out
+	@$(BIN)/nameframe run _out/scenarios/street.yaml --workspace _out
 
 test: install
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
@@ -36,6 +36,7 @@ test-peers: .venv-peers/.installed
 	$(PEERS)/pytest -q tests/peers
 
 bench: .venv-peers/.installed
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench]"
 	for file in tests/benchmarks/bench_*.py; do \
 		echo "== $$file"; $(PEERS)/python -m tests.benchmarks.$$(basename $$file .py) || missed=1; \
 	done; exit $${missed:-0}
