@@ -60,6 +60,7 @@ def backfill(scratch):
 def status(root):
     add_dump(root, 0)
     plain_loop(root)
+    # Under their new names the copies' exports are stale, so each needs a reason worked out.
     for number in range(1, ARCHIVED):
         shutil.copytree(
             root / "d00", root / f"copy{number}", ignore=shutil.ignore_patterns("*.html")

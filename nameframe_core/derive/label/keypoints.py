@@ -57,12 +57,16 @@ def _projected(
         names, project(K, joints[ahead]).tolist(), joints[ahead, 2], strict=True
     ):
         if 0 <= x < identity.shape[1] and 0 <= y < identity.shape[0]:
-            is_own = tuple(identity[int(y), int(x)]) == actor.color
-            surface = np.nan if depth is None else depth[int(y), int(x)]
+            i, j = int(x), int(y)
+            is_own = tuple(identity[j, i]) == actor.color
+            surface = np.nan if depth is None else depth[j, i]
             if np.isnan(surface):
                 seen = is_own
-            else:
-                seen = z - surface <= (_skin_m(actor, name) + z / K[0, 0] if is_own else 0)
+            elif is_own:
+                seen = z - surface <= _skin_m(actor, name) + z / K[0, 0]
+            else:  # a thin limb can miss the pixel's centre, but some of it must show beside that
+                beside = identity[max(j - 1, 0) : j + 2, max(i - 1, 0) : i + 2]
+                seen = z <= surface and (beside == actor.color).all(axis=2).any()
             points[name] = (x, y, 2.0 if seen else 1.0)
     return points
 

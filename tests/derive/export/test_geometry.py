@@ -241,3 +241,11 @@ def test_sensors_depth_masks_poses_and_tracks(half_hidden):
     assert poses[0]["K"][0] == pytest.approx([160, 0, 160])
     tracks = json.loads((sequence / "tracks.json").read_text())
     assert [(t["id"], t["class"], t["frames"]) for t in tracks] == [(2, "crate", 3), (3, "wall", 3)]
+
+
+def test_a_joint_with_none_of_its_actor_near_is_not_visible(tmp_path):
+    dump = captured(tmp_path, staged(person([-4, 0, 0], 180)))
+    victim = faults.Victim(dump, "plugin_000000", None)
+    victim.edit_subject(lambda actor: actor["bones"].update(left_hand=[-4, -1.5, 1.5]))
+    rehash(dump)
+    assert annotations(dump)[0]["keypoints"][2::3] == [2, 1, 2]
