@@ -5,11 +5,10 @@ With NAMEFRAME_SCREENSHOTS=docs/images, it also takes the pictures for docs/dags
 
 import os
 import re
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 import nameframe_core as nf
@@ -61,21 +60,11 @@ def screenshot(page, name):
 
 
 def open_launcher(page, job):
-    """A click that comes while the graph is still loading is lost, so click until one counts."""
     page.goto(f"{LOCATION}/jobs/{job}")
-    dialog = page.get_by_role("dialog")
-
-    def opened():
-        with suppress(PlaywrightTimeout):
-            if not dialog.is_visible():
-                page.get_by_role("button", name="Materialize all").click(timeout=10_000)
-            dialog.get_by_text("Select a partition or create one").wait_for(timeout=10_000)
-            return True
-        page.reload()
-        return False
-
-    wait_for(opened, 300)
-    return dialog
+    page.get_by_role("button", name="Materialize all").click()
+    if job == "derive":  # Dagster doubts it, as no dump of this archive had a capture_job
+        page.get_by_role("button", name="Confirm").click(timeout=30_000)
+    return page.get_by_role("dialog")
 
 
 def generate(page, key):
