@@ -17,3 +17,8 @@ def hash_file(path: Path) -> str:
 def hash_value(value: object) -> str:
     """Hash a JSON value in its one canonical spelling. Stored hashes depend on that spelling."""
     return hash_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def hash_fraction(value: object) -> float:
+    """A number from 0 up to 1 that follows from a JSON value alone, for stable choices."""
+    return int(hash_value(value)[:12], 16) / 16**12

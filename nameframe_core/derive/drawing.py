@@ -15,22 +15,17 @@ class Mark:
     box_xywh: tuple[float, float, float, float]
     text: str
     color: Color
-    mask: np.ndarray | None = None  # boolean, the size of the picture
     keypoints: Sequence[float] = ()  # x, y and COCO visibility, in a row
     skeleton: Sequence[tuple[int, int]] = ()
 
 
 def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) -> np.ndarray:
     """A copy of the picture, scaled to `longest_side`, with the marks drawn on it."""
-    tinted = rgb.copy()
-    for mark in marks:
-        if mark.mask is not None:
-            tinted[mark.mask] = tinted[mark.mask] * 0.75 + np.array(mark.color) * 0.25
     height, width = rgb.shape[:2]
     scale = longest_side / max(width, height)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
-    picture = Image.fromarray(cv2.resize(tinted, size, interpolation=method))
+    picture = Image.fromarray(cv2.resize(rgb, size, interpolation=method))
     draw, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
     boxes = [[value * scale for value in mark.box_xywh] for mark in marks]
     for mark, (x, y, w, h) in zip(marks, boxes, strict=True):

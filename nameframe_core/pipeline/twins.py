@@ -1,6 +1,6 @@
 """Overlay twins in a workspace: which dumps get one, and where it goes."""
 
-from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.hashing import hash_fraction
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.dump.reader import Dump
 from nameframe_core.pipeline.settings import TwinSettings
@@ -11,7 +11,7 @@ SUFFIX = "_overlay"
 
 def is_drawn(name: str, settings: TwinSettings) -> bool:
     """By the name alone, so that no other dump can change the choice."""
-    return int(hash_value(["overlay", name])[:12], 16) / 16**12 < settings.probability
+    return hash_fraction(["overlay", name]) < settings.probability
 
 
 def is_chosen(dump: Dump, settings: TwinSettings) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.hashing import hash_fraction
 from nameframe_core.derive.split.balance import Group, deal
 from nameframe_core.derive.split.items import Item, Split, gather
 
@@ -14,7 +14,7 @@ def hash_split(items: Sequence[Item], fractions: Mapping[str, float]) -> Split:
     """Each frame's side follows from its name alone, so no other frame can ever move it."""
 
     def side(item: Item) -> str:
-        place = int(hash_value(item.instant)[:12], 16) / 16**12
+        place = hash_fraction(item.instant)
         if place < fractions.get("val", 0):
             return "val"
         return "test" if place >= 1 - fractions.get("test", 0) else "train"
