@@ -36,5 +36,9 @@ class Runtime(Protocol):
 RUNTIMES: Registry[type[Runtime]] = Registry(
     "a runtime",
     "nameframe.runtimes",
-    {"builtin": "nameframe_core.runtimes.builtin.runtime:BuiltinRuntime"},
+    {
+        "builtin": "nameframe_core.runtimes.builtin.runtime:BuiltinRuntime",
+        "blender": "nameframe_core.runtimes.blender.runtime:BlenderRuntime",
+        "unreal": "nameframe_core.runtimes.unreal.runtime:UnrealRuntime",
+    },
 )

@@ -20,6 +20,8 @@ class Capabilities:
     modalities: frozenset[str]
     scenes: frozenset[str]
     rain: bool = False
+    # "hdri" and "backdrop": it shows those of a Snapshot. "intrinsics": it honours any K.
+    features: frozenset[str] = frozenset()
 
 
 class Diagnostic(Record):

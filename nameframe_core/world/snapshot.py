@@ -1,6 +1,7 @@
 """One instant of the world: all that a runtime needs to make a frame."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,3 +42,5 @@ class Snapshot:
     environment: dict[str, Any]  # every drawn value
     spawns: tuple[Spawn, ...]  # every actor that was asked for, placed or refused
     camera: str | None = None  # its name, where there are several
+    hdri: Path | None = None  # an equirectangular picture, which stands in for the sun and the sky
+    backdrop: np.ndarray | None = None  # sRGB, shown where no surface is hit. It lights nothing
