@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: install demo test lint test-ui test-cluster test-peers bench
+.PHONY: install install-blender demo test lint test-ui test-cluster test-peers test-engines bench
 
 install: .venv/.installed
 
@@ -11,6 +11,15 @@ install: .venv/.installed
 .venv/.installed .venv-peers/.installed: pyproject.toml constraints.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@
+
+# bpy pins its own Python and numpy: 5.0 needs Python 3.11, later releases 3.13, and none takes 3.12.
+install-blender: .venv-blender/.installed
+
+.venv-blender/.installed:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet "bpy>=5.0.1,<6"
+	$(@D)/bin/python -c "import bpy"
 	touch $@
 
 demo: install
@@ -35,7 +44,10 @@ test-cluster: install
 test-peers: .venv-peers/.installed
 	$(PEERS)/pytest -q tests/peers
 
-bench: .venv-peers/.installed
+test-engines: install $(if $(NAMEFRAME_BLENDER),,install-blender)
+	$(BIN)/pytest -q tests/engines
+
+bench: .venv-peers/.installed $(if $(NAMEFRAME_BLENDER),,install-blender)
 	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench]"
 	for file in tests/benchmarks/bench_*.py; do \
 		echo "== $$file"; $(PEERS)/python -m tests.benchmarks.$$(basename $$file .py) || missed=1; \
