@@ -21,6 +21,8 @@ def build_bvh(boxes: np.ndarray, leaf_size: int) -> tuple[np.ndarray, np.ndarray
 
     Node 0 is the root, and children come after their parents. A leaf holds at most three.
     """
+    if not len(boxes):
+        return np.full((1, WIDTH), _NO_LINK, np.int32), np.zeros(0, np.int32)
     nodes = np.empty((2 * len(boxes), 6), np.float32)
     pairs = np.empty((2 * len(boxes), 3), np.int32)
     order = np.arange(len(boxes), dtype=np.int32)

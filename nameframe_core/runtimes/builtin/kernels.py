@@ -10,14 +10,23 @@ from numba import njit
 
 from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.runtimes.builtin.bvh import STACK_SIZE
-from nameframe_core.runtimes.builtin.layout import Geometry, Lens, Paint, Sky
+from nameframe_core.runtimes.builtin.layout import (
+    EXCESS,
+    HIDDEN,
+    SKYLIT,
+    Geometry,
+    Lens,
+    Paint,
+    Sky,
+)
 from nameframe_core.runtimes.builtin.rays import trace, trace_body
 from nameframe_core.runtimes.builtin.shading import expose, shade
 from nameframe_core.runtimes.builtin.simd import WIDTH
-from nameframe_core.runtimes.builtin.vectors import Vec, along, dot, inner, unit
+from nameframe_core.runtimes.builtin.vectors import Vec, add, along, dot, inner, sub, unit
 
 Kernel = Callable[..., Any]
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
+_MOST_BEND = 1.2  # the change in a surface's slope, beyond which it is a crease
 
 
 @inner
@@ -30,7 +39,27 @@ def _fraction(value: float) -> float:
     return value - int(value)
 
 
-def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
+@inner
+def _pixel_rad(lens: Lens) -> float:
+    return (dot(lens.right, lens.right) * dot(lens.down, lens.down)) ** 0.25
+
+
+@inner
+def _lightness(color: Vec) -> Vec:
+    return math.sqrt(abs(color[0])), math.sqrt(abs(color[1])), math.sqrt(abs(color[2]))
+
+
+@inner
+def _sum(color: Vec) -> float:
+    return color[0] + color[1] + color[2]
+
+
+@inner
+def _skylit(total: np.ndarray, y: int, x: int) -> float:
+    return total[y, x, SKYLIT] + total[y, x, SKYLIT + 1] + total[y, x, SKYLIT + 2]
+
+
+def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
     """numba's cache watches only this file, but it also keys on what a function closes over.
 
     So each kernel closes over a hash of all the tracer's files, and an edit to any recompiles it.
@@ -102,22 +131,18 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
         samples: np.ndarray,
         wanted: np.ndarray,
         total: np.ndarray,
-        uneven: np.ndarray,
+        variance: np.ndarray,
     ) -> None:
-        """Add `samples` to each wanted pixel's total, and mark pixels where they disagree.
-
-        A total has the colour, and then, after dark, the light that was too bright to show.
-        """
+        """Add `samples` to each wanted pixel's total, and note how much they differ to the eye."""
         _ = sources
-        stack = np.empty(STACK_SIZE, np.int64)
-        pixel_rad = math.sqrt(dot(lens.right, lens.right))
+        stack, pixel_rad = np.empty(STACK_SIZE, np.int64), _pixel_rad(lens)
         for y in range(top, bottom):
             for x in range(wanted.shape[1]):
                 if not wanted[y, x]:
                     continue
                 # Each pixel shifts the samples by its own amounts, so threads share no generator.
                 a, b = 0.7548776662 * x + 0.5698402910 * y, 0.4142135624 * x + 0.3027756377 * y
-                first_body, first_openness, first_level = 0, 0.0, 0.0
+                levels, squares = (0.0, 0.0, 0.0), 0.0
                 for n in range(len(samples)):
                     ray = unit(_through(lens, x + samples[n, 0], y + samples[n, 1]))
                     chance = (
@@ -126,28 +151,77 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel]:
                         _fraction(samples[n, 3] + b),
                         _fraction(samples[n, 2] + a),
                     )
-                    light, body, openness = shade(
+                    light, skylit, openness = shade(
                         scene, paint, sky, lens.origin, ray, pixel_rad, chance, stack
                     )
-                    red, green, blue = expose(light)
-                    total[y, x, 0] += red
-                    total[y, x, 1] += green
-                    total[y, x, 2] += blue
-                    if sky.darkness:
-                        for channel in range(3):
-                            total[y, x, 3 + channel] += min(max(light[channel] - 1, 0.0), 12.0)
-                    level = math.sqrt((red + green + blue) / 3)
-                    if n == 0:
-                        first_body, first_openness, first_level = body, openness, level
-                    uneven[y, x] |= (
-                        (body != first_body)
-                        | (abs(openness - first_openness) > 0.15)
-                        | (abs(level - first_level) > 0.12)
-                    )
+                    color = expose(light)
+                    if openness < 0 and len(sky.backdrop):
+                        behind = sky.backdrop
+                        light = color = (
+                            np.float64(behind[y, x, 0]),
+                            np.float64(behind[y, x, 1]),
+                            np.float64(behind[y, x, 2]),
+                        )
+                    closed = along(light, skylit, -openness)
+                    skylit = sub(expose(add(closed, skylit)), expose(closed))
+                    for channel in range(3):
+                        total[y, x, channel] += color[channel]
+                        total[y, x, SKYLIT + channel] += skylit[channel]
+                        if sky.darkness:
+                            total[y, x, EXCESS + channel] += min(max(light[channel] - 1, 0.0), 12.0)
+                    total[y, x, HIDDEN] += _sum(skylit) * (1 - openness)
+                    # `develop` smooths away most of the noise in the sky's light.
+                    level = _lightness(along(color, skylit, 0.7 * (0.75 - openness)))
+                    levels, squares = add(levels, level), squares + dot(level, level)
+                count = len(samples)
+                variance[y, x] = max(squares - dot(levels, levels) / count, 0.0) / (3 * count)
 
-    return primary, alone, colour
+    @_kernel
+    def develop(
+        lens: Lens,
+        top: int,
+        bottom: int,
+        bodies: np.ndarray,
+        depth: np.ndarray,
+        counts: np.ndarray,
+        total: np.ndarray,
+        picture: np.ndarray,
+    ) -> None:
+        """Each pixel's mean colour, with the share of hidden sky averaged over its neighbours.
+
+        They count in opposite pairs, which cancels a gradient, and only if the pair lies on the
+        pixel's own body and in line with it. Textures and the shadows of lights stay sharp.
+        """
+        _ = sources
+        height, width = bodies.shape
+        bend = _MOST_BEND * _pixel_rad(lens)
+        for y in range(top, bottom):
+            for x in range(width):
+                body, own = bodies[y, x], _skylit(total, y, x)
+                hidden, weights = np.float64(total[y, x, HIDDEN]), np.float64(own)
+                reach_y, reach_x = min(2, y, height - 1 - y), min(2, x, width - 1 - x)
+                for dy in range(reach_y + 1 if body >= 0 else 0):
+                    for dx in range(-reach_x if dy else 1, reach_x + 1):
+                        y0, x0, y1, x1 = y - dy, x - dx, y + dy, x + dx
+                        if bodies[y0, x0] != body or bodies[y1, x1] != body:
+                            continue
+                        # On a plane, the reciprocal of depth is linear across the image.
+                        if abs(depth[y, x] * (1 / depth[y0, x0] + 1 / depth[y1, x1]) - 2) > bend:
+                            continue
+                        one, other = _skylit(total, y0, x0), _skylit(total, y1, x1)
+                        if min(one, other) <= 0:
+                            continue
+                        weight = min(one, other) / (1 + counts[y, x] / 32 * (dx * dx + dy * dy))
+                        pair = total[y0, x0, HIDDEN] / one + total[y1, x1, HIDDEN] / other
+                        hidden, weights = hidden + weight * pair, weights + 2 * weight
+                lift = total[y, x, HIDDEN] / own - hidden / weights if own > 0 else 0.0
+                for channel in range(3):
+                    color = total[y, x, channel] + lift * total[y, x, SKYLIT + channel]
+                    picture[y, x, channel] = color / counts[y, x]
+
+    return primary, alone, colour, develop
 
 
-primary, alone, colour = _define(
+primary, alone, colour, develop = _define(
     hash_value([hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
 )

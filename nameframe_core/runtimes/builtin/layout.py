@@ -56,6 +56,7 @@ class Sky(NamedTuple):
     darkness: float
     lamps: np.ndarray  # rows of position, direction, colour, cosine of the cone, reach squared
     cell_starts: np.ndarray  # each cell's first row. A lamp has a row in every cell that it reaches
+    backdrop: np.ndarray  # rows x columns x linear RGB, seen in the sky's place; or empty
 
 
 TRANSLATION, TINT, SWITCHES = 9, 12, 15
@@ -64,4 +65,7 @@ CELLS, CELL_M = 64, 8.0  # the ground is a grid of cells, which repeats
 DARK = 1  # the bit of the first switch
 COLOR, EMISSION, ROUGHNESS, METALLIC, COLOR_MAP, METAL_MAP, EMISSION_MAP = 0, 3, 6, 7, 8, 9, 10
 TINTED, POROUS, SWITCHED_BY = 11, 12, 13
+# A pixel's sums over its samples: colour, what the sky's light adds to that where nothing hides the
+# sky, how much of that is hidden, and after dark the light that was too bright to show.
+SKYLIT, HIDDEN, EXCESS = 3, 6, 7
 WRAPS = ("repeat", "clamp", "mirror")

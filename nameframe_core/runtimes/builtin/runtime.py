@@ -9,10 +9,11 @@ from nameframe_core.world.snapshot import Snapshot
 class BuiltinRuntime:
     capabilities = Capabilities(
         name="builtin",
-        version="2",
+        version="3",
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,
+        features=frozenset({"backdrop", "intrinsics"}),
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:

@@ -144,14 +144,17 @@ def shade(
     pixel_rad: float,
     chance: tuple[float, float, float, float],
     stack: np.ndarray,
-) -> tuple[Vec, int, float]:
-    """Linear colour, the body that was hit, and how open it lay to sun and sky (0 to 2)."""
+) -> tuple[Vec, Vec, float]:
+    """Linear colour; the sky's light on the first hit, were it all open; and how open it was.
+
+    That is from 0 to 1, or negative if nothing was hit.
+    """
     total, carried, travelled = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.0
-    first_body, first_openness = -1, 2.0
+    skylit, first_openness = (0.0, 0.0, 0.0), -1.0
     for bounce in range(2):
         hit = trace(scene, paint, origin, direction, np.inf, np.bool_(False), stack)
         if hit[1] < 0:
-            return add(total, mul(carried, seen_sky(sky, direction))), first_body, first_openness
+            return add(total, mul(carried, seen_sky(sky, direction))), skylit, first_openness
         travelled += hit[0]
         haze = hit[0] / (hit[0] + 1 / (1 / _HAZE_M + sky.rain / _RAIN_HAZE_M))
         haze *= hit[0] / (hit[0] + _CLEAR_M)
@@ -175,7 +178,6 @@ def shade(
         # Lifted a little on curved surfaces, whose flat triangles would shade each other.
         bulge = math.sqrt(clamp(1 - dot(normal, flat)))
         start = along(point, normal, min(pixel_rad * travelled * 6, 0.3) * bulge)
-        lit = 0.0
         for source in range(2 if len(sky.lamps) else 1):
             if source == 0:
                 response = add(matt, _highlight(normal, view, sky.to_sun, roughness, gloss))
@@ -188,16 +190,16 @@ def shade(
                 direct, way = _lamplight(sky, point, normal, view, finish, chance[0])
             faces_it = direct[0] + direct[1] + direct[2] > 0
             if faces_it and trace(scene, paint, start, way, limit, np.bool_(True), stack)[1] < 0:
-                light, lit = add(light, direct), 1.0 if source == 0 else lit
+                light = add(light, direct)
 
-        openness = 0.7
+        openness, from_sky = 0.7, mul(matt, ambient(sky, normal))
         if bounce == 0:
             reach = _OCCLUSION_REACH * travelled
             outwards = around(flat, math.sqrt(chance[2]), math.tau * chance[3])
             clear = trace(scene, paint, point, outwards, reach, np.bool_(False), stack)[0] / reach
             openness = 1 - 0.9 * (1 - clear) ** 2
-            first_body, first_openness = hit[1], lit + openness
-        light = along(light, mul(matt, ambient(sky, normal)), openness)
+            skylit, first_openness = mul(carried, from_sky), openness
+        light = along(light, from_sky, openness)
 
         facing = clamp(dot(normal, view))
         sheen = mix(gloss, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
@@ -205,12 +207,14 @@ def shade(
         total = add(total, mul(carried, light))
         carried = mul(carried, sheen)
         if bounce or roughness > _MIRROR_ROUGHNESS or dot(mirrored, flat) <= 0:
-            total = along(total, mul(carried, reflected(sky, mirrored, roughness)), openness)
+            from_sky = mul(carried, reflected(sky, mirrored, roughness))
+            total = along(total, from_sky, openness)
+            skylit = skylit if bounce else add(skylit, from_sky)
             break
         # Roughness scatters a glancing reflection mostly up and down, as on a wet road.
         scatter = 3 * roughness * roughness * (2 * chance[1] - 1) * min(4 * facing, 1.0)
         origin, direction = point, unit(along(mirrored, flat, scatter))
-    return total, first_body, first_openness
+    return total, skylit, first_openness
 
 
 @inner

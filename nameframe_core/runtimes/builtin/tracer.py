@@ -5,17 +5,17 @@ from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
-import cv2
 import numpy as np
 
 from nameframe_core.dump.camera import pixel_bounds, project_box, transform
-from nameframe_core.dump.colors import linear_to_srgb
 from nameframe_core.dump.rle import encode_runs
 from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
-from nameframe_core.runtimes.builtin.layout import CELL_M, CELLS, Geometry, Lens, Paint, Sky
+from nameframe_core.runtimes.builtin.layout import CELL_M, CELLS, EXCESS, Geometry, Lens, Paint, Sky
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
+from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, further_samples
+from nameframe_core.runtimes.builtin.srgb import to_bytes, to_light
 from nameframe_core.runtimes.contract import Pixels
 from nameframe_core.world.light import Lamp, Light
 from nameframe_core.world.snapshot import Body, Snapshot, View
@@ -24,17 +24,6 @@ Setting = tuple[Geometry, Paint, Lens]
 
 _ROWS_PER_TASK = 8
 _AMODAL_TASKS = 8
-# Every pixel gets these: x and y on a rotated grid, then two numbers for the light's directions.
-_FIRST_SAMPLES = np.array([[1, 5, 1, 3], [3, 1, 5, 1], [5, 7, 7, 5], [7, 3, 3, 7]]) / 8
-_LEVELS = 1 << 14
-_TO_SRGB = np.rint(255 * linear_to_srgb(np.arange(_LEVELS + 1) / _LEVELS)).astype(np.uint8)
-
-
-def _further_samples(count: int) -> np.ndarray:
-    """Evenly spread samples, for pixels at the edge of an object or a shadow."""
-    n = np.arange(count) + 0.5
-    steps = [n / max(count, 1), n * 0.6180339887, n * 0.7548776662, n * 0.5698402910]
-    return np.stack(steps, axis=1) % 1
 
 
 def _lens(view: View) -> Lens:
@@ -65,7 +54,7 @@ def _lamp_cells(lamps: Sequence[Lamp]) -> tuple[np.ndarray, np.ndarray]:
     return table[order], np.searchsorted(cell[order], np.arange(CELLS**2 + 1))
 
 
-def _sky(light: Light) -> Sky:
+def _sky(light: Light, backdrop: np.ndarray | None) -> Sky:
     return Sky(
         light.to_sun,
         light.sun,
@@ -77,6 +66,7 @@ def _sky(light: Light) -> Sky:
         float(light.rain),
         float(light.darkness),
         *_lamp_cells(light.lamps),
+        np.zeros((0, 0, 3), np.float32) if backdrop is None else to_light(backdrop),
     )
 
 
@@ -115,7 +105,6 @@ class Tracer:
         patches = _patches(snapshot.view, corners)
         # What is out of view still casts shadows, and shows in glass.
         matters = ((patches[:, 2:] - patches[:, :2]).min(axis=1) > 0) | ("rgb" in self._modalities)
-        matters[0] = True  # a hierarchy cannot be empty
         bodies = list(compress(snapshot.bodies, matters))
         setting = *self._packer.pack(bodies, corners[matters]), _lens(snapshot.view)
         return bodies, patches[matters], setting
@@ -136,7 +125,7 @@ class Tracer:
         wants = self._modalities
         return Pixels(
             identity=colors.take(owners, axis=0),  # no body is -1, which takes the last: black
-            rgb=self._rgb(snapshot, setting, depth) if "rgb" in wants else None,
+            rgb=self._rgb(snapshot, setting, owners, depth) if "rgb" in wants else None,
             depth=depth if "depth" in wants else None,
             amodal=self._amodal(bodies, patches, setting, owners) if "amodal" in wants else None,
             visible_actors=int(seen[:-1].sum()),
@@ -145,33 +134,40 @@ class Tracer:
     def _amodal(
         self, bodies: list[Body], patches: np.ndarray, setting: Setting, owners: np.ndarray
     ) -> dict[int, str]:
-        things = np.c_[np.arange(len(bodies)), patches][[body.is_thing for body in bodies]]
+        things = np.c_[np.arange(len(bodies)), patches][
+            np.array([b.is_thing for b in bodies], bool)
+        ]
         shares = np.array_split(things, _AMODAL_TASKS)
         found = self._pool.map(lambda share: kernels.alone(*setting, share, owners), shares)
         body, x, top, bottom = np.concatenate(list(found)).reshape(-1, 4).T.astype(np.int32)
         masks = encode_runs(Runs(owners.shape[1], owners.shape[0], body, x, top, bottom))
         return {bodies[n].actor.id: m for n, m in zip(np.unique(body).tolist(), masks, strict=True)}
 
-    def _rgb(self, snapshot: Snapshot, setting: Setting, depth: np.ndarray) -> np.ndarray:
+    def _rgb(
+        self, snapshot: Snapshot, setting: Setting, owners: np.ndarray, depth: np.ndarray
+    ) -> np.ndarray:
         light, shape = snapshot.light, depth.shape
-        sky = _sky(light)
-        total = np.zeros((*shape, 6 if light.darkness else 3), np.float32)
-        uneven = np.zeros(shape, np.uint8)
+        sky = _sky(light, snapshot.backdrop)
+        total = np.zeros((*shape, EXCESS + (3 if light.darkness else 0)), np.float32)
+        counts, variance = np.zeros(shape, np.float32), np.empty(shape, np.float32)
 
         def add(samples: np.ndarray, wanted: np.ndarray) -> None:
             self._by_rows(
                 shape[0],
-                lambda a, b: kernels.colour(*setting, sky, a, b, samples, wanted, total, uneven),
+                lambda a, b: kernels.colour(*setting, sky, a, b, samples, wanted, total, variance),
             )
+            np.add(counts, len(samples), out=counts, where=wanted)
 
-        add(_FIRST_SAMPLES, np.ones(shape, np.uint8))
-        # Neighbours too: a few samples can agree by chance in a soft shadow, and leave a speck.
-        refined = cv2.dilate(uneven, np.ones((3, 3), np.uint8))
-        add(_further_samples(self._samples - len(_FIRST_SAMPLES)), refined)
-        gain = np.where(refined, 1 / self._samples, 1 / len(_FIRST_SAMPLES)).astype(np.float32)
-        picture = total[..., :3] * gain[..., None]
+        add(FIRST_SAMPLES, np.ones(shape, bool))
+        for samples, wanted in further_samples(variance, self._samples):
+            add(samples, wanted)
+        picture = np.empty((*shape, 3), np.float32)
+        self._by_rows(
+            shape[0],
+            lambda a, b: kernels.develop(setting[2], a, b, owners, depth, counts, total, picture),
+        )
         if light.darkness:
-            add_glare(picture, total[..., 3:] * gain[..., None])
+            add_glare(picture, total[..., EXCESS:] / counts[..., None])
         if light.rain:
             add_rain(picture, depth, snapshot)
-        return _TO_SRGB.take((picture * _LEVELS + 0.5).astype(np.int32), mode="clip")
+        return to_bytes(picture)

@@ -1,0 +1,90 @@
+"""The materials and textures that the packer has met, as flat arrays. Each is laid out once."""
+
+from collections.abc import Iterable, Sequence
+from typing import get_args
+from weakref import WeakKeyDictionary
+
+import cv2
+import numpy as np
+
+from nameframe_core.dump.colors import srgb_to_linear
+from nameframe_core.runtimes.builtin.layout import SWITCHED_BY, WRAPS
+from nameframe_core.runtimes.builtin.srgb import to_bytes, to_light
+from nameframe_core.runtimes.builtin.tables import Table
+from nameframe_core.world.meshes import Material, Switch, Texture
+
+_BYTES = np.arange(256) / 255
+_TO_LINEAR = np.array([_BYTES, srgb_to_linear(_BYTES)])
+_SWITCH_BITS = {name: 1 << number for number, name in enumerate(get_args(Switch))}
+
+_mipmaps: WeakKeyDictionary[Texture, list[np.ndarray]] = WeakKeyDictionary()
+
+
+def switch_bits(switches: Sequence[Switch]) -> int:
+    return sum(_SWITCH_BITS[name] for name in switches) if switches else 0
+
+
+def _maps(material: Material) -> tuple[Texture | None, ...]:
+    return material.color_texture, material.roughness_metallic_texture, material.emission_texture
+
+
+def texels_of(materials: Iterable[Material]) -> int:
+    """At full size. The smaller levels add a third."""
+    textures = {texture for material in materials for texture in _maps(material) if texture}
+    return sum(texture.rgba.size // 4 for texture in textures)
+
+
+def _mipmap(texture: Texture) -> list[np.ndarray]:
+    """The texture at full size, half size and so on, averaged in linear light."""
+    if texture not in _mipmaps:
+        levels = [texture.rgba]
+        light = to_light(texture.rgba) if texture.srgb else texture.rgba.astype(np.float32)
+        while max(light.shape[:2]) > 1:
+            size = max(light.shape[1] // 2, 1), max(light.shape[0] // 2, 1)
+            light = cv2.resize(light, size, interpolation=cv2.INTER_AREA)
+            levels.append(to_bytes(light) if texture.srgb else np.rint(light).astype(np.uint8))
+        _mipmaps[texture] = levels
+    return _mipmaps[texture]
+
+
+class Library:
+    def __init__(self) -> None:
+        self._materials = Table(((SWITCHED_BY + 1,), np.float64))
+        self._textures, self._levels = Table(((5,), np.int64)), Table(((3,), np.int64))
+        self._texels = Table(((4,), np.uint8))
+        self._tables = self._materials, self._textures, self._levels, self._texels
+        self._numbers: dict[Material | Texture, int] = {}
+
+    def forget(self) -> None:
+        self._numbers.clear()
+        for table in self._tables:
+            table.used = 0
+
+    @property
+    def texel_count(self) -> int:
+        return self._texels.used
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """Paint's, from `materials` on."""
+        return *(table.arrays[0] for table in self._tables), _TO_LINEAR
+
+    def number(self, material: Material) -> int:
+        if material not in self._numbers:
+            m = material
+            slots = [self._texture_number(texture) if texture else -1 for texture in _maps(m)]
+            flags = m.tinted, m.porous, switch_bits(m.switches)
+            row = [*m.color, *m.emission, m.roughness, m.metallic, *slots, *flags]
+            self._numbers[material] = self._materials.append([row])
+        return self._numbers[material]
+
+    def _texture_number(self, texture: Texture) -> int:
+        if texture not in self._numbers:
+            levels = [
+                [self._texels.append(level.reshape(-1, 4)), level.shape[1], level.shape[0]]
+                for level in _mipmap(texture)
+            ]
+            wraps = map(WRAPS.index, texture.wrap)
+            row = [self._levels.append(levels), len(levels), *wraps, texture.srgb]
+            self._numbers[texture] = self._textures.append([row])
+        return self._numbers[texture]

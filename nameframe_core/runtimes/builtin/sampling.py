@@ -1,0 +1,53 @@
+"""Where in a pixel its samples fall, and how many it takes."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import cv2
+import numpy as np
+
+# Every pixel gets these: x and y on a rotated grid, then two numbers for the light's directions.
+FIRST_SAMPLES = np.array([[1, 5, 1, 3], [3, 1, 5, 1], [5, 7, 7, 5], [7, 3, 3, 7]]) / 8
+_SHARES = (0.25, 0.5, 0.75, 1.0)  # of all the samples, that a pixel can end with
+_FULL_SPREAD = 0.072  # a pixel takes them all if its first ones differ by this, black to white
+_STEPS = 0.8566748839, 0.7338918566, 0.6287067210, 0.5385972572
+_CANDIDATES = (np.arange(8192)[:, None] + 0.5) * _STEPS % 1
+
+
+def _crowding(others: np.ndarray) -> np.ndarray:
+    """What each candidate adds to the discrepancy of a set, beside another sample of it.
+
+    The light's two numbers wrap round, since each pixel shifts them. The pixel's edges do not.
+    """
+    apart = abs(_CANDIDATES - others)
+    each = apart * apart - apart + 1 / 6
+    each[:, :2] += 2 * (_CANDIDATES[:, :2] - 0.5) * (others[..., :2] - 0.5)
+    return (1 + each).prod(axis=1)
+
+
+@cache
+def _fill_gaps(count: int) -> np.ndarray:
+    """Samples that lie evenly among the first ones. A small set has each placed again in turn."""
+    cost = _crowding(_CANDIDATES) / 2 + sum(map(_crowding, FIRST_SAMPLES))
+    chosen: list[np.ndarray] = []
+    for _ in range(max(count, min(6 * count, 96))):
+        if len(chosen) == count:
+            cost -= _crowding(chosen.pop(0))
+        chosen.append(_CANDIDATES[cost.argmin()])
+        cost += _crowding(chosen[-1])
+    return np.array(chosen)
+
+
+def further_samples(variance: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Sets of samples, each with the pixels that take it. No pixel takes two.
+
+    A pixel's samples are in proportion to the spread of its first ones, which gives the least
+    error for the work. Its neighbours have a say, since so few can agree by chance.
+    """
+    enough = _FULL_SPREAD * min(16 / most, 1)  # whoever asks for more minds fainter noise
+    share = np.sqrt(cv2.GaussianBlur(variance, (3, 3), 0.6)) / enough
+    first = len(FIRST_SAMPLES)
+    counts = np.unique([first, *(max(round(most * s), first) for s in _SHARES)])
+    choice = np.searchsorted((counts[1:] + counts[:-1]) / 2, share * most)
+    for number, count in enumerate(counts[1:].tolist(), 1):
+        yield _fill_gaps(count - first), choice == number
