@@ -10,6 +10,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
 from nameframe_core.cli.flags import Workers, with_flags
 from nameframe_core.cli.summaries import failed, show
+from nameframe_core.cli.unreal import check_unreal, list_unreal
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
@@ -180,3 +181,7 @@ def validate(
 ) -> None:
     """Grade a dataset from 0 to 100."""
     finish(core.validate(dataset, out, settings, workers=workers), out)
+
+
+app.command()(check_unreal)
+app.command()(list_unreal)

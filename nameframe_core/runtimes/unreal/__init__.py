@@ -1,0 +1,1 @@
+"""A running Unreal project as a runtime, through the UnrealCV plug-in."""

@@ -1,0 +1,70 @@
+"""Between our axes and Unreal's: centimetres, left-handed, with x forward, y right and z up.
+
+Unreal's x is our east, and its y is our south. An actor's own y flips in the same way.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nameframe_core.dump.camera import rigid
+from nameframe_core.dump.records import Vector3
+from nameframe_core.world.snapshot import View
+
+CM_PER_M = 100.0
+_FLIP = np.array([1.0, -1.0, 1.0])
+_ACTOR_TO_CAMERA = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
+
+
+@dataclass(frozen=True)
+class Placement:
+    """As the plug-in takes it."""
+
+    location: Vector3
+    rotation: Vector3  # pitch, yaw and roll, in degrees
+    scale: Vector3 | None = None  # a camera has none
+
+    def fields(self) -> list[tuple[str, Vector3]]:
+        return [(name, values) for name, values in vars(self).items() if values]
+
+
+def to_metres(location: np.ndarray) -> np.ndarray:
+    return location * _FLIP / CM_PER_M + 0.0
+
+
+def bounds_in_metres(bounds: np.ndarray) -> np.ndarray:
+    """Unreal's six numbers as our lowest and highest corner."""
+    return np.sort(to_metres(bounds.reshape(2, 3)), axis=0)
+
+
+def placement(to_world: np.ndarray, own_scale: Vector3 | None = None) -> Placement:
+    """Of an actor whose axes are `to_world`, which scales it further from `own_scale`."""
+    scale = np.linalg.norm(to_world[:3, :3], axis=0)
+    forward, right, up = (_FLIP[:, None] * to_world[:3, :3] / scale * _FLIP).T
+    yaw = math.atan2(forward[1], forward[0])
+    level_right = np.array([-math.sin(yaw), math.cos(yaw), 0])
+    pitch = math.atan2(forward[2], math.hypot(*forward[:2]))
+    roll = math.atan2(up @ level_right, right @ level_right)
+    return Placement(
+        tuple((to_world[:3, 3] * _FLIP * CM_PER_M).tolist()),
+        tuple(np.degrees([pitch, yaw, roll]).tolist()),
+        own_scale and tuple((scale * own_scale).tolist()),
+    )
+
+
+def camera_placement(view: View) -> Placement:
+    return placement(np.linalg.inv(view.world_to_camera) @ rigid(_ACTOR_TO_CAMERA, np.zeros(3)))
+
+
+def to_rotation(rotator: np.ndarray | Vector3) -> np.ndarray:
+    """Unreal's pitch, yaw and roll as a rotation in our axes."""
+    (cp, cy, cr), (sp, sy, sr) = np.cos(np.radians(rotator)), np.sin(np.radians(rotator))
+    yaw = np.array([[cy, sy, 0], [-sy, cy, 0], [0, 0, 1]])
+    pitch = np.array([[cp, 0, -sp], [0, 1, 0], [sp, 0, cp]])
+    return yaw @ pitch @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
+
+
+def fov_deg(view: View) -> float:
+    """Horizontal, as Unreal's is."""
+    return math.degrees(2 * math.atan(view.width / 2 / view.K[0, 0]))

@@ -1,0 +1,95 @@
+"""A camera of our own in the level, and its pictures.
+
+Camera 0 will not do: it rides on the player's pawn, and follows it only while the game runs.
+"""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from nameframe_core.dump.images import decode_image
+from nameframe_core.runtimes.unreal.axes import CM_PER_M, camera_placement, fov_deg
+from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.world.snapshot import View
+
+_MOST_CM = 65504  # depth passes through float16
+
+
+@dataclass(frozen=True)
+class Pictures:
+    mask: np.ndarray
+    depth_m: np.ndarray  # +inf wherever it is beyond float16, which is from 655 m on
+    lit: np.ndarray | None
+
+
+class Camera:
+    def __init__(self, game: Game) -> None:
+        self._game, self._link = game, game.link
+        self._lens: tuple[int, int, float] | None = None
+        before = self._locations()
+        name = self._link.text("vset /cameras/spawn")
+        after = self._locations()
+        if len(after) != len(before) + 1:
+            raise self._link.error("did not add a camera. Press Play, with a pawn in the level.")
+        game.adopt(name)
+        # Cameras are listed under one name and in no set order, so only its place tells ours.
+        moved = (n for n, location in enumerate(before) if location != after[n])
+        self._path = f"/camera/{next(moved, len(before))}"
+
+    def _locations(self) -> list[list[float]]:
+        listed = self._link.text("vget /cameras")
+        numbers = range(0 if listed == "ok" else len(listed.split()))
+        return self._game.read([f"/camera/{number}/location" for number in numbers], 3).tolist()
+
+    def shoot(self, view: View, *, lit: bool) -> Pictures:
+        self._set_lens(view)
+        placed = {self._path: camera_placement(view)}
+        self._game.place(placed)
+        kinds = ["object_mask png", "depth npy", *(["lit png"] if lit else [])]
+        replies = self._link.ask(*(f"vget {self._path}/{kind}" for kind in kinds))
+        if not self._game.is_paused():
+            raise self._link.error("was resumed during a frame. Leave it paused, and run again.")
+        if problem := self._game.misplaced(placed):
+            raise self._link.error(f"{problem}. Stop whatever else moves that camera.")
+        mask, depth, *colour = (
+            self._decode(view, kind, reply, _depth if kind.endswith("npy") else decode_image)
+            for kind, reply in zip(kinds, replies, strict=True)
+        )
+        return Pictures(mask, depth, colour[0] if colour else None)
+
+    def _set_lens(self, view: View) -> None:
+        lens = width, height, fov = view.width, view.height, fov_deg(view)
+        if lens == self._lens:
+            return
+        if not self._lens or lens[:2] != self._lens[:2]:  # it makes new render targets each time
+            self._link.ask(f"vset {self._path}/size {width} {height}")
+        self._link.ask(f"vset {self._path}/fov {fov:.6f}")
+        found = self._game.read([f"{self._path}/fov"], 1).item()
+        if not abs(found - fov) < 1e-2:
+            raise self._link.error(f"has a field of view of {found:g}°, not {fov:g}°. See its log.")
+        self._lens = lens
+
+    def _decode(
+        self, view: View, kind: str, reply: bytes, decode: Callable[[bytes], np.ndarray]
+    ) -> np.ndarray:
+        asked = f"answered `vget {self._path}/{kind}` with"
+        try:
+            picture = decode(reply) if reply else None
+        except (ValueError, EOFError):
+            picture = None
+        if picture is None:
+            raise self._link.error(f"{asked} {reply[:20]!r}, which is no picture. See its log.")
+        if picture.shape[:2] != (view.height, view.width):
+            sizes = f"{picture.shape[1]} x {picture.shape[0]}, not {view.width} x {view.height}"
+            raise self._link.error(f"{asked} {sizes}. Use the UnrealCV plug-in for Unreal 5.")
+        return picture
+
+
+def _depth(reply: bytes) -> np.ndarray:
+    depth = np.lib.format.read_array(io.BytesIO(reply)).astype(np.float32)
+    if depth.ndim != 2:
+        raise ValueError
+    depth[depth == _MOST_CM] = np.inf
+    return depth / np.float32(CM_PER_M)

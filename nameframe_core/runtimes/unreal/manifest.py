@@ -1,0 +1,40 @@
+"""What the open level holds: each object's name and bounds, and the class that it is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from nameframe_core.runtimes.unreal.axes import bounds_in_metres
+from nameframe_core.runtimes.unreal.game import Game
+
+_DOME_M = 2000  # only a sky is this long, wide and high
+
+
+@dataclass(frozen=True)
+class LevelObject:
+    name: str
+    label: str | None  # what the editor's Outliner shows; a packaged game has none
+    bounds: np.ndarray  # the lowest and the highest corner, in our axes
+
+    @property
+    def is_sky(self) -> bool:
+        return bool(np.ptp(self.bounds, axis=0).min() > _DOME_M)
+
+    def matches(self, pattern: str) -> bool:
+        return any(fnmatchcase(n.lower(), pattern.lower()) for n in (self.name, self.label) if n)
+
+
+def read_manifest(game: Game) -> Sequence[LevelObject]:
+    """By name. Actors that take up no room, such as a game mode, are left out."""
+    rows = game.read([f"/object/{name}/bounds" for name in game.objects], 6)
+    boxes = zip(game.objects, map(bounds_in_metres, rows), strict=True)
+    solid = {name: box for name, box in boxes if np.ptp(box, axis=0).max() > 0}
+    labels = game.link.attempt(*(f"vget /object/{name}/label" for name in solid))
+    return [LevelObject(n, label, solid[n]) for n, label in zip(solid, labels, strict=True)]
+
+
+def level_name(game: Game) -> str:
+    (name,) = game.link.attempt("vget /level/name")
+    return "/".join(part for part in (game.link.project, name) if part)

@@ -1,0 +1,105 @@
+"""Spawn a cube at a known pose, and hold Unreal's pictures of it against geometry."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nameframe_core.dump.camera import (
+    intrinsics,
+    look_at,
+    quaternion_rotation,
+    rigid,
+)
+from nameframe_core.runtimes.unreal import palette
+from nameframe_core.runtimes.unreal.buffers import entry_depths
+from nameframe_core.runtimes.unreal.camera import Camera, Pictures
+from nameframe_core.runtimes.unreal.cast import Cast, Role
+from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
+from nameframe_core.world.snapshot import View
+
+# Nothing here is symmetric, so a flipped axis, a swapped angle or a vertical field of view shows.
+_SIZE_M = np.array([1.6, 0.7, 1.1])
+_TURN = quaternion_rotation(np.array([0.15, -0.2, 0.3, 0.92]))
+_EYE, _TARGET, _ROLL_DEG = np.array([-3.5, 2.0, 2.2]), np.array([0.3, 1.1, 0.2]), 12
+_WIDTH, _HEIGHT, _FOV_DEG = 320, 200, 70
+_CLEARANCE_M, _HIGHEST_M = 20, 1500
+_LEAST_OVERLAP, _MOST_DEPTH_ERROR = 0.97, 0.005
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    level: str
+    checks: tuple[Check, ...]
+
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+
+def self_test(settings: UnrealSettings) -> SelfTest:
+    with closing(Game(settings)) as game:
+        objects = read_manifest(game)
+        top_m = max((o.bounds[1, 2] for o in objects if not o.is_sky), default=0)
+        place = np.array([3.0, -2.0, min(top_m + _CLEARANCE_M, _HIGHEST_M)])
+        box_to_world = rigid(_TURN * _SIZE_M, place)
+        to_camera = look_at(place + _EYE, place + _TARGET, _ROLL_DEG)
+        view = View(_WIDTH, _HEIGHT, intrinsics(_WIDTH, _HEIGHT, _FOV_DEG), to_camera)
+        game.paint({o.name: palette.mask_color(palette.SKY) for o in objects})
+        cast = Cast(game, first_color=1)
+        (number,) = cast.stage([Role(None, box_to_world)])
+        pictures = Camera(game).shoot(view, lit=True)
+        cast.check()
+        return SelfTest(level_name(game), tuple(_judge(pictures, view, box_to_world, number)))
+
+
+def _judge(
+    pictures: Pictures, view: View, box_to_world: np.ndarray, number: int
+) -> Iterator[Check]:
+    y, x = np.indices((view.height, view.width))
+    expected = entry_depths(view, box_to_world, x, y)
+    due, drawn = np.isfinite(expected), palette.numbers_of(pictures.mask) != palette.SKY
+    overlap = (due & drawn).sum() / (due | drawn).sum()
+    box, due_box = (cv2.boundingRect(pixels.astype(np.uint8)) for pixels in (drawn, due))
+    yield Check(
+        "box",
+        bool(overlap >= _LEAST_OVERLAP and np.abs(np.subtract(box, due_box)).max() <= 1),
+        f"{list(box)}, expected {list(due_box)}; the outlines overlap by {overlap:.1%}",
+    )
+
+    inner = cv2.erode(due.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    depths = pictures.depth_m[inner]
+    error = float(
+        np.quantile(np.nan_to_num(abs(depths / expected[inner] - 1), nan=9, posinf=9), 0.99)
+    )
+    yield Check(
+        "depth",
+        error <= _MOST_DEPTH_ERROR,
+        f"median {np.median(depths):.3f} m, expected {np.median(expected[inner]):.3f} m along the "
+        f"view axis; off by up to {error:.2%}",
+    )
+
+    color, shown = palette.mask_color(number), pictures.mask[drawn].astype(int)
+    off = int(abs(shown - color).max()) if len(shown) else 255
+    usual = tuple(np.median(shown, axis=0).astype(int).tolist()) if len(shown) else "nothing"
+    yield Check(
+        "colour",
+        off <= palette.TOLERANCE,
+        f"{usual} in the mask, expected {color}; off by up to {off}, and {palette.TOLERANCE} is "
+        "allowed",
+    )
+
+    assert pictures.lit is not None
+    colors = len(np.unique(pictures.lit.reshape(-1, 3), axis=0))
+    yield Check("lit", colors > 1, f"{colors:,} colour(s) in the lit picture")
