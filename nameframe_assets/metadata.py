@@ -116,9 +116,14 @@ def _(published: Published, path: Path) -> Metadata:
 @_facts.register
 def _(result: Validation, path: Path) -> Metadata:
     findings = [{"cost": f.cost, "check": f.check, "message": f.message} for f in result.findings]
+    gap = [
+        {"measure": m.title, "covered": m.covered, "advice": m.advice}
+        for m in (result.gap.measures if result.gap else ())
+    ]
     return {
         "grade": result.grade,
         "score": float(result.score),
         "leaks": len(result.leaks),
         "findings": _table(findings),
+        **({"gap": _table(gap)} if result.gap else {}),
     }

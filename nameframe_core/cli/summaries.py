@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from nameframe_core.derive.label.ledger import LabelSummary
     from nameframe_core.derive.metadata.stage import MetadataSummary
     from nameframe_core.derive.report.stage import ReportSummary
+    from nameframe_core.derive.validate.records import Gap
     from nameframe_core.derive.validate.stage import Validation
     from nameframe_core.derive.verify.findings import Verification
     from nameframe_core.dump.writer import DumpResult
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
 _MOST_LISTED = 15
 
 
-def _some(lines: Iterable[str], rest: str) -> Iterator[str]:
+def _some(lines: Iterable[str], rest: str, most: int = _MOST_LISTED) -> Iterator[str]:
     listed = list(lines)
-    yield from listed[:_MOST_LISTED]
-    if len(listed) > _MOST_LISTED:
-        yield f"... and {len(listed) - _MOST_LISTED:,} more, {rest}."
+    yield from listed[:most]
+    if len(listed) > most:
+        yield f"... and {len(listed) - most:,} more, {rest}."
 
 
 def _skipped(frames: Mapping[str, str], file: str) -> Iterator[str]:
@@ -69,6 +70,8 @@ def _report(report: "ReportSummary") -> Iterator[str]:
 def _dataset(dataset: "DatasetSummary") -> Iterator[str]:
     counts = ", ".join(f"{c.images:,} {side}" for side, c in dataset.counts.items() if c.images)
     yield f"Dataset in {', '.join(dataset.formats)}: {counts}"
+    if dataset.real:
+        yield f"Val is your {dataset.real.photographs:,} photograph(s), with their own labels."
     if dataset.labels_only:
         yield "note: It holds labels alone, as the dump has no colour images."
     yield from (f"note: {note}" for note in dataset.notes)
@@ -82,6 +85,25 @@ def _validation(result: "Validation") -> Iterator[str]:
     yield from _some(findings, "listed in validation.json")
     if result.not_graded:
         yield f"not graded: {', '.join(result.not_graded)}"
+    if result.gap:
+        yield from _gap(result.gap)
+
+
+def _gap(gap: "Gap") -> Iterator[str]:
+    yield (
+        f"Synthetic ({gap.synthetic_images:,} frames) against real ({gap.real_images:,} "
+        "photographs), as median (5% to 95%):"
+    )
+    lines = []
+    for each in sorted(gap.measures, key=lambda each: not each.differs):
+        ours, theirs = (
+            f"{side.median:.3g} ({side.low:.3g} to {side.high:.3g})"
+            for side in (each.synthetic, each.real)
+        )
+        verdict = {True: "differs", False: "covered", None: "too few"}[each.differs]
+        lines += [f"  {verdict}  {each.title}: {ours} against {theirs} {each.unit}"]
+        lines += [f"           {each.advice}"] if each.advice else []
+    yield from _some(lines, "listed in validation.json", 2 * _MOST_LISTED)
 
 
 def _metadata(tables: "MetadataSummary") -> Iterator[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import check_output
 from nameframe_core.derive.export.contract import FORMATS
+from nameframe_core.derive.export.real.choice import check_real
 from nameframe_core.derive.export.stage import dataset
 from nameframe_core.derive.label.stage import label, labels_of
 from nameframe_core.derive.report.stage import report
@@ -45,6 +46,7 @@ def capture_chain(
     chain.check(dump)
     for name in settings.dataset.format:
         FORMATS.load(name)
+    check_real(settings.dataset)
     job = compile_scenario(scenario, runtime=settings.capture.runtime)
     yield job, None
     yield capture(job, dump, workers=workers), dump

@@ -13,6 +13,7 @@ from nameframe_core.base.outputs import is_whole, read_stamp, write_whole
 from nameframe_core.derive.augment.stage import twin_is_current
 from nameframe_core.derive.export.classes import for_one_of_many
 from nameframe_core.derive.export.contract import FORMATS
+from nameframe_core.derive.export.real.album import fingerprint_of
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.pipeline import intake, sources, twins
@@ -229,9 +230,10 @@ def _why(stage: str, folder: Path, dump: Dump, settings: WorkspaceSettings) -> s
             changed = _differences(summary["rules"], settings.label.model_dump(mode="json"))
         elif stage == "dataset":
             versions = {name: FORMATS.load(name).version for name in summary["versions"]}
-            changed = _differences(
-                summary["settings"], for_one_of_many(dump, settings.dataset).model_dump(mode="json")
-            )
+            own = for_one_of_many(dump, settings.dataset)
+            changed = _differences(summary["settings"], own.recorded())
+            if summary.get("real", {}).get("fingerprint") != fingerprint_of(own.real):
+                changed.append("the photographs changed")
             changed += [f"the version of {c}" for c in _differences(summary["versions"], versions)]
     return "; ".join(changed) or "its input, its settings or its version changed"
 

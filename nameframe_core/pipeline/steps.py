@@ -134,6 +134,7 @@ def dataset(
 ) -> Outcome[export_summary.DatasetSummary]:
     with partition.locked(), remembering(partition.workspace.cache):
         (dump, made, rules), folder = _labelled(partition), partition.folder / "dataset"
+        settings = partition.workspace.anchored(settings)  # a launchpad's path may be relative
         own = for_one_of_many(dump, settings)
         outcome = derive(
             folder,

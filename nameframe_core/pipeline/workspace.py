@@ -69,9 +69,11 @@ class Workspace:
 
     def settings(self) -> WorkspaceSettings:
         file = self.root / SETTINGS
-        return (
-            YamlFile.read(file).parse(WorkspaceSettings) if file.exists() else WorkspaceSettings()
-        )
+        if not file.exists():
+            return WorkspaceSettings()
+        given = YamlFile.read(file).parse(WorkspaceSettings)
+        dataset = Workspace(self.root.absolute()).anchored(given.dataset)
+        return given.model_copy(update={"dataset": dataset})
 
     def partition(self, key: str) -> "Partition":
         try:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.derive.export.real.album import readable_album
+from nameframe_core.derive.export.real.matching import match_classes
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import Keypoints, ObjectClass
@@ -23,7 +25,7 @@ def merge_classes(
 ) -> ClassTable:
     """Unless the settings choose an order, the classes named in `first` lead."""
     own_names = list(dict.fromkeys(c.name for dump in dumps for c in dump.header.classes))
-    _check_known("--rename", list(settings.rename), own_names)
+    _check_known("--rename", list(settings.rename), [*own_names, *_real_names(settings)])
     new_name = {name: settings.rename.get(name, name) for name in own_names}
     leading = [name for name in first if name in new_name.values()]
     chosen = list(dict.fromkeys(settings.classes or [*leading, *new_name.values()]))
@@ -61,13 +63,25 @@ def for_one_of_many(dump: Dump, settings: DatasetSettings) -> DatasetSettings:
     new = {settings.rename.get(name, name) for name in own}
     classes = tuple(name for name in settings.classes if name in new)
     strategy = "grouped" if settings.split_strategy == "by_dump" else settings.split_strategy
+    things = [settings.rename.get(c.name, c.name) for c in dump.header.classes if c.kind == "thing"]
+    exported = [name for name in things if name in (classes or things)]
+    theirs = _real_names(settings)
+    # Photographs that cannot be read do apply, so that the export says what is wrong with them.
+    shown = not theirs or match_classes(theirs, exported, settings.rename)
+    renamed = [*own, *theirs] if shown else own
     applicable = {
-        "rename": {old: name for old, name in settings.rename.items() if old in own},
+        "real": settings.real if shown else None,
+        "rename": {old: name for old, name in settings.rename.items() if old in renamed},
         "classes": classes,
         "kitti_types": {n: t for n, t in settings.kitti_types.items() if n in (classes or new)},
         "split_strategy": strategy,
     }
     return settings.model_copy(update=applicable)
+
+
+def _real_names(settings: DatasetSettings) -> Sequence[str]:
+    album = readable_album(settings.real)
+    return album.class_names if album else ()
 
 
 def backdrop(dump: Dump) -> str | None:

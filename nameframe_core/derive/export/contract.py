@@ -3,7 +3,7 @@
 import errno
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +15,10 @@ from nameframe_core.base.names import to_name
 from nameframe_core.base.outputs import share_file
 from nameframe_core.base.plugins import Registry
 from nameframe_core.derive.export.classes import ClassTable
+from nameframe_core.derive.export.real.labels import Label
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Row
+from nameframe_core.derive.validate.pictures import Picture
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import IMAGES
 
@@ -50,12 +52,34 @@ class Sample:
         return [points.get(name) or [0, 0, 0] for name in names]
 
 
+@dataclass(frozen=True)
+class Photograph:
+    """A user's photograph on its way into val."""
+
+    path: Path
+    name: str  # its path within its own set
+    stem: str
+    picture: Picture
+    labels: Sequence[Label]  # with the export's class names, in pixels of the upright picture
+    license: Any  # COCO's id of it
+
+    @property
+    def image_name(self) -> str:
+        return self.stem + self.path.suffix.lower()
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        assert self.picture.upright_wh
+        return self.picture.upright_wh
+
+
 class Format:
     """Fills one folder. `write` sees samples on several threads; `collect`, one by one in order."""
 
     version: ClassVar[int] = 1  # raised whenever the same input would give other files
     needs: ClassVar[tuple[str, ...]] = ("rgb", "things")  # of `needs.NEEDS`, or "rgb_or_none"
     options: ClassVar[tuple[str, ...]] = ()  # those of FORMAT_OPTIONS that it reads
+    takes_photographs: ClassVar[bool] = False  # whether it has `add_photographs`
     columns: tuple[str, ...] = ()  # of the ledger, besides the box, class, area, id and `crowd`
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
@@ -70,8 +94,16 @@ class Format:
     def collect(self, sample: Sample, written: Any) -> None:
         """Take what `write` returned for the sample."""
 
+    def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
+        """Fill val, before any sample comes. `credit` is their COCO `info` and `licenses`."""
+        raise NotImplementedError
+
     def finish(self) -> None:
         """Write what depends on all the samples."""
+
+    def thing_number(self, label: Label) -> int:
+        """The place of a photograph's class among the things, from 0."""
+        return [thing.name for thing in self.classes.things].index(label.class_name)
 
     def path(self, *parts: str) -> Path:
         """A place in the format's folder, whose parent exists."""
@@ -115,6 +147,12 @@ class Format:
         elif kept and _is_copy(kept, source, sample.frame.entry.files[source.name]):
             share_file(kept, target)
         elif not _reflink(source, target):
+            shutil.copyfile(source, target)
+
+    def copy_photograph(self, photograph: Photograph, *parts: str) -> None:
+        """Never by a hard link: Ultralytics rewrites, in place, a JPEG that has trailing bytes."""
+        source, target = photograph.path, self.path(*parts)
+        if not _reflink(source, target):
             shutil.copyfile(source, target)
 
 

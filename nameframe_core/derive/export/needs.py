@@ -91,6 +91,8 @@ def check_needs(
     settings: DatasetSettings,
 ) -> None:
     askers = {need: f"The {name} format" for name, kind in formats.items() for need in kind.needs}
+    if settings.real:
+        askers.setdefault("rgb", "--real")
     if settings.amodal_boxes:
         askers["amodal"] = "--amodal-boxes"
     if (asker := askers.pop("rgb_or_none", None)) and not lack_images(dumps):

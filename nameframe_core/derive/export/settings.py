@@ -1,8 +1,9 @@
 """The settings of `dataset`."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from nameframe_core.base.settings import ANY_CASE, NAME_LIST, NAME_MAP, WORD_LIST, Settings
 
@@ -40,15 +41,36 @@ class DatasetSettings(Settings):
         default=False,
         description="Hard-link images to the dump's. Editing one then alters the dump.",
     )
+    real: Path | None = Field(
+        default=None,
+        description="Labelled photographs, in YOLO or COCO, to be the whole val split.",
+    )
+
+    @field_validator("real", mode="before")
+    @classmethod
+    def _names_a_place(cls, path: object) -> object:
+        if isinstance(path, str) and not path.strip():  # as a Path it would be the current folder
+            raise ValueError("is empty. Name a folder of labelled photographs")
+        return path
 
     @model_validator(mode="after")
     def _leaves_training_frames(self) -> Self:
-        if self.val_frac + self.test_frac >= 1:
+        if not self.real and self.val_frac + self.test_frac >= 1:
             raise ValueError("val_frac and test_frac leave nothing to train on. Lower them")
         return self
 
     @property
     def fractions(self) -> dict[str, float]:
-        """The share of each side that is wanted at all."""
-        held_out = {"val": self.val_frac, "test": self.test_frac}
+        """The share of the frames for each side that is to have any."""
+        held_out = {"val": 0 if self.real else self.val_frac, "test": self.test_frac}
         return {"train": 1 - sum(held_out.values())} | {s: f for s, f in held_out.items() if f}
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """Those that are exported."""
+        wanted = {"train": True, "val": self.real or self.val_frac, "test": self.test_frac}
+        return tuple(split for split, is_wanted in wanted.items() if is_wanted)
+
+    def recorded(self) -> dict[str, Any]:
+        """For dataset.json, which holds no path."""
+        return self.model_dump(mode="json", exclude={"real"})

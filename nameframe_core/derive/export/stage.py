@@ -14,6 +14,9 @@ from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.export.classes import ClassTable, merge_classes
 from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format, Sample
 from nameframe_core.derive.export.needs import check_needs, lack_images
+from nameframe_core.derive.export.real import guard
+from nameframe_core.derive.export.real.album import fingerprint_of
+from nameframe_core.derive.export.real.choice import Chosen, check_apart, check_real, choose
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.summary import (
     SUMMARY,
@@ -42,6 +45,8 @@ def dataset_stamp(label_stamps: Mapping[str, str | None], settings: DatasetSetti
     """`label_stamps` is by the name that the export gives each dump."""
     versions = {name: FORMATS.load(name).version for name in settings.format}
     changed = settings.model_dump(exclude_defaults=True)
+    if settings.real:  # by what they hold, and not by where they are
+        changed["real"] = fingerprint_of(settings.real)
     return hash_value(["dataset", VERSION, versions, changed, list(label_stamps.items())])
 
 
@@ -77,6 +82,8 @@ def export(
 
     With `keep_ids`, its classes keep their order, and new ones come after them.
     """
+    if album := check_real(settings):
+        check_apart(album, out)
     check_output(out, "dataset")
     earlier = Earlier.read(out)
     order = earlier.summary.all_classes if keep_ids and earlier.summary else ()
@@ -84,6 +91,10 @@ def export(
     all_classes = tuple(c.name for c in classes.classes)
     formats = {name: FORMATS.load(name) for name in settings.format}
     check_needs(formats, opened, classes, settings)
+    real = choose(album, classes, settings, workers) if album else None
+    photographs = real.photographs if real else []
+    if real:
+        guard.refuse_ingredients(opened, photographs)
     ready = [None] * len(opened) if labels is None else labels
     with ExitStack() as stack:
         sources = [
@@ -91,10 +102,14 @@ def export(
             for dump, made in zip(opened, ready, strict=True)
         ]
         found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
+        if real:
+            guard.check_file_names(found, photographs)
+            guard.drop_copies(found, opened, photographs, workers)
         split = _split(found, settings, earlier.sides(settings), workers)
         inputs = {source.dump.name: read_stamp(source.path) for source in sources}
         sides = {item.name: side for item, side in zip(found.items, split.sides, strict=True)}
         basis = hash_value([VERSION, list(inputs.items()), list(sides.items()), all_classes])
+        basis += real.source.fingerprint if real else ""
         stamps = {
             name: _format_stamp(name, kind, settings, basis) for name, kind in formats.items()
         }
@@ -108,22 +123,26 @@ def export(
                 writers.append(kind(folder / name, classes, settings))
                 writers[-1].earlier = out / name if reuse else None
                 stack.enter_context(writers[-1].open_files)
+                if album:
+                    writers[-1].add_photographs(photographs, album.listing.credit)
         counts = _export(sources, sides, classes, writers, workers)
-        write_splits(folder, found.items, split.sides)
+        counts |= {"val": _count(real, classes)} if real else {}
+        write_splits(folder, found.items, split.sides, photographs)
         earlier.write_absent(folder, inputs, settings)
         summary = DatasetSummary(
             formats=settings.format,
             versions={name: kind.version for name, kind in formats.items()},
             stamps=stamps,
             sources=tuple(map(_describe, sources)),
-            settings=settings.model_dump(mode="json"),
+            real=real.source if real else None,
+            settings=settings.recorded(),
             labels_only=lack_images(opened),
             classes=tuple(c.name for c in classes.things),
             all_classes=all_classes,
             counts=counts,
             dropped=split.sides.count(DROPPED),
             skipped=found.skipped,
-            notes=split.notes,
+            notes=(*split.notes, *(real.notes if real else ())),
         )
         (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
     by_key = {item.key: side for item, side in zip(found.items, split.sides, strict=True)}
@@ -133,7 +152,7 @@ def export(
 
 
 def _format_stamp(name: str, kind: type[Format], settings: DatasetSettings, basis: str) -> str:
-    unread = {"format", *FORMAT_OPTIONS} - set(kind.options)
+    unread = {"format", "real", *FORMAT_OPTIONS} - set(kind.options)
     options = settings.model_dump(exclude=unread, exclude_defaults=True)
     return hash_value([name, kind.version, options, basis])
 
@@ -173,6 +192,12 @@ def _split(
         split = strategies.BY_NAME_ALONE[strategy](items, fractions)
     notes = strategies.shortfalls(items, split.sides, fractions, strategy)
     return Split(split.sides, (*split.notes, *notes))
+
+
+def _count(real: Chosen, classes: ClassTable) -> SplitCount:
+    found = Counter(label.class_name for each in real.photographs for label in each.labels)
+    instances = {c.name: found[c.name] for c in classes.things}
+    return SplitCount(images=len(real.photographs), instances=instances)
 
 
 def _samples(

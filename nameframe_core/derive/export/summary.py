@@ -10,12 +10,14 @@ import orjson
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import read_stamp
+from nameframe_core.derive.export.contract import Photograph
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.split.items import DROPPED, SIDES, Item
 from nameframe_core.dump.records import Record
 
 SUMMARY = "dataset.json"
+REAL_LABELS = "Their labels came with them, and were not made by NameFrame."
 _PROVENANCE = "provenance.jsonl"
 _ABSENT = "absent.jsonl"
 _SPLIT_SETTINGS = ("split_strategy", "val_frac", "test_frac", "stride")
@@ -26,6 +28,17 @@ class DatasetSource(Record):
     fingerprint: str
     parent: str | None = None
     rules: LabelRules
+
+
+class RealSource(Record):
+    """The photographs that are the val split."""
+
+    format: str
+    fingerprint: str
+    photographs: int
+    credit: str = REAL_LABELS
+    classes: dict[str, str]  # their name -> ours
+    left_out: dict[str, int]  # the number of labels of each class that is not exported
 
 
 class SplitCount(Record):
@@ -40,6 +53,7 @@ class DatasetSummary(Record):
     versions: dict[str, int]  # of each format
     stamps: dict[str, str]  # of each format
     sources: tuple[DatasetSource, ...]
+    real: RealSource | None = None
     settings: dict[str, Any]
     labels_only: bool = False  # the dumps have no colour images
     classes: tuple[str, ...]  # the things, in the order of their ids
@@ -50,7 +64,9 @@ class DatasetSummary(Record):
     notes: tuple[str, ...]
 
 
-def write_splits(folder: Path, items: Sequence[Item], sides: Sequence[str]) -> None:
+def write_splits(
+    folder: Path, items: Sequence[Item], sides: Sequence[str], photographs: Sequence[Photograph]
+) -> None:
     names: dict[str, list[str]] = {side: [] for side in (*SIDES, DROPPED)}
     with (folder / _PROVENANCE).open("wb") as file:
         for item, side in zip(items, sides, strict=True):
@@ -64,6 +80,15 @@ def write_splits(folder: Path, items: Sequence[Item], sides: Sequence[str]) -> N
                 "step": item.step,
                 "group": item.instant,
                 "layout": item.layout,
+            }
+            file.write(to_json(line))
+        for photograph in photographs:
+            names["val"].append(f"real/{photograph.name}")
+            line = {
+                "stem": photograph.stem,
+                "photograph": photograph.name,
+                "sha256": photograph.picture.digest,
+                "split": "val",
             }
             file.write(to_json(line))
     (folder / "splits.json").write_bytes(to_json(names, indent=True))
@@ -85,7 +110,11 @@ class Earlier:
             lines = (
                 orjson.loads(line) for file in files for line in file.read_bytes().splitlines()
             )
-            frames = {n["key"]: (n["frame"].partition("/")[0], n["split"]) for n in lines}
+            frames = {
+                n["key"]: (n["frame"].partition("/")[0], n["split"])
+                for n in lines
+                if "photograph" not in n
+            }
             return cls(read_record(folder / SUMMARY, DatasetSummary), frames)
         except (InputError, OSError, ValueError, KeyError, TypeError):
             raise InputError(
@@ -97,6 +126,8 @@ class Earlier:
         """By key. There are none if the frames were split by other settings."""
         before = self.summary.settings if self.summary else {}
         if any(before.get(name) != getattr(settings, name) for name in _SPLIT_SETTINGS):
+            return {}
+        if self.summary and bool(self.summary.real) != bool(settings.real):
             return {}
         return {key: side for key, (_, side) in self.frames.items()}
 

@@ -46,6 +46,8 @@ def _compare(first: Format, other: Format, export: Export | None, notes: Notes) 
         elif has_boxes and sample.size_wh and sample.size_wh == twin.size_wh:
             # yolo-seg has only masks, which an overlay can leave smaller than their boxes.
             from_masks = "yolo-seg" in (first.name, other.name)
+            if from_masks and export and sample.path.stem in export.real_stems:
+                continue  # its boxes and masks were drawn apart, and COCO's check compares them
             if not (from_masks and export and sample.path.stem in export.overlaid):
                 _compare_boxes((first, twin), (other, sample), shared, notes)
             elif other.name == "yolo-seg":

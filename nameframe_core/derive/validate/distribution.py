@@ -1,5 +1,8 @@
 """Whether classes, sizes and positions are spread well enough to learn from and to measure."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 
 from nameframe_core.derive.validate.records import FormatSummary
@@ -8,7 +11,7 @@ from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample
 _IMBALANCE_RATIO = 10
 _ENOUGH_BOXES = 30  # fewer say nothing about a distribution
 _EMPTY_SHARE = 0.3
-_TRAINING_SIDE_PX = 640
+TRAINING_SIDE_PX = 640
 _SMALL_PX = 8  # the finest stride of common detectors
 _CROWDED_SPAN = 0.15  # of the width and of the height
 _SIZE_RATIO = 2
@@ -32,7 +35,7 @@ def relative_boxes(samples: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
     for sample in samples:
         if sample.sound and sample.size_wh and len(boxes := sample.boxes_xywh):
             centres.append((boxes[:, :2] + boxes[:, 2:] / 2) / sample.size_wh)
-            scale = _TRAINING_SIDE_PX / max(sample.size_wh)
+            scale = TRAINING_SIDE_PX / max(sample.size_wh)
             sizes.append(np.sqrt(np.abs(boxes[:, 2] * boxes[:, 3])) * scale)
     return np.concatenate(centres), np.concatenate(sizes)
 
@@ -49,7 +52,8 @@ def check_labelled(dataset: Format, notes: Notes) -> None:
             notes.on_whole("no_labels", dataset.file, text)
 
 
-def check_distribution(dataset: Format, notes: Notes) -> None:
+def check_distribution(dataset: Format, real_stems: Collection[str], notes: Notes) -> None:
+    """Photographs are not trained on, so they must not hide a fault in the spread of the frames."""
     # A test split often comes without its labels.
     splits = {
         split: samples
@@ -59,14 +63,15 @@ def check_distribution(dataset: Format, notes: Notes) -> None:
     _check_repeats(dataset, notes)
     if not any(len(sample.classes) for sample in dataset.samples):
         return
-    _check_classes(dataset, list(splits), notes)
-    sound = [sample for samples in splits.values() for sample in samples if sample.sound]
+    frames = replace(dataset, samples=[s for s in dataset.samples if s.path.stem not in real_stems])
+    _check_classes(dataset, frames, list(splits), notes)
+    sound = [sample for sample in frames.samples if sample.sound and sample.split in splits]
     empty = [sample for sample in sound if not len(sample.classes)]
     if len(empty) > _EMPTY_SHARE * len(sound):
         for sample in empty:
             text = f"has no objects, as {len(empty) / len(sound):.0%} of the images have none"
             notes.on_image("empty_images", sample, text)
-    _check_geometry(dataset, splits, notes)
+    _check_geometry(frames, splits, notes)
 
 
 def _by_split(dataset: Format) -> dict[str, list[Sample]]:
@@ -82,13 +87,14 @@ def _class_counts(dataset: Format) -> dict[str, np.ndarray]:
     return counts
 
 
-def _check_classes(dataset: Format, splits: list[str], notes: Notes) -> None:
+def _check_classes(dataset: Format, frames: Format, splits: list[str], notes: Notes) -> None:
     counts = _class_counts(dataset)
     totals = np.sum(list(counts.values()), axis=0)
     if not totals.any():
         return
-    share, commonest = 1 / len(totals), int(totals.argmax())
-    most = totals[commonest]
+    own = sum(_class_counts(frames).values(), np.zeros_like(totals))
+    share, commonest = 1 / len(totals), int(own.argmax())
+    most = own[commonest]
     for index, name in enumerate(dataset.class_names):
         total = totals[index]
         if not total:
@@ -99,8 +105,11 @@ def _check_classes(dataset: Format, splits: list[str], notes: Notes) -> None:
                 check = f"class_missing_from_{'train' if split == 'train' else 'split'}"
                 text = f'has no "{name}" in {split}, and {total:,} elsewhere'
                 notes.on_whole(check, dataset.file, text, share)
-        if dataset.kind != "semantic" and most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * total:
-            text = f'has {total:,} "{name}" against {most:,} "{dataset.class_names[commonest]}"'
+        is_rare = most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * own[index]
+        if dataset.kind != "semantic" and is_rare:
+            text = (
+                f'has {own[index]:,} "{name}" against {most:,} "{dataset.class_names[commonest]}"'
+            )
             notes.on_whole("class_imbalance", dataset.file, text, share)
 
 

@@ -23,6 +23,7 @@ class _Header(Record):
     sources: tuple[Any, ...]
     settings: dict[str, Any] = {}  # noqa: RUF012
     labels_only: bool = False
+    real: dict[str, Any] | None = None
 
 
 class Origin(Record):
@@ -32,6 +33,8 @@ class Origin(Record):
     sequence: str | None = None
     group: str | None = None
     layout: str | None = None
+    photograph: str | None = None  # its name in the user's set, if it is no frame
+    sha256: str | None = None  # of a photograph
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Export:
     wants_val: bool
     twins: frozenset[str]  # the names of its derived dumps
     labels_only: bool
+    has_photographs: bool
 
     @classmethod
     def at(cls, folder: Path) -> "Export | None":
@@ -53,14 +57,20 @@ class Export:
             return None
         derived = (s for s in header.sources if isinstance(s, dict) and s.get("parent"))
         twins = frozenset(str(source.get("name")) for source in derived)
-        wants_val = header.settings.get("val_frac") != 0
-        return cls(folder, header.formats, wants_val, twins, header.labels_only)
+        wants_val = header.settings.get("val_frac") != 0 or bool(header.real)
+        return cls(folder, header.formats, wants_val, twins, header.labels_only, bool(header.real))
 
     @cached_property
     def overlaid(self) -> frozenset[str]:
         """The stems of twins' images, where a box may go on under the overlay, past its mask."""
         origins = self.origins() if self.twins else []
         return frozenset(o.stem for o in origins if o.frame.rpartition("/")[0] in self.twins)
+
+    @cached_property
+    def real_stems(self) -> frozenset[str]:
+        """The stems of the photographs."""
+        origins = self.origins() if self.has_photographs else []
+        return frozenset(origin.stem for origin in origins if origin.photograph)
 
     def origins(self) -> list[Origin]:
         """A line for each frame, in time order."""
@@ -84,6 +94,13 @@ def check_against_origins(dataset: Format, origins: list[Origin], notes: Notes) 
     present = {sample.key for sample in dataset.samples}
     filled = {sample.split for sample in dataset.samples}
     told = {note.image for note in notes.by_check.get("orphan_label", [])}
+    digests = {origin.stem: origin.sha256 for origin in origins if origin.photograph}
+    for sample in dataset.samples:
+        if sample.path.stem in digests and sample.sound:
+            if sample.split == "train":
+                notes.on_image("photograph_in_train", sample, "is one of the photographs")
+            elif sample.picture.digest != digests[sample.path.stem]:
+                notes.on_image("changed_export", sample, "is not the photograph that was exported")
     for split in SPLITS:
         keys = [(split, origin.stem, 0) for origin in origins if origin.split == split]
         if keys and split not in filled:

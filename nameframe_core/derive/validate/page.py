@@ -1,24 +1,23 @@
 """index.html: the findings, the leaked pairs side by side, and the worst labels on their images."""
 
-import io
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 
 import numpy as np
-from PIL import Image, ImageOps
 
-from nameframe_core.base.documents import read_bytes
 from nameframe_core.derive.drawing import Mark, annotate
 from nameframe_core.derive.pages import data_uri, render_page
 from nameframe_core.derive.validate.checks import CHECKS
 from nameframe_core.derive.validate.distribution import relative_boxes
+from nameframe_core.derive.validate.gap import Sides, evenly
 from nameframe_core.derive.validate.leakage import Leak
-from nameframe_core.derive.validate.pictures import decode_any
+from nameframe_core.derive.validate.pictures import shown_pixels
 from nameframe_core.derive.validate.records import Validation
 from nameframe_core.derive.validate.samples import Format, Note, Notes, Sample
 
 _PAIRS_SHOWN = 12
 _LABELS_SHOWN = 18
+_EACH_SIDE_SHOWN = 4
 _OTHER_BOXES_SHOWN = 100
 _PICTURE_SIDE_PX = 480
 _WRONG, _FINE = (255, 45, 45), (90, 220, 130)
@@ -35,7 +34,7 @@ class _Figure:
 
 
 def render(
-    validation: Validation, datasets: list[Format], leaks: list[Leak], notes: Notes
+    validation: Validation, datasets: list[Format], leaks: list[Leak], sides: Sides, notes: Notes
 ) -> bytes:
     by_kind = [[leak for leak in leaks if leak.check == check] for check in CHECKS]
     drawable = (
@@ -53,6 +52,13 @@ def render(
         "validation.html",
         validation=validation,
         pairs=pairs,
+        sides=[
+            [
+                _Figure(data_uri(_draw(s, (), datasets[0])), title, notes.name(s.path))
+                for s in evenly(side, _EACH_SIDE_SHOWN)
+            ]
+            for title, side in zip(("synthetic", "real"), sides, strict=True)
+        ],
         labels=_worst_labels(validation, datasets, notes),
         sizes=list(
             zip(_SIZE_EDGES_PX, np.histogram(sizes, _SIZE_EDGES_PX)[0].tolist(), strict=False)
@@ -108,8 +114,5 @@ def _draw(sample: Sample, wrong: tuple[int, ...], dataset: Format) -> np.ndarray
 
 
 def _pixels(sample: Sample, upright: bool = True) -> np.ndarray:
-    data = read_bytes(sample.path)
-    if sample.picture.orientation != 1 and (upright or sample.size_wh != sample.picture.size_wh):
-        with Image.open(io.BytesIO(data)) as image:
-            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
-    return decode_any(data, sample.picture.encoding)
+    upright = upright or sample.size_wh != sample.picture.size_wh
+    return shown_pixels(sample.path, sample.picture, upright)

@@ -10,9 +10,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nameframe_core.base import limits
+from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.similar import Signature
@@ -117,6 +118,14 @@ def _check_chunks(png: bytes) -> None:
         if kind != b"IEND" and zlib.crc32(view[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
             raise ValueError(f"the CRC of {kind!r} is wrong")
         start = end + 4
+
+
+def shown_pixels(path: Path, picture: Picture, upright: bool = True) -> np.ndarray:
+    data = read_bytes(path)
+    if picture.orientation != 1 and upright:
+        with Image.open(io.BytesIO(data)) as image:
+            return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+    return decode_any(data, picture.encoding)
 
 
 def decode_any(data: bytes, encoding: str) -> np.ndarray:

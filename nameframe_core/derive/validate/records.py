@@ -32,6 +32,42 @@ class FormatSummary(Record):
     instances: dict[str, dict[str, int]]  # by class, then split; for `semantic`, images with it
 
 
+class Spread(Record):
+    """One side's values of one measure."""
+
+    count: int
+    low: float  # the 5th percentile
+    median: float
+    high: float  # the 95th
+    histogram: tuple[int, ...]
+
+
+class Difference(Record):
+    measure: str
+    class_name: str | None = Field(
+        default=None, serialization_alias="class", validation_alias="class"
+    )
+    unit: str
+    synthetic: Spread
+    real: Spread
+    histogram_range: tuple[float, float]
+    covered: float  # the share of the real values that lie in the synthetic range
+    differs: bool | None = None  # None if a side has too few values to tell
+    advice: str | None = None
+
+    @property
+    def title(self) -> str:
+        return self.measure.replace("_", " ") + (f" of {self.class_name}" * bool(self.class_name))
+
+
+class Gap(Record):
+    """How the training frames differ from the photographs in val. It costs no points."""
+
+    synthetic_images: int
+    real_images: int
+    measures: tuple[Difference, ...]
+
+
 class Validation(Record):
     score: float
     grade: Literal["A", "B", "C", "D", "F"]
@@ -42,6 +78,7 @@ class Validation(Record):
     not_graded: tuple[str, ...]
     findings: tuple[Finding, ...]  # the costliest first
     leaks: tuple[tuple[str, str], ...]  # for each leaked held-out image: its source, then itself
+    gap: Gap | None = None
     passed: bool = Field(
         default=True, exclude=True
     )  # the gate's verdict, which the file does not keep

@@ -17,6 +17,7 @@ from nameframe_core.derive.validate.distribution import (
     summarise,
 )
 from nameframe_core.derive.validate.export import check_against_origins
+from nameframe_core.derive.validate.gap import Sides, measure_gap, sides_of
 from nameframe_core.derive.validate.leakage import find_leaks
 from nameframe_core.derive.validate.pictures import Pictures
 from nameframe_core.derive.validate.quality import check_quality
@@ -71,9 +72,11 @@ def validate(
         notes.on_image(leak.check, leak.held_out, f"{text} ({leak.source.split})")
     images = {sample.key for each in datasets for sample in each.samples}
     held_out = sum(split != "train" for split, _, _ in images)
+    real_stems = layout.export.real_stems if layout.export else frozenset()
+    sides: Sides = sides_of(datasets[0], real_stems) if datasets and real_stems else ([], [])
     if datasets:
         # The formats agree, or that is a finding, so one of them can speak for all.
-        check_distribution(datasets[0], notes)
+        check_distribution(datasets[0], real_stems, notes)
         if not held_out and not notes.by_check.keys() & {"empty_split", "bad_config"}:
             text = "has no images in val or test, and Ultralytics needs some in val"
             text = text if datasets[0].kind == "yolo" else text.partition(",")[0]
@@ -91,12 +94,13 @@ def validate(
         not_graded=tuple(map(printable, layout.not_graded)),
         findings=findings,
         leaks=tuple((notes.name(k.source.path), notes.name(k.held_out.path)) for k in leaks),
+        gap=measure_gap(datasets[0], sides, workers) if all(sides) else None,
         passed=points >= settings.fail_under,
     )
     if out is not None:
         with staged(Path(out), "validate", validation_stamp(read_stamp(layout.root))) as folder:
             (folder / VALIDATION).write_bytes(to_json(validation, indent=True))
-            (folder / PAGE).write_bytes(page.render(validation, datasets, leaks, notes))
+            (folder / PAGE).write_bytes(page.render(validation, datasets, leaks, sides, notes))
     return validation
 
 

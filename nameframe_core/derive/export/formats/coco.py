@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -9,8 +10,10 @@ from typing import Any
 import orjson
 
 from nameframe_core.derive.export.classes import ClassTable
-from nameframe_core.derive.export.contract import Format, Sample
+from nameframe_core.derive.export.contract import Format, Photograph, Sample
+from nameframe_core.derive.export.real.labels import Label, Size
 from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.export.summary import REAL_LABELS
 from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.records import ObjectClass
@@ -19,6 +22,7 @@ from nameframe_core.dump.records import ObjectClass
 class Coco(Format):
     needs = ("rgb_or_none", "things")
     options = ("masks",)
+    takes_photographs = True
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
         super().__init__(folder, classes, settings)
@@ -28,19 +32,20 @@ class Coco(Format):
         # pycocotools never matches an id of 0, so both count from 1.
         self._last_image = self._last_annotation = 0
         self._files, self._images = {}, {}
-        for split in settings.fractions:
+        for split in settings.splits:
             self.path("images", split).mkdir()
             path = self.path("annotations", f"instances_{split}.json")
             self._files[split] = self.open_files.enter_context(path.open("wb"))
             self._images[split] = self.open_files.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115
-            self._files[split].write(self._opening())
+            if split in settings.fractions:
+                self._files[split].write(self._opening({"description": "Exported by NameFrame"}))
         self._has_annotations: set[str] = set()
 
-    def _opening(self) -> bytes:
+    def _opening(self, info: Mapping[str, Any], licenses: Any = ()) -> bytes:
         # json escapes all but ASCII, so that a reader's locale cannot garble a name.
         head = {
-            "info": {"description": "Exported by NameFrame"},
-            "licenses": [],
+            "info": info,
+            "licenses": licenses,
             "categories": [_category(n, c) for n, c in enumerate(self.classes.things, 1)],
         }
         return json.dumps(head).removesuffix("}").encode() + b',\n"annotations": ['
@@ -60,15 +65,11 @@ class Coco(Format):
         return annotations
 
     def _pose(self, sample: Sample, row: Row) -> dict[str, Any]:
-        # pycocotools wants these keys on every annotation, also of classes with no keypoints.
-        names = self._keypoints[self.classes.thing_index[row["class"]]]
-        points = sample.keypoints(row, names or max(self._keypoints, key=len))
-        return {
-            "keypoints": [
-                v for x, y, state in points for v in (round(x, 3), round(y, 3), int(state))
-            ],
-            "num_keypoints": sum(state > 0 for _, _, state in points),
-        }
+        return _pose(sample.keypoints(row, self._names(self.classes.thing_index[row["class"]])))
+
+    def _names(self, thing: int) -> Sequence[str]:
+        # pycocotools wants keypoints on every annotation, also of classes that have none.
+        return self._keypoints[thing] or max(self._keypoints, key=len)
 
     def _annotation(self, row: Row, size: tuple[int, int]) -> dict[str, Any]:
         as_rle = row["crowd"] or self.settings.masks == "rle"
@@ -84,24 +85,53 @@ class Coco(Format):
             "segmentation": {"size": size, "counts": row["rle"]} if as_rle else row["polygons"],
         }
 
-    def collect(self, sample: Sample, written: list[dict[str, Any]]) -> None:
-        self._last_image += 1
-        record, images = sample.frame.record, self._images[sample.split]
-        image = {
-            "id": self._last_image,
-            "file_name": sample.image_name,
-            "width": record.width,
-            "height": record.height,
+    def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
+        info = {"description": f"Photographs. {REAL_LABELS}"}
+        info |= {"source": credit["info"]} if "info" in credit else {}
+        self._files["val"].write(self._opening(info, credit.get("licenses", ())))
+        for photograph in photographs:
+            self.copy_photograph(photograph, "images", "val", photograph.image_name)
+            width, height = size = photograph.size_wh
+            image = {"file_name": photograph.image_name, "width": width, "height": height}
+            image |= {} if photograph.license is None else {"license": photograph.license}
+            self._add("val", image, [self._given(label, size) for label in photograph.labels])
+
+    def _given(self, label: Label, size_wh: Size) -> dict[str, Any]:
+        """A photograph's label. Its mask keeps the form that it came in."""
+        number = self.thing_number(label)
+        annotation: dict[str, Any] = {
+            "id": 0,
+            "image_id": 0,
+            "category_id": number + 1,
+            "bbox": [round(value, 3) for value in label.box],
+            "area": round(label.covered(size_wh), 3),
+            "iscrowd": int(label.crowd),
         }
+        if label.rle is not None:
+            annotation["segmentation"] = {"size": size_wh[::-1], "counts": label.rle}
+        elif label.polygons:
+            annotation["segmentation"] = [ring.round(3).ravel().tolist() for ring in label.polygons]
+        if any(self._keypoints):
+            annotation |= _pose(label.points(self._names(number), size_wh))
+        return annotation
+
+    def collect(self, sample: Sample, written: list[dict[str, Any]]) -> None:
+        record = sample.frame.record
+        image = {"file_name": sample.image_name, "width": record.width, "height": record.height}
+        self._add(sample.split, image, written)
+
+    def _add(self, split: str, image: dict[str, Any], written: list[dict[str, Any]]) -> None:
+        self._last_image += 1
+        image, images = {"id": self._last_image} | image, self._images[split]
         images.write((b",\n" if images.tell() else b"\n") + json.dumps(image).encode())
         for annotation in written:
             self._last_annotation += 1
             annotation["id"], annotation["image_id"] = self._last_annotation, self._last_image
         if written:
             text = orjson.dumps(written, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
-            comma = b",\n" if sample.split in self._has_annotations else b"\n"
-            self._files[sample.split].write(comma + text)
-            self._has_annotations.add(sample.split)
+            comma = b",\n" if split in self._has_annotations else b"\n"
+            self._files[split].write(comma + text)
+            self._has_annotations.add(split)
 
     def finish(self) -> None:
         for split, file in self._files.items():
@@ -109,6 +139,13 @@ class Coco(Format):
             self._images[split].seek(0)
             shutil.copyfileobj(self._images[split], file)
             file.write(b"\n]}\n")
+
+
+def _pose(points: list[list[float]]) -> dict[str, Any]:
+    return {
+        "keypoints": [v for x, y, state in points for v in (round(x, 3), round(y, 3), int(state))],
+        "num_keypoints": sum(state > 0 for _, _, state in points),
+    }
 
 
 def _category(number: int, thing: ObjectClass) -> dict[str, Any]:

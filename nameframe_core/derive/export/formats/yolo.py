@@ -1,12 +1,18 @@
 """Ultralytics' YOLO layout: data.yaml, and a text file of normalised rows for each image."""
 
 import json
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from nameframe_core.derive.export.contract import Format, Sample
+from nameframe_core.derive.export.contract import Format, Photograph, Sample
+from nameframe_core.derive.export.real.labels import Box, Label, Size
+from nameframe_core.derive.export.summary import REAL_LABELS
 from nameframe_core.derive.label.ledger import Row
 
 
 class Yolo(Format):
+    takes_photographs = True
+
     def write(self, sample: Sample) -> None:
         self.copy_image(sample, "images", sample.split, sample.image_name)
         lines = [
@@ -17,18 +23,28 @@ class Yolo(Format):
         self.append(self.path("labels", sample.split, f"{sample.stem}.txt"), lines)
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        width, height = sample.frame.record.width, sample.frame.record.height
-        x, y, w, h = row["x"], row["y"], row["w"], row["h"]
-        return (
-            f"{(x + w / 2) / width:.7f} {(y + h / 2) / height:.7f} {w / width:.7f} {h / height:.7f}"
-        )
+        size = sample.frame.record.width, sample.frame.record.height
+        return _box_numbers((row["x"], row["y"], row["w"], row["h"]), size)
+
+    def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
+        for photograph in photographs:
+            self.copy_photograph(photograph, "images", "val", photograph.image_name)
+            lines = [
+                f"{self.thing_number(label)} {self.label_numbers(photograph, label)}"
+                for label in photograph.labels
+                if not label.crowd
+            ]
+            self.append(self.path("labels", "val", f"{photograph.stem}.txt"), lines)
+
+    def label_numbers(self, photograph: Photograph, label: Label) -> str:
+        return _box_numbers(label.box, photograph.size_wh)
 
     def more_keys(self) -> list[str]:
         return []
 
     def finish(self) -> None:
         # Ultralytics demands `val`. With no `path` key, the folder can be moved.
-        splits = dict.fromkeys(["train", "val", *self.settings.fractions])
+        splits = dict.fromkeys(["train", "val", *self.settings.splits])
         for split in splits:
             for kind in ("images", "labels"):
                 self.path(kind, split).mkdir(exist_ok=True)
@@ -41,4 +57,11 @@ class Yolo(Format):
             *(f"  {number}: {name}" for number, name in enumerate(names)),
             *self.more_keys(),
         ]
+        if self.settings.real:
+            lines.insert(0, f"# val: photographs. {REAL_LABELS}")
         self.append(self.path("data.yaml"), lines)
+
+
+def _box_numbers(box: Box, size_wh: Size) -> str:
+    (x, y, w, h), (width, height) = box, size_wh
+    return f"{(x + w / 2) / width:.7f} {(y + h / 2) / height:.7f} {w / width:.7f} {h / height:.7f}"

@@ -3,8 +3,10 @@
 import cv2
 import numpy as np
 
-from nameframe_core.derive.export.contract import Sample
+from nameframe_core.base.errors import InputError
+from nameframe_core.derive.export.contract import Photograph, Sample
 from nameframe_core.derive.export.formats.yolo import Yolo
+from nameframe_core.derive.export.real.labels import Label, Size
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.rle import Masks
 
@@ -19,7 +21,24 @@ class YoloSeg(Yolo):
         size = sample.frame.record.width, sample.frame.record.height
         box = [row[key] for key in "xywh"]
         points = _polygon(Masks.decode([row["rle"]], *size).patch(0, box)) + box[:2]
-        return " ".join(f"{value:.7f}" for value in (points / size).ravel().tolist())
+        return _fractions(points, size)
+
+    def label_numbers(self, photograph: Photograph, label: Label) -> str:
+        size = photograph.size_wh
+        if label.polygons:
+            return _fractions(_bridged(list(label.polygons)).clip(0, size), size)
+        mask = Masks.decode([] if label.rle is None else [label.rle], *size)
+        if label.rle is None or not mask.areas()[0]:
+            raise InputError(
+                f'The yolo-seg format needs masks, and a "{label.class_name}" in the photograph '
+                f"{photograph.name} has only a box. Use yolo or coco with these photographs."
+            )
+        box = mask.boxes_xywh()[0].tolist()
+        return _fractions(_polygon(mask.patch(0, box)) + box[:2], size)
+
+
+def _fractions(points: np.ndarray, size_wh: Size) -> str:
+    return " ".join(f"{value:.7f}" for value in (points / size_wh).ravel().tolist())
 
 
 def _polygon(patch: np.ndarray) -> np.ndarray:

@@ -1,0 +1,183 @@
+"""Check the photographs, and give them our classes, file names, and labels in upright pixels."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.names import to_name
+from nameframe_core.derive.export.classes import ClassTable
+from nameframe_core.derive.export.contract import FORMATS, Photograph
+from nameframe_core.derive.export.real.album import Album, open_album
+from nameframe_core.derive.export.real.labels import Label, Listed
+from nameframe_core.derive.export.real.matching import match_classes
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.export.summary import RealSource
+from nameframe_core.derive.validate.pictures import Picture, Pictures
+from nameframe_core.derive.validate.samples import printable
+
+_ROUNDING_PX = 0.01
+_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Chosen:
+    photographs: list[Photograph]
+    source: RealSource
+    notes: list[str]
+
+
+def check_real(settings: DatasetSettings) -> Album | None:
+    """What can be refused before any dump exists."""
+    if settings.real is None:
+        return None
+    for name in settings.format:
+        if not FORMATS.load(name).takes_photographs:
+            able = [other for other in FORMATS.names() if FORMATS.load(other).takes_photographs]
+            raise InputError(
+                f"The {name} format needs more than labelled photographs hold, so --real cannot "
+                f"fill its val split. Export it apart, and use --real with {', '.join(able)}."
+            )
+    return open_album(settings.real)
+
+
+def check_apart(album: Album, out: Path) -> None:
+    place = out.resolve()
+    images = {listed.path.parent.resolve() for listed in album.listing.photographs}
+    if any(place.is_relative_to(f) or f.is_relative_to(place) for f in images):
+        raise InputError(
+            f"{out} overlaps the photographs, which are only read. Name another folder."
+        )
+
+
+def choose(
+    album: Album, classes: ClassTable, settings: DatasetSettings, workers: int | None
+) -> Chosen:
+    things = [thing.name for thing in classes.things]
+    matched = match_classes(album.class_names, things, settings.rename)
+    if not album.class_names:
+        raise InputError(f"--real: no photograph in {settings.real} has a label.")
+    if not matched:
+        raise InputError(
+            f"--real: the photographs show {_some(album.class_names)}, and the export has "
+            f"{_some(things)}. Match them by name, as in --rename "
+            f"{printable(album.class_names[0])}={things[0]}."
+        )
+    remarks: dict[str, list[str]] = {}
+    listed = _once_each(album, remarks)
+    pictures = Pictures(workers).read([each.path for each in listed], "Reading photographs")
+    if faulty := [(e.path, p.fault[1]) for e, p in zip(listed, pictures, strict=True) if p.fault]:
+        more = f" {len(faulty) - 1:,} more cannot be read." if faulty[1:] else ""
+        raise InputError(f"{faulty[0][0]} {faulty[0][1]}.{more} Replace or remove it.")
+
+    photographs, left_out = [], Counter[str]()
+    for each, picture, stem in zip(listed, pictures, _stems(listed, album), strict=True):
+        name, labels = album.name(each.path), []
+        assert picture.upright_wh
+        for label in _upright(each, picture):
+            if label.class_name not in matched:
+                left_out[label.class_name] += 1
+            elif (inside := _clipped(label, picture.upright_wh)) is None:
+                remarks.setdefault("have a box with no area, which is left out", []).append(name)
+            else:
+                labels.append(replace(inside, class_name=matched[label.class_name]))
+                if not np.allclose(inside.box, label.box, 0, _ROUNDING_PX):
+                    remarks.setdefault("have a box that is clipped to them", []).append(name)
+        if each.labels is None:
+            remarks.setdefault("have no label file, and count as empty", []).append(name)
+        photographs.append(Photograph(each.path, name, stem, picture, tuple(labels), each.license))
+
+    notes = [
+        f"{len(set(names)):,} photograph(s), such as {names[0]}, {remark}."
+        for remark, names in remarks.items()
+    ]
+    notes += _remarks(listed, left_out, [t for t in things if t not in matched.values()], settings)
+    source = RealSource(
+        format=album.listing.kind,
+        fingerprint=album.fingerprint,
+        photographs=len(photographs),
+        classes=matched,
+        left_out={printable(name): count for name, count in left_out.items()},
+    )
+    return Chosen(photographs, source, notes)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+    return ", ".join(f'"{printable(name)}"' for name in names[:_NAMES_SHOWN]) + more
+
+
+def _once_each(album: Album, remarks: dict[str, list[str]]) -> list[Listed]:
+    """Those of labelled splits, in the order of their names. A repeat would count twice."""
+    listed = album.listing.photographs
+    labelled = {each.split for each in listed if each.labels}
+    kept: dict[object, Listed] = {}
+    for each in sorted(listed, key=lambda each: (not each.labels, album.name(each.path))):
+        if each.split not in labelled:
+            remark = f"are left out, as {each.split} has no labels at all"
+        elif kept.setdefault(album.digests.get(each.path, each.path), each).path != each.path:
+            remark = "are copies of others, and are left out"
+        else:
+            continue
+        remarks.setdefault(remark, []).append(album.name(each.path))
+    return sorted(kept.values(), key=lambda each: album.name(each.path))
+
+
+def _stems(listed: Sequence[Listed], album: Album) -> list[str]:
+    stems = [f"real_{to_name(each.path.stem)}" for each in listed]
+    counts = Counter(map(str.casefold, stems))
+    return [
+        stem if counts[stem.casefold()] == 1 else f"{stem}-{album.digests[each.path][:8]}"
+        for stem, each in zip(stems, listed, strict=True)
+    ]
+
+
+def _upright(listed: Listed, picture: Picture) -> Sequence[Label]:
+    """The labels in pixels of the picture as it is shown, which is how Ultralytics loads it."""
+    assert picture.size_wh and picture.upright_wh
+    labels = listed.labels or ()
+    if listed.stated_wh is None:
+        return [label.mapped(np.diag([*picture.upright_wh, 0])[:2]) for label in labels]
+    if listed.stated_wh == picture.upright_wh:
+        return labels
+    if listed.stated_wh == picture.size_wh:
+        return [label.turned(picture.orientation, picture.size_wh) for label in labels]
+    found, stated = (" x ".join(map(str, size)) for size in (picture.size_wh, listed.stated_wh))
+    raise InputError(
+        f"{listed.path} is {found}, and {listed.label_file.name} lists it as {stated}, so its "
+        "labels would not fit. Use the image that was labelled."
+    )
+
+
+def _clipped(label: Label, size_wh: tuple[int, int]) -> Label | None:
+    x, y, w, h = label.box
+    (left, top), (right, bottom) = np.clip([(x, y), (x + w, y + h)], 0, size_wh).tolist()
+    if right <= left or bottom <= top:
+        return None
+    return replace(label, box=(left, top, right - left, bottom - top))
+
+
+def _remarks(
+    listed: Sequence[Listed],
+    left_out: Mapping[str, int],
+    unseen: Sequence[str],
+    settings: DatasetSettings,
+) -> Iterator[str]:
+    if len(splits := Counter(each.split for each in listed)) > 1:
+        parts = ", ".join(f"{count:,} of {split}" for split, count in splits.items())
+        yield (
+            f"Val has the photographs of every split ({parts}). For one alone, give --real its "
+            "folder of images, or its COCO file."
+        )
+    if left_out:
+        yield (
+            f"{sum(left_out.values()):,} label(s) of {_some(list(left_out))} are left out of the "
+            "photographs, as the export has no such class. --rename can match them."
+        )
+    if unseen:
+        yield f"No photograph has a label of {_some(unseen)}, so val cannot measure that."
+    if settings.val_frac not in (0, DatasetSettings().val_frac):
+        yield "--val-frac has no effect beside --real. --test-frac holds out synthetic frames."

@@ -1,0 +1,143 @@
+"""How an export's training frames differ from its photographs."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nameframe_core.base.work import ordered_map, track
+from nameframe_core.derive.validate import advice
+from nameframe_core.derive.validate.distribution import relative_boxes
+from nameframe_core.derive.validate.looks import Looks, looks
+from nameframe_core.derive.validate.pictures import shown_pixels
+from nameframe_core.derive.validate.records import Difference, Gap, Spread
+from nameframe_core.derive.validate.samples import Format, Sample, printable
+
+_MOST_PICTURES = 300  # of each side: their quantiles hardly move beyond that
+_ENOUGH = 10  # values on each side
+_LEAST_COVERED = 2 / 3  # two samples of one distribution give about 0.9
+_BINS = 24
+
+Sides = tuple[list[Sample], list[Sample]]  # the training frames, and the photographs
+
+
+@dataclass(frozen=True)
+class _Measure:
+    unit: str
+    advise: Callable[[advice.Facts], str]
+    slack: float  # a difference that is too small to matter
+    is_scale: bool = False  # its slack is a share of the value, and its bins grow
+
+
+_MEASURES = {
+    "box_size": _Measure("px", advice.box_size, 0.1, is_scale=True),
+    "box_shape": _Measure("width / height", advice.box_shape, 0.1, is_scale=True),
+    "position_x": _Measure("% across", advice.position, 3),
+    "position_y": _Measure("% down", advice.position, 3),
+    "brightness": _Measure("of 255", advice.brightness, 5),
+    "contrast": _Measure("of 255", advice.contrast, 5),
+    "warmth": _Measure("% more red than blue", advice.warmth, 4),
+    "sharpness": _Measure("px of blur", advice.sharpness, 0.2),
+    "noise": _Measure("of 255", advice.noise, 0.5),
+}
+
+
+def sides_of(dataset: Format, real_stems: Collection[str]) -> Sides:
+    usable = [s for s in dataset.samples if s.sound and s.picture.signature]
+    return (
+        [s for s in usable if s.split == "train" and s.path.stem not in real_stems],
+        [s for s in usable if s.split == "val" and s.path.stem in real_stems],
+    )
+
+
+def evenly(samples: Sequence[Sample], most: int) -> list[Sample]:
+    count = min(most, len(samples))
+    return [samples[number * len(samples) // count] for number in range(count)]
+
+
+def measure_gap(dataset: Format, sides: Sides, workers: int | None) -> Gap:
+    scale = float(np.median([max(s.size_wh or (1,)) for s in sides[0]]))
+    classes = [np.concatenate([s.classes for s in side]) for side in sides]
+    boxes = [_box_values(side) for side in sides]
+    pictures = [_picture_values(side, workers) for side in sides]
+    shared = np.intersect1d(classes[0], classes[1]).tolist()
+    differences = []
+    for name in _MEASURES:
+        if name in Looks._fields:
+            differences.append(_compare(name, None, [side[name] for side in pictures], scale))
+            continue
+        # A class has a size and a shape of its own. Where things lie is up to the camera.
+        for group in [[index] for index in shared] if name.startswith("box") else [shared]:
+            values = [b[name][np.isin(c, group)] for b, c in zip(boxes, classes, strict=True)]
+            is_one = name.startswith("box")
+            class_name = printable(dataset.class_name(group[0])) if is_one else None
+            differences.append(_compare(name, class_name, values, scale))
+    return Gap(
+        synthetic_images=len(sides[0]),
+        real_images=len(sides[1]),
+        measures=tuple(filter(None, differences)),
+    )
+
+
+def _box_values(samples: list[Sample]) -> dict[str, np.ndarray]:
+    centres, sizes = relative_boxes(samples)
+    widths, heights = np.concatenate([s.boxes_xywh[:, 2:] for s in samples]).clip(1).T
+    x, y = 100 * centres.T
+    return {
+        "box_size": sizes.clip(1),
+        "box_shape": widths / heights,
+        "position_x": x,
+        "position_y": y,
+    }
+
+
+def _picture_values(samples: list[Sample], workers: int | None) -> dict[str, np.ndarray]:
+    chosen = evenly(samples, _MOST_PICTURES)
+    measured = ordered_map(lambda s: looks(shown_pixels(s.path, s.picture)), chosen, workers)
+    table = np.array(list(track(measured, "Comparing pictures", len(chosen))))
+    return {name: row[~np.isnan(row)] for name, row in zip(Looks._fields, table.T, strict=True)}
+
+
+def _compare(
+    name: str, class_name: str | None, values: list[np.ndarray], frame_side_px: float
+) -> Difference | None:
+    if not all(map(len, values)):
+        return None
+    measure = _MEASURES[name]
+    first, last = _extent(values, measure)
+    edges = (np.geomspace if measure.is_scale else np.linspace)(first, last, _BINS + 1)
+    synthetic, real = (_spread(side, edges) for side in values)
+    low, high = _widened(synthetic.low, synthetic.high, measure)
+    covered = float(np.mean((values[1] >= low) & (values[1] <= high)))
+    differs = covered < _LEAST_COVERED if min(map(len, values)) >= _ENOUGH else None
+    facts = advice.Facts(synthetic, real, real.low < low, real.high > high, frame_side_px)
+    return Difference(
+        measure=name,
+        class_name=class_name,
+        unit=measure.unit,
+        synthetic=synthetic,
+        real=real,
+        histogram_range=(round(first, 2), round(last, 2)),
+        covered=round(covered, 3),
+        differs=differs,
+        advice=measure.advise(facts) if differs else None,
+    )
+
+
+def _widened(low: float, high: float, measure: _Measure) -> tuple[float, float]:
+    if measure.is_scale:
+        return low / (1 + measure.slack), high * (1 + measure.slack)
+    return low - measure.slack, high + measure.slack
+
+
+def _extent(values: list[np.ndarray], measure: _Measure) -> tuple[float, float]:
+    """Of the histograms. A few far values are counted in the end bins."""
+    lows, highs = np.transpose([np.quantile(side, (0.01, 0.99)) for side in values])
+    low, high = _widened(float(lows.min()), float(highs.max()), measure)
+    return (max(low, 0) if lows.min() >= 0 else low), high
+
+
+def _spread(values: np.ndarray, edges: np.ndarray) -> Spread:
+    low, median, high = np.quantile(values, (0.05, 0.5, 0.95)).round(2).tolist()
+    counts = np.histogram(values.clip(edges[0], edges[-1]), edges)[0]
+    return Spread(count=len(values), low=low, median=median, high=high, histogram=counts.tolist())
