@@ -1,8 +1,9 @@
 """Drive a world from Python, for what a scenario cannot say. All starts from `World`."""
 
 from nameframe_core.script.actors import Actor, Obstacle
+from nameframe_core.script.arguments import SpawnPoint
 from nameframe_core.script.cameras import Camera, Label, Recording, Shot
-from nameframe_core.script.world import Junction, SpawnPoint, World
+from nameframe_core.script.world import Junction, World
 
 __all__ = [
     "Actor",

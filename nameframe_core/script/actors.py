@@ -7,7 +7,8 @@ import numpy as np
 
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.script import arguments
-from nameframe_core.script.arguments import Point, number
+from nameframe_core.script.arguments import Point, SpawnPoint, number
+from nameframe_core.script.contact import Contacts, Solid
 from nameframe_core.world.actors import Figure, on_its_way, stand_at
 from nameframe_core.world.life.agents import Agent, Pedals, Stride
 from nameframe_core.world.life.driving import Autopilot
@@ -27,7 +28,9 @@ class Obstacle:
     distance_m: float  # from the nose
 
 
-def free_stand(simulation: Simulation, figure: Figure, position: Point, yaw_deg: float) -> Stand:
+def free_stand(
+    simulation: Simulation, figure: Figure, position: SpawnPoint | Point, yaw_deg: float
+) -> Stand:
     place, z = arguments.point(position)
     stand = stand_at(place, arguments.heading(yaw_deg), figure, simulation.stage)
     if z is not None:
@@ -48,6 +51,7 @@ class Actor:
 
     id: int  # as in the labels
     _simulation: Simulation = field(repr=False)
+    _contacts: Contacts = field(repr=False)
 
     @property
     def _player(self) -> Player:
@@ -76,16 +80,17 @@ class Actor:
     def speed_mps(self) -> float:
         return self._player.agent.speed_mps
 
-    def move(self, position: Point, yaw_deg: float | None = None) -> None:
+    def move(self, position: SpawnPoint | Point, yaw_deg: float | None = None) -> None:
         """Put it somewhere at once, at rest and with no command."""
-        player, yaw_deg = self._player, self.yaw_deg if yaw_deg is None else yaw_deg
-        self._put(free_stand(self._simulation, player.figure, position, yaw_deg))
+        if yaw_deg is None:
+            yaw_deg = (position if isinstance(position, SpawnPoint) else self).yaw_deg
+        self._put(free_stand(self._simulation, self._player.figure, position, yaw_deg))
 
     def _put(self, stand: Stand) -> None:
         player, agent = self._player, self._player.agent
         player.stand, player.pace = stand, 0.0
         agent.place, agent.heading = stand.place, arguments.heading(stand.yaw_deg)
-        agent.speed_mps, agent.pilot = 0.0, None
+        agent.speed_mps, agent.steer_rad, agent.pilot = 0.0, 0.0, None
         self._simulation.traffic.changed()
 
     def destroy(self) -> None:
@@ -99,16 +104,29 @@ class Actor:
             )
         return self._player.agent
 
-    def control(self, throttle: float = 0.0, brake: float = 0.0, steer: float = 0.0) -> None:
+    def control(
+        self,
+        throttle: float = 0.0,
+        brake: float = 0.0,
+        steer: float = 0.0,
+        *,
+        reverse: bool = False,
+    ) -> None:
         """Pedals from 0 to 1. Steering from -1, full right, to 1, full left."""
         pedals = number("throttle", throttle, 0, 1), number("brake", brake, 0, 1)
-        self._agent(False, "control").pilot = Pedals(*pedals, number("steer", steer, -1, 1))
+        pilot = Pedals(*pedals, number("steer", steer, -1, 1), bool(reverse))
+        self._agent(False, "control").pilot = Solid(pilot, self._contacts)
+
+    @property
+    def blocked_by(self) -> int | None:
+        """The id of the actor or the scenery that has stopped it, under `control` or `walk`."""
+        return pilot.blocked_by if isinstance(pilot := self._player.agent.pilot, Solid) else None
 
     def autopilot(self, route: Sequence[str] = ()) -> None:
         """Join the nearest lane, or pavement, and go with the traffic. `route` lists turns."""
         player, simulation = self._player, self._simulation
         agent, roads = player.agent, simulation.stage.roads
-        turns = [route] if isinstance(route, str) else list(route)
+        turns = [route] if isinstance(route, str) else list(route or ())
         if unknown := [turn for turn in turns if turn not in TURNS]:
             raise InputError(f'"{unknown[0]}" is no turn. {suggest(str(unknown[0]), TURNS)}')
         if not (roads.footways if agent.walks else roads.lanes):
@@ -120,7 +138,7 @@ class Actor:
             return
         if not agent.walks:
             stand = on_its_way(agent.place, player.figure, simulation.stage)
-            speed_mps = agent.speed_mps
+            speed_mps = max(agent.speed_mps, 0.0)
             self._put(_if_free(simulation, player.figure, stand))
             agent.speed_mps = speed_mps
         simulation.set_going(agent, turns)
@@ -138,7 +156,7 @@ class Actor:
         [probe], [other] = first_blocked([agent], path[None], others, 0.0)
         if other < 0:
             return None
-        return Obstacle(Actor(others[other].id, self._simulation), float(gaps[probe]))
+        return Obstacle(replace(self, id=others[other].id), float(gaps[probe]))
 
     def signal(self) -> Signal | None:
         """The light at the end of the lane that it is in. None in a junction, or off the lanes."""
@@ -150,7 +168,7 @@ class Actor:
                 return lane.junction.signal(lane.axis, traffic.clock_s)
         return None
 
-    def walk_to(self, position: Point) -> None:
+    def walk_to(self, position: SpawnPoint | Point) -> None:
         """Go by pavements and crossings, as far as they lead, and stop there."""
         goal, _ = arguments.point(position)
         self._simulation.set_going(self._agent(True, "walk_to"), goal=goal)
@@ -161,6 +179,6 @@ class Actor:
         return isinstance(pilot := self._player.agent.pilot, Walker) and pilot.arrived
 
     def walk(self, yaw_deg: float, speed_mps: float = 1.4) -> None:
-        """Go straight on, whatever is there."""
+        """Go straight on, until something is in the way."""
         stride = Stride(arguments.heading(yaw_deg), number("speed_mps", speed_mps, 0, 12))
-        self._agent(True, "walk").pilot = stride
+        self._agent(True, "walk").pilot = Solid(stride, self._contacts)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,12 @@ _FAR_M = 4000
 _PLACE = re.compile(
     r"^<script>:\d+: (actors\[0\]\.|(camera|environment|ambient|sequence|render)\.)?"
 )
+
+
+@dataclass(frozen=True)
+class SpawnPoint:
+    position: tuple[float, float]
+    yaw_deg: float
 
 
 def _plain(value: Any) -> Any:
@@ -57,9 +64,16 @@ def heading(yaw_deg: float) -> complex:
     return complex(np.exp(1j * np.radians(number("yaw_deg", yaw_deg, -1e9, 1e9))))
 
 
-def point(position: Point) -> tuple[complex, float | None]:
+def aim(position: Point, look_at: Point) -> dict[str, Any]:
+    """A camera's two fields. None would otherwise stand for a scenario's default."""
+    if position is None or look_at is None:
+        raise InputError("position and look_at should each be (x, y, z) in metres; found None.")
+    return {"position": position, "look_at": look_at}
+
+
+def point(position: SpawnPoint | Point) -> tuple[complex, float | None]:
     """Its place on the ground, and its height if it has one."""
-    parts = _plain(position)
+    parts = _plain(position.position if isinstance(position, SpawnPoint) else position)
     if not isinstance(parts, list) or len(parts) not in (2, 3):
         raise InputError(f"position should be (x, y) or (x, y, z) in metres; found {position!r}.")
     x, y, *z = (number("position", part, -_FAR_M, _FAR_M) for part in parts)

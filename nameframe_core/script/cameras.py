@@ -140,7 +140,7 @@ class Camera:
 
     def place(self, position: Point, look_at: Point) -> None:
         """In the world's axes, or in its carrier's if it has one."""
-        fields = {"position": position, "look_at": look_at}
+        fields = arguments.aim(position, look_at)
         plan, _ = arguments.compiled(self._runtime().capabilities, camera=fields)
         moved = self._take.plan.model_copy(update={"path": plan.camera.path})
         self._take = CameraTake.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")

@@ -17,8 +17,9 @@ from nameframe_core.runtimes.contract import RUNTIMES, Runtime
 from nameframe_core.scenario.actors import BUILT_IN
 from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor, free_stand
-from nameframe_core.script.arguments import Point, number
+from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
+from nameframe_core.script.contact import Contacts
 from nameframe_core.world.actors import draw_figure
 from nameframe_core.world.ambient import kind_plan
 from nameframe_core.world.catalog.kinds import KINDS
@@ -51,12 +52,6 @@ class Junction:
     position: tuple[float, float]
 
 
-@dataclass(frozen=True)
-class SpawnPoint:
-    position: tuple[float, float]
-    yaw_deg: float
-
-
 class World:
     """A scene in which time passes only at `tick`. The same calls give the same pixels."""
 
@@ -74,7 +69,10 @@ class World:
         workers: int | None = None,
     ) -> None:
         """`vehicles`, `people` and `models` are a scenario's `ambient`."""
-        self._runtime_type, self._workers = RUNTIMES.load(runtime.lower()), worker_count(workers)
+        self._runtime_type, self._workers = (
+            RUNTIMES.load(str(runtime).lower()),
+            worker_count(workers),
+        )
         self._renderer: Runtime | None = None
         self._cameras = 0
         ambient = {"vehicles": vehicles, "people": people, "models": models and dict(models)}
@@ -87,6 +85,7 @@ class World:
         )
         stage = SCENES[plan.scene].stage(plan, self._models, 0)
         self._simulation = Simulation(plan, self._models, stage, 0)
+        self._contacts = Contacts(self._simulation)
 
     def _compiled(self, **fields: Any) -> tuple[Plan, dict[str, Model]]:
         return arguments.compiled(self._runtime_type.capabilities, **fields)
@@ -157,7 +156,7 @@ class World:
 
     def actors(self) -> list[Actor]:
         """All that can be moved, the ambient ones too. On the track, the first is the expert."""
-        return [Actor(actor_id, self._simulation) for actor_id in self._simulation.players]
+        return [Actor(n, self._simulation, self._contacts) for n in self._simulation.players]
 
     def spawn(
         self,
@@ -188,16 +187,15 @@ class World:
         actor_id = simulation.new_id()
         random = simulation.random(f"spawn.{actor_id}")
         figure = draw_figure(actor_id, 0, plan.actors[0], self._models, lambda _: random)
-        if isinstance(at, SpawnPoint):
-            yaw_deg = at.yaw_deg if yaw_deg is None else yaw_deg
-            at = at.position
+        if isinstance(at, SpawnPoint) and yaw_deg is None:
+            yaw_deg = at.yaw_deg
         simulation.add(replace(figure, stand=free_stand(simulation, figure, at, yaw_deg or 0)))
         known = known or new.model_copy(update={"color": class_color(len(classes))})
         classes[new.name.lower()] = known.model_copy(
             update={"keypoints": known.keypoints or new.keypoints}
         )
         simulation.plan = simulation.plan.model_copy(update={"classes": tuple(classes.values())})
-        return Actor(actor_id, simulation)
+        return Actor(actor_id, simulation, self._contacts)
 
     def set_weather(
         self,
@@ -210,7 +208,7 @@ class World:
         sun_elevation_deg: float | None = None,
     ) -> None:
         """What is given overrides the preset, and the rest stays as it is."""
-        if preset is not None and preset not in WEATHERS:
+        if preset is not None and str(preset) not in WEATHERS:
             raise InputError(f'"{preset}" is no weather preset. {suggest(str(preset), WEATHERS)}')
         given = {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}
         given |= {"sun_azimuth_deg": sun_azimuth_deg, "sun_elevation_deg": sun_elevation_deg}
@@ -249,18 +247,22 @@ class World:
             raise InputError(
                 f"attach_to is {attach_to!r}, which is not one of this world's actors()."
             )
-        fields = {"position": position, "look_at": look_at, "resolution": resolution}
+        fields = arguments.aim(position, look_at) | {"resolution": resolution}
         plan, _ = self._compiled(camera=fields | {"fov_deg": fov_deg})
-        named = plan.camera.model_copy(update={"name": to_name(name or f"camera{self._cameras}")})
+        named = plan.camera.model_copy(
+            update={"name": to_name(str(name or f"camera{self._cameras}"))}
+        )
         self._cameras += 1
         return Camera(self._simulation, self._runtime, named, attach_to)
 
     @contextmanager
     def record(self, dump: str | Path, *cameras: Camera) -> Iterator[Recording]:
         """Write a new dump, which is complete when the block ends without an error."""
-        path, names = Path(dump), {camera.name.lower() for camera in cameras}
+        path, names = Path(dump), {c.name.lower() for c in cameras if isinstance(c, Camera)}
         if not cameras or len(names) < len(cameras):
-            raise InputError("record() takes one or more cameras, each with its own name.")
+            raise InputError(
+                "record() takes one or more cameras as arguments, each with its own name."
+            )
         if holds_dump(path):
             raise InputError(
                 f"{path} already holds a dump, and dumps never change. Name a new folder."

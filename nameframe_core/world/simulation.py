@@ -14,6 +14,8 @@ from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world import ambient
 from nameframe_core.world.actors import Figure, draw_figure, populate, stand_at
 from nameframe_core.world.cameras import CameraTake
+from nameframe_core.world.catalog.kinds import kind_of
+from nameframe_core.world.catalog.vehicles import VEHICLES, driven_mesh
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.life.agents import Agent
 from nameframe_core.world.life.driving import Autopilot
@@ -60,9 +62,13 @@ class Player:
             time_s = 0
         elif agent.walks and agent.pilot:
             time_s = agent.travelled_m / _STROLL_MPS
-        state = self.stand.position.tobytes(), self.stand.yaw_deg, self.pace, time_s, switches
+        where = self.stand.position.tobytes(), self.stand.yaw_deg
+        state = where, self.pace, agent.steer_rad, time_s, switches
         if not self._shown or self._shown[0] != state:
             pose = figure.pose(time_s, agent.travelled_m, self.pace)
+            if (kind := kind_of(figure.plan.model)) and kind in VEHICLES:
+                rolled_m = agent.travelled_m / figure.scale[2]
+                pose = replace(pose, mesh=driven_mesh(kind, pose.mesh, rolled_m, agent.steer_rad))
             body = figure.body(self.stand, pose, tuple(switches))
             self._shown = state, body, figure.spawn((self.stand, body))
         return self._shown[1:]

@@ -30,6 +30,68 @@ def test_pedals_and_steering_move_a_car_as_they_should(world):
     assert car.speed_mps == 0
 
 
+@pytest.mark.parametrize("step_s", [0.05, 1])
+def test_steered_actors_stop_at_what_they_meet_and_can_leave_it(step_s):
+    with nf.World("ground", step_s=step_s) as world:
+        car, person = world.spawn("sedan", (-60, 0)), world.spawn("person", (0, -6))
+        board = world.spawn("box", (0, 0), size=(0.05, 4, 1))
+        world.spawn("box", (-20, 0, 3))  # overhead
+        car.control(throttle=1)
+        person.walk(90, speed_mps=12)
+        world.tick(round(8 / step_s))
+        assert (car.blocked_by, car.speed_mps, person.blocked_by) == (board.id, 0, board.id)
+        assert car.position[0] == pytest.approx(-0.025 - 2.36, abs=0.02)
+        assert -2.5 < person.position[1] < -2.2
+        car.control(throttle=1, steer=1, reverse=True)
+        person.walk(-90)
+        world.tick(round(1 / step_s))
+        assert car.speed_mps == pytest.approx(-3.77, abs=0.05) and car.yaw_deg < -10
+        assert (car.blocked_by, person.blocked_by) == (None, None) and person.position[1] < -3.5
+
+
+def test_a_kerb_is_mounted_and_a_building_is_not(world):
+    car = world.spawn("sedan", (-24, 0), yaw_deg=90)
+    car.control(throttle=0.5)
+    world.tick(100)
+    assert 9.6 < car.position[1] + 2.36 < 10.7 and car.position[2] == 0.14
+    shot = world.camera((-24, 6, 2), (-24, 12, 1.9), resolution=(16, 16)).read()
+    named = shot.semantic[shot.instance == car.blocked_by]
+    assert {shot.class_names[number] for number in named} == {"building"}
+
+
+@pytest.mark.parametrize("kind", ["coupe", "bus"])
+def test_wheels_roll_without_slipping_and_steer_inside_the_box(kind):
+    with nf.World("ground", samples=4) as world:
+        car = world.spawn(kind, (0, 0))
+        camera = world.camera((0, -9, 1), (0, 0, 1), resolution=(16, 16))
+
+        def body():
+            return camera.read()._snapshot.bodies[-1]
+
+        rest = body()
+        car.control(throttle=0.1)
+        world.tick(20)
+        before, after = rest.mesh.vertices, body().mesh.vertices
+        moved = (before != after).any(axis=1)
+        lowest = np.where(moved, before[:, 2], 9).argmin()  # on a spoke: it goes backwards
+        radius = before[moved, 2].mean()
+        chord = np.linalg.norm(after[lowest] - before[lowest])
+        assert after[lowest, 0] < before[lowest, 0]
+        rolled_m = radius * 2 * np.arcsin(chord / 2 / (np.hypot(0.66, 0.085) * radius))
+        assert rolled_m == pytest.approx(car.position[0], abs=0.02)
+
+        car.control(brake=1, steer=1)
+        world.tick(10)
+        steered = body()
+        tyres = (steered.mesh.vertices[:, 1] != before[:, 1]) & (before[:, 1] > 0)
+        assert before[tyres, 0].min() > 0
+        level = tyres & (abs(before[:, 2] - radius) < 0.01)
+        ends = [np.where(level, way * before[:, 0], -9).argmax() for way in (1, -1)]
+        x, y, _ = np.subtract(*steered.mesh.vertices[ends])
+        assert np.degrees(np.arctan2(y, x)) == pytest.approx(35, abs=2.1)
+        assert steered.actor.size == rest.actor.size
+
+
 def test_autopilot_stops_behind_an_obstacle_and_then_at_red(world):
     car, crate = world.spawn("taxi", (-48, -2.5), 10), world.spawn("box", (-25, -1.75))
     car.autopilot(["left"])
@@ -61,6 +123,16 @@ def test_a_person_is_sent_over_a_crossing_or_steered(world):
     person.walk(yaw_deg=-90, speed_mps=2)
     world.tick(40)
     assert person.position == pytest.approx((-25, 4, 0))
+
+
+def test_spawn_points_serve_as_places(world):
+    car, person = world.spawn("sedan", (0, 0), 33), world.spawn("person", (-20, -8))
+    lane, pavement = world.spawn_points()[0], world.spawn_points(people=True)[0]
+    car.move(lane)
+    assert (*car.position[:2], car.yaw_deg) == pytest.approx((*lane.position, lane.yaw_deg))
+    person.walk_to(pavement)
+    world.tick(2400)
+    assert person.position[:2] == pytest.approx(pavement.position)
 
 
 def test_every_blueprint_fits_a_spawn_point_and_ambient_spares_them(world):
@@ -141,6 +213,12 @@ def test_a_recording_is_an_ordinary_dump_that_repeats(tmp_path):
         (lambda w, car: w.set_weather(rain=3), "^rain: 3 is outside"),
         (lambda w, car: w.set_ambient(vehicles=999), "outside the range 0 to 300"),
         (lambda w, car: w.camera((1, 1, 1), (1, 1, 1)), "^look_at is the camera's own position"),
+        (lambda w, car: w.camera(None, (1, 1, 1)), "^position and look_at should each be"),
+        (
+            lambda w, car: w.record("d", [w.camera((0, 0, 9), (1, 1, 1))]).__enter__(),
+            "as arguments",
+        ),
+        (lambda w, car: w.set_weather(["rain"]), "is no weather preset"),
         (lambda w, car: w.tick(-1), "^steps"),
         (lambda w, car: nf.World("stret"), 'Did you mean "street"'),
     ],

@@ -9,7 +9,7 @@ from nameframe_core.world.snapshot import Snapshot
 class BuiltinRuntime:
     capabilities = Capabilities(
         name="builtin",
-        version="3",
+        version="4",
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,

@@ -1,13 +1,14 @@
 """The built-in vehicles. Each faces +x and stands on z = 0, and its body's tint is its paint."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
 
-from nameframe_core.world.catalog.kit import GLASS, MATT, METAL, WHITE, Kit, circle, grid
+from nameframe_core.world.catalog.kit import GLASS, MATT, METAL, WHITE, Kit, grid
 from nameframe_core.world.catalog.textures import lettered
+from nameframe_core.world.catalog.wheels import SPOKES, STEEL, Wheel, add_wheel, turn_wheels
 from nameframe_core.world.meshes import Material, Mesh
 
 _PAINT = Material(roughness=0.14, metallic=0.2)
@@ -16,7 +17,9 @@ _HEADLAMP = replace(_GLOSS, emission=(9.0, 8.4, 7.0), switches=("lights",))
 _TAIL_LAMP = replace(_GLOSS, emission=(1.6, 0.03, 0.02), switches=("lights", "brake"))
 _BRAKE_LAMP = replace(_GLOSS, emission=(3.0, 0.06, 0.03), switches=("brake",))
 _BEACON = replace(_GLOSS, emission=(0.05, 0.3, 3.0), switches=("lights",))
-_BLACK, _PANE, _STEEL = (22, 22, 24), (52, 62, 68), (196, 198, 202)
+_BLACK, _PANE = (22, 22, 24), (52, 62, 68)
+_NOTCHES = 90  # in a full turn: wheels roll and steer by these
+_NOTCH_RAD = 2 * np.pi / _NOTCHES
 
 _PAINTS = (
     *[(236, 236, 232), (180, 184, 188), (24, 25, 28), (104, 108, 114)] * 2,
@@ -100,17 +103,34 @@ VEHICLES = {
 
 
 @cache
-def vehicle_mesh(kind: str) -> Mesh:
-    design, kit = VEHICLES[kind], Kit()
+def _built(kind: str) -> tuple[Mesh, tuple[Wheel, ...]]:
+    design, kit, wheels = VEHICLES[kind], Kit(), []
     _shell(kit, design)
     _cabin(kit, design)
     _ends(kit, design)
     for side in (-1, 1):
         _flank(kit, design, side)
+        face_y = side * (design.size[1] / 2 - 0.015)
         for axle in design.axles:
-            _wheel(kit, design, _x(design, axle), side)
+            wheels.append(add_wheel(kit, _x(design, axle), face_y, design.wheel_m, axle > 0.5))
     _equipment(kit, design, kind)
-    return kit.mesh()
+    return kit.mesh(), tuple(wheels)
+
+
+def vehicle_mesh(kind: str) -> Mesh:
+    return _built(kind)[0]
+
+
+def driven_mesh(kind: str, rest: Mesh, rolled_m: float, steer_rad: float) -> Mesh:
+    """A pose of `rest`, which is the kind's mesh in any materials. Vehicles share such poses."""
+    roll = round(rolled_m / VEHICLES[kind].wheel_m / _NOTCH_RAD) % (_NOTCHES // SPOKES)
+    steer = round(steer_rad / _NOTCH_RAD)
+    return _driven(kind, rest, roll, steer) if roll or steer else rest
+
+
+@lru_cache(maxsize=512)
+def _driven(kind: str, rest: Mesh, roll: int, steer: int) -> Mesh:
+    return turn_wheels(rest, _built(kind)[1], roll * _NOTCH_RAD, steer * _NOTCH_RAD)
 
 
 def _x(design: Design, share: float) -> float:
@@ -219,7 +239,7 @@ def _ends(kit: Kit, design: Design) -> None:
         kit.boxes((nose, y * 0.98, sill + 0.13), (0.03, 0.2, 0.08), _BLACK)
     kit.blob((nose - 0.02, 0, front - 0.04), (0.05, width * 0.2, 0.085), _BLACK, MATT, 0.4, 12)
     bars = grid(nose + 0.03, 0, front - np.array([0, 0.07]))
-    kit.boxes(bars, (0.012, width * 0.35, 0.014), _STEEL, METAL)
+    kit.boxes(bars, (0.012, width * 0.35, 0.014), STEEL, METAL)
     kit.boxes((nose, 0, sill + 0.09), (0.04, width * 0.46, 0.14), _BLACK)
     kit.blob((0.1 - nose, 0, sill + 0.06), (0.14, width * 0.45, 0.09), _BLACK, MATT, 0.4, 12)
     kit.boxes((-nose, 0, sill + 0.28), (0.01, width - 0.42, 0.012), _BLACK)
@@ -238,24 +258,7 @@ def _flank(kit: Kit, design: Design, side: int) -> None:
             kit.boxes((x, y - side * 0.008, waist * 0.58), (0.014, 0.02, waist * 0.52), _BLACK)
     for place in design.windows[-3:-1]:
         at = (_x(design, place) + 0.2, y - side * 0.005, waist * 0.86)
-        kit.boxes(at, (0.17, 0.04, 0.03), _STEEL, METAL)
-
-
-def _wheel(kit: Kit, design: Design, x: float, side: int) -> None:
-    radius, outside = design.wheel_m, design.size[1] / 2 - 0.015
-    depths, radii = np.array([0.24, 0.24, 0.04, 0, 0, 0.03]), np.array([0, 1, 1, 0.92, 0.7, 0.66])
-    kit.tube(grid(x, side * (outside - depths), radius), radii * radius, (26, 26, 27), sides=20)
-    for inset, shares, color in (
-        ((0.035, 0.04), (0.68, 0), (14, 14, 14)),
-        ((-0.002, 0.012), (0.7, 0.61), _STEEL),
-        ((0.004, -0.01), (0.2, 0), _STEEL),
-    ):
-        path = grid(x, side * (outside - np.array(inset)), radius)
-        kit.tube(path, np.array(shares) * radius, color, METAL, 20)
-    cos, sin = (values[:, None] for values in circle(5))
-    out, across = np.array([0.1, 0.66, 0.66, 0.1]), np.array([-0.11, -0.085, 0.085, 0.11])
-    forward, up = radius * (out * cos - across * sin), radius * (out * sin + across * cos)
-    kit.sheets(grid(x + forward, side * (outside - 0.008), radius + up), _STEEL, METAL)
+        kit.boxes(at, (0.17, 0.04, 0.03), STEEL, METAL)
 
 
 def _equipment(kit: Kit, design: Design, kind: str) -> None:
@@ -291,9 +294,9 @@ def _equipment(kit: Kit, design: Design, kind: str) -> None:
         kit.boxes((-0.19 * length, 0, 1.35), (3.74, width + 0.08, 0.24), (214, 40, 24), _GLOSS)
     if kind == "fire_engine":
         shutters = grid(np.array([-2.7, -1.05, 0.6]), 0, 1.9)
-        kit.boxes(shutters, (1.4, width + 0.1, 1.15), _STEEL, METAL)
-        kit.boxes(grid(-0.7, np.array([-0.3, 0.3]), 2.85), (5.4, 0.06, 0.12), _STEEL, METAL)
-        kit.boxes(grid(np.arange(-3.2, 2, 0.35), 0, 2.85), (0.04, 0.6, 0.04), _STEEL, METAL)
+        kit.boxes(shutters, (1.4, width + 0.1, 1.15), STEEL, METAL)
+        kit.boxes(grid(-0.7, np.array([-0.3, 0.3]), 2.85), (5.4, 0.06, 0.12), STEEL, METAL)
+        kit.boxes(grid(np.arange(-3.2, 2, 0.35), 0, 2.85), (0.04, 0.6, 0.04), STEEL, METAL)
     if kind == "bus":
         kit.blob((-1, 0, height + 0.04), (1.3, 0.8, 0.16), (220, 220, 216), _GLOSS, 0.3, 12)
         doors = grid(np.array([-0.5, 4.25]), 0.03 - width / 2, 1.45)

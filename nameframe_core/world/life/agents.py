@@ -26,6 +26,7 @@ class Agent:
     speed_mps: float = 0.0
     travelled_m: float = 0.0
     braking: bool = False
+    steer_rad: float = 0.0  # of the front wheels; left is positive
     pilot: Pilot | None = None  # without one it stands still
 
     @property
@@ -41,7 +42,8 @@ class Agent:
 def roll(agent: Agent, steer: float, step_s: float) -> None:
     """Drive on as a bicycle does, with the rear axle following the front. Left is positive."""
     wheelbase, distance = WHEELBASE_SHARE * agent.length_m, agent.speed_mps * step_s
-    half_turn = cmath.rect(1, distance * math.tan(steer * MOST_STEER_RAD) / wheelbase / 2)
+    agent.steer_rad = steer * MOST_STEER_RAD
+    half_turn = cmath.rect(1, distance * math.tan(agent.steer_rad) / wheelbase / 2)
     rear = agent.place + agent.heading * (distance * half_turn - wheelbase / 2)
     agent.heading *= half_turn**2
     agent.place = rear + agent.heading * wheelbase / 2
@@ -53,17 +55,20 @@ class Pedals:
     throttle: float
     brake: float
     steer: float
+    reverse: bool = False
 
     def move(self, agent: Agent, step_s: float) -> None:
-        push = _PULL_MPS2 * self.throttle - _BRAKE_MPS2 * self.brake - _DRAG_PER_S * agent.speed_mps
-        agent.speed_mps = max(agent.speed_mps + push * step_s, 0.0)
+        pull = _PULL_MPS2 * self.throttle * (-1 if self.reverse else 1)
+        speed = agent.speed_mps + (pull - _DRAG_PER_S * agent.speed_mps) * step_s
+        most = _BRAKE_MPS2 * self.brake * step_s
+        agent.speed_mps = speed - min(max(speed, -most), most)
         agent.braking = self.brake > 0
         roll(agent, self.steer, step_s)
 
 
 @dataclass(frozen=True)
 class Stride:
-    """Walks one way, whatever is there."""
+    """Walks one way."""
 
     direction: complex
     speed_mps: float

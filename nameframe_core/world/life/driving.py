@@ -1,5 +1,6 @@
 """The autopilot: it keeps its lane, and goes only as far as the traffic has told it is free."""
 
+import cmath
 import math
 from collections import deque
 from collections.abc import Iterable
@@ -111,3 +112,5 @@ class Autopilot:
         reach = WHEELBASE_SHARE * agent.length_m / 2
         front, rear = self._at(self.along_m + reach), self._at(self.along_m - reach)
         agent.place, agent.heading = (front + rear) / 2, (front - rear) / abs(front - rear)
+        onward = self._at(self.along_m + reach + 0.5) - self._at(self.along_m + reach - 0.5)
+        agent.steer_rad = cmath.phase(onward / agent.heading)
