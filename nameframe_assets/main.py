@@ -33,16 +33,31 @@ def init(
     folder: Annotated[
         Path | None, typer.Argument(help="The workspace.", show_default="_out")
     ] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="Write a scenario for this glTF, PLY, OBJ or STL file.")
+    ] = None,
+    units: Annotated[
+        str | None, typer.Option(help="The model's: m, cm, mm, in or ft.", show_default="m")
+    ] = None,
+    up: Annotated[
+        str | None,
+        typer.Option(help="The model's axis that is up.", show_default="y; z for PLY and STL"),
+    ] = None,
+    backgrounds: Annotated[
+        Path | None, typer.Option(help="A folder of photographs, for backdrops and textures.")
+    ] = None,
 ) -> None:
-    """Start a workspace: example scenarios and nameframe.yaml, to edit. Nothing is overwritten."""
-    new = core.init(folder)
+    """Start a workspace: scenarios and nameframe.yaml, to edit. Nothing is overwritten."""
+    new = core.init(folder, model=model, units=units, up=up, backgrounds=backgrounds)
     for path in new:
         say(f"Wrote {path}")
     for path in (path for path in new if path.parent.name == "scenarios"):
+        if model:
+            say(f"Look: {shlex.join(['nameframe', 'preview', str(path), 'preview.png'])}")
         flag = ["--workspace", str(folder)] if folder else []
         say(f"Next: {shlex.join(['nameframe', 'run', str(path), *flag])}")
     if not new:
-        say("The examples and nameframe.yaml are there already.")
+        say(f"The {'scenario' if model else 'examples'} and nameframe.yaml are there already.")
 
 
 @app.command()

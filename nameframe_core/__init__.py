@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from nameframe_core.importers.settings import ImportSettings
     from nameframe_core.importers.stage import import_capture
     from nameframe_core.pipeline.collection import status
+    from nameframe_core.pipeline.preview import preview
     from nameframe_core.pipeline.prune import prune
-    from nameframe_core.pipeline.workspace import init
+    from nameframe_core.pipeline.start import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
     from nameframe_core.script.world import World
 
@@ -48,8 +49,9 @@ _HOMES = {
     "importers.settings": ("ImportSettings",),
     "importers.stage": ("import_capture",),
     "pipeline.collection": ("status",),
+    "pipeline.preview": ("preview",),
     "pipeline.prune": ("prune",),
-    "pipeline.workspace": ("init",),
+    "pipeline.start": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
     "script.world": ("World",),
 }
@@ -76,6 +78,7 @@ __all__ = [
     "init",
     "label",
     "metadata",
+    "preview",
     "prune",
     "report",
     "status",

@@ -41,13 +41,24 @@ def ordered_map(
         return
     pool = ThreadPoolExecutor(count)
     pending: deque[Future[R]] = deque()
+    failures: list[Exception] = []
+
+    def until_failure() -> Iterator[T]:
+        """The items before a failure may have cost minutes, so their results are still given."""
+        try:
+            yield from items
+        except Exception as error:
+            failures.append(error)
+
     try:
-        for item in items:
+        for item in until_failure():
             pending.append(pool.submit(copy_context().run, work, item))
             if len(pending) >= 2 * count:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+        if failures:
+            raise failures[0]
     finally:
         pool.shutdown(cancel_futures=True)
 

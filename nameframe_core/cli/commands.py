@@ -88,6 +88,16 @@ def capture(
         finish(result, place)
 
 
+@app.command()
+def preview(
+    scenario: Scenario,
+    out: Annotated[Path, typer.Argument(help="A PNG file: new, or an earlier preview.")],
+    workers: Workers = None,
+) -> None:
+    """Draw a few small frames of a scenario, with their boxes, on one sheet. No dump is made."""
+    finish(core.preview(scenario, out, workers=workers), out)
+
+
 @app.command("import")
 @with_flags
 def import_(

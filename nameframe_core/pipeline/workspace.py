@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,7 +19,7 @@ from nameframe_core.dump.records import Record
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.pipeline.intake import check_reachable, matching_folders
 from nameframe_core.pipeline.outcome import NotReady
-from nameframe_core.pipeline.settings import WorkspaceSettings, commented_defaults
+from nameframe_core.pipeline.settings import WorkspaceSettings
 
 S = TypeVar("S", bound=Settings)
 
@@ -196,16 +195,3 @@ class Partition:
             write_whole(
                 self.folder / _ORIGIN, to_json(origin.model_copy(update=paths), indent=True)
             )
-
-
-def init(folder: Path | str | None = None) -> list[Path]:
-    """Start a workspace with example scenarios and a nameframe.yaml. Gives the new files."""
-    root = Workspace.at(folder).root
-    contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
-    for example in files("nameframe_core.scenario").joinpath("examples").iterdir():
-        contents[root / "scenarios" / example.name] = example.read_bytes()
-    new = sorted(path for path in contents if not path.exists())
-    for path in new:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, contents[path])
-    return new

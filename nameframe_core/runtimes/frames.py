@@ -6,6 +6,7 @@ from nameframe_core.dump.images import encode_png
 from nameframe_core.dump.records import Entry, FrameRecord
 from nameframe_core.dump.writer import encode_depth
 from nameframe_core.runtimes.contract import Pixels
+from nameframe_core.runtimes.effects import image_file
 from nameframe_core.world.snapshot import Snapshot
 
 
@@ -26,7 +27,8 @@ def frame_files(snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
         records.FRAME: to_json(_frame_record(snapshot, pixels)),
     }
     if pixels.rgb is not None:
-        files[records.IMAGES[0]] = encode_png(pixels.rgb)
+        name, content = image_file(pixels.rgb, snapshot.effects)
+        files[name] = content
     if pixels.depth is not None:
         files[records.DEPTH] = encode_depth(pixels.depth)
     if pixels.amodal is not None:

@@ -1,6 +1,6 @@
 """Compile a scenario's `actors`: load their models, and resolve clips, bones and classes."""
 
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -8,22 +8,25 @@ from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import Keypoints, ObjectClass
+from nameframe_core.scenario.files import conversion_advice, locate, read_model
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
 from nameframe_core.world.catalog.people import KEYPOINTS
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
-from nameframe_core.world.gltf.model import read_gltf
 from nameframe_core.world.models import Model
+from nameframe_core.world.pictures import PICTURES
 from nameframe_core.world.plan import ActorPlan
+from nameframe_core.world.poses import UPRIGHT
 from nameframe_core.world.scenes import AUTOPILOT_REGION, SCENES, Scene
-from nameframe_core.world.shapes import SHAPES
+from nameframe_core.world.shapes import CLUTTER, SHAPES
 from nameframe_core.world.track import expert
 
-BUILT_IN = (*SHAPES, *(f"builtin:{kind}" for kind in KINDS))
+BUILT_IN = (*SHAPES, CLUTTER, *(f"builtin:{kind}" for kind in KINDS))
 _ANY_COLOR = [{"integers": [20, 235]}] * 3
 _ANY_YAW = {"uniform": [0.0, 360.0]}
-_PLAUSIBLE_M = (0.005, 30)
+PLAUSIBLE_M = (0.005, 30)
+_OTHERS = {"thing": "labelled actors have", "stuff": "unlabelled actors have"}
 
 
 class ActorCompiler:
@@ -44,6 +47,8 @@ class ActorCompiler:
         self._number = number
         model = self._model(actors.model)
         position, size = actors.position, actors.size
+        if model:
+            model = self._measured(model, actors)
         kind, region, autopilot = kind_of(actors.model.lower()), None, actors.autopilot
         looks = usual_looks(kind) if kind else {}
         walks = PERSON in (kind, actors.class_name)
@@ -58,7 +63,14 @@ class ActorCompiler:
         animation = self._clip(model, actors.animation) if model else None
         bones = self._bones(model, actors.keypoints) if model and actors.keypoints else None
         keypoints = self._keypoints(model, bones, actors) if bones else None
-        self._add_class(actors.class_name, KEYPOINTS if kind == PERSON else keypoints)
+        if actors.labelled:
+            self._add_class(actors.class_name, KEYPOINTS if kind == PERSON else keypoints)
+        else:
+            self._add_stuff(actors.class_name)
+        surface = None if model or kind else actors.surface
+        painted = not surface or not set(outcomes(surface)) <= set(PICTURES)
+        usual_color = None if model else looks.get("color", _ANY_COLOR)
+        pose = UPRIGHT if autopilot or animation is not None else actors.pose
         yaw_deg = 0.0 if autopilot else actors.yaw_deg
         takes_turns = autopilot and not walks and self._scene is SCENES["street"]
         plan = ActorPlan(
@@ -70,8 +82,8 @@ class ActorCompiler:
             yaw_deg=(_ANY_YAW if region else 0.0) if yaw_deg is None else yaw_deg,
             size=size,
             height=None if size else actors.height or looks.get("height"),
-            color=actors.color or (None if model else looks.get("color", _ANY_COLOR)),
-            surface=None if model or kind else actors.surface,
+            color=(actors.color or usual_color) if painted else None,
+            surface=surface,
             allow_overlap=not autopilot and actors.allow_overlap,
             animation=animation,
             animation_time_s=None if animation is None else actors.animation_time_s,
@@ -80,6 +92,11 @@ class ActorCompiler:
             name=actors.name,
             autopilot=autopilot,
             route=actors.route if takes_turns else (),
+            pose=None if pose == UPRIGHT else pose,
+            roughness=None if kind else actors.roughness,
+            metallic=None if kind else actors.metallic,
+            absent=actors.absent,
+            labelled=actors.labelled,
         )
         self._add_name(plan)
         self._advise(plan, model)
@@ -88,8 +105,8 @@ class ActorCompiler:
     def _add_name(self, plan: ActorPlan) -> None:
         if plan.name in self.names:
             raise self._error("name", f'is "{plan.name}", which is taken. Choose another.')
-        if plan.name and plan.count != 1:
-            raise self._error("name", "names one actor, so `count` must be 1.")
+        if plan.name and (plan.count != 1 or plan.absent):
+            raise self._error("name", "names one actor, so `count` must be 1, with no `absent`.")
         self.names += [plan.name] if plan.name else []
 
     def _model(self, name: str) -> Model | None:
@@ -105,15 +122,20 @@ class ActorCompiler:
 
     def read(self, name: str, field: FieldPath) -> Model:
         """The model in the file that a field names."""
-        path = self._reading.file.path.parent / Path(name.replace("\\", "/")).expanduser()
-        if not path.is_file():
-            problem = f"names {path}, which does not exist. Paths start from the scenario's folder."
-            raise self._reading.error(field, problem)
-        if path.suffix.lower() not in (".gltf", ".glb"):
-            raise self._reading.error(field, f"names {path}. Convert it to glTF or GLB first.")
+        path = locate(self._reading, name, field)
+        if advice := conversion_advice(path):
+            raise self._reading.error(field, f"names {path}. {advice}")
         if name not in self.models:
-            self.models[name] = read_gltf(path)
+            self.models[name] = read_model(path)
         return self.models[name]
+
+    def _measured(self, model: Model, actors: Actors) -> Model:
+        units = "m" if actors.size or actors.height else actors.units
+        measured = model.measured(units, actors.up)
+        if measured is model:
+            return model
+        how = f"{units}, {actors.up} up" if actors.up else units
+        return self.models.setdefault(f"{actors.model} ({how})", measured)
 
     def _find(self, field: str, noun: str, name: str, known: dict[str, int]) -> int:
         alike = [number for key, number in known.items() if key.lower() == name.lower()]
@@ -142,14 +164,22 @@ class ActorCompiler:
         skeleton = [(place[a], place[b]) for a, b in actors.skeleton or ()]
         return Keypoints.named(list(place), skeleton or _limbs(model, list(bones.values())))
 
-    def _add_class(self, name: str, keypoints: Keypoints | None) -> None:
+    def _class(self, name: str, kind: Literal["thing", "stuff"]) -> ObjectClass:
         for other in self.classes:
             if other != name and other.lower() == name.lower():
                 raise self._error("class", f'is "{name}", but "{other}" exists. Spell them alike.')
         color = class_color(len(self.classes) - len(self._scene.classes))
-        known = self.classes.get(name, ObjectClass(name=name, kind="thing", color=color))
-        if known.kind == "stuff":
-            raise self._error("class", f'is "{name}", which the scene uses. Choose another name.')
+        known = self.classes.get(name, ObjectClass(name=name, kind=kind, color=color))
+        if known.kind != kind:
+            user = "the scene uses" if known in self._scene.classes else _OTHERS[known.kind]
+            raise self._error("class", f'is "{name}", which {user}. Choose another name.')
+        return known
+
+    def _add_stuff(self, name: str) -> None:
+        self.classes[name] = self._class(name, "stuff")
+
+    def _add_class(self, name: str, keypoints: Keypoints | None) -> None:
+        known = self._class(name, "thing")
         if keypoints and known.keypoints and keypoints.names != known.keypoints.names:
             problem = f"differ from the earlier ones of {name}. List the same names, in one order."
             raise self._error("keypoints", problem)
@@ -160,8 +190,9 @@ class ActorCompiler:
         if plan.height is not None and extent[2] <= 1e-6 * extent.max():
             raise self._error("height", "cannot scale a model that is flat. Give `size`.")
         unscaled = plan.size is None and plan.height is None
-        if unscaled and not _PLAUSIBLE_M[0] <= extent.max() <= _PLAUSIBLE_M[1]:
-            self._warn("model", f"is {extent.max():.3g} m long as it stands. Give it a `height`.")
+        if unscaled and not PLAUSIBLE_M[0] <= extent.max() <= PLAUSIBLE_M[1]:
+            length = f"is {extent.max():.3g} m long as it stands."
+            self._warn("model", f"{length} Give its `units`, such as mm, or a `height`.")
         if plan.color and is_constant(plan.color) and max(plan.color) == 1:
             self._warn("color", "is almost black: channels run from 0 to 255, not to 1.")
         stacked = plan.position is not None and is_constant(plan.position)

@@ -12,12 +12,14 @@ from nameframe_core.base.names import to_name
 from nameframe_core.dump.records import job_hashes
 from nameframe_core.scenario.actors import ActorCompiler
 from nameframe_core.scenario.cameras import compile_cameras
+from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
+from nameframe_core.scenario.surroundings import compile_surroundings
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models import Model
-from nameframe_core.world.plan import AmbientPlan, EnvironmentPlan, GroundPlan, Plan, TrackPlan
+from nameframe_core.world.plan import AmbientPlan, Plan, TrackPlan
 from nameframe_core.world.scenes import FILE_SCENE, SCENES, Scene
 from nameframe_core.world.track import expert
 
@@ -40,9 +42,8 @@ def compile_plan(
         raise InputError(f"{seed} is not a seed. Use a whole number from 0.")
     actors = ActorCompiler(reading, SCENES[scene])
     groups = tuple(actors.compile(n, group) for n, group in enumerate(scenario.actors))
-    environment, own_seed, timing = scenario.environment, scenario.seed, _timing(reading, scene)
+    own_seed, timing = scenario.seed, _timing(reading, scene)
     cameras = compile_cameras(reading, actors.names, scene, moving=timing["step_s"] is not None)
-    ground = scenario.ground if scene == "ground" else None
     scenery = actors.read(str(scenario.scene), ("scene",)) if scene == FILE_SCENE else None
     plan = Plan(
         seed=own_seed if seed is None else seed,
@@ -53,14 +54,7 @@ def compile_plan(
         classes=tuple(actors.classes.values()),
         camera=cameras[0],
         cameras=cameras[1:],
-        environment=EnvironmentPlan(
-            time_of_day=environment.time_of_day,
-            rain=environment.rain,
-            clouds=environment.clouds,
-            sun_azimuth_deg=environment.sun_azimuth_deg,
-            sun_elevation_deg=environment.sun_elevation_deg,
-        ),
-        ground=GroundPlan(surface=ground.surface, color=ground.color) if ground else None,
+        **compile_surroundings(reading, scene, groups),
         scene_model=scenery.content_hash if scenery else None,
         ambient=_ambient(reading, SCENES[scene], actors),
         track=TrackPlan(steer_noise=scenario.track.steer_noise) if scene == "track" else None,
@@ -88,7 +82,11 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
         runtime_version=runtime.version,
         compiler_version=VERSION,
         inputs={"scenario": hash_file(reading.file.path)}
-        | {file: model.content_hash for file, model in models.items()},
+        | {file: model.content_hash for file, model in models.items()}
+        | {key: files.hash for key in ("photos", "hdri") if (files := getattr(plan, key))},
+        photos=dict(zip(plan.photos.names, plan.photos.hashes, strict=True))
+        if plan.photos
+        else None,
         diagnostics=tuple(reading.diagnostics),
         plan=plan,
         models={model.content_hash: model for model in models.values()},
@@ -100,8 +98,10 @@ def _scene(reading: Reading) -> str:
     named = [scene for scene in SCENES if scene != FILE_SCENE]
     if name.lower() in named:
         return name.lower()
-    if Path(name).suffix:
+    if Path(name).suffix.lower() in GLTF:
         return FILE_SCENE
+    if Path(name).suffix:
+        raise reading.error(("scene",), f"names {name}. Convert it to glTF or GLB first.")
     hint = suggest(name, [*named, "a .gltf or .glb file"])
     raise reading.error(("scene",), f'names "{name}", which is no scene. {hint}')
 
@@ -162,3 +162,12 @@ def _check_runtime(reading: Reading, plan: Plan, runtime: Capabilities) -> None:
         raise reading.error(("scene",), f"asks for {plan.scene}, {cannot} Choose another runtime.")
     if not runtime.rain and max(outcomes(plan.environment.rain)) > 0:
         raise reading.error(("environment", "rain"), f"asks for rain, {cannot} Set it to 0.")
+    cameras = {("camera",): plan.camera} | {("cameras", n): c for n, c in enumerate(plan.cameras)}
+    for feature, field, asked in (
+        ("hdri", ("environment", "hdri"), plan.hdri),
+        ("backdrop", ("environment", "backdrop"), plan.backdrop),
+        *(("intrinsics", (*at, "k"), camera.K) for at, camera in cameras.items()),
+    ):
+        if asked and feature not in runtime.features:
+            problem = f"needs a runtime with the feature {feature}; {runtime.name} has not."
+            raise reading.error(field, f"{problem} Remove it, or choose another runtime.")

@@ -41,6 +41,7 @@ class CaptureJob(JobRecord):
     runtime_version: str
     compiler_version: int
     inputs: dict[str, str]  # hashes of the scenario, and of each model by the name that it uses
+    photos: dict[str, str] | None = None  # the hash of each photograph, by its name
     diagnostics: tuple[Diagnostic, ...]
     plan: Plan
     models: dict[str, InstanceOf[Model]] = Field(default={}, exclude=True, repr=False)

@@ -9,6 +9,7 @@ from nameframe_core.base.documents import FieldPath, YamlFile, dotted
 from nameframe_core.base.errors import InputError
 from nameframe_core.scenario.job import Diagnostic
 from nameframe_core.scenario.schema import Scenario
+from nameframe_core.world.weather import WEATHER
 
 _Path = tuple[str | int, ...]
 
@@ -42,6 +43,11 @@ def _written(value: Any, path: _Path = ()) -> Iterator[_Path]:
                 yield from _written(getattr(value, name), (*path, field.alias or name))
 
 
+def values_of(section: BaseModel, schema: type[BaseModel]) -> dict[str, Any]:
+    """Read every field of a section, and give those that have a value."""
+    return {name: v for name in schema.model_fields if (v := getattr(section, name)) is not None}
+
+
 class Reading:
     def __init__(self, file: YamlFile, schema: type[Scenario] = Scenario) -> None:
         self.file = file
@@ -72,9 +78,21 @@ class Reading:
 _NO_EFFECT = {
     "region": "beside `position`",
     "height": "beside `size`",
-    "position": "beside `path`",
+    "position": "beside `path` or `orbit`",
     "look_at": "beside `path`",
-    "path": "without `sequence`",
+    "path": "without `sequence`, or beside `orbit`",
+    "fov_deg": "beside `K`",
+    "effects": "without the `rgb` modality",
+    "units": "on a built-in model, or beside `size` or `height`",
+    "up": "on a built-in model",
+    "pose": "beside `autopilot` or `animation`",
+    "roughness": "on a built-in vehicle or person",
+    "metallic": "on a built-in vehicle or person",
+    "color": "where the surface is always a photo or a pattern",
+    "photos": "unless a `surface` or the `backdrop` can be `photo`",
+    "indoor": "except in the `ground` scene",
+    "hdri": "beside `indoor`",
+    **dict.fromkeys(WEATHER, "beside `indoor`"),
     "surface": "on a model that has its own materials",
     "animation": "on a built-in shape",
     "animation_time_s": "without `animation`",

@@ -7,10 +7,14 @@ from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model
 from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
 from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_name
+from nameframe_core.dump.records import Matrix3
 from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
 from nameframe_core.world.catalog.kinds import KINDS
 from nameframe_core.world.life.roads import TURNS
 from nameframe_core.world.light import TIMES_OF_DAY
+from nameframe_core.world.models import UNITS_M, UP_AXES
+from nameframe_core.world.pictures import PICTURES
+from nameframe_core.world.poses import POSES
 from nameframe_core.world.surfaces import SURFACES
 
 _FAR_M = 4000
@@ -27,7 +31,9 @@ Share = Annotated[Any, _drawn(Number(0, 1))]
 Paint = Annotated[
     Any, _drawn(Colour(Number(0, 255, whole=True), '[r, g, b] from 0 to 255, or "#rrggbb"'))
 ]
-Surface = Annotated[Any, _drawn(Word(SURFACES))]
+Surface = Annotated[Any, _drawn(Word((*SURFACES, *PICTURES)))]
+Length = Annotated[Any, _drawn(_METRES)]
+Kelvin = Annotated[Any, _drawn(Number(2000, 15_000))]
 Headcount = Annotated[Any, _drawn(Number(0, limits.ACTORS_PER_FRAME, whole=True))]
 Side = Annotated[int, Field(ge=1, le=limits.IMAGE_SIDE_PX)]
 Coordinate = Annotated[float, Field(ge=-_FAR_M, le=_FAR_M)]
@@ -53,6 +59,22 @@ class KeyFrame(Section):
     look_at: Point
 
 
+class Orbit(Section):
+    distance: Length
+    elevation_deg: Annotated[Any, _drawn(Number(-90, 90))] = Field(default={"uniform": [10, 80]})
+    azimuth_deg: Angle = Field(default={"uniform": [0, 360]})
+    off_center: Share = 0
+
+
+class Effects(Section):
+    exposure_ev: Annotated[Any, _drawn(Number(-4, 4))] = None
+    white_balance_k: Kelvin = None
+    blur_px: Annotated[Any, _drawn(Number(0, 8))] = None
+    noise: Annotated[Any, _drawn(Number(0, 30))] = None
+    vignette: Share = None
+    jpeg_quality: Annotated[Any, _drawn(Number(10, 100, whole=True))] = None
+
+
 class Camera(Section):
     name: Annotated[str, AfterValidator(check_name)] | None = None
     attach_to: Name | None = None
@@ -62,6 +84,16 @@ class Camera(Section):
     look_at: Point = (0, 0, 0.5)
     roll_deg: Angle = 0
     path: tuple[KeyFrame, ...] = ()
+    orbit: Orbit | None = None
+    k: Matrix3 | None = None
+    effects: Effects = Effects()
+
+
+class Indoor(Section):
+    lamps: Annotated[Any, _drawn(Number(1, 8, whole=True))] = 2
+    temperature_k: Kelvin = 5000
+    fill: Share = 0.5
+    ceiling: Length = 2.5
 
 
 class Environment(Section):
@@ -70,11 +102,15 @@ class Environment(Section):
     clouds: Share = 0.3
     sun_azimuth_deg: Angle = Field(default={"uniform": [0, 360]})
     sun_elevation_deg: Annotated[Any, _drawn(Number(0, 90))] = None
+    indoor: Indoor | None = None
+    backdrop: Annotated[Any, _drawn(Word(("sky", *PICTURES)))] = "sky"
+    hdri: Name | None = None
 
 
 class Ground(Section):
     surface: Surface = "concrete"
     color: Paint = None
+    size: Length = None
 
 
 class Sequence(Section):
@@ -107,7 +143,7 @@ class Actors(Section):
     region: tuple[Corner, Corner] | None = None
     yaw_deg: Angle = None
     size: Annotated[Any, _drawn(Vector(_METRES, "[length, width, height] in metres"))] = None
-    height: Annotated[Any, _drawn(_METRES)] = None
+    height: Length = None
     color: Paint = None
     surface: Surface = "plain"
     allow_overlap: bool = False
@@ -120,6 +156,13 @@ class Actors(Section):
     route: Annotated[
         tuple[Annotated[str, AfterValidator(Word(TURNS).constant)], ...], NAME_LIST
     ] = ()
+    units: Annotated[str, AfterValidator(Word(UNITS_M).constant)] = "m"
+    up: Annotated[str, AfterValidator(Word(UP_AXES).constant)] | None = None
+    pose: Annotated[Any, _drawn(Word(POSES))] = "upright"
+    roughness: Share = None
+    metallic: Share = None
+    absent: float = Field(default=0, ge=0, le=1)
+    labelled: bool = True
 
 
 class Scenario(Section):
@@ -133,6 +176,7 @@ class Scenario(Section):
         "depth",
         "amodal",
     )
+    photos: Name | None = None
     sequence: Sequence | None = None
     camera: Camera
     cameras: tuple[Camera, ...] = ()

@@ -18,17 +18,22 @@ from nameframe_core.world.catalog.vehicles import vehicle_mesh
 from nameframe_core.world.draws import draw, generator, is_constant
 from nameframe_core.world.flesh import flesh_radius
 from nameframe_core.world.life.walking import HALF_WIDTH_M
-from nameframe_core.world.meshes import Rgb, Switch
+from nameframe_core.world.meshes import Rgb, Switch, refinished
 from nameframe_core.world.models import Model, Pose
+from nameframe_core.world.pictures import PICTURES, Picture
 from nameframe_core.world.placement import Lot, Stand
-from nameframe_core.world.plan import ActorPlan, Plan
-from nameframe_core.world.shapes import shape_mesh
+from nameframe_core.world.plan import ActorPlan, Files, Plan
+from nameframe_core.world.poses import UPRIGHT, draw_tilt
+from nameframe_core.world.shapes import CLUTTER, clutter_mesh, shape_mesh
 from nameframe_core.world.snapshot import Body
 from nameframe_core.world.stage import Stage, to_tint
+from nameframe_core.world.surfaces import surface_material
 
 TRIES = 60
+_PICTURE_PX = 128
 
 _reach = lru_cache(maxsize=256)(Model.reach)
+_refinished = lru_cache(maxsize=16)(refinished)
 _standing = cache(person_pose)
 
 
@@ -51,10 +56,23 @@ class Figure:
     bounds: np.ndarray  # of the room that it needs during the take, in the model's units
     stand: Stand | None = None
     refusal: str | None = None
+    tilt: np.ndarray | None = None  # a rotation that comes after the scale and before the yaw
 
     @property
     def size(self) -> np.ndarray:
-        return np.ptp(self.bounds, axis=0) * self.scale
+        """Of the upright box that holds it."""
+        return (
+            np.ptp(self.bounds, axis=0) * self.scale
+            if self.tilt is None
+            else np.ptp(self._room, axis=0)
+        )
+
+    @cached_property
+    def _room(self) -> np.ndarray:
+        """The bounds of its tilted mesh, in metres."""
+        assert self.tilt is not None
+        mesh = self.first_pose.mesh
+        return replace(mesh, vertices=mesh.vertices * self.scale @ self.tilt.T).bounds
 
     @property
     def walks(self) -> bool:
@@ -66,6 +84,8 @@ class Figure:
 
     @cached_property
     def _to_actor(self) -> np.ndarray:
+        if self.tilt is not None:
+            return rigid(self.tilt * self.scale, -_bottom_centre(self._room))
         return rigid(np.diag(self.scale), -self.scale * _bottom_centre(self.bounds))
 
     @cached_property
@@ -79,12 +99,14 @@ class Figure:
         if "look" in self.drawn and pace:
             return person_pose(self.drawn["look"], walked_m / self.scale[2], pace)
         if self.model and time_s and "animation" in self.drawn:
-            return self.model.pose(self.drawn["animation"], self.drawn["animation_time_s"] + time_s)
+            pose = self.model.pose(self.drawn["animation"], self.drawn["animation_time_s"] + time_s)
+            return _finished(pose, self.drawn)
         return self.first_pose
 
     def body(self, stand: Stand, pose: Pose, switches: tuple[Switch, ...] = ()) -> Body:
         turn = yaw_rotation(stand.yaw_deg)
         to_world = rigid(turn, stand.position) @ self._to_actor
+        turn = turn if self.tilt is None else turn @ self.tilt
         low, high = bounds = pose.mesh.bounds
         origin = transform(to_world, _bottom_centre(bounds))
         bones = None
@@ -107,7 +129,7 @@ class Figure:
                 "bone_radii": self._radii or None,
             }
         )
-        return Body(actor, True, pose.mesh, to_world, self._tint, switches)
+        return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
 
     def spawn(self, placed: tuple[Stand, Body] | None) -> Spawn:
         fields: dict[str, Any] = {"reason": self.refusal}
@@ -131,13 +153,12 @@ def populate(
     """Every actor that the take asks for, in order of id, each with a stand or a refusal."""
     figures: list[Figure] = []
     for group, actors in enumerate(plan.actors):
-        random = {
-            purpose: generator(plan.seed, take, f"actors[{group}].{purpose}")
-            for purpose in ("count", *_LOOKS)
-        }
-        for _ in range(draw(actors.count, random["count"])):
+        random = _generators(plan.seed, take, group)
+        if actors.absent and random("absent").random() < actors.absent:
+            continue
+        for _ in range(draw(actors.count, random("count"))):
             number, moves = first_id + len(figures), plan.step_s is not None
-            figures.append(draw_figure(number, group, actors, models, random.__getitem__, moves))
+            figures.append(draw_figure(number, group, actors, models, random, moves, plan.photos))
 
     places = [generator(plan.seed, take, f"actors[{n}].place") for n in range(len(plan.actors))]
     # Actors with a place of their own go first, so that scattered ones cannot take it.
@@ -146,7 +167,14 @@ def populate(
     return sorted(placed, key=lambda figure: figure.id)
 
 
-_LOOKS = ("size", "height", "color", "surface", "animation", "animation_time_s", "look")
+def _generators(seed: int, take: int, group: int) -> Callable[[str], np.random.Generator]:
+    return cache(lambda purpose: generator(seed, take, f"actors[{group}].{purpose}"))
+
+
+_LOOKS = (
+    *("size", "height", "color", "surface", "animation", "animation_time_s", "look"),
+    *("pose", "roughness", "metallic"),
+)
 
 
 def draw_figure(
@@ -156,6 +184,7 @@ def draw_figure(
     models: Mapping[str, Model],
     random: Callable[[str], np.random.Generator],
     moves: bool = True,
+    photos: Files | None = None,
 ) -> Figure:
     """`random` gives the generator for each of the plan's fields."""
     drawn = {
@@ -167,7 +196,7 @@ def draw_figure(
     if model and "animation" in drawn and "animation_time_s" not in drawn:
         duration_s = model.clips[drawn["animation"]].duration_s
         drawn["animation_time_s"] = random("animation_time_s").uniform(0, duration_s)
-    pose = rest = model.rest if model else _built_in(plan.model, drawn)
+    pose = rest = model.rest if model else _built_in(plan.model, drawn, random, photos)
     bounds = rest.mesh.bounds
     if model and "animation" in drawn:
         pose = model.pose(drawn["animation"], drawn["animation_time_s"])
@@ -177,13 +206,46 @@ def draw_figure(
         scale = np.divide(drawn["size"], extent, out=scale, where=extent > 0)
     elif "height" in drawn:
         scale *= drawn["height"] / extent[2]
-    return Figure(actor_id, group, plan, model, drawn, pose, scale, bounds)
+    tilt = None
+    if drawn.get("pose", UPRIGHT) != UPRIGHT:
+        tilt = draw_tilt(drawn["pose"], pose.mesh, scale, random("tilt"))
+    pose = _finished(pose, drawn)
+    return Figure(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
 
 
-def _built_in(model: str, drawn: dict[str, Any]) -> Pose:
+def _built_in(
+    model: str,
+    drawn: dict[str, Any],
+    random: Callable[[str], np.random.Generator],
+    photos: Files | None,
+) -> Pose:
+    """What more it draws is added to `drawn`."""
     if kind := kind_of(model):
         return _standing(drawn["look"]) if kind == PERSON else Pose(vehicle_mesh(kind), {})
-    return Pose(shape_mesh(model, drawn["surface"]), {})
+    surface = drawn["surface"]
+    if surface in PICTURES:
+        picture = Picture.drawn(surface, photos, random("picture"))
+        material, drawn["picture"] = picture.material(_PICTURE_PX), picture.record
+        drawn.pop("color", None)
+    elif model != CLUTTER:
+        return Pose(shape_mesh(model, surface), {})
+    else:
+        material = surface_material(surface)
+    if model == CLUTTER:
+        drawn["form"] = int(random("form").integers(2**31))
+        return Pose(clutter_mesh(drawn["form"], material), {})
+    mesh = shape_mesh(model, "plain")
+    return Pose(replace(mesh, materials=(material,) * len(mesh.materials), like=mesh), {})
+
+
+def _finished(pose: Pose, drawn: dict[str, Any]) -> Pose:
+    finish = drawn.get("roughness"), drawn.get("metallic")
+    if finish == (None, None):
+        return pose
+    mesh = _refinished(pose.mesh.rest or pose.mesh, *finish)
+    if pose.mesh.rest:
+        mesh = replace(pose.mesh, materials=mesh.materials, rest=mesh)
+    return replace(pose, mesh=mesh)
 
 
 def _is_fixed(plan: ActorPlan) -> bool:

@@ -1,12 +1,13 @@
 """The camera of one take, at any moment of it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.camera import intrinsics, look_at
+from nameframe_core.dump.camera import intrinsics, look_at, quaternion_rotation, rigid, yaw_rotation
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.snapshot import View
@@ -18,6 +19,8 @@ class CameraTake:
     fov_deg: float
     roll_deg: float
     keys: np.ndarray  # key frames x (position, target) x 3
+    orbit: dict[str, Any] = field(default_factory=dict)  # its drawn values
+    effects: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def drawn(cls, plan: CameraPlan, seed: int, take: int, prefix: str = "camera") -> "CameraTake":
@@ -26,8 +29,20 @@ class CameraTake:
 
         positions = value("position", [key.position for key in plan.path])
         targets = value("look_at", [key.look_at for key in plan.path])
+        orbit = {name: value(f"orbit.{name}", drawn) for name, drawn in plan.orbit or ()}
+        if orbit:
+            anywhere = {"uniform": [-orbit["off_center"], orbit["off_center"]]}
+            orbit["off_center"] = value("orbit.aim", [anywhere] * 2)
+            up = math.radians(orbit["elevation_deg"])
+            way = yaw_rotation(orbit["azimuth_deg"]) @ (math.cos(up), 0, math.sin(up))
+            positions = targets + orbit["distance"] * way[None]
         keys = np.stack([positions, targets], axis=1)
-        return cls(plan, value("fov_deg", plan.fov_deg), value("roll_deg", plan.roll_deg), keys)
+        fov_deg = value("fov_deg", plan.fov_deg)
+        if plan.K:
+            (focal, _, centre), _, _ = plan.K
+            fov_deg = sum(math.degrees(math.atan(x / focal)) for x in (centre, plan.width - centre))
+        effects = {name: value(f"effects.{name}", drawn) for name, drawn in plan.effects.items()}
+        return cls(plan, fov_deg, value("roll_deg", plan.roll_deg), keys, orbit, effects)
 
     def position_and_target(self, time_s: float) -> np.ndarray:
         """On a smooth curve through the key frames, eased at the first and the last."""
@@ -51,8 +66,13 @@ class CameraTake:
                 "has no direction. Keep them apart."
             )
         width, height = self.plan.width, self.plan.height
-        K = intrinsics(width, height, self.fov_deg)
+        K = np.array(self.plan.K) if self.plan.K else intrinsics(width, height, self.fov_deg)
         to_camera = look_at(position, target, self.roll_deg)
+        if self.orbit:  # turn aside, so that the target shows at the drawn pixel
+            pixel = (np.array(self.orbit["off_center"]) + 1) / 2 * (width, height)
+            x, y, z = ray = np.linalg.solve(K, (*pixel, 1))
+            aside = quaternion_rotation(np.array([-y, x, 0, z + np.linalg.norm(ray)]))
+            to_camera = rigid(aside, np.zeros(3)) @ to_camera
         if carrier_to_world is not None:
             to_camera = to_camera @ np.linalg.inv(carrier_to_world)
         return View(width, height, K, to_camera)

@@ -3,7 +3,24 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from nameframe_core.world.meshes import Rgb
+
+_WAVELENGTHS_UM = np.array([0.61, 0.55, 0.465])  # that stand for red, green and blue
+_PLANCK_UM_K = 14_388
+_LUMINANCE = (0.2126, 0.7152, 0.0722)
+
+
+def to_rgb(values: np.ndarray) -> Rgb:
+    red, green, blue = values.tolist()
+    return red, green, blue
+
+
+def black_body(temperature_k: float) -> np.ndarray:
+    """The colour of a glowing body, at a luminance of 1. 6500 K is white."""
+    own, white = (np.expm1(_PLANCK_UM_K / (_WAVELENGTHS_UM * k)) for k in (temperature_k, 6500))
+    return white / own / ((white / own) @ _LUMINANCE)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Triangle meshes and their materials, as any renderer can take them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -46,11 +46,12 @@ class Mesh:
     face_materials: np.ndarray  # m
     materials: tuple[Material, ...]
     rest: "Mesh | None" = None  # the mesh of which this is a pose: only vertices and normals differ
+    like: "Mesh | None" = None  # a mesh from which this differs only in its materials
 
     @cached_property
     def bounds(self) -> np.ndarray:
         """The lowest and the highest corner."""
-        points = self.vertices.T.take((self.rest or self)._used, axis=1)
+        points = self.vertices.T.take((self.rest or self.like or self)._used, axis=1)
         return np.array([points.min(axis=1), points.max(axis=1)], np.float64)
 
     @cached_property
@@ -65,6 +66,16 @@ def simple_mesh(
 ) -> Mesh:
     white, first = np.ones(vertices.shape, np.float32), np.zeros(len(faces), np.int32)
     return Mesh(vertices.astype(np.float32), normals, uv, white, faces, first, (material,))
+
+
+def refinished(mesh: Mesh, roughness: float | None, metallic: float | None) -> Mesh:
+    """With these in place of its materials' own."""
+    given: dict[str, Any] = {"roughness": roughness, "metallic": metallic}
+    given = {name: value for name, value in given.items() if value is not None}
+    if len(given) == 2:
+        given["roughness_metallic_texture"] = None
+    materials = tuple(replace(material, **given) for material in mesh.materials)
+    return replace(mesh, materials=materials, like=mesh.like or mesh)
 
 
 def join_meshes(parts: Sequence[Mesh]) -> Mesh:

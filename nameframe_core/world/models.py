@@ -5,11 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
+from nameframe_core.base.hashing import hash_value
 from nameframe_core.dump.camera import quaternion_rotation, rigid
 from nameframe_core.world.light import Lamp
 from nameframe_core.world.meshes import Mesh, join_meshes
 
 _REACH_SAMPLES = 24
+UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
+# From a file's axes to an actor's, by the axis that is up. With y up it faces +z, as glTF does.
+UP_AXES = {
+    sign + up: rigid(np.roll(np.eye(3), shift, axis=0) * [[1], [way], [way]], np.zeros(3))
+    for sign, way in (("", 1), ("-", -1))
+    for up, shift in (("x", 2), ("y", 1), ("z", 0))
+}
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,15 @@ class Model:
     @cached_property
     def rest(self) -> Pose:
         return self._pose((), 0.0)
+
+    def measured(self, units: str, up: str | None) -> "Model":
+        """The same file, read in other units or with another axis up."""
+        scale = np.array([UNITS_M[units]] * 3 + [1])[:, None]
+        to_actor = scale * (UP_AXES[up] if up else self.to_actor)
+        if np.array_equal(to_actor, self.to_actor):
+            return self
+        content_hash = hash_value([self.content_hash, (to_actor + 0.0).tolist()])
+        return replace(self, to_actor=to_actor, content_hash=content_hash)
 
     def pose(self, clip: int, time_s: float) -> Pose:
         """The pose at a moment of a clip, which loops."""

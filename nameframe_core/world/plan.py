@@ -4,18 +4,37 @@ A job's identity hashes the plan without the fields that hold their defaults. So
 added later takes a default which means "as before", and no stored dump is rendered again.
 """
 
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from nameframe_core.dump.records import ObjectClass, Record
+from nameframe_core.dump.records import Matrix3, ObjectClass, Record
 from nameframe_core.world.draws import Drawn
+
+
+class Files(Record):
+    """Files that count by their content. Where they lie is never stored."""
+
+    hash: str
+    folder: Path = Field(default=Path(), exclude=True)
+    names: tuple[str, ...] = Field(default=(), exclude=True, repr=False)
+    hashes: tuple[str, ...] = Field(default=(), exclude=True, repr=False)  # one for each name
 
 
 class KeyFrame(Record):
     time_s: float
     position: Drawn
     look_at: Drawn
+
+
+class OrbitPlan(Record):
+    """About the one key frame's `look_at`, in place of its position."""
+
+    distance: Drawn
+    elevation_deg: Drawn
+    azimuth_deg: Drawn
+    off_center: Drawn
 
 
 class CameraPlan(Record):
@@ -26,6 +45,9 @@ class CameraPlan(Record):
     path: tuple[KeyFrame, ...]  # one key frame is a camera that stands still
     name: str = "main"
     attach_to: str | None = None  # the name of the actor in whose axes the path lies
+    orbit: OrbitPlan | None = None
+    K: Matrix3 | None = None  # in place of `fov_deg`
+    effects: dict[str, Drawn] = Field(default={})
 
 
 class EnvironmentPlan(Record):
@@ -36,9 +58,17 @@ class EnvironmentPlan(Record):
     sun_elevation_deg: Drawn = None  # None: as the time of day has it
 
 
+class IndoorPlan(Record):
+    lamps: Drawn
+    temperature_k: Drawn
+    fill: Drawn
+    ceiling: Drawn
+
+
 class GroundPlan(Record):
     surface: Drawn
     color: Drawn = None  # None: the surface's own
+    size: Drawn = None  # None: to the horizon
 
 
 class ActorPlan(Record):
@@ -62,6 +92,11 @@ class ActorPlan(Record):
     name: str | None = None
     autopilot: bool = False
     route: tuple[str, ...] = ()
+    pose: Drawn = None  # None: upright
+    roughness: Drawn = None
+    metallic: Drawn = None
+    absent: float = 0.0
+    labelled: bool = True
 
 
 class AmbientPlan(Record):
@@ -94,6 +129,10 @@ class Plan(Record):
     scene_model: str | None = None  # the hash of a `gltf` scene's files
     ambient: AmbientPlan | None = None
     track: TrackPlan | None = None
+    indoor: IndoorPlan | None = None  # in place of `environment`
+    backdrop: Drawn = None
+    photos: Files | None = None
+    hdri: Files | None = None
 
     def stored(self) -> dict[str, Any]:
         """The form that is hashed, and that job.json holds."""

@@ -7,6 +7,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world import ground
 from nameframe_core.world.cameras import CameraTake
+from nameframe_core.world.draws import generator
 from nameframe_core.world.gltf import scene as gltf
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import Plan
@@ -14,6 +15,7 @@ from nameframe_core.world.simulation import Player, Simulation
 from nameframe_core.world.snapshot import Snapshot
 from nameframe_core.world.stage import Stage
 from nameframe_core.world.street import scene as street
+from nameframe_core.world.surroundings import Surroundings
 from nameframe_core.world.track import scene as track
 
 Region = tuple[tuple[float, float], tuple[float, float]]
@@ -50,12 +52,21 @@ def play(plan: Plan, models: Mapping[str, Model], first_frame: int = 0) -> Itera
         cameras += [CameraTake.drawn(c, plan.seed, take, f"cameras.{c.name}") for c in plan.cameras]
         stage = SCENES[plan.scene].stage(plan, models, take)
         simulation = Simulation(plan, models, stage, take, cameras)
+        surroundings = Surroundings(plan, take, stage.albedo)
         for frame in range(skipped, plan.steps * len(cameras)):
             step, number = divmod(frame, len(cameras))
             simulation.advance(step * plan.stride - simulation.steps)
             camera = cameras[number]
             snapshot = simulation.snapshot(camera, _carrier(simulation, camera), step)
-            yield replace(snapshot, camera=camera.plan.name if plan.cameras else None)
+            effects = dict(camera.effects)
+            if "noise" in effects:
+                random = generator(plan.seed, take, f"noise.{camera.plan.name}.{step}")
+                effects["noise_seed"] = int(random.integers(2**31))
+            yield replace(
+                surroundings.around(snapshot, camera.orbit | effects),
+                camera=camera.plan.name if plan.cameras else None,
+                effects=effects,
+            )
         skipped = 0
 
 

@@ -1,6 +1,6 @@
 """One instant of the world: all that a runtime needs to make a frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,3 +44,4 @@ class Snapshot:
     camera: str | None = None  # its name, where there are several
     hdri: Path | None = None  # an equirectangular picture, which stands in for the sun and the sky
     backdrop: np.ndarray | None = None  # sRGB, shown where no surface is hit. It lights nothing
+    effects: dict[str, float] = field(default_factory=dict)  # the camera's; no runtime applies them

@@ -9,14 +9,13 @@ import numpy as np
 from nameframe_core.dump.colors import identity_color, srgb_to_linear
 from nameframe_core.dump.records import Actor
 from nameframe_core.world.life.roads import Junction, Lane, Roads
-from nameframe_core.world.light import Lamp
+from nameframe_core.world.light import Lamp, to_rgb
 from nameframe_core.world.meshes import Mesh, Rgb
 from nameframe_core.world.snapshot import Body
 
 
 def to_tint(color: Any) -> Rgb:
-    red, green, blue = srgb_to_linear(np.array(color) / 255).tolist()
-    return red, green, blue
+    return to_rgb(srgb_to_linear(np.array(color) / 255))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from nameframe_core.world.light import TIMES_OF_DAY, Lamp, Light, daylight
 from nameframe_core.world.meshes import Rgb
 from nameframe_core.world.plan import EnvironmentPlan
 
+WEATHER = tuple(EnvironmentPlan.model_fields)
 _SKY_GLOW = (0.03, 0.022, 0.016)  # the lamps' own light, which the air gives back
 
 

@@ -1,8 +1,10 @@
 """Every public field is consumed: the compiler reads it, and changing it changes the world."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
+from PIL import Image
 
 import nameframe_core as nf
 from nameframe_core.base.documents import YamlFile, models_in
@@ -14,7 +16,7 @@ from nameframe_core.world.scenes import play
 from tests.gltf import PUPPET_BONES, puppet
 from tests.scenes import write
 
-RUNTIME = BuiltinRuntime.capabilities
+RUNTIME = replace(BuiltinRuntime.capabilities, features={"hdri", "backdrop", "intrinsics"})
 SHAPES = {"camera": {}, "frames": 2, "actors": [{"class": "a", "model": "builtin:box", "count": 9}]}
 FILM = {
     "frames": 2,
@@ -43,6 +45,22 @@ STREET = {
 }
 DRIVE = STREET | {"frames": 2, "sequence": {"step_s": 45}}
 TRACK = {"scene": "track", "frames": 2, "camera": {}, "ambient": {"vehicles": 0}}
+ORBIT = SHAPES | {"camera": {"orbit": {"distance": 9}}, "cameras": [{"orbit": {"distance": 9}}]}
+ROOM = SHAPES | {"environment": {"indoor": {}, "backdrop": "photo"}, "photos": "red"}
+MODEL = SHAPES | {"actors": [{"class": "a", "model": "m.glb"}]}
+EITHER_CAMERA = {
+    "k": [[500, 0, 320], [0, 500, 180], [0, 0, 1]],
+    "orbit.distance": 5,
+    "orbit.elevation_deg": 5,
+    "orbit.azimuth_deg": 5,
+    "orbit.off_center": 0.5,
+    "effects.exposure_ev": 1,
+    "effects.white_balance_k": 4000,
+    "effects.blur_px": 1,
+    "effects.noise": 3,
+    "effects.vignette": 0.5,
+    "effects.jpeg_quality": 80,
+}
 
 # field -> (a scenario, another value for the field)
 CHANGES = {
@@ -105,6 +123,26 @@ CHANGES = {
     "actors.animation_time_s": (FILM, 0.5),
     "actors.keypoints": (FILM, {"spine": "Spine"}),
     "actors.skeleton": (FILM, [["left_hand", "right_hand"]]),
+    "actors.units": (MODEL, "cm"),
+    "actors.up": (MODEL, "z"),
+    "actors.pose": (MODEL, "any"),
+    "actors.roughness": (FILM, 0.1),
+    "actors.metallic": (SHAPES, 1),
+    "actors.absent": (SHAPES, 1),
+    "actors.labelled": (SHAPES, False),
+    "photos": (ROOM, "blue"),
+    "ground.size": (SHAPES, 5),
+    "environment.backdrop": (SHAPES, "pattern"),
+    "environment.hdri": (SHAPES, "sky.hdr"),
+    "environment.indoor.lamps": (ROOM, 3),
+    "environment.indoor.temperature_k": (ROOM, 3000),
+    "environment.indoor.fill": (ROOM, 0.1),
+    "environment.indoor.ceiling": (ROOM, 4),
+    **{
+        f"{camera}.{field}": (ORBIT, value)
+        for camera in ("camera", "cameras")
+        for field, value in EITHER_CAMERA.items()
+    },
 }
 # A name only lets a camera find its actor, so the proof is that the camera then misses it.
 REFUSALS = {"actors.name": (RIG | {"camera": {"attach_to": "two"}}, "three")}
@@ -131,6 +169,10 @@ def changed(scenario, field, value):
 @pytest.fixture
 def reading(tmp_path):
     puppet(tmp_path / "m.glb")
+    (tmp_path / "sky.hdr").write_text("#?RADIANCE")
+    for color in ("red", "blue"):
+        (tmp_path / color).mkdir()
+        Image.new("RGB", (9, 9), color).save(tmp_path / color / "a.png")
     return lambda scenario, *schema: Reading(
         YamlFile.read(write(tmp_path / "s.yaml", scenario)), *schema
     )
@@ -142,7 +184,7 @@ def what_is_rendered(job):
         (
             [view.tobytes() for view in (frame.view.K, frame.view.world_to_camera)],
             frame.light,
-            frame.camera,
+            (frame.camera, frame.effects, frame.hdri, str(frame.backdrop)),
             [
                 (b.actor, b.tint, b.mesh.materials, hash(b.mesh.vertices[:999].tobytes()))
                 for b in frame.bodies
@@ -185,3 +227,10 @@ def test_a_new_field_that_nothing_reads_is_caught(reading):
     assert set(leaves(Newer)) - {*CHANGES, *REFUSALS} == {"camera.zoom"}
     with pytest.raises(nf.InputError, match=r"camera\.zoom has no effect"):
         compile_reading(reading(changed(SHAPES, "camera.zoom", 2), Newer), RUNTIME)
+
+
+@pytest.mark.parametrize("field", ["environment.hdri", "environment.backdrop", "cameras.k"])
+def test_a_feature_that_the_runtime_lacks_is_refused(reading, field):
+    scenario, value = CHANGES[field]
+    with pytest.raises(nf.InputError, match="needs a runtime with the feature"):
+        compile_reading(reading(changed(scenario, field, value)), replace(RUNTIME, features=()))

@@ -81,7 +81,7 @@ class Packer:
 
     def _add(self, mesh: Mesh) -> int:
         rest = mesh.rest or mesh
-        tree = _tree(rest)
+        tree = _tree(rest.like or rest)
         if rest not in self._finishes:
             numbers = [self._library.number(m) for m in rest.materials]
             self._known_triangles += len(rest.faces)

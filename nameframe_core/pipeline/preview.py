@@ -1,0 +1,108 @@
+"""A contact sheet of a scenario: a few small frames with their boxes. No dump is written."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.outputs import refuse_inside_dump, write_whole
+from nameframe_core.base.work import track, worker_count
+from nameframe_core.derive.drawing import Mark, annotate
+from nameframe_core.dump.colors import pack
+from nameframe_core.dump.images import decode_image
+from nameframe_core.runtimes.capture import compile_scenario
+from nameframe_core.runtimes.contract import RUNTIMES
+from nameframe_core.runtimes.effects import image_file
+from nameframe_core.scenario.job import CaptureJob
+from nameframe_core.world.plan import CameraPlan, Plan
+from nameframe_core.world.scenes import play
+from nameframe_core.world.snapshot import Snapshot
+
+_FRAMES, _COLUMNS, _SIDE_PX, _GAP_PX = 12, 4, 320, 4
+_FIRST_FRAMES = 120  # of a sequence, which must be played to be seen
+_SIGNATURE = "Software", "NameFrame preview"
+
+
+def preview(scenario: Path | str, out: Path | str, *, workers: int | None = None) -> CaptureJob:
+    """Draw up to 12 of a scenario's frames into one PNG, and give its job."""
+    out = Path(out)
+    _check_target(out)
+    job = compile_scenario(scenario)
+    plan = _small(job.plan)
+    numbers = _chosen(job)
+    colors = {c.name: c.color or (255, 255, 255) for c in plan.classes}
+    tiles = []
+    with closing(RUNTIMES.load(job.runtime)(plan, worker_count(workers))) as runtime:
+        for number in track(numbers, f"Previewing {job.name}", len(numbers)):
+            snapshot = next(play(plan, job.models, number))
+            pixels = runtime.render(snapshot)
+            assert pixels.rgb is not None
+            rgb = decode_image(image_file(pixels.rgb, snapshot.effects)[1])
+            marks = [
+                Mark(box, name, colors[name]) for name, box in _boxes(snapshot, pixels.identity)
+            ]
+            tiles.append(annotate(rgb, marks, _SIDE_PX))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(out, _sheet(tiles))
+    return job
+
+
+def _check_target(out: Path) -> None:
+    refuse_inside_dump(out)
+    if out.suffix.lower() != ".png":
+        raise InputError(f"{out} must end in .png.")
+    if out.is_dir() or (out.exists() and _SIGNATURE[1].encode() not in out.read_bytes()[:100]):
+        raise InputError(f"{out} exists, and is not a preview. Name another file.")
+
+
+def _chosen(job: CaptureJob) -> list[int]:
+    """The first stills, or frames spread over the start of the first sequences."""
+    takes = min(job.takes, _FRAMES)
+    steps = np.linspace(0, min(job.steps, _FIRST_FRAMES) - 1, _FRAMES // takes).astype(int)
+    return sorted({take * job.steps + int(step) for take in range(takes) for step in steps})
+
+
+def _small(plan: Plan) -> Plan:
+    def shrunk(camera: CameraPlan) -> CameraPlan:
+        scale = min(_SIDE_PX / max(camera.width, camera.height), 1)
+        width, height = (max(round(side * scale), 1) for side in (camera.width, camera.height))
+        K = camera.K and (np.array(camera.K) * [[scale], [scale], [1]]).tolist()
+        # These are measured in pixels, and at this size would look far stronger than they are.
+        fine = ("blur_px", "noise", "jpeg_quality") if scale < 1 else ()
+        effects = {name: value for name, value in camera.effects.items() if name not in fine}
+        return camera.model_copy(
+            update={"width": width, "height": height, "K": K, "effects": effects}
+        )
+
+    cameras = {"camera": shrunk(plan.camera), "cameras": tuple(map(shrunk, plan.cameras))}
+    return plan.model_copy(update=cameras | {"modalities": ("identity", "rgb")})
+
+
+def _boxes(
+    snapshot: Snapshot, identity: np.ndarray
+) -> Iterator[tuple[str, tuple[int, int, int, int]]]:
+    codes = pack(identity)
+    seen = set(np.unique(codes).tolist())
+    for actor in (body.actor for body in snapshot.bodies if body.is_thing and not body.actor.ego):
+        if (code := int(pack(np.array(actor.color)))) in seen:
+            x, y, w, h = cv2.boundingRect((codes == code).view(np.uint8))
+            yield actor.class_name, (x, y, w, h)
+
+
+def _sheet(tiles: list[np.ndarray]) -> bytes:
+    down, across = np.max([tile.shape[:2] for tile in tiles], axis=0) + _GAP_PX
+    columns = min(len(tiles), _COLUMNS)
+    size = columns * across - _GAP_PX, math.ceil(len(tiles) / columns) * down - _GAP_PX
+    sheet = Image.new("RGB", size, "white")
+    for number, tile in enumerate(tiles):
+        sheet.paste(Image.fromarray(tile), (number % columns * across, number // columns * down))
+    content, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    notes.add_text(*_SIGNATURE)
+    sheet.save(content, "PNG", pnginfo=notes)
+    return content.getvalue()

@@ -1,0 +1,56 @@
+"""Start a workspace."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.names import to_name
+from nameframe_core.base.outputs import write_whole
+from nameframe_core.pipeline.settings import commented_defaults
+from nameframe_core.pipeline.workspace import RESERVED, SETTINGS, Workspace
+from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
+
+
+def init(
+    folder: Path | str | None = None,
+    *,
+    model: Path | str | None = None,
+    units: str | None = None,
+    up: str | None = None,
+    backgrounds: Path | str | None = None,
+) -> list[Path]:
+    """Write a nameframe.yaml, and example scenarios or one for `model`. Gives the new files."""
+    root = Workspace.at(folder).root
+    contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
+    if model:
+        contents |= _for_model(
+            root, Path(model), units, up, Path(backgrounds) if backgrounds else None
+        )
+    elif units or up or backgrounds:
+        raise InputError("--units, --up and --backgrounds go with a model. Give --model too.")
+    else:
+        for example in files("nameframe_core.scenario").joinpath("examples").iterdir():
+            contents[root / "scenarios" / example.name] = example.read_bytes()
+    new = sorted(path for path in contents if not path.exists())
+    for path in new:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, contents[path])
+    return new
+
+
+def _for_model(
+    root: Path, model: Path, units: str | None, up: str | None, backgrounds: Path | None
+) -> dict[Path, bytes]:
+    def spelled(path: Path) -> str:
+        # A path inside the workspace is kept relative, so that the workspace can move.
+        whole, home = Path(os.path.abspath(path)), root.absolute()  # noqa: PTH100 (links stay)
+        return (".." / whole.relative_to(home) if whole.is_relative_to(home) else whole).as_posix()
+
+    name = to_name(model.stem)
+    name += "-model" if name.lower() in RESERVED + TAKEN_NAMES else ""
+    path = root / "scenarios" / f"{name}.yaml"
+    content = starter_scenario(name, model, units, up, backgrounds, spelled).encode()
+    if path.exists() and path.read_bytes() != content:
+        raise InputError(f"{path} exists, and is never overwritten. Edit it, or remove it first.")
+    return {path: content}

@@ -1,0 +1,95 @@
+"""From a model file to a dataset: `init --model` and `preview`."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import nameframe_core as nf
+from nameframe_core.dump.camera import box_corners, project, transform
+from nameframe_core.world.scenes import play
+from tests import scenes
+from tests.gltf import puppet
+from tests.world.test_meshfiles import text_stl
+
+
+@pytest.fixture
+def brick(tmp_path):
+    (tmp_path / "brick.stl").write_bytes(text_stl())
+    return "brick.stl"
+
+
+def widths(path):
+    """Of the object's boxes in the first frames, as shares of the picture."""
+    job = nf.compile_scenario(path)
+    assert job.diagnostics == ()
+    found = []
+    for frame, _ in zip(play(job.plan, job.models), range(6), strict=False):
+        for actor in (body.actor for body in frame.bodies if body.is_thing):
+            corners = transform(
+                frame.view.world_to_camera @ actor.actor_to_world, box_corners(actor.size)
+            )
+            found.append(np.ptp(project(frame.view.K, corners)[:, 0]) / frame.view.width)
+    return found
+
+
+def test_the_scenario_is_scaled_to_the_object(nameframe, tmp_path, brick):
+    for units in ("mm", "ft"):
+        assert nameframe("init", units, "--model", brick, "--units", units).code == 0
+    small, large = (widths(tmp_path / units / "scenarios/brick.yaml") for units in ("mm", "ft"))
+    assert small == pytest.approx(large, rel=0.05)
+    assert 0.1 < np.median(small) < 0.4
+
+
+@pytest.mark.parametrize("name", ["Tom's #1: {{ x }} é.glb", "sky.glb", "null.glb", "007.glb"])
+def test_any_name_gives_a_scenario_that_moves_with_its_workspace(tmp_path, name):
+    (tmp_path / "w/photos").mkdir(parents=True)
+    puppet(tmp_path / "w" / name)
+    Image.new("RGB", (9, 9)).save(tmp_path / "w/photos/a.jpg")
+    _, scenario = nf.init(
+        tmp_path / "w", model=tmp_path / "w" / name, backgrounds=tmp_path / "w/photos"
+    )
+    moved = (tmp_path / "w").rename(tmp_path / "moved")
+    job = nf.compile_scenario(moved / "scenarios" / scenario.name)
+    assert job.diagnostics == ()
+    assert [c.name for c in job.plan.classes if c.kind == "thing"] == [scenario.stem]
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--model brick.stl", "is 40 m long if its units are m. Give --units"),
+        ("--model brick.stl --units metres", '--units: "metres" is not known'),
+        ("--model brick.stl --units mm --backgrounds gone", "gone do not exist"),
+        ("--model gone.ply", "gone.ply does not exist"),
+        ("--units mm", "Give --model too"),
+    ],
+)
+def test_bad_input_writes_nothing(nameframe, tmp_path, brick, flags, words):
+    done = nameframe("init", "w", *flags.split())
+    assert (done.code, words in done.err, (tmp_path / "w").exists()) == (2, True, False)
+
+
+def test_an_edited_scenario_is_kept(nameframe, tmp_path, brick):
+    command = "init", "w", "--model", brick, "--units", "mm"
+    assert [nameframe(*command).code for _ in range(2)] == [0, 0]
+    (tmp_path / "w/scenarios/brick.yaml").write_text("mine")
+    assert "never overwritten" in nameframe(*command).err
+    assert (tmp_path / "w/scenarios/brick.yaml").read_text() == "mine"
+
+
+def test_a_preview_boxes_what_it_shows_and_replaces_only_a_preview(nameframe, tmp_path):
+    wide = {"resolution": [640, 400]}
+    scenes.write(
+        tmp_path / "s.yaml",
+        scenes.staged(scenes.box([0.5, 0, 0], (1, 2, 2)), camera=wide, frames=2),
+    )
+    assert [nameframe("preview", "s.yaml", "new/sheet.png").code for _ in range(2)] == [0, 0]
+    sheet = np.asarray(Image.open(tmp_path / "new/sheet.png"))
+    color = nf.compile_scenario(tmp_path / "s.yaml").plan.classes[-1].color
+    assert sheet.shape == (200, 644, 3)
+    # The face is 2 m wide at 8 m, under a focal length of 160. The line runs just outside it.
+    assert np.flatnonzero((sheet[110] == color).all(axis=1)).tolist() == [139, 180, 463, 504]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["new", "s.yaml", "sheet.png"]
+
+    Image.new("RGB", (9, 9)).save(tmp_path / "mine.png")
+    assert "is not a preview" in nameframe("preview", "s.yaml", "mine.png").err
