@@ -7,6 +7,8 @@ import numpy as np
 import pyspng
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
+from nameframe_core.dump import png
+
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH_OFFSET = 24
 _ROUGH_PX = 100
@@ -40,6 +42,8 @@ def is_turned(data: bytes) -> bool:
 
 
 def decode_image(data: bytes, reduction: int = 0) -> np.ndarray:
+    if not reduction and (ours := png.read(data)):
+        return np.asarray(ours)
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduction
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
@@ -57,12 +61,17 @@ def decode_roughly(data: bytes, size_wh: tuple[int, int]) -> np.ndarray:
 
 
 def decode_identity(data: bytes) -> np.ndarray:
+    return np.asarray(inflate_identity(data))
+
+
+def inflate_identity(data: bytes) -> png.Identity:
+    """An identity buffer, decoded no further than finding its runs needs."""
     if data[:4] != _PNG:
         raise ValueError("is not a PNG, and only a lossless image can hold identity")
     if data[_PNG_BIT_DEPTH_OFFSET] > 8:
         raise ValueError("has 16 bits a channel, and identity needs 8-bit RGB")
     try:
-        return pyspng.load(data, "RGB")
+        return png.read(data) or pyspng.load(data, "RGB")
     except RuntimeError:
         raise ValueError("cannot be decoded: it is cut short or damaged") from None
 

@@ -3,6 +3,7 @@
 import io
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from nameframe_core.base.hashing import hash_bytes, hash_file
 from nameframe_core.dump import images, records
 from nameframe_core.dump.colors import explain_unlisted
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.png import Identity
 from nameframe_core.dump.records import Actor, Color, Entry, FrameRecord, Header
 from nameframe_core.dump.rle import Masks
 from nameframe_core.dump.runs import Runs, UnlistedColors, find_runs
@@ -68,6 +70,37 @@ def read_header(path: Path) -> Header:
     return header
 
 
+def _read_index(index: Path) -> Iterator[tuple[int, Entry]]:
+    """Each entry, with the number of its line."""
+    if not index.is_file():
+        raise BadIndex(f"{index} is missing. {_RESTORE}")
+    with index.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.strip():
+                try:
+                    yield number, Entry.model_validate_json(line.removeprefix(BOM_UTF8))
+                except ValidationError as error:
+                    raise BadIndex(f"{index}:{number}: {explain(error, Entry)[1]}") from None
+
+
+def _first_repeat(index: Path) -> int:
+    """The first line whose frame was listed before, or 0. It holds hashes, and not the names."""
+
+    def names() -> Iterator[tuple[int, str]]:
+        with suppress(BadIndex):  # the caller comes to that line in its turn
+            yield from ((number, entry.frame) for number, entry in _read_index(index))
+
+    hashes = np.fromiter((hash(name) for _, name in names()), np.int64)
+    hashes.sort()
+    shared, seen = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist()), set()
+    for number, name in names() if shared else ():
+        if name in seen:
+            return number
+        if hash(name) in shared:
+            seen.add(name)
+    return 0
+
+
 @dataclass(frozen=True)
 class Dump:
     path: Path
@@ -98,25 +131,17 @@ class Dump:
     def entries(self) -> Iterator[Entry]:
         """The lines of the index. Raises BadIndex as soon as it is seen to be wrong."""
         index = self.path / records.INDEX
-        if not index.is_file():
-            raise BadIndex(f"{index} is missing. {_RESTORE}")
-        seen: set[str] = set()
-        with index.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if not line.strip():
-                    continue
-                try:
-                    entry = Entry.model_validate_json(line.removeprefix(BOM_UTF8))
-                except ValidationError as error:
-                    raise BadIndex(f"{index}:{number}: {explain(error, Entry)[1]}") from None
-                if entry.frame in seen:
-                    raise BadIndex(f"{index}:{number}: frame {entry.frame} is listed twice.")
-                seen.add(entry.frame)
-                yield entry
-        if self.header.complete and len(seen) != self.header.frames:
+        count, last, repeat = 0, "", None
+        for number, entry in _read_index(index):
+            if repeat is None and entry.frame <= last:  # names that ascend cannot repeat
+                repeat = _first_repeat(index)
+            if number == repeat:
+                raise BadIndex(f"{index}:{number}: frame {entry.frame} is listed twice.")
+            count, last = count + 1, entry.frame
+            yield entry
+        if self.header.complete and count != self.header.frames:
             raise BadIndex(
-                f"{index} lists {len(seen)} frames, but dump.json says {self.header.frames}. "
-                + _RESTORE
+                f"{index} lists {count} frames, but dump.json says {self.header.frames}. {_RESTORE}"
             )
 
     def frames(self) -> Iterator["Frame"]:
@@ -224,7 +249,11 @@ class Frame:
     def identity(self) -> np.ndarray:
         return self._image(records.SEG, images.decode_identity)
 
-    def runs(self, identity: np.ndarray, *, things_only: bool = True) -> Runs:
+    def inflated_identity(self) -> Identity:
+        """Quicker than `identity`, where only its runs are wanted."""
+        return self._image(records.SEG, images.inflate_identity)
+
+    def runs(self, identity: Identity, *, things_only: bool = True) -> Runs:
         """The pixels of each actor. An owner is a place in `record.actors`."""
         actors = self.record.actors
         colors = [actor.color for actor in actors]
@@ -234,7 +263,7 @@ class Frame:
         try:
             return find_runs(identity, np.array(colors, np.uint8).reshape(-1, 3), wanted)
         except UnlistedColors:
-            problem = f"in seg.png, {explain_unlisted(identity, colors)}"
+            problem = f"in seg.png, {explain_unlisted(np.asarray(identity), colors)}"
             raise BadFrame("colors", self.name, problem) from None
 
     def _check_collisions(self, actors: tuple[Actor, ...]) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nameframe_core.dump.colors import pack
+from nameframe_core.dump.png import Differences, Identity, sum_down
 
 
 class UnlistedColors(Exception):
@@ -54,9 +55,7 @@ class Runs:
         steps[self.top, self.x] = self.owner + 1
         steps[self.bottom, self.x] -= self.owner + 1
         steps[0] -= 1
-        for row in range(1, self.height):  # far quicker than cumsum down the columns
-            steps[row] += steps[row - 1]
-        return steps[:-1]
+        return sum_down(steps[:-1])
 
 
 def differs(values: np.ndarray) -> np.ndarray:
@@ -66,38 +65,64 @@ def differs(values: np.ndarray) -> np.ndarray:
     return changed
 
 
-def find_runs(identity: np.ndarray, colors: np.ndarray, wanted: np.ndarray) -> Runs:
+def find_runs(identity: Identity, colors: np.ndarray, wanted: np.ndarray) -> Runs:
     """The runs of the `wanted` rows of `colors` (n x 3) in an RGB buffer. Owners index `colors`."""
     height, width, _ = identity.shape
-    y, x, codes = _change_points(identity)
+    if isinstance(identity, Differences):
+        top, x = _run_tops(_nonzero_bytes(identity), width)
+        codes = pack(_summed_colors(identity, top, x))
+    else:
+        top, x = _run_tops(_changed_bytes(identity), width)
+        codes = pack(identity.reshape(-1, 3).take(top * width + x, axis=0))
     slot = _look_up(codes, pack(colors))
-
-    # Sorts of 16-bit keys are stable radix sorts: one pass by column, then one by owner.
-    by_column = np.argsort(x.astype(np.uint16), kind="stable")
-    top, slot = y[by_column], slot[by_column]
     bottom = np.append(top[1:], np.int32(0))
     bottom[bottom == 0] = height
     kept = np.flatnonzero(np.append(wanted, False)[slot])
     kept = kept[np.argsort(slot[kept], kind="stable")]
-    return Runs(
-        width, height, slot[kept].astype(np.int32), x[by_column[kept]], top[kept], bottom[kept]
-    )
+    return Runs(width, height, slot[kept].astype(np.int32), x[kept], top[kept], bottom[kept])
 
 
-def _change_points(identity: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Row, column and colour of the top row's pixels, and of each that is not the one above."""
-    width = identity.shape[1]
-    data, stride = identity.reshape(-1), width * 3
+def _changed_bytes(identity: np.ndarray) -> list[np.ndarray]:
+    """The places of the bytes that are not those of the row above, in order."""
+    data, stride = identity.reshape(-1), identity.shape[1] * 3
     band = max(1, (1 << 18) // stride) * stride  # compared in the processor's cache
-    found = [np.arange(0, stride, 3)]
+    found = []
     for start in range(stride, len(data), band):
         rows = data[start : start + band]
         above = data[start - stride : start - stride + len(rows)]
         found.append((rows != above).nonzero()[0] + start)
-    pixels = np.concatenate(found, dtype=np.int32, casting="unsafe") // 3
+    return found
+
+
+def _nonzero_bytes(identity: Differences) -> list[np.ndarray]:
+    """The same places. Nearly all differences are zero, so eight are looked at in one go."""
+    data, stride = identity.rows.reshape(-1), identity.rows.shape[1]
+    words = data[: len(data) & ~7].view(np.uint64)
+    marked = np.flatnonzero(words != 0).astype(np.int32)
+    within = np.flatnonzero(words[marked].view(np.uint8) != 0).astype(np.int32)
+    rest = np.flatnonzero(data[words.nbytes :]).astype(np.int32) + words.nbytes
+    places = np.append(marked[within >> 3] << 3 | within & 7, rest)
+    row = places // stride
+    return [(places - row - 1)[(row > 0) & (places != row * stride)]]  # less the filter's bytes
+
+
+def _run_tops(changed: list[np.ndarray], width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and columns, by column, of the top row's pixels and of those with a changed byte."""
+    places = [np.arange(0, width * 3, 3), *changed]
+    pixels = np.concatenate(places, dtype=np.int32, casting="unsafe") // 3
     pixels = pixels[differs(pixels)]
     y = pixels // width
-    return y, pixels - y * width, pack(identity.reshape(-1, 3).take(pixels, axis=0))
+    x = pixels - y * width
+    by_column = np.argsort(x.astype(np.uint16), kind="stable")  # for 16 bits, a radix sort
+    return y[by_column], x[by_column]
+
+
+def _summed_colors(identity: Differences, top: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The colour of each run, from the changes down its column. Bytes wrap, as they do in PNG."""
+    places = top * identity.rows.shape[1] + 3 * x + np.arange(1, 4)[:, None]
+    changes, first = identity.rows.take(places), np.flatnonzero(top == 0)
+    changes[:, first[1:]] -= np.add.reduceat(changes, first, axis=1, dtype=np.uint8)[:, :-1]
+    return changes.cumsum(axis=1, dtype=np.uint8).T
 
 
 def _look_up(codes: np.ndarray, listed: np.ndarray) -> np.ndarray:

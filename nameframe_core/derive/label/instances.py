@@ -10,6 +10,7 @@ from nameframe_core.derive.label.overlays import Cover
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump import records, rle
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor
 
@@ -37,10 +38,10 @@ SCHEMA = pa.schema(
 
 
 def label_frame(frame: Frame, rules: LabelRules) -> pa.RecordBatch:
-    return label_identity(frame, frame.identity(), rules)
+    return label_identity(frame, frame.inflated_identity(), rules)
 
 
-def label_identity(frame: Frame, identity: np.ndarray, rules: LabelRules) -> pa.RecordBatch:
+def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.RecordBatch:
     runs = frame.runs(identity)
     owners, boxes, areas = runs.owners.tolist(), runs.boxes_xywh(), runs.areas()
     outlines, masks = trace_outlines(runs), rle.encode_runs(runs)

@@ -1,35 +1,44 @@
 """Keypoints in the image: 2 visible, 1 hidden, 0 outside the image or behind the camera."""
 
+from dataclasses import dataclass
+from itertools import compress
+
 import numpy as np
 
 from nameframe_core.dump import records
 from nameframe_core.dump.camera import project, transform
+from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
-from nameframe_core.dump.records import Actor
+from nameframe_core.dump.records import Actor, Camera
 
 _ABSENT = (0.0, 0.0, 0.0)
 # A joint counts as seen through this much of its own flesh: a limb is often met at a slant.
 _RADII_SEEN_THROUGH = 1.6
 _LEAST_SKIN_SHARE = 0.015  # of the actor's greatest dimension
 _UNKNOWN_SKIN_SHARE = 0.12  # the same, where the dump does not say how deep joints lie
+_BESIDE = np.indices((3, 3)).reshape(2, -1) - 1
+
+
+@dataclass(frozen=True)
+class _Joints:
+    """The joints that fall inside the image, of all the actors together."""
+
+    actors: list[Actor]  # for each joint
+    names: list[str]
+    xy: np.ndarray
+    z: np.ndarray
 
 
 def frame_keypoints(
-    frame: Frame, identity: np.ndarray, actors: list[Actor]
+    frame: Frame, identity: Identity, actors: list[Actor]
 ) -> list[list[float] | None]:
     """For each actor: x, y and visibility of its class's keypoints in a row, or None."""
     names = {c.name: c.keypoints.names for c in frame.dump.header.classes if c.keypoints}
-    camera = frame.record.camera
-    can_project = camera and camera.K and camera.world_to_camera
-    depth = None
-    if can_project and frame.has(records.DEPTH) and any(actor.bones for actor in actors):
-        depth = frame.depth()
     height, width, _ = identity.shape
+    projected = _projected(frame, identity, actors)
     rows: list[list[float] | None] = []
     for actor in actors:
-        points = actor.keypoints_2d
-        if not points and actor.bones and can_project:
-            points = _projected(frame, actor, identity, depth)
+        points = projected.get(actor.id, actor.keypoints_2d)
         if points is None or actor.class_name not in names:
             rows.append(None)
             continue
@@ -42,33 +51,61 @@ def frame_keypoints(
 
 
 def _projected(
-    frame: Frame, actor: Actor, identity: np.ndarray, depth: np.ndarray | None
-) -> dict[str, records.Vector3]:
-    assert frame.record.camera and actor.bones
-    K, world_to_camera = (
-        np.array(frame.record.camera.K),
-        np.array(frame.record.camera.world_to_camera),
-    )
-    joints = transform(world_to_camera, np.array(list(actor.bones.values())))
-    ahead = joints[:, 2] > 0
-    names = [name for name, is_ahead in zip(actor.bones, ahead, strict=True) if is_ahead]
-    points = {}
-    for name, (x, y), z in zip(
-        names, project(K, joints[ahead]).tolist(), joints[ahead, 2], strict=True
+    frame: Frame, identity: Identity, actors: list[Actor]
+) -> dict[int, dict[str, records.Vector3]]:
+    """By id, for the actors that have bones and no keypoints of their own."""
+    camera = frame.record.camera
+    if not (camera and camera.K and camera.world_to_camera and any(a.bones for a in actors)):
+        return {}
+    depth = frame.depth() if frame.has(records.DEPTH) else None
+    boned = [actor for actor in actors if actor.bones and not actor.keypoints_2d]
+    if not boned:
+        return {}
+    joints = _joints(camera, boned, frame.record.width, frame.record.height)
+    seen = _are_seen(joints, np.asarray(identity), depth, camera.K[0][0]).tolist()
+    points: dict[int, dict[str, records.Vector3]] = {actor.id: {} for actor in boned}
+    for actor, name, (x, y), is_seen in zip(
+        joints.actors, joints.names, joints.xy.tolist(), seen, strict=True
     ):
-        if 0 <= x < identity.shape[1] and 0 <= y < identity.shape[0]:
-            i, j = int(x), int(y)
-            is_own = tuple(identity[j, i]) == actor.color
-            surface = np.nan if depth is None else depth[j, i]
-            if np.isnan(surface):
-                seen = is_own
-            elif is_own:
-                seen = z - surface <= _skin_m(actor, name) + z / K[0, 0]
-            else:  # a thin limb can miss the pixel's centre, but some of it must show beside that
-                beside = identity[max(j - 1, 0) : j + 2, max(i - 1, 0) : i + 2]
-                seen = z <= surface and (beside == actor.color).all(axis=2).any()
-            points[name] = (x, y, 2.0 if seen else 1.0)
+        points[actor.id][name] = (x, y, 2.0 if is_seen else 1.0)
     return points
+
+
+def _joints(camera: Camera, actors: list[Actor], width: int, height: int) -> _Joints:
+    K, world_to_camera = np.array(camera.K), np.array(camera.world_to_camera)
+    bones, images, depths = [], [], []
+    for actor in actors:  # one product for all would round an actor's joints by its company
+        assert actor.bones
+        places = transform(world_to_camera, np.array(list(actor.bones.values())))
+        ahead = places[:, 2] > 0
+        bones += [(actor, name) for name in compress(actor.bones, ahead.tolist())]
+        images.append(project(K, places[ahead]))
+        depths.append(places[ahead, 2])
+    xy, z = np.concatenate(images), np.concatenate(depths)
+    inside = ((xy >= 0) & (xy < (width, height))).all(axis=1)
+    kept = [bones[n] for n in np.flatnonzero(inside).tolist()]
+    return _Joints([actor for actor, _ in kept], [name for _, name in kept], xy[inside], z[inside])
+
+
+def _are_seen(
+    joints: _Joints, identity: np.ndarray, depth: np.ndarray | None, focal_px: float
+) -> np.ndarray:
+    height, width, _ = identity.shape
+    (x, y), z = joints.xy.astype(int).T, joints.z
+    colors = np.array([actor.color for actor in joints.actors], np.uint8).reshape(-1, 1, 3)
+    rows = (y[:, None] + _BESIDE[0]).clip(0, height - 1)
+    columns = (x[:, None] + _BESIDE[1]).clip(0, width - 1)
+    beside = (identity[rows, columns] == colors).all(axis=2)
+    is_own = beside[:, 4]
+    if depth is None:
+        return is_own
+    surface = depth[y, x]
+    skin = np.array(list(map(_skin_m, joints.actors, joints.names)))
+    # A thin limb can miss the pixel's centre, but some of it must show beside that.
+    by_depth = np.where(
+        is_own, z - surface <= skin + z / focal_px, (z <= surface) & beside.any(axis=1)
+    )
+    return np.where(np.isnan(surface), is_own, by_depth)
 
 
 def _skin_m(actor: Actor, name: str) -> float:

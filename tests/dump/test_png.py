@@ -1,0 +1,71 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nameframe_core.dump import images, png
+from nameframe_core.dump.runs import find_runs
+
+
+def patches(seed):
+    """Ids of any size from one pixel up, and their colours, some of which differ in one byte."""
+    random = np.random.default_rng(seed)
+    ids = np.kron(
+        random.integers(0, 6, random.integers(1, 9, 2)), np.ones(random.integers(1, 6, 2))
+    )
+    colors = np.array(
+        [(0, 0, 0), (0, 0, 1), (0, 255, 1), (2, 2, 2), *random.integers(3, 256, (2, 3))]
+    )
+    return ids.astype(int), colors.astype(np.uint8)
+
+
+def built(rows, size=(2, 2), extra=()):
+    header = struct.pack(">II5B", *size, 8, 2, 0, 0, 0)
+    chunks = [(b"IHDR", header), *extra, (b"IDAT", zlib.compress(bytes(rows))), (b"IEND", b"")]
+    return png.SIGNATURE + b"".join(
+        len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+        for kind, data in chunks
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_pixels_and_runs_are_those_that_pillow_sees(seed):
+    ids, colors = patches(seed)
+    for data in (png.write(colors[ids]), images.encode_png(colors[ids])):
+        assert np.array_equal(Image.open(io.BytesIO(data)), colors[ids])
+        assert np.array_equal(images.decode_image(data), colors[ids])
+        runs = find_runs(images.inflate_identity(data), colors[1:], np.ones(5, bool))
+        assert np.array_equal(runs.paint(), ids - 1)
+    assert png.read(png.write(colors[ids])) is not None
+
+
+def test_captured_files_take_the_short_way(yard_dump):
+    assert all(png.read(file.read_bytes()) for file in yard_dump.glob("frames/*0/*.png"))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        built([2, *range(6), 1, *range(6)]),
+        built([0, *range(6), 2, *range(6)]),
+        built([2, *range(6)] * 2, extra=[(b"tEXt", b"a\0b")]),
+        built([2, *range(6)] * 2) + b"more",
+    ],
+)
+def test_other_files_go_to_a_full_decoder(data):
+    assert png.read(data) is None
+    for decode in (images.decode_image, images.decode_identity):
+        assert np.array_equal(decode(data), Image.open(io.BytesIO(data)))
+
+
+def test_no_damaged_file_takes_the_short_way():
+    whole = built([2, *range(6)] * 2)
+    flipped = [whole[:n] + bytes([whole[n] ^ 4]) + whole[n + 1 :] for n in range(len(whole))]
+    cut = [whole[:n] for n in range(len(whole))]
+    wrong_length = [built([2, *range(6)] * rows) for rows in (0, 1, 3)]
+    wrong_size = [built([2] * 14, size) for size in ((0, 2), (2**31, 2**31))]
+    assert png.read(whole)
+    assert not any(map(png.read, flipped + cut + wrong_length + wrong_size))
