@@ -1,9 +1,12 @@
 """Depth against the 3D boxes, against flat surfaces, and against the edges of identity."""
 
+from dataclasses import dataclass, replace
+
 import cv2
 import numpy as np
 
-from nameframe_core.derive.verify.evidence import Box, Evidence
+from nameframe_core.derive.verify.boxes import Boxes
+from nameframe_core.derive.verify.evidence import Evidence, Samples
 from nameframe_core.derive.verify.findings import Notes
 
 _UNITS = {100: "centimetres", 1000: "millimetres", 1 / 0.3048: "feet", 0.001: "kilometres"}
@@ -13,6 +16,8 @@ _ALONG_THE_RAY = (
 )
 _OTHER_FRAME = "Check that depth.npy is this frame's, from the same instant as the mask."
 _STRAY_SHARE = 0.3
+_STEPPED_SHARE = 0.3
+_LEAST_SAMPLES = 8
 
 
 def check_depth(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: Notes) -> None:
@@ -30,12 +35,15 @@ def check_depth(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: N
 
 
 def _impossible(seen: Evidence, depth: np.ndarray) -> str | None:
-    on_things = depth[seen.is_thing[seen.owners]]
+    def on_things(marked: np.ndarray) -> int:
+        return int(np.count_nonzero(seen.is_thing.take(seen.owners[marked])))
+
     many = 0.2 * sum(area for owner, area in seen.parent_areas.items() if seen.is_thing[owner])
-    if (depth <= 0).sum() > 0.01 * depth.size or (on_things <= 0).sum() > many > 0:
+    behind = depth <= 0
+    if np.count_nonzero(behind) > 0.01 * depth.size or on_things(behind) > many > 0:
         return "depth.npy holds zero or negative depths. Write +inf for sky and NaN for unknown."
-    if (infinite := np.isinf(on_things).sum()) > max(many, 20):
-        share = infinite / len(on_things)
+    if (infinite := on_things(np.isinf(depth))) > max(many, 20):
+        share = infinite / sum(area for owner, area in seen.areas.items() if seen.is_thing[owner])
         return f"{share:.0%} of the things' pixels have sky's depth. {_OTHER_FRAME}"
     return None
 
@@ -62,15 +70,15 @@ def _along_the_ray(seen: Evidence, depth: np.ndarray) -> str | None:
 def _edges(seen: Evidence, depth: np.ndarray) -> str | None:
     """Wrong only if things lack steps in depth, and depth has its steps elsewhere: a thing may be
     flat on a surface, and scenery may have no label."""
-    inverse = np.nan_to_num(1 / depth, posinf=0)
+    if _outlines_step(seen, depth):
+        return None
+    inverse = _inverse(depth)
     things = np.where(seen.is_thing[seen.owners], seen.owners, -1)
     steps, outline, borders = (np.zeros(depth.shape, np.uint8) for _ in range(3))
     for axes in ((0, 1), (1, 0)):
         near, known = inverse.transpose(axes), ~np.isnan(depth.transpose(axes))
-        change = abs(np.diff(near, axis=0))
-        usual = 3 * np.minimum(change[:-2], change[2:]) + 0.03 * np.maximum(near[1:-2], near[2:-1])
         known = known[1:-2] & known[2:-1]
-        steps.transpose(axes)[1:-2] |= (change[1:-1] > usual) & known
+        steps.transpose(axes)[1:-2] |= _steps(near) & known
         for marks, ids in ((outline, things), (borders, seen.owners)):
             marks.transpose(axes)[1:-2] |= (np.diff(ids.transpose(axes), axis=0) != 0)[1:-1] & known
     if min(outline.sum(), steps.sum()) < 60 or seen.things_uncovered() < 0.5:
@@ -78,7 +86,7 @@ def _edges(seen: Evidence, depth: np.ndarray) -> str | None:
     around = np.ones((3, 3), np.uint8)
     stepped = np.logical_and(outline, cv2.dilate(steps, around)).sum() / outline.sum()
     explained = np.logical_and(steps, cv2.dilate(borders, around)).sum() / steps.sum()
-    if stepped < 0.3 and explained < 0.4 and steps.sum() > 0.2 * outline.sum():
+    if stepped < _STEPPED_SHARE and explained < 0.4 and steps.sum() > 0.2 * outline.sum():
         return (
             f"only {stepped:.0%} of the things' outlines have a step in depth, and its steps lie "
             f"elsewhere. {_OTHER_FRAME}"
@@ -86,36 +94,83 @@ def _edges(seen: Evidence, depth: np.ndarray) -> str | None:
     return None
 
 
-def _stray(box: Box, rays: np.ndarray, depths: np.ndarray) -> float:
-    """The share of these surface points that lie outside the box."""
-    slack = 0.03 * np.linalg.norm(box.size) + 0.004 * depths
-    return float((box.distance_outside(rays * depths[:, None]) > slack).mean())
+def _inverse(depth: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(1 / depth, posinf=0)
+
+
+def _steps(near: np.ndarray) -> np.ndarray:
+    """Along the first axis of 1 / depth: whether it jumps after each of `near[1:-2]`."""
+    change = abs(np.diff(near, axis=0))
+    usual = 3 * np.minimum(change[:-2], change[2:]) + 0.03 * np.maximum(near[1:-2], near[2:-1])
+    return change[1:-1] > usual
+
+
+def _outlines_step(seen: Evidence, depth: np.ndarray) -> bool:
+    """Whether steps right on the outlines settle it, as they mostly do, with no search beside."""
+    width = depth.shape[1]
+    stepped, outline = np.zeros((2, depth.size), bool)
+    for after, stride, length in zip(seen.borders, (width, 1), depth.shape, strict=True):
+        along = after // stride % length
+        after = after[(along >= 2) & (along < length - 1)]
+        around = depth.reshape(-1)[after + stride * np.arange(-2, 2)[:, None]]
+        of_things = seen.is_thing[seen.owners.take([after - stride, after])].any(axis=0)
+        counts = of_things & ~np.isnan(around[1:3]).any(axis=0)
+        outline[after[counts] - stride] = True
+        stepped[after[counts & _steps(_inverse(around))[0]] - stride] = True
+    return bool(np.count_nonzero(stepped) > _STEPPED_SHARE * np.count_nonzero(outline))
+
+
+@dataclass(frozen=True)
+class _Surfaces:
+    """Where depth puts some pixels of each actor."""
+
+    boxes: Boxes
+    samples: Samples  # those of unknown depth are not counted
+    rays: np.ndarray
+    depths: np.ndarray
+
+    @classmethod
+    def of(cls, seen: Evidence, boxes: Boxes, depth: np.ndarray) -> "_Surfaces":
+        samples = seen.samples(boxes.owners)
+        depths = depth[samples.y, samples.x].clip(max=1e12)
+        samples = replace(samples, counted=samples.counted & ~np.isnan(depths))
+        return cls(boxes, samples, seen.rays(samples.x, samples.y), depths)
+
+    def strays(self, divisor: np.ndarray | float = 1) -> np.ndarray:
+        """The share of each actor's points that lie outside its box."""
+        depths = self.depths / divisor
+        slack = 0.03 * np.linalg.norm(self.boxes.sizes, axis=1, keepdims=True) + 0.004 * depths
+        outside = self.boxes.distances_outside(self.rays * depths[:, None]) > slack
+        return self.samples.shares(outside)
 
 
 def _check_boxes(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: Notes) -> None:
-    wrong: list[tuple[Box, np.ndarray, np.ndarray]] = []
-    for box in seen.boxes:
-        if box.owner in seen.areas and box.owner not in misplaced:
-            x, y = seen.sample(box.owner)
-            known = ~np.isnan(depth[y, x])
-            rays, depths = seen.rays(x[known], y[known]), depth[y, x][known].clip(max=1e12)
-            left = seen.uncovered(box.owner)
-            if len(rays) >= 8 and _stray(box, rays, depths) * left > _STRAY_SHARE:
-                wrong.append((box, rays, depths))
+    if not seen.boxes:
+        return
+    owners = seen.boxes.owners
+    wrong: list[_Surfaces] = []
+    for boxes in seen.boxes[seen.show(owners) & ~np.isin(owners, list(misplaced))].batches():
+        found = _Surfaces.of(seen, boxes, depth)
+        strays = found.strays() * list(map(seen.uncovered, boxes.owners.tolist()))
+        is_wrong = (strays > _STRAY_SHARE) & (found.samples.counted.sum(axis=1) >= _LEAST_SAMPLES)
+        if is_wrong.any():
+            wrong.append(_Surfaces.of(seen, boxes[is_wrong], depth))
     if not wrong:
         return
-    if all(_stray(b, r, d / np.linalg.norm(r, axis=1)) < 0.05 for b, r, d in wrong):
+    if all(found.strays(np.linalg.norm(found.rays, axis=1)).max() < 0.05 for found in wrong):
         notes.error("depth", _ALONG_THE_RAY)
         return
     for factor, unit in _UNITS.items():
-        if all(_stray(box, rays, depths / factor) < _STRAY_SHARE for box, rays, depths in wrong):
+        if all(found.strays(factor).max() < _STRAY_SHARE for found in wrong):
             notes.error("depth", f"depth.npy is in {unit}, by the 3D boxes. Convert it to metres.")
             return
-    for box, _, depths in wrong:
-        near, far = box.corners[:, 2].min(), box.corners[:, 2].max()
-        notes.error(
-            "depth",
-            f"lies {np.median(depths):.3g} m away by depth.npy, outside its 3D box ({near:.3g} to "
-            f"{far:.3g} m). Check its pose and the depth's units. {_OTHER_FRAME}",
-            box.actor,
-        )
+    for found in wrong:
+        for row, owner in enumerate(found.boxes.owners.tolist()):
+            away = np.median(found.depths[row, found.samples.counted[row]])
+            corners = found.boxes.corners[row, :, 2]
+            notes.error(
+                "depth",
+                f"lies {away:.3g} m away by depth.npy, outside its 3D box ({corners.min():.3g} to "
+                f"{corners.max():.3g} m). Check its pose and the depth's units. {_OTHER_FRAME}",
+                seen.actors[owner],
+            )

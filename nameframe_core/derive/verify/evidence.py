@@ -2,39 +2,26 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import box_corners, project_box, transform
-from nameframe_core.dump.records import Actor, FrameRecord
+from nameframe_core.derive.verify.boxes import Boxes
+from nameframe_core.dump.records import FrameRecord
 from nameframe_core.dump.runs import Runs
 
 _MOST_SAMPLES = 400
+_SCATTERED = np.arange(_MOST_SAMPLES) + np.arange(_MOST_SAMPLES) * 0.618034 % 1
 
 
 @dataclass(frozen=True)
-class Box:
-    """An actor's 3D box, as the camera sees it."""
+class Samples:
+    """Pixels that are spread evenly over all that an actor owns, in a row for each actor."""
 
-    owner: int  # the actor's place in the frame's list
-    actor: Actor
-    size: np.ndarray
-    camera_to_actor: np.ndarray
-    corners: np.ndarray  # in camera axes
-    outline: np.ndarray  # the convex hull of its image; empty if it is behind the camera
+    x: np.ndarray
+    y: np.ndarray
+    counted: np.ndarray  # false where a small actor's row is only filled up
 
-    def distance_outside(self, points: np.ndarray) -> np.ndarray:
-        """Metres from the box to points in camera axes; 0 within it."""
-        local = transform(self.camera_to_actor, points) - (0, 0, self.size[2] / 2)
-        return np.linalg.norm(np.maximum(abs(local) - self.size / 2, 0), axis=1)
-
-    def crossing(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Depths at which rays (with z = 1) enter and leave it. A miss leaves before it enters."""
-        origin = self.camera_to_actor[:3, 3] - (0, 0, self.size[2] / 2)
-        direction = rays @ self.camera_to_actor[:3, :3].T
-        direction[direction == 0] = 1e-30
-        planes = (np.stack([-self.size / 2, self.size / 2])[:, None] - origin) / direction
-        return planes.min(axis=0).max(axis=1).clip(0), planes.max(axis=0).min(axis=1)
+    def shares(self, marked: np.ndarray) -> np.ndarray:
+        return (marked & self.counted).sum(axis=1) / np.maximum(self.counted.sum(axis=1), 1)
 
 
 class Evidence:
@@ -46,7 +33,8 @@ class Evidence:
         self.owners = runs.paint()
         self.areas = dict(zip(runs.owners.tolist(), runs.areas().tolist(), strict=True))
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))
-        self._spans = dict(zip(self.areas, zip(runs.starts, runs.ends, strict=True), strict=True))
+        self.borders = _borders(self.owners)
+        self._ends = np.cumsum(runs.bottom - runs.top)  # of each run, among all owned pixels
         # In a twin, the owner of the overlay's pixels. What it hides is evidence for nothing.
         self.screen = None
         self.parent_areas = self.areas
@@ -57,10 +45,14 @@ class Evidence:
             self.parent_areas = {n: a for n, a in self.areas.items() if n != self.screen} | had
         camera = record.camera
         self.K = np.array(camera.K) if camera and camera.K else None
-        self.boxes: list[Box] = []
+        self.boxes: Boxes | None = None
         if self.K is not None and camera and camera.world_to_camera:
             self._from_image = np.linalg.inv(self.K)
-            self.boxes = _boxes(record, self.K, np.array(camera.world_to_camera))
+            self.boxes = Boxes.of(self.actors, self.K, np.array(camera.world_to_camera)) or None
+
+    def show(self, owners: np.ndarray) -> np.ndarray:
+        """Whether each has any pixel."""
+        return np.array([owner in self.areas for owner in owners.tolist()], bool)
 
     def uncovered(self, owner: int) -> float:
         """The share of an actor's pixels that an overlay leaves: 1 where there is none.
@@ -77,32 +69,24 @@ class Evidence:
         )
         return now / before if before else 1.0
 
-    def sample(self, owner: int) -> tuple[np.ndarray, np.ndarray]:
-        """Columns and rows of pixels that are spread evenly over all that an actor owns."""
-        start, end = self._spans[owner]
-        top = self.runs.top[start:end]
-        lengths = self.runs.bottom[start:end] - top
-        ends, count = np.cumsum(lengths), min(self.areas[owner], _MOST_SAMPLES)
-        picks = ((np.arange(count) + np.arange(count) * 0.618034 % 1) * ends[-1] / count).astype(
-            int
-        )
-        run = np.searchsorted(ends, picks, side="right")
-        return self.runs.x[start:end][run], top[run] + picks - (ends - lengths)[run]
+    def samples(self, owners: np.ndarray) -> Samples:
+        areas = np.array([self.areas[owner] for owner in owners.tolist()])[:, None]
+        counts = np.minimum(areas, _MOST_SAMPLES)
+        scattered = _SCATTERED[: counts.max()]
+        picks = np.minimum((scattered * areas / counts).astype(int), areas - 1)
+        last = np.searchsorted(self.runs.owner, owners.astype(np.int32), side="right") - 1
+        picks += self._ends[last, None] - areas
+        run = np.searchsorted(self._ends, picks, side="right")
+        y = self.runs.bottom[run] - (self._ends[run] - picks)
+        return Samples(self.runs.x[run], y, np.arange(len(scattered)) < counts)
 
     def rays(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Through the centres of pixels, in camera axes, with z = 1."""
-        return np.stack([x + 0.5, y + 0.5, np.ones(len(x))], axis=1) @ self._from_image.T
+        """Through the centres of pixels, in camera axes, with z = 1, as (actor, axis, pixel)."""
+        return self._from_image @ np.stack([x + 0.5, y + 0.5, np.ones(x.shape)], axis=1)
 
 
-def _boxes(record: FrameRecord, K: np.ndarray, world_to_camera: np.ndarray) -> list[Box]:
-    boxes = []
-    for owner, actor in enumerate(record.actors):
-        if actor.actor_to_world and actor.size:
-            size, to_camera = np.array(actor.size), world_to_camera @ actor.actor_to_world
-            corners = transform(to_camera, box_corners(size))
-            points = project_box(K, corners)
-            if len(points):
-                hull = cv2.convexHull(points.astype(np.float32), returnPoints=False)
-                points = points[hull.ravel().astype(int)]
-            boxes.append(Box(owner, actor, size, np.linalg.inv(to_camera), corners, points))
-    return boxes
+def _borders(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Flat places of the pixels whose owner is not the one above; and not the one to the left."""
+    flat, width = owners.reshape(-1), owners.shape[1]
+    upright = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    return np.flatnonzero(flat[width:] != flat[:-width]) + width, upright[upright % width > 0]

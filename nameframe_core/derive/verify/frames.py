@@ -19,8 +19,9 @@ from nameframe_core.derive.verify.rgb import check_rgb
 from nameframe_core.derive.verify.spawns import check_spawns
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
-from nameframe_core.dump.records import Actor, Entry, JobRecord
+from nameframe_core.dump.records import Entry, JobRecord
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ class Examined:
 
     entry: Entry
     notes: Notes
-    actors: tuple[Actor, ...] = ()
+    actors: tuple[tuple[int, str], ...] = ()  # ids and classes
     layout: str | None = None  # a hash of where its things are, whatever their colours
 
 
@@ -62,8 +63,9 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
     if record is None:
         return Examined(frame.entry, notes)
 
+    actors = tuple((actor.id, actor.class_name) for actor in record.actors)
     notes.ran |= {"images", "sizes"}
-    identity = attempt(frame.identity)
+    identity = attempt(frame.inflated_identity)
     rgb = attempt(frame.rgb) if frame.entry.image else None
     depth = attempt(frame.depth) if frame.has(records.DEPTH) else None
     amodal = attempt(frame.amodal) if frame.has(records.AMODAL) else None
@@ -74,14 +76,14 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
         attempt(partial(frame.read, file))
     runs = None if identity is None else attempt(lambda: frame.runs(identity, things_only=False))
     if identity is None or runs is None:
-        return Examined(frame.entry, notes, record.actors)
+        return Examined(frame.entry, notes, actors)
 
     notes.ran.add("colors")
     try:
         seen = Evidence(record, frame.dump.header.things, runs)
     except np.linalg.LinAlgError:
         notes.error("records", "a matrix in frame.json has no inverse. Write whole poses and K.")
-        return Examined(frame.entry, notes, record.actors)
+        return Examined(frame.entry, notes, actors)
     if frame.dump.header.source.overlay:
         check_overlay(seen, depth, notes)
     misplaced = check_projection(seen, amodal, notes)
@@ -95,10 +97,10 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
     if not any(finding.severity == "error" for finding in notes.findings):
         attempt(lambda: _check_determinism(frame, identity, notes))
     boxes = sorted(box for owner, box in seen.boxes_xywh.items() if seen.is_thing[owner])
-    return Examined(frame.entry, notes, record.actors, hash_value(boxes))
+    return Examined(frame.entry, notes, actors, hash_value(boxes))
 
 
-def _check_determinism(frame: Frame, identity: np.ndarray, notes: Notes) -> None:
+def _check_determinism(frame: Frame, identity: Identity, notes: Notes) -> None:
     notes.ran.add("determinism")
     first, second = (label_identity(frame, identity, LabelRules()).serialize() for _ in range(2))
     if not first.equals(second):

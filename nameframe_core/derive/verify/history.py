@@ -1,60 +1,83 @@
 """Checks across frames: track ids that change class, and files that repeat as things move."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+from operator import itemgetter
 
 from nameframe_core.derive.verify.findings import Notes
 from nameframe_core.derive.verify.frames import Examined
 from nameframe_core.dump import records
-from nameframe_core.dump.records import Actor
+from nameframe_core.dump.records import Actor, Entry
+
+
+@dataclass
+class _Sequence:
+    seen: Counter[tuple[int, str]] = field(default_factory=Counter)  # by id and class
+    first_seen: dict[tuple[int, str], tuple[int, str]] = field(default_factory=dict)
+    steps: dict[str | None, int] = field(default_factory=dict)  # the latest, by camera
 
 
 class History:
-    def __init__(self) -> None:
-        self._classes: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
-        self._first_seen: dict[tuple[str, int, str], str] = {}
+    """It is given the index first, so that it can forget each sequence at its last frame."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._frames_left = Counter(entry.sequence for entry in entries)
+        self._open: dict[str, _Sequence] = defaultdict(_Sequence)
         self._before: dict[str | None, Examined] = {}  # by camera
-        self._steps: dict[tuple[str, str | None], int] = {}
+        self._changes: list[tuple[int, Notes]] = []
+        self._order = count()
 
     def add(self, frame: Examined) -> None:
         """Note a frame. What is wrong with it, in the light of the one before, joins its notes."""
-        if (sequence := frame.entry.sequence) is not None:
+        if (name := frame.entry.sequence) is not None:
             frame.notes.ran.add("tracks")
-            self._check_order(frame, (sequence, frame.entry.camera))
+            sequence = self._open[name]
+            _check_order(frame, sequence.steps)
+            sequence.seen.update(frame.actors)
             for actor in frame.actors:
-                self._classes[sequence, actor.id][actor.class_name] += 1
-                self._first_seen.setdefault(
-                    (sequence, actor.id, actor.class_name), frame.entry.frame
-                )
+                if actor not in sequence.first_seen:
+                    sequence.first_seen[actor] = next(self._order), frame.entry.frame
+            self._frames_left[name] -= 1
+            if not self._frames_left[name]:
+                self._changes += _changed_tracks(name, self._open.pop(name))
         before = self._before.get(frame.entry.camera)
         self._before[frame.entry.camera] = frame
         if before and before.layout and frame.layout and before.layout != frame.layout:
             for check, file in (("rgb", frame.entry.image), ("depth", records.DEPTH)):
                 _check_repeat(before, frame, check, file)
 
-    def _check_order(self, frame: Examined, stream: tuple[str, str | None]) -> None:
-        step, last = frame.entry.step, self._steps.get(stream)
-        if step is not None:
-            self._steps[stream] = step
-            if last is not None and step < last:
-                message = (
-                    f"its step, {step}, comes after {last}. List each sequence in order of time."
-                )
-                frame.notes.error("index", message)
+    def changed_tracks(self) -> list[Notes]:
+        """In the order in which the tracks began."""
+        return [notes for _, notes in sorted(self._changes, key=itemgetter(0))]
 
-    def changed_tracks(self) -> Iterator[Notes]:
-        """The odd one out is the class that an id has least often."""
-        for (sequence, actor_id), counts in self._classes.items():
-            (usual, _), *others = counts.most_common()
-            for name, _ in others:
-                notes = Notes(self._first_seen[sequence, actor_id, name])
-                notes.error(
-                    "tracks",
-                    f"is a {usual} elsewhere in sequence {sequence}. An id is a track: give each "
-                    "object its own for the whole sequence.",
-                    Actor.model_validate({"id": actor_id, "class": name, "color": (0, 0, 0)}),
-                )
-                yield notes
+
+def _check_order(frame: Examined, steps: dict[str | None, int]) -> None:
+    step, last = frame.entry.step, steps.get(frame.entry.camera)
+    if step is not None:
+        steps[frame.entry.camera] = step
+        if last is not None and step < last:
+            message = f"its step, {step}, comes after {last}. List each sequence in order of time."
+            frame.notes.error("index", message)
+
+
+def _changed_tracks(name: str, sequence: _Sequence) -> Iterator[tuple[int, Notes]]:
+    """The odd one out is the class that an id has least often."""
+    classes: dict[int, list[str]] = defaultdict(list)
+    for (actor_id, class_name), _ in sequence.seen.most_common():
+        classes[actor_id].append(class_name)
+    for actor_id, (usual, *others) in classes.items():
+        for other in others:
+            began = min(sequence.first_seen[actor_id, each][0] for each in (usual, *others))
+            notes = Notes(sequence.first_seen[actor_id, other][1])
+            notes.error(
+                "tracks",
+                f"is a {usual} elsewhere in sequence {name}. An id is a track: give each "
+                "object its own for the whole sequence.",
+                Actor.model_validate({"id": actor_id, "class": other, "color": (0, 0, 0)}),
+            )
+            yield began, notes
 
 
 def _check_repeat(before: Examined, frame: Examined, check: str, file: str | None) -> None:

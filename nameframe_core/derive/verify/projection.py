@@ -4,16 +4,19 @@ from itertools import product
 
 import numpy as np
 
-from nameframe_core.derive.verify.evidence import Box, Evidence
+from nameframe_core.derive.verify.boxes import Boxes, batches
+from nameframe_core.derive.verify.evidence import Evidence, Samples
 from nameframe_core.derive.verify.findings import Notes
-from nameframe_core.dump.camera import pixel_bounds, project
 from nameframe_core.dump.reader import Amodal
+from nameframe_core.dump.records import Actor
 
 # Other simulators' boxes leave out mirrors and swinging arms, so a few strays prove nothing.
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.04
 _STRAY_ERROR, _STRAY_WARNING = 0.2, 0.04
 _THINNEST_PX = 2
 _PLAIN_VIEW_PX = 12
+_SHORT_WARNING, _SHORT_ERROR = 0.8, 0.5  # a part thinner than a pixel can take up the rest
+_GRID = (np.indices((20, 20)).reshape(2, -1) + 0.5) / 20
 _FACES = [
     [n for n in range(8) if bool(n & bit) == high] for bit, high in product((1, 2, 4), (0, 1))
 ]
@@ -22,67 +25,73 @@ _POSE_ADVICE = "Check that poses, camera and mask come from one instant, in one 
 
 def check_projection(seen: Evidence, amodal: Amodal | None, notes: Notes) -> set[int]:
     """Gives the owners whose boxes do not fit, of which depth can then tell nothing new."""
-    misplaced = set()
-    whole = amodal.masks.boxes_xywh().tolist() if amodal else []
-    for box in seen.boxes:
-        notes.ran.add("projection")
-        if box.owner not in seen.areas:
-            continue
-        x, y = seen.sample(box.owner)
-        stray = float(_outside(box, np.stack([x, y], axis=1) + 0.5, seen).mean())
-        stray *= seen.uncovered(box.owner)
-        message = f"has {stray:.0%} of its pixels outside its projected 3D box. {_POSE_ADVICE}"
-        if stray > _STRAY_ERROR:
-            notes.error("projection", message, box.actor)
-            misplaced.add(box.owner)
-        elif stray > _STRAY_WARNING:
-            notes.warn("projection", message, box.actor)
-        elif amodal and box.actor.id in amodal.numbers:
-            _check_reach(seen, box, whole[amodal.numbers[box.actor.id]], notes)
+    misplaced: set[int] = set()
+    if not seen.boxes:
+        return misplaced
+    notes.ran.add("projection")
+    whole, numbers = (amodal.masks.boxes_xywh().tolist(), amodal.numbers) if amodal else ([], {})
+    for boxes in seen.boxes[seen.show(seen.boxes.owners)].batches():
+        samples = seen.samples(boxes.owners)
+        strays = samples.shares(_outside(boxes, samples, seen)).tolist()
+        extents = _least_extents(seen, boxes).tolist()
+        for owner, stray, least in zip(boxes.owners.tolist(), strays, extents, strict=True):
+            actor, stray = seen.actors[owner], stray * seen.uncovered(owner)
+            message = f"has {stray:.0%} of its pixels outside its projected 3D box. {_POSE_ADVICE}"
+            if stray > _STRAY_ERROR:
+                notes.error("projection", message, actor)
+                misplaced.add(owner)
+            elif stray > _STRAY_WARNING:
+                notes.warn("projection", message, actor)
+            elif actor.id in numbers:
+                _check_reach(actor, _reach(whole[numbers[actor.id]], least), notes)
     return misplaced
 
 
-def _outside(box: Box, points: np.ndarray, seen: Evidence) -> np.ndarray:
-    if not len(box.outline):
-        return np.ones(len(points), bool)
-    low, high = box.outline.min(axis=0), box.outline.max(axis=0)
-    slack = _SLACK_PX + _SLACK_SHARE * min((high - low).max(), seen.runs.width)
-    edges = np.roll(box.outline, -1, axis=0) - box.outline
-    outwards = edges[:, ::-1] * (1, -1) / np.maximum(np.hypot(*edges.T), 1e-12)[:, None]
-    beyond = (points @ outwards.T - (box.outline * outwards).sum(axis=1)).max(axis=1)
-    return (beyond > slack) | ((points < low - slack) | (points > high + slack)).any(axis=1)
+def _outside(boxes: Boxes, samples: Samples, seen: Evidence) -> np.ndarray:
+    points, outlines = np.stack([samples.x, samples.y], axis=1) + 0.5, boxes.outlines()
+    low, high = outlines.min(axis=1)[..., None], outlines.max(axis=1)[..., None]
+    slack = _SLACK_PX + _SLACK_SHARE * np.minimum((high - low).max(axis=1), seen.runs.width)
+    edges = np.roll(outlines, -1, axis=1) - outlines
+    lengths = np.maximum(np.hypot(edges[..., :1], edges[..., 1:]), 1e-12)
+    outwards = edges[..., ::-1] * (1, -1) / lengths
+    beyond = outwards @ points
+    beyond -= (outlines * outwards).sum(axis=2, keepdims=True)
+    far = np.maximum(low - points, points - high).max(axis=1)
+    return ~(np.maximum(beyond.max(axis=1), far) <= slack)  # and all of a box that has no image
 
 
-def _least_extent(seen: Evidence, box: Box) -> np.ndarray | None:
-    """The least width and height that a shape in the box can have in the image.
+def _least_extents(seen: Evidence, boxes: Boxes) -> np.ndarray:
+    """The least width and height that a shape in each box can have in the image.
 
-    However hollow it is, it touches all six faces. None unless the box is wholly in view.
+    However hollow it is, it touches all six faces. Zeros unless the box is wholly in view, and
+    too thick to slip between the pixels' centres.
     """
     assert seen.K is not None
-    if (box.corners[:, 2] <= 0).any():
-        return None
-    points = project(seen.K, box.corners)
-    if (points < 0).any() or (points > (seen.runs.width, seen.runs.height)).any():
-        return None
-    if box.size.min() * seen.K[0, 0] / box.corners[:, 2].max() < _THINNEST_PX:
-        return None  # it can slip between the pixels' centres
-    faces = points[_FACES]
-    return faces.min(axis=1).max(axis=0) - faces.max(axis=1).min(axis=0)
+    extents, ahead = np.zeros((len(boxes), 2)), boxes.are_ahead()
+    corners = boxes.corners[ahead]
+    points = (corners @ seen.K.T)[..., :2] / corners[..., 2:]
+    in_view = ((points >= 0) & (points <= (seen.runs.width, seen.runs.height))).all(axis=(1, 2))
+    thinnest_px = boxes.sizes[ahead].min(axis=1) * seen.K[0, 0] / corners[..., 2].max(axis=1)
+    faces = points[:, _FACES]
+    spans = faces.min(axis=2).max(axis=1) - faces.max(axis=2).min(axis=1)
+    extents[ahead] = np.where((in_view & (thinnest_px >= _THINNEST_PX))[:, None], spans, 0)
+    return extents
 
 
-def _check_reach(seen: Evidence, box: Box, whole_xywh: list[int], notes: Notes) -> None:
+def _reach(whole_xywh: list[int], least_wh: list[float]) -> float:
     """`whole_xywh` bounds what the actor would cover with nothing in front of it."""
-    least = _least_extent(seen, box)
-    if least is not None:
-        reached = ((np.array(whole_xywh[2:]) + 4) / np.maximum(least, 1e-9)).min()
-        if reached < 0.8:  # a part thinner than a pixel, such as an aerial, can take up the rest
-            notes.add(
-                "projection",
-                "error" if reached < 0.5 else "warning",
-                f"spans only {reached:.0%} of what its 3D box demands. Check that `size` is in "
-                "metres, and fits the actor.",
-                box.actor,
-            )
+    return min((whole_xywh[2 + n] + 4) / max(least_wh[n], 1e-9) for n in (0, 1))
+
+
+def _check_reach(actor: Actor, reached: float, notes: Notes) -> None:
+    if reached < _SHORT_WARNING:
+        notes.add(
+            "projection",
+            "error" if reached < _SHORT_ERROR else "warning",
+            f"spans only {reached:.0%} of what its 3D box demands. Check that `size` is in "
+            "metres, and fits the actor.",
+            actor,
+        )
 
 
 def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> None:
@@ -97,68 +106,107 @@ def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> No
                 f"the runtime counted {counted} visible actors, but seg.png shows "
                 f"{len(seen.parent_areas)}. Check that it is this frame's whole mask.",
             )
-    judged = [box for box in seen.boxes if not (box.actor.ego or box.actor.ignore)]
-    views = [_openness(seen, box, depth) for box in judged]
-    plain = [share >= 0.85 and side_px >= _PLAIN_VIEW_PX for share, side_px in views]
+    if not seen.boxes:
+        return
+    actors = (seen.actors[owner] for owner in seen.boxes.owners.tolist())
+    judged = seen.boxes[np.array([not (actor.ego or actor.ignore) for actor in actors])]
+    if judged:
+        notes.ran.add("presence")
+    short = {} if depth is None else _short_of_their_boxes(seen, judged, notes)
+    odd = [owner in short or owner not in seen.parent_areas for owner in judged.owners.tolist()]
+    views = _views(seen, judged[np.array(odd, bool)], depth)
+    plain = [share >= 0.85 and side_px >= _PLAIN_VIEW_PX for _, share, side_px in views]
     # Without depth, something that has no label could hide one actor, but hardly all of several.
     can_tell = depth is not None or (not seen.parent_areas and sum(plain) > 1)
-    doubted = {finding.actor for finding in notes.findings}
-    for box, (open_share, side_px), is_plain in zip(judged, views, plain, strict=True):
-        notes.ran.add("presence")
-        if box.owner in seen.parent_areas:
-            whole = seen.areas.get(box.owner) == seen.parent_areas[box.owner]
-            if depth is not None and open_share == 1 and whole and box.actor.id not in doubted:
-                _check_reach(seen, box, seen.boxes_xywh[box.owner], notes)
+    for (owner, open_share, side_px), is_plain in zip(views, plain, strict=True):
+        if owner in short:
+            if open_share == 1:
+                _check_reach(seen.actors[owner], short[owner], notes)
         elif open_share >= 0.6 and side_px >= _PLAIN_VIEW_PX / 2:
             notes.add(
                 "presence",
                 "error" if can_tell and is_plain else "warning",
                 f"is in plain view ({open_share:.0%} of its 3D box) but has no pixels. Check that "
                 "it was drawn into the mask, with its listed colour.",
-                box.actor,
+                seen.actors[owner],
             )
 
 
-def _openness(seen: Evidence, box: Box, depth: np.ndarray | None) -> tuple[float, float]:
-    """The share of the box's image that is in view with nothing in front, and its shorter side."""
+def _short_of_their_boxes(seen: Evidence, boxes: Boxes, notes: Notes) -> dict[int, float]:
+    """The reach of each owner whose pixels span too little, unless something is in front of it."""
+    doubted = {finding.actor for finding in notes.findings}
+    reaches = {
+        owner: _reach(seen.boxes_xywh[owner], least)
+        for owner, least in zip(
+            boxes.owners.tolist(), _least_extents(seen, boxes).tolist(), strict=True
+        )
+        if seen.areas.get(owner, 0) == seen.parent_areas.get(owner)
+        and seen.actors[owner].id not in doubted
+    }
+    return {owner: reached for owner, reached in reaches.items() if reached < _SHORT_WARNING}
+
+
+def _views(
+    seen: Evidence, boxes: Boxes, depth: np.ndarray | None
+) -> list[tuple[int, float, float]]:
+    """For each box that reaches into the image: its owner, its openness and its shorter side."""
+    size = seen.runs.width, seen.runs.height
+    low, high = np.floor(boxes.points.min(axis=1)), np.ceil(boxes.points.max(axis=1))
+    sides_px = (high.clip(0, size) - low.clip(0, size)).min(axis=1)
+    in_view = (sides_px > 0) & boxes.are_ahead()
+    shares = [share for part in boxes[in_view].batches() for share in _openness(seen, part, depth)]
+    return list(zip(boxes.owners[in_view].tolist(), shares, sides_px[in_view], strict=True))
+
+
+def _openness(seen: Evidence, boxes: Boxes, depth: np.ndarray | None) -> list[float]:
+    """The share of each box's image that is in view with nothing in front."""
     width, height = seen.runs.width, seen.runs.height
-    left, top, right, bottom = pixel_bounds(box.outline, width, height)
-    if left == right or top == bottom or (box.corners[:, 2] <= 0).any():
-        return 0.0, 0.0
-    low, high = box.outline.min(axis=0), box.outline.max(axis=0)
-    grid = low + (np.indices((20, 20)).reshape(2, -1).T + 0.5) / 20 * (high - low)
-    x, y = np.floor(grid).astype(int).T
-    enters, leaves = box.crossing(seen.rays(x, y))
+    low, high = boxes.points.min(axis=1)[..., None], boxes.points.max(axis=1)[..., None]
+    x, y = np.floor(low + _GRID * (high - low)).astype(int).swapaxes(0, 1)
+    enters, leaves = boxes.crossings(seen.rays(x, y))
     on_box = enters < leaves
     is_open = on_box & (x >= 0) & (x < width) & (y >= 0) & (y < height)
     x, y = x.clip(0, width - 1), y.clip(0, height - 1)
     owner = seen.owners[y, x]
     if seen.screen is not None:
         is_open &= owner != seen.screen
-    other_thing = seen.is_thing[owner] & (owner != box.owner)
+    is_own = owner == boxes.owners[:, None]
+    other_thing = seen.is_thing[owner] & ~is_own
     if depth is None:
         is_open &= ~other_thing
     else:
         # Another thing inside the box, as a bowl around an apple, can hide the actor too.
         clear_to = np.where(other_thing, leaves, enters * 0.999)
-        is_open &= (owner == box.owner) | (depth[y, x] > clear_to)
-    return is_open.sum() / max(on_box.sum(), 1), min(right - left, bottom - top)
+        is_open &= is_own | (depth[y, x] > clear_to)
+    return (is_open.sum(axis=1) / np.maximum(on_box.sum(axis=1), 1)).tolist()
 
 
 def check_amodal(seen: Evidence, amodal: Amodal, notes: Notes) -> None:
     """What an actor shows must lie within what it would cover."""
     notes.ran.add("amodal")
     advice = "Check that amodal.json and seg.png come from one instant."
-    height = seen.runs.height
+    strays = _outside_amodal(seen, amodal)
     for owner, actor in enumerate(seen.actors):
         if actor.id not in amodal.numbers:
             if owner in seen.parent_areas and seen.is_thing[owner]:
                 notes.error("amodal", f"is visible but has no amodal mask. {advice}", actor)
-        elif owner in seen.areas:
-            x, y = seen.sample(owner)
-            edges = amodal.masks.of(amodal.numbers[actor.id]).ravel()
-            run = np.searchsorted(edges, x * height + y, side="right")
-            stray = float((run % 2 == 0).mean())
+        elif owner in strays:
+            stray = strays[owner]
             if stray * seen.uncovered(owner) > 0.1 and stray * seen.areas[owner] > 4:
                 message = f"has {stray:.0%} of its pixels outside its amodal mask. {advice}"
                 notes.error("amodal", message, actor)
+
+
+def _outside_amodal(seen: Evidence, amodal: Amodal) -> dict[int, float]:
+    """By owner, the share of its pixels that its amodal mask lacks."""
+    masks = amodal.masks
+    owners = np.array([owner for owner in seen.areas if seen.actors[owner].id in amodal.numbers])
+    starts = np.arange(len(masks.first) - 1) * masks.width * masks.height  # laid end to end
+    edges = masks.spans.ravel() + np.repeat(starts, 2 * np.diff(masks.first))
+    strays: list[float] = []
+    for rows in batches(len(owners)):
+        samples = seen.samples(owners[rows])
+        numbers = [amodal.numbers[seen.actors[owner].id] for owner in owners[rows].tolist()]
+        places = starts[numbers, None] + samples.x * masks.height + samples.y
+        strays += samples.shares(np.searchsorted(edges, places, side="right") & 1 == 0).tolist()
+    return dict(zip(owners.tolist(), strays, strict=True))

@@ -4,7 +4,9 @@ The test is relative. It compares the picture's contrast on an outline with its 
 same outline moved aside, so darkness, haze and noise weaken both alike.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate, compress
 
 import cv2
 import numpy as np
@@ -23,6 +25,35 @@ _ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TUR
 _ASIDE = _ASIDE.round().astype(int)
 _NEARBY = np.indices((9, 9)).reshape(2, -1).T - 4
 _HERE = np.zeros((1, 2), int)
+_MARGIN = 20  # pixels, the furthest move
+_BAND_PX = 1 << 16  # filtered at once, in the processor's cache
+_FAINT_LIFT = 0.06
+_THINGS_AT_ONCE, _THING_POINTS = 32, 400
+
+
+class _Edges:
+    """Contrast across each level and each upright pixel border, smoothed along it against noise.
+
+    A margin repeats the outermost values, so that a moved outline needs no clipping.
+    """
+
+    def __init__(self, rgb: np.ndarray, overlay_xywh: list[int] | None) -> None:
+        height, width, _ = rgb.shape
+        self.padded = np.empty((2, height + 2 * _MARGIN, width + 2 * _MARGIN), np.float32)
+        self.inside = self.padded[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
+        across, along = np.array([-0.3, -0.7, 0.7, 0.3]), np.array([1, 2, 2, 2, 1]) / 8
+        rows = max(_BAND_PX // width, 32)
+        for top in range(0, height, rows):
+            above = min(top, 2)
+            band = rgb[top - above : top + rows + 2]
+            for plane, x, y in zip(self.inside, (along, across), (across, along), strict=True):
+                step = cv2.sepFilter2D(band, cv2.CV_32F, x, y)[above : above + rows]
+                cv2.transform(np.abs(step, out=step), np.ones((1, 3)), plane[top : top + rows])
+        if overlay_xywh:
+            _calm(self.inside, overlay_xywh)
+        for lines in (self.padded, self.padded.swapaxes(1, 2)):
+            lines[:, :_MARGIN] = lines[:, _MARGIN, None]
+            lines[:, -_MARGIN:] = lines[:, -_MARGIN - 1, None]
 
 
 @dataclass(frozen=True)
@@ -35,28 +66,26 @@ class _Outline:
     owners: np.ndarray  # of the two pixels
 
     @classmethod
-    def of(cls, owners: np.ndarray) -> "_Outline":
-        changes = np.zeros((2, *owners.shape), bool)
-        changes[0, 1:], changes[1, :, 1:] = (
-            owners[1:] != owners[:-1],
-            owners[:, 1:] != owners[:, :-1],
-        )
-        axis, y, x = np.unravel_index(np.flatnonzero(changes), changes.shape)
-        return cls(axis, y, x, np.stack([owners[y, x], owners[y - 1 + axis, x - axis]]))
+    def of(cls, seen: Evidence) -> "_Outline":
+        axis = np.repeat([0, 1], [len(places) for places in seen.borders])
+        y, x = np.divmod(np.concatenate(seen.borders), seen.runs.width)
+        return cls(axis, y, x, np.stack([seen.owners[y, x], seen.owners[y - 1 + axis, x - axis]]))
 
     def __len__(self) -> int:
         return len(self.x)
 
     def part(self, chosen: np.ndarray, most: int = _MOST_POINTS) -> "_Outline":
         at = np.flatnonzero(chosen)
-        at = at[:: len(at) // most + 1]
+        return self[at[:: len(at) // most + 1]]
+
+    def __getitem__(self, at: np.ndarray) -> "_Outline":
         return _Outline(self.axis[at], self.y[at], self.x[at], self.owners[:, at])
 
-    def contrast(self, edges: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    def contrast(self, edges: _Edges, moves: np.ndarray) -> np.ndarray:
         """The picture's contrast across each point, for each move of the outline."""
-        y = (self.y + moves[:, :1]).clip(0, edges.shape[1] - 1)
-        x = (self.x + moves[:, 1:]).clip(0, edges.shape[2] - 1)
-        return edges[self.axis, y, x]
+        _, height, width = edges.padded.shape
+        places = (self.axis * height + self.y + _MARGIN) * width + self.x + _MARGIN
+        return edges.padded.take(places + (moves[:, :1] * width + moves[:, 1:]))
 
 
 @dataclass(frozen=True)
@@ -69,7 +98,7 @@ class _Fit:
     usual: float
 
     @classmethod
-    def of(cls, outline: _Outline, edges: np.ndarray) -> "_Fit":
+    def of(cls, outline: _Outline, edges: _Edges) -> "_Fit":
         aside = outline.contrast(edges, _ASIDE)
         softness = 2 * float(aside.mean()) + 0.5
         scores = _score(aside, softness)
@@ -81,13 +110,6 @@ class _Fit:
 def _score(contrast: np.ndarray, softness: float) -> np.ndarray:
     """Saturates, so that a few strong edges cannot speak for a whole outline."""
     return (contrast / (contrast + softness)).mean(axis=1)
-
-
-def _edges(rgb: np.ndarray) -> np.ndarray:
-    """Contrast across each level and each upright pixel border, smoothed along it against noise."""
-    across, along = np.array([-0.3, -0.7, 0.7, 0.3]), np.array([1, 2, 2, 2, 1]) / 8
-    steps = (cv2.sepFilter2D(rgb, cv2.CV_32F, x, y) for x, y in ((along, across), (across, along)))
-    return np.stack([cv2.transform(abs(step), np.ones((1, 3))) for step in steps])
 
 
 def _calm(edges: np.ndarray, box_xywh: list[int]) -> None:
@@ -108,7 +130,7 @@ def _overlay_explains(seen: Evidence, fit: _Fit) -> bool:
     return left < 0.5 or fit.deviations > _CLEAR * left - _CHANCE
 
 
-def _clutter_explains(scenery: _Outline, edges: np.ndarray, fit: _Fit) -> bool:
+def _clutter_explains(scenery: _Outline, edges: _Edges, fit: _Fit) -> bool:
     """In a street there are edges everywhere, so no outline stands far above them. Things whose
     outlines show about as well as the scenery's do are not missing."""
     if not 0.04 <= fit.lift < 0.1 or len(scenery) < _LEAST_OUTLINE:
@@ -117,20 +139,30 @@ def _clutter_explains(scenery: _Outline, edges: np.ndarray, fit: _Fit) -> bool:
     return known.deviations > _CHANCE and fit.lift > 0.4 * known.lift
 
 
+def _blank_look(seen: Evidence, rgb: np.ndarray) -> str | None:
+    """How a picture looks that shows nothing, apart from its overlay."""
+    for stride in (16, 1):  # a few pixels are nearly always enough to tell that it shows something
+        pixels = rgb[::stride, ::stride].reshape(-1, 3)
+        if seen.screen is not None:
+            pixels = pixels[seen.owners[::stride, ::stride].ravel() != seen.screen]
+        spread = np.ptp(pixels, axis=0).max() if len(pixels) else 0
+        if spread > _BLACK_NOISE:
+            return None
+    if (pixels.mean(axis=0) < _BLACK_MEAN).all():
+        return "black"
+    return "one flat colour" if spread <= 1 else None
+
+
 def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     notes.ran.add("rgb")
-    everything = _Outline.of(seen.owners)
-    channels = cv2.split(rgb)
+    everything = _Outline.of(seen)
     if seen.screen is not None:
         # An overlay's edge always shows, and so would vouch for any picture.
         everything = everything.part((everything.owners != seen.screen).all(axis=0), 1 << 62)
-        channels = [channel[seen.owners != seen.screen] for channel in channels]
-        if not channels[0].size:
+        if seen.areas.get(seen.screen) == seen.owners.size:
             return
-    is_black = all(channel.mean() < _BLACK_MEAN for channel in channels)
-    if max(np.ptp(channel) for channel in channels) <= (_BLACK_NOISE if is_black else 1):
+    if look := _blank_look(seen, rgb):
         if len(everything):
-            look = "black" if is_black else "one flat colour"
             notes.error(
                 "rgb", f"the image is {look}, but the mask is not. Check the colour camera."
             )
@@ -142,9 +174,7 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
     of_things = seen.is_thing[everything.owners].any(axis=0)
     outline = everything.part(of_things if of_things.any() else ~of_things)
     if len(outline) >= _LEAST_OUTLINE:
-        edges = _edges(rgb)
-        if seen.screen in seen.areas:
-            _calm(edges, seen.boxes_xywh[seen.screen])
+        edges = _Edges(rgb, None if seen.screen is None else seen.boxes_xywh.get(seen.screen))
         fit = _Fit.of(outline, edges)
         can_tell = bool(of_things.any()) and not _overlay_explains(seen, fit)
         can_tell = can_tell and not _clutter_explains(everything.part(~of_things), edges, fit)
@@ -152,11 +182,9 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
             _check_things(seen, everything, edges, fit, notes)
 
 
-def _check_frame(
-    outline: _Outline, edges: np.ndarray, fit: _Fit, can_tell: bool, notes: Notes
-) -> bool:
+def _check_frame(outline: _Outline, edges: _Edges, fit: _Fit, can_tell: bool, notes: Notes) -> bool:
     """True if the picture clearly shows the mask's outlines, where they are."""
-    _, height, width = edges.shape
+    _, height, width = edges.inside.shape
     upside_down, mirrored = height - outline.y - outline.axis, width - 1 - outline.x + outline.axis
     for how, y, x in (
         ("upside down", upside_down, outline.x),
@@ -181,7 +209,7 @@ def _check_frame(
     if fit.deviations >= _CLEAR or fit.lift > 0.2:
         return True
     # A picture that has no edges anywhere is too dark or too faint to speak against the mask.
-    thinned = edges[:, ::2, ::2]
+    thinned = edges.inside[:, ::2, ::2]
     has_edges = np.percentile(thinned, 99.8) > 3.5 * np.median(thinned) + 3
     if has_edges and can_tell and fit.lift < 0.1:
         notes.error(
@@ -194,20 +222,42 @@ def _check_frame(
     return False
 
 
-def _check_things(
-    seen: Evidence, everything: _Outline, edges: np.ndarray, whole: _Fit, notes: Notes
-) -> None:
+def _faint_things(
+    seen: Evidence, everything: _Outline, edges: _Edges
+) -> Iterator[tuple[int, _Outline]]:
+    """The things whose own outlines may be too faint, out of many that are fitted together."""
     # Where two things meet, either could have made the edge.
-    alone = seen.is_thing[everything.owners].sum(axis=0) == 1
-    free = everything.part(alone, len(everything) + 1)
+    free = everything[np.flatnonzero(seen.is_thing[everything.owners].sum(axis=0) == 1)]
     holder = np.where(seen.is_thing[free.owners[0]], free.owners[0], free.owners[1])
-    for owner in np.flatnonzero(np.bincount(holder) >= _LEAST_OUTLINE // 2).tolist():
+    order, counts = np.argsort(holder, kind="stable"), np.bincount(holder).tolist()
+    things = [
+        (owner, order[end - count : end : count // _THING_POINTS + 1])
+        for owner, (count, end) in enumerate(zip(counts, accumulate(counts), strict=True))
+        if count >= _LEAST_OUTLINE // 2
+    ]
+    for start in range(0, len(things), _THINGS_AT_ONCE):
+        batch = things[start : start + _THINGS_AT_ONCE]
+        lengths = np.array([len(points) for _, points in batch])
+        first = np.cumsum(lengths) - lengths
+        together = free[np.concatenate([points for _, points in batch])]
+        contrast = together.contrast(edges, np.concatenate([_HERE, _ASIDE]))
+        softness = 2 * np.add.reduceat(contrast[1:].mean(axis=0), first) / lengths + 0.5
+        contrast /= contrast + softness.astype(np.float32).repeat(lengths)
+        scores = np.add.reduceat(contrast, first, axis=1) / lengths
+        lifts = scores[0] - np.median(scores[1:], axis=0)
+        for owner, points in compress(batch, lifts < _FAINT_LIFT + 1e-3):  # sums round otherwise
+            yield owner, free[points]
+
+
+def _check_things(
+    seen: Evidence, everything: _Outline, edges: _Edges, whole: _Fit, notes: Notes
+) -> None:
+    for owner, outline in _faint_things(seen, everything, edges):
         actor = seen.actors[owner]
         if actor.ignore or actor.crowd:
             continue
-        outline = free.part(holder == owner, 400)
         fit = _Fit.of(outline, edges)
-        if fit.lift < 0.06 and fit.deviations < 2 and whole.lift > 0.12:
+        if fit.lift < _FAINT_LIFT and fit.deviations < 2 and whole.lift > 0.12:
             # Among many edges, as of a far car in a street, a real outline need not stand out.
             cluttered = fit.softness > _CLUTTERED
             if cluttered and np.median(outline.contrast(edges, _HERE)) > _PLAIN_EDGE:

@@ -1,6 +1,7 @@
 """The job and each frame's spawn manifest, against their hashes, each other and the frame."""
 
-import numpy as np
+import math
+
 from pydantic import RootModel
 
 from nameframe_core.base.documents import read_record
@@ -73,7 +74,7 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> Non
         elif spawn.class_name != actor.class_name:
             notes.error("spawns", f"was placed as a {spawn.class_name}. {_ADVICE}", actor)
         elif spawn.position and actor.actor_to_world:
-            apart = np.linalg.norm(np.array(actor.actor_to_world)[:3, 3] - spawn.position)
+            apart = math.dist([row[3] for row in actor.actor_to_world[:3]], spawn.position)
             if apart > 1e-3:
                 notes.error(
                     "spawns", f"is {apart:.3g} m from where it was placed. {_ADVICE}", actor

@@ -1,7 +1,9 @@
 """The `verify` stage: run every check over a dump, and gather the findings."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from nameframe_core.base.hashing import hash_value
@@ -12,6 +14,7 @@ from nameframe_core.derive.verify.history import History
 from nameframe_core.derive.verify.spawns import check_job
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
+from nameframe_core.dump.records import Entry
 
 VERSION = 1
 _MOST_LISTED = 500  # of each check and severity
@@ -55,7 +58,6 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
             "complete", "the dump is incomplete. Run the command that began it again to finish it."
         )
     job = check_job(dump, whole)
-    unlisted = {folder.name for folder in (dump.path / records.FRAMES).glob("[!.]*/")}
 
     def indexed() -> Iterator[tuple[int, Frame]]:
         try:
@@ -63,15 +65,36 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
         except BadIndex as error:
             whole.error("index", str(error).replace(f"{dump.path}/", ""))
 
-    history = History()
+    history = History(_sound_entries(dump))
     examined = ordered_map(lambda pair: examine(pair[1], pair[0], job), indexed(), workers)
     for frame in track(examined, f"Verifying {dump.name}", dump.header.frames):
-        unlisted.discard(frame.entry.frame)
         history.add(frame)
         yield frame.notes
     yield whole
     yield from history.changed_tracks()
-    for name in sorted(unlisted):
+    for name in _unlisted_folders(dump):
         notes = Notes(name)
         notes.error("index", "its folder exists, but it is not in the index. List or remove it.")
         yield notes
+
+
+def _sound_entries(dump: Dump) -> Iterator[Entry]:
+    """The index, as far as it can be read."""
+    with suppress(BadIndex):
+        yield from dump.entries()
+
+
+def _unlisted_folders(dump: Dump) -> list[str]:
+    """Names are gathered only if the counts differ, so that a sound dump needs no memory."""
+    frames = dump.path / records.FRAMES
+
+    def folders() -> Iterator[str]:
+        with suppress(OSError), os.scandir(frames) as found:
+            yield from (each.name for each in found if each.name[0] != "." and each.is_dir())
+
+    def listed() -> Iterator[str]:
+        return (entry.frame for entry in _sound_entries(dump) if entry.frame[0] != ".")
+
+    if sum(1 for _ in folders()) == sum((frames / name).is_dir() for name in listed()):
+        return []
+    return sorted(set(folders()).difference(listed()))

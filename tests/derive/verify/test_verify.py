@@ -8,6 +8,7 @@ import nameframe_core as nf
 from nameframe_core.derive.label import instances
 from tests import faults, scenes
 from tests.foreign import edit_json, read_index, rectangles, rehash, write_dump, write_index
+from tests.plates import write_plates
 
 VICTIM, OTHER = "plugin_000001", "plugin_000003"
 
@@ -216,3 +217,36 @@ def test_keypoints_that_would_be_lost_are_caught(tmp_path, points):
     )
     rehash(dump)
     assert [finding.check for finding in errors(dump)] == ["records"]
+
+
+def test_tracks_are_followed_through_sequences_that_take_turns(tmp_path):
+    lines = [{"sequence": name} for name in "abababa"]
+    dump = write_dump(tmp_path / "dump", [rectangles(0)] * 7, ("cat", "dog"), lines=lines)
+    for number in (1, 6):
+        file = dump / f"frames/f{number:04}/frame.json"
+        edit_json(file, lambda frame: frame["actors"][0].update({"class": "cat"}))
+    rehash(dump)
+    assert [(f.check, f.frame) for f in errors(dump)] == [("tracks", "f0006"), ("tracks", "f0001")]
+
+
+def test_a_stray_folder_is_not_hidden_by_a_lost_one(tmp_path):
+    dump = write_dump(tmp_path / "dump", [rectangles(0)] * 2)
+    (dump / "frames/f0001").rename(dump / "frames/stray")
+    assert [(f.check, f.frame) for f in errors(dump)] == [("index", "f0001"), ("index", "stray")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [("actor moved aside", "projection"), ("actor not in picture", "rgb"), (None, "depth")],
+)
+def test_one_wrong_actor_is_found_among_hundreds(tmp_path, fault, check):
+    dump = write_plates(tmp_path / "dump", 1, (640, 360), things=200)
+    assert nf.verify(dump).findings == ()
+    victim = faults.Victim(dump, "f000000", None)
+    victim.subject = lambda: victim.record()["actors"][170]
+    if fault:
+        faults.plant(fault, victim)
+    else:
+        victim.redepth(lambda depth: depth + victim.mask(victim.subject()))
+        rehash(dump)
+    assert [(f.check, f.actor) for f in nf.verify(dump).findings] == [(check, 170)]
