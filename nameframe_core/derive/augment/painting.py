@@ -8,11 +8,10 @@ import numpy as np
 from pydantic_core import from_json
 
 from nameframe_core.base.documents import to_json
-from nameframe_core.derive.augment.encoding import blank_depth, encode_picture, read_picture
+from nameframe_core.derive.augment.depth import blank_depth
 from nameframe_core.derive.augment.video import fill
-from nameframe_core.dump import records
+from nameframe_core.dump import png, records
 from nameframe_core.dump.colors import identity_color
-from nameframe_core.dump.images import encode_png
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, Overlay, PixelBox
 
@@ -28,16 +27,17 @@ def paint(
 ) -> dict[str, bytes]:
     x, y, w, h = box_xywh
     covered = np.s_[y : y + h, x : x + w]
-    identity = np.require(frame.identity(), requirements="W")
+    inflated = frame.inflated_identity()
     screen = _new_actor(frame, class_name)
     overlay = Overlay(box=box_xywh, actor=screen.id, video_frame=video_frame)
-    files = {records.FRAME: to_json(_record(frame, identity, screen, overlay))}
+    files = {records.FRAME: to_json(_record(frame, inflated, screen, overlay))}
+    identity = np.require(inflated, requirements="W")
     identity[covered] = np.tile(np.array(screen.color, np.uint8), (w, 1))  # by rows, for speed
-    files[records.SEG] = encode_png(identity)
+    files[records.SEG] = png.write(identity)
     if frame.entry.image:
-        rgb = read_picture(frame)
+        rgb = np.require(frame.rgb(), requirements="W")
         rgb[covered] = fill(picture, w, h)
-        files[_IMAGE] = encode_picture(rgb)
+        files[_IMAGE] = png.write(rgb)
     if frame.has(records.DEPTH):
         files[records.DEPTH] = blank_depth(frame, covered)
     if frame.has(records.AMODAL):
@@ -47,7 +47,7 @@ def paint(
 
 def check_frame(frame: Frame) -> None:
     """Raise what `paint` would, without its cost."""
-    frame.runs(frame.identity())
+    frame.runs(frame.inflated_identity())
     if frame.entry.image:
         frame.rgb()
     if frame.has(records.DEPTH):
@@ -68,7 +68,9 @@ def _new_actor(frame: Frame, class_name: str) -> Actor:
     )
 
 
-def _record(frame: Frame, identity: np.ndarray, screen: Actor, overlay: Overlay) -> dict[str, Any]:
+def _record(
+    frame: Frame, identity: png.Identity, screen: Actor, overlay: Overlay
+) -> dict[str, Any]:
     """Edited as plain JSON, so that fields which we do not know are kept."""
     runs = frame.runs(identity, things_only=False)
     content = from_json(frame.read(records.FRAME).removeprefix(BOM_UTF8))

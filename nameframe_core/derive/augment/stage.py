@@ -22,7 +22,7 @@ from nameframe_core.dump.reader import Dump, Frame, read_header
 from nameframe_core.dump.records import Entry, Header, ObjectClass, OverlayRecipe, Record, Source
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
 
-VERSION = 1
+VERSION = 2
 _CLASS_COLOR = (255, 0, 255)
 
 _Step = tuple[Frame, int]  # a frame, and how many steps the overlay has moved by then

@@ -37,7 +37,7 @@ def test_a_twin_records_its_making_and_stands_on_its_own(tmp_path, parent, clip)
     source = header["source"]
     assert [source[k] for k in ("kind", "parent", "parent_name")] == ["derived", fingerprint, "key"]
     assert source["overlay"] == {
-        "version": 1,
+        "version": 2,
         "video_sha256": hashlib.sha256(clip.read_bytes()).hexdigest(),
         "seed": 0,
         "visibility_threshold": 0.3,
