@@ -43,9 +43,12 @@ def timed(title, work):
 
 
 def measure_report(dump, labels, out, settings):
-    with patch.object(Frame, "rgb", autospec=True, side_effect=Frame.rgb) as rgb:
+    with (
+        patch.object(Frame, "rgb", autospec=True, side_effect=Frame.rgb) as whole,
+        patch.object(Frame, "rough_rgb", autospec=True, side_effect=Frame.rough_rgb) as rough,
+    ):
         found = timed("report", lambda: nf.report(dump, out, settings, labels=labels))
-    decoded = {call.args[0].name for call in rgb.call_args_list}
+    decoded = {call.args[0].name for call in whole.call_args_list + rough.call_args_list}
     size = sum(file.stat().st_size for file in out.iterdir())
     print(f"  {size / 1e6:.1f} MB (target 30), showing {len(found.previews)} frames")
     print(f"  decoded {len(decoded)} colour images; at most {MOST_DECODED} are for the sample")

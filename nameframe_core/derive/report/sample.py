@@ -78,7 +78,10 @@ def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int
 
 
 def _look(frame: Frame) -> _Look:
-    rgb = frame.rgb()
+    # Signed as the split and `validate` sign it, or they would find other near-duplicates.
+    rough = frame.rough_rgb()
+    is_whole = rough.shape[:2] == (frame.record.height, frame.record.width)
+    rgb = rough if is_whole else frame.rgb()
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     counts = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().astype(np.float64)
-    return _Look(frame.name, signature(rgb), counts / grey.size)
+    return _Look(frame.name, signature(rough), counts / grey.size)

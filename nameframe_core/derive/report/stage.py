@@ -27,7 +27,7 @@ from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.images import encode_jpeg
 from nameframe_core.dump.reader import Dump, Frame
 
-VERSION = 2
+VERSION = 3
 SUMMARY = "report.json"
 PAGE = "index.html"
 PREVIEW = "preview.jpg"

@@ -10,7 +10,8 @@ import nameframe_core as nf
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.report import sample, stage
-from nameframe_core.dump import images
+from nameframe_core.derive.similar import memory, signature
+from nameframe_core.dump import png
 from tests.derive.augment.twins import flat_video, twin_of
 from tests.derive.report.support import busy_dump, examples, exported
 from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
@@ -158,9 +159,13 @@ def test_a_large_dump_decodes_only_what_it_shows_or_samples(tmp_path, monkeypatc
         rgb[number][0, 0, 0] = number
     lines = [{"sequence": "s", "camera": "ab"[n % 2], "step": n // 2} for n in range(60)]
     dump = write_dump(tmp_path / "dump", id_maps, ("rare", "usual"), lines=lines, images=rgb)
-    decoded, decode = set(), images.decode_image
-    monkeypatch.setattr(images, "decode_image", lambda data: decoded.add(data) or decode(data))
-    found = nf.report(dump, tmp_path / "out", nf.ReportSettings(previews=12))
+    decoded, read = set(), png.read  # every decoding of a PNG begins there
+    monkeypatch.setattr(png, "read", lambda data: decoded.add(data) or read(data))
+    nf.label(dump, tmp_path / "labels")
+    decoded.clear()
+    found = nf.report(
+        dump, tmp_path / "out", nf.ReportSettings(previews=12), labels=tmp_path / "labels"
+    )
     assert (len(found.previews), found.sampled) == (12, 6)
     assert 12 < len(decoded) <= 24
     assert "f0041" in found.previews  # the only frame with the rare class
@@ -180,6 +185,20 @@ def test_a_sample_finds_alike_neighbours_and_distant_copies(tmp_path, monkeypatc
     found = nf.report(dump, tmp_path / "out", nf.ReportSettings(previews=1))
     # Two standard errors of a draw of 20 from 80. Compared among themselves, they would give 0.12.
     assert found.gates["max_duplicates"].value == pytest.approx(0.5, abs=0.2)
+
+
+def test_the_sample_signs_a_jpeg_as_the_split_does(tmp_path, monkeypatch):
+    dump = write_dump(tmp_path / "dump", [rectangles(0, width=640, height=400)], images=False)
+    noise = np.random.default_rng(0).integers(0, 256, (400, 640, 3), np.uint8)
+    Image.fromarray(noise).save(dump / "frames/f0000/rgb.jpg")
+    rehash(dump)
+    signed = []
+    for module in (sample, memory):
+        monkeypatch.setattr(module, "signature", lambda rgb: signed.append(rgb) or signature(rgb))
+    nf.report(dump, tmp_path / "report")
+    nf.dataset(dump, tmp_path / "dataset")
+    by_report, by_split = signed
+    assert np.array_equal(by_report, by_split)
 
 
 def test_pictures_shrink_to_keep_the_page_small(tmp_path, monkeypatch):
