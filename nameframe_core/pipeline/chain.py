@@ -1,9 +1,11 @@
 """Capture, and then the stages that were asked for, outside any workspace."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import check_output
@@ -12,6 +14,7 @@ from nameframe_core.derive.export.real.choice import check_real
 from nameframe_core.derive.export.stage import dataset
 from nameframe_core.derive.label.stage import label, labels_of
 from nameframe_core.derive.report.stage import report
+from nameframe_core.derive.similar.memory import remembering
 from nameframe_core.derive.validate.stage import validate
 from nameframe_core.derive.verify.stage import verify
 from nameframe_core.dump.reader import Dump
@@ -58,25 +61,25 @@ def capture_chain(
     rules = settings.label
     if chain.label:
         yield label(dump, chain.label, rules, workers=workers), chain.label
-    if chain.report or chain.dataset:
-        with labels_of(Dump.open(dump), chain.label, rules, workers) as made:
-            if out := chain.report:
-                page = report(
-                    dump,
-                    out,
-                    rules=rules,
-                    labels=made.path,
-                    verification=verification,
-                    workers=workers,
-                )
-                yield page, out
-            if out := chain.dataset:
+    if not (chain.report or chain.dataset):
+        return
+    with (
+        labels_of(Dump.open(dump), chain.label, rules, workers) as made,
+        TemporaryDirectory(prefix="nameframe-") as scratch,
+    ):
+        if out := chain.report:
+            page = report(
+                dump, out, rules=rules, labels=made.path, verification=verification, workers=workers
+            )
+            yield page, out
+        if out := chain.dataset:
+            # The split signs every picture, so the grade need not decode them again.
+            with remembering(Path(scratch)) if chain.validate else nullcontext():
                 exported = dataset(
                     dump, out, settings.dataset, rules=rules, labels=[made.path], workers=workers
                 )
-                yield exported, out
-    if chain.dataset and chain.validate:
-        yield (
-            validate(chain.dataset, chain.validate, settings.validation, workers=workers),
-            chain.validate,
-        )
+            yield exported, out
+            if chain.validate:
+                with remembering(Path(scratch)):
+                    grade = validate(out, chain.validate, settings.validation, workers=workers)
+                yield grade, chain.validate
