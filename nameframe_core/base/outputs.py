@@ -75,8 +75,17 @@ def refuse_inside_dump(path: Path) -> None:
 
 
 def check_output(out: Path, command: str) -> None:
-    """Refuse `out` unless it is new, empty, or nothing but an earlier output of `command`."""
+    """Refuse `out` unless it is new, empty, or nothing but an earlier output of `command`.
+
+    An output that a killed run left aside is put back first: an export takes its sides from it.
+    """
     refuse_inside_dump(out)
+    place = out.resolve()
+    if os.path.ismount(place):
+        raise InputError(f"{out} is a mount point, which cannot be replaced. Name a folder in it.")
+    if not place.exists() and _beside(place, "old").exists():
+        with locked(_beside(place, "lock"), out):
+            _settle(place)
     if not out.exists():
         return
     if not out.is_dir():
@@ -125,13 +134,10 @@ def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
     if Path.cwd().is_relative_to(place):
         raise InputError(f"{out} holds the current folder. Name a folder inside or beside it.")
     place.parent.mkdir(parents=True, exist_ok=True)
-    new, old, lock = (
-        place.with_name(f".{place.name}.nameframe-{use}") for use in ("new", "old", "lock")
-    )
-    with locked(lock, out):
+    new = _beside(place, "new")
+    with locked(_beside(place, "lock"), out):
         try:
-            for leftover in (new, old):
-                shutil.rmtree(leftover, ignore_errors=True)
+            _settle(place)
             new.mkdir()
             yield new
             with (new / MARKER).open("wb") as marker:
@@ -139,18 +145,35 @@ def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
                 marker.writelines(map(_line, _files(new)))
             if place.exists():
                 check_output(out, command)  # files may have arrived while we worked
-                place.rename(old)
+                place.rename(_beside(place, "old"))
             new.rename(place)
         finally:
-            for leftover in (new, old):
-                shutil.rmtree(leftover, ignore_errors=True)
+            _settle(place)
+
+
+def _beside(place: Path, use: str) -> Path:
+    return place.with_name(f".{place.name}.nameframe-{use}")
+
+
+def _settle(place: Path) -> None:
+    """Leave the latest whole output in `place`, and nothing beside it."""
+    new, old = _beside(place, "new"), _beside(place, "old")
+    if old.exists() and not place.exists():
+        old.rename(place)
+    shutil.rmtree(new, ignore_errors=True)
+    if old.exists():
+        # Deleted under the other name, so that whatever is called old is whole.
+        shutil.rmtree(old.rename(new), ignore_errors=True)
 
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replace one file so that a reader sees the old bytes or the new ones, never a part."""
-    aside = path.with_name(f".{path.name}.nameframe-new")
-    write_durably(aside, data)
-    aside.replace(path)
+    aside = _beside(path, "new")
+    try:
+        write_durably(aside, data)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
 
 
 def write_durably(path: Path, data: bytes) -> None:

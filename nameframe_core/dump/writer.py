@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from nameframe_core.dump.records import Entry, Header
 
 _LOCK = ".nameframe-lock"
 _ASIDE = ".nameframe-frame"
+_IN_EMPTY_FOLDERS = (".DS_Store", "Thumbs.db", "lost+found")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class DumpWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.done = self._keep_sound_frames()
+        self._keep_whole_timings()
 
     def _keep_sound_frames(self) -> int:
         """Cut the index at a torn line, or at a frame that did not reach the disk whole."""
@@ -57,6 +59,11 @@ class DumpWriter:
                 count, length = count + 1, length + len(line)
             index.truncate(length)
         return count
+
+    def _keep_whole_timings(self) -> None:
+        """A torn last line would spoil the next one too."""
+        with suppress(FileNotFoundError), (self._path / records.TIMINGS).open("r+b") as timings:
+            timings.truncate(sum(len(line) for line in timings if line.endswith(b"\n")))
 
     def _landed(self, line: bytes) -> bool:
         try:
@@ -99,7 +106,8 @@ def holds_dump(path: Path) -> Header | None:
     if path.is_file():
         raise InputError(f"{path} is a file. Name a new or empty folder for the dump.")
     # Before dump.json exists, a cut-off run can only have left our own scratch files.
-    if path.exists() and any(".nameframe-" not in child.name for child in path.iterdir()):
+    names = (child.name for child in path.iterdir()) if path.exists() else ()
+    if any(".nameframe-" not in name and name not in _IN_EMPTY_FOLDERS for name in names):
         raise InputError(f"{path} holds other files. Name a new or empty folder for the dump.")
     return None
 

@@ -1,7 +1,10 @@
+import os
+from pathlib import Path
+
 import pytest
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.outputs import is_whole, read_stamp, staged
+from nameframe_core.base.outputs import check_output, is_whole, read_stamp, staged
 from tests.foreign import rectangles, tree_bytes, write_dump
 
 
@@ -30,6 +33,38 @@ def test_a_failure_leaves_the_last_output_whole(tmp_path):
         (folder / "half.txt").write_text("")
         raise KeyboardInterrupt
     assert tree_bytes(tmp_path) == before
+
+
+def test_ctrl_c_between_the_two_renames_puts_the_last_output_back(tmp_path, monkeypatch):
+    fill(tmp_path / "out")
+    before, rename = tree_bytes(tmp_path), Path.rename
+
+    def interrupted(source, target):
+        if source.name.endswith("-new"):
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fill(tmp_path / "out", stamp="2")
+    assert tree_bytes(tmp_path) == before
+
+
+def test_an_output_that_a_kill_left_aside_is_back_before_anything_reads_it(tmp_path):
+    fill(tmp_path / "out")
+    before = tree_bytes(tmp_path)
+    (tmp_path / "out").rename(tmp_path / ".out.nameframe-old")
+    fill(tmp_path / ".out.nameframe-new", stamp="2")
+    check_output(tmp_path / "out", "label")
+    assert tree_bytes(tmp_path) == before
+
+
+def test_a_mount_point_is_refused_before_the_work(tmp_path, monkeypatch):
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == tmp_path / "volume")
+    (tmp_path / "volume").mkdir()
+    with pytest.raises(InputError, match=r"mount point.*Name a folder in it"):
+        check_output(tmp_path / "volume", "label")
+    fill(tmp_path / "volume/labels")
 
 
 @pytest.mark.parametrize(
