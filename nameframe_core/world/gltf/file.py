@@ -19,6 +19,8 @@ from nameframe_core.base.hashing import hash_bytes, hash_value
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+LARGEST = 1e15
+_IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "DDS", "TGA")
 _READABLE_EXTENSIONS = (
     "KHR_materials_",
     "KHR_texture_transform",
@@ -26,6 +28,15 @@ _READABLE_EXTENSIONS = (
     "KHR_lights_punctual",
     "EXT_texture_webp",
 )
+
+
+class _Numbered(list[Any]):
+    """To Python, -1 is the last item. In glTF it is a mistake."""
+
+    def __getitem__(self, index: Any) -> Any:
+        if index < 0:
+            raise IndexError(f"{index} is not an index")
+        return super().__getitem__(index)
 
 
 class GltfFile:
@@ -40,16 +51,20 @@ class GltfFile:
                 if is_binary
                 else GLTF2.gltf_from_json(data.decode("utf-8-sig"))
             )
+        for name, value in vars(self.document).items():
+            if isinstance(value, list):
+                setattr(self.document, name, _Numbered(value))
+        self._images: dict[int, np.ndarray] = {}
         for extension in self.document.extensionsRequired or ():
             if not extension.startswith(_READABLE_EXTENSIONS):
                 raise InputError(
                     f"{path} needs the glTF extension {extension}, which is not supported. "
                     "Export it again without compression, from Blender for example."
                 )
-        self._buffers = [
+        self._buffers = _Numbered(
             memoryview(self._load(buffer.uri) if buffer.uri else self.document.binary_blob())
             for buffer in self.document.buffers
-        ]
+        )
 
     @property
     def content_hash(self) -> str:
@@ -59,9 +74,10 @@ class GltfFile:
     def _load(self, uri: str) -> bytes:
         if uri.startswith("data:"):
             return base64.b64decode(uri.partition(",")[2])
-        if "://" in uri:
+        name = unquote(uri).replace("\\", "/")
+        if "://" in name or name.startswith("//"):  # which Windows would fetch from that host
             raise InputError(f"{self.path} names the URL {uri}. Put that file beside the model.")
-        beside = self.path.parent / unquote(uri).replace("\\", "/")
+        beside = self.path.parent / name
         if not beside.is_file():
             raise InputError(f"{self.path} needs {beside}, which does not exist.")
         data = read_bytes(beside)
@@ -70,20 +86,29 @@ class GltfFile:
 
     def _view(self, index: int) -> memoryview:
         view = self.document.bufferViews[index]
+        if min(view.byteOffset or 0, view.byteLength, view.byteStride or 0) < 0:
+            raise ValueError(f"buffer view {index} has a negative offset, length or stride")
         return self._buffers[view.buffer][view.byteOffset or 0 :][: view.byteLength]
 
     def _rows(self, place: Any, component: int, count: int, width: int) -> np.ndarray:
         kind = np.dtype(_COMPONENTS[component])
         stride = self.document.bufferViews[place.bufferView].byteStride or kind.itemsize * width
+        if stride < kind.itemsize * width or (place.byteOffset or 0) < 0:
+            raise ValueError(f"an accessor does not fit buffer view {place.bufferView}")
         strides = stride, kind.itemsize
         view = self._view(place.bufferView)
         return np.ndarray((count, width), kind, view, place.byteOffset or 0, strides).copy()
 
+    def shape(self, index: int) -> tuple[int, int]:
+        """The rows and columns of an accessor, which is not read."""
+        accessor = self.document.accessors[index]
+        if accessor.count < 0:
+            raise ValueError(f"accessor {index} has a negative count")
+        return accessor.count, _WIDTHS[accessor.type]
+
     def accessor(self, index: int) -> np.ndarray:
         """A row per element. Normalised integers come as floats."""
         accessor = self.document.accessors[index]
-        if accessor.count > 3 * limits.TRIANGLES_PER_MODEL:
-            raise too_many_triangles(self.path)
         component, width = accessor.componentType, _WIDTHS[accessor.type]
         if accessor.bufferView is None:
             rows = np.zeros((accessor.count, width), _COMPONENTS[component])
@@ -100,11 +125,26 @@ class GltfFile:
         image = self.document.images[index]
         data = self._load(image.uri) if image.uri else self._view(image.bufferView)
         try:
-            return np.asarray(Image.open(io.BytesIO(data)).convert("RGBA"))
-        except (OSError, Image.DecompressionBombError):
+            if index not in self._images:
+                self._images[index] = self._decode(io.BytesIO(data))
+        except Image.DecompressionBombError:
+            raise InputError(
+                f"{self.path}: image {index} is over the limit of {limits.TEXTURE_PIXELS:,} "
+                f"pixels, or of {limits.TEXELS_PER_MODEL:,} with the others. Scale it down."
+            ) from None
+        except (OSError, SyntaxError, EOFError):
             raise InputError(
                 f"{self.path}: image {index} cannot be read. Use PNG or JPEG textures."
             ) from None
+        return self._images[index]
+
+    def _decode(self, data: io.BytesIO) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore"):  # Pillow warns at half its limit
+            image = Image.open(data, formats=_IMAGE_FORMATS)
+        held = sum(rgba.size for rgba in self._images.values()) // 4
+        if held + image.width * image.height > limits.TEXELS_PER_MODEL:
+            raise Image.DecompressionBombError
+        return np.asarray(image.convert("RGBA"))
 
 
 # What a damaged file raises on its way through pygltflib and numpy.
@@ -116,10 +156,13 @@ DAMAGE = (
     ArithmeticError,
     struct.error,
     OSError,
+    RecursionError,
 )
 
 
-def too_many_triangles(path: Path) -> InputError:
-    return InputError(
-        f"{path} is over the limit of {limits.TRIANGLES_PER_MODEL:,} triangles. Decimate it."
-    )
+def sound(values: Any, what: str) -> np.ndarray:
+    """The values as floats, if they are of a size that poses and pictures can be made from."""
+    numbers = np.array(values, float)
+    if not (abs(numbers) < LARGEST).all():
+        raise ValueError(f"{what} has a value that is too large, or is no number")
+    return numbers

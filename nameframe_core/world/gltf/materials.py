@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.world.gltf.file import GltfFile
+from nameframe_core.world.gltf.file import GltfFile, sound
 from nameframe_core.world.meshes import Material, Texture, Wrap
 
 _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
@@ -34,17 +34,22 @@ class Materials:
                     "metallicFactor": 0,
                 }
             )
-        red, green, blue, alpha = pbr.get("baseColorFactor", (1, 1, 1, 1))
+        what = f"material {index}"
+        red, green, blue, alpha = map(float, sound(pbr.get("baseColorFactor", (1, 1, 1, 1)), what))
+        finish = pbr.get("roughnessFactor", 1), pbr.get("metallicFactor", 1)
+        roughness, metallic = map(float, sound(finish, what))
         color, metal = pbr.get("baseColorTexture"), pbr.get("metallicRoughnessTexture")
         cutoffs = {
-            "MASK": _given(source).get("alphaCutoff", 0.5) / max(alpha, 1e-6),
+            "MASK": float(sound(_given(source).get("alphaCutoff", 0.5), what)) / max(alpha, 1e-6),
             "BLEND": _BLEND_CUTOFF,
         }
-        glow_red, glow_green, glow_blue = source["emissiveFactor"] or (0, 0, 0)
+        glow_red, glow_green, glow_blue = map(
+            float, sound(source["emissiveFactor"] or (0, 0, 0), what)
+        )
         material = Material(
             color=(red, green, blue),
-            roughness=pbr.get("roughnessFactor", 1),
-            metallic=pbr.get("metallicFactor", 1),
+            roughness=roughness,
+            metallic=metallic,
             emission=(glow_red, glow_green, glow_blue),
             alpha_cutoff=cutoffs.get(source["alphaMode"], 0),
             color_texture=self._texture(color, srgb=True),
