@@ -9,17 +9,23 @@ from typing import Any, TypeVar
 
 import orjson
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.composer import Composer
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.base.files import read_file
 from nameframe_core.base.settings import field_name
 
 M = TypeVar("M", bound=BaseModel)
 FieldPath = Sequence[str | int]
+
+_CHARACTERS_PER_VALUE = 64
 
 
 def dotted(path: FieldPath) -> str:
@@ -63,17 +69,24 @@ def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from models_in(argument)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     try:
-        return path.read_bytes()
+        return read_file(path, limit)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
 
 
-def read_json(path: Path) -> Any:
+def parse_json(text: str | bytes) -> Any:
+    """Like `json.loads`, but it refuses what could not be written again: endless nesting, and
+    halves of surrogate pairs. Raises ValueError.
+    """
+    return from_json(text if isinstance(text, str) else text.decode(json.detect_encoding(text)))
+
+
+def read_json(path: Path, limit: int = limits.FILE_BYTES) -> Any:
     try:
-        return json.loads(read_bytes(path))
-    except (ValueError, RecursionError) as error:
+        return parse_json(read_bytes(path, limit))
+    except ValueError as error:
         raise InputError(f"{path} is not valid JSON ({error}).") from None
 
 
@@ -104,24 +117,30 @@ class YamlFile:
 
     @classmethod
     def read(cls, path: Path) -> "YamlFile":
-        if path.is_file() and path.stat().st_size > limits.YAML_BYTES:
-            raise InputError(f"{path} is over the limit of {limits.YAML_BYTES:,} bytes for YAML.")
+        data, yaml = read_bytes(path, limits.YAML_BYTES), YAML()
+        yaml.Composer = _CountingComposer
         try:
-            tree = YAML().load(read_bytes(path))
-            return cls(path, _plain(tree, iter(range(limits.YAML_VALUES))), tree)
+            tree = yaml.load(data)
+            return cls(path, _plain(tree, limits.YAML_DEPTH), tree)
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = " ".join(f"{error.context or ''} {error.problem or ''}".split())
             hint = " Indent with spaces, not tabs." if r"'\t'" in problem else ""
             raise InputError(f"{path}:{mark.line + 1}: not valid YAML: {problem}.{hint}") from None
-        except ReaderError:
+        except ReaderError as error:
+            if error.encoding == "unicode" and error.character:
+                raise InputError(
+                    f"{path} holds the control character U+{error.character:04X}, which YAML "
+                    f"forbids, as character {error.position + 1:,}. Remove it."
+                ) from None
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except (YAMLError, ValueError, TypeError) as error:
-            raise InputError(f"{path}: not valid YAML: {error}.") from None
-        except (RecursionError, StopIteration):
+        except (RecursionError, _TooMuch):
             raise InputError(
-                f"{path} nests too deeply, or expands to over {limits.YAML_VALUES:,} values."
+                f"{path} nests over {limits.YAML_DEPTH} deep, or expands to over "
+                f"{limits.YAML_VALUES:,} values."
             ) from None
+        except Exception as error:  # a tag or a directive that does not fit raises any kind
+            raise InputError(f"{path}: not valid YAML: {error!s:.200}.") from None
 
     def where(self, path: FieldPath) -> str:
         """`file:line` of the field at `path`, or of the nearest field around it."""
@@ -144,18 +163,50 @@ class YamlFile:
             raise InputError(f"{self.where(path)}: {message}") from None
 
 
-def _plain(node: Any, budget: Iterator[int]) -> Any:
-    next(budget)
+class _TooMuch(Exception):
+    pass
+
+
+class _CountingComposer(Composer):
+    """Counts values as they would be with aliases and merges expanded, before any is."""
+
+    def __init__(self, loader: Any = None) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False  # YAML allows them
+        self._count = 0
+        self._sizes: dict[int, int] = {}  # by the id of each anchored node
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        is_alias, before = self.parser.check_event(AliasEvent), self._count
+        node = super().compose_node(parent, index)
+        if is_alias:  # one that lies inside its own anchor has no size yet, and no end
+            self._count += self._sizes.get(id(node), limits.YAML_VALUES + 1)
+        else:
+            text = node.value if isinstance(node.value, str) else ""
+            self._count += 1 + len(text) // _CHARACTERS_PER_VALUE
+            if node.anchor is not None:
+                self._sizes[id(node)] = self._count - before
+        if self._count > limits.YAML_VALUES:
+            raise _TooMuch
+        return node
+
+
+def _plain(node: Any, depth: int) -> Any:
+    if depth < 0:
+        raise _TooMuch
     if isinstance(node, dict):
-        return {_plain(key, budget): _plain(value, budget) for key, value in node.items()}
+        return {_plain(key, depth - 1): _plain(value, depth - 1) for key, value in node.items()}
     if isinstance(node, list):
-        return [_plain(item, budget) for item in node]
+        return [_plain(item, depth - 1) for item in node]
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
     for kind in (int, float):
         if isinstance(node, kind):
             return kind(node)
-    return None if node is None else str(node)
+    if node is None:
+        return None
+    # Escapes such as JSON's give an emoji in two halves. One half alone is no text, and raises.
+    return str(node).encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def override(settings: M, values: Mapping[str, Any]) -> M:

@@ -4,12 +4,15 @@ import hashlib
 import json
 from pathlib import Path
 
+from nameframe_core.base.files import check_file
+
 
 def hash_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
 def hash_file(path: Path) -> str:
+    check_file(path, None)
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

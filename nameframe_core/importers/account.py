@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nameframe_core.dump.records import Record
 from nameframe_core.importers.contract import Extent, Owner
+from nameframe_core.importers.parsing import parse
 
 _CHANGES = {
     "snapped": "took the nearest listed colour",
@@ -59,9 +60,8 @@ def compare(owners: Sequence[Owner], extents: Mapping[int, Extent]) -> Account:
             if stated.area != found.area:
                 unlike.append((stated.area, found.area))
         differences += [{"actor": owner.id, "stated": a, "measured": b} for a, b in unlike]
-    return Account.model_validate(
-        {"source_boxes": boxes, "source_areas": areas, "differences": differences}
-    )
+    counted = {"source_boxes": boxes, "source_areas": areas, "differences": differences}
+    return parse(counted, Account, "The boxes and areas that the source states")
 
 
 def _verdict(stated: Sequence[float], measured: Sequence[float] | None) -> str:

@@ -35,12 +35,8 @@ class ColorTable:
 
 
 def read_color_table(file: Path, default_class: str | None) -> ColorTable:
-    if file.is_file() and file.stat().st_size > limits.TABLE_BYTES:
-        raise InputError(
-            f"{file} is over the limit of {limits.TABLE_BYTES:,} bytes for a colour table."
-        )
     try:
-        text = read_bytes(file).decode("utf-8-sig")
+        text = read_bytes(file, limits.TABLE_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     rows, header = _from_header(file, text, default_class)

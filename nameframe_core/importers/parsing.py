@@ -1,6 +1,5 @@
 """Read other tools' JSON into typed records, with errors that name the file and the field."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,8 +15,9 @@ from pydantic import (
     model_validator,
 )
 
-from nameframe_core.base.documents import explain
+from nameframe_core.base.documents import explain, parse_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import check_file
 from nameframe_core.importers.files import tidy
 
 M = TypeVar("M", bound=BaseModel)
@@ -73,16 +73,17 @@ def parse(value: Any, model: type[M], where: object) -> M:
 
 def read_lines(file: Path, model: type[M]) -> Iterator[tuple[str, M]]:
     """The records of a JSON Lines file, each with its `file:line`."""
+    check_file(file)
     with file.open(encoding="utf-8-sig") as lines:
         try:
             for number, line in enumerate(lines, 1):
                 where = f"{file}:{number}"
                 if line.strip():
-                    yield where, parse(json.loads(line), model, where)
+                    yield where, parse(parse_json(line), model, where)
         except UnicodeDecodeError:
             raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise InputError(
-                f"{where} is not valid JSON ({getattr(error, 'msg', error)}). Each line must be "
-                "one whole record: mend or remove it."
+                f"{where} is not valid JSON ({str(error).partition(' at line')[0]}). Each line "
+                "must be one whole record: mend or remove it."
             ) from None

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.base.files import check_file
 from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.base.names import to_name
 from nameframe_core.base.work import ordered_map, track
@@ -152,13 +153,18 @@ def _things(asked: Sequence[str], classes: Sequence[ObjectClass]) -> frozenset[s
     return frozenset(things)
 
 
+def _hash(file: Path) -> str:
+    check_file(file)  # first, since to hash an endless file is no quicker than to read it
+    return hash_file(file)
+
+
 def _digest(importer: Importer, shots: Sequence[Shot], workers: int | None) -> str:
     """A hash of all that is read. Sizes and dates would miss an edit, or change in a copy."""
 
     def hash_shot(shot: Shot) -> str:
         place = [shot.name, shot.sequence, shot.step, shot.camera, shot.group, shot.detail]
         try:
-            return hash_value([place, sorted(shot.files), *map(hash_file, importer.inputs(shot))])
+            return hash_value([place, sorted(shot.files), *map(_hash, importer.inputs(shot))])
         except FileNotFoundError as error:
             raise InputError(
                 f"{error.filename} is missing, and frame {shot.name} needs it. Copy the whole "

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes, read_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
@@ -65,9 +66,9 @@ class _File:
     def __init__(self, file: Path, split: str, dataset: Format, notes: Notes) -> None:
         self.file, self.split, self.dataset, self.notes = file, split, dataset, notes
         try:
-            content = json.loads(read_bytes(file).decode())
+            content = json.loads(read_bytes(file, limits.COCO_BYTES).decode())
         except (ValueError, RecursionError):
-            content = read_json(file)  # raises, unless only the encoding was in the way
+            content = read_json(file, limits.COCO_BYTES)  # raises, unless it was the encoding
             text = "has a byte-order mark or is UTF-16, and pycocotools needs plain UTF-8"
             notes.on_whole("unreadable_file", file, text)
         if not isinstance(content, dict) or not isinstance(content.get("images"), list):

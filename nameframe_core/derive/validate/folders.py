@@ -1,13 +1,15 @@
 """Look through folders as people lay them out."""
 
-import glob
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from nameframe_core.derive.validate.pictures import IMAGE_SUFFIXES
 
+_DEEPEST_PATH = 100
 _SPLIT_WORDS = {
     "train": "trainval|training|train",
     "val": "validation|minival|valid|eval|val",
@@ -44,8 +46,23 @@ def subfolders(folder: Path) -> list[Path]:
 
 def files_under(folder: Path) -> list[Path]:
     """Every file that Ultralytics would see: at any depth, through links, and not hidden."""
-    names = glob.glob("**/*.*", root_dir=folder, recursive=True)  # noqa: PTH207
-    return [folder / name for name in sorted(names) if not is_folder(folder / name)]
+    return [folder / name for name in sorted(_names_under(folder))]
+
+
+def _names_under(root: Path) -> Iterator[str]:
+    """A link is not followed to a folder that led to it, for that would never end."""
+    waiting: list[tuple[str, tuple[Path, ...]]] = [("", ())]
+    while waiting:
+        start, above = waiting.pop()
+        real = Path(os.path.realpath(root / start))
+        if real in above:
+            continue
+        with suppress(OSError), os.scandir(real) as entries:
+            for entry in (entry for entry in entries if not entry.name.startswith(".")):
+                if is_folder(Path(entry)) if entry.is_symlink() else entry.is_dir():
+                    waiting.append((start + entry.name + os.sep, (*above, real)))
+                elif "." in entry.name:
+                    yield start + entry.name
 
 
 def is_image(path: Path) -> bool:
@@ -79,7 +96,8 @@ class Spellings:
     def find(self, path: Path) -> Path | None:
         if is_file(path) or is_folder(path):
             return path
-        parent = None if path.parent == path else self.find(path.parent)
+        is_hopeless = path.parent == path or len(path.parts) > _DEEPEST_PATH
+        parent = None if is_hopeless else self.find(path.parent)
         if parent is None:
             return None
         if parent not in self._listings:

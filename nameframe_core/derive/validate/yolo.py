@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from nameframe_core.base import limits
+from nameframe_core.base.files import read_file
 from nameframe_core.base.work import track
 from nameframe_core.derive.validate.discover import Source
 from nameframe_core.derive.validate.export import Export
@@ -92,7 +94,7 @@ def _note_missing(sample: Sample, is_ours: bool, spellings: Spellings, notes: No
 
 def _read_labels(sample: Sample, config: YoloConfig, notes: Notes) -> Rows:
     try:
-        data = sample.label_file.read_bytes()
+        data = read_file(sample.label_file, limits.TABLE_BYTES)
         rows = read_rows(data, len(config.names) if config.names else None, config.keypoint_shape)
     except OSError as error:
         rows = Rows(fault=("malformed_label", f"cannot be read: {error.strerror}"))

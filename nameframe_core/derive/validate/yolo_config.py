@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from nameframe_core.base import limits
 from nameframe_core.base.documents import YamlFile, read_bytes
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import read_file
 from nameframe_core.base.settings import field_name
 from nameframe_core.derive.validate.folders import (
     Spellings,
@@ -69,7 +71,7 @@ def guess_config(root: Path, notes: Notes) -> YoloConfig:
         _add_folder(config, "train", root / "images")
     for file in (root / "classes.txt", root / "labels/classes.txt"):
         if file.is_file():
-            text = read_bytes(file).decode("utf-8-sig", errors="replace")
+            text = read_bytes(file, limits.TABLE_BYTES).decode("utf-8-sig", errors="replace")
             config.names = [line.strip() for line in text.splitlines() if line.strip()]
     return config
 
@@ -206,7 +208,7 @@ def _locate(entry: str, base: Path, file: Path, notes: Notes) -> Path | None:
 
 def _listed_images(listing: Path, base: Path, notes: Notes) -> list[Path]:
     try:
-        lines = listing.read_text(encoding="utf-8-sig").splitlines()
+        lines = read_file(listing).decode("utf-8-sig").splitlines()
     except (OSError, ValueError):
         notes.on_whole("unreadable_file", listing, "is not a list of images in UTF-8")
         return []

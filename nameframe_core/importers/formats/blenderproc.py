@@ -1,6 +1,5 @@
 """BlenderProc's HDF5 containers: one file a frame, with whichever outputs were switched on."""
 
-import json
 import math
 import re
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import numpy as np
 from pydantic import AliasChoices, Field
 
 from nameframe_core.base import limits
+from nameframe_core.base.documents import parse_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
 from nameframe_core.dump.records import ObjectClass
@@ -108,8 +108,8 @@ class _View:
             )
         value = found[()]
         try:
-            return json.loads(value) if isinstance(value, bytes | str) else value.tolist()
-        except (ValueError, RecursionError) as error:
+            return parse_json(value) if isinstance(value, bytes | str) else value.tolist()
+        except ValueError as error:
             raise InputError(f"{self.file}: {key} is not valid JSON ({error}).") from None
 
     def objects(self) -> dict[int, _Object]:

@@ -1,0 +1,21 @@
+"""Open files that others wrote. What is too large, or has no end, raises OSError unread."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+from nameframe_core.base import limits
+
+
+def check_file(path: Path, limit: int | None = limits.FILE_BYTES) -> None:
+    found = path.stat()
+    if stat.S_ISCHR(found.st_mode) or stat.S_ISBLK(found.st_mode):
+        raise OSError(errno.EINVAL, "it is a device, and not a file", os.fspath(path))
+    if limit is not None and found.st_size > limit:
+        raise OSError(errno.EFBIG, f"it is over the limit of {limit:,} bytes", os.fspath(path))
+
+
+def read_file(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+    check_file(path, limit)
+    return path.read_bytes()
