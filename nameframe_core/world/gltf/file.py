@@ -160,6 +160,12 @@ DAMAGE = (
 )
 
 
+def too_many_triangles(path: Path) -> InputError:
+    return InputError(
+        f"{path} is over the limit of {limits.TRIANGLES_PER_MODEL:,} triangles. Decimate it."
+    )
+
+
 def sound(values: Any, what: str) -> np.ndarray:
     """The values as floats, if they are of a size that poses and pictures can be made from."""
     numbers = np.array(values, float)

@@ -10,7 +10,7 @@ import numpy as np
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import rigid
-from nameframe_core.world.gltf.file import DAMAGE, LARGEST, GltfFile, sound
+from nameframe_core.world.gltf.file import DAMAGE, LARGEST, GltfFile, sound, too_many_triangles
 from nameframe_core.world.gltf.materials import Materials, texture_coordinates
 from nameframe_core.world.light import Lamp
 from nameframe_core.world.meshes import Mesh
@@ -106,12 +106,13 @@ def _check_limits(file: GltfFile, nodes: dict[int, Node]) -> None:
     for animation in document.animations:
         samplers = (animation.samplers[channel.sampler] for channel in animation.channels)
         numbers += size(n for sampler in samplers for n in (sampler.input, sampler.output))
-    for amount, limit, noun in (
-        (triangles, limits.TRIANGLES_PER_MODEL, "triangles"),
-        (numbers, limits.NUMBERS_PER_MODEL, "numbers in its vertices, morph targets and clips"),
-    ):
-        if amount > limit:
-            raise InputError(f"{file.path} is over the limit of {limit:,} {noun}. Decimate it.")
+    if triangles > limits.TRIANGLES_PER_MODEL:
+        raise too_many_triangles(file.path)
+    if numbers > limits.NUMBERS_PER_MODEL:
+        raise InputError(
+            f"{file.path} is over the limit of {limits.NUMBERS_PER_MODEL:,} numbers in its "
+            "vertices, morph targets and clips. Decimate it, or export fewer of those."
+        )
 
 
 def _lamps(document: Any, nodes: dict[int, Node]) -> Iterator[tuple[int, Lamp]]:
