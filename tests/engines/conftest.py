@@ -2,10 +2,11 @@
 
 import pytest
 
+from tests.engines.cycles import blender  # noqa: F401
 from tests.engines.support import Engine
 
 # Each names a session fixture that makes the runtime ready, and gives its Engine.
-ENGINES = ["builtin"]
+ENGINES = ["builtin", "blender"]
 
 
 @pytest.fixture(scope="session")

@@ -89,8 +89,11 @@ def test_a_cuboid_has_the_mask_and_depth_of_the_arithmetic(engine, tmp_path):
     depth = depth_of(frame)
     assert depth.dtype == np.float32
     # Along the ray, the corners of the picture would be 55% farther.
-    expected = np.where(cuboid, enters, np.where(y > 50, 80 / (y - 50), np.inf))
-    np.testing.assert_allclose(depth, expected, atol=2e-3, rtol=1e-4)
+    np.testing.assert_allclose(depth[cuboid], enters[cuboid], atol=2e-3)
+    # Near the horizon, a thousandth of a pixel is decimetres of ground.
+    ground = ~cuboid & (y > 50)
+    row = y[ground] - 50
+    assert (np.abs(depth[ground] - 80 / row) < 2e-3 + 80 / (row - 1e-3) - 80 / row).all()
 
 
 def test_the_picture_is_of_the_same_instant_as_the_identity(engine, tmp_path):

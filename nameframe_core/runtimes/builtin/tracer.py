@@ -127,11 +127,11 @@ class Tracer:
             identity=colors.take(owners, axis=0),  # no body is -1, which takes the last: black
             rgb=self._rgb(snapshot, setting, owners, depth) if "rgb" in wants else None,
             depth=depth if "depth" in wants else None,
-            amodal=self._amodal(bodies, patches, setting, owners) if "amodal" in wants else None,
+            amodal=self.amodal(bodies, patches, setting, owners) if "amodal" in wants else None,
             visible_actors=int(seen[:-1].sum()),
         )
 
-    def _amodal(
+    def amodal(
         self, bodies: list[Body], patches: np.ndarray, setting: Setting, owners: np.ndarray
     ) -> dict[int, str]:
         things = np.c_[np.arange(len(bodies)), patches][

@@ -1,0 +1,1 @@
+"""Blender's Cycles as a runtime, in a process of its own."""

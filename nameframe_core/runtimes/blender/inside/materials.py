@@ -1,0 +1,127 @@
+"""glTF materials as Cycles shaders, with the switches, the wet and the haze of the world."""
+
+from typing import Any
+
+import bpy
+import numpy as np
+
+from .nodes import Nodes, Socket
+
+_HAZE_M, _RAIN_HAZE_M, _CLEAR_M = 900.0, 220.0, 80.0  # as in the tracer
+_MIRROR_ROUGHNESS = 0.3  # rain does not change what is smoother
+
+
+class Weather:
+    """The values that all materials share. Cycles drops the nodes that a 0 makes idle."""
+
+    def __init__(self) -> None:
+        self.group = bpy.data.node_groups.new("weather", "ShaderNodeTree")
+        nodes = Nodes(self.group)
+        self._values: dict[str, Any] = {}
+        for name in ("rain", "darkness", "haze_per_m", "haze_color"):
+            kind = "NodeSocketVector" if name == "haze_color" else "NodeSocketFloat"
+            self.group.interface.new_socket(name, in_out="OUTPUT", socket_type=kind)
+        self._output = nodes.add("NodeGroupOutput")
+
+    def set(self, light: dict[str, Any], hazy: bool) -> None:
+        values = {
+            "rain": light["rain"],
+            "darkness": light["darkness"],
+            "haze_per_m": hazy * (1 / _HAZE_M + light["rain"] / _RAIN_HAZE_M),
+            "haze_color": light["horizon"],
+        }
+        if values != self._values:  # any change compiles every shader again
+            for name, value in values.items():
+                self._output.inputs[name].default_value = value
+            self._values = values
+
+
+def make_image(name: str, rgba: np.ndarray, srgb: bool) -> Any:
+    """Blender's first row is at v = 0, as ours is."""
+    image = bpy.data.images.new(name, rgba.shape[1], rgba.shape[0], alpha=True, is_data=not srgb)
+    image.alpha_mode = "CHANNEL_PACKED"
+    image.pixels.foreach_set(rgba.ravel() / np.float32(255))
+    return image
+
+
+def _look_up(nodes: Nodes, texture: dict[str, Any], held: dict[str, Any], how: str) -> Any:
+    """Blender has one way of wrapping for both axes, and glTF one for each."""
+    image, axes = held[texture["image"]], {}
+    uv = nodes.parts(nodes.attribute("vertex_uv"))
+    for axis, (wrap, texels) in enumerate(zip(texture["wrap"], image.size, strict=True)):
+        at = nodes.math("PINGPONG", uv[axis], 1) if wrap == "mirror" else uv[axis]
+        inside = {"Value": at, "Min": 0.5 / texels, "Max": 1 - 0.5 / texels}
+        axes[axis] = at if wrap == "repeat" else nodes.out("Clamp", inside)
+    place = nodes.out("CombineXYZ", axes)
+    return nodes.add("TexImage", {"Vector": place}, image=image, interpolation=how).outputs
+
+
+def _wet(
+    nodes: Nodes, rain: Socket, color: Socket, roughness: Socket, porous: bool
+) -> tuple[Socket, Socket]:
+    """Rain darkens what is rough, and stands in puddles on what is level."""
+    rough = nodes.math("GREATER_THAN", roughness, _MIRROR_ROUGHNESS)
+    wet = nodes.math("MULTIPLY", nodes.line(rain, 3, 0), rough)
+    geometry = nodes.add("NewGeometry").outputs
+    up = nodes.parts(geometry["True Normal"])[2]
+    soaked = nodes.product(color, nodes.line(nodes.line(up, 1, 0), -0.3, 0.85))
+    if not porous:
+        level = nodes.noise(nodes.product(geometry["Position"], (0.4, 0.4, 0)))
+        puddle = nodes.line(nodes.line(rain, 0.2, level), 14, -14 * 0.66)
+        stands = nodes.math("MULTIPLY", wet, nodes.math("GREATER_THAN", up, 0.98))
+        roughness = nodes.mix(stands, roughness, nodes.line(puddle, -0.17, 0.24))
+    return nodes.mix(wet, color, soaked), roughness
+
+
+def _power(nodes: Nodes, switches: list[str], darkness: Socket) -> Socket:
+    """How brightly a switched material shines. An object has a property for each that is on."""
+    power = darkness if "dark" in switches else 0
+    for name in switches:
+        power = nodes.math("MAXIMUM", power, nodes.attribute(f"switch_{name}", "OBJECT"))
+    return power
+
+
+def _in_haze(nodes: Nodes, weather: Any, surface: Socket) -> Socket:
+    distance = nodes.add("CameraData").outputs["View Distance"]
+    depth = nodes.math("MULTIPLY", distance, weather["haze_per_m"])
+    share = nodes.add("LightPath").outputs["Is Camera Ray"]
+    for length, half in ((depth, 1), (distance, _CLEAR_M)):
+        rising = nodes.math("DIVIDE", length, nodes.math("ADD", length, half))
+        share = nodes.math("MULTIPLY", share, rising)
+    haze = nodes.out("Emission", {"Color": weather["haze_color"]})
+    return nodes.out("MixShader", {0: share, 1: surface, 2: haze})
+
+
+def make_material(values: dict[str, Any], held: dict[str, Any], weather: Weather) -> Any:
+    material = bpy.data.materials.new(values["name"])
+    nodes = Nodes.of(material)
+    shared = nodes.add("Group", node_tree=weather.group).outputs
+
+    def textured(factor: Any, slot: str) -> Socket:
+        texel = _look_up(nodes, values[slot], held, "Linear")[0] if values[slot] else (1, 1, 1)
+        return nodes.product(factor, texel)
+
+    color = nodes.product(
+        textured(values["color"], "color_texture"), nodes.attribute("vertex_tint")
+    )
+    if values["tinted"]:
+        color = nodes.product(color, nodes.add("ObjectInfo").outputs["Color"])
+    finish = textured((1, values["roughness"], values["metallic"]), "roughness_metallic_texture")
+    _, roughness, metallic = nodes.parts(finish)
+    color, roughness = _wet(nodes, shared["rain"], color, roughness, values["porous"])
+    inputs: dict[str | int, Any] = {"Base Color": color, "Roughness": roughness}
+    inputs["Metallic"] = metallic
+    emits, switches = any(values["emission"]), values["switches"]
+    if emits:
+        inputs["Emission Color"] = textured(values["emission"], "emission_texture")
+        inputs["Emission Strength"] = _power(nodes, switches, shared["darkness"]) if switches else 1
+    # Thousands of windows and signals, most of them off, would take the samples of the real lamps.
+    material.cycles.emission_sampling = "FRONT_BACK" if emits and not switches else "NONE"
+
+    surface = _in_haze(nodes, shared, nodes.out("BsdfPrincipled", inputs))
+    if values["alpha_cutoff"] and values["color_texture"]:
+        alpha = _look_up(nodes, values["color_texture"], held, "Closest")[1]
+        gap = nodes.math("LESS_THAN", alpha, values["alpha_cutoff"])
+        surface = nodes.out("MixShader", {0: gap, 1: surface, 2: nodes.out("BsdfTransparent")})
+    nodes.add("OutputMaterial", {"Surface": surface})
+    return material

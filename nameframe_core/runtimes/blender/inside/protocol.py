@@ -1,0 +1,8 @@
+"""The words that both processes know. Blender imports this file too, so it imports nothing."""
+
+REQUEST, ARRAYS = "request.json", "arrays.npz"
+FRAME, HIGH_DIGITS = "frame.exr", "high_digits.exr"
+INDEX_BASE = 32768  # Blender's object index has 15 bits, so larger numbers take a second pass
+
+# What Blender's side prints. Anything else is Blender's own log.
+ALIVE, DONE, REFUSED = "NAMEFRAME alive", "NAMEFRAME done", "NAMEFRAME refused: "
