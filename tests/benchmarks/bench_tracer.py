@@ -5,6 +5,7 @@ python -m tests.benchmarks.bench_tracer
 
 import os
 import time
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -105,6 +106,21 @@ def more_actors(name, scene, modalities):
     )
 
 
+def noise(name, snapshot):
+    """Against 256 samples, on every 24th row. Each is rendered alone, so no other smooths it."""
+    view, rows = snapshot.view, range(12, snapshot.view.height, 24)
+    tracer = Tracer(["rgb"], 256, 1)
+
+    def alone(row):
+        K = view.K - [[0, 0, 0], [0, 0, row], [0, 0, 0]]
+        return tracer.render(replace(snapshot, view=replace(view, height=1, K=K))).rgb
+
+    many = np.vstack([alone(row) for row in rows]).astype(float)
+    for samples in (4, 8, 16):
+        error = Tracer(["rgb"], samples, 1).render(snapshot).rgb[rows] - many
+        print(f"{name}, {samples} samples: {np.sqrt(np.mean(error**2)):.1f} levels of 255, RMS")
+
+
 def two_cores(frames, rounds=4):
     """Wall time, so it holds only on an idle machine."""
     rivals = {workers: rendering(frames[:1], EVERYTHING, workers) for workers in (1, 2)}
@@ -127,6 +143,8 @@ def main():
     for modalities in (EVERYTHING, LABELS):
         more_actors("yard", yard, modalities)
         more_actors("street", street, modalities)
+    noise("yard", snapshots(yard(200, (640, 360)), 1)[0])
+    noise("street", snapshots(scenes.example("street", (640, 360)), 1)[0])
     two_cores(snapshots(scenes.example("street", (640, 360)), 1))
 
 
