@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nameframe_core.pipeline.prune import prune
     from nameframe_core.pipeline.start import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
+    from nameframe_core.runtimes.unreal.settings import UnrealSettings
     from nameframe_core.script.world import World
 
 _HOMES = {
@@ -53,6 +54,7 @@ _HOMES = {
     "pipeline.prune": ("prune",),
     "pipeline.start": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
+    "runtimes.unreal.settings": ("UnrealSettings",),
     "script.world": ("World",),
 }
 
@@ -67,6 +69,7 @@ __all__ = [
     "NameFrameError",
     "ReportSettings",
     "SemanticDataset",
+    "UnrealSettings",
     "ValidateSettings",
     "World",
     "analytics",

@@ -105,12 +105,13 @@ def _tracer(lit):
 
 
 def _render(things, camera, colors, lit=False):
-    bodies = []
+    bodies, shrink = [], 0.01 if lit else 1  # the tracer's haze is reckoned in metres
     for thing, color in zip(things, colors, strict=True):
         for low, high in np.array(thing.boxes, float):
             to_world, base = np.eye(4), np.r_[(low + high)[:2] / 2, low[2]]
             to_world[:3, :3] = thing.axes * thing.scale * (high - low)
             to_world[:3, 3] = thing.axes @ (base * thing.scale) + thing.location
+            to_world[:3] *= shrink
             actor = Actor(id=len(bodies), class_name="any", color=color)
             mesh = shape_mesh("builtin:box", "plain")
             bodies.append(Body(actor, False, mesh, to_world, (0.5, 0.4, 0.3)))
@@ -123,7 +124,7 @@ def _render(things, camera, colors, lit=False):
     forward, right, up = camera.axes.T
     to_camera = np.eye(4)
     to_camera[:3, :3] = right, -up, forward
-    to_camera[:3, 3] = -to_camera[:3, :3] @ camera.location
+    to_camera[:3, 3] = -to_camera[:3, :3] @ camera.location * shrink
     light = daylight("day", 40, 50, 0.3, (0.3, 0.3, 0.3), 0)
     view = View(width, height, K, to_camera)
     pixels = _tracer(lit).render(Snapshot(0, 0, None, view, light, tuple(bodies), {}, ()))

@@ -10,7 +10,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
 from nameframe_core.cli.flags import Workers, with_flags
 from nameframe_core.cli.summaries import failed, show
-from nameframe_core.cli.unreal import check_unreal, list_unreal
+from nameframe_core.cli.unreal import check_unreal, for_unreal, list_unreal
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
@@ -18,6 +18,7 @@ from nameframe_core.derive.report.settings import ReportSettings
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.pipeline.settings import CaptureSettings, WorkspaceSettings
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 app = typer.Typer(
     help="Training data with exact labels, splits that do not leak, and a grade.",
@@ -66,6 +67,7 @@ def capture(
     dump: Dump,
     *,
     settings: CaptureSettings,
+    unreal: UnrealSettings,
     verify: Annotated[bool, typer.Option("--verify", help="Then verify the dump.")] = False,
     label_out: Annotated[Path | None, typer.Option(help="Then write labels here.")] = None,
     report_out: Annotated[Path | None, typer.Option(help="Then write the report here.")] = None,
@@ -79,13 +81,21 @@ def capture(
     """Render a scenario into a dump. The same command resumes a capture that was cut off."""
     from nameframe_core.pipeline.chain import Chain, capture_chain
 
+    if settings.runtime != "unreal" and unreal != UnrealSettings():
+        raise core.InputError("--host, --port and --timeout-s need --runtime unreal.")
     chain = Chain(verify, label_out, report_out, dataset_out, validate_out)
-    sections = {"capture": dict(settings), "label": rules, "dataset": export, "validate": gate}
+    rendering = dict(settings) | dict(unreal)
+    sections = {"capture": rendering, "label": rules, "dataset": export, "validate": gate}
     stages = capture_chain(
         scenario, dump, chain, WorkspaceSettings.model_validate(sections), workers
     )
     for result, place in stages:
         finish(result, place)
+
+
+app.command()(for_unreal(capture))
+app.command()(check_unreal)
+app.command()(list_unreal)
 
 
 @app.command()
@@ -191,7 +201,3 @@ def validate(
 ) -> None:
     """Grade a dataset from 0 to 100."""
     finish(core.validate(dataset, out, settings, workers=workers), out)
-
-
-app.command()(check_unreal)
-app.command()(list_unreal)

@@ -1,12 +1,28 @@
-"""The commands that look at a running Unreal project, and write nothing."""
+"""The commands for a running Unreal project."""
 
+import inspect
+from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
 import typer
 
 from nameframe_core.cli.flags import with_flags
 from nameframe_core.cli.terminal import say
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
+
+
+def for_unreal(capture: Callable[..., None]) -> Callable[..., None]:
+    """The `capture` command, with every flag but --runtime."""
+
+    def capture_unreal(**values: Any) -> None:
+        """Capture a scenario in the level that a running Unreal project has open."""
+        capture(runtime="unreal", **values)
+
+    kept = [p for p in inspect.signature(capture).parameters.values() if p.name != "runtime"]
+    capture_unreal.__signature__ = inspect.Signature(kept)  # type: ignore[attr-defined]
+    capture_unreal.__annotations__ = {parameter.name: parameter.annotation for parameter in kept}
+    return capture_unreal
 
 
 @with_flags

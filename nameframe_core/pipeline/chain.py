@@ -52,7 +52,7 @@ def capture_chain(
     check_real(settings.dataset)
     job = compile_scenario(scenario, runtime=settings.capture.runtime)
     yield job, None
-    yield capture(job, dump, workers=workers), dump
+    yield capture(job, dump, workers=workers, unreal=settings.capture), dump
     verification = verify(dump, workers=workers) if chain.verify else None
     if verification:
         yield verification, None

@@ -14,6 +14,7 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.report.settings import ReportSettings
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.importers.settings import ImportSettings
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 
 class CaptureSettings(Settings):
@@ -22,7 +23,7 @@ class CaptureSettings(Settings):
     )
 
 
-class CapturePool(CaptureSettings):
+class CapturePool(UnrealSettings, CaptureSettings):
     at_once: int = Field(default=1, ge=1, le=1000, description="How many captures may run at once.")
 
 

@@ -111,7 +111,8 @@ def raw_dump(partition: Partition, workers: int | None, *, render: bool) -> Outc
         earlier = max(alike, key=lambda d: (d.header.complete, d.header.frames), default=None)
         is_done = is_dump(partition.dump_path) and partition.dump().header.complete
         with nullcontext() if is_done else _turn_to_capture(partition.workspace):
-            result = capture.capture_job(job, partition.dump_path, workers, earlier)
+            unreal = partition.workspace.settings().capture
+            result = capture.capture_job(job, partition.dump_path, workers, earlier, unreal)
     return _landed(partition, replace(result, notes=notes + result.notes))
 
 

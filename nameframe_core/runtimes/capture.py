@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
@@ -13,8 +14,9 @@ from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import Header, JobRecord, SpawnManifest
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
-from nameframe_core.runtimes.contract import RUNTIMES, Pixels, Runtime
+from nameframe_core.runtimes.contract import RUNTIMES, LevelRuntime, Pixels, Runtime
 from nameframe_core.runtimes.frames import frame_entry, frame_files
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
 from nameframe_core.world.scenes import play
@@ -36,15 +38,20 @@ def capture(
     *,
     runtime: str = "builtin",
     workers: int | None = None,
+    unreal: UnrealSettings = UnrealSettings(),
 ) -> DumpResult:
     """Render a scenario into `dump`, or finish a capture of it that was cut off."""
     if not isinstance(scenario, CaptureJob):
         scenario = compile_scenario(scenario, runtime=runtime)
-    return capture_job(scenario, Path(dump), workers)
+    return capture_job(scenario, Path(dump), workers, unreal=unreal)
 
 
 def capture_job(
-    job: CaptureJob, path: Path, workers: int | None, earlier: Dump | None = None
+    job: CaptureJob,
+    path: Path,
+    workers: int | None,
+    earlier: Dump | None = None,
+    unreal: UnrealSettings = UnrealSettings(),
 ) -> DumpResult:
     """`earlier` is a dump of the same world, whose frames are copied and not rendered again."""
     found = holds_dump(path)
@@ -63,8 +70,10 @@ def capture_job(
 
     cores, rendered, reused, refused = worker_count(workers), 0, 0, 0
     with (
+        # First, so that an engine that is out of reach, or lacks a class, leaves no dump behind.
+        _level(job, path, cores, earlier, unreal) as (level, earlier),
         writing_dump(path, _header(job), to_json(job, indent=True)) as writer,
-        closing(_shoot(job, writer.done, cores, earlier)) as shots,
+        closing(_shoot(job, writer.done, cores, earlier, level)) as shots,
     ):
         encoded = ordered_map(lambda s: _encode(job, s), shots, min(cores, _FRAMES_ENCODED_AT_ONCE))
         for shot, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
@@ -77,6 +86,33 @@ def capture_job(
         "why. Widen `region`, or lower `count`."
     )
     return DumpResult(path, job.frames, rendered, (note,) if refused else (), reused)
+
+
+@contextmanager
+def _level(
+    job: CaptureJob, path: Path, cores: int, earlier: Dump | None, unreal: UnrealSettings
+) -> Iterator[tuple[LevelRuntime | None, Dump | None]]:
+    """The open runtime of a job that has a level, and `earlier` unless it shows another level."""
+    if job.plan.level is None:
+        yield None, earlier
+        return
+    with closing(cast(LevelRuntime, RUNTIMES.load(job.runtime)(job.plan, cores))) as runtime:
+        facts = runtime.open(unreal)
+        if holds_dump(path) and (other := _other_level(Dump.open(path), facts)):
+            raise InputError(
+                f"{path} was begun in {other}, and Unreal now has another level open, or other "
+                "objects that match the patterns. Open that level as it was, or name a new folder."
+            )
+        yield runtime, None if earlier and _other_level(earlier, facts) else earlier
+
+
+def _other_level(dump: Dump, facts: dict[str, str]) -> str | None:
+    """The name of the level that the dump shows, if that is not the one with these facts."""
+    for _, frame in _earlier_frames(dump):
+        with suppress(CheckFailed):
+            recorded = (frame and frame.record.environment) or {}
+            return None if facts.items() <= recorded.items() else str(recorded.get("level"))
+    return None
 
 
 def _header(job: CaptureJob) -> Header:
@@ -104,14 +140,15 @@ class _Shot:
 
 
 def _shoot(
-    job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None
+    job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None, level: LevelRuntime | None
 ) -> Generator[_Shot, None, None]:
     old_frames = _earlier_frames(earlier)
     old_place, old_frame = (-1, -1), None
-    runtime: Runtime | None = None
+    runtime: Runtime | None = level
+    snapshots = level.play(first_frame) if level else play(job.plan, job.models, first_frame)
     with ExitStack() as stack:
         began = time.perf_counter()
-        for number, snapshot in enumerate(play(job.plan, job.models, first_frame), first_frame):
+        for number, snapshot in enumerate(snapshots, first_frame):
             place = divmod(number, job.steps)
             while old_place < place:
                 old_place, old_frame = next(old_frames, ((job.takes, 0), None))

@@ -1,11 +1,13 @@
 """What every runtime must do, and the list of those that exist."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 from nameframe_core.base.plugins import Registry
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.snapshot import Snapshot
@@ -31,6 +33,15 @@ class Runtime(Protocol):
         """Called for one snapshot at a time."""
 
     def close(self) -> None: ...
+
+
+class LevelRuntime(Runtime, Protocol):
+    """One with the feature `level`. The world needs facts from its engine, so it plays the plan."""
+
+    def open(self, unreal: UnrealSettings) -> dict[str, str]:
+        """Gives what tells this level from others, as each frame's environment will have it."""
+
+    def play(self, first_frame: int) -> Iterator[Snapshot]: ...
 
 
 RUNTIMES: Registry[type[Runtime]] = Registry(

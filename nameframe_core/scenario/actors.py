@@ -14,6 +14,7 @@ from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
 from nameframe_core.world.catalog.people import KEYPOINTS
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
+from nameframe_core.world.level import ENGINE_MODEL
 from nameframe_core.world.models import Model
 from nameframe_core.world.pictures import PICTURES
 from nameframe_core.world.plan import ActorPlan
@@ -110,8 +111,8 @@ class ActorCompiler:
         self.names += [plan.name] if plan.name else []
 
     def _model(self, name: str) -> Model | None:
-        """The model in the named file, or None for a built-in one."""
-        if name.lower() in BUILT_IN:
+        """The model in the named file, or None for a built-in one or an engine's."""
+        if name.lower() in BUILT_IN or name.lower().startswith(ENGINE_MODEL):
             return None
         if name.lower().startswith("builtin:") or f"builtin:{name.lower()}" in BUILT_IN:
             shape = "builtin:" + name.split(":")[-1].strip()

@@ -14,9 +14,11 @@ from nameframe_core.scenario.actors import ActorCompiler
 from nameframe_core.scenario.cameras import compile_cameras
 from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob
+from nameframe_core.scenario.level import for_level
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.scenario.surroundings import compile_surroundings
+from nameframe_core.world import level
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import AmbientPlan, Plan, TrackPlan
@@ -60,6 +62,7 @@ def compile_plan(
         track=TrackPlan(steer_noise=scenario.track.steer_noise) if scene == "track" else None,
         actors=groups,
     )
+    plan = for_level(reading, plan, runtime)
     reading.refuse_unconsumed()
     _check_limits(reading, plan)
     _check_runtime(reading, plan, runtime)
@@ -94,7 +97,7 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
 
 
 def _scene(reading: Reading) -> str:
-    name = reading.scenario.scene or "ground"
+    name = reading.scenario.scene or (level.SCENE if reading.sets("level") else "ground")
     named = [scene for scene in SCENES if scene != FILE_SCENE]
     if name.lower() in named:
         return name.lower()

@@ -131,6 +131,14 @@ class Track(Section):
     steer_noise: Share = 0
 
 
+Patterns = Annotated[tuple[Name, ...], NAME_LIST, Field(min_length=1)]
+
+
+class Level(Section):
+    things: dict[Name, Patterns] = Field(default={})
+    stuff: dict[Name, Patterns] = Field(default={})
+
+
 class Render(Section):
     samples: int = Field(default=16, ge=4, le=1024)
 
@@ -184,11 +192,12 @@ class Scenario(Section):
     ground: Ground = Ground()
     ambient: Ambient = Ambient()
     track: Track = Track()
+    level: Level = Level()
     render: Render = Render()
     actors: tuple[Actors, ...] = ()
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
-        if self.scene is None and not self.actors:
+        if self.scene is None and not self.actors and "level" not in self.model_fields_set:
             raise ValueError("a scenario needs a `scene`, or some `actors`")
         return self

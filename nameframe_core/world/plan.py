@@ -75,7 +75,7 @@ class ActorPlan(Record):
     """One entry of the scenario's `actors`: a group of like actors."""
 
     class_name: str
-    model: str  # "builtin:<name>", or the hash of a model's files
+    model: str  # "builtin:<name>", "unreal:<class>", or the hash of a model's files
     count: Drawn
     yaw_deg: Drawn
     position: Drawn = None
@@ -111,6 +111,10 @@ class TrackPlan(Record):
     steer_noise: Drawn
 
 
+class LevelPlan(Record):
+    patterns: tuple[tuple[str, str], ...]  # each with its class; the first that matches counts
+
+
 class Plan(Record):
     seed: int
     scene: str
@@ -133,6 +137,7 @@ class Plan(Record):
     backdrop: Drawn = None
     photos: Files | None = None
     hdri: Files | None = None
+    level: LevelPlan | None = None  # for a runtime that has a level of its own
 
     def stored(self) -> dict[str, Any]:
         """The form that is hashed, and that job.json holds."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import ObjectClass
-from nameframe_core.world import ground
+from nameframe_core.world import ground, level
 from nameframe_core.world.cameras import CameraTake
 from nameframe_core.world.draws import generator
 from nameframe_core.world.gltf import scene as gltf
@@ -41,16 +41,22 @@ SCENES = {
     ),
     "track": Scene(track.CLASSES, track.stage, vehicles=(4, 20)),
     FILE_SCENE: Scene(gltf.CLASSES, gltf.stage),
+    level.SCENE: Scene(level.CLASSES, level.stage),
 }
 
 
-def play(plan: Plan, models: Mapping[str, Model], first_frame: int = 0) -> Iterator[Snapshot]:
+def play(
+    plan: Plan,
+    models: Mapping[str, Model],
+    first_frame: int = 0,
+    furnish: Callable[[Stage], Stage] = lambda stage: stage,
+) -> Iterator[Snapshot]:
     """A snapshot for each frame from `first_frame` on: by take, then step, then camera."""
     first_take, skipped = divmod(first_frame, plan.steps * (1 + len(plan.cameras)))
     for take in range(first_take, plan.takes):
         cameras = [CameraTake.drawn(plan.camera, plan.seed, take)]
         cameras += [CameraTake.drawn(c, plan.seed, take, f"cameras.{c.name}") for c in plan.cameras]
-        stage = SCENES[plan.scene].stage(plan, models, take)
+        stage = furnish(SCENES[plan.scene].stage(plan, models, take))
         simulation = Simulation(plan, models, stage, take, cameras)
         surroundings = Surroundings(plan, take, stage.albedo)
         for frame in range(skipped, plan.steps * len(cameras)):

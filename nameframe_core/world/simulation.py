@@ -105,6 +105,8 @@ class Simulation:
         self._last_id = len(stage.bodies)
 
         lot = Lot([camera.keys[0, 0] for camera in cameras if not camera.plan.attach_to])
+        for actor_id, stand in stage.obstacles:
+            lot.add(actor_id, stand)
         if plan.track:
             self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), lot)
         asked = populate(plan, models, take, self._last_id + 1, lot, stage)

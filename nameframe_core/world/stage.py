@@ -11,6 +11,7 @@ from nameframe_core.dump.records import Actor
 from nameframe_core.world.life.roads import Junction, Lane, Roads
 from nameframe_core.world.light import Lamp, to_rgb
 from nameframe_core.world.meshes import Mesh, Rgb
+from nameframe_core.world.placement import Stand
 from nameframe_core.world.snapshot import Body
 
 
@@ -36,6 +37,7 @@ class Stage:
     signals: tuple[SignalHead, ...] = ()
     course: tuple[dict[str, Lane], ...] = ()  # a lap's stretches, each with its branches by name
     drawn: dict[str, Any] = field(default_factory=dict)
+    obstacles: tuple[tuple[int, Stand], ...] = ()  # where no actor is put, each with an actor's id
 
 
 class Scenery:

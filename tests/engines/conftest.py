@@ -1,12 +1,35 @@
 """The runtimes that test_contract.py holds to one contract."""
 
+from dataclasses import dataclass
+
 import pytest
 
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from tests.engines.cycles import blender  # noqa: F401
 from tests.engines.support import Engine
+from tests.unreal_double import UnrealDouble
 
 # Each names a session fixture that makes the runtime ready, and gives its Engine.
-ENGINES = ["builtin", "blender"]
+ENGINES = ["builtin", "blender", "unreal"]
+
+
+@dataclass(frozen=True)
+class UnrealEngine(Engine):
+    settings: UnrealSettings
+    depth_rtol = 2**-11  # the plug-in passes depth through float16
+
+    def scenario(self, scenario):
+        """Light and weather are the level's."""
+        return super().scenario({k: v for k, v in scenario.items() if k != "environment"})
+
+    def capture(self, dump, scenario, **options):
+        return super().capture(dump, scenario, unreal=self.settings, **options)
+
+
+@pytest.fixture(scope="session")
+def unreal():
+    with UnrealDouble() as double:
+        yield UnrealEngine("unreal", double.settings)
 
 
 @pytest.fixture(scope="session")

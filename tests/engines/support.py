@@ -14,6 +14,7 @@ from tests.scenes import write
 @dataclass(frozen=True)
 class Engine:
     name: str
+    depth_rtol = 1e-7
 
     @property
     def runtime(self):

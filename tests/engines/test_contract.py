@@ -57,7 +57,8 @@ def test_identity_and_depth_agree_between_all_runtimes(engines, crates):
             assert (ids > 1).mean() > 0.05  # so that agreement on the ground and sky is not enough
             assert (ids == others).mean() >= 0.999, (one, other, a.name)
             things = (ids == others) & (ids > 1)
-            np.testing.assert_allclose(depth_of(a)[things], depth_of(b)[things], atol=5e-3)
+            rtol = max(one.depth_rtol, other.depth_rtol)
+            np.testing.assert_allclose(depth_of(a)[things], depth_of(b)[things], rtol, atol=5e-3)
 
 
 def test_the_dump_passes_verify(engine, crates):
@@ -89,11 +90,12 @@ def test_a_cuboid_has_the_mask_and_depth_of_the_arithmetic(engine, tmp_path):
     depth = depth_of(frame)
     assert depth.dtype == np.float32
     # Along the ray, the corners of the picture would be 55% farther.
-    np.testing.assert_allclose(depth[cuboid], enters[cuboid], atol=2e-3)
+    np.testing.assert_allclose(depth[cuboid], enters[cuboid], engine.depth_rtol, atol=2e-3)
     # Near the horizon, a thousandth of a pixel is decimetres of ground.
     ground = ~cuboid & (y > 50)
     row = y[ground] - 50
-    assert (np.abs(depth[ground] - 80 / row) < 2e-3 + 80 / (row - 1e-3) - 80 / row).all()
+    allowed = 2e-3 + (1 + engine.depth_rtol) * 80 / (row - 1e-3) - 80 / row
+    assert (np.abs(depth[ground] - 80 / row) < allowed).all()
 
 
 def test_the_picture_is_of_the_same_instant_as_the_identity(engine, tmp_path):

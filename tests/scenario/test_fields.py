@@ -9,6 +9,7 @@ from PIL import Image
 import nameframe_core as nf
 from nameframe_core.base.documents import YamlFile, models_in
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
+from nameframe_core.runtimes.unreal.runtime import UnrealRuntime
 from nameframe_core.scenario.compiler import compile_reading
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Camera, Scenario
@@ -146,6 +147,8 @@ CHANGES = {
 }
 # A name only lets a camera find its actor, so the proof is that the camera then misses it.
 REFUSALS = {"actors.name": (RIG | {"camera": {"attach_to": "two"}}, "three")}
+# Only Unreal has a level to match against; tests/engines/test_unreal.py sees them in its pixels.
+IN_UNREAL = {"level.things": (SHAPES, {"car": "Car*"}), "level.stuff": (SHAPES, {"wall": "Wall*"})}
 
 
 def leaves(model, prefix=""):
@@ -196,7 +199,18 @@ def what_is_rendered(job):
 
 
 def test_the_table_covers_every_public_field():
-    assert sorted(leaves(Scenario)) == sorted(CHANGES | REFUSALS)
+    assert sorted(leaves(Scenario)) == sorted(CHANGES | REFUSALS | IN_UNREAL)
+
+
+@pytest.mark.parametrize("field", IN_UNREAL)
+def test_a_field_for_unreal_changes_its_job(reading, field):
+    scenario, value = IN_UNREAL[field]
+    before, after = (
+        compile_reading(reading(written | {"scene": "level"}), UnrealRuntime.capabilities)
+        for written in (scenario, changed(scenario, field, value))
+    )
+    assert before.job_hash != after.job_hash
+    assert [known.name for known in after.plan.classes[len(before.plan.classes) :]] == [*value]
 
 
 @pytest.mark.parametrize("field", CHANGES)
@@ -224,7 +238,7 @@ def test_a_new_field_that_nothing_reads_is_caught(reading):
     class Newer(Scenario):
         camera: Zooming
 
-    assert set(leaves(Newer)) - {*CHANGES, *REFUSALS} == {"camera.zoom"}
+    assert set(leaves(Newer)) - {*CHANGES, *REFUSALS, *IN_UNREAL} == {"camera.zoom"}
     with pytest.raises(nf.InputError, match=r"camera\.zoom has no effect"):
         compile_reading(reading(changed(SHAPES, "camera.zoom", 2), Newer), RUNTIME)
 

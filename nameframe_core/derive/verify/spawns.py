@@ -43,7 +43,7 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> Non
     asked = sorted((s.id, s.class_name) for s in manifest.requested)
     answered = sorted((s.id, s.class_name) for s in manifest.placed + manifest.refused)
     planned = {(n, group.get("class_name")) for n, group in enumerate(job.plan.get("actors", ()))}
-    if "ambient" in job.plan:  # what the scene itself brings is in group -1
+    if job.plan.keys() & {"ambient", "level"}:  # what the scene itself brings is in group -1
         planned |= {(-1, name) for name in frame.dump.header.things}
     take, place = divmod(number, job.steps)
     cameras = 1 + len(job.plan.get("cameras", ()))

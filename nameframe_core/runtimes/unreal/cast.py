@@ -62,6 +62,9 @@ class Cast:
         bounds = bounds_in_metres(game.read([f"{path}/bounds"], 6) - np.tile(_NOWHERE_SPECIAL, 2))
         if not np.ptp(bounds, axis=0).min() > 0:
             raise self._link.error(f"gives {noun} no volume. Spawn a class that has a solid mesh.")
+        color = {name: palette.mask_color(palette.COLORS)}
+        game.paint(color)
+        game.check_colors(color, f"Give {noun} a static or a skeletal mesh of its own.")
         game.destroy([name])
         return _Measures(bounds, scale, is_static)
 
@@ -109,7 +112,7 @@ class Cast:
         actors = (actor for alike in self._actors.values() for actor in alike)
         self._game.check_colors(
             {name: palette.mask_color(number) for name, number in actors},
-            "Spawn a class that has a static or a skeletal mesh of its own.",
+            "Stop whatever else colours it.",
         )
 
 

@@ -19,6 +19,8 @@ _NOT_YET_RENAMED = re.compile(r"(CubeActor|FusionCameraActor)_\d+")
 _COLOR = re.compile(r"R=(\d+),G=(\d+),B=(\d+)")
 # Replies have three decimals, and Unreal snaps a pitch that is within 0.1° of the vertical.
 _TOLERANCES = {"location": 0.05, "rotation": 3e-3, "scale": 1e-3}
+_IS_PAUSED = "vget /action/game/is_paused"
+_LOADED = "A Blueprint's class ends in _C, and is found only once the level has loaded it."
 _AFTER_ERROR_S = 5  # for all of the clean-up
 _HANDOVER_S = 0.3  # the plug-in takes a moment to listen again
 
@@ -40,7 +42,7 @@ class Game:
 
     def _enter(self) -> list[str]:
         """Pause, and list the level's own objects."""
-        was_running = not self.is_paused()
+        was_running = self.link.text(_IS_PAUSED).lower() != "true"
         if was_running:  # in older plug-ins, `pause` toggles
             self._resume = True
             self.link.ask("vset /action/game/pause")
@@ -57,7 +59,7 @@ class Game:
         return sorted(self._found)
 
     def is_paused(self) -> bool:
-        return self.link.text("vget /action/game/is_paused").lower() != "false"
+        return self.link.text(_IS_PAUSED).lower() != "false"
 
     def _list(self) -> list[str]:
         listed = self.link.text("vget /objects")
@@ -81,7 +83,8 @@ class Game:
         """New actors of a class, or for None, cubes."""
         verb = f"spawn {unreal_class}" if unreal_class else "spawn_cube"
         names = [next(self._names) for _ in range(number)]
-        replies = self.link.ask(*(f"vset /objects/{verb} {name}" for name in names))
+        commands = (f"vset /objects/{verb} {name}" for name in names)
+        replies = self.link.ask(*commands, advice=_LOADED if unreal_class else "See its log.")
         if replies != [name.encode() for name in names]:
             listed = self._list()  # an older plug-in answers `ok`, and names cubes itself
             names = [name for name in names if name in listed]

@@ -118,13 +118,13 @@ class Link:
         """From now on, all waits together take no longer than this."""
         self._give_up_at = time.monotonic() + seconds
 
-    def ask(self, *commands: str) -> list[bytes]:
+    def ask(self, *commands: str, advice: str = _RESUME) -> list[bytes]:
         """Each command's reply. An error reply is raised."""
         replies = self._exchange(commands)
         for command, reply in zip(commands, replies, strict=True):
             if _is_error(reply):
                 said = reply[:300].decode(errors="replace")
-                raise self.error(f'answered `{command}` with "{said}". {_RESUME}')
+                raise self.error(f'answered `{command}` with "{said}". {advice}')
         return replies
 
     def attempt(self, *commands: str) -> list[str | None]:

@@ -32,6 +32,8 @@ def read_manifest(game: Game) -> Sequence[LevelObject]:
     boxes = zip(game.objects, map(bounds_in_metres, rows), strict=True)
     solid = {name: box for name, box in boxes if np.ptp(box, axis=0).max() > 0}
     labels = game.link.attempt(*(f"vget /object/{name}/label" for name in solid))
+    if any(labels) and None in labels:  # a pattern could then miss it in silence
+        raise game.link.error(f"gave no label for {list(solid)[labels.index(None)]}. See its log.")
     return [LevelObject(n, label, solid[n]) for n, label in zip(solid, labels, strict=True)]
 
 

@@ -1,0 +1,159 @@
+"""The level's own objects as the dump's actors, and as what spawned actors must stand among."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.dump.camera import rigid
+from nameframe_core.dump.colors import identity_color
+from nameframe_core.dump.records import Actor, Spawn
+from nameframe_core.runtimes.unreal import palette
+from nameframe_core.runtimes.unreal.axes import to_rotation
+from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.manifest import LevelObject, level_name, read_manifest
+from nameframe_core.world import ambient, level
+from nameframe_core.world.draws import outcomes
+from nameframe_core.world.placement import Stand
+from nameframe_core.world.plan import Plan
+from nameframe_core.world.shapes import shape_mesh
+from nameframe_core.world.snapshot import Body, Snapshot
+from nameframe_core.world.stage import Stage
+
+_SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
+_THINNEST_M = 1e-3
+
+
+@dataclass(frozen=True)
+class Fixture:
+    """One thing of the level, or all its objects of one class of stuff."""
+
+    body: Body  # its mesh is the unit box, and a thing's is put round its bounds
+    objects: tuple[LevelObject, ...]
+
+
+class Furnishing:
+    """Reads the level, and paints each fixture with the mask colour of its number, from 1."""
+
+    def __init__(self, game: Game, plan: Plan) -> None:
+        self._plan = plan
+        by_class = _classify(game, plan, read_manifest(game))
+        sky = by_class.pop(level.SKY.name, [])
+        # After every id that the scenario can use, so that those are as in any other runtime.
+        first_id = 2 + sum(max(outcomes(group.count)) for group in plan.actors)
+        self.fixtures = _fixtures(game, plan, by_class, first_id)
+        if len(self.fixtures) >= palette.COLORS:
+            problem = f"can tell {palette.COLORS:,} things apart. Match fewer under `level.things`."
+            raise game.link.error(problem)
+        colors = {found.name: palette.mask_color(palette.SKY) for found in sky}
+        for number, fixture in enumerate(self.fixtures, 1):
+            colors |= {found.name: palette.mask_color(number) for found in fixture.objects}
+        game.paint(colors)
+        things = [f.objects[0] for f in self.fixtures if f.body.is_thing]
+        game.check_colors(
+            {thing.name: colors[thing.name] for thing in things},
+            "It has no static or skeletal mesh of its own: keep it out of `level.things`.",
+        )
+        named = {
+            c: [o.name for o in found] for c, found in by_class.items() if c != level.SCENERY.name
+        }
+        # Not the scenery, among which a running game may come and go as it likes.
+        self.facts = {"level": level_name(game), "level_objects": hash_value(named)[:12]}
+        self._floors = np.reshape([o.bounds for o in by_class.get(level.GROUND, [])], (-1, 2, 3))
+        self._obstacles = tuple(
+            (fixture.body.actor.id, Stand(_bottom_centre(o.bounds), 0, np.ptp(o.bounds, axis=0)))
+            for fixture in self.fixtures
+            if fixture.body.actor.class_name not in (level.GROUND, level.SCENERY.name)
+            for o in fixture.objects
+        )
+        self._spawns = tuple(_spawn(f.body.actor) for f in self.fixtures if f.body.is_thing)
+
+    def furnish(self, stage: Stage) -> Stage:
+        height_m = self._height_m if self._plan.scene == level.SCENE else stage.height_m
+        return replace(stage, height_m=height_m, obstacles=self._obstacles)
+
+    def _height_m(self, place: complex) -> float:
+        """Of the floor there that is nearest to z = 0."""
+        low, high, xy = self._floors[:, 0], self._floors[:, 1], (place.real, place.imag)
+        under = ((low[:, :2] <= xy) & (xy <= high[:, :2])).all(axis=1)
+        return float(min(high[under, 2], key=abs, default=0.0))
+
+    def added_to(self, snapshot: Snapshot) -> Snapshot:
+        return replace(
+            snapshot,
+            bodies=(*snapshot.bodies, *(fixture.body for fixture in self.fixtures)),
+            spawns=snapshot.spawns + self._spawns,
+            environment=snapshot.environment | self.facts,
+        )
+
+
+def _classify(
+    game: Game, plan: Plan, objects: Sequence[LevelObject]
+) -> dict[str, list[LevelObject]]:
+    """The first pattern that matches an object gives its class."""
+    assert plan.level
+    by_class: dict[str, list[LevelObject]] = defaultdict(list)
+    for pattern, name in plan.level.patterns:
+        if not any(found.matches(pattern) for found in objects):  # its labels would be missing
+            raise game.link.error(
+                f'has no object that matches "{pattern}", a pattern for {name} under `level`. '
+                "`nameframe list-unreal` shows the names."
+            )
+    for found in objects:
+        matched = (name for pattern, name in plan.level.patterns if found.matches(pattern))
+        by_class[next(matched, (level.SKY if found.is_sky else level.SCENERY).name)].append(found)
+    return by_class
+
+
+def _fixtures(
+    game: Game, plan: Plan, by_class: dict[str, list[LevelObject]], first_id: int
+) -> list[Fixture]:
+    """The scenery is first, and is there even if it has no objects."""
+    fixtures: list[Fixture] = []
+
+    def add(name: str, objects: Sequence[LevelObject], turn: np.ndarray | None = None) -> None:
+        number = first_id + len(fixtures)
+        fields: dict[str, Any] = {"id": number, "class": name, "color": identity_color(number)}
+        box_to_world = np.eye(4)
+        if turn is not None:
+            bounds = objects[0].bounds
+            size = np.ptp(bounds, axis=0).clip(_THINNEST_M)
+            box_to_world = rigid(np.diag(size), _bottom_centre(bounds))
+            fields |= _own_box(bounds, turn)
+        mesh = shape_mesh(level.CUBE, "plain")
+        body = Body(Actor.model_validate(fields), turn is not None, mesh, box_to_world, (1, 1, 1))
+        fixtures.append(Fixture(body, tuple(objects)))
+
+    add(level.SCENERY.name, by_class.get(level.SCENERY.name, []))
+    for known in plan.classes:
+        objects = by_class.get(known.name, [])
+        if known.kind == "thing":
+            rotators = game.read([f"/object/{found.name}/rotation" for found in objects], 3)
+            for found, rotator in zip(objects, rotators, strict=True):
+                add(known.name, [found], to_rotation(rotator))
+        elif objects and known.name != level.SCENERY.name:
+            add(known.name, objects)
+    return fixtures
+
+
+def _own_box(bounds: np.ndarray, turn: np.ndarray) -> dict[str, Any]:
+    """Bounds lie along the world's axes. They are no 3D box of an object that stands askew."""
+    square = turn.round() + 0.0
+    if abs(turn - square).max() > _SQUARE:
+        return {}
+    size = abs(square.T) @ np.ptp(bounds, axis=0).clip(_THINNEST_M)
+    to_world = rigid(square, bounds.mean(axis=0) - square[:, 2] * size[2] / 2)
+    return {"actor_to_world": (to_world.round(9) + 0.0).tolist(), "size": size.round(9).tolist()}
+
+
+def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
+    return np.array([*bounds.mean(axis=0)[:2], bounds[0, 2]])
+
+
+def _spawn(actor: Actor) -> Spawn:
+    position = actor.actor_to_world and [row[3] for row in actor.actor_to_world[:3]]
+    fields = {"id": actor.id, "class": actor.class_name, "position": position}
+    return Spawn.model_validate(fields | {"group": ambient.GROUP})

@@ -1,0 +1,197 @@
+"""Captures in a level, against the double. Expected pixels come from the tracer or by hand."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nameframe_core as nf
+from tests.engines.support import actor_ids, depth_of, frames_of
+from tests.scenes import box, staged, write
+from tests.unreal_double import Project, Thing, UnrealDouble
+
+PAGE = (Path(__file__).parents[2] / "docs/unreal.md").read_text()
+SMALL = {"resolution": [160, 100]}  # f is 80 px
+
+
+def harbour():
+    """In Unreal's centimetres, where y is to the right of a camera that looks along x."""
+    car = (((-200, -90, 0), (200, 90, 150)),)
+    return Project(
+        {
+            "StaticMeshActor_1": Thing(location=(0, 0, -30), scale=(60, 60, 1), label="Floor"),
+            "Warehouse_1": Thing(location=(1500, -600, 320), scale=(4, 8, 6)),
+            "Warehouse_2": Thing(location=(1500, 600, 320), scale=(4, 8, 6)),
+            "BP_Car_C_0": Thing(car, location=(200, 300, 20), rotation=(0, 90, 0)),
+            "BP_Car_C_1": Thing(car, location=(500, -500, 20), rotation=(0, 30, 0)),
+            "Bollard": Thing(location=(-200, -300, 70), scale=(0.4, 0.4, 1)),
+        }
+    )
+
+
+def captured(tmp_path, scenario, project):
+    with UnrealDouble(project) as unreal:
+        file = write(tmp_path / "scenario.yaml", scenario)
+        nf.capture(file, tmp_path / "dump", runtime="unreal", unreal=unreal.settings)
+    assert project.running_pictures == 0
+    assert nf.verify(tmp_path / "dump").findings == ()
+    return frames_of(tmp_path / "dump")
+
+
+def traced(tmp_path, scenario):
+    nf.capture(write(tmp_path / "traced.yaml", scenario), tmp_path / "traced")
+    return frames_of(tmp_path / "traced")
+
+
+def actors_of(frame, class_name):
+    actors = json.loads((frame / "frame.json").read_text())["actors"]
+    return [actor for actor in actors if actor["class"] == class_name]
+
+
+def pixels_of(frame, class_name):
+    return np.isin(actor_ids(frame), [actor["id"] for actor in actors_of(frame, class_name)])
+
+
+def test_the_levels_objects_take_classes_by_pattern_and_boxes_from_their_bounds(tmp_path):
+    level = {"things": {"car": "bp_car*"}, "stuff": {"ground": "Floor", "building": ["Ware*"]}}
+    [frame] = captured(tmp_path, staged(scene="level", level=level, camera=SMALL), harbour())
+    square, askew = actors_of(frame, "car")
+    # Its nose points along Unreal's y, which is south.
+    assert square["actor_to_world"][:3] == [[0, 1, 0, 2], [-1, 0, 0, -3], [0, 0, 1, 0.2]]
+    assert square["size"] == [4, 1.8, 1.5]
+    assert "size" not in askew
+    twins = staged(
+        box([2, -3, 0.2], (1.8, 4, 1.5)),
+        box([5, 5, 0.2], (4, 1.8, 1.5), yaw_deg=-30),
+        *(box([15, y, 0.2], (4, 8, 6)) for y in (-6, 6)),
+        box([-2, 3, 0.2], (0.4, 0.4, 1)),
+        box([0, 0, -0.8], (60, 60, 1)),
+        camera=SMALL,
+        ground={"size": 0.1},
+    )
+    ids = actor_ids(traced(tmp_path, twins)[0])
+    for name, twin_ids in (("car", [2, 3]), ("building", [4, 5]), ("scenery", 6), ("ground", 7)):
+        assert pixels_of(frame, name).sum() > 40
+        assert (pixels_of(frame, name) != np.isin(ids, twin_ids)).sum() <= 2, name
+    assert np.array_equal(actor_ids(frame) == 0, ids == 0)  # the sky dome is sky
+    facts = json.loads((frame / "frame.json").read_text())["environment"]
+    assert sorted(facts) == ["fov_deg", "level", "level_objects", "roll_deg"]
+
+
+def test_scattered_actors_stand_on_the_floor_and_keep_clear_of_named_objects(tmp_path):
+    crates = box(None, (0.5, 0.5, 0.5), count=25, region=[[0, -6], [4, 0]], yaw_deg=0)
+    level = {"things": {"car": "BP_Car*"}, "stuff": {"ground": "Floor"}}
+    [frame] = captured(tmp_path, staged(crates, scene="level", level=level), harbour())
+    x, y, z = np.array([actor["actor_to_world"] for actor in actors_of(frame, "crate")])[:, :3, 3].T
+    assert len(x) == 25
+    assert (z == 0.2).all()
+    assert ((abs(x - 2) >= 0.9 + 0.25) | (abs(y + 3) >= 2 + 0.25)).all()
+
+
+@pytest.mark.parametrize(("fields", "k"), [({}, 1), ({"height": 3}, 2)])
+def test_an_unreal_class_fills_its_box_wherever_its_pivot_is(tmp_path, fields, k):
+    cart = {"class": "cart", "model": "unreal:BP_Cart_C", "position": [-1, 1, 0], "yaw_deg": 90}
+    [frame] = captured(tmp_path, staged(cart | fields), Project())
+    assert actors_of(frame, "cart")[0]["size"] == [2 * k, k, 1.5 * k]
+    # It faces north, so the post at its front right corner is to the north-east.
+    bed = box([-1, 1, 0], (k, 2 * k, 0.5 * k))
+    post = box([-1 + 0.35 * k, 1 + 0.8 * k, 0.5 * k], (0.3 * k, 0.4 * k, k))
+    ids = actor_ids(traced(tmp_path, staged(bed, post))[0])
+    assert (ids == 3).sum() > 100
+    assert (pixels_of(frame, "cart") != (ids > 1)).sum() <= 2
+
+
+def test_tumbled_actors_and_several_moving_cameras_match_the_tracer(tmp_path):
+    keys = [{"time_s": t, "position": [-8, 3 * t, 2], "look_at": [0, 0, 1]} for t in (0, 1)]
+    scenario = staged(
+        box(None, (1.5, 0.6, 1), count={"uniform": [2, 7]}, pose="any"),
+        box([0, 0, 3], labelled=False) | {"class": "clutter"},
+        frames=2,
+        sequence={"count": 3, "step_s": 0.5},
+        modalities=["depth"],
+        cameras=[{"resolution": [90, 120], "position": [0, 0, 9], "look_at": [0, 0, 0]}],
+    ) | {"camera": SMALL | {"path": keys}}
+    project = Project()
+    project.alter_mask = lambda mask: np.where(mask, mask - 2, 0).astype(np.uint8)
+    frames = captured(tmp_path, scenario, project)
+    for ours, theirs in zip(frames, traced(tmp_path, scenario), strict=True):
+        assert (actor_ids(ours) == actor_ids(theirs)).mean() >= 0.999
+        assert actors_of(ours, "crate") == actors_of(theirs, "crate")
+
+
+def test_a_landscape_hides_what_is_behind_it_although_the_mask_lacks_it(tmp_path):
+    hill = Thing(location=(-300, 100, 100), scale=(0.2, 2, 2), has_mesh=False)
+    scenario = staged(box([0, 0, 0], (2, 2, 2)), scene="level", camera=SMALL)
+    [frame] = captured(tmp_path, scenario, Project({"Landscape_0": hill}))
+    twins = [*scenario["actors"], box([-3, -1, 0], (0.2, 2, 2))]
+    ids = actor_ids(traced(tmp_path, staged(*twins, camera=SMALL))[0])
+    assert np.array_equal(pixels_of(frame, "crate"), ids == 2)
+    assert np.array_equal(pixels_of(frame, "scenery"), ids == 3)
+
+
+def test_depth_beyond_float16_is_unknown_and_not_sky(tmp_path):
+    view = SMALL | {"position": [0, 0, 30], "look_at": [9, 0, 30]}
+    [frame] = captured(tmp_path, staged(box([9, 4, 28], (3, 3, 3)), camera=view), Project())
+    column = depth_of(frame)[:, 80]  # the ground is at 2400 / (row - 49.5) m
+    assert np.isposinf(column[:50]).all()
+    assert np.isnan(column[51:54]).all()
+    np.testing.assert_allclose(column[54:], 2400 / (np.arange(54, 100) - 49.5), rtol=2**-11)
+
+
+def test_a_large_level_is_read_in_batches(tmp_path):
+    stones = {
+        f"Stone_{n}": Thing(location=(900, 30 * (n % 30 - 15), 30 * (n // 30)), scale=(0.3,) * 3)
+        for n in range(450)
+    }
+    scenario = staged(scene="level", level={"things": {"stone": "Stone_*"}}, modalities=["depth"])
+    [frame] = captured(tmp_path, scenario, Project(stones))
+    assert len(np.unique(actor_ids(frame))) == 1 + 450
+
+
+def test_the_manuals_commands_run_the_whole_chain(nameframe, tmp_path):
+    scenario, _ = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    small = scenario.replace("frames: 200", "frames: 6").replace("[1280, 720]", "[192, 108]")
+    (tmp_path / "harbour.yaml").write_text(small)
+    commands = re.findall(r"^nameframe (\S+-unreal[^#\n]*)", PAGE.replace("\\\n", ""), re.MULTILINE)
+    with UnrealDouble(harbour()) as unreal:
+        results = [nameframe(*command.split(), *unreal.flags) for command in commands]
+    assert [(result.code, result.err) for result in results] == [(0, "")] * 3
+    assert "warning: actors" not in results[-1].out
+    assert "Verification passed" in results[-1].out
+    for made in ("labels/instances", "report/index.html", "grade/validation.json"):
+        assert (tmp_path / made).exists()
+    boxes = json.loads((tmp_path / "dataset/coco/annotations/instances_train.json").read_text())
+    names = {category["id"]: category["name"] for category in boxes["categories"]}
+    assert {names[box["category_id"]] for box in boxes["annotations"]} == {"crate", "cart", "car"}
+    formats = "--format", "yolo-seg,kitti,semantic,sensors"
+    assert nameframe("dataset", "dump", "more", *formats).code == 0
+
+
+def test_it_is_a_dagster_capture_and_reuses_frames_only_from_the_same_level(nameframe, tmp_path):
+    _, settings = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+    scenario = staged(box(None, count=4), camera=SMALL, name="quay")
+
+    def run(frames):
+        result = nameframe("run", write(tmp_path / "quay.yaml", scenario | {"frames": frames}))
+        assert result.code == 0, result.err
+        return result.out
+
+    with UnrealDouble() as unreal:
+        (tmp_path / "_out").mkdir()
+        ours = settings.replace("9000", f"{unreal.port}\n  timeout_s: 600")
+        assert str(unreal.port) in ours
+        (tmp_path / "_out/nameframe.yaml").write_text(ours)
+        assert "5 frames (5 new)" in run(5)
+        assert "6 frames (1 new, 5 reused)" in run(6)
+        unreal.project.name = "Harbour"
+        assert "7 frames (7 new)" in run(7)
+        asked = len(unreal.commands)
+        run(7)
+        assert len(unreal.commands) == asked
+    assert (
+        json.loads((tmp_path / "_out/quay/dump/dump.json").read_text())["source"]["runtime"]
+        == "unreal"
+    )
+    assert (tmp_path / "_out/quay/validation/validation.json").exists()
