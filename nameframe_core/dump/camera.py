@@ -11,7 +11,7 @@ import numpy as np
 
 _UNIT_BOX = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0))))
 _BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
-_NEAR_M = 1e-6
+NEAR_M = 1e-6
 
 
 def intrinsics(width: int, height: int, fov_deg: float) -> np.ndarray:
@@ -60,7 +60,7 @@ def box_corners(size: np.ndarray) -> np.ndarray:
 
 def project(K: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Image coordinates of points in camera axes, which must lie in front of the camera."""
-    return (points @ K.T)[:, :2] / points[:, 2:]
+    return (points @ K.T)[..., :2] / points[..., 2:]
 
 
 def project_box(K: np.ndarray, corners: np.ndarray) -> np.ndarray:
@@ -68,13 +68,13 @@ def project_box(K: np.ndarray, corners: np.ndarray) -> np.ndarray:
 
     `corners` are in camera axes, ordered as by `box_corners`. There are none if all is behind.
     """
-    ahead = corners[:, 2] >= _NEAR_M
+    ahead = corners[:, 2] >= NEAR_M
     if ahead.all():
         return project(K, corners)
     cut = _BOX_EDGES[ahead[_BOX_EDGES[:, 0]] != ahead[_BOX_EDGES[:, 1]]]
     a, b = corners[cut[:, 0]], corners[cut[:, 1]]
-    crossings = a + (b - a) * ((_NEAR_M - a[:, 2:]) / (b[:, 2:] - a[:, 2:]))
-    crossings[:, 2] = _NEAR_M
+    crossings = a + (b - a) * ((NEAR_M - a[:, 2:]) / (b[:, 2:] - a[:, 2:]))
+    crossings[:, 2] = NEAR_M
     return project(K, np.concatenate([corners[ahead], crossings]))
 
 

@@ -1,12 +1,14 @@
 """3D boxes in world and camera axes, and their corners in the image."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.camera import box_corners, project, project_box, transform
+from nameframe_core.dump.camera import NEAR_M, box_corners, project, project_box
 from nameframe_core.dump.records import FrameRecord
+
+_Image = tuple[list[Any], list[float] | None]  # of a box: its corners, and what bounds it
 
 
 def boxes_3d(record: FrameRecord, actor_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
@@ -26,9 +28,11 @@ def boxes_3d(record: FrameRecord, actor_ids: Iterable[int]) -> dict[int, dict[st
         for box, centre, turn in zip(boxes, _short(centres), _short(pose[:, :3, :3]), strict=True):
             box[f"center_{axes}"], box[f"rotation_{axes}"] = centre, turn
     if "camera" in poses and camera and camera.K:
-        K = np.array(camera.K)
-        for box, pose, size in zip(boxes, poses["camera"], sizes, strict=True):
-            box |= _in_image(K, transform(pose, box_corners(size)), record.width, record.height)
+        pose = poses["camera"]
+        corners = box_corners(sizes[:, None]) @ pose[:, :3, :3].mT + pose[:, None, :3, 3]
+        seen = _in_image(np.array(camera.K), corners, (record.width, record.height))
+        for box, in_camera, (in_image, bounds) in zip(boxes, _short(corners), seen, strict=True):
+            box |= {"corners_camera": in_camera, "corners_2d": in_image, "projected_bbox": bounds}
     return {actor.id: box for actor, box in zip(posed, boxes, strict=True)}
 
 
@@ -36,15 +40,24 @@ def _short(values: np.ndarray, digits: int = 6) -> list[Any]:
     return (values.round(digits) + 0.0).tolist()
 
 
-def _in_image(K: np.ndarray, corners: np.ndarray, width: int, height: int) -> dict[str, Any]:
+def _in_image(K: np.ndarray, corners: np.ndarray, size_wh: tuple[int, int]) -> Iterator[_Image]:
+    """Boxes that are wholly ahead, which are nearly all, are projected together."""
+    ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
+    points = project(K, corners[ahead])
+    whole = zip(_short(points, 3), _bounds(points, size_wh), strict=True)
+    for box, is_ahead in zip(corners, ahead, strict=True):
+        yield next(whole) if is_ahead else _partly_in_image(K, box, size_wh)
+
+
+def _partly_in_image(K: np.ndarray, corners: np.ndarray, size_wh: tuple[int, int]) -> _Image:
     # A corner behind the camera has no image: dividing by its depth would mirror it.
     ahead = corners[:, 2] > 0
-    images = iter(_short(project(K, corners[ahead]), 3))
-    outline, box = project_box(K, corners).clip(0, (width, height)), None
-    if len(outline):
-        box = _short(np.append(outline.min(axis=0), np.ptp(outline, axis=0)), 3)
-    return {
-        "corners_camera": _short(corners),
-        "corners_2d": [next(images) if is_ahead else None for is_ahead in ahead],
-        "projected_bbox": box,
-    }
+    images, outline = iter(_short(project(K, corners[ahead]), 3)), project_box(K, corners)
+    bounds = _bounds(outline, size_wh) if len(outline) else None
+    return [next(images) if is_ahead else None for is_ahead in ahead], bounds
+
+
+def _bounds(points: np.ndarray, size_wh: tuple[int, int]) -> list[Any]:
+    """x, y, w and h around each set of points, within the image."""
+    inside = points.clip(0, size_wh)
+    return _short(np.concatenate([inside.min(axis=-2), np.ptp(inside, axis=-2)], axis=-1), 3)

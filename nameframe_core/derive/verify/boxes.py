@@ -10,12 +10,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import box_corners, project_box
+from nameframe_core.dump.camera import NEAR_M, box_corners, project, project_box
 from nameframe_core.dump.records import Actor
 
 _BATCH = 64  # with 400 points each, they stay in the processor's cache
 _MOST_OUTLINE = 12  # points: six corners ahead of the camera, and six edges that are cut
-_WELL_AHEAD_M = 1e-3
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,8 @@ class Boxes:
         to_camera = world_to_camera @ poses
         corners = box_corners(sizes[:, None]) @ to_camera[:, :3, :3].mT + to_camera[:, None, :3, 3]
         points = np.full((len(owners), _MOST_OUTLINE, 2), np.nan)
-        ahead = corners[:, :, 2].min(axis=1) >= _WELL_AHEAD_M
-        images = (corners[ahead] @ K.T)[..., :2] / corners[ahead][..., 2:]
-        points[ahead] = images[:, np.arange(_MOST_OUTLINE) % 8]
+        ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
+        points[ahead] = project(K, corners[ahead])[:, np.arange(_MOST_OUTLINE) % 8]
         for row in np.flatnonzero(~ahead & (corners[:, :, 2].max(axis=1) > 0)):
             if len(part := project_box(K, corners[row])):
                 points[row] = np.resize(part, (_MOST_OUTLINE, 2))

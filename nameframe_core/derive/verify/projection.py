@@ -7,6 +7,7 @@ import numpy as np
 from nameframe_core.derive.verify.boxes import Boxes, batches
 from nameframe_core.derive.verify.evidence import Evidence, Samples
 from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.dump.camera import project
 from nameframe_core.dump.reader import Amodal
 from nameframe_core.dump.records import Actor
 
@@ -69,7 +70,7 @@ def _least_extents(seen: Evidence, boxes: Boxes) -> np.ndarray:
     assert seen.K is not None
     extents, ahead = np.zeros((len(boxes), 2)), boxes.are_ahead()
     corners = boxes.corners[ahead]
-    points = (corners @ seen.K.T)[..., :2] / corners[..., 2:]
+    points = project(seen.K, corners)
     in_view = ((points >= 0) & (points <= (seen.runs.width, seen.runs.height))).all(axis=(1, 2))
     thinnest_px = boxes.sizes[ahead].min(axis=1) * seen.K[0, 0] / corners[..., 2].max(axis=1)
     faces = points[:, _FACES]
