@@ -1,6 +1,7 @@
 """One frame as the gallery needs it: small pictures, and its labels as plain values."""
 
 import base64
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -121,4 +122,4 @@ def _things(frame: Frame, rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 def _point(xy: list[float] | None) -> list[float] | None:
     """JSON has no infinity, which a degenerate camera can give."""
-    return [round(value, 1) for value in xy] if xy and np.isfinite(xy).all() else None
+    return [round(value, 1) for value in xy] if xy and all(map(math.isfinite, xy)) else None

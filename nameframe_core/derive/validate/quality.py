@@ -12,7 +12,7 @@ _OVERHANG_SHARE = 0.01
 _DUPLICATE_IOU = 0.95
 _KEYPOINT_MARGIN_SHARE = 0.25  # of the box's longer side
 _KEYPOINT_MARGIN_PX = 4
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 64
 
 
 def check_quality(dataset: Format, notes: Notes) -> None:
@@ -52,15 +52,23 @@ def _check_boxes(sample: Sample, size: np.ndarray, dataset: Format, notes: Notes
 
 def _repeats(boxes_xywh: np.ndarray) -> np.ndarray:
     """Which boxes all but coincide with an earlier one, of any class."""
-    start, end = boxes_xywh[:, :2], boxes_xywh[:, :2] + boxes_xywh[:, 2:]
-    area = boxes_xywh[:, 2] * boxes_xywh[:, 3]
+    order = np.argsort(boxes_xywh[:, 0])
+    start, sides = boxes_xywh[order, :2], boxes_xywh[order, 2:]
+    end, area = start + sides, sides[:, 0] * sides[:, 1]
+    # A box that begins further to the right than this cannot cover enough of one.
+    reach = np.searchsorted(
+        start[:, 0], start[:, 0] + (1.01 - _DUPLICATE_IOU) * sides[:, 0], "right"
+    )
     found = np.zeros(len(area), bool)
-    for first in range(0, len(area) if len(area) > 1 else 0, _ROWS_AT_ONCE):
+    for first in range(0, len(area), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
-        sides = np.minimum(end[rows, None], end) - np.maximum(start[rows, None], start)
-        shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
-        same = (shared > 0) & (shared > _DUPLICATE_IOU * (area[rows, None] + area - shared))
-        found[rows] = np.tril(same, first - 1).any(axis=1)
+        near = slice(first, reach[rows].max())
+        low = np.maximum(start[rows, None], start[near])
+        overlap = np.maximum(np.minimum(end[rows, None], end[near]) - low, 0)
+        shared = overlap[..., 0] * overlap[..., 1]
+        same = (shared > 0) & (shared > _DUPLICATE_IOU * (area[rows, None] + area[near] - shared))
+        a, b = np.nonzero(np.triu(same, 1))
+        found[np.maximum(order[first + a], order[first + b])] = True
     return found
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 # Ultralytics compares in float32, and so must we to agree with it at the very limit.
 _MOST, _LEAST = np.float32(1.01), np.float32(-0.01)
+_MOST_CLASSES = 100_000  # where the dataset does not list them
 
 
 @dataclass
@@ -29,6 +30,8 @@ def read_rows(data: bytes, classes: int | None, keypoint_shape: tuple[int, int] 
         rows.fault = "malformed_label", "is not UTF-8 text: save it as UTF-8"
         return rows
     lines = [(n, line.split()) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
+    if keypoint_shape is None and (sound := _sound_boxes(lines, classes)):
+        return sound
     has_polygons = keypoint_shape is None and any(len(words) > 6 for _, words in lines)
     for number, words in lines:
         fault: tuple[str, str] | None
@@ -57,6 +60,24 @@ def read_rows(data: bytes, classes: int | None, keypoint_shape: tuple[int, int] 
         if fault and not rows.fault:
             rows.fault = fault[0], f":{number} {fault[1]}"
     return rows
+
+
+def _sound_boxes(lines: list[tuple[int, list[str]]], classes: int | None) -> Rows | None:
+    """The usual file, read in one go. None if any row needs a closer look."""
+    if {len(words) for _, words in lines} != {5}:
+        return None
+    try:
+        with np.errstate(over="ignore"):
+            values = np.array([words for _, words in lines], np.float32)
+    except ValueError:
+        return None
+    labels, boxes = values[:, 0], values[:, 1:]
+    if not (values.min() >= 0 and boxes.max() <= 1 and labels.max() < (classes or _MOST_CLASSES)):
+        return None
+    if (labels % 1).any():
+        return None
+    corners = [(x - w / 2, y - h / 2, w, h) for x, y, w, h in boxes.tolist()]
+    return Rows([number for number, _ in lines], labels.astype(int).tolist(), corners)
 
 
 def _not_numbers(words: list[str]) -> str:
@@ -96,7 +117,7 @@ def _polygon_box(values: np.ndarray) -> np.ndarray:
 
 
 def _is_class(value: np.float32, classes: int | None) -> bool:
-    return bool(value % 1 == 0 and 0 <= value < (classes or 100_000))
+    return bool(value % 1 == 0 and 0 <= value < (classes or _MOST_CLASSES))
 
 
 def _value_fault(
