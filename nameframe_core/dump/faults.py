@@ -1,10 +1,11 @@
 """What can be wrong with one frame, and how a stage stops at it or goes on without it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from nameframe_core.base.errors import CheckFailed
-from nameframe_core.base.work import ordered_map
+from nameframe_core.base.processes import process_map
 
 F = TypeVar("F")
 R = TypeVar("R")
@@ -17,18 +18,29 @@ class BadFrame(CheckFailed):
         super().__init__(f"frame {frame}: {problem}")
         self.check, self.frame, self.problem = check, frame, problem
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadFrame, (self.check, self.frame, self.problem)
+
 
 def map_frames(
-    work: Callable[[F], R], frames: Iterable[F], workers: int | None, *, skip_bad: bool
+    work: Callable[[F], R],
+    frames: Iterable[F],
+    workers: int | None,
+    *,
+    skip_bad: bool,
+    length: int = 0,
 ) -> Iterator[R | BadFrame]:
-    """Apply `work` to each frame, in order. A bad frame stops it, or is yielded if `skip_bad`."""
+    """Apply `work` to each frame, in order. A bad frame stops it, or is yielded if `skip_bad`.
 
-    def attempt(frame: F) -> R | BadFrame:
-        try:
-            return work(frame)
-        except BadFrame as fault:
-            if skip_bad:
-                return fault
-            raise CheckFailed(f"{fault} --skip-bad-frames goes on without it.") from None
+    Work that pickles can give the number of frames as `length`, for `process_map`.
+    """
+    return process_map(partial(_attempt, work, skip_bad), frames, workers, length)
 
-    return ordered_map(attempt, frames, workers)
+
+def _attempt(work: Callable[[F], R], skip_bad: bool, frame: F) -> R | BadFrame:
+    try:
+        return work(frame)
+    except BadFrame as fault:
+        if skip_bad:
+            return fault
+        raise CheckFailed(f"{fault} --skip-bad-frames goes on without it.") from None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,10 +49,11 @@ def label(
     def batches() -> Iterator[pa.RecordBatch]:
         nonlocal empty
         results = map_frames(
-            lambda frame: label_frame(frame, rules),
+            partial(label_frame, rules=rules),
             source.frames(),
             workers,
             skip_bad=rules.skip_bad_frames,
+            length=source.header.frames,
         )
         for result in track(results, f"Labelling {source.name}", source.header.frames):
             if isinstance(result, BadFrame):

@@ -22,8 +22,11 @@ _HEAVY_RAIN = 0.5
 _MOST_WHOLE = 2**63 - 1
 
 
-def frame_rows(frame: Frame, ledger: Sequence[Row]) -> dict[str, list[Row]]:
+def frame_rows(labelled: tuple[Frame, Sequence[Row]], check_image: bool) -> dict[str, list[Row]]:
     """By table. `dump` and a frame's `number` are left to the writer."""
+    frame, ledger = labelled
+    if check_image and frame.entry.image:
+        frame.image_bytes()  # to leave out the frames that an export would
     record, things = frame.record, set(frame.dump.header.things)
     eye = _camera_position(record)
     rules = {row["actor_id"]: row["rejected"] for row in ledger}

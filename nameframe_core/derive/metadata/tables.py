@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import orjson
@@ -15,7 +16,7 @@ from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, TABLES, TI
 from nameframe_core.derive.metadata.rows import LEDGER_COLUMNS, frame_rows
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame, map_frames
-from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.reader import Dump
 
 _ROWS_PER_GROUP = 16_384
 
@@ -70,13 +71,13 @@ def write_tables(
     """No image is decoded: the tables come from the ledger and each frame's JSON files."""
     dump, skipped = labels.dump, dict(labels.summary.skipped)
     written: set[str] = set()
-
-    def rows_of(pair: tuple[Frame, list[Row]]) -> dict[str, list[Row]]:
-        if skip_bad and pair[0].entry.image:
-            pair[0].image_bytes()  # to leave out the frames that an export would
-        return frame_rows(*pair)
-
-    results = map_frames(rows_of, labels.by_frame(LEDGER_COLUMNS), workers, skip_bad=skip_bad)
+    results = map_frames(
+        partial(frame_rows, check_image=skip_bad),
+        labels.by_frame(LEDGER_COLUMNS),
+        workers,
+        skip_bad=skip_bad,
+        length=labels.summary.frames,
+    )
     with ExitStack() as stack:
         writers = {
             table.name: stack.enter_context(closing(_Writer(folder, table, dump.name)))

@@ -4,17 +4,19 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.base.work import ordered_map, track
+from nameframe_core.base.processes import process_map
+from nameframe_core.base.work import track
 from nameframe_core.derive.verify.findings import CHECKS, Finding, Notes, Verification
-from nameframe_core.derive.verify.frames import examine
+from nameframe_core.derive.verify.frames import Examined, examine
 from nameframe_core.derive.verify.history import History
 from nameframe_core.derive.verify.spawns import check_job
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
-from nameframe_core.dump.records import Entry
+from nameframe_core.dump.records import Entry, JobRecord
 
 VERSION = 1
 _MOST_LISTED = 500  # of each check and severity
@@ -66,7 +68,7 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
             whole.error("index", str(error).replace(f"{dump.path}/", ""))
 
     history = History(_sound_entries(dump))
-    examined = ordered_map(lambda pair: examine(pair[1], pair[0], job), indexed(), workers)
+    examined = process_map(partial(_examine, job), indexed(), workers, dump.header.frames)
     for frame in track(examined, f"Verifying {dump.name}", dump.header.frames):
         history.add(frame)
         yield frame.notes
@@ -76,6 +78,10 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
         notes = Notes(name)
         notes.error("index", "its folder exists, but it is not in the index. List or remove it.")
         yield notes
+
+
+def _examine(job: JobRecord | None, numbered: tuple[int, Frame]) -> Examined:
+    return examine(numbered[1], numbered[0], job)
 
 
 def _sound_entries(dump: Dump) -> Iterator[Entry]:
