@@ -41,7 +41,8 @@ def length():
         print(
             f"  {stage:<10}{a.cpu_s:6.1f} to {b.cpu_s:6.1f} CPU s, {time:5.1f} x;"
             f"{a.peak_mb:6.0f} to {b.peak_mb:4.0f} MB, {memory:.2f} x"
-            + "  MISSED" * (time > MOST_TIME or memory > MOST_MEMORY)
+            + "  MISSED"
+            * (time > MOST_TIME or memory > MOST_MEMORY)
         )
 
 

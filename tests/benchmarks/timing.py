@@ -13,13 +13,17 @@ CACHE = Path(os.environ.get("NAMEFRAME_BENCH_CACHE") or Path(gettempdir(), "name
 _RENDERED = 4
 
 
-def crowded_dump(to, frames, leave_out=()):
-    """About 150 things in view. A few frames are rendered once, and repeated."""
+def crowded_source():
+    """A few frames with about 150 things in view, rendered once."""
     region = [[-8, -11], [14, 11]]
     actors = [group | {"count": 41, "region": region} for group in scenes.yard()["actors"]]
     camera = {"resolution": [1920, 1080], "position": [-17, 0, 9], "look_at": [0, 0, 0]}
-    source = scenes.captured(CACHE, scenes.yard(_RENDERED, actors=actors, camera=camera), "crowded")
-    lines = []
+    return scenes.captured(CACHE, scenes.yard(_RENDERED, actors=actors, camera=camera), "crowded")
+
+
+def crowded_dump(to, frames, leave_out=()):
+    """Those frames, repeated."""
+    source, lines = crowded_source(), []
     for number in range(frames):
         line = read_index(source)[number % _RENDERED]
         skipped = shutil.ignore_patterns("depth.npy", "spawn_manifest.json", *leave_out)

@@ -1,0 +1,70 @@
+"""The stages from dump to grade, on one core and on two. It needs a machine that is otherwise idle.
+
+Given dumps as `FOLDER:FRAMES`, it repeats their frames. Otherwise it renders its own.
+"""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from nameframe_core.dump import images, png
+from tests import scenes
+from tests.benchmarks.stages import TO_GRADE, measure
+from tests.benchmarks.timing import CACHE, crowded_source
+from tests.foreign import edit_json, read_index, write_index
+
+TARGET = 1.7
+
+
+def lengthened(source, to, frames):
+    """Each picture has bytes of its own, so that no stage can skip it."""
+    originals, lines = read_index(source), []
+    for number in range(frames):
+        line, folder = originals[number % len(originals)], to / f"frames/f{number:05}"
+        folder.mkdir(parents=True)
+        files = dict(line["files"])
+        for name in files.keys() - {"rgb.png"}:
+            os.link(source / "frames" / line["frame"] / name, folder / name)
+        rgb = images.decode_image((source / "frames" / line["frame"] / "rgb.png").read_bytes())
+        rgb[0, :4] = np.frombuffer(number.to_bytes(4), np.uint8)[:, None]
+        (folder / "rgb.png").write_bytes(data := png.write(rgb))
+        files["rgb.png"] = hashlib.sha256(data).hexdigest()
+        lines.append({"frame": folder.name, "sequence": line.get("sequence"), "files": files})
+    write_index(to, lines)
+    shutil.copy(source / "dump.json", to)
+    edit_json(to / "dump.json", lambda h: h.update(frames=frames, source={"kind": "import"}))
+    return to
+
+
+def compare(source, frames):
+    with TemporaryDirectory(dir=source.parent) as scratch:
+        dump = lengthened(source, Path(scratch, "dump"), frames)
+        print(f"{frames} frames of {source.name}: wall seconds on one core, and on two")
+        totals = np.zeros(2)
+        for stage in TO_GRADE:
+            one, two = (measure(stage, dump, Path(scratch, str(n)), n) for n in (1, 2))
+            totals += one.wall_s, two.wall_s
+            print(
+                f"  {stage:<10}{one.wall_s:6.1f}{two.wall_s:6.1f}{one.wall_s / two.wall_s:6.2f} x"
+                f"   (CPU: {one.cpu_s:.1f} and {two.cpu_s:.1f})"
+            )
+        one, two = totals
+        print(f"  {'all':<10}{one:6.1f}{two:6.1f}{one / two:6.2f} x (target: at least {TARGET})")
+
+
+def main(given):
+    dumps = [(Path(folder), int(n)) for folder, _, n in (each.rpartition(":") for each in given)]
+    for source, frames in dumps or [
+        (scenes.captured(CACHE, scenes.yard(40, (640, 360)), "yard"), 600),
+        (crowded_source(), 200),
+    ]:
+        compare(source, frames)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
