@@ -2,8 +2,11 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
 from nameframe_core.derive.validate.checks import CHECKS
 from nameframe_core.derive.validate.coco_annotations import Box, faults, is_number, read_box
+from nameframe_core.derive.validate.coco_stream import Annotation, skim
 from nameframe_core.derive.validate.discover import Source
 from nameframe_core.derive.validate.export import Export
 from nameframe_core.derive.validate.folders import (
@@ -28,7 +32,9 @@ from nameframe_core.derive.validate.pictures import Pictures
 from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample, note_picture
 
 Entry = dict[str, Any]
+T = TypeVar("T")
 
+_LEAST_SKIMMED = 4 << 20  # bytes; a smaller file is parsed once, and held
 _NAMES_TRIED = 25  # to tell which folder holds the images
 
 
@@ -60,22 +66,37 @@ def _is_id(value: Any) -> bool:
     return is_number(value) or type(value) in (int, str)
 
 
+def _id_of(entry: Any) -> Any:
+    return entry.get("id") if isinstance(entry, dict) else None
+
+
+def _content(file: Path, notes: Notes) -> Any:
+    with suppress(OSError, ValueError, RecursionError):  # reading it whole will say what is wrong
+        if _LEAST_SKIMMED <= file.stat().st_size <= limits.COCO_BYTES:
+            with file.open("rb") as stream:
+                return skim(stream)
+    try:
+        content = json.loads(read_bytes(file, limits.COCO_BYTES).decode())
+    except (ValueError, RecursionError):
+        content = read_json(file, limits.COCO_BYTES)  # raises, unless it was the encoding
+        text = "has a byte-order mark or is UTF-16, and pycocotools needs plain UTF-8"
+        notes.on_whole("unreadable_file", file, text)
+    if isinstance(content, dict) and isinstance(content.get("annotations"), list):
+        content["annotations"] = list(map(Annotation.of, content["annotations"]))
+    return content
+
+
 class _File:
     """One annotation file."""
 
     def __init__(self, file: Path, split: str, dataset: Format, notes: Notes) -> None:
         self.file, self.split, self.dataset, self.notes = file, split, dataset, notes
-        try:
-            content = json.loads(read_bytes(file, limits.COCO_BYTES).decode())
-        except (ValueError, RecursionError):
-            content = read_json(file, limits.COCO_BYTES)  # raises, unless it was the encoding
-            text = "has a byte-order mark or is UTF-16, and pycocotools needs plain UTF-8"
-            notes.on_whole("unreadable_file", file, text)
+        content = _content(file, notes)
         if not isinstance(content, dict) or not isinstance(content.get("images"), list):
             raise InputError(f"{file} is not a COCO file: it has no list of `images`.")
-        self.images = self._entries(content, "images")
-        self.annotations = self._entries(content, "annotations")
-        self.categories = self._entries(content, "categories")
+        self.images: list[Entry] = self._entries(content, "images", _id_of)
+        self.annotations: list[Annotation] = self._entries(content, "annotations", attrgetter("id"))
+        self.categories: list[Entry] = self._entries(content, "categories", _id_of)
         if "info" not in content:
             notes.on_whole("coco_convention", file, "has no `info`, which some evaluators read")
         if not self.images and split != "test":
@@ -83,19 +104,19 @@ class _File:
         self.classes: dict[Any, tuple[int, int]] = {}  # by id: the index, and how many keypoints
         self.samples: dict[Any, Sample] = {}
 
-    def _entries(self, content: Entry, key: str) -> list[Entry]:
+    def _entries(self, content: Entry, key: str, id_of: Callable[[T], Any]) -> list[T]:
         given = content.get(key, [] if self.split == "test" else None)
         if not isinstance(given, list):
             self.notes.on_whole("unreadable_file", self.file, f"has no list of `{key}`")
             return []
-        entries = [e for e in given if isinstance(e, dict) and _is_id(e.get("id"))]
+        entries = [e for e in given if _is_id(id_of(e))]
         if len(entries) < len(given):
             text = f"has {len(given) - len(entries):,} `{key}` with no `id`"
             self.notes.on_whole("unreadable_file", self.file, text)
         return entries
 
     def read_categories(self, first_names: dict[Any, tuple[str, Path]]) -> None:
-        used = {a["category_id"] for a in self.annotations if _is_id(a.get("category_id"))}
+        used = {a.category_id for a in self.annotations if _is_id(a.category_id)}
         parents = {str(c.get("supercategory")) for c in self.categories}
         names = self.dataset.class_names
         indices = {name: index for index, name in enumerate(names)}
@@ -165,10 +186,10 @@ class _File:
             sample.size_wh = picture.size_wh if stated == picture.size_wh else picture.upright_wh
 
     def read_annotations(self, overlaid: frozenset[str]) -> None:
-        by_image: dict[Sample, list[Entry]] = defaultdict(list)
+        by_image: dict[Sample, list[Annotation]] = defaultdict(list)
         owners: dict[Any, Sample] = {}
         for annotation in self.annotations:
-            key, image = annotation["id"], annotation.get("image_id")
+            key, image = annotation.id, annotation.image_id
             sample = self.samples.get(image) if _is_id(image) else None
             if sample is None:
                 text = f"has annotation {key!r} for image {image!r:.40}, which it does not list"
@@ -185,11 +206,12 @@ class _File:
         if any(isinstance(key, str) and not key.isdigit() for key in owners):
             text = "has annotation ids that are not numbers, which evaluation needs"
             self.notes.on_whole("malformed_annotation", self.file, text)
-        masked = sum(bool(annotation.get("segmentation")) for annotation in self.annotations)
+        has_masks = 2 * sum(each.has_mask for each in self.annotations) > len(self.annotations)
         doing = f"Reading {self.dataset.name} labels of {self.split}"
-        for sample, annotations in track(by_image.items(), doing, len(by_image)):
-            has_masks = 2 * masked > len(self.annotations)
-            self._read_labels(sample, annotations, has_masks, sample.path.stem in overlaid)
+        with self.file.open("rb") as file:
+            for sample, annotations in track(by_image.items(), doing, len(by_image)):
+                whole = [annotation.whole(file) for annotation in annotations]
+                self._read_labels(sample, whole, has_masks, sample.path.stem in overlaid)
 
     def _read_labels(
         self, sample: Sample, annotations: list[Entry], has_masks: bool, overlaid: bool
