@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from nameframe_core.pipeline.prune import prune
     from nameframe_core.pipeline.start import init
     from nameframe_core.runtimes.capture import capture, compile_scenario
+    from nameframe_core.runtimes.unreal.manifest import list_unreal
+    from nameframe_core.runtimes.unreal.selftest import check_unreal
     from nameframe_core.runtimes.unreal.settings import UnrealSettings
     from nameframe_core.script.world import World
 
@@ -54,6 +56,8 @@ _HOMES = {
     "pipeline.prune": ("prune",),
     "pipeline.start": ("init",),
     "runtimes.capture": ("capture", "compile_scenario"),
+    "runtimes.unreal.manifest": ("list_unreal",),
+    "runtimes.unreal.selftest": ("check_unreal",),
     "runtimes.unreal.settings": ("UnrealSettings",),
     "script.world": ("World",),
 }
@@ -75,11 +79,13 @@ __all__ = [
     "analytics",
     "augment",
     "capture",
+    "check_unreal",
     "compile_scenario",
     "dataset",
     "import_capture",
     "init",
     "label",
+    "list_unreal",
     "metadata",
     "preview",
     "prune",

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 import typer
 
+import nameframe_core as core
 from nameframe_core.cli.flags import with_flags
 from nameframe_core.cli.terminal import say
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
@@ -28,9 +28,7 @@ def for_unreal(capture: Callable[..., None]) -> Callable[..., None]:
 @with_flags
 def check_unreal(unreal: UnrealSettings) -> None:
     """Test a running Unreal project: spawn a cube, and check its box, depth and colour."""
-    from nameframe_core.runtimes.unreal.selftest import self_test
-
-    result = self_test(unreal)
+    result = core.check_unreal(unreal)
     say(f"Self-test {'passed' if result.ok else 'FAILED'} in {result.level}")
     for check in result.checks:
         say(f"  {check.name:<6} {'ok' if check.ok else 'FAILED':<6} {check.detail}")
@@ -40,13 +38,9 @@ def check_unreal(unreal: UnrealSettings) -> None:
 @with_flags
 def list_unreal(unreal: UnrealSettings) -> None:
     """List the open level's objects: name, label, and bounds in a scenario's metres."""
-    from nameframe_core.runtimes.unreal.game import Game
-    from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest
-
-    with closing(Game(unreal)) as game:
-        level, objects = level_name(game), read_manifest(game)
-    say(f"{len(objects):,} object(s) in {level}")
-    for found in objects:
+    manifest = core.list_unreal(unreal)
+    say(f"{len(manifest.objects):,} object(s) in {manifest.level}")
+    for found in manifest.objects:
         label = f" ({found.label})" if found.label not in (None, found.name) else ""
         low, high = found.bounds.round(2).tolist()
         say(f"  {found.name}{label}: {'sky' if found.is_sky else f'{low} to {high}'}")

@@ -131,6 +131,14 @@ def test_a_landscape_hides_what_is_behind_it_although_the_mask_lacks_it(tmp_path
     assert np.array_equal(pixels_of(frame, "scenery"), ids == 3)
 
 
+def test_a_near_backdrop_that_is_named_as_sky_is_sky_with_a_depth(tmp_path):
+    backdrop = Thing(location=(1250, 0, 100), scale=(1, 10, 10))
+    scenario = staged(level={"stuff": {"sky": "Card"}}, scene="level", camera=SMALL)
+    [frame] = captured(tmp_path, scenario, Project({"Card": backdrop}))
+    assert pixels_of(frame, "sky").sum() == 40 * 40
+    assert (depth_of(frame)[pixels_of(frame, "sky")] == 20).all()
+
+
 def test_depth_beyond_float16_is_unknown_and_not_sky(tmp_path):
     view = SMALL | {"position": [0, 0, 30], "look_at": [9, 0, 30]}
     [frame] = captured(tmp_path, staged(box([9, 4, 28], (3, 3, 3)), camera=view), Project())

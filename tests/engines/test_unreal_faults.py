@@ -164,6 +164,17 @@ def test_no_server(nameframe, scenario, command):
         assert_one_error(nameframe(command, *paths, "--port", port), port, "cannot be reached")
 
 
+def test_no_server_in_a_workspace(nameframe, tmp_path, scenario):
+    (tmp_path / "_out").mkdir()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        port = closed.getsockname()[1]
+        write(tmp_path / "_out/nameframe.yaml", {"capture": {"runtime": "unreal", "port": port}})
+        result = nameframe("run", scenario)
+    assert result.code == 2
+    assert f"Unreal at 127.0.0.1:{port} cannot be reached" in result.out + result.err
+
+
 def test_the_default_is_loopback_and_fails_within_20_s():
     assert (UnrealSettings().host, UnrealSettings().port) == ("127.0.0.1", 9000)
     assert UnrealSettings().timeout_s + game._AFTER_ERROR_S <= 15

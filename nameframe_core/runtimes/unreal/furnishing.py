@@ -24,6 +24,7 @@ from nameframe_core.world.snapshot import Body, Snapshot
 from nameframe_core.world.stage import Stage
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
+_NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)
 _THINNEST_M = 1e-3
 
 
@@ -41,7 +42,9 @@ class Furnishing:
     def __init__(self, game: Game, plan: Plan) -> None:
         self._plan = plan
         by_class = _classify(game, plan, read_manifest(game))
-        sky = by_class.pop(level.SKY.name, [])
+        # A far dome is no surface. A nearer backdrop has a depth, and is an actor like any stuff.
+        sky = [found for found in by_class[level.SKY.name] if found.is_sky]
+        by_class[level.SKY.name] = [found for found in by_class[level.SKY.name] if not found.is_sky]
         # After every id that the scenario can use, so that those are as in any other runtime.
         first_id = 2 + sum(max(outcomes(group.count)) for group in plan.actors)
         self.fixtures = _fixtures(game, plan, by_class, first_id)
@@ -66,7 +69,7 @@ class Furnishing:
         self._obstacles = tuple(
             (fixture.body.actor.id, Stand(_bottom_centre(o.bounds), 0, np.ptp(o.bounds, axis=0)))
             for fixture in self.fixtures
-            if fixture.body.actor.class_name not in (level.GROUND, level.SCENERY.name)
+            if fixture.body.actor.class_name not in _NO_OBSTACLES
             for o in fixture.objects
         )
         self._spawns = tuple(_spawn(f.body.actor) for f in self.fixtures if f.body.is_thing)

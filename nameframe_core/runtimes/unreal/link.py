@@ -24,7 +24,7 @@ _IDS = 10**8  # older plug-ins read eight digits
 _HEADER = struct.Struct("II")
 _GREETING = b"connected to "
 _LOOPBACK = ("127.0.0.1", "localhost")
-_RESUME = "Frames already in the dump are kept, and the same command resumes."
+_RESUME = "Then run the command again: a capture keeps its frames, and resumes."
 
 
 class UnrealError(InputError):
@@ -118,7 +118,7 @@ class Link:
         """From now on, all waits together take no longer than this."""
         self._give_up_at = time.monotonic() + seconds
 
-    def ask(self, *commands: str, advice: str = _RESUME) -> list[bytes]:
+    def ask(self, *commands: str, advice: str = f"See its log. {_RESUME}") -> list[bytes]:
         """Each command's reply. An error reply is raised."""
         replies = self._exchange(commands)
         for command, reply in zip(commands, replies, strict=True):

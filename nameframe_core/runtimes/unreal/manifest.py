@@ -1,6 +1,7 @@
 """What the open level holds: each object's name and bounds, and the class that it is given."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from nameframe_core.runtimes.unreal.axes import bounds_in_metres
 from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 _DOME_M = 2000  # only a sky is this long, wide and high
 
@@ -24,6 +26,18 @@ class LevelObject:
 
     def matches(self, pattern: str) -> bool:
         return any(fnmatchcase(n.lower(), pattern.lower()) for n in (self.name, self.label) if n)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    level: str
+    objects: Sequence[LevelObject]
+
+
+def list_unreal(settings: UnrealSettings = UnrealSettings()) -> Manifest:
+    """What a scenario's `level` patterns can match in a running project."""
+    with closing(Game(settings)) as game:
+        return Manifest(level_name(game), read_manifest(game))
 
 
 def read_manifest(game: Game) -> Sequence[LevelObject]:

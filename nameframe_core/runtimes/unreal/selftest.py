@@ -48,7 +48,8 @@ class SelfTest:
         return all(check.ok for check in self.checks)
 
 
-def self_test(settings: UnrealSettings) -> SelfTest:
+def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
+    """Test a running project. The verdict is returned, and the level is left as it was."""
     with closing(Game(settings)) as game:
         objects = read_manifest(game)
         top_m = max((o.bounds[1, 2] for o in objects if not o.is_sky), default=0)
