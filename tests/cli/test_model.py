@@ -1,5 +1,7 @@
 """From a model file to a dataset: `init --model` and `preview`."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,6 +11,7 @@ from nameframe_core.dump.camera import box_corners, project, transform
 from nameframe_core.world.scenes import play
 from tests import scenes
 from tests.gltf import puppet
+from tests.test_docs import blocks
 from tests.world.test_meshfiles import text_stl
 
 
@@ -93,3 +96,25 @@ def test_a_preview_boxes_what_it_shows_and_replaces_only_a_preview(nameframe, tm
 
     Image.new("RGB", (9, 9)).save(tmp_path / "mine.png")
     assert "is not a preview" in nameframe("preview", "s.yaml", "mine.png").err
+
+
+def test_the_manual_leads_from_a_model_to_a_dataset(nameframe, tmp_path):
+    (tmp_path / "part.stl").write_bytes(text_stl())
+    for folder in ("backgrounds", "photos"):
+        (tmp_path / folder).mkdir()
+    for seed in range(6):
+        blocks_of_colour = np.random.default_rng(seed).integers(0, 255, (9, 12, 3), np.uint8)
+        folder = tmp_path / ("backgrounds", "photos")[seed % 2]
+        Image.fromarray(blocks_of_colour).resize((240, 180)).save(folder / f"{seed}.jpg")
+        (folder / f"{seed}.txt").write_text("0 0.5 0.5 0.2 0.2")
+    (tmp_path / "photos/classes.txt").write_text("Part")
+    scenario = tmp_path / "work/scenarios/part.yaml"
+    for line in "".join(blocks("detector.md", "sh")).splitlines():
+        program, *words = line.split()
+        if program == "yolo":  # tests/peers trains on such an export
+            assert "part" in (tmp_path / words[2].removeprefix("data=")).read_text()
+        else:
+            assert nameframe(*words).code == 0, line
+            small = scenario.read_text().replace("frames: 1000", "frames: 5")
+            scenario.write_text(small.replace("[640, 480]", "[160, 120]"))
+    assert json.loads((tmp_path / "gap/validation.json").read_text())["gap"]["measures"]

@@ -10,7 +10,7 @@ render: {samples: 4}  # the camera's noise hides what more samples would smooth
 {% if photos %}
 photos: {{ photos | quoted }}  # backdrops and textures; none of them may show the object
 {% else %}
-# photos: backgrounds  # a folder of any photographs. Then write `photo` for `pattern` below
+# photos: backgrounds  # a folder of any photographs. Then change most `pattern`s to `photo`
 {% endif %}
 
 camera:
@@ -40,7 +40,7 @@ environment:
 
 ground:  # a table, with the backdrop beyond it
   size: {uniform: [{{ m(3) }}, {{ m(9) }}]}
-  surface: {choice: [{{ picture }}, {{ picture }}, {{ picture }}, pattern, plain, planks]}
+  surface: {choice: [{{ "photo, photo, photo" if photos else "pattern" }}, pattern, plain, planks]}
   color: {uniform: [[70, 70, 70], [240, 240, 240]]}
 
 actors:
