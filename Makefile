@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: install install-blender demo test lint test-ui test-cluster test-peers test-engines bench
+.PHONY: install install-blender demo test lint test-ui test-cluster test-peers test-engines test-install bench
 
 install: .venv/.installed
 
@@ -33,6 +33,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports --no-logo
 
 test-ui: install
@@ -40,6 +41,9 @@ test-ui: install
 
 test-cluster: install
 	$(BIN)/pytest -q tests/cluster
+
+test-install: install
+	$(BIN)/pytest -q tests/install
 
 test-peers: .venv-peers/.installed
 	$(PEERS)/pytest -q tests/peers

@@ -35,7 +35,7 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / ".nameframe-lock"):  # two first runs would both create the tables
         if not (home / "dagster.yaml").exists():
-            (home / "dagster.yaml").write_text(_CONFIG)
+            (home / "dagster.yaml").write_text(_CONFIG, "utf-8")
         return dg.DagsterInstance.from_config(str(home))
 
 

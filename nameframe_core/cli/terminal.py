@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 
 import typer
 
@@ -36,6 +37,8 @@ def _bar(doing: str, total: int) -> Iterator[Callable[[], None]]:
 
 def run_app(app: typer.Typer) -> None:
     """Run a command. Bad input and failed checks end in one line, and not in a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a pipe on Windows lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     display = _bar if sys.stderr.isatty() else logged_progress(lambda line: say(line, error=True))
     try:
         with showing_progress(display):

@@ -65,7 +65,7 @@ def source_state(origin: Origin) -> tuple[str, float]:
 
 def is_imported(partition: Partition, state: str) -> bool:
     mark = partition.folder / _IMPORTED
-    return is_dump(partition.dump_path) and mark.is_file() and mark.read_text() == state
+    return is_dump(partition.dump_path) and mark.is_file() and mark.read_text("utf-8") == state
 
 
 def source_import(partition: Partition, workers: int | None) -> Outcome[DumpResult] | None:

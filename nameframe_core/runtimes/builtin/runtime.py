@@ -1,5 +1,9 @@
 """The built-in runtime's face: it declares what it can do without loading the tracer."""
 
+import atexit
+from importlib import import_module
+from tempfile import TemporaryDirectory
+
 from nameframe_core.runtimes.contract import Pixels
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
@@ -17,7 +21,8 @@ class BuiltinRuntime:
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:
-        from nameframe_core.runtimes.builtin.tracer import Tracer  # numba is slow to load
+        load_kernels()  # only now, as numba is slow to load
+        from nameframe_core.runtimes.builtin.tracer import Tracer
 
         self._tracer = Tracer(plan.modalities, plan.samples, workers)
 
@@ -26,3 +31,17 @@ class BuiltinRuntime:
 
     def close(self) -> None:
         self._tracer.close()
+
+
+def load_kernels() -> None:
+    """numba refuses them if it can write neither beside the package nor in the user's cache."""
+    kernels = "nameframe_core.runtimes.builtin.kernels"
+    try:
+        import_module(kernels)
+    except RuntimeError:
+        from numba import config
+
+        scratch = TemporaryDirectory(prefix="nameframe-")
+        atexit.register(scratch.cleanup)
+        config.CACHE_DIR = scratch.name
+        import_module(kernels)

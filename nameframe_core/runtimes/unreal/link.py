@@ -8,6 +8,7 @@ import io
 import secrets
 import socket
 import struct
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -100,7 +101,7 @@ class Link:
         host, port = self._settings.host, self._settings.port
         # On Linux the plug-in leaves TCP for this socket once its first client has gone.
         local = Path(f"/tmp/unrealcv_{port}.socket")
-        if host in _LOOPBACK and local.is_socket():
+        if sys.platform != "win32" and host in _LOOPBACK and local.is_socket():
             self._socket = socket.socket(socket.AF_UNIX)
             if self._until(deadline).connect_ex(str(local)) == 0:
                 return

@@ -95,7 +95,7 @@ def _labels(file: Path, config: YoloConfig, keypoints: dict[int, list[str]]) -> 
             labels.append(Label(names[index], (*low, *(high - low)), polygons=(points,)))
             continue
         x, y, w, h = values[:4].tolist()
-        named = {}
+        named: dict[str, tuple[float, ...]] = {}
         if config.keypoint_shape:
             points = values[4:].reshape(config.keypoint_shape)
             for name, (px, py, *flag) in zip(keypoints.get(index, ()), points, strict=False):
