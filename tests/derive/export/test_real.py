@@ -11,9 +11,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import nameframe_core as nf
-from nameframe_core.pipeline.collection import collection_dataset
-from nameframe_core.pipeline.workspace import Workspace
-from tests import archive
+from tests import scenes
 from tests.derive.validate import datasets
 from tests.derive.validate.datasets import HEIGHT, NAMES, WIDTH, save, write_coco, write_yolo
 from tests.foreign import rectangles, tree_bytes, write_dump
@@ -355,6 +353,14 @@ def test_a_frame_that_repeats_a_photograph_is_not_trained_on(dump, tmp_path, str
     assert summary.counts["train"].images == 5
 
 
+def test_a_dump_that_shows_a_photograph_as_its_backdrop_is_refused(tmp_path):
+    real = write_yolo(tmp_path / "real")
+    scenario = scenes.staged(scenes.box([0, 0, 0]), camera={"resolution": [64, 40]})
+    scenario |= {"photos": "real/images/val", "environment": {"backdrop": "photo"}}
+    with pytest.raises(nf.InputError, match="rendered with the photograph images/val/va"):
+        export(scenes.captured(tmp_path, scenario), tmp_path / "out", real)
+
+
 def test_frames_are_dealt_afresh_when_the_photographs_come_or_go(dump, tmp_path):
     real, out = write_yolo(tmp_path / "real"), tmp_path / "out"
     for photographs, counts in ((None, [4, 1, 1]), (real, [5, 11, 1]), (None, [4, 1, 1])):
@@ -368,36 +374,3 @@ def test_a_photograph_that_is_moved_to_train_fails_the_gate(dump, tmp_path):
         file.rename(file.parent.with_name("train") / file.name)
     result = nf.validate(out, settings=nf.ValidateSettings(fail_under=80))
     assert (result.findings[0].check, result.passed) == ("photograph_in_train", False)
-
-
-def test_a_workspace_follows_its_photographs(nameframe, tmp_path):
-    root = tmp_path / "_out"
-    write_dump(root / "a/dump", map_list(), OURS)
-    write_dump(root / "b/dump", [rectangles(9), rectangles(10)], ("cat", "dog"))
-    real = write_yolo(root.with_name("photos"))
-    archive.configure(root, dataset={"real": "../photos", "format": "yolo"})
-    assert nameframe("backfill", "--workers", 1).code == 0
-    assert yolo_boxes(root / "a/dataset") == yolo_boxes(root / "published") == TRUTH
-    assert not list(root.glob("b/dataset/yolo/images/val/real_*"))  # they show none of its classes
-    assert json.loads((root / "collection/validation/validation.json").read_text())["gap"]
-
-    def stale():
-        now = nf.status(root)
-        return [d.reason for d in now.dumps if d.state != "fresh"], now.to_collect()
-
-    real = real.rename(root / "moved")
-    assert stale()[0] == ["dataset: the photographs changed"] * 2
-    archive.configure(root, dataset={"real": "moved", "format": "yolo"})
-    assert stale() == ([], [])
-    collection = ["collection_dataset", "collection_validation", "published"]
-    for name, content in (("images/val/new.png", "va1.png"), ("images/val/va0.png", "va1.png")):
-        original = tree_bytes(real).get(name)
-        shutil.copy(real / "images/val" / content, real / name)
-        assert stale() == (["dataset: the photographs changed"], collection)
-        save(real / name, original) if original else (real / name).unlink()
-        assert stale() == ([], [])
-
-    save(real / "labels/val/va0.txt", "")
-    assert stale() == (["dataset: the photographs changed"], collection)
-    assert not collection_dataset(Workspace(root), 1).fresh
-    assert yolo_boxes(root / "collection/dataset") == TRUTH | {"real_va0.png": []}

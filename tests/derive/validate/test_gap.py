@@ -1,5 +1,6 @@
 """How the frames differ from the photographs, against differences that were put there."""
 
+import inspect
 import json
 import re
 
@@ -8,7 +9,10 @@ import numpy as np
 import pytest
 
 import nameframe_core as nf
+from nameframe_core.derive.validate import advice
 from nameframe_core.derive.validate.looks import looks
+from nameframe_core.scenario.schema import Scenario
+from tests import surface
 from tests.derive.validate.datasets import save
 from tests.foreign import write_dump
 
@@ -56,7 +60,7 @@ def exported(dump, folder, count=COUNT, scale=1, shift=0, **effects):
 
 
 @pytest.mark.parametrize(
-    ("change", "measure", "advice"),
+    ("change", "measure", "words"),
     [
         ({}, None, None),
         (
@@ -72,13 +76,13 @@ def exported(dump, folder, count=COUNT, scale=1, shift=0, **effects):
         ({"tint": (1.1, 0.98, 0.85)}, "warmth", r"redder\. .*white_balance_k"),
     ],
 )
-def test_a_difference_is_found_alone_and_sized(dump, tmp_path, change, measure, advice):
+def test_a_difference_is_found_alone_and_sized(dump, tmp_path, change, measure, words):
     gap = nf.validate(exported(dump, tmp_path, **change), workers=1).gap
     found = {each.measure: each.advice for each in gap.measures if each.differs}
     if "scale" in change:  # a larger box adds to the contrast
         found.pop("contrast", None)
     assert list(found) == [measure] * bool(measure)
-    assert not measure or re.search(advice, found[measure]), found
+    assert not measure or re.search(words, found[measure]), found
 
 
 def test_few_photographs_give_figures_and_no_verdict(dump, tmp_path):
@@ -111,3 +115,9 @@ def test_the_gap_is_in_the_terminal_the_json_and_the_page(dump, nameframe, tmp_p
     card = page.locator(".measure").first.inner_text()
     assert "box size of <b>" in card and size["advice"].replace("`", "") in card
     assert page.locator(".sides img").count() == 8
+
+
+def test_advice_names_fields_that_exist():
+    named = set(re.findall(r"`([\w.]+)`", inspect.getsource(advice)))
+    assert len(named) > 10
+    assert named <= dict(surface.fields("", Scenario)).keys()
