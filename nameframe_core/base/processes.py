@@ -114,7 +114,7 @@ def _serve() -> None:
         while True:
             work, item = pickle.load(sys.stdin.buffer)
             try:
-                answer = work(item), None
+                answer: tuple[Any, Exception | None] = work(item), None
             except Exception as error:
                 error.add_note(f"In a worker process:\n{traceback.format_exc()}")
                 answer = None, error

@@ -22,7 +22,7 @@ _RESUME = "Run the command again to resume the capture."
 def find_blender() -> Path:
     """Blender's program, or a Python that has bpy."""
     if named := os.environ.get("NAMEFRAME_BLENDER"):
-        if found := shutil.which(Path(named).expanduser()):
+        if found := shutil.which(str(Path(named).expanduser())):
             return Path(found).absolute()
         raise InputError(
             f"NAMEFRAME_BLENDER names {named}, which is no program. Name Blender's own, or a "

@@ -43,7 +43,7 @@ def _answer(requests: SimpleQueue[None], folder: Path) -> None:
     studio = None
     while True:
         requests.get()
-        request = json.loads((folder / protocol.REQUEST).read_text())
+        request = json.loads((folder / protocol.REQUEST).read_bytes())
         if studio is None:
             studio = Studio(request["settings"])
             bpy.app.handlers.render_stats.append(lambda *_: _say(protocol.ALIVE))
