@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import nameframe_core as nf
-from nameframe_core.dump.camera import intrinsics, look_at
+from nameframe_core.dump.camera import intrinsics, look_at, rigid, yaw_rotation
 from nameframe_core.dump.colors import identity_color, srgb_to_linear
 from nameframe_core.runtimes.blender import messages
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
@@ -187,6 +187,15 @@ def test_a_backdrop_shows_exactly_where_there_is_no_surface_and_lights_nothing(c
     assert linear(cycles, plain)[2, 2] == pytest.approx([0.4] * 3, abs=0.01)
 
 
+def test_a_surface_has_no_fringe_against_a_backdrop_of_its_own_colour(blender):
+    turned = rigid(yaw_rotation(17), np.zeros(3))
+    card = body(sheet(glowing((0.5, 0.5, 0.5)), (2, 1.5)), mesh_to_world=turned)
+    plan = JOB.plan.model_copy(update={"modalities": ("rgb",), "samples": 4})
+    with closing(blender.runtime(plan, 2)) as cycles:
+        rgb = cycles.render(shot(card, backdrop=np.full((48, 64, 3), 188, np.uint8))).rgb
+    assert np.abs(rgb - 188.0).max() <= 12  # divided pixel by pixel, it is 40
+
+
 def test_an_hdri_is_seen_lights_the_scene_and_faces_the_suns_azimuth(cycles, tmp_path):
     """Its upper half is red in the middle and green at the sides. Its lower half is blue."""
     photo = np.zeros((32, 64, 3), np.float32)
@@ -200,6 +209,15 @@ def test_an_hdri_is_seen_lights_the_scene_and_faces_the_suns_azimuth(cycles, tmp
         camera = look_at(np.array([0, 0, 50.0]), np.array([0, north, 50.0]))
         seen = linear(cycles, replace(lit, view=replace(ABOVE, world_to_camera=camera)))
         np.testing.assert_allclose(seen[[8, 40], 32], [above, (0, 0, 0.5)], atol=0.02)
+
+
+def test_a_scenarios_hdri_is_the_sky_of_its_dump(blender, tmp_path):
+    cv2.imwrite(str(tmp_path / "sky.hdr"), np.full((8, 16, 3), (0.125, 0.25, 0.5), np.float32))
+    scenario = scenes.staged(camera={"resolution": [32, 20]}, environment={"hdri": "sky.hdr"})
+    [frame] = blender.frames(tmp_path / "dump", scenario)
+    assert srgb_to_linear(picture(frame)[2, 16] / 255) == pytest.approx(
+        [0.5, 0.25, 0.125], abs=0.01
+    )
 
 
 def test_a_damaged_hdri_is_refused(cycles, tmp_path):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import OpenEXR  # type: ignore[import-not-found]
 
@@ -42,7 +43,11 @@ class Passes:
         rgba = np.stack([self._channels[f"Combined.{name}"] for name in "RGBA"], axis=2)
         rgba = np.nan_to_num(rgba).clip(0, 1e6)
         cover = rgba[..., 3:].clip(max=1)
-        linear = rgba[..., :3] / cover.clip(1e-3)
+        if snapshot.backdrop is not None:
+            # Colour is denoised and cover is not, so at an edge only their local means agree.
+            at_edge = cv2.erode(cover, np.ones((3, 3)))[..., None] < 0.99
+            rgba = np.where(at_edge, cv2.GaussianBlur(rgba, (5, 5), 0), rgba)
+        linear = rgba[..., :3] / rgba[..., 3:].clip(1e-3)
         # The tracer's curve, so that a scenario is as bright in one runtime as in the other.
         picture = cover * np.where(linear > 0.6, 1 - 0.16 / (linear.clip(0.6) - 0.2), linear)
         if snapshot.backdrop is not None:
