@@ -70,9 +70,8 @@ def measure(variant, folder):
     ap50, ap = detector.average_precision(found, truth)
     print(f"{variant}: AP50 {ap50:.3f} and AP50:95 {ap:.3f} on {len(images)} photographs")
     print(f"  {len(splits[1])} frames to train; AP50 {synthetic:.3f} on {len(splits[3])} others")
-    print(
-        f"  CPU minutes: {(rendered - began) / 60:.1f} to render, {(trained - rendered) / 60:.1f} to train"
-    )
+    print(f"  {(rendered - began) / 60:.1f} CPU minutes to render")
+    print(f"  {(trained - rendered) / 60:.1f} CPU minutes to train")
     print_misses(images, found, truth)
     return ap50
 
@@ -86,9 +85,7 @@ def print_misses(images, found, truth):
     for low, high in ((0, 0.5), (0.5, 0.75), (0.75, 1)):
         among = iou[(visible > low) & (visible <= high)]
         loose, elsewhere = ((among < 0.5) & (among > 0.1)).sum(), (among <= 0.1).sum()
-        print(
-            f"  {low:.0%} to {high:.0%} visible: of {len(among)}, {loose} loose, {elsewhere} elsewhere"
-        )
+        print(f"  {low:.0%}-{high:.0%} shows: of {len(among)}, {loose} loose, {elsewhere} wrong")
 
 
 if __name__ == "__main__":

@@ -179,6 +179,12 @@ def test_distractors_hide_things_and_are_never_labelled(tmp_path):
         assert [note["bbox"][2] for note in coco["annotations"]] == [21] * len(coco["images"])
 
 
+def test_a_thing_that_is_wholly_behind_a_distractor_is_not_missing(tmp_path):
+    screen = box([-2, 0, 0], (0.1, 4, 3), labelled=False) | {"class": "clutter"}
+    scenario = staged(box([0, 0, 0], (1, 2, 2)), screen, modalities=["identity"])
+    assert not nf.verify(captured(tmp_path, scenario)).findings
+
+
 def test_a_share_of_frames_lacks_the_part(snapshots):
     frames = snapshots(staged(box([0, 0, 0], absent=0.25), box([3, 0, 0]), frames=400))
     counts = Counter(len(frame.bodies) for frame in frames)
