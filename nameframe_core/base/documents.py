@@ -134,7 +134,7 @@ class YamlFile:
                     f"forbids, as character {error.position + 1:,}. Remove it."
                 ) from None
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except (RecursionError, _TooMuch):
+        except _TooMuch:
             raise InputError(
                 f"{path} nests over {limits.YAML_DEPTH} deep, or expands to over "
                 f"{limits.YAML_VALUES:,} values."
@@ -173,12 +173,16 @@ class _CountingComposer(Composer):
     def __init__(self, loader: Any = None) -> None:
         super().__init__(loader)
         self.warn_double_anchors = False  # YAML allows them
-        self._count = 0
+        self._count = self._level = 0
         self._sizes: dict[int, int] = {}  # by the id of each anchored node
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         is_alias, before = self.parser.check_event(AliasEvent), self._count
+        if self._level > limits.YAML_DEPTH:
+            raise _TooMuch
+        self._level += 1
         node = super().compose_node(parent, index)
+        self._level -= 1
         if is_alias:  # one that lies inside its own anchor has no size yet, and no end
             self._count += self._sizes.get(id(node), limits.YAML_VALUES + 1)
         else:

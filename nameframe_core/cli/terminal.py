@@ -49,3 +49,6 @@ def run_app(app: typer.Typer) -> None:
     except OSError as error:
         say(f"error: {describe_os_error(error)}", error=True)
         sys.exit(2)
+    except MemoryError:
+        say("error: there is not enough memory. Free some, or lower --workers.", error=True)
+        sys.exit(2)

@@ -12,8 +12,10 @@ from typing import TypeVar
 import numpy as np
 from pydantic import BaseModel, RootModel, ValidationError
 
+from nameframe_core.base import limits
 from nameframe_core.base.documents import explain, read_json, read_record
 from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes, hash_file
 from nameframe_core.dump import images, records
 from nameframe_core.dump.colors import explain_unlisted
@@ -26,6 +28,7 @@ from nameframe_core.dump.runs import Runs, UnlistedColors, find_runs
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 
+_LINE_BYTES = limits.TABLE_BYTES
 _RESTORE = "Restore it from a copy, or capture or import the dump again."
 
 
@@ -75,7 +78,9 @@ def _read_index(index: Path) -> Iterator[tuple[int, Entry]]:
     if not index.is_file():
         raise BadIndex(f"{index} is missing. {_RESTORE}")
     with index.open("rb") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, _LINE_BYTES), b""), 1):
+            if len(line) == _LINE_BYTES:
+                raise BadIndex(f"{index}:{number} is over {_LINE_BYTES:,} bytes long. {_RESTORE}")
             if line.strip():
                 try:
                     yield number, Entry.model_validate_json(line.removeprefix(BOM_UTF8))
@@ -170,7 +175,7 @@ class Frame:
         if not self.has(file):
             raise BadFrame("index", self.name, f"the index lists no {file} for it. {_RESTORE}")
         try:
-            data = (self.path / file).read_bytes()
+            data = read_file(self.path / file)
         except OSError as error:
             problem = f"{file} is in the index but cannot be read ({error.strerror}). {_RESTORE}"
             raise BadFrame("hashes", self.name, problem) from None

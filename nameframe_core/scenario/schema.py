@@ -114,9 +114,9 @@ class Ground(Section):
 
 
 class Sequence(Section):
-    count: int = Field(default=1, ge=1)
+    count: int = Field(default=1, ge=1, le=limits.FRAMES)
     step_s: float = Field(default=0.05, gt=0)
-    stride: int = Field(default=1, ge=1)
+    stride: int = Field(default=1, ge=1, le=limits.FRAMES)
 
 
 class Ambient(Section):
@@ -126,8 +126,8 @@ class Ambient(Section):
 
 
 class Track(Section):
-    loops: int = Field(default=1, ge=1)
-    stride: int = Field(default=10, ge=1)
+    loops: int = Field(default=1, ge=1, le=limits.FRAMES)
+    stride: int = Field(default=10, ge=1, le=limits.FRAMES)
     steer_noise: Share = 0
 
 

@@ -14,6 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.similar import Signature
@@ -62,7 +63,7 @@ class Pictures:
         try:
             if not path.is_file():
                 return Picture(fault=("missing_image", absence(path)) if self._expected else None)
-            data = path.read_bytes()
+            data = read_file(path)
         except OSError as error:
             return Picture(fault=("missing_image", f"cannot be read: {error.strerror}"))
         digest = hash_bytes(data)
@@ -83,6 +84,8 @@ def _examine(data: bytes, digest: str) -> Picture:
     try:
         with Image.open(io.BytesIO(data)) as image:
             size, encoding = image.size, image.format or ""
+            if encoding == "EPS":  # a program, which Pillow would hand to Ghostscript
+                raise UnidentifiedImageError
             if size[0] * size[1] > limits.IMAGE_PIXELS:
                 return Picture(digest, size, encoding, fault=too_large)
             # For a PNG, `getexif` would decode every pixel in search of a late chunk.

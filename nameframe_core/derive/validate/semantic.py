@@ -12,6 +12,7 @@ from pydantic import Field, RootModel
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import read_file
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.validate.discover import Source
 from nameframe_core.derive.validate.export import Export, read_lines
@@ -20,6 +21,8 @@ from nameframe_core.derive.validate.pictures import Pictures
 from nameframe_core.derive.validate.samples import Format, Notes, Sample, note_picture
 from nameframe_core.dump.colors import pack, unpack
 from nameframe_core.dump.records import Color, Record
+
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
 
 
 class _Class(Record):
@@ -130,11 +133,11 @@ def _examine(
 
 def _read(file: Path, sample: Sample, as_color: bool) -> np.ndarray:
     try:
-        data = file.read_bytes()
+        data = read_file(file)
     except (OSError, ValueError):
         raise _Fault("missing_mask", file, "does not exist, or cannot be read") from None
     try:
-        with Image.open(io.BytesIO(data)) as image:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
             size = image.size
             fits = size == (sample.size_wh or size) and size[0] * size[1] <= limits.IMAGE_PIXELS
             pixels = np.asarray(image.convert("RGB") if as_color else image) if fits else None
