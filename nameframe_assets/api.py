@@ -1,12 +1,14 @@
 """`run` and `backfill`: the two ways to drive the graph without the UI."""
 
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from multiprocessing import active_children, get_context
+from multiprocessing import active_children, get_context, parent_process
+from threading import Thread
 
 import dagster as dg
 
@@ -107,8 +109,7 @@ def _carry_out(
 def _on_processes(
     orders: list[Order], workspace: Workspace, at_once: int, cores: int
 ) -> Iterator[tuple[Order, Ending]]:
-    deaf = (signal.SIGINT, signal.SIG_IGN)  # at Ctrl-C they are ended from here
-    pool = ProcessPoolExecutor(at_once, get_context("spawn"), signal.signal, deaf)
+    pool = ProcessPoolExecutor(at_once, get_context("spawn"), _follow_parent)
     others = set(active_children())
     try:
         tasks = {pool.submit(_in_a_process, workspace, cores, order): order for order in orders}
@@ -121,6 +122,18 @@ def _on_processes(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _follow_parent() -> None:
+    """At Ctrl-C the parent ends this process. If the parent is killed, it has to end itself."""
+
+    def wait() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=wait, daemon=True).start()
 
 
 def _in_a_process(workspace: Workspace, cores: int, order: Order) -> Ending:

@@ -1,12 +1,17 @@
 """The Dagster instance of a workspace. It holds history alone, and can be deleted at any time."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import OperationalError
 
 from nameframe_assets.wrapping import DUMPS
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.outputs import write_whole
 from nameframe_core.pipeline.collection import WorkspaceStatus
 from nameframe_core.pipeline.workspace import Workspace
 
@@ -30,13 +35,22 @@ def dagster_home(workspace: Workspace) -> Path:
     return (workspace.root / ".dagster").absolute()
 
 
-def open_instance(workspace: Workspace) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(workspace: Workspace) -> Iterator[dg.DagsterInstance]:
     home = dagster_home(workspace)
     home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / ".nameframe-lock"):  # two first runs would both create the tables
-        if not (home / "dagster.yaml").exists():
-            (home / "dagster.yaml").write_text(_CONFIG, "utf-8")
-        return dg.DagsterInstance.from_config(str(home))
+    try:
+        with FileLock(home / ".nameframe-lock"):  # two first runs would both create the tables
+            if not (home / "dagster.yaml").exists():
+                write_whole(home / "dagster.yaml", _CONFIG.encode())
+            instance = dg.DagsterInstance.from_config(str(home))
+        with instance:
+            yield instance
+    except OperationalError as error:
+        raise InputError(
+            f"Dagster cannot use its database, set up in {home} ({error.orig}). The disk may be "
+            "full. Mend that and run the command again; nothing is lost."
+        ) from None
 
 
 def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:
