@@ -35,7 +35,7 @@ from nameframe_core.derive.split.grouped import grouped_split
 from nameframe_core.derive.split.items import DROPPED, SIDES, Split
 from nameframe_core.dump.reader import Dump
 
-VERSION = 1
+VERSION = 2
 _COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
 
 DumpLike = Path | str | Dump

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from operator import attrgetter
 
 from nameframe_core.derive.similar import Signature, clusters, near_duplicates
 from nameframe_core.derive.split.balance import Group, deal
@@ -97,9 +96,10 @@ def _groups(
     pictured = [n for n in kept if signatures[n] is not None]
     firsts = clusters(_present(signatures, pictured), workers=workers)
     links = [(n, pictured[first]) for n, first in zip(pictured, firsts, strict=True)]
-    for tie in (attrgetter("instant"), attrgetter("layout"), attrgetter("sequence")):
-        keys = (tie(item) or n for n, item in enumerate(items))
-        links += [pair for run in gather(keys) for pair in pairwise(run)]
+    # A guard frame parts a sequence, but the frames that share its layout are still alike.
+    for tie, among in (("instant", kept), ("layout", kept), ("sequence", range(len(items)))):
+        runs = gather(getattr(items[n], tie) or n for n in among)
+        links += [(among[a], among[b]) for run in runs for a, b in pairwise(run)]
     for a, b in links:
         if items[a].instant not in guarded and items[b].instant not in guarded:
             root[find(a)] = find(b)
