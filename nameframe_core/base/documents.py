@@ -1,6 +1,7 @@
 """Read YAML and JSON files into records, with errors that name the file, line and field."""
 
 import json
+import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -114,18 +115,20 @@ class YamlFile:
     path: Path
     value: Any  # plain dicts, lists and scalars
     _tree: Any
+    _hint: str = ""  # a likely cause of any mistake in it
 
     @classmethod
     def read(cls, path: Path) -> "YamlFile":
         data, yaml = read_bytes(path, limits.YAML_BYTES), YAML()
         yaml.Composer = _CountingComposer
+        hint = _space_hint(data)
         try:
             tree = yaml.load(data)
-            return cls(path, _plain(tree, limits.YAML_DEPTH), tree)
+            return cls(path, _plain(tree, limits.YAML_DEPTH), tree, hint)
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = " ".join(f"{error.context or ''} {error.problem or ''}".split())
-            hint = " Indent with spaces, not tabs." if r"'\t'" in problem else ""
+            hint = " Indent with spaces, not tabs." if r"'\t'" in problem else hint
             raise InputError(f"{path}:{mark.line + 1}: not valid YAML: {problem}.{hint}") from None
         except ReaderError as error:
             if error.encoding == "unicode" and error.character:
@@ -160,7 +163,14 @@ class YamlFile:
             return model.model_validate({} if self.value is None else self.value)
         except ValidationError as error:
             path, message = explain(error, model)
-            raise InputError(f"{self.where(path)}: {message}") from None
+            raise InputError(f"{self.where(path)}: {message}{self._hint}") from None
+
+
+def _space_hint(data: bytes) -> str:
+    """Text that is copied from a web page has no-break spaces, which to YAML are letters."""
+    found = re.search(rb"(?:^ *|[:-])\xc2\xa0", data, re.MULTILINE)
+    line = data.count(b"\n", 0, found.end()) + 1 if found else 0
+    return f" Line {line} has a no-break space: type a plain one." if found else ""
 
 
 class _TooMuch(Exception):

@@ -11,6 +11,12 @@ from nameframe_core.world.draws import Drawn
 _DRAWS = ("uniform", "normal", "choice")
 
 
+def _unquoted(value: Any) -> Any:
+    """A number in quotes, as templates write it, is that number."""
+    is_number = isinstance(value, str) and re.fullmatch(r"[-+]?\d+(\.\d+)?", value, re.ASCII)
+    return float(value) if is_number else value
+
+
 class Kind:
     """A kind of value. Calling it checks a constant or a draw, and gives it back as a Drawn."""
 
@@ -46,6 +52,7 @@ class Number(Kind):
     whole: bool = False
 
     def constant(self, value: Any) -> Drawn:
+        value = _unquoted(value)
         if isinstance(value, bool) or not isinstance(value, int | float):
             comma = re.fullmatch(r"-?\d+,\d+", str(value))
             raise ValueError(f"{value!r} is not a number{'; use a decimal point' if comma else ''}")
@@ -83,7 +90,7 @@ class Vector(Kind):
         return [self.part(item) for item in self.parts(value)]
 
     def spread(self, how: str, first: Any, second: Any) -> Drawn:
-        if how == "normal" and isinstance(second, int | float):
+        if how == "normal" and isinstance(_unquoted(second), int | float):
             second = [second] * 3
         pairs = list(zip(self.parts(first), self.parts(second), strict=True))
         if how == "uniform":  # any two opposite corners name the same box

@@ -1,6 +1,7 @@
 """Read a COCO dataset, a file at a time, and check its integrity."""
 
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -86,6 +87,11 @@ def _content(file: Path, notes: Notes) -> Any:
     return content
 
 
+def _as_seen(name: str) -> list[str]:
+    """Equal for names that differ only in their spaces, or in how their accents are stored."""
+    return unicodedata.normalize("NFC", name).split()
+
+
 class _File:
     """One annotation file."""
 
@@ -132,7 +138,9 @@ class _File:
                 self.notes.on_whole("class_names", self.file, f'has two categories named "{name}"')
             seen[name] = key
             other, where = first_names.setdefault(key, (name, self.file))
-            if other != name and where != self.file:
+            if where != self.file and _as_seen(other) == _as_seen(name):
+                name = other
+            elif where != self.file:
                 text = f'calls category {key!r} "{name}", and {self.notes.name(where)} "{other}"'
                 self.notes.on_whole("formats_disagree", self.file, text)
             if name not in indices:

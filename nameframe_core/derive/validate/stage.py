@@ -29,7 +29,7 @@ from nameframe_core.derive.validate.yolo import read_yolo
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 1
+VERSION = 2
 
 _READERS = {"yolo": read_yolo, "coco": read_coco, "semantic": read_semantic}
 

@@ -190,3 +190,11 @@ def test_no_value_of_any_field_raises(tmp_path):
 
 def test_blenderprocs_own_export_is_sound(shared):
     assert checks(validate(shared / "samples/bop_blenderproc/coco_data")) == {"no_held_out_split"}
+
+
+def test_a_name_that_looks_the_same_in_two_files_is_one_class(tmp_path):
+    root = write_coco(tmp_path / "set")
+    for split, name in (("train", "piéton"), ("val", " pie\u0301ton ")):
+        file = root / f"annotations/instances_{split}.json"
+        edit_json(file, lambda coco, name=name: coco["categories"][0].update(name=name))
+    assert validate(root).findings == validate(write_coco(tmp_path / "clean")).findings
