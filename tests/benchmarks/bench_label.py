@@ -48,7 +48,7 @@ def measure(title, dump):
     )
     print(f"{title} ({count:.0f} instances), CPU ms a frame")
     print(f"  label {ours:.1f}; decoding {decoding:.1f}; per-instance loop {loop:.0f}")
-    print(f"  {ours / decoding:.2f} x decoding (target: at most 2)")
+    print(f"  {ours / decoding:.2f} x decoding (target: at most 1.5)")
     print(f"  {loop / ours:.0f} x faster than the loop (target: at least 12)")
 
 
