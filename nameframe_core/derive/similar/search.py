@@ -23,7 +23,10 @@ from nameframe_core.derive.similar.relation import (
     strays,
 )
 
-_SHELF_SIZE = 4096  # pictures whose envelopes are in memory at once
+# Pictures whose envelopes, of 50 kB each, are in memory at once. Each picture meets every shelf, so
+# among many pictures a shelf is larger, as long as it stays small beside their signatures.
+_SHELF_SIZE = 2048
+_SHELF_SHARE, _MOST_SHELF_GROWTH = 1 / 16, 8
 _BATCH_SIZE = 256
 _FEW = 6  # candidates that are quicker to compare than to sift
 _SIFTING_CELLS = 96
@@ -73,7 +76,7 @@ class _Shelf:
 
     def __init__(self, signatures: Sequence[Signature], start: int, workers: int | None) -> None:
         self.start = start
-        self.signatures = list(signatures[start : start + _SHELF_SIZE])
+        self.signatures = list(signatures)
         self.outlines = Outlines(self.signatures)
         self._workers = workers
         self._ready: dict[int, Profile] = {}
@@ -170,8 +173,9 @@ def _queries(
     asked: Sequence[Signature], shelved: Sequence[Signature], one_list: bool, workers: int | None
 ) -> Iterator[_Query]:
     """Each asked picture against each shelf. Within one list, it meets only those before it."""
-    for start in range(0, len(shelved), _SHELF_SIZE):
-        shelf = _Shelf(shelved, start, workers)
+    size = min(max(_SHELF_SIZE, int(_SHELF_SHARE * len(shelved))), _MOST_SHELF_GROWTH * _SHELF_SIZE)
+    for start in range(0, len(shelved), size):
+        shelf = _Shelf(shelved[start : start + size], start, workers)
         for first in range(start if one_list else 0, len(asked), _BATCH_SIZE):
             batch = list(asked[first : first + _BATCH_SIZE])
             for index, row in enumerate(Outlines(batch).match(shelf.outlines), first):
