@@ -9,7 +9,8 @@ from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.script import arguments
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.contact import Contacts, Solid
-from nameframe_core.world.actors import Figure, on_its_way, stand_at
+from nameframe_core.world.actors import on_its_way, stand_at
+from nameframe_core.world.figures import Figure
 from nameframe_core.world.life.agents import Agent, Pedals, Stride
 from nameframe_core.world.life.driving import Autopilot
 from nameframe_core.world.life.roads import TURNS, Signal

@@ -20,9 +20,9 @@ from nameframe_core.script.actors import Actor, free_stand
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
 from nameframe_core.script.contact import Contacts
-from nameframe_core.world.actors import draw_figure
 from nameframe_core.world.ambient import kind_plan
 from nameframe_core.world.catalog.kinds import KINDS
+from nameframe_core.world.figures import draw_figure
 from nameframe_core.world.life.roads import Signal
 from nameframe_core.world.models import Model
 from nameframe_core.world.placement import Stand

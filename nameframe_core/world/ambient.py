@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nameframe_core.world.actors import TRIES, Figure, draw_figure, stand_at
+from nameframe_core.world.actors import TRIES, stand_at
 from nameframe_core.world.catalog.kinds import PERSON, usual_class, usual_looks
 from nameframe_core.world.catalog.vehicles import VEHICLES
+from nameframe_core.world.figures import Figure, draw_figure
 from nameframe_core.world.life.walking import HALF_WIDTH_M
 from nameframe_core.world.models import Model
 from nameframe_core.world.placement import Lot

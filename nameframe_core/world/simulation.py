@@ -12,11 +12,12 @@ from nameframe_core.dump.camera import rigid, yaw_rotation
 from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world import ambient
-from nameframe_core.world.actors import Figure, draw_figure, populate, stand_at
+from nameframe_core.world.actors import populate, stand_at
 from nameframe_core.world.cameras import CameraTake
 from nameframe_core.world.catalog.kinds import kind_of
 from nameframe_core.world.catalog.vehicles import VEHICLES, driven_mesh
 from nameframe_core.world.draws import draw, generator
+from nameframe_core.world.figures import Figure, draw_figure
 from nameframe_core.world.life.agents import Agent
 from nameframe_core.world.life.driving import Autopilot
 from nameframe_core.world.life.traffic import Traffic

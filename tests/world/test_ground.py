@@ -4,19 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-import nameframe_core as nf
 from nameframe_core.world.draws import draw, generator
-from nameframe_core.world.scenes import play
-from tests.scenes import box, slow_pan, staged, write, yard
-
-
-@pytest.fixture
-def snapshots(tmp_path):
-    def of(scenario):
-        job = nf.compile_scenario(write(tmp_path / "s.yaml", scenario))
-        return list(play(job.plan, job.models))
-
-    return of
+from tests.scenes import box, slow_pan, staged, yard
 
 
 def footprint(actor):

@@ -11,17 +11,7 @@ from PIL import Image
 import nameframe_core as nf
 from nameframe_core.dump.camera import project, transform
 from nameframe_core.dump.reader import Dump
-from nameframe_core.world.scenes import play
 from tests.scenes import box, captured, staged, write
-
-
-@pytest.fixture
-def snapshots(tmp_path):
-    def of(scenario):
-        job = nf.compile_scenario(write(tmp_path / "s.yaml", scenario))
-        return list(play(job.plan, job.models))
-
-    return of
 
 
 def first_frame(dump):

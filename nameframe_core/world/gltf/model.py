@@ -9,15 +9,12 @@ import numpy as np
 
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.camera import rigid
 from nameframe_core.world.gltf.file import DAMAGE, LARGEST, GltfFile, sound, too_many_triangles
 from nameframe_core.world.gltf.materials import Materials, texture_coordinates
 from nameframe_core.world.light import Lamp
 from nameframe_core.world.meshes import Mesh
-from nameframe_core.world.models import Channel, Clip, Model, Node, Part, Skin
+from nameframe_core.world.models import UP_AXES, Channel, Clip, Model, Node, Part, Skin
 
-# glTF is y up and faces +z, so its +x is the model's left.
-_TO_ACTOR = rigid(np.array([[0, 0, 1], [1, 0, 0], [0, 1, 0]]), np.zeros(3))
 _LIGHTS = "KHR_lights_punctual"
 _CANDELA = 90.0  # in a unit of a lamp's colour, so that 3,000 is like a street lamp
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
@@ -37,7 +34,7 @@ def read_gltf(path: Path) -> Model:
                 raise InputError(f"{path} holds no triangles. Export it with its meshes.")
             clips = tuple(_clip(file, n, nodes) for n in range(len(file.document.animations)))
             lamps = tuple(_lamps(file.document, nodes))
-            model = Model(nodes, parts, clips, _TO_ACTOR, file.content_hash, lamps)
+            model = Model(nodes, parts, clips, UP_AXES["y"], file.content_hash, lamps)
             sound(model.rest.mesh.bounds, "a vertex")
     except DAMAGE as error:
         reason = " ".join(str(error).split())[:100]
