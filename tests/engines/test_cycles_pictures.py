@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
+import psutil
 import pytest
 
 import nameframe_core as nf
@@ -258,6 +259,16 @@ def test_what_stays_is_sent_once_and_what_is_dropped_or_idle_is_forgotten(
             held = (held | {new["name"] for new in request["new"]}) - set(request["forget"])
             most = max(most, len(held))
     assert most == 3 * most_held
+
+
+def test_blenders_memory_does_not_grow_with_textures_that_are_gone(blender):
+    view, used_mb = replace(ABOVE, width=4, height=4), []
+    with closing(blender.runtime(JOB.plan.model_copy(update={"modalities": ()}), 1)) as cycles:
+        for number in range(96):
+            texels = Texture(np.full((1024, 1024, 4), number, np.uint8))
+            cycles.render(shot(body(sheet(replace(GREY, color_texture=texels))), view=view))
+            used_mb.append(psutil.Process(cycles._started[2]._process.pid).memory_info().rss >> 20)
+    assert max(used_mb[64:]) - max(used_mb[:32]) < 64  # the 64 textures between are 256 MB
 
 
 def test_identity_does_not_wrap_at_blenders_largest_object_index(blender):

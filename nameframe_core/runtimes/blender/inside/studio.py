@@ -13,6 +13,7 @@ from .meshes import make_mesh, make_pose, make_variant
 from .serve import Refused
 
 _LEAST_SIDE_PX = 4
+_FRAMES_PER_SESSION = 32
 _TO_BLENDER_CAMERA = Matrix.Diagonal((1, -1, -1, 1))  # which looks along -z, with y up
 
 
@@ -32,7 +33,7 @@ def _use_gpus(kinds: list[str]) -> bool:
 
 def _set_up_cycles(scene: Any, settings: dict[str, Any]) -> None:
     render, cycles, layer = scene.render, scene.cycles, scene.view_layers[0]
-    render.engine, render.use_persistent_data = "CYCLES", True
+    render.engine = "CYCLES"
     render.threads_mode, render.threads = "FIXED", settings["threads"]
     render.use_compositing = render.use_sequencer = False
     if settings["gpus"] and _use_gpus(settings["gpus"]):
@@ -61,6 +62,7 @@ class Studio:
         self._scene.camera = self._add("camera", bpy.data.cameras.new("camera"))
         self._origin = self._add("origin", None)
         self._lighting, self._weather = Lighting(self._scene), Weather()
+        self._frames = 0
         self._held: dict[str, Any] = {}  # images, materials and meshes, by our names for them
         self._bodies: dict[int, tuple[Any, Any]] = {}  # actor id -> its object, and how it was set
 
@@ -131,6 +133,11 @@ class Studio:
         self._scene.camera.matrix_parent_inverse = Matrix(camera_to_world) @ _TO_BLENDER_CAMERA
 
     def render(self, folder: Path) -> None:
+        if self._frames % _FRAMES_PER_SESSION == 0:
+            # Cycles keeps every shader that it has seen, with its textures, until this frees them.
+            self._scene.render.use_persistent_data = False
+            self._scene.render.use_persistent_data = True
+        self._frames += 1
         self._shoot(folder / protocol.FRAME, self._samples)
         if len(self._bodies) >= protocol.INDEX_BASE:
             for shown, (index, *_) in self._bodies.values():
