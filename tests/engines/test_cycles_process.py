@@ -15,6 +15,7 @@ import nameframe_core as nf
 from nameframe_core.runtimes.blender.process import find_blender
 from tests.engines.support import actor_ids, frames_of
 from tests.scenes import box, staged, write, yard
+from tests.test_docs import blocks
 
 TINY = staged(box([0, 0, 0]), camera={"resolution": [32, 20]}, modalities=["depth"], frames=3)
 NAMEFRAME = [sys.executable, "-c", "from nameframe_assets.main import main; main()"]
@@ -160,9 +161,16 @@ def test_a_gpu_that_is_asked_for_and_missing_is_refused(blender, tmp_path, monke
         blender.capture(tmp_path / "dump", TINY)
 
 
+def test_the_manuals_command_captures_with_it(blender, nameframe, tmp_path):
+    write(tmp_path / "yard.yaml", yard(1, (96, 54)))
+    result = nameframe(*blocks("blender.md", "sh")[0].splitlines()[1].split()[1:])
+    assert result.code == 0, result.err
+    assert json.loads(Path("dump/dump.json").read_text())["source"]["runtime"] == "blender"
+
+
 def test_a_workspace_captures_with_it_in_dagster(blender, nameframe, tmp_path):
-    write(tmp_path / "w/nameframe.yaml", {"capture": {"runtime": "blender"}})
     scenario = write(tmp_path / "w/scenarios/yard.yaml", yard(3, (96, 54)))
+    (tmp_path / "w/nameframe.yaml").write_text(blocks("blender.md", "yaml")[0])
     result = nameframe("run", scenario, "--workspace", "w")
     assert result.code == 0, result.err
     dump = Path("w/yard/dump")
