@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: install install-blender demo test lint test-ui test-cluster test-peers test-engines test-install bench
+.PHONY: install install-blender demo test lint test-ui test-cluster test-peers test-engines test-stress test-install bench
 
 install: .venv/.installed
 
@@ -50,6 +50,9 @@ test-peers: .venv-peers/.installed
 
 test-engines: install $(if $(NAMEFRAME_BLENDER),,install-blender)
 	$(BIN)/pytest -q tests/engines
+
+test-stress: install
+	$(BIN)/pytest -q tests/stress --numprocesses 2 --dist loadfile
 
 bench: .venv-peers/.installed $(if $(NAMEFRAME_BLENDER),,install-blender)
 	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench]"

@@ -89,7 +89,8 @@ def test_a_new_format_version_rebuilds_that_format_alone(nameframe, root, monkey
 
 def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, monkeypatch):
     add_dump(root, 0)
-    nameframe(*ONE)
+    done = nameframe(*ONE)
+    assert done.code == 0, done
     before, decoded, copied = json.loads((root / "published/splits.json").read_text()), [], []
     signature, reflink = memory.signature, contract._reflink
     monkeypatch.setattr(memory, "signature", lambda rgb: decoded.append(1) or signature(rgb))
@@ -97,7 +98,8 @@ def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, mon
         contract, "_reflink", lambda a, b: copied.append(b.name[:3]) or reflink(a, b)
     )
     add_dump(root, 1, seeds=[4, 101, 102, 103, 104, 105])  # its first frame is one of d00's
-    assert nameframe(*ONE).code == 0
+    done = nameframe(*ONE)
+    assert done.code == 0, done
     assert (len(decoded), set(copied)) == (5, {"d01"})
     after = json.loads((root / "published/splits.json").read_text())
     assert all(set(before[side]) <= set(after[side]) for side in before)
