@@ -60,7 +60,7 @@ def measure(variant, folder):
 
     splits = []
     for split in ("train", "val"):
-        images, boxes = detector.read_split(folder / "dataset", split)
+        images, boxes = detector.read_split(folder / "dataset/yolo", split)
         splits += [kept_features(images), boxes]
     head, synthetic = detector.train(*splits)
     trained = time.process_time()

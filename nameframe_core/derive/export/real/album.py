@@ -13,7 +13,7 @@ from nameframe_core.derive.export.real.coco import list_coco
 from nameframe_core.derive.export.real.labels import Listing
 from nameframe_core.derive.export.real.yolo import list_yolo, names_file
 from nameframe_core.derive.validate.discover import Source, discover
-from nameframe_core.derive.validate.folders import is_file, split_named, tidy
+from nameframe_core.derive.validate.folders import is_file, split_named, tidy, without_split
 from nameframe_core.derive.validate.samples import printable
 
 _State = tuple[int, int, int] | None
@@ -88,7 +88,9 @@ def _list(path: Path) -> tuple[Path, Listing]:
     """The dataset at `path`, or the part of one that lies in the folder of a split."""
     if not path.exists():
         raise InputError(f"--real: {path} does not exist.")
-    is_split = path.is_dir() and split_named(f"{path.parent.name}/{path.name}")
+    # `valid/images` is of a split, but `test_bench/photos` is not.
+    in_split = without_split(path.parent.name).rstrip("0123456789") == "*"
+    is_split = path.is_dir() and (in_split or split_named(path.name))
     sources = [s for s in map(_source, (path, *(path.parents[:2] if is_split else ()))) if s]
     # Roboflow's `valid` has images and labels, and the names of its classes are above it.
     named = (source for source in sources if source.files or names_file(source.folder))
