@@ -47,7 +47,7 @@ def conversion_advice(path: Path) -> str | None:
 def read_model(path: Path) -> Model:
     if path.suffix.lower() in GLTF:
         return read_gltf(path)
-    from nameframe_core.world.meshfiles import read_mesh_file  # trimesh is slow to load
+    from nameframe_core.world.meshfiles.model import read_mesh_file  # trimesh is slow to load
 
     return read_mesh_file(path)
 
@@ -63,6 +63,8 @@ def read_photos(folder: Path) -> Files:
     if not names:
         raise InputError(f"{folder} holds no photographs. Put JPEG, PNG or WebP files in it.")
     for name in names:
+        if (readable := name.encode(errors="replace").decode()) != name:
+            raise InputError(f"The name of {readable} in {folder} is not UTF-8. Rename it.")
         _check_photo(folder / name)
     hashes = tuple(hash_file(folder / name) for name in names)
     return Files(hash=hash_value([names, hashes]), folder=folder, names=tuple(names), hashes=hashes)

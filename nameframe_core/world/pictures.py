@@ -1,5 +1,8 @@
 """Pictures for backdrops and surfaces: crops of the user's photographs, or generated patterns."""
 
+import struct
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -27,14 +30,16 @@ class Picture:
     seed: int
     photo: Path | None = None  # None: a pattern
     name: str | None = None
+    content_hash: str | None = None
 
     @classmethod
     def drawn(cls, kind: str, photos: Files | None, random: np.random.Generator) -> "Picture":
         seed = int(random.integers(2**31))
         if kind == PATTERN or not photos:
             return cls(seed)
-        name = photos.names[seed % len(photos.names)]
-        return cls(seed, photos.folder / name, name)
+        number = seed % len(photos.names)
+        name = photos.names[number]
+        return cls(seed, photos.folder / name, name, photos.hashes[number])
 
     @property
     def record(self) -> dict[str, Any]:
@@ -43,7 +48,7 @@ class Picture:
     def pixels(self, width: int, height: int) -> np.ndarray:
         random = np.random.default_rng(self.seed)
         if self.photo:
-            photo = _read(self.photo, max(_USUAL_SIDE_PX, width, height))
+            photo = _read(self.photo, self.content_hash, max(_USUAL_SIDE_PX, width, height))
             return _crop(photo, width, height, random)
         return _pattern(width, height, random)
 
@@ -52,15 +57,25 @@ class Picture:
         return Material(color_texture=Texture(rgba, ("mirror", "mirror")), tinted=False)
 
 
+def in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips 16-bit grey to white, and floats from 0 to 1 to black."""
+    if image.mode[0] not in "IF":
+        return image
+    grey = np.nan_to_num(np.asarray(image))
+    scale = 1 / 256 if grey.max() > 255 or image.mode != "F" else 1 if grey.max() > 2 else 255
+    return Image.fromarray((grey * scale).clip(0, 255).astype(np.uint8))
+
+
 @lru_cache(maxsize=64)
-def _read(path: Path, side_px: int) -> np.ndarray:
-    """Upright, in 8-bit RGB, and not much larger than is needed."""
+def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
+    """Upright, in 8-bit RGB, and not much larger than is needed. The hash is for the cache."""
     try:
-        with Image.open(path) as image:
-            photo = ImageOps.exif_transpose(image)
-            if photo.mode.startswith("I"):  # converting 16-bit grey would clip it to white
-                photo = photo.point(lambda value: value / 256)
-            photo = photo.convert("RGB")
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            image.draft(None, (side_px, side_px))  # a large JPEG is decoded at a fraction
+            image.load()
+            with suppress(SyntaxError, struct.error):  # damaged EXIF leaves the pixels sound
+                ImageOps.exif_transpose(image, in_place=True)
+            photo = in_eight_bits(image).convert("RGB")
     except (OSError, SyntaxError, ValueError):
         raise InputError(f"{path} is cut short or damaged. Replace it, or remove it.") from None
     return np.asarray(photo.reduce(max(min(photo.size) // side_px, 1)))

@@ -1,0 +1,1 @@
+"""PLY, OBJ and STL files, as programs really write them."""
