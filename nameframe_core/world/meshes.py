@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -74,8 +74,20 @@ def refinished(mesh: Mesh, roughness: float | None, metallic: float | None) -> M
     given = {name: value for name, value in given.items() if value is not None}
     if len(given) == 2:
         given["roughness_metallic_texture"] = None
-    materials = tuple(replace(material, **given) for material in mesh.materials)
-    return replace(mesh, materials=materials, like=mesh.like or mesh)
+    materials = [replace(material, **given) for material in mesh.materials]
+    for number, material in enumerate(materials):
+        if given and (texture := material.roughness_metallic_texture):
+            texture = _without(texture, 1 if "roughness" in given else 2)
+            materials[number] = replace(material, roughness_metallic_texture=texture)
+    return replace(mesh, materials=tuple(materials), like=mesh.like or mesh)
+
+
+@lru_cache(maxsize=64)
+def _without(texture: Texture, channel: int) -> Texture:
+    """With a channel at 1, so that its factor stands alone."""
+    rgba = texture.rgba.copy()
+    rgba[..., channel] = 255
+    return replace(texture, rgba=rgba)
 
 
 def join_meshes(parts: Sequence[Mesh]) -> Mesh:

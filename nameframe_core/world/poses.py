@@ -27,13 +27,20 @@ def resting_poses(mesh: Mesh, scale: tuple[float, ...]) -> tuple[np.ndarray, np.
     points = mesh.vertices.astype(float) * scale
     solid = trimesh.Trimesh(points / np.ptp(points, axis=0).max(), mesh.faces)
     solid.remove_unreferenced_vertices()
-    if len(solid.vertices) < 4 or solid.bounding_box_oriented.extents.min() < 1e-6:
-        return _flat_poses(solid.face_normals[solid.area_faces.argmax()])
+    spread = solid.vertices - solid.vertices.mean(axis=0)
+    thinnest = np.linalg.eigh(spread.T @ spread)[1][:, 0]
+    if np.ptp(spread @ thinnest) < 1e-6:
+        return _flat_poses(thinnest)
     # Toppling is followed from face to face, so a scan's hull is first cut down to its extremes.
     ways = np.random.default_rng(0).normal(size=(_HULL_DIRECTIONS, 3))
     corners = solid.convex_hull.vertices
     hull = trimesh.convex.convex_hull(corners[np.unique((corners @ ways.T).argmax(axis=0))])
-    centre = (solid if solid.is_volume else hull).center_mass
+    with np.errstate(all="ignore"):
+        centre = (solid if solid.is_volume else hull).center_mass
+    # A part that is inside out weighs less than nothing, and can pull the centre out of the hull,
+    # where trimesh would search for ever.
+    if not (((centre - hull.triangles_center) * hull.face_normals).sum(axis=1) < -1e-9).all():
+        centre = hull.vertices.mean(axis=0)
     poses, chances = trimesh.poses.compute_stable_poses(hull, centre)
     ups = poses[:, 2, :3]
     order = np.lexsort(ups.round(6).T)  # whatever order the hull's faces came in

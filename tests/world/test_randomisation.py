@@ -1,7 +1,9 @@
 """Poses, orbits, pictures, lamps and distractors, against geometry and the pixels themselves."""
 
 import json
+import sys
 from collections import Counter
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +13,9 @@ from PIL import Image
 import nameframe_core as nf
 from nameframe_core.dump.camera import project, transform
 from nameframe_core.dump.reader import Dump
+from nameframe_core.world.meshes import Material, Texture, join_meshes, refinished
+from nameframe_core.world.poses import resting_poses
+from nameframe_core.world.shapes import shape_mesh
 from tests.scenes import box, captured, staged, write
 
 
@@ -195,3 +200,44 @@ def test_warm_lamps_and_a_white_balance_to_match_give_grey(tmp_path):
 
     assert redness("warm") > 1.5
     assert redness("balanced", white_balance_k=3000) == pytest.approx(1, abs=0.03)
+
+
+def test_a_photograph_that_was_replaced_is_read_again(snapshots, tmp_path):
+    (tmp_path / "p").mkdir()
+    for grey in (100, 200):
+        Image.new("L", (9, 9), grey).save(tmp_path / "p/a.png", exif=b"Exif\0\0damaged!")
+        [frame] = snapshots(staged(photos="p", environment={"backdrop": "photo"}))
+        assert (frame.backdrop == grey).all()
+
+
+def test_a_large_photograph_is_turned_upright(snapshots, tmp_path):
+    (tmp_path / "p").mkdir()
+    stripes, exif = np.zeros((1600, 1600), np.uint8), Image.Exif()
+    stripes[np.arange(1600) % 160 < 80], exif[0x0112] = 255, 6  # a quarter turn
+    Image.fromarray(stripes).save(tmp_path / "p/a.jpg", exif=exif)
+    [frame] = snapshots(staged(photos="p", environment={"backdrop": "photo"}))
+    assert np.ptp(frame.backdrop, axis=0).max() < 10 < np.ptp(frame.backdrop, axis=1).min()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_photograph_whose_name_cannot_be_recorded_is_refused(snapshots, tmp_path):
+    (tmp_path / "p").mkdir()
+    Image.new("L", (9, 9)).save(tmp_path / "p/caf\udce9.png")
+    with pytest.raises(nf.InputError, match=r"caf\?.png .* is not UTF-8"):
+        snapshots(staged(photos="p", environment={"backdrop": "photo"}))
+
+
+def test_an_assembly_with_a_part_inside_out_still_comes_to_rest():
+    cube = shape_mesh("builtin:box", "plain")
+    other = replace(cube, vertices=cube.vertices * 0.9 + (3, 0, 0), faces=cube.faces[:, ::-1])
+    tilts, chances = resting_poses(join_meshes([cube, other]), (1, 1, 1))
+    assert chances[abs(tilts[:, 2, 0]) < 0.1].sum() > 0.8  # it lies along its length
+
+
+@pytest.mark.parametrize(("given", "left"), [((None, 1), (9, 255)), ((1, None), (255, 0))])
+def test_a_drawn_finish_is_not_undone_by_the_texture_of_a_model(given, left):
+    texture = Texture(np.uint8([[(0, 9, 0, 255)]]), srgb=False)
+    mesh = shape_mesh("builtin:sphere", "plain")
+    mesh = replace(mesh, materials=(Material(roughness_metallic_texture=texture),))
+    [material] = refinished(mesh, *given).materials
+    assert tuple(material.roughness_metallic_texture.rgba[0, 0, 1:3]) == left
