@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from nameframe_core.world.gltf.file import GltfFile
 from nameframe_core.world.meshfiles.polygons import triangulate
 from tests.world.test_meshfiles import binary_stl, read, rows, text_stl, volume  # noqa: F401
 
@@ -134,6 +135,8 @@ def test_sixteen_bit_textures_are_not_clipped_to_white(read, tmp_path):
     Image.fromarray(np.full((2, 2), 51 * 257, np.uint16)).save(tmp_path / "a.png")
     (tmp_path / "a.mtl").write_text("".join(f"newmtl my  {n}\nmap_Kd a.png\n" for n in range(3)))
     assert areas(read("a.obj", obj("mtllib a.mtl\n", uv=True))) == {(0.2, 0.2, 0.2): 16}
+    (tmp_path / "a.gltf").write_text('{"asset": {"version": "2.0"}, "images": [{"uri": "a.png"}]}')
+    assert GltfFile(tmp_path / "a.gltf").image(0)[0, 0].tolist() == [51, 51, 51, 255]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
+from nameframe_core.world.pictures import in_eight_bits
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
@@ -144,7 +145,7 @@ class GltfFile:
         held = sum(rgba.size for rgba in self._images.values()) // 4
         if held + image.width * image.height > limits.TEXELS_PER_MODEL:
             raise Image.DecompressionBombError
-        return np.asarray(image.convert("RGBA"))
+        return np.asarray(in_eight_bits(image).convert("RGBA"))
 
 
 # What a damaged file raises on its way through pygltflib and numpy.

@@ -70,13 +70,13 @@ def read_obj(data: bytes, beside: Beside) -> list[Surface]:
     vertices, corners = np.reshape(points, (-1, 3)), np.array(point_of)
     triangles, owners = triangulate(at(vertices, corners), np.array(sizes))
     srgb = np.reshape(colors, (-1, 3)) / (255 if max(colors, default=0) > 2 else 1)
+    places, place_of = np.reshape(uvs, (-1, 2)), np.array(uv_of)
     surfaces, wearing = [], np.array(used)[owners]
     for name, number in names.items():
         if len(own := triangles[wearing == number].ravel()):
             surface = Surface(vertices[corners[own]])
             if name in entries:
-                uv = np.reshape(uvs, (-1, 2)), np.array(uv_of)[own]
-                surface = _in_material(surface, entries[name], *uv, beside)
+                surface = _in_material(surface, entries[name], places, place_of[own], beside)
             surfaces.append(_painted(surface, srgb[corners[own]], name in entries))
     return surfaces
 

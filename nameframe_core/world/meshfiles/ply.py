@@ -119,7 +119,7 @@ def _fill(element: _Element, body: bytes, offset: int, encoding: str) -> int:
     order = _ORDERS[encoding]
 
     def stored(kind: np.dtype) -> np.dtype:
-        return np.dtype(float) if encoding == "ascii" else kind.newbyteorder(order)
+        return np.dtype(float) if encoding == "ascii" else np.dtype(order + kind.char)
 
     layout = []
     for name, kind in element.types.items():
