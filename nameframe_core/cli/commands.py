@@ -102,10 +102,11 @@ app.command()(list_unreal)
 def preview(
     scenario: Scenario,
     out: Annotated[Path, typer.Argument(help="A PNG file: new, or an earlier preview.")],
+    runtime: Annotated[str, typer.Option(help="builtin, blender or a plug-in.")] = "builtin",
     workers: Workers = None,
 ) -> None:
     """Draw a few small frames of a scenario, with their boxes, on one sheet. No dump is made."""
-    finish(core.preview(scenario, out, workers=workers), out)
+    finish(core.preview(scenario, out, runtime=runtime, workers=workers), out)
 
 
 @app.command("import")

@@ -29,19 +29,23 @@ _FIRST_FRAMES = 120  # of a sequence, which must be played to be seen
 _SIGNATURE = "Software", "NameFrame preview"
 
 
-def preview(scenario: Path | str, out: Path | str, *, workers: int | None = None) -> CaptureJob:
+def preview(
+    scenario: Path | str, out: Path | str, *, runtime: str = "builtin", workers: int | None = None
+) -> CaptureJob:
     """Draw up to 12 of a scenario's frames into one PNG, and give its job."""
     out = Path(out)
     _check_target(out)
-    job = compile_scenario(scenario)
+    job = compile_scenario(scenario, runtime=runtime)
+    if job.plan.level:
+        raise InputError("An Unreal level has no preview. Capture a few frames instead.")
     plan = _small(job.plan)
     numbers = _chosen(job)
     colors = {c.name: c.color or (255, 255, 255) for c in plan.classes}
     tiles = []
-    with closing(RUNTIMES.load(job.runtime)(plan, worker_count(workers))) as runtime:
+    with closing(RUNTIMES.load(job.runtime)(plan, worker_count(workers))) as renderer:
         for number in track(numbers, f"Previewing {job.name}", len(numbers)):
             snapshot = next(play(plan, job.models, number))
-            pixels = runtime.render(snapshot)
+            pixels = renderer.render(snapshot)
             assert pixels.rgb is not None
             rgb = decode_image(image_file(pixels.rgb, snapshot.effects)[1])
             marks = [

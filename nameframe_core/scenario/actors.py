@@ -62,7 +62,11 @@ class ActorCompiler:
             )
             region = (min(x0, x1), min(y0, y1)), (max(x0, x1), max(y0, y1))
         animation = self._clip(model, actors.animation) if model else None
-        bones = self._bones(model, actors.keypoints) if model and actors.keypoints else None
+        bones = (
+            self._bones(model, actors.keypoints)
+            if model and actors.labelled and actors.keypoints
+            else None
+        )
         keypoints = self._keypoints(model, bones, actors) if bones else None
         if actors.labelled:
             self._add_class(actors.class_name, KEYPOINTS if kind == PERSON else keypoints)

@@ -38,6 +38,9 @@ def compile_cameras(
             carrier, path = expert.NAME, [_FORWARD]
         elif camera.orbit:
             path = [KeyFrame(time_s=0, position=None, look_at=camera.look_at)]
+            if min(outcomes(camera.orbit.elevation_deg)) < 0:
+                problem = "can be below 0, which may put the camera under the ground."
+                reading.warn((*at, "orbit", "elevation_deg"), problem)
         else:
             path = _path(reading, at, camera, moving)
         width, height = camera.resolution

@@ -96,7 +96,7 @@ _NO_EFFECT = {
     "surface": "on a model that has its own materials",
     "animation": "on a built-in shape",
     "animation_time_s": "without `animation`",
-    "keypoints": "on a built-in shape, vehicle or person",
+    "keypoints": "on a built-in shape, vehicle or person, or an unlabelled actor",
     "skeleton": "without `keypoints`",
     "yaw_deg": "beside `autopilot`, which follows the lane or the pavement",
     "allow_overlap": "beside `autopilot`",

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.world.meshes import Material, Texture
+from nameframe_core.world.meshes import IMAGE_FORMATS, Material, Texture
 from nameframe_core.world.plan import Files
 
 PHOTO, PATTERN = PICTURES = ("photo", "pattern")
@@ -70,7 +70,10 @@ def in_eight_bits(image: Image.Image) -> Image.Image:
 def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
     """Upright, in 8-bit RGB, and not much larger than is needed. The hash is for the cache."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            Image.open(path, formats=IMAGE_FORMATS) as image,
+        ):
             image.draft(None, (side_px, side_px))  # a large JPEG is decoded at a fraction
             image.load()
             with suppress(SyntaxError, struct.error):  # damaged EXIF leaves the pixels sound

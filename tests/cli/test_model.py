@@ -96,6 +96,7 @@ def test_a_preview_boxes_what_it_shows_and_replaces_only_a_preview(nameframe, tm
 
     Image.new("RGB", (9, 9)).save(tmp_path / "mine.png")
     assert "is not a preview" in nameframe("preview", "s.yaml", "mine.png").err
+    assert "has no preview" in nameframe("preview", "s.yaml", "u.png", "--runtime", "unreal").err
 
 
 def test_the_manual_leads_from_a_model_to_a_dataset(nameframe, tmp_path):

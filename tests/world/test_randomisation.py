@@ -142,8 +142,18 @@ def test_photographs_count_by_content_and_bad_ones_are_named(tmp_path):
         hashes.append(job().job_hash)
     assert hashes[0] == hashes[1] != hashes[2]
     assert str(tmp_path) not in job().model_dump_json()
-    (tmp_path / "p/b.jpg").write_text("<html>")
-    with pytest.raises(nf.InputError, match=r"b\.jpg is not a readable image"):
+    (tmp_path / "q").mkdir()
+    Image.effect_noise((99, 99), 50).save(tmp_path / "q/b.jpg")
+    (tmp_path / "p/linked").symlink_to(tmp_path / "q")
+    (tmp_path / "q/circle").symlink_to(tmp_path / "p")
+    assert list(job().photos) == ["a.jpg", "linked/b.jpg"]
+    postscript = b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n"
+    for content in ((tmp_path / "q/b.jpg").read_bytes()[:-999], b"<html>", postscript):
+        (tmp_path / "q/b.jpg").write_bytes(content)
+        with pytest.raises(nf.InputError, match=r"b\.jpg is not a readable image"):
+            job()
+    (tmp_path / "q/b.jpg").rename(tmp_path / "q/b.HEIC")
+    with pytest.raises(nf.InputError, match="Convert it to JPEG"):
         job()
 
 

@@ -16,12 +16,12 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
+from nameframe_core.world.meshes import IMAGE_FORMATS
 from nameframe_core.world.pictures import in_eight_bits
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 LARGEST = 1e15
-_IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "DDS", "TGA")
 _READABLE_EXTENSIONS = (
     "KHR_materials_",
     "KHR_texture_transform",
@@ -141,7 +141,7 @@ class GltfFile:
 
     def _decode(self, data: io.BytesIO) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):  # Pillow warns at half its limit
-            image = Image.open(data, formats=_IMAGE_FORMATS)
+            image = Image.open(data, formats=IMAGE_FORMATS)
         held = sum(rgba.size for rgba in self._images.values()) // 4
         if held + image.width * image.height > limits.TEXELS_PER_MODEL:
             raise Image.DecompressionBombError

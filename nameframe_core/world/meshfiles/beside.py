@@ -9,7 +9,7 @@ from PIL import Image
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes
-from nameframe_core.world.meshes import Texture
+from nameframe_core.world.meshes import IMAGE_FORMATS, Texture
 from nameframe_core.world.pictures import in_eight_bits
 
 
@@ -54,7 +54,8 @@ class Beside:
         path = self.locate(written, named_in)
         if path not in self._textures:
             try:
-                image = in_eight_bits(Image.open(io.BytesIO(self.read(path))))
+                content = io.BytesIO(self.read(path))
+                image = in_eight_bits(Image.open(content, formats=IMAGE_FORMATS))
                 self._textures[path] = Texture(np.asarray(image.convert("RGBA")))
             except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
                 raise InputError(
