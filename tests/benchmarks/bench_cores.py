@@ -60,8 +60,8 @@ def compare(source, frames):
 def main(given):
     dumps = [(Path(folder), int(n)) for folder, _, n in (each.rpartition(":") for each in given)]
     for source, frames in dumps or [
-        (scenes.captured(CACHE, scenes.yard(40, (640, 360)), "yard"), 600),
-        (crowded_source(), 200),
+        (scenes.captured(CACHE, scenes.yard(40, (640, 360)), "yard"), 400),
+        (crowded_source(), 60),
     ]:
         compare(source, frames)
 

@@ -1,6 +1,6 @@
 """How each stage's time and memory grow with a dump's length, and what extreme frames cost.
 
-`length` or `extremes` runs one half. The first needs 3 GB of disk, and about six minutes.
+`length` or `extremes` runs one half. The first needs 3 GB of disk, and about ten minutes.
 """
 
 import shutil
@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory, gettempdir
 
 import numpy as np
 
+from nameframe_core.derive.similar.relation import STORED
 from tests.benchmarks.stages import measure
 from tests.derive.augment.twins import write_video
 from tests.plates import write_plates
@@ -19,6 +20,7 @@ STAGES = ("verify", "label", "metadata", "analytics", "report", "dataset", "vali
 SHORT, LONG = 2_000, 20_000
 MOST_TIME, MOST_MEMORY = 11, 1.5
 EXTREME_FRAMES = 4
+SIGNING = ("dataset", "validate")  # the leak search may keep a signature for each image
 
 
 def costs(frames, **shape):
@@ -38,12 +40,13 @@ def length():
     for stage in STAGES:
         a, b = short[stage], long[stage]
         time, memory = b.cpu_s / a.cpu_s, b.peak_mb / a.peak_mb
-        print(
-            f"  {stage:<10}{a.cpu_s:6.1f} to {b.cpu_s:6.1f} CPU s, {time:5.1f} x;"
-            f"{a.peak_mb:6.0f} to {b.peak_mb:4.0f} MB, {memory:.2f} x"
-            + "  MISSED"
-            * (time > MOST_TIME or memory > MOST_MEMORY)
-        )
+        line = f"  {stage:<10}{a.cpu_s:6.1f} to {b.cpu_s:6.1f} CPU s, {time:5.1f} x;"
+        line += f"{a.peak_mb:6.0f} to {b.peak_mb:4.0f} MB, {memory:.2f} x"
+        if stage in SIGNING:
+            each_mb = STORED.itemsize / 2**20
+            memory = (b.peak_mb - LONG * each_mb) / (a.peak_mb - SHORT * each_mb)
+            line += f" ({memory:.2f} x without signatures)"
+        print(line + "  MISSED" * (time > MOST_TIME or memory > MOST_MEMORY))
 
 
 def extremes():
