@@ -86,6 +86,11 @@ def test_binary_stl(read):
     assert volume(read("a.stl", binary_stl())) == pytest.approx(8000)
 
 
+def test_an_stl_whose_normals_are_no_numbers_is_read_in_silence(read, caplog):
+    mesh = read("a.stl", text_stl().replace(b"normal 0 0 0", b"normal 1.#QNAN -1.#IND 0"))
+    assert (volume(mesh), caplog.text) == (pytest.approx(8000), "")
+
+
 def test_vertex_colours_are_srgb(read):
     assert read("a.ply", ply()).colors == pytest.approx(np.tile([1, 0.2159, 0], (36, 1)), abs=1e-3)
 

@@ -11,6 +11,7 @@ from nameframe_core.world.meshfiles.surface import Surface
 
 _HEADER, _FACET = 84, 50  # bytes, in a binary file
 _NAME = re.compile(rb"^[ \t]*((?:end)?solid).*", re.MULTILINE)
+_NORMAL = re.compile(rb"normal[^\n]{0,200}?(?=outer|\n)")
 
 
 def read_stl(data: bytes, beside: Beside) -> list[Surface]:
@@ -35,4 +36,4 @@ def _tidy_text(data: bytes) -> bytes:
         raise ValueError("it does not end with `endsolid`, so it is cut short")
     if text.count(b"vertex") != 3 * text.count(b"endloop"):
         raise ValueError("a facet does not have three vertices")
-    return text
+    return _NORMAL.sub(b"normal 0 0 0 ", text)  # unused, and `1.#QNAN` in some files
