@@ -1,5 +1,6 @@
 """PLY, OBJ and STL files, written here by hand, against the solid that they describe."""
 
+import logging
 import struct
 from itertools import product
 
@@ -86,9 +87,10 @@ def test_binary_stl(read):
     assert volume(read("a.stl", binary_stl())) == pytest.approx(8000)
 
 
-def test_an_stl_whose_normals_are_no_numbers_is_read_in_silence(read, caplog):
+def test_an_stl_whose_normals_are_no_numbers_is_read_in_silence(read, monkeypatch, capsys):
+    monkeypatch.setattr(logging.root, "handlers", [])  # as outside pytest
     mesh = read("a.stl", text_stl().replace(b"normal 0 0 0", b"normal 1.#QNAN -1.#IND 0"))
-    assert (volume(mesh), caplog.text) == (pytest.approx(8000), "")
+    assert (volume(mesh), capsys.readouterr().err) == (pytest.approx(8000), "")
 
 
 def test_vertex_colours_are_srgb(read):

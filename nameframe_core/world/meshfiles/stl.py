@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import logging
 import re
 
 import trimesh
@@ -11,7 +12,9 @@ from nameframe_core.world.meshfiles.surface import Surface
 
 _HEADER, _FACET = 84, 50  # bytes, in a binary file
 _NAME = re.compile(rb"^[ \t]*((?:end)?solid).*", re.MULTILINE)
-_NORMAL = re.compile(rb"normal[^\n]{0,200}?(?=outer|\n)")
+
+# It logs a traceback for normals such as `1.#QNAN`, which are not used.
+logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 
 def read_stl(data: bytes, beside: Beside) -> list[Surface]:
@@ -36,4 +39,4 @@ def _tidy_text(data: bytes) -> bytes:
         raise ValueError("it does not end with `endsolid`, so it is cut short")
     if text.count(b"vertex") != 3 * text.count(b"endloop"):
         raise ValueError("a facet does not have three vertices")
-    return _NORMAL.sub(b"normal 0 0 0 ", text)  # unused, and `1.#QNAN` in some files
+    return text
