@@ -9,9 +9,11 @@ import numpy as np
 from jinja2 import Environment
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.scenario.actors import PLAUSIBLE_M
 from nameframe_core.scenario.files import GLTF, conversion_advice, read_model, read_photos
 from nameframe_core.scenario.values import Word
+from nameframe_core.world.meshes import Mesh
 from nameframe_core.world.models import UNITS_M, UP_AXES
 
 TAKEN_NAMES = ("clutter", "ground", "sky")  # the scenario's other classes
@@ -61,8 +63,25 @@ def starter_scenario(
         extent=" x ".join(map(_rounded, extent)),
         m=lambda lengths: _rounded(lengths * extent.max()),
         has_colors=is_textured or not is_grey,
+        own_color=_mean_color(mesh),
         has_finish=model.suffix.lower() in GLTF,
     )
+
+
+def _mean_color(mesh: Mesh) -> list[int]:
+    """Over its surface, in sRGB. A texture is read at each triangle's middle."""
+    a, b, c = mesh.vertices[mesh.faces.T].astype(float)
+    colors = mesh.colors[mesh.faces].mean(axis=1)
+    for number, material in enumerate(mesh.materials):
+        own = mesh.face_materials == number
+        colors[own] *= material.color
+        if texture := material.color_texture:
+            place = mesh.uv[mesh.faces[own]].mean(axis=1) % 1 * texture.rgba.shape[1::-1]
+            x, y = np.minimum(place, np.subtract(texture.rgba.shape[1::-1], 1)).astype(int).T
+            colors[own] *= srgb_to_linear(texture.rgba[y, x, :3] / 255)
+    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) + 1e-30
+    mean = np.average(colors, axis=0, weights=areas).clip(0, 1)
+    return np.rint(255 * linear_to_srgb(mean)).astype(int).tolist()
 
 
 def _word(flag: str, value: str, options: Collection[str]) -> str:

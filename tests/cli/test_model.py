@@ -12,7 +12,7 @@ from nameframe_core.world.scenes import play
 from tests import scenes
 from tests.gltf import puppet
 from tests.test_docs import blocks
-from tests.world.test_meshfiles import text_stl
+from tests.world.test_meshfiles import ply, text_stl
 
 
 @pytest.fixture
@@ -70,6 +70,12 @@ def test_any_name_gives_a_scenario_that_moves_with_its_workspace(tmp_path, name)
 def test_bad_input_writes_nothing(nameframe, tmp_path, brick, flags, words):
     done = nameframe("init", "w", *flags.split())
     assert (done.code, words in done.err, (tmp_path / "w").exists()) == (2, True, False)
+
+
+def test_some_clutter_takes_the_colour_of_the_object(tmp_path):
+    (tmp_path / "orange.ply").write_bytes(ply())
+    _, scenario = nf.init(tmp_path, model=tmp_path / "orange.ply", units="mm")
+    assert "{normal: [[255, 128, 0], 12]}" in scenario.read_text()
 
 
 def test_an_edited_scenario_is_kept(nameframe, tmp_path, brick):

@@ -62,18 +62,27 @@ actors:
     metallic: {{ "0  # 1 for bare metal" if has_colors else "{choice: [0, 0, 1]}" }}
 {% endif %}
 
-  # Unlabelled objects: some that crowd and hide it, and some farther off.
+  # Unlabelled objects: some that crowd and hide it, and larger ones all round, on the table or not.
   - &clutter
     class: clutter
     labelled: false
     model: builtin:clutter
-    size: {uniform: [[{{ m(0.2) }}, {{ m(0.2) }}, {{ m(0.2) }}], [{{ m(0.8) }}, {{ m(0.8) }}, {{ m(0.9) }}]]}
-    surface: {choice: [plain, plain, {{ picture }}, pattern]}
-    color: {uniform: [[0, 0, 0], [255, 255, 255]]}
+    size: {uniform: [[{{ m(0.15) }}, {{ m(0.15) }}, {{ m(0.3) }}], [{{ m(0.65) }}, {{ m(0.65) }}, {{ m(1.1) }}]]}
+    surface: {choice: [plain, plain, plain, {{ picture }}, pattern]}
+    color:
+      choice:
+        - {uniform: [[0, 0, 0], [255, 255, 255]]}
+        - {uniform: [[0, 0, 0], [255, 255, 255]]}
+        - {uniform: [[5, 5, 5], [60, 60, 60]]}
+{% if has_colors %}
+        - {normal: [{{ own_color }}, 12]}  # the object's own, so that colour alone cannot find it
+{% endif %}
     roughness: {uniform: [0.3, 0.9]}
-    pose: {choice: [upright, upright, any]}
-    count: {uniform: [4, 12]}
-    region: [[-{{ m(1.7) }}, -{{ m(1.7) }}], [{{ m(1.7) }}, {{ m(1.7) }}]]
+    pose: {choice: [upright, upright, upright, any]}
+    count: {uniform: [8, 20]}
+    region: [[-{{ m(1.6) }}, -{{ m(1.6) }}], [{{ m(1.6) }}, {{ m(1.6) }}]]
   - <<: *clutter
-    count: {uniform: [0, 12]}
+    size: {uniform: [[{{ m(0.3) }}, {{ m(0.3) }}, {{ m(0.2) }}], [{{ m(1.4) }}, {{ m(1) }}, {{ m(0.8) }}]]}
+    pose: {choice: [upright, any]}
+    count: {uniform: [4, 14]}
     region: [[-{{ m(3.5) }}, -{{ m(3.5) }}], [{{ m(3.5) }}, {{ m(3.5) }}]]
