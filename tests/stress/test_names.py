@@ -94,7 +94,10 @@ def test_a_model(folder, name, part):
 
 
 def test_a_scenario_and_the_materials_of_an_obj(folder, name):
-    save(folder / "m.obj", "mtllib m.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 1\nf 1 2 3\n")
+    save(
+        folder / "m.obj",
+        "mtllib m.mtl\nusemtl a\nv 0 0 0\nv 1 0 0\nv 0 1 1\nvt 0 0\nf 1/1 2/1 3/1\n",
+    )
     save(folder / "m.mtl", f"newmtl a\nmap_Kd {name}\n")
     for model, fields in (("m.obj", {}), (f"{name}.glb", {}), ("builtin:box", {"name": name})):
         scenes.write(folder / "s.yaml", scenes.staged({"class": "a", "model": model}, **fields))
