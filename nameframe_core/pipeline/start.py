@@ -11,6 +11,9 @@ from nameframe_core.pipeline.settings import commented_defaults
 from nameframe_core.pipeline.workspace import RESERVED, SETTINGS, Workspace
 from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
 
+# A box round an object that hardly shows would teach a detector to find the clutter before it.
+_FOR_A_DETECTOR = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
+
 
 def init(
     folder: Path | str | None = None,
@@ -24,6 +27,7 @@ def init(
     root = Workspace.at(folder).root
     contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
     if model:
+        contents[root / SETTINGS] = contents[root / SETTINGS].replace(*_FOR_A_DETECTOR)
         contents |= _for_model(
             root, Path(model), units, up, Path(backgrounds) if backgrounds else None
         )

@@ -1,6 +1,6 @@
 """Does a detector that has seen only our frames find a real drill in real photographs?
 
-It takes about half an hour on two cores, and downloads facebook/dinov2-small. Dumps and features
+Each variant takes about half an hour of one core, and downloads facebook/dinov2-small. Dumps and features
 are kept, so a second run only trains.
 
 python -m tests.benchmarks.bench_transfer [randomised] [plain]
@@ -19,6 +19,7 @@ from torchvision.ops import box_iou
 
 import nameframe_core as nf
 from nameframe_core.base.hashing import hash_file, hash_value
+from nameframe_core.pipeline.workspace import Workspace
 from tests import scenes
 from tests.benchmarks import small_detector as detector
 from tests.benchmarks.timing import CACHE
@@ -55,7 +56,7 @@ def measure(variant, folder):
     job, began = nf.compile_scenario(path), time.process_time()
     dump = CACHE / f"transfer-{job.job_hash[:12]}-{job.runtime_version}"
     nf.capture(job, dump)
-    nf.dataset([dump], folder / "dataset")
+    nf.dataset([dump], folder / "dataset", rules=Workspace(folder).settings().label)
     rendered = time.process_time()
 
     splits = []

@@ -48,7 +48,7 @@ class Head(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.narrow = nn.Sequential(nn.Dropout(0.1), nn.Conv2d(384 * len(LAYERS), WIDTH, 1))
+        self.narrow = nn.Sequential(nn.Dropout2d(0.3), nn.Conv2d(384 * len(LAYERS), WIDTH, 1))
         self.blocks = nn.ModuleList(
             nn.Sequential(
                 nn.GroupNorm(8, WIDTH), nn.GELU(), nn.Conv2d(WIDTH, WIDTH, 3, 1, gap, gap)
@@ -59,7 +59,9 @@ class Head(nn.Module):
         self.out[-1].bias.data = torch.tensor([-4.0, 1, 1, 1, 1])
 
     def forward(self, batch):
-        state = self.narrow(batch.float())
+        # Much of what tells a render from a photograph is common to all of a picture's cells.
+        batch = batch.float()
+        state = self.narrow(batch - batch.mean(dim=(2, 3), keepdim=True))
         for block in self.blocks:
             state = state + block(state)
         out = self.out(state).flatten(2).transpose(1, 2)

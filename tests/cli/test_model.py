@@ -8,6 +8,7 @@ from PIL import Image
 
 import nameframe_core as nf
 from nameframe_core.dump.camera import box_corners, project, transform
+from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.world.scenes import play
 from tests import scenes
 from tests.gltf import puppet
@@ -76,6 +77,7 @@ def test_some_clutter_takes_the_colour_of_the_object(tmp_path):
     (tmp_path / "orange.ply").write_bytes(ply())
     _, scenario = nf.init(tmp_path, model=tmp_path / "orange.ply", units="mm")
     assert "{normal: [[255, 128, 0], 12]}" in scenario.read_text()
+    assert Workspace(tmp_path).settings().label.min_visibility == 0.3
 
 
 def test_an_edited_scenario_is_kept(nameframe, tmp_path, brick):
