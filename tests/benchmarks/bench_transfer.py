@@ -1,7 +1,7 @@
 """Does a detector that has seen only our frames find a real drill in real photographs?
 
-Each variant takes about half an hour of one core, and downloads facebook/dinov2-small. Dumps and features
-are kept, so a second run only trains.
+Each variant takes about half an hour of one core, and downloads facebook/dinov2-small. Dumps and
+features are kept, so a second run only trains.
 
 python -m tests.benchmarks.bench_transfer [randomised] [plain]
 """
