@@ -34,6 +34,13 @@ def _name_map(value: Any) -> Any:
     return dict(pairs)
 
 
+def named_place(path: object, what: str) -> object:
+    """Refuse a blank path, which as a Path would be the current folder."""
+    if isinstance(path, str) and not path.strip():
+        raise ValueError(f"is empty. Name {what}")
+    return path
+
+
 NAME_LIST = BeforeValidator(_names)  # like WORD_LIST, but letter case is kept
 NAME_MAP = BeforeValidator(_name_map)  # a mapping, or one string such as "a=b,c=d"
 ANY_CASE = BeforeValidator(_lower)

@@ -16,7 +16,7 @@ from nameframe_core.world.catalog.people import KEYPOINTS
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.level import ENGINE_MODEL
 from nameframe_core.world.models import Model
-from nameframe_core.world.pictures import PICTURES
+from nameframe_core.world.pictures import takes_color
 from nameframe_core.world.plan import ActorPlan
 from nameframe_core.world.poses import UPRIGHT
 from nameframe_core.world.scenes import AUTOPILOT_REGION, SCENES, Scene
@@ -73,7 +73,7 @@ class ActorCompiler:
         else:
             self._add_stuff(actors.class_name)
         surface = None if model or kind else actors.surface
-        painted = not surface or not set(outcomes(surface)) <= set(PICTURES)
+        painted = takes_color(surface)
         usual_color = None if model else looks.get("color", _ANY_COLOR)
         pose = UPRIGHT if autopilot or animation is not None else actors.pose
         yaw_deg = 0.0 if autopilot else actors.yaw_deg

@@ -7,7 +7,7 @@ from nameframe_core.scenario.files import locate, read_hdri, read_photos
 from nameframe_core.scenario.reading import Reading, values_of
 from nameframe_core.scenario.schema import Environment, Indoor
 from nameframe_core.world.draws import outcomes
-from nameframe_core.world.pictures import PHOTO, PICTURES
+from nameframe_core.world.pictures import PHOTO, takes_color
 from nameframe_core.world.plan import ActorPlan, EnvironmentPlan, Files, GroundPlan, IndoorPlan
 from nameframe_core.world.weather import WEATHER
 
@@ -34,8 +34,7 @@ def compile_surroundings(
 
 def _ground(reading: Reading) -> GroundPlan:
     ground = reading.scenario.ground
-    painted = not set(outcomes(ground.surface)) <= set(PICTURES)
-    color = ground.color if painted else None
+    color = ground.color if takes_color(ground.surface) else None
     return GroundPlan(surface=ground.surface, color=color, size=ground.size)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.world.draws import Drawn, outcomes
 from nameframe_core.world.meshes import IMAGE_FORMATS, Material, Texture
 from nameframe_core.world.plan import Files
 
@@ -21,6 +22,11 @@ _USUAL_SIDE_PX = 768
 _LEAST_CROP = 0.3  # of the largest that fits
 _SUBPIXEL_BITS = 4
 _ROUND = 12  # corners
+
+
+def takes_color(surface: Drawn) -> bool:
+    """Whether a drawn surface can be other than a picture, which has colours of its own."""
+    return not set(outcomes(surface)) <= set(PICTURES)
 
 
 @dataclass(frozen=True)

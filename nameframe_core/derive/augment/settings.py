@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from nameframe_core.base.settings import ANY_CASE, Settings
+from nameframe_core.base.settings import ANY_CASE, Settings, named_place
 
 _SIDE = r"\s*(\d{1,6}(?:\.\d{1,6})?)\s*"
 
@@ -55,9 +55,7 @@ class AugmentSettings(Settings):
     @field_validator("overlay_video_path", mode="before")
     @classmethod
     def _names_a_place(cls, path: object) -> object:
-        if isinstance(path, str) and not path.strip():  # as a Path it would be the current folder
-            raise ValueError("is empty. Name a video, or a folder of videos")
-        return path
+        return named_place(path, "a video, or a folder of videos")
 
     @field_validator("overlay_aspect_ratio")
     @classmethod

@@ -5,7 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from nameframe_core.base.settings import ANY_CASE, NAME_LIST, NAME_MAP, WORD_LIST, Settings
+from nameframe_core.base.settings import (
+    ANY_CASE,
+    NAME_LIST,
+    NAME_MAP,
+    WORD_LIST,
+    Settings,
+    named_place,
+)
 
 
 class DatasetSettings(Settings):
@@ -49,9 +56,7 @@ class DatasetSettings(Settings):
     @field_validator("real", mode="before")
     @classmethod
     def _names_a_place(cls, path: object) -> object:
-        if isinstance(path, str) and not path.strip():  # as a Path it would be the current folder
-            raise ValueError("is empty. Name a folder of labelled photographs")
-        return path
+        return named_place(path, "a folder of labelled photographs")
 
     @model_validator(mode="after")
     def _leaves_training_frames(self) -> Self:

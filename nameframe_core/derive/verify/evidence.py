@@ -30,6 +30,8 @@ class Evidence:
         self.actors = record.actors
         # One more than the actors: an owner of -1, which is black, takes the last.
         self.is_thing = np.array([*(a.class_name in things for a in self.actors), False])
+        # Unlabelled clutter has a box, and hides as things do. Other stuff may lie behind.
+        self.is_object = self.is_thing | [*(a.size is not None for a in self.actors), False]
         self.owners = runs.paint()
         self.areas = dict(zip(runs.owners.tolist(), runs.areas().tolist(), strict=True))
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))

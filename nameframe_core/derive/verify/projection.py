@@ -172,9 +172,7 @@ def _openness(seen: Evidence, boxes: Boxes, depth: np.ndarray | None) -> list[fl
     if seen.screen is not None:
         is_open &= owner != seen.screen
     is_own = owner == boxes.owners[:, None]
-    # Unlabelled clutter has a box, and hides as things do. Other stuff may lie behind.
-    has_box = np.array([*(actor.size is not None for actor in seen.actors), False])
-    other_thing = (seen.is_thing | has_box)[owner] & ~is_own
+    other_thing = seen.is_object[owner] & ~is_own
     if depth is None:
         is_open &= ~other_thing
     else:
