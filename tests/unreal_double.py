@@ -10,7 +10,6 @@ import re
 import socket
 import struct
 import threading
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -75,6 +74,7 @@ def _blueprint(boxes, **fields):
 
 
 CLASSES = {
+    "Actor": lambda: Thing(boxes=()),
     "CubeActor": Thing,
     "FusionCameraActor": _camera,
     # 2 x 1 x 1.5 m once scaled, with its pivot off centre, and a post at its front right corner.
@@ -142,37 +142,32 @@ class Refused(Exception):
 
 
 class Project:
-    """The game and the plug-in's commands. `old` is a plug-in whose `spawn_cube` takes no name."""
+    """The game and the plug-in's commands."""
 
-    def __init__(self, level=None, *, name="Demo", editor=True, old=False):
+    def __init__(self, level=None, *, name="Demo", editor=True):
         self.things = empty_level() | (level or {})
         for number, thing in enumerate(self.things.values()):  # as AnnotateWorld does
             if thing.boxes and thing.has_mesh:
                 thing.color = (255, 127, number % 256)
-        self.name, self.old = name, old
+        self.name = name
         self.paused, self.pausable = False, True
         self.running_pictures = 0  # taken while the game was not paused
         self.alter_mask = self.alter_depth = lambda picture: picture
-        self._spawned, self._destroyed = Counter(), set()
+        self._destroyed = set()
         xyz = "[float] [float] [float]"
         self._commands = {
             "vget /objects": lambda: "".join(f"{name} " for name in self.things),
-            "vset /objects/spawn_cube": self._spawn_cube,
-            "vset /objects/spawn_cube [str]": self._spawn_cube,
-            "vset /objects/spawn [str]": self._spawn,
             "vset /objects/spawn [str] [str]": self._spawn,
             "vget /object/[str]/bounds": lambda n: _numbers(self._find(n).bounds(), 2),
             "vget /object/[str]/color": self._color,
             "vset /object/[str]/color [uint] [uint] [uint]": self._set_color,
             "vset /object/[str]/destroy": self._destroy,
-            "vset /object/[str]/name [str]": self._rename,
             "vbp [str] [str] [str]": self._call,
             "vget /level/name": lambda: self.name,
             "vget /action/game/is_paused": lambda: str(self.paused).lower(),
             "vset /action/game/pause": lambda: setattr(self, "paused", self.pausable),
             "vset /action/game/resume": lambda: setattr(self, "paused", False),
             "vget /cameras": lambda: "FusionCamSensor " * len(self._cameras()),
-            "vset /cameras/spawn": lambda: self._spawn("FusionCameraActor"),
             "vget /camera/[uint]/fov": lambda n: f"{self._sensor(n).lens['fov']:f}",
             "vset /camera/[uint]/fov [float]": lambda n, v: self._set_lens(n, fov=float(v)),
             "vset /camera/[uint]/size [uint] [uint]": (
@@ -207,28 +202,14 @@ class Project:
             raise Refused("Cannot find object")
         return self.things[name]
 
-    def _spawn_cube(self, name=None):
-        spawned = self._spawn("CubeActor", None if self.old else name)
-        return None if self.old else spawned
-
-    def _spawn(self, class_name, name=None):
+    def _spawn(self, class_name, name):
         if name in self.things:
             raise Refused(f"Failed to spawn {name}, object exists.")
         if class_name not in CLASSES:
             raise Refused(f"Can not find a class with name '{class_name}'")
-        own = f"{class_name}_{self._spawned[class_name]}"
-        self._spawned[class_name] += 1
-        self.things[own] = CLASSES[class_name]()
-        if name:
-            self._rename(own, name)
-        return name or own
-
-    def _rename(self, name, new):
-        assert new not in self._destroyed, "Unreal crashes: the old actor is not yet collected"
-        if new in self.things:
-            raise Refused("Renaming an object to overwrite an existing object is not allowed")
-        self._find(name)
-        self.things = {new if key == name else key: t for key, t in self.things.items()}
+        assert name not in self._destroyed, "Unreal crashes: the old actor is not yet collected"
+        self.things[name] = CLASSES[class_name]()
+        return name
 
     def _destroy(self, name):
         self._find(name)

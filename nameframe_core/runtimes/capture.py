@@ -108,9 +108,9 @@ def _level(
 
 def _other_level(dump: Dump, facts: dict[str, str]) -> str | None:
     """The name of the level that the dump shows, if that is not the one with these facts."""
-    for _, frame in _earlier_frames(dump):
+    for frame in _landed_frames(dump):
         with suppress(CheckFailed):
-            recorded = (frame and frame.record.environment) or {}
+            recorded = frame.record.environment or {}
             return None if facts.items() <= recorded.items() else str(recorded.get("level"))
     return None
 
@@ -174,9 +174,13 @@ def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Fra
     """Each frame with its take, and its place in that."""
     if earlier:
         steps = read_record(earlier.path / records.JOB, JobRecord).steps
-        with suppress(CheckFailed):  # the index of a cut-off dump may end in a torn line
-            for number, frame in enumerate(earlier.frames()):
-                yield divmod(number, steps), frame
+        for number, frame in enumerate(_landed_frames(earlier)):
+            yield divmod(number, steps), frame
+
+
+def _landed_frames(dump: Dump) -> Iterator[Frame]:
+    with suppress(CheckFailed):  # a cut-off dump may have no index yet, or a torn last line
+        yield from dump.frames()
 
 
 def _encode(job: CaptureJob, shot: _Shot) -> tuple[_Shot, dict[str, bytes]]:

@@ -1,6 +1,7 @@
 """Capture with a named runtime, and read back what it made."""
 
 import json
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,14 @@ class Engine:
     def frames(self, dump, scenario):
         self.capture(dump, scenario)
         return frames_of(dump)
+
+
+def until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
 
 
 def frames_of(dump):

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
@@ -13,20 +12,12 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.runtimes.blender.process import find_blender
-from tests.engines.support import actor_ids, frames_of
+from tests.engines.support import actor_ids, frames_of, until
 from tests.scenes import box, staged, write, yard
 from tests.test_docs import blocks
 
 TINY = staged(box([0, 0, 0]), camera={"resolution": [32, 20]}, modalities=["depth"], frames=3)
 NAMEFRAME = [sys.executable, "-c", "from nameframe_assets.main import main; main()"]
-
-
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def blenders(parent=None):

@@ -11,7 +11,7 @@ import numpy as np
 
 from nameframe_core.dump.images import decode_image
 from nameframe_core.runtimes.unreal.axes import CM_PER_M, camera_placement, fov_deg
-from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.game import CAMERA, Game
 from nameframe_core.world.snapshot import View
 
 _MOST_CM = 65504  # depth passes through float16
@@ -29,11 +29,10 @@ class Camera:
         self._game, self._link = game, game.link
         self._lens: tuple[int, int, float] | None = None
         before = self._locations()
-        name = self._link.text("vset /cameras/spawn")
+        game.spawn(CAMERA, 1)
         after = self._locations()
         if len(after) != len(before) + 1:
             raise self._link.error("did not add a camera. Press Play, with a pawn in the level.")
-        game.adopt(name)
         # Cameras are listed under one name and in no set order, so only its place tells ours.
         moved = (n for n, location in enumerate(before) if location != after[n])
         self._path = f"/camera/{next(moved, len(before))}"

@@ -10,7 +10,7 @@ from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.records import Vector3
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.axes import Placement, bounds_in_metres, placement
-from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.game import CUBE, Game
 
 _NOWHERE_SPECIAL = (120.0, -340.0, 560.0)
 
@@ -19,7 +19,7 @@ _NOWHERE_SPECIAL = (120.0, -340.0, 560.0)
 class Role:
     """What one actor must do in a frame: fill a box."""
 
-    unreal_class: str | None  # None for a cube
+    unreal_class: str
     box_to_world: np.ndarray  # from the unit box, whose origin is its bottom centre
 
 
@@ -35,20 +35,20 @@ class Cast:
         """Mask colours below the number `first_color` are the level's."""
         self._game, self._link = game, game.link
         self._free = list(range(palette.COLORS, first_color - 1, -1))
-        self._measures: dict[str | None, _Measures] = {}
-        self._actors: dict[str | None, list[tuple[str, int]]] = defaultdict(list)  # name, colour
+        self._measures: dict[str, _Measures] = {}
+        self._actors: dict[str, list[tuple[str, int]]] = defaultdict(list)  # name, colour
         self._placed: dict[str, Placement] = {}
 
-    def size_of(self, unreal_class: str | None) -> np.ndarray:
+    def size_of(self, unreal_class: str) -> np.ndarray:
         return np.ptp(self._measured(unreal_class).bounds, axis=0)
 
-    def _measured(self, unreal_class: str | None) -> _Measures:
+    def _measured(self, unreal_class: str) -> _Measures:
         if unreal_class not in self._measures:
             self._measures[unreal_class] = self._measure(unreal_class)
         return self._measures[unreal_class]
 
-    def _measure(self, unreal_class: str | None) -> _Measures:
-        game, noun = self._game, unreal_class or "its cube"
+    def _measure(self, unreal_class: str) -> _Measures:
+        game, noun = self._game, "its cube" if unreal_class == CUBE else unreal_class
         (name,) = game.spawn(unreal_class, 1)
         path = f"/object/{name}"
         scale = tuple(game.read([f"{path}/scale"], 3)[0].tolist())
@@ -70,7 +70,7 @@ class Cast:
 
     def stage(self, roles: Sequence[Role]) -> list[int]:
         """Put an actor in each role, and no others. Gives the number of each one's colour."""
-        by_class: dict[str | None, list[int]] = {key: [] for key in self._actors}
+        by_class: dict[str, list[int]] = {key: [] for key in self._actors}
         for index, role in enumerate(roles):
             by_class.setdefault(role.unreal_class, []).append(index)
         numbers, placed = [0] * len(roles), {}
@@ -82,7 +82,7 @@ class Cast:
         self._placed = placed
         return numbers
 
-    def _hire(self, unreal_class: str | None, wanted: int) -> list[tuple[str, int]]:
+    def _hire(self, unreal_class: str, wanted: int) -> list[tuple[str, int]]:
         measures, actors = self._measured(unreal_class), self._actors[unreal_class]
         self._game.destroy([name for name, _ in actors[wanted:]])
         self._free += [number for _, number in actors[wanted:]]

@@ -4,7 +4,7 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 
 import numpy as np
@@ -14,8 +14,11 @@ from nameframe_core.runtimes.unreal.axes import Placement, to_rotation
 from nameframe_core.runtimes.unreal.link import Link, UnrealError
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
+CUBE, CAMERA = "CubeActor", "FusionCameraActor"  # the plug-in's own classes
+
 _OURS = re.compile(r"NameFrame_[0-9a-f]{8}_\d+")
-_NOT_YET_RENAMED = re.compile(r"(CubeActor|FusionCameraActor)_\d+")
+# An empty actor that stays for as long as the pause is ours, so that it outlives a killed run.
+_PAUSE_MARK = re.compile(r"NameFrame_[0-9a-f]{8}_paused")
 _COLOR = re.compile(r"R=(\d+),G=(\d+),B=(\d+)")
 # Replies have three decimals, and Unreal snaps a pitch that is within 0.1° of the vertical.
 _TOLERANCES = {"location": 0.05, "rotation": 3e-3, "scale": 1e-3}
@@ -29,11 +32,9 @@ class Game:
     def __init__(self, settings: UnrealSettings) -> None:
         self.link = Link(settings)
         # Unreal crashes if an actor takes the name of one that is destroyed but not yet collected.
-        token = secrets.token_hex(4)
-        self._names = (f"NameFrame_{token}_{number}" for number in count())
+        self._prefix, self._numbers = f"NameFrame_{secrets.token_hex(4)}", count()
         self._colors: dict[str, Color] = {}  # as the level had them
-        self._resume = False
-        self._found: set[str] | None = None
+        self._was_running = False
         try:
             self.objects = self._enter()
         except BaseException:
@@ -42,9 +43,9 @@ class Game:
 
     def _enter(self) -> list[str]:
         """Pause, and list the level's own objects."""
-        was_running = self.link.text(_IS_PAUSED).lower() != "true"
-        if was_running:  # in older plug-ins, `pause` toggles
-            self._resume = True
+        self._was_running = self.link.text(_IS_PAUSED).lower() != "true"
+        if self._was_running:  # in older plug-ins, `pause` toggles
+            self.link.attempt(f"vset /objects/spawn Actor {self._prefix}_paused")
             self.link.ask("vset /action/game/pause")
         if not self.is_paused():
             raise self.link.error(
@@ -52,11 +53,8 @@ class Game:
                 "use a game mode that allows pausing."
             )
         names = self._list()
-        left_behind = [name for name in names if _OURS.fullmatch(name)]
-        self._resume = was_running or bool(left_behind)  # the capture that left them paused it
-        self.destroy(left_behind)
-        self._found = set(names) - set(left_behind)
-        return sorted(self._found)
+        self.destroy(list(filter(_OURS.fullmatch, names)))  # left by a run that was killed
+        return sorted({n for n in names if not (_OURS.fullmatch(n) or _PAUSE_MARK.fullmatch(n))})
 
     def is_paused(self) -> bool:
         return self.link.text(_IS_PAUSED).lower() != "false"
@@ -79,32 +77,22 @@ class Game:
                 ) from None
         return rows
 
-    def spawn(self, unreal_class: str | None, number: int) -> list[str]:
-        """New actors of a class, or for None, cubes."""
-        verb = f"spawn {unreal_class}" if unreal_class else "spawn_cube"
-        names = [next(self._names) for _ in range(number)]
-        commands = (f"vset /objects/{verb} {name}" for name in names)
-        replies = self.link.ask(*commands, advice=_LOADED if unreal_class else "See its log.")
-        if replies != [name.encode() for name in names]:
-            listed = self._list()  # an older plug-in answers `ok`, and names cubes itself
-            names = [name for name in names if name in listed]
-            names = names or [self.adopt(name) for name in self._strays(listed, "CubeActor")]
-            if len(names) != number:
-                raise self.link.error(f"made no actor at `vset /objects/{verb}`. See its log.")
+    def spawn(self, unreal_class: str, number: int) -> list[str]:
+        """Gives the new actors' names.
+
+        The one command makes an actor and names it, so a later run knows all that a killed one
+        left. The plug-in's commands for a cube and for a camera would leave the name to Unreal.
+        """
+        command = f"vset /objects/spawn {unreal_class}"
+        names = [f"{self._prefix}_{next(self._numbers)}" for _ in range(number)]
+        advice = "See its log." if unreal_class in (CUBE, CAMERA) else _LOADED
+        replies = self.link.ask(*(f"{command} {name}" for name in names), advice=advice)
+        if replies != [name.encode() for name in names] and not set(names) <= set(self._list()):
+            raise self.link.error(f"made no actor at `{command}`. See its log.")
         return names
 
-    def adopt(self, name: str) -> str:
-        """Give an actor one of our names, by which a later run knows it if this one is killed."""
-        ours = next(self._names)
-        return name if self.link.attempt(f"vset /object/{name}/name {ours}") == [None] else ours
-
-    def _strays(self, listed: Sequence[str], prefix: str = "") -> list[str]:
-        """Those that we spawned, but that Unreal named."""
-        new = [] if self._found is None else [name for name in listed if name not in self._found]
-        return [n for n in new if _NOT_YET_RENAMED.fullmatch(n) and n.startswith(prefix)]
-
     def destroy(self, names: Sequence[str]) -> None:
-        self.link.ask(*(f"vset /object/{name}/destroy" for name in names))
+        self.link.ask(*_destroying(names))
 
     def colors(self, names: Sequence[str]) -> list[Color | None]:
         found = []
@@ -115,7 +103,7 @@ class Game:
 
     def paint(self, colors: Mapping[str, Color]) -> None:
         """Set the colours that objects have in the mask."""
-        theirs = [n for n in colors if n in (self._found or ()) and n not in self._colors]
+        theirs = [n for n in colors if not _OURS.fullmatch(n) and n not in self._colors]
         self._colors |= {n: c for n, c in zip(theirs, self.colors(theirs), strict=True) if c}
         self.link.ask(*_painting(colors))
 
@@ -164,12 +152,17 @@ class Game:
 
     def _restore(self) -> None:
         listed = self._list()
-        ours = [name for name in listed if _OURS.fullmatch(name)] + self._strays(listed)
+        marks = list(filter(_PAUSE_MARK.fullmatch, listed))
         self.link.attempt(
-            *(f"vset /object/{name}/destroy" for name in ours),
-            *(["vset /action/game/resume"] if self._resume else []),
+            *_destroying(filter(_OURS.fullmatch, listed)),
             *_painting(self._colors),
+            *(["vset /action/game/resume"] if self._was_running or marks else []),
+            *_destroying(marks),
         )
+
+
+def _destroying(names: Iterable[str]) -> list[str]:
+    return [f"vset /object/{name}/destroy" for name in names]
 
 
 def _painting(colors: Mapping[str, Color]) -> list[str]:

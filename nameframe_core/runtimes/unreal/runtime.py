@@ -14,7 +14,7 @@ from nameframe_core.runtimes.unreal.buffers import NOBODY, missing_from_mask, se
 from nameframe_core.runtimes.unreal.camera import Camera
 from nameframe_core.runtimes.unreal.cast import Cast, Role
 from nameframe_core.runtimes.unreal.furnishing import Furnishing
-from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world import level
@@ -47,13 +47,14 @@ class UnrealRuntime:
         game = self._game = Game(unreal)
         self._level = Furnishing(game, self._plan)
         self._cast = Cast(game, first_color=len(self._level.fixtures) + 1)
-        # A cube is scaled to a metre, as in any runtime. A class has the size that Unreal gives it.
-        self._models = {
-            name: _box(name, self._cast.size_of(_class_of(name)) if _class_of(name) else np.ones(3))
-            for name in dict.fromkeys(group.model for group in self._plan.actors)
-        }
+        names = dict.fromkeys(group.model for group in self._plan.actors)
+        self._models = {name: _box(name, self._size_of(name)) for name in names}
         self._camera = Camera(game)
         return self._level.facts
+
+    def _size_of(self, model: str) -> np.ndarray:
+        """A cube is scaled to a metre, as in any runtime. A class has its size in Unreal."""
+        return np.ones(3) if model == level.CUBE else self._cast.size_of(_class_of(model))
 
     def play(self, first_frame: int) -> Iterator[Snapshot]:
         for snapshot in play(self._plan, self._models, first_frame, self._level.furnish):
@@ -95,7 +96,7 @@ class UnrealRuntime:
     def _role(self, body: Body, group: int | None) -> Role:
         size = np.ptp(body.mesh.bounds, axis=0)
         if group is None:  # the ground, which is flat, and becomes the top of a slab
-            return Role(None, rigid(np.diag([*size[:2], _SLAB_M]), np.array([0, 0, -_SLAB_M])))
+            return Role(CUBE, rigid(np.diag([*size[:2], _SLAB_M]), np.array([0, 0, -_SLAB_M])))
         unreal_class = _class_of(self._plan.actors[group].model)
         return Role(unreal_class, body.mesh_to_world * (*size, 1))
 
@@ -105,8 +106,8 @@ class UnrealRuntime:
             game.close()
 
 
-def _class_of(model: str) -> str | None:
-    return None if model == level.CUBE else model.removeprefix(level.ENGINE_MODEL)
+def _class_of(model: str) -> str:
+    return CUBE if model == level.CUBE else model.removeprefix(level.ENGINE_MODEL)
 
 
 def _box(name: str, size: np.ndarray) -> Model:

@@ -7,17 +7,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import (
-    intrinsics,
-    look_at,
-    quaternion_rotation,
-    rigid,
-)
+from nameframe_core.dump.camera import intrinsics, look_at, quaternion_rotation, rigid
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.buffers import entry_depths
 from nameframe_core.runtimes.unreal.camera import Camera, Pictures
 from nameframe_core.runtimes.unreal.cast import Cast, Role
-from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.world.snapshot import View
@@ -59,7 +54,7 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
         view = View(_WIDTH, _HEIGHT, intrinsics(_WIDTH, _HEIGHT, _FOV_DEG), to_camera)
         game.paint({o.name: palette.mask_color(palette.SKY) for o in objects})
         cast = Cast(game, first_color=1)
-        (number,) = cast.stage([Role(None, box_to_world)])
+        (number,) = cast.stage([Role(CUBE, box_to_world)])
         pictures = Camera(game).shoot(view, lit=True)
         cast.check()
         return SelfTest(level_name(game), tuple(_judge(pictures, view, box_to_world, number)))

@@ -14,9 +14,8 @@ def verdicts(result):
     return dict(line.split()[:2] for line in result.out.splitlines()[1:])
 
 
-@pytest.mark.parametrize("old", [False, True])
-def test_the_self_test_passes_and_leaves_the_level_as_it_was(nameframe, old):
-    project = Project(FLOOR, old=old)
+def test_the_self_test_passes_and_leaves_the_level_as_it_was(nameframe):
+    project = Project(FLOOR)
     before = repr(project.things)
     with UnrealDouble(project) as unreal:
         result = nameframe("check-unreal", *unreal.flags)
