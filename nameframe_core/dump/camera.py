@@ -12,6 +12,8 @@ import numpy as np
 _UNIT_BOX = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0))))
 _BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 NEAR_M = 1e-6
+# Takes a point in the axes of an actor to those of a camera that it carries, looking forward.
+FROM_BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 
 
 def intrinsics(width: int, height: int, fov_deg: float) -> np.ndarray:
@@ -41,6 +43,14 @@ def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
 def yaw_rotation(yaw_deg: float) -> np.ndarray:
     cos, sin = math.cos(math.radians(yaw_deg)), math.sin(math.radians(yaw_deg))
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def body_rotation(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:
+    """Pitch lifts the nose, and roll lowers the right side."""
+    pitch, roll = math.radians(pitch_deg), math.radians(roll_deg)
+    cp, sp, cr, sr = math.cos(pitch), math.sin(pitch), math.cos(roll), math.sin(roll)
+    lift = np.array([[cp, 0, -sp], [0, 1, 0], [sp, 0, cp]])
+    return yaw_rotation(yaw_deg) @ lift @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
 
 
 def quaternion_rotation(xyzw: np.ndarray) -> np.ndarray:

@@ -1,22 +1,11 @@
 """Conversions that several formats need, to the axes of `dump.camera`."""
 
-import math
-
 import numpy as np
 
-from nameframe_core.dump.camera import rigid, yaw_rotation
+from nameframe_core.dump.camera import rigid
 
-# Each takes a point in another camera's axes to ours: x right, y down, z forward.
-FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])  # y up, looking along -z
-FROM_BODY = rigid(np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]]), np.zeros(3))  # x forward, z up
-
-
-def body_rotation(yaw_deg: float, pitch_deg: float, roll_deg: float) -> np.ndarray:
-    """Pitch lifts the nose, and roll lowers the right side."""
-    pitch, roll = math.radians(pitch_deg), math.radians(roll_deg)
-    cp, sp, cr, sr = math.cos(pitch), math.sin(pitch), math.cos(roll), math.sin(roll)
-    lift = np.array([[cp, 0, -sp], [0, 1, 0], [sp, 0, cp]])
-    return yaw_rotation(yaw_deg) @ lift @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
+# Takes a point in the axes of a camera that has y up and looks along -z to ours.
+FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
 
 
 def centred_box(centre_to_world: np.ndarray, size: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """What every runtime must do, and the list of those that exist."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -10,7 +10,7 @@ from nameframe_core.base.plugins import Registry
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.snapshot import Snapshot
+from nameframe_core.world.snapshot import Body, Snapshot
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,12 @@ class Pixels:
     depth: np.ndarray | None = None  # metres along the view axis; +inf for sky
     amodal: dict[int, str] | None = None  # actor id -> COCO RLE counts, for things in view
     visible_actors: int | None = None
+
+
+def paint_identity(bodies: Sequence[Body], owners: np.ndarray) -> np.ndarray:
+    """`owners` has each pixel's place in `bodies`, or -1, which takes the last colour: black."""
+    colors = np.array([*(body.actor.color for body in bodies), (0, 0, 0)], np.uint8)
+    return colors.take(owners, axis=0)
 
 
 class Runtime(Protocol):

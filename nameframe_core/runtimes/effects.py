@@ -5,14 +5,10 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.dump.images import encode_jpeg, encode_png
 from nameframe_core.dump.records import IMAGES
+from nameframe_core.runtimes.srgb import to_levels, to_light
 from nameframe_core.world.light import black_body
-
-_TO_LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
-_LEVELS = 1 << 14
-_TO_SRGB = (255 * linear_to_srgb(np.arange(_LEVELS + 1) / _LEVELS)).astype(np.float32)
 
 
 def image_file(rgb: np.ndarray, effects: Mapping[str, float]) -> tuple[str, bytes]:
@@ -24,7 +20,7 @@ def image_file(rgb: np.ndarray, effects: Mapping[str, float]) -> tuple[str, byte
 
 
 def _develop(rgb: np.ndarray, effects: Mapping[str, float]) -> np.ndarray:
-    light = cv2.LUT(rgb, _TO_LINEAR)
+    light = to_light(rgb)
     if blur_px := effects.get("blur_px"):
         light = cv2.GaussianBlur(light, (0, 0), blur_px)
     if vignette := effects.get("vignette"):
@@ -35,8 +31,7 @@ def _develop(rgb: np.ndarray, effects: Mapping[str, float]) -> np.ndarray:
         off_axis = (down[:, None] + across) / ((height**2 + width**2) / 4)
         light *= (1 - vignette * off_axis)[..., None]
     gain = 2 ** effects.get("exposure_ev", 0) / black_body(effects.get("white_balance_k", 6500))
-    light = cv2.transform(light, np.diag(gain * _LEVELS))
-    levels = _TO_SRGB.take((light + 0.5).astype(np.int32), mode="clip")
+    levels = to_levels(cv2.transform(light, np.diag(gain)))
     if noise := effects.get("noise"):
         random = np.random.default_rng(int(effects["noise_seed"]))
         levels += noise * random.standard_normal(rgb.shape, np.float32)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.camera import quaternion_rotation, rigid
+from nameframe_core.dump.camera import FROM_BODY, body_rotation, quaternion_rotation, rigid
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.contract import (
     Depth,
@@ -22,7 +22,7 @@ from nameframe_core.importers.contract import (
     Survey,
 )
 from nameframe_core.importers.files import PICTURES, find, full, gather, glance, natural
-from nameframe_core.importers.geometry import FROM_BODY, body_rotation, centred_box, from_opencv
+from nameframe_core.importers.geometry import centred_box, from_opencv
 from nameframe_core.importers.layers import distinct
 from nameframe_core.importers.parsing import Foreign, Quaternion, Three
 from nameframe_core.importers.rasters import read_raster

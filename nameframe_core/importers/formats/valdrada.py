@@ -10,7 +10,7 @@ from pydantic import AliasChoices, Field, RootModel
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
-from nameframe_core.dump.camera import intrinsics, rigid, yaw_rotation
+from nameframe_core.dump.camera import FROM_BODY, body_rotation, intrinsics, rigid, yaw_rotation
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import (
     Depth,
@@ -32,7 +32,6 @@ from nameframe_core.importers.files import (
     labels_of,
     natural,
 )
-from nameframe_core.importers.geometry import FROM_BODY, body_rotation
 from nameframe_core.importers.layers import color_layer
 from nameframe_core.importers.parsing import Foreign, Name
 from nameframe_core.importers.rasters import read_floats, read_raster

@@ -11,7 +11,7 @@ from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.runtimes.blender.messages import Requests
 from nameframe_core.runtimes.blender.passes import Passes
 from nameframe_core.runtimes.blender.process import Blender
-from nameframe_core.runtimes.contract import Pixels
+from nameframe_core.runtimes.contract import Pixels, paint_identity
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.snapshot import Snapshot
@@ -67,9 +67,8 @@ class BlenderRuntime:
             self.close()
             raise
         passes, wants = Passes(folder, snapshot), self._wants
-        colors = np.array([*(body.actor.color for body in snapshot.bodies), (0, 0, 0)], np.uint8)
         return Pixels(
-            identity=colors[passes.owners],  # no body is -1, which takes the last: black
+            identity=paint_identity(snapshot.bodies, passes.owners),
             rgb=passes.rgb() if "rgb" in wants else None,
             depth=passes.depth if "depth" in wants else None,
             amodal=self._amodal(snapshot, passes.owners) if "amodal" in wants else None,

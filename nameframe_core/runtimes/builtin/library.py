@@ -9,8 +9,8 @@ import numpy as np
 
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.runtimes.builtin.layout import SWITCHED_BY, WRAPS
-from nameframe_core.runtimes.builtin.srgb import to_bytes, to_light
 from nameframe_core.runtimes.builtin.tables import Table
+from nameframe_core.runtimes.srgb import to_bytes, to_light
 from nameframe_core.world.meshes import Material, Switch, Texture
 
 _BYTES = np.arange(256) / 255

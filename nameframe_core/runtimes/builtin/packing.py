@@ -127,9 +127,7 @@ class Packer:
         corner_numbers[rows, 0] = order
 
         to_mesh = np.linalg.inv(_poses(bodies))
-        looks = np.array([(*body.tint, switch_bits(body.switches)) for body in bodies]).reshape(
-            -1, 4
-        )
+        looks = np.reshape([(*body.tint, switch_bits(body.switches)) for body in bodies], (-1, 4))
         poses = np.hstack([to_mesh[:, :3, :3].reshape(-1, 9), to_mesh[:, :3, 3], looks])
         body_roots = np.array([roots[body.mesh] for body in bodies], np.int32)
         boxes, all_links = self._nodes.arrays

@@ -15,8 +15,8 @@ from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
 from nameframe_core.runtimes.builtin.layout import CELL_M, CELLS, EXCESS, Geometry, Lens, Paint, Sky
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
 from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, further_samples
-from nameframe_core.runtimes.builtin.srgb import to_bytes, to_light
-from nameframe_core.runtimes.contract import Pixels
+from nameframe_core.runtimes.contract import Pixels, paint_identity
+from nameframe_core.runtimes.srgb import to_bytes, to_light
 from nameframe_core.world.light import Lamp, Light
 from nameframe_core.world.snapshot import Body, Snapshot, View
 
@@ -41,12 +41,11 @@ def _lamp_cells(lamps: Sequence[Lamp]) -> tuple[np.ndarray, np.ndarray]:
         # The sphere through the tip and the rim of a narrow beam holds all of it.
         lead = reach / (2 * cone) if cone > 0.71 else 0.0
         centre = complex(*lamp.position[:2]) + lead * complex(*lamp.direction[:2])
-        span = np.arange(min(math.ceil(2 * (lead or reach) / CELL_M) + 1, CELLS))
-        x, y = (
-            math.floor((c - (lead or reach)) / CELL_M) + span for c in (centre.real, centre.imag)
-        )
+        radius = lead or reach
+        span = np.arange(min(math.ceil(2 * radius / CELL_M) + 1, CELLS))
+        x, y = (math.floor((c - radius) / CELL_M) + span for c in (centre.real, centre.imag))
         apart = abs((x[:, None] + 0.5 + 1j * (y + 0.5)) * CELL_M - centre)
-        reached = (apart < (lead or reach) + 0.71 * CELL_M) | (len(span) == CELLS)
+        reached = (apart < radius + 0.71 * CELL_M) | (len(span) == CELLS)
         cells.append((x[:, None] % CELLS * CELLS + y % CELLS)[reached])
     table = np.array(rows, np.float64).reshape(-1, 11).repeat([len(c) for c in cells[1:]], axis=0)
     cell = np.concatenate(cells)
@@ -119,12 +118,11 @@ class Tracer:
     def render(self, snapshot: Snapshot) -> Pixels:
         bodies, patches, setting = self.prepare(snapshot)
         owners, depth = self.primary(snapshot.view, setting)
-        colors = np.array([*(body.actor.color for body in bodies), (0, 0, 0)], np.uint8)
-        seen = np.zeros(len(colors), bool)
+        seen = np.zeros(len(bodies) + 1, bool)
         seen[owners] = True
         wants = self._modalities
         return Pixels(
-            identity=colors.take(owners, axis=0),  # no body is -1, which takes the last: black
+            identity=paint_identity(bodies, owners),
             rgb=self._rgb(snapshot, setting, owners, depth) if "rgb" in wants else None,
             depth=depth if "depth" in wants else None,
             amodal=self.amodal(bodies, patches, setting, owners) if "amodal" in wants else None,
@@ -134,9 +132,8 @@ class Tracer:
     def amodal(
         self, bodies: list[Body], patches: np.ndarray, setting: Setting, owners: np.ndarray
     ) -> dict[int, str]:
-        things = np.c_[np.arange(len(bodies)), patches][
-            np.array([b.is_thing for b in bodies], bool)
-        ]
+        is_thing = np.array([body.is_thing for body in bodies], bool)
+        things = np.c_[np.arange(len(bodies)), patches][is_thing]
         shares = np.array_split(things, _AMODAL_TASKS)
         found = self._pool.map(lambda share: kernels.alone(*setting, share, owners), shares)
         body, x, top, bottom = np.concatenate(list(found)).reshape(-1, 4).T.astype(np.int32)

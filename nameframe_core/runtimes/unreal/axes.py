@@ -8,13 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nameframe_core.dump.camera import rigid
+from nameframe_core.dump.camera import FROM_BODY, body_rotation
 from nameframe_core.dump.records import Vector3
 from nameframe_core.world.snapshot import View
 
 CM_PER_M = 100.0
 _FLIP = np.array([1.0, -1.0, 1.0])
-_ACTOR_TO_CAMERA = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
 
 
 @dataclass(frozen=True)
@@ -54,15 +53,13 @@ def placement(to_world: np.ndarray, own_scale: Vector3 | None = None) -> Placeme
 
 
 def camera_placement(view: View) -> Placement:
-    return placement(np.linalg.inv(view.world_to_camera) @ rigid(_ACTOR_TO_CAMERA, np.zeros(3)))
+    return placement(np.linalg.inv(view.world_to_camera) @ FROM_BODY)
 
 
 def to_rotation(rotator: np.ndarray | Vector3) -> np.ndarray:
     """Unreal's pitch, yaw and roll as a rotation in our axes."""
-    (cp, cy, cr), (sp, sy, sr) = np.cos(np.radians(rotator)), np.sin(np.radians(rotator))
-    yaw = np.array([[cy, sy, 0], [-sy, cy, 0], [0, 0, 1]])
-    pitch = np.array([[cp, 0, -sp], [0, 1, 0], [sp, 0, cp]])
-    return yaw @ pitch @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
+    pitch_deg, yaw_deg, roll_deg = rotator
+    return body_rotation(-yaw_deg, pitch_deg, roll_deg)
 
 
 def fov_deg(view: View) -> float:

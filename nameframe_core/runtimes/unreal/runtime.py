@@ -8,7 +8,7 @@ import numpy as np
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.colors import explain_unlisted
-from nameframe_core.runtimes.contract import Pixels
+from nameframe_core.runtimes.contract import Pixels, paint_identity
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.buffers import NOBODY, missing_from_mask, settled_depth
 from nameframe_core.runtimes.unreal.camera import Camera
@@ -86,9 +86,8 @@ class UnrealRuntime:
         boxes = {n: r.box_to_world for n, r in enumerate(roles) if bodies[n].actor.id in groups}
         boxes |= {n: b.mesh_to_world for n, b in enumerate(bodies) if n >= scenery and b.is_thing}
         owners[missing_from_mask(snapshot.view, owners, pictures.depth_m, boxes)] = scenery
-        colors = np.array([*(body.actor.color for body in bodies), (0, 0, 0)], np.uint8)
         return Pixels(
-            identity=colors.take(owners, axis=0),  # nobody takes the last: black
+            identity=paint_identity(bodies, owners),
             rgb=pictures.lit,
             depth=settled_depth(owners, pictures.depth_m) if "depth" in wants else None,
         )

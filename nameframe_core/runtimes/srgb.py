@@ -1,0 +1,28 @@
+"""Whole pictures between sRGB bytes and linear light, by table. The round trip is exact."""
+
+import cv2
+import numpy as np
+
+from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
+
+_STEPS = 1 << 14
+_ENCODED = 255 * linear_to_srgb(np.arange(_STEPS + 1) / _STEPS)
+_TO_LEVELS, _TO_BYTES = _ENCODED.astype(np.float32), np.rint(_ENCODED).astype(np.uint8)
+_TO_LIGHT = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
+
+
+def to_light(picture: np.ndarray) -> np.ndarray:
+    return cv2.LUT(picture, _TO_LIGHT)
+
+
+def to_bytes(light: np.ndarray) -> np.ndarray:
+    return _look_up(_TO_BYTES, light)
+
+
+def to_levels(light: np.ndarray) -> np.ndarray:
+    """From 0 to 255, and not yet rounded."""
+    return _look_up(_TO_LEVELS, light)
+
+
+def _look_up(table: np.ndarray, light: np.ndarray) -> np.ndarray:
+    return table.take((light * _STEPS + 0.5).astype(np.int32), mode="clip")
