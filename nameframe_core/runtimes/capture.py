@@ -9,12 +9,20 @@ from typing import cast
 
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.settings import Settings
 from nameframe_core.base.work import ordered_map, track, worker_count
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import Header, JobRecord, SpawnManifest
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
-from nameframe_core.runtimes.contract import RUNTIMES, LevelRuntime, Pixels, Runtime
+from nameframe_core.runtimes.contract import (
+    RUNTIMES,
+    Engine,
+    EngineRuntime,
+    LevelRuntime,
+    Pixels,
+    Runtime,
+)
 from nameframe_core.runtimes.frames import frame_entry, frame_files
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
@@ -43,7 +51,7 @@ def capture(
     """Render a scenario into `dump`, or finish a capture of it that was cut off."""
     if not isinstance(scenario, CaptureJob):
         scenario = compile_scenario(scenario, runtime=runtime)
-    return capture_job(scenario, Path(dump), workers, unreal=unreal)
+    return capture_job(scenario, Path(dump), workers, settings=unreal)
 
 
 def capture_job(
@@ -51,9 +59,12 @@ def capture_job(
     path: Path,
     workers: int | None,
     earlier: Dump | None = None,
-    unreal: UnrealSettings = UnrealSettings(),
+    settings: Settings | None = None,
 ) -> DumpResult:
-    """`earlier` is a dump of the same world, whose frames are copied and not rendered again."""
+    """`earlier` is a dump of the same world, whose frames are copied and not rendered again.
+
+    `settings` are for the runtime's engine.
+    """
     found = holds_dump(path)
     if found and found.source.job != job.job_hash:
         raise InputError(
@@ -69,12 +80,18 @@ def capture_job(
         )
 
     cores, rendered, reused, refused = worker_count(workers), 0, 0, 0
-    with (
+    with ExitStack() as stack:
         # First, so that an engine that is out of reach, or lacks a class, leaves no dump behind.
-        _level(job, path, cores, earlier, unreal) as (level, earlier),
-        writing_dump(path, _header(job), to_json(job, indent=True)) as writer,
-        closing(_shoot(job, writer.done, cores, earlier, level)) as shots,
-    ):
+        runtime, engine = stack.enter_context(_opened(job, cores, settings))
+        if found:
+            engine = _resuming(Dump.open(path), engine)
+        if earlier and (
+            earlier.header.source.engine != engine.release or _other_level(earlier, engine)
+        ):
+            earlier = None
+        header = _header(job, engine)
+        writer = stack.enter_context(writing_dump(path, header, to_json(job, indent=True)))
+        shots = stack.enter_context(closing(_shoot(job, writer.done, cores, earlier, runtime)))
         encoded = ordered_map(lambda s: _encode(job, s), shots, min(cores, _FRAMES_ENCODED_AT_ONCE))
         for shot, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
             writer.add(frame_entry(writer.done, shot.snapshot), files, shot.seconds)
@@ -89,38 +106,50 @@ def capture_job(
 
 
 @contextmanager
-def _level(
-    job: CaptureJob, path: Path, cores: int, earlier: Dump | None, unreal: UnrealSettings
-) -> Iterator[tuple[LevelRuntime | None, Dump | None]]:
-    """The open runtime of a job that has a level, and `earlier` unless it shows another level."""
-    if job.plan.level is None:
-        yield None, earlier
+def _opened(
+    job: CaptureJob, cores: int, settings: Settings | None
+) -> Iterator[tuple[Runtime | None, Engine]]:
+    """A runtime that has no engine is left until a frame needs it."""
+    kind = RUNTIMES.load(job.runtime)
+    if not kind.capabilities.features & {"engine", "level"}:
+        yield None, Engine()
         return
-    with closing(cast(LevelRuntime, RUNTIMES.load(job.runtime)(job.plan, cores))) as runtime:
-        facts = runtime.open(unreal)
-        if holds_dump(path) and (other := _other_level(Dump.open(path), facts)):
-            raise InputError(
-                f"{path} was begun in {other}, and Unreal now has another level open, or other "
-                "objects that match the patterns. Open that level as it was, or name a new folder."
-            )
-        yield runtime, None if earlier and _other_level(earlier, facts) else earlier
+    with closing(cast(EngineRuntime, kind(job.plan, cores))) as runtime:
+        yield runtime, runtime.open(settings)
 
 
-def _other_level(dump: Dump, facts: dict[str, str]) -> str | None:
-    """The name of the level that the dump shows, if that is not the one with these facts."""
-    for frame in _landed_frames(dump):
+def _resuming(dump: Dump, engine: Engine) -> Engine:
+    """Refuse another engine than began the dump. One that names no release goes on naming none."""
+    began = dump.header.source.engine
+    if began not in (None, engine.release):
+        raise InputError(
+            f"{dump.path} was begun by {began}, and this is {engine.release}. Finish it with "
+            "that release, or capture into a new folder."
+        )
+    if other := _other_level(dump, engine):
+        raise InputError(
+            f"{dump.path} was begun in {other}, and another level is now open, or other objects "
+            "match the patterns. Open that level as it was, or name a new folder."
+        )
+    return replace(engine, release=began)
+
+
+def _other_level(dump: Dump, engine: Engine) -> str | None:
+    """The name of the level that the dump shows, if that is not the engine's."""
+    for frame in _landed_frames(dump) if engine.level else ():
         with suppress(CheckFailed):
             recorded = frame.record.environment or {}
-            return None if facts.items() <= recorded.items() else str(recorded.get("level"))
+            return None if engine.level.items() <= recorded.items() else str(recorded.get("level"))
     return None
 
 
-def _header(job: CaptureJob) -> Header:
+def _header(job: CaptureJob, engine: Engine) -> Header:
     source = {
         "kind": "capture",
         "job": job.job_hash,
         "runtime": job.runtime,
         "runtime_version": job.runtime_version,
+        "engine": engine.release,
     }
     return Header(
         format_version=records.FORMAT_VERSION,
@@ -140,12 +169,14 @@ class _Shot:
 
 
 def _shoot(
-    job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None, level: LevelRuntime | None
+    job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None, runtime: Runtime | None
 ) -> Generator[_Shot, None, None]:
     old_frames = _earlier_frames(earlier)
     old_place, old_frame = (-1, -1), None
-    runtime: Runtime | None = level
-    snapshots = level.play(first_frame) if level else play(job.plan, job.models, first_frame)
+    if job.plan.level:
+        snapshots = cast(LevelRuntime, runtime).play(first_frame)
+    else:
+        snapshots = play(job.plan, job.models, first_frame)
     with ExitStack() as stack:
         began = time.perf_counter()
         for number, snapshot in enumerate(snapshots, first_frame):

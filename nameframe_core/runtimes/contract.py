@@ -1,13 +1,13 @@
 """What every runtime must do, and the list of those that exist."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 from nameframe_core.base.plugins import Registry
-from nameframe_core.runtimes.unreal.settings import UnrealSettings
+from nameframe_core.base.settings import Settings
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.snapshot import Body, Snapshot
@@ -41,11 +41,24 @@ class Runtime(Protocol):
     def close(self) -> None: ...
 
 
-class LevelRuntime(Runtime, Protocol):
-    """One with the feature `level`. The world needs facts from its engine, so it plays the plan."""
+@dataclass(frozen=True)
+class Engine:
+    """What decides the pixels beside the job. A dump holds frames of only one."""
 
-    def open(self, unreal: UnrealSettings) -> dict[str, str]:
-        """Gives what tells this level from others, as each frame's environment will have it."""
+    release: str | None = None  # such as "Blender 5.0.1"; it is kept in dump.json
+    # What tells the open level from others, as each frame's environment will have it.
+    level: Mapping[str, str] = field(default_factory=dict)
+
+
+class EngineRuntime(Runtime, Protocol):
+    """One with the feature `engine`. It drives another program, which a capture opens first."""
+
+    def open(self, settings: Settings | None) -> Engine:
+        """`settings` are the user's, which a runtime ignores unless they are of its own class."""
+
+
+class LevelRuntime(EngineRuntime, Protocol):
+    """One with the feature `level`. The world needs facts from its engine, so it plays the plan."""
 
     def play(self, first_frame: int) -> Iterator[Snapshot]: ...
 

@@ -11,8 +11,11 @@ import psutil
 import pytest
 
 import nameframe_core as nf
+from nameframe_core.dump.reader import Dump
 from nameframe_core.runtimes.blender.process import find_blender
+from nameframe_core.runtimes.capture import capture_job
 from tests.engines.support import actor_ids, frames_of, until
+from tests.foreign import edit_json, tree_bytes
 from tests.scenes import box, staged, write, yard
 from tests.test_docs import blocks
 
@@ -144,6 +147,46 @@ def test_a_blender_that_cannot_start_is_one_clear_error(
     result = nameframe("capture", write(tmp_path / "s.yaml", TINY), "dump", "--runtime", "blender")
     assert result.code == 2
     assert words in result.err and result.err.count("\n") == 1
+    assert not (tmp_path / "dump").exists()
+
+
+@pytest.fixture
+def cut_off(blender, tmp_path):
+    """A capture of three frames that has one."""
+    dump = tmp_path / "dump"
+    blender.capture(dump, TINY)
+    edit_json(dump / "dump.json", lambda header: header.update(complete=False))
+    (dump / "index.jsonl").write_text((dump / "index.jsonl").read_text().splitlines(True)[0])
+    return dump
+
+
+def source_of(dump):
+    return json.loads((dump / "dump.json").read_text())["source"]
+
+
+def test_only_the_release_that_began_a_capture_resumes_it_or_copies_from_it(
+    blender, cut_off, tmp_path
+):
+    real = find_blender()
+    asking = ["-c", "import bpy; print('Blender', bpy.app.version_string)"]
+    said = subprocess.check_output([real, *(asking if "python" in real.name else ["--version"])])
+    release = source_of(cut_off)["engine"]
+    assert release in said.decode().splitlines()
+    job = nf.compile_scenario(tmp_path / "dump.yaml", runtime="blender")
+    assert capture_job(job, tmp_path / "same", 1, Dump.open(cut_off)).reused == 1
+
+    edit_json(cut_off / "dump.json", lambda header: header["source"].update(engine="Blender 4.5.0"))
+    before = tree_bytes(cut_off)
+    with pytest.raises(nf.InputError, match=f"begun by Blender 4.5.0, and this is {release}"):
+        blender.capture(cut_off, TINY)
+    assert tree_bytes(cut_off) == before and not blenders()
+    assert capture_job(job, tmp_path / "other", 1, Dump.open(cut_off)).reused == 0
+
+
+def test_a_dump_that_names_no_release_is_finished_and_still_names_none(blender, cut_off):
+    edit_json(cut_off / "dump.json", lambda header: header["source"].pop("engine"))
+    assert blender.capture(cut_off, TINY).written == 2
+    assert "engine" not in source_of(cut_off) and nf.verify(cut_off).ok
 
 
 def test_a_gpu_that_is_asked_for_and_missing_is_refused(blender, tmp_path, monkeypatch):

@@ -83,16 +83,25 @@ class Blender:
                 self._lines.put(line.decode(errors="replace").strip())
         self._lines.put(None)
 
+    def release(self) -> str:
+        """It says this once, when it has started."""
+        return self._wait_for(protocol.RELEASE)
+
     def render(self) -> None:
         """Have it carry out the request in the folder."""
         assert self._process.stdin
         with suppress(BrokenPipeError):  # it has ended, and its last lines say why
             self._process.stdin.write(b"\n")
-        while not (line := self._next_line()).endswith(protocol.DONE):
+        self._wait_for(protocol.DONE)
+
+    def _wait_for(self, words: str) -> str:
+        """What follows them on their line."""
+        while words not in (line := self._next_line()):
             if protocol.REFUSED in line:
                 raise InputError(line.partition(protocol.REFUSED)[2])
             if line := line.replace(protocol.ALIVE, ""):
                 self._last.append(line[:300])
+        return line.partition(words)[2]
 
     def _next_line(self) -> str:
         try:

@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.base.settings import Settings
 from nameframe_core.runtimes.blender.messages import Requests
 from nameframe_core.runtimes.blender.passes import Passes
 from nameframe_core.runtimes.blender.process import Blender
-from nameframe_core.runtimes.contract import Pixels, paint_identity
+from nameframe_core.runtimes.contract import Engine, Pixels, paint_identity
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.snapshot import Snapshot
@@ -30,7 +31,7 @@ class BlenderRuntime:
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,
-        features=frozenset({"hdri", "backdrop", "intrinsics"}),
+        features=frozenset({"engine", "hdri", "backdrop", "intrinsics"}),
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:
@@ -47,7 +48,7 @@ class BlenderRuntime:
         self._open = ExitStack()
         self._started: tuple[Path, Requests, Blender] | None = None
 
-    def _start(self) -> tuple[Path, Requests, Blender]:
+    def open(self, settings: Settings | None) -> Engine:
         scratch = TemporaryDirectory(prefix="nameframe-blender-", ignore_cleanup_errors=True)
         folder = Path(self._open.enter_context(scratch))
         blender = self._open.enter_context(closing(Blender(folder)))
@@ -55,11 +56,15 @@ class BlenderRuntime:
             from nameframe_core.runtimes.builtin.tracer import Tracer  # numba is slow to load
 
             self._tracer = self._open.enter_context(closing(Tracer({"amodal"}, 1, self._workers)))
-        return folder, Requests(folder, self._settings), blender
+        self._started = folder, Requests(folder, self._settings), blender
+        return Engine(blender.release())
 
     def render(self, snapshot: Snapshot) -> Pixels:
         try:
-            folder, requests, blender = self._started = self._started or self._start()
+            if self._started is None:  # a script or a preview does not open it first
+                self.open(None)
+            assert self._started
+            folder, requests, blender = self._started
             requests.write(snapshot)
             blender.render()
         except BaseException:

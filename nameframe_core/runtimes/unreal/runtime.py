@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.settings import Settings
 from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.colors import explain_unlisted
-from nameframe_core.runtimes.contract import Pixels, paint_identity
+from nameframe_core.runtimes.contract import Engine, Pixels, paint_identity
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.buffers import NOBODY, missing_from_mask, settled_depth
 from nameframe_core.runtimes.unreal.camera import Camera
@@ -36,21 +37,22 @@ class UnrealRuntime:
         version="1",
         modalities=frozenset({"rgb", "identity", "depth"}),
         scenes=frozenset({"ground", level.SCENE}),
-        features=frozenset({"level"}),
+        features=frozenset({"engine", "level"}),
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:
         self._plan = plan
         self._game: Game | None = None
 
-    def open(self, unreal: UnrealSettings) -> dict[str, str]:
+    def open(self, settings: Settings | None) -> Engine:
+        unreal = settings if isinstance(settings, UnrealSettings) else UnrealSettings()
         game = self._game = Game(unreal)
         self._level = Furnishing(game, self._plan)
         self._cast = Cast(game, first_color=len(self._level.fixtures) + 1)
         names = dict.fromkeys(group.model for group in self._plan.actors)
         self._models = {name: _box(name, self._size_of(name)) for name in names}
         self._camera = Camera(game)
-        return self._level.facts
+        return Engine(level=self._level.facts)
 
     def _size_of(self, model: str) -> np.ndarray:
         """A cube is scaled to a metre, as in any runtime. A class has its size in Unreal."""

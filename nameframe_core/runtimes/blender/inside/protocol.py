@@ -5,4 +5,5 @@ FRAME, HIGH_DIGITS = "frame.exr", "high_digits.exr"
 INDEX_BASE = 32768  # Blender's object index has 15 bits, so larger numbers take a second pass
 
 # What Blender's side prints. Anything else is Blender's own log.
-ALIVE, DONE, REFUSED = "NAMEFRAME alive", "NAMEFRAME done", "NAMEFRAME refused: "
+ALIVE, DONE = "NAMEFRAME alive", "NAMEFRAME done"
+RELEASE, REFUSED = "NAMEFRAME release: ", "NAMEFRAME refused: "

@@ -40,6 +40,7 @@ def _answer(requests: SimpleQueue[None], folder: Path) -> None:
 
     from .studio import Studio
 
+    _say(f"{protocol.RELEASE}Blender {bpy.app.version_string}")
     studio = None
     while True:
         requests.get()
