@@ -46,7 +46,7 @@ def import_capture(
 def import_source(source: OpenSource, path: Path, name: str, workers: int | None) -> DumpResult:
     found, count = holds_dump(path), len(source.shots)
     if found and found.source != source.identity:
-        _make_way(path, found, source)
+        _refuse_unless_stopped(path, found, source)
     elif found and found.complete:
         return DumpResult(path, count, 0, (*source.notes, *_totals(path, count).notes()))
     header = Header(
@@ -63,7 +63,12 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
         with np.errstate(all="ignore"):  # a pose that overflows is refused by its record
             return source.assembler.files(source.importer.load(shot), shot, number)
 
-    with writing_dump(path, header) as writer:
+    def make_way(old: Header) -> None:
+        _refuse_unless_stopped(path, old, source)  # again, now that the lock is ours
+        shutil.rmtree(path / records.FRAMES, ignore_errors=True)
+        (path / records.INDEX).unlink(missing_ok=True)
+
+    with writing_dump(path, header, make_way=make_way) as writer:
         (path / _STOPPED).unlink(missing_ok=True)
         remaining, totals = range(writer.done, count), _totals(path, writer.done)
         try:
@@ -85,16 +90,13 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
     return DumpResult(path, count, len(remaining), (*source.notes, *totals.notes()))
 
 
-def _make_way(path: Path, found: Header, source: OpenSource) -> None:
+def _refuse_unless_stopped(path: Path, found: Header, source: OpenSource) -> None:
     if found.complete or not (path / _STOPPED).exists():
         same = getattr(found.source, "digest", None) == getattr(source.identity, "digest", "")
         what = "this source with other options" if same else "another source, or of an older state"
         raise InputError(
             f"{path} holds a dump of {what}, and dumps never change. Name a new folder."
         )
-    shutil.rmtree(path / records.FRAMES, ignore_errors=True)
-    for file in (records.INDEX, records.HEADER):
-        (path / file).unlink(missing_ok=True)
 
 
 def _totals(path: Path, frames: int) -> Totals:

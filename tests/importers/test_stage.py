@@ -12,6 +12,7 @@ import pytest
 
 from nameframe_core import CheckFailed, ImportSettings, InputError
 from nameframe_core.base.documents import read_record, to_json
+from nameframe_core.base.outputs import locked
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.importers.stage import formats_of, open_source
 from tests.foreign import edit_json, tree_bytes
@@ -95,6 +96,17 @@ def test_a_finished_dump_is_never_replaced(source, run, tmp_path):
     with pytest.raises(InputError, match="this source with other options"):
         run(source, tmp_path / "dump", snap=1)
     assert tree_bytes(tmp_path / "dump") == before
+
+
+def test_a_stopped_import_is_not_cleared_while_another_run_holds_it(source, run, tmp_path):
+    save(writers.nanosim(source) / "mask/frame_000002.png", np.zeros((48, 64, 3), np.uint8))
+    dump = tmp_path / "dump"
+    with pytest.raises(CheckFailed):
+        run(source, dump)
+    before = tree_bytes(dump / "frames")
+    with locked(dump / ".nameframe-lock", dump), pytest.raises(InputError, match="another run"):
+        run(source, dump, snap=1)
+    assert before and tree_bytes(dump / "frames") == before
 
 
 def test_what_is_not_certain_lists_the_candidates(source, run):
