@@ -49,7 +49,7 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
     kind = IMPORTERS.load(name)
     if not kind.loose and not source.exists():
         raise InputError(f"{source} does not exist.")
-    for option in _asked(settings) - kind.options:
+    if option := min(_asked(settings) - kind.options, default=None):
         takers = [other for other in IMPORTERS.names() if option in IMPORTERS.load(other).options]
         flag = ImportSettings.model_fields[option].alias or option.replace("_", "-")
         raise InputError(f"--{flag} is for {', '.join(takers)}, and not {name}. Leave it out.")

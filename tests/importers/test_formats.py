@@ -303,3 +303,31 @@ def test_coco_detection_is_told_from_panoptic(source, run):
     file.write_text(json.dumps({"annotations": [{"segments_info": []}]}))
     with pytest.raises(InputError, match="categories is required"):
         run(file)
+
+
+def test_a_panoptic_mask_never_takes_the_image_of_its_namesake_in_another_folder(source, run):
+    def into_folders(content):
+        for image, folder in zip(content["images"], "abc", strict=True):
+            image["file_name"] = f"{folder}/photo.jpg"
+
+    file = writers.coco_panoptic(source)
+    edit_json(file, into_folders)
+    save(source / "some/b/photo.jpg", Scene(1).rgb)
+    result = run(file, images=source / "some")
+    assert [frame.folder.name for frame in frames(result.path)] == ["1"]
+    assert "2 masks have no image" in " ".join(result.notes)
+
+
+def test_two_cityscapes_captures_with_the_same_names_are_refused(source, run):
+    writers.cityscapes(source / "day")
+    writers.cityscapes(source / "night")
+    with pytest.raises(InputError, match=r"day.* and .*night.* are masks of one frame"):
+        run(source)
+
+
+def test_cityscapes_images_with_one_name_are_refused(source, run, tmp_path):
+    writers.cityscapes(source)
+    for weather in ("clear", "fog"):
+        shutil.copytree(source / "leftImg8bit", tmp_path / "images" / weather)
+    with pytest.raises(InputError, match=r"clear.* and .*fog.* could both be"):
+        run(source, images=tmp_path / "images")

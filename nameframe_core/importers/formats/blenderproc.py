@@ -58,10 +58,12 @@ class _View:
     def _dataset(self, key: str) -> Any:
         # A link or a virtual dataset would read some other file.
         link = self._container.get(key, getlink=True)
-        found = self._container[key] if type(link).__name__ == "HardLink" else None
-        if not hasattr(found, "shape") or found is None or found.is_virtual or found.external:
+        if type(link).__name__ != "HardLink":
             return None
-        return found
+        found = self._container[key]
+        return (
+            found if hasattr(found, "shape") and not (found.is_virtual or found.external) else None
+        )
 
     def eyes(self) -> list[int | None]:
         for key in _INSTANCES + _CLASSES:

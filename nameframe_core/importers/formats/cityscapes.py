@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -100,17 +101,12 @@ class Cityscapes(Importer):
         return any(glance(source, _MASK))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
-        # Of a frame's masks, the last is kept: fine beats coarse, and instances beat labels.
-        ranked = sorted(
-            find(source, _MASK), key=lambda m: (m[1][2].lower(), m[1][3].lower() != "label")
-        )
-        masks = {found[1]: file for file, found in ranked}
+        masks = _masks(source)
         if not masks:
             raise InputError(f"{source} is not Cityscapes: it has no *_gtFine_instanceIds.png.")
         found = {role: _beside(source, *kind) for role, kind in _OTHERS.items()}
         if settings.images:
-            images = gather(settings.images, PICTURES)
-            found["image"] = {re.sub("(?i)_leftImg8bit$", "", f.stem): f for f in images}
+            found["image"] = _images(settings.images, masks)
             if not found["image"].keys() & masks.keys():
                 raise InputError(f"--images {settings.images} holds none of the masks' images.")
         withheld = {name for name, file in masks.items() if _is_placeholder(file)}
@@ -159,6 +155,28 @@ class Cityscapes(Importer):
             K=from_opencv([sensor.fx, 0, sensor.u0, 0, sensor.fy, sensor.v0, 0, 0, 1]),
             world_to_camera=FROM_BODY @ np.array([*sensor.sensor_T_ISO_8855, (0, 0, 0, 1)]),
         )
+
+
+def _masks(source: Path) -> dict[str, Path]:
+    """By frame. Of a frame's masks, fine beats coarse, and instances beat labels."""
+    ranked: dict[tuple[bool, bool, str], Path] = {}
+    for file, found in find(source, _MASK):
+        rank = found[2].lower() == "fine", _has_instances(file), found[1]
+        if (other := ranked.setdefault(rank, file)).resolve() != file.resolve():
+            raise InputError(
+                f"{other} and {file} are masks of one frame. Import each capture into its own dump."
+            )
+    return {name: file for (_, _, name), file in sorted(ranked.items())}
+
+
+def _images(place: Path, masks: Container[str]) -> dict[str, Path]:
+    images: dict[str, Path] = {}
+    for file in gather(place, PICTURES):
+        name = re.sub("(?i)_leftImg8bit$", "", file.stem)
+        if name in masks and (other := images.get(name, file)).parent != file.parent:
+            raise InputError(f"{other} and {file} could both be {name}. Narrow --images.")
+        images[name] = file
+    return images
 
 
 def _has_instances(mask: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import Extent, ForeignFrame, Importer, Owner, Shot, Survey
-from nameframe_core.importers.files import PICTURES, fold, gather, inside
+from nameframe_core.importers.files import PICTURES, fold, full, gather, inside
 from nameframe_core.importers.layers import color_layer
 from nameframe_core.importers.parsing import Foreign, Name, parse
-from nameframe_core.importers.rasters import read_raster
+from nameframe_core.importers.rasters import Raster, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 
@@ -82,7 +83,7 @@ class CocoPanoptic(Importer):
             for c in content.categories
         ]
         image_names = {image.id: image.file_name for image in content.images}
-        pictures = _Pictures(settings.images)
+        pictures = _Pictures(settings.images, image_names.values())
         shots, seen, folder = [], set(), None
         for number, text in enumerate(content.annotations):
             where = f"{source}: annotations[{number}]"
@@ -110,9 +111,8 @@ class CocoPanoptic(Importer):
                 raise InputError(f"{where}: category {segment.category_id} is not in `categories`.")
             if not 0 <= segment.id < 1 << 24:
                 raise InputError(f"{where}: the segment id {segment.id} does not fit in a colour.")
-        if len({segment.id for segment in annotation.segments_info}) < len(
-            annotation.segments_info
-        ):
+        ids = [segment.id for segment in annotation.segments_info]
+        if len(set(ids)) < len(ids):
             raise InputError(f"{where}: two segments have one id. Give each its own.")
         return annotation
 
@@ -120,7 +120,7 @@ class CocoPanoptic(Importer):
         raster = read_raster(shot.files["mask"])
         if raster.values.ndim == 2 and raster.palette is None:
             ids = raster.values.astype(np.int64)[..., None]
-            raster = type(raster)(raster.file, (ids >> (0, 8, 16) & 255).astype(np.uint8))
+            raster = Raster(raster.file, (ids >> (0, 8, 16) & 255).astype(np.uint8))
         table = [
             (
                 list(segment.id.to_bytes(3, "little")),
@@ -174,10 +174,15 @@ def _mask_folder(source: Path, first: str) -> Path:
     return holders[0]
 
 
-class _Pictures:
-    """The files of --images, found by the end of a path, with any suffix."""
+def _folded(name: str) -> Path:
+    return Path(fold(name.replace("\\", "/")))
 
-    def __init__(self, place: Path | None) -> None:
+
+class _Pictures:
+    """The files of --images, found by stem, or by the end of a path where a stem is shared."""
+
+    def __init__(self, place: Path | None, names: Iterable[str]) -> None:
+        self._askers = Counter(_folded(name).stem for name in names)
         files = gather(place, PICTURES) if place else []
         self.count = len(files)
         self._by_stem: dict[str, list[Path]] = {}
@@ -185,11 +190,11 @@ class _Pictures:
             self._by_stem.setdefault(fold(file.stem), []).append(file)
 
     def get(self, name: str) -> Path | None:
-        path = Path(fold(name.replace("\\", "/")))
+        path = _folded(name)
         found = self._by_stem.get(path.stem, [])
-        if len(found) > 1:
+        if len(found) > 1 or self._askers[path.stem] > 1:
             tail = len(path.parts)
-            found = [f for f in found if tuple(map(fold, f.parts[-tail:])) == path.parts]
+            found = [f for f in found if tuple(map(fold, full(f).parts[-tail:])) == path.parts]
         if len(found) > 1:
             raise InputError(f"{found[0]} and {found[1]} could both be {name}. Narrow --images.")
         return next(iter(found), None)

@@ -170,9 +170,8 @@ def _without_near_twins(codes: np.ndarray, ids: np.ndarray, within: int) -> np.n
     waiting = ids[np.argsort(-counts[np.searchsorted(found, ids)], kind="stable")]
     kept = [0]
     while True:
-        waiting = waiting[
-            abs(channels(waiting) - channels(np.array(kept[-1]))).max(axis=1) > within
-        ]
+        gaps = abs(channels(waiting) - channels(np.array(kept[-1]))).max(axis=1)
+        waiting = waiting[gaps > within]
         if not len(waiting):
             return np.array(kept)
         kept.append(int(waiting[0]))

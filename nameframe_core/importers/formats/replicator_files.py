@@ -60,9 +60,7 @@ class Camera(Foreign):
         if not self.cameraViewTransform:
             return None
         view = np.reshape(self.cameraViewTransform, (4, 4)).T
-        scale = np.linalg.norm(
-            view[:3, :3], axis=1, keepdims=True
-        )  # of a camera under a scaled prim
+        scale = np.linalg.norm(view[:3, :3], axis=1, keepdims=True)  # under a scaled prim
         if not scale.all():
             return None
         rows = view[:3] / scale
@@ -89,10 +87,8 @@ def read_tight_boxes(boxes: Path, prims: Path) -> dict[str, Extent]:
 
 def read_cuboids(boxes: Path, prims: Path, unit_m: float) -> dict[str, dict[str, Any]]:
     """Extents are in the prim's own axes, and its transform may scale or mirror them."""
-    cuboids = {}
-    for prim, row in _by_prim(
-        boxes, prims, "x_min y_min z_min x_max y_max z_max transform"
-    ).items():
+    cuboids, fields = {}, "x_min y_min z_min x_max y_max z_max transform"
+    for prim, row in _by_prim(boxes, prims, fields).items():
         if row["transform"].size != 16:
             raise InputError(f"{boxes} is not as BasicWriter saves it: a transform is not 4 x 4.")
         low, high = (np.array([row[f"{a}_{end}"] for a in "xyz"], float) for end in ("min", "max"))
