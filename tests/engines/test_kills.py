@@ -65,7 +65,8 @@ def test_blender(blender, tmp_path):
         folder = new_folder(tmp_path, f"{strike.__name__}_{moment}")
         ending = child.run(folder, line, strike, moment)
         until(lambda folder=folder: not blenders_of(folder), 60)
-        assert not list(folder.glob("tmp/nameframe-blender-*/*")), folder.name
+        if moment <= requests[-1]:  # later, the capture may have ended Blender, and be tidying up
+            assert not list(folder.glob("tmp/nameframe-blender-*/*")), folder.name
         assert_killed_and_finished(folder, line, ending, whole)
         assert not blenders_of(folder)
 
