@@ -4,6 +4,7 @@ import json
 import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,9 +13,8 @@ import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.parser import RoundTripParser
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
@@ -27,6 +27,7 @@ M = TypeVar("M", bound=BaseModel)
 FieldPath = Sequence[str | int]
 
 _CHARACTERS_PER_VALUE = 64
+_QUICKLY_PARSED_BYTES = 10_000
 
 
 def dotted(path: FieldPath) -> str:
@@ -120,9 +121,12 @@ class YamlFile:
     @classmethod
     def read(cls, path: Path) -> "YamlFile":
         data, yaml = read_bytes(path, limits.YAML_BYTES), YAML()
-        yaml.Composer = _CountingComposer
+        yaml.Parser = _CountingParser
+        yaml.composer.warn_double_anchors = False  # YAML allows them
         hint = _space_hint(data)
         try:
+            if len(data) > _QUICKLY_PARSED_BYTES:
+                _count_quickly(data)
             tree = yaml.load(data)
             return cls(path, _plain(tree, limits.YAML_DEPTH), tree, hint)
         except MarkedYAMLError as error:
@@ -177,32 +181,50 @@ class _TooMuch(Exception):
     pass
 
 
-class _CountingComposer(Composer):
+class _Tally:
     """Counts values as they would be with aliases and merges expanded, before any is."""
 
-    def __init__(self, loader: Any = None) -> None:
-        super().__init__(loader)
-        self.warn_double_anchors = False  # YAML allows them
-        self._count = self._level = 0
-        self._sizes: dict[int, int] = {}  # by the id of each anchored node
+    def __init__(self) -> None:
+        self._count = 0
+        self._open: list[tuple[str | None, int]] = []  # each one's anchor, and the count before it
+        self._sizes: dict[str, int] = {}  # by anchor
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        is_alias, before = self.parser.check_event(AliasEvent), self._count
-        if self._level > limits.YAML_DEPTH:
+    def add(self, event: Any) -> None:
+        """Take the next event of either parser. Their classes have the same names."""
+        kind = type(event).__name__
+        if kind == "AliasEvent":  # the composer names one that has no anchor
+            self._count += self._sizes.get(event.anchor, 0)
+        if kind in ("ScalarEvent", "SequenceStartEvent", "MappingStartEvent"):
+            self._open.append((event.anchor, self._count))
+            self._count += 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE
+            if event.anchor:  # an alias inside its own anchor has no end
+                self._sizes[event.anchor] = limits.YAML_VALUES + 1
+        if self._count > limits.YAML_VALUES or len(self._open) > limits.YAML_DEPTH + 1:
             raise _TooMuch
-        self._level += 1
-        node = super().compose_node(parent, index)
-        self._level -= 1
-        if is_alias:  # one that lies inside its own anchor has no size yet, and no end
-            self._count += self._sizes.get(id(node), limits.YAML_VALUES + 1)
-        else:
-            text = node.value if isinstance(node.value, str) else ""
-            self._count += 1 + len(text) // _CHARACTERS_PER_VALUE
-            if node.anchor is not None:
-                self._sizes[id(node)] = self._count - before
-        if self._count > limits.YAML_VALUES:
-            raise _TooMuch
-        return node
+        if kind in ("ScalarEvent", "SequenceEndEvent", "MappingEndEvent"):
+            anchor, before = self._open.pop()
+            if anchor:
+                self._sizes[anchor] = self._count - before
+
+
+class _CountingParser(RoundTripParser):
+    def __init__(self, loader: Any) -> None:
+        super().__init__(loader)
+        self._tally = _Tally()
+
+    def get_event(self) -> Any:
+        self._tally.add(event := super().get_event())
+        return event
+
+
+def _count_quickly(data: bytes) -> None:
+    """ruamel takes seconds to reach a limit. libyaml does not, but reads only YAML 1.1."""
+    import yaml  # type: ignore[import-untyped]
+
+    tally = _Tally()
+    with suppress(yaml.YAMLError):  # ruamel has the last word on what is valid
+        for event in yaml.parse(data, yaml.CBaseLoader) if yaml.__with_libyaml__ else ():
+            tally.add(event)
 
 
 def _plain(node: Any, depth: int) -> Any:

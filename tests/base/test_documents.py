@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from ruamel.yaml import YAML
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import YamlFile, parse_json
@@ -54,3 +55,21 @@ def test_the_limits_on_nesting_and_values_are_exact(read, monkeypatch):
     assert read("[&a [1, 2], *a]").value == [[1, 2]] * 2
     with pytest.raises(InputError, match="over 7 values"):
         read("[&a [1, 2], *a, 3]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[" + "1," * 500_000 + "1]", f"a: &a [{'1,' * 150_000}]\nb: *a"],
+    ids=["flat", "by an alias"],
+)
+def test_too_many_values_are_refused_before_the_slow_parser_begins(read, monkeypatch, text):
+    monkeypatch.delattr(YAML, "load")
+    with pytest.raises(InputError, match="over 200,000 values"):
+        read(text)
+
+
+def test_a_long_file_is_still_yaml_1_2(read):
+    padding = "#" * 20_000 + "\n"
+    assert read(padding + "a: &x.y no\nb: *x.y").value == {"a": "no", "b": "no"}
+    with pytest.raises(InputError, match=r"a\.yaml:2: not valid YAML.*undefined alias"):
+        read(padding + "a: *x")

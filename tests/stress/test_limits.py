@@ -135,6 +135,7 @@ CASES = {
     "scenario: actors": (scenario(actors=[scenes.box(None, count=60_000)] * 2), "99,999"),
     "scenario: name": (scenario(name="n" * 101), "up to 100"),
     "yaml: bytes": (text("#" * (limits.YAML_BYTES + 1)), "1,048,576 bytes"),
+    "yaml: a flat list": (text("[" + "1," * 500_000 + "1]"), TOO_MUCH_YAML),
     "yaml: nesting": (text(DEEP), TOO_MUCH_YAML),
     "yaml: nesting by aliases": (text(aliases("1", "[*]", 200)), TOO_MUCH_YAML),
     "yaml: aliases": (text(aliases("1", "[*, *, *]")), TOO_MUCH_YAML),
