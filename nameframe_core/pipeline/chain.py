@@ -42,14 +42,19 @@ class Chain:
                 raise InputError(f"{a} and {b} overlap. Give each output its own folder.")
 
 
+def check_export(settings: WorkspaceSettings) -> None:
+    """Refuse a format or photographs now, and not after hours of rendering."""
+    for name in settings.dataset.format:
+        FORMATS.load(name)
+    check_real(settings.dataset)
+
+
 def capture_chain(
     scenario: Path, dump: Path, chain: Chain, settings: WorkspaceSettings, workers: int | None
 ) -> Iterator[tuple[object, Path | None]]:
     """Each stage's result and place, as it ends. A failed verification ends the chain."""
     chain.check(dump)
-    for name in settings.dataset.format:
-        FORMATS.load(name)
-    check_real(settings.dataset)
+    check_export(settings)
     job = compile_scenario(scenario, runtime=settings.capture.runtime)
     yield job, None
     yield capture(job, dump, workers=workers, unreal=settings.capture), dump

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
@@ -14,10 +13,12 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
 from nameframe_core.base.work import track, worker_count
 from nameframe_core.derive.drawing import Mark, annotate
-from nameframe_core.dump.colors import pack
 from nameframe_core.dump.images import decode_image
+from nameframe_core.dump.rle import Masks
+from nameframe_core.dump.runs import find_runs
+from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.capture import compile_scenario
-from nameframe_core.runtimes.contract import RUNTIMES
+from nameframe_core.runtimes.contract import RUNTIMES, Pixels
 from nameframe_core.runtimes.effects import image_file
 from nameframe_core.scenario.job import CaptureJob
 from nameframe_core.world.plan import CameraPlan, Plan
@@ -38,7 +39,8 @@ def preview(
     job = compile_scenario(scenario, runtime=runtime)
     if job.plan.level:
         raise InputError("An Unreal level has no preview. Capture a few frames instead.")
-    plan = _small(job.plan)
+    min_visibility = _min_visibility(Path(scenario)) if "amodal" in job.plan.modalities else 0
+    plan = _small(job.plan, amodal=min_visibility > 0)
     numbers = _chosen(job)
     colors = {c.name: c.color or (255, 255, 255) for c in plan.classes}
     tiles = []
@@ -48,9 +50,8 @@ def preview(
             pixels = renderer.render(snapshot)
             assert pixels.rgb is not None
             rgb = decode_image(image_file(pixels.rgb, snapshot.effects)[1])
-            marks = [
-                Mark(box, name, colors[name]) for name, box in _boxes(snapshot, pixels.identity)
-            ]
+            boxes = _boxes(snapshot, pixels, min_visibility)
+            marks = [Mark(box, name, colors[name]) for name, box in boxes]
             tiles.append(annotate(rgb, marks, _SIDE_PX))
     out.parent.mkdir(parents=True, exist_ok=True)
     write_whole(out, _sheet(tiles))
@@ -65,6 +66,14 @@ def _check_target(out: Path) -> None:
         raise InputError(f"{out} exists, and is not a preview. Name another file.")
 
 
+def _min_visibility(scenario: Path) -> float:
+    """Of the workspace that holds the scenario. Rules in pixels mean nothing at this size."""
+    folder = scenario.absolute().parent
+    if folder.name != "scenarios":
+        return 0
+    return Workspace(folder.parent).settings().label.min_visibility
+
+
 def _chosen(job: CaptureJob) -> list[int]:
     """The first stills, or frames spread over the start of the first sequences."""
     takes = min(job.takes, _FRAMES)
@@ -72,7 +81,7 @@ def _chosen(job: CaptureJob) -> list[int]:
     return sorted({take * job.steps + int(step) for take in range(takes) for step in steps})
 
 
-def _small(plan: Plan) -> Plan:
+def _small(plan: Plan, *, amodal: bool) -> Plan:
     def shrunk(camera: CameraPlan) -> CameraPlan:
         scale = min(_SIDE_PX / max(camera.width, camera.height), 1)
         width, height = (max(round(side * scale), 1) for side in (camera.width, camera.height))
@@ -85,17 +94,24 @@ def _small(plan: Plan) -> Plan:
         )
 
     cameras = {"camera": shrunk(plan.camera), "cameras": tuple(map(shrunk, plan.cameras))}
-    return plan.model_copy(update=cameras | {"modalities": ("identity", "rgb")})
+    modalities = ("amodal",) * amodal + ("identity", "rgb")
+    return plan.model_copy(update=cameras | {"modalities": modalities})
 
 
 def _boxes(
-    snapshot: Snapshot, identity: np.ndarray
+    snapshot: Snapshot, pixels: Pixels, min_visibility: float
 ) -> Iterator[tuple[str, tuple[int, int, int, int]]]:
-    codes = pack(identity)
-    seen = set(np.unique(codes).tolist())
-    for actor in (body.actor for body in snapshot.bodies if body.is_thing and not body.actor.ego):
-        if (code := int(pack(np.array(actor.color)))) in seen:
-            x, y, w, h = cv2.boundingRect((codes == code).view(np.uint8))
+    """The class and the box, as x, y, w, h, of each thing that would be labelled."""
+    actors = [body.actor for body in snapshot.bodies]
+    wanted = [b.is_thing and not (b.actor.ego or b.actor.ignore) for b in snapshot.bodies]
+    colors = np.array([actor.color for actor in actors], np.uint8).reshape(-1, 3)
+    runs = find_runs(pixels.identity, colors, np.array(wanted, bool))
+    seen, shares = [actors[owner] for owner in runs.owners], np.ones(len(runs.owners))
+    if pixels.amodal:
+        whole = Masks.decode([pixels.amodal[a.id] for a in seen], runs.width, runs.height)
+        shares = runs.areas() / np.maximum(whole.areas(), 1)
+    for actor, (x, y, w, h), share in zip(seen, runs.boxes_xywh().tolist(), shares, strict=True):
+        if share >= min_visibility:
             yield actor.class_name, (x, y, w, h)
 
 

@@ -1,6 +1,5 @@
 """Start a workspace."""
 
-import os
 from importlib.resources import files
 from pathlib import Path
 
@@ -47,9 +46,8 @@ def _for_model(
     root: Path, model: Path, units: str | None, up: str | None, backgrounds: Path | None
 ) -> dict[Path, bytes]:
     def spelled(path: Path) -> str:
-        # A path inside the workspace is kept relative, so that the workspace can move.
-        whole, home = Path(os.path.abspath(path)), root.absolute()  # noqa: PTH100 (links stay)
-        return (".." / whole.relative_to(home) if whole.is_relative_to(home) else whole).as_posix()
+        """From scenarios/. Joined to an absolute path, the two dots fall away."""
+        return (".." / Workspace(root).portable(path)).as_posix()
 
     name = to_name(model.stem)
     name += "-model" if name.lower() in RESERVED + TAKEN_NAMES else ""

@@ -14,6 +14,7 @@ from nameframe_core.derive.augment.stage import twin_is_current
 from nameframe_core.derive.export.classes import for_one_of_many
 from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.real.album import fingerprint_of
+from nameframe_core.derive.validate.records import VALIDATION
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.pipeline import intake, sources, twins
@@ -144,7 +145,7 @@ def _summed(partition: Partition, stages: dict[str, StageStatus]) -> DumpStatus:
         and type(stage) is StageStatus
         and stage.state in ("fresh", "failed")
     ):
-        result = read_json(partition.folder / "validation" / "validation.json")
+        result = read_json(partition.folder / "validation" / VALIDATION)
         graded = {"grade": result["grade"], "score": result["score"]}
     for state in ("failed", "stale"):
         if name := next((name for name, stage in stages.items() if stage.state == state), None):

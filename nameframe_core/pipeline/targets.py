@@ -7,10 +7,10 @@ from pathlib import Path
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import to_name
-from nameframe_core.derive.export.real.choice import check_real
 from nameframe_core.dump.reader import Dump, is_dump, read_header
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stage import formats_of, open_source
+from nameframe_core.pipeline.chain import check_export
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace, scenario_name
 from nameframe_core.runtimes.capture import compile_scenario
 
@@ -39,8 +39,9 @@ def register(
     workspace: Workspace, targets: Sequence[Path], seeds: Sequence[int] = ()
 ) -> list[Partition]:
     """A partition for each target. Nothing is written unless all of them are good."""
-    runtime = workspace.settings().capture.runtime
-    check_real(workspace.settings().dataset)  # now, and not after hours of rendering
+    settings = workspace.settings()
+    check_export(settings)
+    runtime = settings.capture.runtime
     claims: dict[str, tuple[Path, _Claim]] = {}
     for target in {target.resolve(): target for target in targets}.values():
         if not target.exists():

@@ -66,6 +66,16 @@ class Workspace:
         paths = {name: self.root / v.expanduser() for name, v in settings if isinstance(v, Path)}
         return settings.model_copy(update=paths)
 
+    def portable(self, path: Path) -> Path:
+        """Relative to the workspace if it lies inside, so that the two can move. Else absolute."""
+        whole = path.absolute()
+        if up := next((p for p in (whole, *whole.parents) if p.name == ".."), None):
+            whole = up.resolve() / whole.relative_to(up)  # later links stay as they were named
+        home = next(
+            (p for p in (whole, *whole.parents) if p.resolve() == self.root.resolve()), None
+        )
+        return whole.relative_to(home) if home else whole
+
     def settings(self) -> WorkspaceSettings:
         file = self.root / SETTINGS
         if not file.exists():
@@ -185,12 +195,7 @@ class Partition:
         return found[0] if found else Origin()
 
     def set_origin(self, origin: Origin) -> None:
-        def stored(path: Path | None) -> Path | None:
-            # A path inside the workspace is kept relative, so that the workspace can move.
-            root, whole = self.workspace.root.absolute(), path and path.absolute()
-            return whole.relative_to(root) if whole and whole.is_relative_to(root) else whole
-
-        paths = {"scenario": stored(origin.scenario), "source": stored(origin.source)}
+        paths = {name: self.workspace.portable(v) for name, v in origin if isinstance(v, Path)}
         with self.locked():
             write_whole(
                 self.folder / _ORIGIN, to_json(origin.model_copy(update=paths), indent=True)

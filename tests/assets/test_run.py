@@ -92,6 +92,12 @@ def test_a_setting_redoes_only_what_follows_from_it(nameframe, scenario, tmp_pat
     )
 
 
+def test_an_unknown_format_is_refused_before_anything_is_rendered(nameframe, scenario, tmp_path):
+    scenes.write(tmp_path / "_out/nameframe.yaml", {"dataset": {"format": "voc"}})
+    assert "is not an export format" in nameframe("run", scenario).err
+    assert not (tmp_path / "_out/yard").exists()
+
+
 def test_editing_a_scenario_loses_no_dump(nameframe, scenario, tmp_path):
     nameframe("run", scenario)
     dump, first = tmp_path / "_out/yard/dump", tree_bytes(tmp_path / "_out/yard/dump")

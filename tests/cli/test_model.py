@@ -1,6 +1,7 @@
 """From a model file to a dataset: `init --model` and `preview`."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 
 import nameframe_core as nf
 from nameframe_core.dump.camera import box_corners, project, transform
+from nameframe_core.pipeline.targets import register
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.world.scenes import play
 from tests import scenes
@@ -105,6 +107,30 @@ def test_a_preview_boxes_what_it_shows_and_replaces_only_a_preview(nameframe, tm
     Image.new("RGB", (9, 9)).save(tmp_path / "mine.png")
     assert "is not a preview" in nameframe("preview", "s.yaml", "mine.png").err
     assert "has no preview" in nameframe("preview", "s.yaml", "u.png", "--runtime", "unreal").err
+
+
+@pytest.mark.parametrize(("least", "edges"), [(0.2, [139, 150]), (0.3, [])])
+def test_a_preview_draws_no_box_that_its_workspace_would_reject(tmp_path, least, edges):
+    # The crate's face covers columns 140 to 179, and the wall hides those from 150: 75% of it.
+    wall = scenes.box([-3.95, -0.75, 0], (0.1, 2, 3), **{"class": "wall"})
+    crate = scenes.box([0.5, 0, 0], (1, 2, 2))
+    staged = scenes.staged(crate, wall, modalities=["rgb", "amodal"])
+    scenes.write(tmp_path / "nameframe.yaml", {"label": {"min_visibility": least}})
+    job = nf.preview(scenes.write(tmp_path / "scenarios/s.yaml", staged), tmp_path / "sheet.png")
+    row = np.asarray(Image.open(tmp_path / "sheet.png"))[110]
+    color = next(c.color for c in job.plan.classes if c.name == "crate")
+    assert np.flatnonzero((row == color).all(axis=1)).tolist() == edges
+
+
+def test_a_workspace_that_is_named_the_long_way_round_can_still_move(tmp_path, monkeypatch, brick):
+    for name in ("w", "here"):
+        (tmp_path / name).mkdir()
+    (tmp_path / brick).rename(tmp_path / "w" / brick)
+    monkeypatch.chdir(tmp_path / "here")
+    nf.init("../w", model=f"../w/{brick}", units="mm")
+    register(Workspace(Path("../w")), [tmp_path / "w/scenarios/brick.yaml"], [1])
+    moved = Workspace((tmp_path / "w").rename(tmp_path / "moved"))
+    assert nf.compile_scenario(moved.partition("brick-1").origin().scenario).name == "brick"
 
 
 def test_the_manual_leads_from_a_model_to_a_dataset(nameframe, tmp_path):
