@@ -37,6 +37,7 @@ def generate(
     workspace, waiting = partitions[0].workspace, list(partitions)
     augment = workspace.settings().augment
     with open_instance(workspace) as instance:
+        in_flight(instance, workspace)
         for partition in waiting:
             add_partitions(instance, [partition.key])
             origin = partition.origin()
@@ -59,9 +60,10 @@ class Backfill:
 
 
 def adopt(workspace: Workspace) -> WorkspaceStatus:
-    """The workspace's status, with Dagster's partitions brought in line with it."""
+    """The workspace's status, with Dagster's partitions and runs brought in line with it."""
     now = status(workspace.root)
     with open_instance(workspace) as instance:
+        in_flight(instance, workspace)
         sync_partitions(instance, now)
     return now
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 import dagster as dg
 
@@ -12,7 +13,7 @@ from dagster._core.code_pointer import ModuleCodePointer
 from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 
 from nameframe_assets.graph import build_definitions
-from nameframe_assets.resources import WORKSPACE_TAG, Site
+from nameframe_assets.resources import SIGN_TAG, WORKSPACE_TAG, Site, showing_life
 from nameframe_assets.runs import PARTITION_TAG
 from nameframe_assets.wrapping import EXIT_CODE
 
@@ -35,10 +36,17 @@ class Ending:
 
 
 def execute(site: Site, instance: dg.DagsterInstance, order: Order) -> Ending:
-    job = build_definitions(site).resolve_job_def(order.job)
-    done = job.execute_in_process(
-        _QUIET, instance, order.key, raise_on_error=False, asset_selection=order.assets
-    )
+    job, run_id = build_definitions(site).resolve_job_def(order.job), str(uuid4())
+    with showing_life(site.workspace, run_id) as sign:
+        done = job.execute_in_process(
+            _QUIET,
+            instance,
+            order.key,
+            raise_on_error=False,
+            asset_selection=order.assets,
+            run_id=run_id,
+            tags={SIGN_TAG: str(sign)},
+        )
     return _ending(done.success, done.all_events)
 
 

@@ -22,10 +22,11 @@ def in_flight(instance: dg.DagsterInstance, workspace: Workspace) -> list[dg.Dag
     """Unfinished runs. One whose process has died is marked failed, or it would stay for ever."""
     living = []
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
-        if is_abandoned(workspace, run.run_id):
-            instance.report_run_failed(run, "Its process died. The next run completes its work.")
-        else:
+        if not is_abandoned(workspace, run):
             living.append(run)
+        # Asked for again, as it may have come to its end since it was listed.
+        elif (now := instance.get_run_by_id(run.run_id)) and not now.is_finished:
+            instance.report_run_failed(now, "Its process died. The next run completes its work.")
     return living
 
 

@@ -10,7 +10,7 @@ import dagster as dg
 from nameframe_assets.metadata import describe
 from nameframe_assets.resources import Site
 from nameframe_core.base.documents import override
-from nameframe_core.base.errors import NameFrameError, describe_os_error
+from nameframe_core.base.errors import NameFrameError, plain_errors
 from nameframe_core.base.settings import Settings
 from nameframe_core.base.work import logged_progress, showing_progress
 from nameframe_core.derive.validate.stage import Validation
@@ -72,15 +72,12 @@ def working(context: Context) -> Iterator[Site]:
     """Errors for people end the step with their own words, and no traceback."""
     site: Site = context.resources.site
     _refuse_other_code(context)
+    logged = showing_progress(logged_progress(context.log.info))
     try:
-        with (
-            nullcontext() if site.listener else showing_progress(logged_progress(context.log.info))
-        ):
+        with plain_errors(), nullcontext() if site.listener else logged:
             yield site
     except NameFrameError as error:
         raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None
-    except OSError as error:
-        raise dg.Failure(describe_os_error(error), {EXIT_CODE: 2}) from None
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """The errors that a person is meant to read. Anything else that is raised is a bug."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class NameFrameError(Exception):
@@ -28,9 +29,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names.values())}."
 
 
-def describe_os_error(error: OSError) -> str:
-    """For a full disk, a missing permission and the like."""
-    place = f"{error.filename}: " if error.filename else ""
-    return (
-        f"{place}{error.strerror or error}. Mend that and run the command again; nothing is lost."
-    )
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Put a full disk, a missing permission or a lack of memory in words for a person."""
+    try:
+        yield
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        raise NameFrameError(
+            f"{place}{error.strerror or error}. Mend that and run the command again; nothing is "
+            "lost."
+        ) from None
+    except MemoryError:
+        raise NameFrameError("there is not enough memory. Free some, or lower --workers.") from None

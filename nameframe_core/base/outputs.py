@@ -1,7 +1,9 @@
 """Derived folders: built beside their place, stamped, and renamed in whole."""
 
+import ctypes
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -17,6 +19,7 @@ MARKER = ".nameframe"
 # Caches of our own files, left by file managers and by Ultralytics. They go with those files:
 # a label cache that outlived its labels would feed a trainer the old ones.
 _CACHES = (".DS_Store", "Thumbs.db", "labels/*.cache")
+_FILES_FLUSHED_SINGLY = 20
 
 
 def read_stamp(folder: Path) -> str | None:
@@ -49,7 +52,7 @@ def share_tree(source: Path, target: Path, only: tuple[str, ...] = ("",)) -> Non
     def place(old: str, new: str) -> None:
         (share_file if old.endswith(only) else shutil.copyfile)(Path(old), Path(new))
 
-    shutil.copytree(source, target, ignore=caches, copy_function=place)
+    shutil.copytree(source, target, ignore=caches, copy_function=place, dirs_exist_ok=True)
 
 
 def _header(folder: Path) -> dict[str, str]:
@@ -84,8 +87,7 @@ def check_output(out: Path, command: str) -> None:
     if os.path.ismount(place):
         raise InputError(f"{out} is a mount point, which cannot be replaced. Name a folder in it.")
     if not place.exists() and _beside(place, "old").exists():
-        with locked(_beside(place, "lock"), out):
-            _settle(place)
+        tidy(out)
     if not out.exists():
         return
     if not out.is_dir():
@@ -143,11 +145,46 @@ def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
             with (new / MARKER).open("wb") as marker:
                 marker.write(orjson.dumps({"command": command, "stamp": stamp}) + b"\n")
                 marker.writelines(map(_line, _files(new)))
+            _flush(new)
             if place.exists():
                 check_output(out, command)  # files may have arrived while we worked
                 place.rename(_beside(place, "old"))
             new.rename(place)
         finally:
+            _settle(place)
+
+
+def _flush(folder: Path) -> None:
+    """Put a folder's files on the disk, or a power cut could leave its stamp on empty ones.
+
+    For many files, flushing their whole file system is far quicker. For a few it is not worth
+    the wait for what other programs have written.
+    """
+    has_many = any(islice(_files(folder), _FILES_FLUSHED_SINGLY, None))
+    if has_many and _flush_file_system(folder):
+        return
+    for name in (MARKER, *_files(folder)):
+        # Windows flushes only what is open for writing, which a link into a dump may not be.
+        mode = "r+b" if sys.platform == "win32" else "rb"
+        with suppress(PermissionError), (folder / name).open(mode) as file:
+            os.fsync(file.fileno())
+
+
+def _flush_file_system(folder: Path) -> bool:
+    if sys.platform == "linux":
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            return ctypes.CDLL(None).syncfs(handle) == 0
+        finally:
+            os.close(handle)
+    return False
+
+
+def tidy(out: Path) -> None:
+    """Finish or undo what a killed run left beside `out`."""
+    place = out.resolve()
+    if any(_beside(place, use).exists() for use in ("old", "new")):
+        with locked(_beside(place, "lock"), out):
             _settle(place)
 
 

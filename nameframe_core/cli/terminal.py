@@ -8,7 +8,7 @@ from io import TextIOWrapper
 
 import typer
 
-from nameframe_core.base.errors import NameFrameError, describe_os_error
+from nameframe_core.base.errors import NameFrameError, plain_errors
 from nameframe_core.base.work import logged_progress, showing_progress
 
 
@@ -41,14 +41,8 @@ def run_app(app: typer.Typer) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     display = _bar if sys.stderr.isatty() else logged_progress(lambda line: say(line, error=True))
     try:
-        with showing_progress(display):
+        with plain_errors(), showing_progress(display):
             app(prog_name="nameframe")
     except NameFrameError as error:
         say(f"error: {error}", error=True)
         sys.exit(error.exit_code)
-    except OSError as error:
-        say(f"error: {describe_os_error(error)}", error=True)
-        sys.exit(2)
-    except MemoryError:
-        say("error: there is not enough memory. Free some, or lower --workers.", error=True)
-        sys.exit(2)

@@ -1,6 +1,5 @@
 """All the good dumps together: one dataset, its grade, analytics, and what is published."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,7 +9,14 @@ from filelock import FileLock
 
 from nameframe_core.base.documents import read_json, read_record, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
-from nameframe_core.base.outputs import check_output, is_whole, read_stamp, share_tree, write_whole
+from nameframe_core.base.outputs import (
+    check_output,
+    is_whole,
+    read_stamp,
+    share_tree,
+    staged,
+    write_whole,
+)
 from nameframe_core.derive.analytics import stage as analytics_stage
 from nameframe_core.derive.export import summary as export_summary
 from nameframe_core.derive.export.stage import dataset_stamp, export
@@ -236,21 +242,21 @@ def published(workspace: Workspace) -> Outcome[Published]:
             raise CheckFailed(f"The collection scores {grade.score:g}, below the gate of {gate:g}.")
         fresh = read_stamp(link) == stamp and is_whole(link)
         if not fresh:
-            _publish(folder / "dataset", link, workspace.root / _SNAPSHOTS)
+            _publish(folder / "dataset", stamp, link, workspace.root / _SNAPSHOTS)
     return Outcome(Published(grade.grade, grade.score), link, stamp, fresh)
 
 
-def _publish(dataset: Path, link: Path, snapshots: Path) -> None:
+def _publish(dataset: Path, stamp: str, link: Path, snapshots: Path) -> None:
     if link.exists() and link.resolve().parent != snapshots.resolve():
         raise InputError(f"{link} was not made by NameFrame. Move it away.")
     check_output(link, "dataset")
+    if not is_whole(dataset):
+        raise NotReady(f"{dataset} has lost some of its files. Materialise collection_dataset.")
     # Two places take turns, so a trainer that is reading the last snapshot can finish.
     name = "b" if link.resolve().name == "a" else "a"
-    new, aside = snapshots / name, snapshots / ".link"
-    if read_stamp(new):
-        check_output(new, "dataset")
-    shutil.rmtree(new, ignore_errors=True)
-    share_tree(dataset, new, only=(".png", ".jpg", ".jpeg"))
+    with staged(snapshots / name, "dataset", stamp) as new:
+        share_tree(dataset, new, only=(".png", ".jpg", ".jpeg"))
+    aside = snapshots / ".link"
     aside.unlink(missing_ok=True)
     aside.symlink_to(Path(_SNAPSHOTS, name), target_is_directory=True)
     aside.replace(link)

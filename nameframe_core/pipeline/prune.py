@@ -8,11 +8,12 @@ from pathlib import Path
 
 from nameframe_core.base.errors import CheckFailed
 from nameframe_core.dump import records
-from nameframe_core.dump.reader import Dump
-from nameframe_core.pipeline.sources import superseded
+from nameframe_core.dump.reader import Dump, is_dump
+from nameframe_core.pipeline.sources import SUPERSEDED, superseded
 from nameframe_core.pipeline.workspace import Partition, Workspace
 
 _OWN_FILES = {records.HEADER, records.INDEX, records.JOB, records.TIMINGS}
+_DOOMED = ".pruning"
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,27 @@ def prune(
 ) -> list[Superseded]:
     """Give the superseded dumps that remain. They are deleted only if `confirm` agrees."""
     home = Workspace.at(workspace)
-    partitions = [Partition(home, f.parent.name) for f in sorted(home.root.glob("*/superseded"))]
-    found = {_describe(dump): p for p in partitions for dump in superseded(p)}
+    partitions = [Partition(home, f.parent.name) for f in sorted(home.root.glob(f"*/{SUPERSEDED}"))]
+    for partition in (p for p in partitions if (p.folder / _DOOMED).exists()):
+        with partition.locked():  # its deletion was confirmed, and then cut off
+            shutil.rmtree(partition.folder / _DOOMED, ignore_errors=True)
+    in_use = {place.resolve() for place in home.root.glob("*/dump")}  # by a link to it
+    found = {
+        _describe(dump): partition
+        for partition in partitions
+        for dump in superseded(partition)
+        if dump.path.is_symlink() or dump.path.resolve() not in in_use
+    }
     if not found or not confirm(list(found)):
         return list(found)
     for each, partition in found.items():
         with partition.locked():
             if each.path.is_symlink():
                 each.path.unlink()
-            elif each.path.exists() and not each.foreign_file:
+            # Looked at again, as a file may have arrived while the question was open.
+            elif is_dump(each.path) and not _describe(Dump.open(each.path)).foreign_file:
                 # Out of sight first, so that half a dump can never be brought back as whole.
-                doomed = partition.folder / ".pruning"
-                shutil.rmtree(doomed, ignore_errors=True)
-                shutil.rmtree(each.path.rename(doomed))
+                shutil.rmtree(each.path.rename(partition.folder / _DOOMED))
     return [each for each in found if each.path.exists()]
 
 

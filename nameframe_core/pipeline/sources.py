@@ -1,5 +1,6 @@
 """The steps that give a partition its dump. Only these render or import, and none loses a dump."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -158,7 +159,7 @@ def _make_way(partition: Partition, fits: Callable[[Header], bool]) -> tuple[str
         shelf = partition.folder / SUPERSEDED
         shelf.mkdir(exist_ok=True)
         names = (old.fingerprint[:12] + (f"-{n}" if n else "") for n in count())
-        aside = next(shelf / name for name in names if not (shelf / name).exists())
+        aside = next(shelf / name for name in names if not os.path.lexists(shelf / name))
         if place.is_symlink():  # a relative link would break if it were moved
             aside.symlink_to(place.resolve(), target_is_directory=True)
             place.unlink()

@@ -8,7 +8,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from nameframe_core.base.documents import read_record, to_json
-from nameframe_core.base.outputs import is_whole, read_stamp, staged
+from nameframe_core.base.outputs import is_whole, read_stamp, staged, tidy
 from nameframe_core.derive.augment.stage import augment
 from nameframe_core.derive.export import stage as export_stage
 from nameframe_core.derive.export import summary as export_summary
@@ -39,6 +39,7 @@ VERIFICATION = "verification.json"
 
 def derive(folder: Path, stamp: str, model: type[M], work: Callable[[], M]) -> Outcome[M]:
     """Do the work unless `folder` has the stamp. An output's summary is named after its folder."""
+    tidy(folder)
     fresh = read_stamp(folder) == stamp and is_whole(folder)
     result = read_record(folder / f"{folder.name}.json", model) if fresh else work()
     return Outcome(result, folder, stamp, fresh)

@@ -1,5 +1,6 @@
 """Backfills, the schedule, the sensor, the collection and the gate, over archived dumps."""
 
+import errno
 import io
 import json
 import os
@@ -11,6 +12,7 @@ import cv2
 import dagster as dg
 import numpy as np
 import pytest
+from dagster._core.storage.runs import SqlRunStorage
 
 import nameframe_core as nf
 from nameframe_assets.assets import JOBS, raw_dump
@@ -21,7 +23,7 @@ from nameframe_assets.resources import Site
 from nameframe_core.derive.export import contract
 from nameframe_core.derive.export.formats.coco import Coco
 from nameframe_core.derive.similar import memory
-from nameframe_core.pipeline import intake, sources
+from nameframe_core.pipeline import collection, intake, sources, steps
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes import capture
 from tests import scenes
@@ -341,6 +343,48 @@ def test_prune_deletes_only_what_is_confirmed_and_ours(nameframe, root, tmp_path
     assert list((root / "d00/superseded").iterdir()) == [shelf[1]]
     assert nf.verify(current).ok
     assert nf.verify(tmp_path / "share/d01/dump").ok
+
+
+def test_prune_keeps_a_dump_that_is_linked_to_or_gains_a_file_meanwhile(root):
+    current = add_dump(root, 0)
+    linked, noted = (shutil.copytree(current, root / f"d00/superseded/{n}") for n in "ab")
+    (root / "revived").mkdir()
+    (root / "revived/dump").symlink_to(linked)
+    left = nf.prune(root, confirm=lambda _: (noted / "notes.txt").write_text("mine"))
+    assert [each.path for each in left] == [noted]
+    assert tree_bytes(root / "revived/dump") == tree_bytes(current)
+
+
+def test_a_disk_that_fills_while_publishing_blocks_no_later_run(nameframe, root, monkeypatch):
+    def until_full(source, target, **_):
+        shutil.copytree(source, target, dirs_exist_ok=True)
+        os.truncate(target / ".nameframe", 150)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    add_dump(root, 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(collection, "share_tree", until_full)
+        assert "No space left" in nameframe(*ONE).out
+    image = next(root.glob("collection/dataset/yolo/images/train/*"))
+    image.rename(root / ".aside")
+    assert "lost some of its files" in execute_collection(root, "published").problem
+    assert not (root / "published").exists()
+    (root / ".aside").rename(image)
+    assert nameframe(*ONE).code == 0
+    assert tree_bytes(root / "published") == tree_bytes(root / "collection/dataset")
+
+
+def test_a_run_whose_end_was_never_recorded_holds_up_no_schedule(nameframe, root, monkeypatch):
+    def no_memory(*_):
+        raise MemoryError
+
+    add_dump(root, 0)
+    monkeypatch.setattr(steps, "verification", no_memory)
+    with monkeypatch.context() as patch:  # as on a full disk
+        patch.setattr(SqlRunStorage, "handle_run_event", lambda *_, **__: None)
+        done = nameframe("run", root / "d00")
+    assert (done.code, done.err.count("\n"), "not enough memory" in done.err) == (2, 1, True)
+    assert list(scheduled(root)) == ["d00"]
 
 
 def test_a_bad_cron_is_named(nameframe, root):

@@ -1,4 +1,6 @@
+import ctypes
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,3 +97,30 @@ def test_one_folder_has_one_writer(tmp_path):
     with staged(tmp_path / "out", "label", "1"), pytest.raises(InputError, match="another run"):
         fill(tmp_path / "out")
     assert read_stamp(tmp_path / "out") == "1"
+
+
+def dirty_pages(file):
+    """How many the kernel has yet to write, by cachestat(2). None where it does not say."""
+    whole, found = (ctypes.c_uint64 * 2)(), (ctypes.c_uint64 * 5)()
+    with file.open("rb") as opened:
+        failed = ctypes.CDLL(None).syscall(451, opened.fileno(), whole, found, 0)
+    return None if failed else found[1] + found[2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="asks Linux")
+@pytest.mark.parametrize("count", [2, 50])
+def test_an_output_is_on_the_disk_before_it_takes_its_place(tmp_path, monkeypatch, count):
+    (tmp_path / "probe").write_text("new")
+    if not dirty_pages(tmp_path / "probe"):
+        pytest.skip("this file system does not tell what is unwritten")
+    unwritten, rename = [], Path.rename
+
+    def watched(source, target):
+        unwritten.extend(map(dirty_pages, source.iterdir()))
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", watched)
+    with staged(tmp_path / "out", "label", "1") as folder:
+        for number in range(count):
+            (folder / f"{number}.txt").write_text("a label")
+    assert unwritten == [0] * (count + 1)

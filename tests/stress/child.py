@@ -129,6 +129,20 @@ def kill_within_a_write():
     fill_disk()
 
 
+# Each with the exit code that it should lead to.
+FAULTS = {
+    kill: -signal.SIGKILL,
+    kill_within_a_write: -signal.SIGXFSZ,
+    fill_disk: 2,
+    press_ctrl_c: 130,
+}
+
+
+def moments_to_draw(usually):
+    """For each command and fault. A large MOMENTS tries them all."""
+    return int(os.environ.get("MOMENTS", usually))
+
+
 def obey_permissions():
     """Give up the capabilities by which root may write to what is read-only."""
     version_3, none = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()

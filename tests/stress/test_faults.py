@@ -1,10 +1,8 @@
 """Kill each command, fill its disk and press Ctrl-C. Run again, it must give the same bytes."""
 
 import json
-import os
 import random
 import shutil
-import signal
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +13,9 @@ from tests import scenes
 from tests.conftest import needs
 from tests.foreign import rectangles, tree_bytes, write_dump
 from tests.stress import child
-from tests.stress.child import succeed
+from tests.stress.child import FAULTS, succeed
 
-# How many moments are drawn for each command and fault. A large number tries them all.
-MOMENTS = int(os.environ.get("MOMENTS", "4"))
+MOMENTS = child.moments_to_draw(4)
 FORMATS = "--format yolo,yolo-seg,coco,semantic"
 VIDEO = "--overlay-video-path ../clip.mp4"
 # The command that is struck, and an earlier one whose output it has to replace.
@@ -35,12 +32,6 @@ COMMANDS = {
 }
 LANDINGS = (("os.rename", "out"), ("os.rename", "out/dump.json"))
 OTHER_DISK = Path("/dev/shm")
-FAULTS = {
-    child.kill: -signal.SIGKILL,
-    child.kill_within_a_write: -signal.SIGXFSZ,
-    child.fill_disk: 2,
-    child.press_ctrl_c: 130,
-}
 
 
 def content(folder):

@@ -1,9 +1,7 @@
-"""Ctrl-C stops the workers at once, and a workspace goes on from wherever it was stopped."""
+"""Ctrl-C stops the workers at once, and the processes of a backfill end with it."""
 
 import os
-import random
 import select
-import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -12,7 +10,7 @@ import pytest
 
 from tests import scenes
 from tests.archive import add_dump
-from tests.foreign import rectangles, tree_bytes, write_dump
+from tests.foreign import rectangles, write_dump
 from tests.services import BIN, wait_for
 from tests.stress import child
 from tests.stress.child import succeed
@@ -43,40 +41,12 @@ def test_ctrl_c_does_not_wait_for_the_frame_that_is_being_rendered(tmp_path):
     assert ending.cpu_s < 4
 
 
-def results(root):
-    """Without Dagster's records, locks and caches."""
-    return {
-        name: data
-        for name, data in tree_bytes(root).items()
-        if not name.startswith(".") and not name.endswith(".lock")
-    }
-
-
-@pytest.fixture(scope="module")
-def backfilled(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("backfill")
-    add_dump(folder / "start/_out", 0)
-    shutil.copytree(folder / "start", folder / "done")
-    return folder, succeed(folder / "done", "backfill --workers 1").moments
-
-
-@pytest.mark.parametrize("fault", [child.kill, child.fill_disk, child.press_ctrl_c])
-def test_a_second_backfill_gives_the_bytes_of_an_undisturbed_one(backfilled, fault):
-    folder, moments = backfilled
-    count = int(os.environ.get("MOMENTS", "1"))
-    chosen = random.Random(fault.__name__).sample(range(len(moments)), count)
-    if fault is child.fill_disk:  # and before Dagster's own files are made
-        chosen.append(0)
-    for moment in chosen:
-        where = f"at moment {moment}: {moments[moment]}"
-        shutil.rmtree(folder / "struck", ignore_errors=True)
-        struck = shutil.copytree(folder / "start", folder / "struck")
-        ending = child.run(struck, "backfill --workers 1", fault, moment)
-        assert ending.code and "Traceback" not in ending.err, f"{where}\n{ending.err}"
-        succeed(struck, "backfill --workers 1")
-        assert "telemetry" in (struck / "_out/.dagster/dagster.yaml").read_text()
-        assert results(struck / "_out") == results(folder / "done/_out"), where
-        assert tree_bytes(struck / "_out/published") == tree_bytes(folder / "done/_out/published")
+def test_a_disk_that_is_full_before_dagsters_own_files_are_made(tmp_path):
+    add_dump(tmp_path / "_out", 0)
+    ending = child.run(tmp_path, "status", child.fill_disk)
+    assert (ending.code, ending.err.count("\n")) == (2, 1), ending.err
+    succeed(tmp_path, "status")
+    assert "telemetry" in (tmp_path / "_out/.dagster/dagster.yaml").read_text()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
