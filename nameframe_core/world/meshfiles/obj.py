@@ -1,8 +1,4 @@
-"""OBJ with its MTL files.
-
-trimesh's reader is not used: it counts negative indices from the end of the file and not from
-their own line, fills in concave faces, and takes only the first MTL file.
-"""
+"""OBJ with its MTL files."""
 
 import re
 from array import array

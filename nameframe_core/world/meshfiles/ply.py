@@ -1,8 +1,4 @@
-"""PLY, as text or binary.
-
-trimesh's reader is not used: it refuses a binary file that mixes triangles and quads, as Blender's
-do, and loses the colours of one that has texture coordinates too.
-"""
+"""PLY, as text or binary."""
 
 import codecs
 import re
