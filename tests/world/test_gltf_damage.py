@@ -9,6 +9,7 @@ import pytest
 import nameframe_core as nf
 from nameframe_core.base import limits
 from nameframe_core.world.gltf.model import read_gltf
+from tests.gltf import Gltf
 from tests.mutation import changed, mutations
 from tests.world.damaged_models import everything, use
 
@@ -42,6 +43,7 @@ def keys(clip, part):
         ((*PBR, "baseColorFactor", 0), NAN, "material 0 has a value"),
         (("animations", 1, "samplers", 0, "interpolation"), "SMOOTH", "SMOOTH"),
         (("animations", 0, "channels", 0, "target", "path"), "scale", "4 numbers for a scale"),
+        (("nodes", 3, "mesh"), "x", r"nodes\[3\].mesh: Input should be a valid integer"),
         (("nodes", 3, "mesh"), -1, "-1 is not an index"),
         (("nodes", 2, "translation", 1), 1e39, "node 2 has a value"),
         (("bufferViews", 1, "byteOffset"), -48, "negative offset"),
@@ -76,6 +78,15 @@ def test_nan_that_spoils_only_the_look_is_replaced(tmp_path, mesh, name):
         return document["meshes"][mesh]["primitives"][0]["attributes"][name]
 
     use(read_gltf(with_number(tmp_path, accessor_of, 0, NAN)))
+
+
+def test_nulls_and_fields_that_are_not_read_may_be_of_any_type(tmp_path):
+    model = Gltf()
+    node = {"mesh": model.mesh(mode=None), "name": 7, "children": None, "extras": "a note"}
+    model.document["accessors"][0] |= {"min": [None] * 3, "count": 4.0}
+    model.document["asset"]["version"] = 2
+    loaded = read_gltf(model.save(tmp_path / "m.glb", node))
+    assert (loaded.nodes[0].name, len(loaded.rest.mesh.faces)) == ("7", 2)
 
 
 def test_textures_are_limited_in_all(tmp_path, monkeypatch):

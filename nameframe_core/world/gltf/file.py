@@ -10,12 +10,12 @@ from urllib.parse import unquote
 
 import numpy as np
 from PIL import Image
-from pygltflib import GLTF2
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
+from nameframe_core.world.gltf.document import Numbered, parse_document
 from nameframe_core.world.meshes import IMAGE_FORMATS
 from nameframe_core.world.pictures import in_eight_bits
 
@@ -31,30 +31,12 @@ _READABLE_EXTENSIONS = (
 )
 
 
-class _Numbered(list[Any]):
-    """To Python, -1 is the last item. In glTF it is a mistake."""
-
-    def __getitem__(self, index: Any) -> Any:
-        if index < 0:
-            raise IndexError(f"{index} is not an index")
-        return super().__getitem__(index)
-
-
 class GltfFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         data = read_bytes(path)
         self._hashes = [hash_bytes(data)]
-        with warnings.catch_warnings(action="ignore"):  # pygltflib warns of each absent field
-            is_binary = data[:4] == b"glTF"
-            self.document: Any = (
-                GLTF2.load_from_bytes(data)
-                if is_binary
-                else GLTF2.gltf_from_json(data.decode("utf-8-sig"))
-            )
-        for name, value in vars(self.document).items():
-            if isinstance(value, list):
-                setattr(self.document, name, _Numbered(value))
+        self.document = parse_document(data)
         self._images: dict[int, np.ndarray] = {}
         for extension in self.document.extensionsRequired or ():
             if not extension.startswith(_READABLE_EXTENSIONS):
@@ -62,7 +44,7 @@ class GltfFile:
                     f"{path} needs the glTF extension {extension}, which is not supported. "
                     "Export it again without compression, from Blender for example."
                 )
-        self._buffers = _Numbered(
+        self._buffers = Numbered(
             memoryview(self._load(buffer.uri) if buffer.uri else self.document.binary_blob())
             for buffer in self.document.buffers
         )

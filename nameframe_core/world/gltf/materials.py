@@ -1,6 +1,7 @@
 """glTF materials and textures."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ class Materials:
         """The material, and the glTF reference to the texture that decides its coordinates."""
         if index is None:
             return Material(color=(0.8, 0.8, 0.8)), {}
-        source = self._file.document.materials[index].to_dict()
+        source = asdict(self._file.document.materials[index])
         pbr = _given(source["pbrMetallicRoughness"])
         if old := _given(source["extensions"]).get("KHR_materials_pbrSpecularGlossiness"):
             pbr = _given(

@@ -65,13 +65,9 @@ def _nodes(document: Any) -> dict[int, Node]:
             properties["matrix"] = np.array(node.matrix, float).reshape(4, 4).T
         for values in properties.values():
             sound(values, f"node {index}")
-        nodes[index] = Node(_text(node.name or f"node{index}"), parent, properties)
+        nodes[index] = Node(node.name or f"node{index}", parent, properties)
         waiting += [(child, index) for child in node.children]
     return nodes
-
-
-def _text(name: object) -> str:
-    return str(name).encode(errors="replace").decode()
 
 
 def _primitives(document: Any, nodes: dict[int, Node]) -> Iterator[tuple[int, Any, dict[str, int]]]:
@@ -79,8 +75,8 @@ def _primitives(document: Any, nodes: dict[int, Node]) -> Iterator[tuple[int, An
     for index in nodes:
         mesh = document.nodes[index].mesh
         for primitive in () if mesh is None else document.meshes[mesh].primitives:
-            if "POSITION" in (attributes := _attributes(primitive.attributes)):
-                yield index, primitive, attributes
+            if "POSITION" in primitive.attributes:
+                yield index, primitive, primitive.attributes
 
 
 def _check_limits(file: GltfFile, nodes: dict[int, Node]) -> None:
@@ -93,10 +89,10 @@ def _check_limits(file: GltfFile, nodes: dict[int, Node]) -> None:
     for index, primitive, attributes in _primitives(document, nodes):
         vertices = file.shape(attributes["POSITION"])[0]
         corners = vertices if primitive.indices is None else size([primitive.indices])
-        if primitive.mode in (None, _TRIANGLES, _STRIP, _FAN):
+        if primitive.mode in (_TRIANGLES, _STRIP, _FAN):
             triangles += max(corners - 2, 0) if primitive.mode in (_STRIP, _FAN) else corners // 3
         numbers += corners + max(size(attributes.values()), _NUMBERS_PER_VERTEX * vertices)
-        for target in map(_attributes, primitive.targets or ()):
+        for target in primitive.targets:
             numbers += max(size([target.get("POSITION")]), 3 * vertices)
         if (skin := document.nodes[index].skin) is not None:
             numbers += size([document.skins[skin].inverseBindMatrices])
@@ -115,7 +111,7 @@ def _check_limits(file: GltfFile, nodes: dict[int, Node]) -> None:
 def _lamps(document: Any, nodes: dict[int, Node]) -> Iterator[tuple[int, Lamp]]:
     """Point and spot lights. The scenario, and not the file, has the sun."""
     for index in nodes:
-        if used := (document.nodes[index].extensions or {}).get(_LIGHTS):
+        if used := document.nodes[index].extensions.get(_LIGHTS):
             light = document.extensions[_LIGHTS]["lights"][used["light"]]
             power = max(float(light.get("intensity", 1)), 0) / _CANDELA
             if light["type"] != "directional" and 0 < power < math.inf:
@@ -138,17 +134,12 @@ def _parts(file: GltfFile, nodes: dict[int, Node]) -> Iterator[Part]:
             skin = _skin(file, node.skin, attributes) if skinned else None
             morphs = [
                 file.accessor(t["POSITION"]) if "POSITION" in t else 0 * mesh.vertices
-                for t in map(_attributes, primitive.targets or ())
+                for t in primitive.targets
             ]
             for offsets in morphs:
                 if sound(offsets, f"a morph target of node {index}").shape != mesh.vertices.shape:
                     raise ValueError(f"a morph target of node {index} does not fit its mesh")
             yield Part(index, mesh, skin, np.array(morphs))
-
-
-def _attributes(source: Any) -> dict[str, int]:
-    fields = source if isinstance(source, dict) else vars(source)
-    return {name: index for name, index in fields.items() if index is not None}
 
 
 def _mesh(file: GltfFile, primitive: Any, attributes: dict[str, int], materials: Materials) -> Mesh:
@@ -183,8 +174,8 @@ def _mended(values: np.ndarray, default: float) -> np.ndarray:
     return np.where(abs(values) < LARGEST, values, default)
 
 
-def _faces(order: np.ndarray, mode: int | None) -> np.ndarray:
-    if mode in (None, _TRIANGLES):
+def _faces(order: np.ndarray, mode: int) -> np.ndarray:
+    if mode == _TRIANGLES:
         return order.reshape(-1, 3)
     if mode not in (_STRIP, _FAN) or len(order) < 3:  # points and lines cover no pixels
         return np.empty((0, 3), np.int64)
@@ -209,7 +200,7 @@ def _skin(file: GltfFile, index: int, attributes: dict[str, int]) -> Skin:
 
 def _clip(file: GltfFile, number: int, nodes: dict[int, Node]) -> Clip:
     animation = file.document.animations[number]
-    name, channels = _text(animation.name or number), []
+    name, channels = animation.name or str(number), []
     for channel in animation.channels:
         node, sampler = channel.target.node, animation.samplers[channel.sampler]
         if node in nodes:
