@@ -11,7 +11,8 @@ from jinja2 import Environment
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.scenario.actors import PLAUSIBLE_M
-from nameframe_core.scenario.files import GLTF, conversion_advice, read_model, read_photos
+from nameframe_core.scenario.files import GLTF, conversion_advice, read_model
+from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.values import Word
 from nameframe_core.world.meshes import Mesh
 from nameframe_core.world.models import UNITS_M, UP_AXES
@@ -64,7 +65,7 @@ def starter_scenario(
         m=lambda lengths: _rounded(lengths * extent.max()),
         has_colors=is_textured or not is_grey,
         own_color=_mean_color(mesh),
-        has_finish=model.suffix.lower() in GLTF,
+        has_finish=model.suffix.lower() in GLTF or any(m.metallic for m in mesh.materials),
     )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nameframe_core.scenario.files import locate, read_hdri, read_photos
+from nameframe_core.scenario.files import locate, read_hdri
+from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.reading import Reading, values_of
 from nameframe_core.scenario.schema import Environment, Indoor
 from nameframe_core.world.draws import outcomes

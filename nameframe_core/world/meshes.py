@@ -7,8 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-# Not all that Pillow knows: it would hand a PostScript file to Ghostscript.
-IMAGE_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "DDS", "TGA")
 Wrap = Literal["repeat", "clamp", "mirror"]
 Switch = Literal["dark", "lights", "brake", "red", "amber", "green", "walk", "wait"]
 Rgb = tuple[float, float, float]  # linear light

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
+from nameframe_core.base import limits
+from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.dump.camera import quaternion_rotation, rigid
 from nameframe_core.world.light import Lamp
@@ -140,6 +143,12 @@ class Model:
         placed = self.placed(state)
         meshes = [_posed(part, placed, state[part.node]["weights"]) for part in self.parts]
         return Pose(join_meshes(meshes), {index: placed[index][:3, 3] for index in self.nodes})
+
+
+def too_many_triangles(path: Path) -> InputError:
+    return InputError(
+        f"{path} is over the limit of {limits.TRIANGLES_PER_MODEL:,} triangles. Decimate it."
+    )
 
 
 def _local_matrix(state: dict[str, np.ndarray]) -> np.ndarray:

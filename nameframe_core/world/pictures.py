@@ -10,11 +10,12 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.world.draws import Drawn, outcomes
-from nameframe_core.world.meshes import IMAGE_FORMATS, Material, Texture
+from nameframe_core.world.images import UNREADABLE, in_eight_bits, open_image
+from nameframe_core.world.meshes import Material, Texture
 from nameframe_core.world.plan import Files
 
 PHOTO, PATTERN = PICTURES = ("photo", "pattern")
@@ -63,29 +64,17 @@ class Picture:
         return Material(color_texture=Texture(rgba, ("mirror", "mirror")), tinted=False)
 
 
-def in_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips 16-bit grey to white, and floats from 0 to 1 to black."""
-    if image.mode[0] not in "IF":
-        return image
-    grey = np.nan_to_num(np.asarray(image))
-    scale = 1 / 256 if grey.max() > 255 or image.mode != "F" else 1 if grey.max() > 2 else 255
-    return Image.fromarray((grey * scale).clip(0, 255).astype(np.uint8))
-
-
 @lru_cache(maxsize=64)
 def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
     """Upright, in 8-bit RGB, and not much larger than is needed. The hash is for the cache."""
     try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=IMAGE_FORMATS) as image,
-        ):
+        with warnings.catch_warnings(action="ignore"), open_image(path) as image:
             image.draft(None, (side_px, side_px))  # a large JPEG is decoded at a fraction
             image.load()
             with suppress(SyntaxError, struct.error):  # damaged EXIF leaves the pixels sound
                 ImageOps.exif_transpose(image, in_place=True)
             photo = in_eight_bits(image).convert("RGB")
-    except (OSError, SyntaxError, ValueError):
+    except UNREADABLE:
         raise InputError(f"{path} is cut short or damaged. Replace it, or remove it.") from None
     return np.asarray(photo.reduce(max(min(photo.size) // side_px, 1)))
 

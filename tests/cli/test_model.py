@@ -15,7 +15,7 @@ from nameframe_core.world.scenes import play
 from tests import scenes
 from tests.gltf import puppet
 from tests.test_docs import blocks
-from tests.world.test_meshfiles import ply, text_stl
+from tests.world.test_meshfiles import obj, ply, text_stl
 
 
 @pytest.fixture
@@ -80,6 +80,14 @@ def test_some_clutter_takes_the_colour_of_the_object(tmp_path):
     _, scenario = nf.init(tmp_path, model=tmp_path / "orange.ply", units="mm")
     assert "{normal: [[255, 128, 0], 12]}" in scenario.read_text()
     assert Workspace(tmp_path).settings().label.min_visibility == 0.3
+
+
+def test_the_metal_of_an_obj_stays_metal(tmp_path):
+    (tmp_path / "a.mtl").write_text("newmtl brass\nKd 0.9 0.7 0.3\nPm 1\n")
+    (tmp_path / "a.obj").write_bytes(obj("mtllib a.mtl\nusemtl brass\n"))
+    job = nf.compile_scenario(nf.init(tmp_path / "w", model=tmp_path / "a.obj", units="mm")[1])
+    part = next(b for frame in play(job.plan, job.models) for b in frame.bodies if b.is_thing)
+    assert [material.metallic for material in part.mesh.materials] == [1]
 
 
 def test_an_edited_scenario_is_kept(nameframe, tmp_path, brick):

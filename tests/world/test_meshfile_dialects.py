@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import nameframe_core as nf
+from nameframe_core.base import limits
 from nameframe_core.world.gltf.file import GltfFile
 from nameframe_core.world.meshfiles.polygons import triangulate
 from tests.world.test_meshfiles import binary_stl, read, rows, text_stl, volume  # noqa: F401
@@ -137,6 +139,15 @@ def test_sixteen_bit_textures_are_not_clipped_to_white(read, tmp_path):
     assert areas(read("a.obj", obj("mtllib a.mtl\n", uv=True))) == {(0.2, 0.2, 0.2): 16}
     (tmp_path / "a.gltf").write_text('{"asset": {"version": "2.0"}, "images": [{"uri": "a.png"}]}')
     assert GltfFile(tmp_path / "a.gltf").image(0)[0, 0].tolist() == [51, 51, 51, 255]
+
+
+def test_the_textures_of_an_obj_are_limited_in_all(read, tmp_path, monkeypatch):
+    for n in range(3):
+        Image.new("L", (2, 2)).save(tmp_path / f"{n}.png")
+    (tmp_path / "a.mtl").write_text("".join(f"newmtl my  {n}\nmap_Kd {n}.png\n" for n in range(3)))
+    monkeypatch.setattr(limits, "TEXELS_PER_MODEL", 11)
+    with pytest.raises(nf.InputError, match=r"2\.png is over the limit .* 11 with the others"):
+        read("a.obj", obj("mtllib a.mtl\n", uv=True))
 
 
 @pytest.mark.parametrize(

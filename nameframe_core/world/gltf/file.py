@@ -1,23 +1,18 @@
 """A glTF file's raw content: its document, buffers, accessors and images."""
 
 import base64
-import io
 import struct
-import warnings
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-from PIL import Image
 
-from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
 from nameframe_core.world.gltf.document import Numbered, parse_document
-from nameframe_core.world.meshes import IMAGE_FORMATS
-from nameframe_core.world.pictures import in_eight_bits
+from nameframe_core.world.images import TextureDecoder
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
@@ -37,6 +32,7 @@ class GltfFile:
         data = read_bytes(path)
         self._hashes = [hash_bytes(data)]
         self.document = parse_document(data)
+        self._decoder = TextureDecoder(path)
         self._images: dict[int, np.ndarray] = {}
         for extension in self.document.extensionsRequired or ():
             if not extension.startswith(_READABLE_EXTENSIONS):
@@ -107,27 +103,9 @@ class GltfFile:
     def image(self, index: int) -> np.ndarray:
         image = self.document.images[index]
         data = self._load(image.uri) if image.uri else self._view(image.bufferView)
-        try:
-            if index not in self._images:
-                self._images[index] = self._decode(io.BytesIO(data))
-        except Image.DecompressionBombError:
-            raise InputError(
-                f"{self.path}: image {index} is over the limit of {limits.TEXTURE_PIXELS:,} "
-                f"pixels, or of {limits.TEXELS_PER_MODEL:,} with the others. Scale it down."
-            ) from None
-        except (OSError, SyntaxError, EOFError):
-            raise InputError(
-                f"{self.path}: image {index} cannot be read. Use PNG or JPEG textures."
-            ) from None
+        if index not in self._images:
+            self._images[index] = self._decoder.rgba(data, f"image {index}")
         return self._images[index]
-
-    def _decode(self, data: io.BytesIO) -> np.ndarray:
-        with warnings.catch_warnings(action="ignore"):  # Pillow warns at half its limit
-            image = Image.open(data, formats=IMAGE_FORMATS)
-        held = sum(rgba.size for rgba in self._images.values()) // 4
-        if held + image.width * image.height > limits.TEXELS_PER_MODEL:
-            raise Image.DecompressionBombError
-        return np.asarray(in_eight_bits(image).convert("RGBA"))
 
 
 # What a damaged file raises on its way through pygltflib and numpy.
@@ -141,12 +119,6 @@ DAMAGE = (
     OSError,
     RecursionError,
 )
-
-
-def too_many_triangles(path: Path) -> InputError:
-    return InputError(
-        f"{path} is over the limit of {limits.TRIANGLES_PER_MODEL:,} triangles. Decimate it."
-    )
 
 
 def sound(values: Any, what: str) -> np.ndarray:

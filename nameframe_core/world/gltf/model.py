@@ -9,11 +9,20 @@ import numpy as np
 
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError
-from nameframe_core.world.gltf.file import DAMAGE, LARGEST, GltfFile, sound, too_many_triangles
+from nameframe_core.world.gltf.file import DAMAGE, LARGEST, GltfFile, sound
 from nameframe_core.world.gltf.materials import Materials, texture_coordinates
 from nameframe_core.world.light import Lamp
 from nameframe_core.world.meshes import Mesh
-from nameframe_core.world.models import UP_AXES, Channel, Clip, Model, Node, Part, Skin
+from nameframe_core.world.models import (
+    UP_AXES,
+    Channel,
+    Clip,
+    Model,
+    Node,
+    Part,
+    Skin,
+    too_many_triangles,
+)
 
 _LIGHTS = "KHR_lights_punctual"
 _CANDELA = 90.0  # in a unit of a lamp's colour, so that 3,000 is like a street lamp

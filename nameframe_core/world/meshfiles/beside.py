@@ -1,16 +1,12 @@
 """The files that a model names: materials and textures."""
 
-import io
 from pathlib import Path
-
-import numpy as np
-from PIL import Image
 
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes
-from nameframe_core.world.meshes import IMAGE_FORMATS, Texture
-from nameframe_core.world.pictures import in_eight_bits
+from nameframe_core.world.images import TextureDecoder
+from nameframe_core.world.meshes import Texture
 
 
 def as_text(data: bytes) -> str:
@@ -25,6 +21,7 @@ class Beside:
     def __init__(self, model: Path) -> None:
         self.model = model
         self.hashes: list[str] = []
+        self._decoder = TextureDecoder(model)
         self._textures: dict[Path, Texture] = {}
 
     def find(self, written: str, named_in: Path | None = None) -> Path | None:
@@ -53,14 +50,7 @@ class Beside:
     def texture(self, written: str, named_in: Path | None = None) -> Texture:
         path = self.locate(written, named_in)
         if path not in self._textures:
-            try:
-                content = io.BytesIO(self.read(path))
-                image = in_eight_bits(Image.open(content, formats=IMAGE_FORMATS))
-                self._textures[path] = Texture(np.asarray(image.convert("RGBA")))
-            except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-                raise InputError(
-                    f"{self.model} needs {path}, which cannot be read. Use PNG or JPEG."
-                ) from None
+            self._textures[path] = Texture(self._decoder.rgba(self.read(path), str(path)))
         return self._textures[path]
 
 

@@ -8,13 +8,12 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
-from nameframe_core.world.gltf.file import too_many_triangles
 from nameframe_core.world.meshes import join_meshes
 from nameframe_core.world.meshfiles.beside import Beside
 from nameframe_core.world.meshfiles.obj import read_obj
 from nameframe_core.world.meshfiles.ply import read_ply
 from nameframe_core.world.meshfiles.stl import read_stl
-from nameframe_core.world.models import UP_AXES, Model, Node, Part
+from nameframe_core.world.models import UP_AXES, Model, Node, Part, too_many_triangles
 
 _READERS = {"ply": read_ply, "obj": read_obj, "stl": read_stl}
 
