@@ -72,11 +72,8 @@ class Shot:
         self, snapshot: Snapshot, pixels: Pixels, classes: tuple[ObjectClass, ...]
     ) -> None:
         assert snapshot.time_s is not None and pixels.rgb is not None
-        self._snapshot, self._pixels, self._header = (
-            snapshot,
-            pixels,
-            script_header("shot", classes),
-        )
+        self._snapshot, self._pixels = snapshot, pixels
+        self._header = script_header("shot", classes)
         self.time_s: float = snapshot.time_s
         self.K: np.ndarray = snapshot.view.K
         self.world_to_camera: np.ndarray = snapshot.view.world_to_camera

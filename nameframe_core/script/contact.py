@@ -41,6 +41,7 @@ class Contacts:
         corners = [transform(b.mesh_to_world, b.mesh.bounds[_CORNERS, range(3)]) for b in bodies]
         boxes = np.reshape(corners, (-1, 8, 3))
         self._low, self._high = boxes.min(axis=1), boxes.max(axis=1)
+        self._widths_m = (self._high - self._low)[:, :2].max(axis=1)
         self._walls: dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     def _stand(self, player: Player) -> Stand:
@@ -52,13 +53,20 @@ class Contacts:
         position = np.array([agent.place.real, agent.place.imag, z])
         return Stand(position, agent.yaw_deg, player.stand.size)
 
-    def of(self, agent: Agent) -> set[int]:
-        """The ids of all that it touches."""
-        players = self._simulation.players
-        own = self._stand(players[agent.id])
+    def _own(self, agent: Agent) -> Stand:
+        own = self._stand(self._simulation.players[agent.id])
         if agent.walks:  # a box that does not turn, so that a person can always turn away
             width = own.size[:2].max()
             own = Stand(own.position, 0.0, np.array([width, width, own.size[2]]))
+        return own
+
+    def scenery_of(self, agent: Agent, least_m: float) -> set[int]:
+        """The ids of the scenery that it touches, of that which is at least so wide."""
+        return self._scenery(self._own(agent), least_m)
+
+    def of(self, agent: Agent) -> set[int]:
+        """The ids of all that it touches."""
+        players, own = self._simulation.players, self._own(agent)
         reach = float(own.size[:2].sum())
         return self._scenery(own) | {
             other.id
@@ -68,14 +76,15 @@ class Contacts:
             and own.overlaps(self._stand(players[other.id]))
         }
 
-    def _scenery(self, stand: Stand) -> set[int]:
+    def _scenery(self, stand: Stand, least_m: float = 0.0) -> set[int]:
         clearance = min(_CLEARANCE_M, stand.size[2] / 2)
         half = (stand.size - (0, 0, clearance)) / 2
         centre = stand.position + np.array([0, 0, clearance + half[2]])
         turn = yaw_rotation(stand.yaw_deg)
         low, high = centre - abs(turn) @ half, centre + abs(turn) @ half
         found = set()
-        for number in np.flatnonzero(((self._low < high) & (self._high > low)).all(1)).tolist():
+        around = ((self._low < high) & (self._high > low)).all(axis=1)
+        for number in np.flatnonzero(around & (self._widths_m >= least_m)).tolist():
             body = self._simulation.stage.bodies[number]
             if number not in self._walls:
                 walls = _walls(body)

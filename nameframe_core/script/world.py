@@ -20,6 +20,7 @@ from nameframe_core.script.actors import Actor, free_stand
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
 from nameframe_core.script.contact import Contacts
+from nameframe_core.script.detours import Detours
 from nameframe_core.world.ambient import kind_plan
 from nameframe_core.world.catalog.kinds import KINDS
 from nameframe_core.world.figures import draw_figure
@@ -69,10 +70,8 @@ class World:
         workers: int | None = None,
     ) -> None:
         """`vehicles`, `people` and `models` are a scenario's `ambient`."""
-        self._runtime_type, self._workers = (
-            RUNTIMES.load(str(runtime).lower()),
-            worker_count(workers),
-        )
+        self._runtime_type = RUNTIMES.load(str(runtime).lower())
+        self._workers = worker_count(workers)
         self._renderer: Runtime | None = None
         self._cameras = 0
         ambient = {"vehicles": vehicles, "people": people, "models": models and dict(models)}
@@ -86,6 +85,7 @@ class World:
         stage = SCENES[plan.scene].stage(plan, self._models, 0)
         self._simulation = Simulation(plan, self._models, stage, 0)
         self._contacts = Contacts(self._simulation)
+        self._simulation.traffic.find_detours = Detours(self._simulation, self._contacts)
 
     def _compiled(self, **fields: Any) -> tuple[Plan, dict[str, Model]]:
         return arguments.compiled(self._runtime_type.capabilities, **fields)
@@ -138,15 +138,13 @@ class World:
             for along_m in np.arange(7, lane.length - 7, room[0]).tolist()
         ]
         if people:
-            room, places = (
-                np.array([1.0, 1.0, 2.0]),
-                [
-                    (a + way * complex(along_m, -0.6), way)
-                    for a, b in roads.pavements
-                    for way in [(b - a) / abs(b - a)]
-                    for along_m in np.arange(4, abs(b - a) - 3, 8).tolist()
-                ],
-            )
+            room = np.array([1.0, 1.0, 2.0])
+            places = [
+                (a + way * complex(along_m, -0.6), way)
+                for a, b in roads.pavements
+                for way in [(b - a) / abs(b - a)]
+                for along_m in np.arange(4, abs(b - a) - 3, 8).tolist()
+            ]
         lot, points = self._simulation.lot(), []
         for place, way in sorted(places, key=lambda pair: abs(pair[0])):
             yaw_deg = float(np.angle(way, deg=True))
@@ -169,7 +167,7 @@ class World:
         size: Point | None = None,
         height: float | None = None,
     ) -> Actor:
-        """Place a blueprint or a glTF file, at rest. At (x, y), it stands on the ground."""
+        """Place a blueprint or a model file, at rest. At (x, y), it stands on the ground."""
         simulation, name = self._simulation, str(blueprint).removeprefix("builtin:")
         if not Path(name).suffix and name not in self.blueprints():
             raise InputError(f'"{name}" is no blueprint. {suggest(name, self.blueprints())}')

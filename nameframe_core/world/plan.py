@@ -102,9 +102,7 @@ class ActorPlan(Record):
 class AmbientPlan(Record):
     vehicles: Drawn
     people: Drawn
-    models: dict[str, str] = Field(
-        default={}
-    )  # kind -> the hash of the model that stands in for it
+    models: dict[str, str] = Field(default={})  # kind -> the hash of the model in its place
 
 
 class TrackPlan(Record):

@@ -50,7 +50,7 @@ class Player:
 
     @property
     def to_world(self) -> np.ndarray:
-        """Its axes, without the sway of its box."""
+        """Its level axes, for what rides on it: without its tilt, or the sway of its box."""
         return rigid(yaw_rotation(self.stand.yaw_deg), self.stand.position)
 
     def shown(self, time_s: float, lights_on: bool) -> tuple[Body, Spawn]:
@@ -142,10 +142,8 @@ class Simulation:
         if not (stand := figure.stand):
             self.refused.append(figure)
             return
-        heading, (length, width, _) = (
-            cmath.rect(1, math.radians(stand.yaw_deg)),
-            stand.size.tolist(),
-        )
+        heading = cmath.rect(1, math.radians(stand.yaw_deg))
+        length, width, _ = stand.size.tolist()
         agent = Agent(figure.id, stand.place, heading, length, width, figure.walks)
         self.players[figure.id] = Player(figure, agent, stand)
         self.traffic.agents[figure.id] = agent

@@ -125,6 +125,59 @@ def test_a_person_is_sent_over_a_crossing_or_steered(world):
     assert person.position == pytest.approx((-25, 4, 0))
 
 
+def clearance_m(person, car, length_m, width_m):
+    """From a person's middle to the outline of a car's body; negative within it."""
+    x, y, _ = np.subtract(person.position, car.position)
+    cos, sin = math.cos(math.radians(car.yaw_deg)), math.sin(math.radians(car.yaw_deg))
+    return max(abs(x * cos + y * sin) - length_m / 2, abs(y * cos - x * sin) - width_m / 2)
+
+
+@pytest.mark.parametrize(
+    ("at", "yaw_deg", "goal"),
+    [
+        ((-24, -8.2), 0, (-45, -8)),
+        ((-24, -8.6), 90, (-45, -8)),  # up against a wall
+        ((-30.6, -9.8), 90, (-45, -8)),  # and with a pole on its other side
+        ((-8.2, 0), 0, (-20, 8)),  # on the crossing
+    ],
+)
+def test_a_person_goes_round_a_van_that_is_left_in_the_way(world, at, yaw_deg, goal):
+    van, person = world.spawn("van", at, yaw_deg), world.spawn("person", (-14, -8.4))
+    person.walk_to(goal)
+    path, gaps = [], []
+    while not person.arrived and world.time_s < 120:
+        world.tick()
+        path.append(person.position[:2])
+        gaps.append(clearance_m(person, van, 5.2, 1.96))
+    assert path[-1] == pytest.approx(goal) and 0.3 < min(gaps) < 0.8
+    assert np.linalg.norm(np.diff(path, axis=0), axis=1).max() < 0.1
+    assert min(y for _, y in path) > -10.5  # the fronts of the buildings
+
+
+def test_ambient_people_pass_a_van_on_the_pavement():
+    with nf.World(seed=7, vehicles=0, people=0) as world:
+        van = world.spawn("van", (-20, -8.2))
+        world.set_ambient(people=150)
+        people, gaps, beside = world.actors()[1:], [], set()
+        for _ in range(150):
+            world.tick(4)
+            near = [p for p in people if math.dist(p.position, van.position) < 4]
+            gaps += [clearance_m(person, van, 5.2, 1.96) for person in near]
+            beside |= {person for person in near if abs(person.position[0] + 20) < 0.5}
+        assert min(gaps) > 0.2 and len(beside) >= 3
+
+
+def test_a_person_who_is_sent_to_a_thing_stops_beside_it_or_under_it():
+    with nf.World("ground") as world:
+        world.spawn("box", (3, 0, 2.5))
+        world.spawn("box", (6, 0))
+        person = world.spawn("person", (0, 0))
+        for goal, reached in (((6, 0), (5, 0)), ((5.3, 0), (5.3, 0)), ((3, 0), (3, 0))):
+            person.walk_to(goal)
+            world.tick(100)
+            assert person.arrived and person.position[:2] == pytest.approx(reached, abs=0.08)
+
+
 def test_spawn_points_serve_as_places(world):
     car, person = world.spawn("sedan", (0, 0), 33), world.spawn("person", (-20, -8))
     lane, pavement = world.spawn_points()[0], world.spawn_points(people=True)[0]

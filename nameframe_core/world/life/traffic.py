@@ -6,11 +6,11 @@ or person is across that way and there is room beyond it. So nothing ever waits 
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nameframe_core.world.life.agents import Agent
+from nameframe_core.world.life.agents import Agent, Pilot
 from nameframe_core.world.life.driving import BRAKE_MPS2, Autopilot
 from nameframe_core.world.life.roads import Crossing, Lane, Roads
 from nameframe_core.world.life.walking import Walker, make_way
@@ -28,6 +28,9 @@ class Traffic:
     def __init__(self, roads: Roads, clock_s: float) -> None:
         self.roads, self.clock_s = roads, clock_s
         self.agents: dict[int, Agent] = {}
+        # A script's world sets this, to give walkers pilots that lead them round its things.
+        self.find_detours: Callable[[list[tuple[Agent, Walker]]], dict[Pilot, Pilot]] = lambda _: {}
+        self._detours: dict[Pilot, Pilot] = {}
         self._next_look_s = -math.inf
 
     def _drivers(self) -> list[Driver]:
@@ -52,7 +55,7 @@ class Traffic:
                 self.look()
             for agent in self.agents.values():
                 if agent.pilot:
-                    agent.pilot.move(agent, step_s / parts)
+                    self._detours.get(agent.pilot, agent.pilot).move(agent, step_s / parts)
             self.clock_s += step_s / parts
 
     def look(self) -> None:
@@ -60,6 +63,7 @@ class Traffic:
         agents, drivers, walkers = list(self.agents.values()), self._drivers(), self._walkers()
         if walkers:
             make_way(walkers, [agent for agent in agents if agent.length_m < 2])
+            self._detours = self.find_detours(walkers)
         if not drivers:
             return
         self._grant(drivers, {walker.crossing for _, walker in walkers})
@@ -71,9 +75,7 @@ class Traffic:
                 pilot.free_m = min(pilot.free_m, pilot.to_line_m(agent) - _SHORT_OF_LINE_M)
 
     def _grant(self, drivers: list[Driver], walked_on: set[Crossing | None]) -> None:
-        taken: Counter[Lane] = (
-            Counter()
-        )  # centimetres of each lane, for those in it or bound for it
+        taken = Counter[Lane]()  # centimetres of each lane, for those in it or bound for it
         first: dict[Lane, Driver] = {}  # in each lane, of those that have no claim
         for agent, pilot in drivers:
             lane = pilot.lanes[0]

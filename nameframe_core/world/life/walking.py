@@ -25,7 +25,7 @@ class Walker:
         self._ways, self._may_cross, self._random = roads.footways, may_cross, random
         self._speed_mps = random.uniform(1.1, 1.55)
         self._keeps_m, self._short_m = random.uniform(0.1, 1.0), random.uniform(-0.9, 0.9)
-        self._goal, self._corners = goal, list[complex]()
+        self.goal, self._corners = goal, list[complex]()
         self.crossing: Crossing | None = None  # that it is on
         self.push = 0j  # away from others, in metres a second
         self.arrived = False
@@ -40,7 +40,7 @@ class Walker:
         if starts == ends:
             self.leg = None
             return
-        assert self._goal is not None
+        assert self.goal is not None
         done: dict[complex, list[complex]] = {}
         lengths: dict[complex, float] = {}
         queue = [(abs(corner - place), [(corner.real, corner.imag)]) for corner in starts]
@@ -52,7 +52,7 @@ class Walker:
                 for other in self._ways[corner]:
                     step = length + abs(other - corner), [*way, (other.real, other.imag)]
                     heapq.heappush(queue, step)
-        goal = self._goal
+        goal = self.goal
         first, *self._corners = done[min(ends, key=lambda end: lengths[end] + abs(goal - end))]
         [other] = starts - {first}
         self.leg = other, first
@@ -61,7 +61,7 @@ class Walker:
         """False while it must wait at the kerb."""
         self.crossing = None
         if not self._corners:
-            if self._goal is not None:
+            if self.goal is not None:
                 self.leg = None
                 return True
             onward = [other for other in self._ways[corner] if other != start]
@@ -100,8 +100,8 @@ class Walker:
         agent.travelled_m += agent.speed_mps * step_s
 
     def _make_for_goal(self, agent: Agent, step_s: float) -> None:
-        assert self._goal is not None
-        offset = self._goal - agent.place
+        assert self.goal is not None
+        offset = self.goal - agent.place
         distance = min(self._speed_mps * step_s, abs(offset))
         agent.speed_mps, self.arrived = distance / step_s, abs(offset) - distance < 1e-9
         if distance > 1e-9:
