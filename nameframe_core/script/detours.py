@@ -15,6 +15,7 @@ _BERTH_M = 0.5  # from a person's middle to a thing's box
 _NOTICE_M = 1.5  # and a moving thing is noticed sooner, by half a second of its way
 _HEADROOM_M = 2.0
 _PATIENCE_S = 1.0
+_MOST_TRIES = 8  # and then it goes through, as a script may be waiting for it to arrive
 _WALL_M = 9.0  # scenery that is wider than any tree
 _SWERVES_RAD = np.radians(np.arange(10, 181, 10)).tolist()
 
@@ -44,7 +45,8 @@ class _Detour:
         travelled_m = agent.travelled_m
         walker.move(agent, step_s)
         step, goal = agent.place - start, walker.goal if walker.leg is None else None
-        if not (thing := self._in_the_way(start, agent.place)):
+        thing = self._in_the_way(start, agent.place)
+        if not thing or self._sides_tried >= _MOST_TRIES:
             return
         if goal is not None and _gap_m(thing, goal) and abs(goal - start) < 2 * _BERTH_M:
             return  # it was sent this close
@@ -64,7 +66,7 @@ class _Detour:
         self._held_s += step_s
         if self._held_s > _PATIENCE_S:
             self._side, self._sides_tried, self._held_s = -self._side, self._sides_tried + 1, 0.0
-        # With both sides closed, it brushes past poles and furniture, and does not wait for ever.
+        # With both sides closed, it brushes past poles and furniture.
         least_m = _WALL_M if self._sides_tried >= 2 else 0
         start, touched = agent.place, self._contacts.scenery_of(agent, least_m)
         ends = (start + step * cmath.rect(1, self._side * turn) for turn in _SWERVES_RAD)

@@ -178,6 +178,18 @@ def test_a_person_who_is_sent_to_a_thing_stops_beside_it_or_under_it():
             assert person.arrived and person.position[:2] == pytest.approx(reached, abs=0.08)
 
 
+def test_a_person_who_is_fenced_in_arrives_in_the_end():
+    with nf.World("ground") as world:
+        for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            world.spawn("box", (x, y))
+        person = world.spawn("person", (0, 0))
+        person.walk_to((4, 0))
+        world.tick(100)
+        assert math.hypot(*person.position) < 0.3
+        world.tick(200)
+        assert person.arrived
+
+
 def test_spawn_points_serve_as_places(world):
     car, person = world.spawn("sedan", (0, 0), 33), world.spawn("person", (-20, -8))
     lane, pavement = world.spawn_points()[0], world.spawn_points(people=True)[0]
