@@ -192,7 +192,7 @@ class ActorCompiler:
 
     def _advise(self, plan: ActorPlan, model: Model | None) -> None:
         extent = np.ptp(model.rest.mesh.bounds, axis=0) if model else np.ones(3)
-        if plan.height is not None and extent[2] <= 1e-6 * extent.max():
+        if plan.height is not None and model and model.is_flat:
             raise self._error("height", "cannot scale a model that is flat. Give `size`.")
         unscaled = plan.size is None and plan.height is None
         if unscaled and not PLAUSIBLE_M[0] <= extent.max() <= PLAUSIBLE_M[1]:

@@ -19,6 +19,7 @@ from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.scenario.surroundings import compile_surroundings
 from nameframe_core.world import level
+from nameframe_core.world.catalog.kinds import PERSON
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import AmbientPlan, Plan, TrackPlan
@@ -142,6 +143,9 @@ def _ambient(reading: Reading, scene: Scene, actors: ActorCompiler) -> AmbientPl
         kind: actors.read(file, ("ambient", "models", kind)).content_hash
         for kind, file in sorted(ambient.models.items())
     }
+    if PERSON in models and actors.models[ambient.models[PERSON]].is_flat:
+        problem = "names a model that is flat, and cannot take a person's height. Stand it up."
+        raise reading.error(("ambient", "models", PERSON), problem)
     return AmbientPlan(vehicles=counts["vehicles"], people=counts["people"], models=models)
 
 

@@ -1,7 +1,8 @@
 """A script's hold on one actor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -127,7 +128,8 @@ class Actor:
         """Join the nearest lane, or pavement, and go with the traffic. `route` lists turns."""
         player, simulation = self._player, self._simulation
         agent, roads = player.agent, simulation.stage.roads
-        turns = [route] if isinstance(route, str) else list(route or ())
+        is_list = isinstance(route, Iterable) and not isinstance(route, str)
+        turns: list[Any] = list(route) if is_list else [] if route is None else [route]
         if unknown := [turn for turn in turns if turn not in TURNS]:
             raise InputError(f'"{unknown[0]}" is no turn. {suggest(str(unknown[0]), TURNS)}')
         if not (roads.footways if agent.walks else roads.lanes):

@@ -12,12 +12,12 @@ from nameframe_core.world.models import Model
 from nameframe_core.world.pictures import PICTURES, Picture
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.shapes import rectangle
-from nameframe_core.world.stage import Scenery, Stage, to_tint
+from nameframe_core.world.stage import SKY, Scenery, Stage, to_tint
 from nameframe_core.world.surfaces import SURFACES, surface_material
 
 CLASSES = (
     ObjectClass(name="ground", kind="stuff", color=(128, 64, 128)),
-    ObjectClass(name="sky", kind="stuff", color=(70, 130, 180)),
+    SKY,
 )
 _SIDE_M = 8192.0
 _PATTERN_M = 4.0

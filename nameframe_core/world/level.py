@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.stage import Stage
+from nameframe_core.world.stage import SKY, Stage
 
 SCENE = "level"
 ENGINE_MODEL = "unreal:"  # followed by the name of a class
 CUBE = "builtin:box"
 GROUND = "ground"  # the class of the objects that scattered actors stand on
 SCENERY = ObjectClass(name="scenery", kind="stuff", color=(110, 110, 110))
-SKY = ObjectClass(name="sky", kind="stuff", color=(70, 130, 180))
 CLASSES = (SCENERY, SKY)
 
 

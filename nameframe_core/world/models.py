@@ -107,6 +107,12 @@ class Model:
     def rest(self) -> Pose:
         return self._pose((), 0.0)
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether it has no height to scale by."""
+        extent = np.ptp(self.rest.mesh.bounds, axis=0)
+        return bool(extent[2] <= 1e-6 * extent.max())
+
     def measured(self, units: str, up: str | None) -> "Model":
         """The same file, read in other units or with another axis up."""
         scale = np.array([UNITS_M[units]] * 3 + [1])[:, None]

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.dump.colors import identity_color, srgb_to_linear
-from nameframe_core.dump.records import Actor
+from nameframe_core.dump.records import Actor, ObjectClass
 from nameframe_core.world.life.roads import Junction, Lane, Roads
 from nameframe_core.world.light import Lamp, to_rgb
 from nameframe_core.world.meshes import Mesh, Rgb
 from nameframe_core.world.placement import Stand
 from nameframe_core.world.snapshot import Body
+
+SKY = ObjectClass(name="sky", kind="stuff", color=(70, 130, 180))
 
 
 def to_tint(color: Any) -> Rgb:

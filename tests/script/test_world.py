@@ -272,6 +272,7 @@ def test_a_recording_is_an_ordinary_dump_that_repeats(tmp_path):
         (lambda w, car: w.spawn("no.glb", (9, 9)), "no.glb, which does not exist"),
         (lambda w, car: car.control(throttle=2), "^throttle: 2 is outside the range 0 to 1"),
         (lambda w, car: car.autopilot(["lfet"]), 'Did you mean "left"'),
+        (lambda w, car: car.autopilot(3), '^"3" is no turn'),
         (lambda w, car: car.walk_to((0, 0)), "is for people"),
         (lambda w, car: (car.destroy(), car.position), "has been destroyed"),
         (lambda w, car: w.set_weather("rainy"), 'Did you mean "rain"'),

@@ -128,6 +128,14 @@ def test_a_bad_model_gets_one_message(tmp_path, spoil, words):
         read_gltf(model.save(tmp_path / "m.glb", node))
 
 
+def test_a_flat_model_cannot_stand_in_for_a_person(tmp_path):
+    model = Gltf()
+    model.save(tmp_path / "m.glb", {"mesh": model.mesh([[x, 0, y] for x, y, _ in SQUARE])})
+    scenario = {"scene": "street", "camera": {}, "ambient": {"models": {"person": "m.glb"}}}
+    with pytest.raises(nf.InputError, match=r"ambient\.models\.person names a model that is flat"):
+        nf.compile_scenario(scenes.write(tmp_path / "s.yaml", scenario))
+
+
 def test_a_url_is_never_read_and_a_cut_file_is_named(tmp_path):
     model = Gltf()
     node = {"mesh": model.mesh()}

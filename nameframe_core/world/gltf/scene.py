@@ -9,11 +9,11 @@ import numpy as np
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.stage import Scenery, Stage
+from nameframe_core.world.stage import SKY, Scenery, Stage
 
 CLASSES = (
     ObjectClass(name="scenery", kind="stuff", color=(128, 64, 128)),
-    ObjectClass(name="sky", kind="stuff", color=(70, 130, 180)),
+    SKY,
 )
 _FACING = -1j  # a model's forward is glTF's +z
 

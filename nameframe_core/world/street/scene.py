@@ -17,7 +17,7 @@ from nameframe_core.world.life.roads import Junction
 from nameframe_core.world.light import Lamp
 from nameframe_core.world.models import Model
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.stage import Scenery, SignalHead, Stage
+from nameframe_core.world.stage import SKY, Scenery, SignalHead, Stage
 from nameframe_core.world.street import layout, paving
 from nameframe_core.world.street.layout import FRONTAGE_M, KERB_HEIGHT_M, KERB_M, Town
 from nameframe_core.world.surfaces import SURFACES, surface_material
@@ -32,7 +32,7 @@ CLASSES = (
     ObjectClass(name="traffic sign", kind="stuff", color=(220, 220, 0)),
     ObjectClass(name="vegetation", kind="stuff", color=(107, 142, 35)),
     ObjectClass(name="terrain", kind="stuff", color=(152, 251, 152)),
-    ObjectClass(name="sky", kind="stuff", color=(70, 130, 180)),
+    SKY,
     ObjectClass(name="static", kind="stuff", color=(0, 0, 0)),
     ObjectClass(name="person", kind="thing", color=(220, 20, 60), keypoints=KEYPOINTS),
     ObjectClass(name="car", kind="thing", color=(0, 0, 142)),
