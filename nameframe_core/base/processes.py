@@ -1,6 +1,6 @@
-"""Run long work in processes, where the Python in it would make threads take turns.
+"""Share work with child processes, where the Python in it would make threads take turns.
 
-Each thread of `ordered_map` hands its item to a child through a pipe. Unlike a pool from
+This process works too, and never waits for a child to start. Unlike a pool from
 `multiprocessing`, that never imports the user's script again, works inside a daemonic Celery
 worker, and leaves nothing behind: a child ends with its pipe, however its parent ends.
 """
@@ -11,115 +11,176 @@ import subprocess
 import sys
 import time
 import traceback
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from itertools import islice
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from nameframe_core.base.errors import NameFrameError
-from nameframe_core.base.work import ordered_map, worker_count
+from nameframe_core.base.work import worker_count
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-# CPU seconds. Less work would not repay starting the children, or an item its journey.
-_LEAST_TOTAL_S, _LEAST_EACH_S = 4.0, 0.002
+# The results of a batch, as far as the error that stopped it.
+_Answer = tuple[list[Any], Exception | None]
+
+_START_S = 0.3  # CPU seconds that a child spends on its imports
+_BATCH_S, _MOST_IN_BATCH = 0.02, 64
+_BATCHES_A_WORKER = 4  # whose results may be held while an earlier one is awaited
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 
 def process_map(
     work: Callable[[T], R], items: Iterable[T], workers: int | None, length: int
 ) -> Generator[R, None, None]:
-    """Like `ordered_map`, for about `length` items. `work`, items and results must pickle.
+    """Like `map`, for about `length` items. `work`, items and results must pickle.
 
-    The first few items run on threads, and what they cost decides where the rest do.
+    Children are started once the items so far show that the rest would repay it.
     """
-    count, stream = worker_count(workers), iter(items)
-    trials, costs = 2 * count, []
-
-    def timed(item: T) -> R:
+    most_children, stream, spent_s = worker_count(workers) - 1, iter(items), 0.0
+    for done, item in enumerate(stream, 1):
         began = time.thread_time()
         result = work(item)
-        costs.append(time.thread_time() - began)
-        return result
+        spent_s += time.thread_time() - began
+        yield result
+        each_s, left = spent_s / done, length - done
+        children = min(most_children, left - 1, int(each_s * left / _START_S) - 1)
+        if children > 0:
+            size = max(1, min(int(_BATCH_S / each_s), _MOST_IN_BATCH, left // (2 * children + 2)))
+            yield from _shared(work, _batches(stream, size), children, left // size)
+            return
 
-    if count > 1 and length > 2 * trials:
-        yield from ordered_map(timed, islice(stream, trials), count)
-    each = min(costs, default=0.0)
-    is_long = each > _LEAST_EACH_S and each * (length - trials) > _LEAST_TOTAL_S
-    yield from _in_children(work, stream, count) if is_long else ordered_map(work, stream, count)
 
-
-def _in_children(
-    work: Callable[[T], R], items: Iterable[T], workers: int
-) -> Generator[R, None, None]:
-    idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
-
-    def delegate(item: T) -> R:
-        child = idle.get()
+def _batches(items: Iterator[T], size: int) -> Iterator[tuple[list[T], Exception | None]]:
+    """A failure to give an item comes with the items before it, so that errors keep their order."""
+    while True:
+        batch: list[T] = []
         try:
-            return _ask(child, pickle.dumps((work, item)))
-        finally:
-            idle.put(child)
+            batch.extend(islice(items, size))
+        except Exception as error:
+            yield batch, error
+            return
+        if not batch:
+            return
+        yield batch, None
+
+
+def _shared(
+    work: Callable[[T], R],
+    batches: Iterator[tuple[list[T], Exception | None]],
+    count: int,
+    length: int,
+) -> Iterator[R]:
+    answers: deque[Future[_Answer]] = deque()
+
+    def take() -> Iterator[R]:
+        results, error = answers.popleft().result()
+        yield from results
+        if error:
+            raise error
 
     with ExitStack() as stack:
-        for _ in range(workers):
-            idle.put(stack.enter_context(_child()))
-        # With a second thread waiting for it, a child has its next item sooner.
-        yield from ordered_map(delegate, items, 2 * workers)
+        children = [stack.enter_context(closing(_Child(work))) for _ in range(count)]
+        for number, (batch, failure) in enumerate(batches):
+            # A second batch keeps a child from waiting for us. At the end, we would wait for it.
+            most = 2 if length - number > count + 1 else 1
+            child = min(children, key=_Child.load)
+            if child.load() < most and not failure:
+                answers.append(child.ask(batch))
+            else:
+                results, error = _attempt(work, batch)
+                answers.append(Future())
+                answers[-1].set_result((results, error or failure))
+            while answers and (answers[0].done() or len(answers) > _BATCHES_A_WORKER * (count + 1)):
+                yield from take()
+        while answers:
+            yield from take()
 
 
-@contextmanager
-def _child() -> Iterator[subprocess.Popen[bytes]]:
-    variables = dict.fromkeys(_THREAD_LIMITS, "1") | {
-        "PYTHONPATH": os.pathsep.join(map(str, sys.path))
-    }
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | variables,
-        start_new_session=True,  # Ctrl-C is the parent's to answer
-    ) as child:
+def _attempt(work: Callable[[T], R], batch: list[T]) -> _Answer:
+    results: list[R] = []
+    for item in batch:
         try:
-            yield child
-        finally:
-            child.kill()
-            assert child.stdin
-            with suppress(BrokenPipeError):  # it may hold a request that a dead child never took
-                child.stdin.close()
+            results.append(work(item))
+        except Exception as error:
+            return results, error
+    return results, None
 
 
-def _ask(child: subprocess.Popen[bytes], request: bytes) -> Any:
-    assert child.stdin and child.stdout
-    try:
-        child.stdin.write(request)
-        child.stdin.flush()
-        result, error = pickle.load(child.stdout)
-    except (OSError, EOFError, pickle.UnpicklingError):
-        raise NameFrameError(
-            "A worker process ended early, perhaps for lack of memory. Run the command again "
-            "with fewer --workers; nothing is lost."
-        ) from None
-    if error:
-        raise error
-    return result
+class _Child:
+    """A process that applies `work` to batches, and a thread for each of its two pipes."""
+
+    def __init__(self, work: Callable[[Any], Any]) -> None:
+        variables = dict.fromkeys(_THREAD_LIMITS, "1") | {
+            "PYTHONPATH": os.pathsep.join(map(str, sys.path))
+        }
+        request = pickle.dumps(work)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | variables,
+            start_new_session=True,  # Ctrl-C is the parent's to answer
+        )
+        self._sender, self._receiver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._asked: deque[Future[_Answer]] = deque()
+        self._started = self._exchange(request)
+
+    def load(self) -> float:
+        """The batches that it has not answered. It takes none until it has started."""
+        while self._asked and self._asked[0].done():
+            self._asked.popleft()
+        return len(self._asked) if self._started.done() else float("inf")
+
+    def ask(self, batch: list[Any]) -> Future[_Answer]:
+        self._asked.append(self._exchange(pickle.dumps(batch)))
+        return self._asked[-1]
+
+    def close(self) -> None:
+        self._process.kill()
+        self._sender.shutdown(cancel_futures=True)
+        self._receiver.shutdown(cancel_futures=True)
+        # Its pipe may hold a request that it never took.
+        with suppress(OSError), self._process:
+            pass
+
+    def _exchange(self, request: bytes) -> Future[_Answer]:
+        self._sender.submit(self._send, request)  # if that fails, so does the answer
+        return self._receiver.submit(self._receive)
+
+    def _send(self, request: bytes) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(request)
+        self._process.stdin.flush()
+
+    def _receive(self) -> _Answer:
+        assert self._process.stdout
+        try:
+            return pickle.load(self._process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise NameFrameError(
+                "A worker process ended early, perhaps for lack of memory. Run the command again "
+                "with fewer --workers; nothing is lost."
+            ) from None
 
 
 def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not get among the answers
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        work = pickle.load(sys.stdin.buffer)
+        batch: list[Any] = []  # whose answer says that this process has started
         while True:
-            work, item = pickle.load(sys.stdin.buffer)
-            try:
-                answer: tuple[Any, Exception | None] = work(item), None
-            except Exception as error:
-                error.add_note(f"In a worker process:\n{traceback.format_exc()}")
-                answer = None, error
-            answers.write(pickle.dumps(answer))
+            results, error = _attempt(work, batch)
+            if error:
+                trace = "".join(traceback.format_exception(error))
+                error.add_note(f"In a worker process:\n{trace}")
+            answers.write(pickle.dumps((results, error)))
             answers.flush()
+            batch = pickle.load(sys.stdin.buffer)
     os._exit(0)  # the parent has gone, so there is nothing to flush to
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from nameframe_core.base.errors import CheckFailed
 from nameframe_core.base.processes import process_map
+from nameframe_core.base.work import ordered_map
 
 F = TypeVar("F")
 R = TypeVar("R")
@@ -28,13 +29,16 @@ def map_frames(
     workers: int | None,
     *,
     skip_bad: bool,
-    length: int = 0,
+    length: int | None = None,
 ) -> Iterator[R | BadFrame]:
     """Apply `work` to each frame, in order. A bad frame stops it, or is yielded if `skip_bad`.
 
-    Work that pickles can give the number of frames as `length`, for `process_map`.
+    It runs on threads, or in processes if it pickles and gives the number of frames as `length`.
     """
-    return process_map(partial(_attempt, work, skip_bad), frames, workers, length)
+    attempt = partial(_attempt, work, skip_bad)
+    if length is None:
+        return ordered_map(attempt, frames, workers)
+    return process_map(attempt, frames, workers, length)
 
 
 def _attempt(work: Callable[[F], R], skip_bad: bool, frame: F) -> R | BadFrame:

@@ -8,63 +8,99 @@ import nameframe_core as nf
 from nameframe_core.base import processes
 from nameframe_core.base.errors import NameFrameError
 from nameframe_core.base.processes import process_map
+from tests.eager import use_children
 from tests.foreign import tree_bytes
 from tests.plates import write_plates
+
+PID = "__import__('os').getpid()"
 
 
 @pytest.fixture
 def eager(monkeypatch):
-    """Any work goes to children. Gives those that were started."""
+    """The children that were started."""
+    return use_children(monkeypatch.setattr)
+
+
+def evaluated(expressions, workers=2):
+    return process_map(eval, expressions, workers, 30)
+
+
+def in_child(expression):
+    return f"({expression}) if {PID} != {os.getpid()} else 0"
+
+
+def test_light_work_starts_no_process(monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert list(evaluated(["1"] * 30)) == [1] * 30
+
+
+def test_a_child_that_never_starts_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr(processes, "_START_S", 1e-12)
     children, popen = [], subprocess.Popen
 
-    def start(*arguments, **options):
-        children.append(popen(*arguments, **options))
+    def start(_, **options):
+        children.append(popen([sys.executable, "-c", "import time; time.sleep(600)"], **options))
         return children[-1]
 
-    monkeypatch.setattr(processes, "_LEAST_TOTAL_S", 0)
-    monkeypatch.setattr(processes, "_LEAST_EACH_S", 0)
     monkeypatch.setattr(subprocess, "Popen", start)
-    return children
+    assert list(evaluated([PID] * 30)) == [os.getpid()] * 30
+    assert [child.returncode is not None for child in children] == [True]
 
 
-def evaluated(expressions):
-    return process_map(eval, expressions, 2, len(expressions))
-
-
-def test_light_work_stays_on_threads():
-    assert set(evaluated(["__import__('os').getpid()"] * 20)) == {os.getpid()}
-
-
-def test_results_keep_their_order_whatever_a_child_prints(eager):
-    found = list(evaluated([f"print({n}) or ({n}, __import__('os').getpid())" for n in range(30)]))
+@pytest.mark.parametrize("workers", [2, 3])
+def test_results_keep_their_order_whatever_a_child_prints(eager, workers):
+    found = list(evaluated([f"print({n}) or ({n}, {PID})" for n in range(30)], workers))
     assert [n for n, _ in found] == list(range(30))
-    assert {pid for _, pid in found[4:]} == {child.pid for child in eager}
+    assert len(eager) == workers - 1
+    assert {os.getpid(), eager[0].pid} <= {pid for _, pid in found}
     assert all(child.returncode is not None for child in eager)
 
 
 @pytest.mark.parametrize(
-    ("last", "error", "words"),
+    ("fault", "error", "words"),
     [
         ("1 / 0", ZeroDivisionError, "In a worker process"),
         ("__import__('os')._exit(1)", NameFrameError, "fewer --workers"),
     ],
 )
-def test_a_failure_reaches_the_caller_and_ends_the_children(eager, last, error, words):
+def test_a_failure_reaches_the_caller_and_ends_the_children(eager, fault, error, words):
     with pytest.raises(error, match=words):
-        list(evaluated(["0"] * 10 + [last] + ["0"] * 10))
-    assert [child.returncode is not None for child in eager] == [True, True]
+        list(evaluated([in_child(fault)] * 30))
+    assert [child.returncode is not None for child in eager] == [True]
+
+
+@pytest.mark.parametrize(("sound", "error"), [(5, ZeroDivisionError), (20, KeyError)])
+def test_the_first_failure_is_raised_after_every_result_before_it(eager, sound, error):
+    def expressions():
+        yield from (str(n) if n < sound else "1 / 0" for n in range(20))
+        raise KeyError
+
+    found = []
+    with pytest.raises(error):
+        found.extend(evaluated(expressions()))
+    assert found == list(range(sound))
+
+
+def test_items_are_not_read_far_ahead_of_a_slow_child(eager):
+    taken = []
+    items = (taken.append(n) or in_child("__import__('time').sleep(0.002)") for n in range(5000))
+    results = process_map(eval, items, 2, 5000)
+    assert max(len(taken) - given for given, _ in enumerate(results)) <= 10 * 64
 
 
 def test_children_end_when_their_parent_is_killed():
     script = """
 import itertools
-from nameframe_core.base.processes import _in_children
-for _ in _in_children(abs, itertools.count(), 2):
-    print(flush=True)
+from nameframe_core.base.processes import process_map
+from tests.eager import use_children
+children = use_children(setattr)
+for _ in process_map(abs, itertools.count(), 2, 10**9):
+    if children:
+        print(flush=True)
 """
     command = [sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as parent:
-        parent.stdout.readline()
+        assert parent.stdout.readline() == b"\n"
         parent.kill()
         # The children share this pipe, so it ends only when they have.
         assert parent.communicate(timeout=120)[1] == b""
@@ -79,6 +115,9 @@ def test_stages_give_the_same_bytes_in_processes(tmp_path, eager):
         verified.append(nf.verify(dump, workers=workers))
         assert list(nf.label(dump, out / "labels", rules, workers=workers).skipped) == ["f000008"]
         nf.metadata(dump, out / "tables", rules=rules, labels=out / "labels", workers=workers)
-    assert len(eager) == 6
+        nf.report(dump, out / "report", rules=rules, labels=out / "labels", workers=workers)
+        nf.dataset(dump, out / "set", rules=rules, labels=[out / "labels"], workers=workers)
+        nf.validate(out / "set", out / "grade", workers=workers)
+    assert len(eager) >= 6
     assert verified[0] == verified[1] and not verified[0].ok
     assert tree_bytes(tmp_path / "by 1") == tree_bytes(tmp_path / "by 2")

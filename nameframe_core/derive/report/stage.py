@@ -1,7 +1,9 @@
 """The `report` stage: a dump and its labels to a verdict and a page."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,6 +35,8 @@ PAGE = "index.html"
 PREVIEW = "preview.jpg"
 
 _GALLERY_BYTES = 20_000_000  # with Plotly's 5 MB, the page stays under 30 MB
+
+_Labelled = tuple[Frame, list[Row]]
 
 
 def report_stamp(name: str, label_stamp: str | None, settings: ReportSettings) -> str:
@@ -112,23 +116,33 @@ class _Gallery:
 
 def _gallery(labels: Labels, strips: list[Strip], skip_bad: bool, workers: int | None) -> _Gallery:
     wanted = {name: None for strip in strips for name in strip.frames}
-    chosen = (pair for pair in labels.by_frame(COLUMNS) if pair[0].name in wanted)
+    waiting: deque[_Labelled] = deque()
     gallery, room = _Gallery(), _GALLERY_BYTES
-    best: tuple[Frame, list[Row]] | None = None
+    best: _Labelled | None = None
 
-    def look(pair: tuple[Frame, list[Row]]) -> tuple[tuple[Frame, list[Row]], View]:
-        return pair, view(*pair, _GALLERY_BYTES // len(wanted))
+    def chosen() -> Iterator[_Labelled]:
+        for pair in labels.by_frame(COLUMNS):
+            if pair[0].name in wanted:
+                waiting.append(pair)
+                yield pair
 
-    results = map_frames(look, chosen, workers, skip_bad=skip_bad)
+    look = partial(_view, most_bytes=_GALLERY_BYTES // max(len(wanted), 1))
+    results = map_frames(look, chosen(), workers, skip_bad=skip_bad, length=len(wanted))
     for result in track(results, f"Drawing {labels.dump.name}", len(wanted)):
+        pair = waiting.popleft()
         if isinstance(result, BadFrame):
             gallery.skipped[result.frame] = result.problem
             continue
-        pair, seen = result
+        seen, size = result
         # Pictures shrink to fit, but labels cannot: a dump with thousands a frame shows fewer.
-        if (size := page_bytes(seen)) <= room:
+        if size <= room:
             gallery.views[pair[0].name], room = seen, room - size
             if best is None or pair[0].name == next(iter(wanted)):
                 best = pair
     gallery.preview = encode_jpeg(preview(*best)) if best else None
     return gallery
+
+
+def _view(pair: _Labelled, most_bytes: int) -> tuple[View, int]:
+    seen = view(*pair, most_bytes)
+    return seen, page_bytes(seen)
