@@ -83,7 +83,7 @@ def time_leak_detection(roots):
         dataset, files = Format("yolo", "yolo", root), sorted(root.glob("images/*/*"))
         for file, picture in zip(files, Pictures(1).read(files, "Reading"), strict=True):
             dataset.add(file.parent.name, file, picture, file)
-        find_leaks([dataset], [], 1)
+        find_leaks([dataset], tuple, 1)
     return time.process_time() - start
 
 

@@ -29,9 +29,9 @@ def signature_of(digest: str, decode: Callable[[], np.ndarray]) -> Signature:
     if folder is None:
         return signature(decode())
     file = folder / digest[:2] / digest
-    with suppress(FileNotFoundError, ValueError):
-        [(thumbnail, outline, color, spread)] = np.frombuffer(file.read_bytes(), STORED)
-        return Signature(thumbnail, outline, color, int(spread))
+    with suppress(FileNotFoundError):
+        if len(stored := file.read_bytes()) == STORED.itemsize:
+            return Signature(stored)
     made = signature(decode())
     with suppress(OSError):  # a cache that cannot be written only costs time
         _store(file, made)
@@ -41,7 +41,5 @@ def signature_of(digest: str, decode: Callable[[], np.ndarray]) -> Signature:
 def _store(file: Path, made: Signature) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     aside = file.with_name(f".{uuid4().hex}")  # other runs may be writing the same one
-    aside.write_bytes(
-        np.array([(made.thumbnail, made.outline, made.color, made.spread)], STORED).tobytes()
-    )
+    aside.write_bytes(made.stored)
     aside.replace(file)

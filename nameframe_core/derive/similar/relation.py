@@ -37,14 +37,14 @@ _STRAYS_PER_MOVED_PROBE = 1
 PROBES = np.arange(384) * 1013 % (_THUMBNAIL_WH[0] * _THUMBNAIL_WH[1]) * 4 + np.arange(384) % 3
 
 VERSION = 1  # raised whenever a picture would get another signature
-STORED = np.dtype(
+_LAYOUT = np.dtype(
     [
-        ("thumbnail", "u1", (*_THUMBNAIL_WH[::-1], 3)),
-        ("outline", "<i2", 3 * _OUTLINE_WH[0] * _OUTLINE_WH[1] + 1),
-        ("color", "<i2", 3),
-        ("spread", "<i2"),
+        ("outline", "<i2", 3 * _OUTLINE_WH[0] * _OUTLINE_WH[1] + 1),  # a vector of fixed length
+        ("color", "<i2", 3),  # the mean
+        ("spread", "<i2"),  # from darkest to brightest, in the channel where that is most
     ]
 )
+STORED = np.dtype([("thumbnail", "u1", (*_THUMBNAIL_WH[::-1], 3)), *_LAYOUT.descr])
 
 _LEVELS = np.arange(256)
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -52,12 +52,17 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Signature:
-    """All that is kept of a picture: about 8 kB."""
+    """All that is kept of a picture: about 8 kB, in one block."""
 
-    thumbnail: np.ndarray
-    outline: np.ndarray  # the coarse layout, as a vector of fixed length
-    color: np.ndarray  # the mean
-    spread: int  # from darkest to brightest, in the channel where that is most
+    stored: bytes  # one record of STORED
+
+    @property
+    def thumbnail(self) -> np.ndarray:
+        return np.frombuffer(self.stored, STORED)["thumbnail"][0]
+
+    @property
+    def spread(self) -> int:
+        return int(np.frombuffer(self.stored, STORED)["spread"][0])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -80,12 +85,9 @@ def signature(rgb: np.ndarray) -> Signature:
     color = coarse.sum(axis=0, dtype=np.float64) / len(coarse)
     outline = np.append(coarse - color, _OUTLINE_NOISE * np.sqrt(coarse.size))
     outline *= _OUTLINE_LENGTH / np.sqrt(np.square(outline).sum())
-    return Signature(
-        thumbnail,
-        np.rint(outline).astype(np.int16),
-        np.rint(color).astype(np.int16),
-        max(int(high - low) for low, high, *_ in map(cv2.minMaxLoc, cv2.split(thumbnail))),
-    )
+    spread = max(high - low for low, high, *_ in map(cv2.minMaxLoc, cv2.split(thumbnail)))
+    record = thumbnail, np.rint(outline), np.rint(color), spread
+    return Signature(np.array([record], STORED).tobytes())
 
 
 def _shrink(rgb: np.ndarray) -> np.ndarray:
@@ -106,15 +108,18 @@ class Outlines:
     """The coarse layouts of many pictures, which rule out unrelated ones in one product."""
 
     def __init__(self, signatures: list[Signature]) -> None:
-        self._vectors = np.array([s.outline for s in signatures], np.float32)
+        layouts = np.frombuffer(
+            b"".join(s.stored[-_LAYOUT.itemsize :] for s in signatures), _LAYOUT
+        )
+        self._vectors = layouts["outline"].astype(np.float32)
         self._squares = np.square(self._vectors).sum(axis=1)
-        self._colors = np.array([s.color for s in signatures])
-        self._blank = np.array([s.spread <= _BLANK_SPREAD for s in signatures])
+        self._colors = layouts["color"].copy()
+        self._blank = layouts["spread"] <= _BLANK_SPREAD
 
-    def distances(self, picture: Signature) -> np.ndarray:
-        """How far each outline is from the picture's, squared."""
-        outline = picture.outline.astype(np.float32)
-        return self._squares + outline @ outline - 2 * (self._vectors @ outline)
+    def distances(self, picture: Signature, places: np.ndarray) -> np.ndarray:
+        """How far the outline at each of the places is from the picture's, squared."""
+        outline = np.frombuffer(picture.stored, STORED)["outline"][0].astype(np.float32)
+        return self._squares[places] + outline @ outline - 2 * (self._vectors[places] @ outline)
 
     def match(self, others: "Outlines") -> np.ndarray:
         found = self._vectors @ others._vectors.T >= int(_MIN_CORRELATION * _OUTLINE_LENGTH**2)
@@ -129,18 +134,18 @@ class Outlines:
 
 def profile(picture: Signature) -> Profile:
     """A picture's tones and its envelope. Each cell has four: three ranks, then its detail."""
-    thumbnail = picture.thumbnail
+    thumbnail, spread = picture.thumbnail, picture.spread
     below = _share_below(thumbnail)
     clipped = np.zeros((256, 3), bool)
     clipped[:_CLIPPED_BELOW] = below[_CLIPPED_BELOW] < 254 * _MAX_CLIPPED_SHARE
     clipped[_CLIPPED_FROM:] = below[_CLIPPED_FROM] > 254 * (1 - _MAX_CLIPPED_SHARE)
-    noise = max(round(_NOISE_SHARE * picture.spread), _MIN_NOISE)
+    noise = max(round(_NOISE_SHARE * spread), _MIN_NOISE)
     least = below[np.maximum(_LEVELS - noise, 0)] - _RANK_SLACK
     most = below[np.minimum(_LEVELS + noise, 255) + 1] + _RANK_SLACK
 
     # Ranks alone miss a small thing on a plain ground, and its detail does not.
     contrast = _greatest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
-    detail = np.minimum(_LEVELS * (254 / max(picture.spread, _MIN_SPREAD)), 254)
+    detail = np.minimum(_LEVELS * (254 / max(spread, _MIN_SPREAD)), 254)
     cells = cv2.merge([thumbnail, contrast])
     tones = _look_up(cells, np.where(clipped, _ANY, (below[:-1] + below[1:]) / 2), detail)
     low = _look_up(cells, least, 0)

@@ -122,14 +122,16 @@ class _Query:
 
     def closest(self) -> tuple[int, int] | None:
         """The distance and the index of the closest match."""
-        start = self._shelf.start
-        distances = self._shelf.outlines.distances(self._picture)
+        distances = self._shelf.outlines.distances(
+            self._picture, self.candidates - self._shelf.start
+        )
         # If anything matches it is nearly always the closest, so try that before sifting.
-        first = int(self.candidates[distances[self.candidates - start].argmin()])
+        first = int(self.candidates[distances.argmin()])
         if self.matches(first):
-            return int(distances[first - start]), first
-        rest = self.sifted(self.candidates[self.candidates != first]).tolist()
-        ranked = sorted((int(distances[other - start]), other) for other in rest)
+            return int(distances.min()), first
+        rest = self.sifted(self.candidates[self.candidates != first])
+        apart = distances[np.searchsorted(self.candidates, rest)].astype(int)
+        ranked = sorted(zip(apart.tolist(), rest.tolist(), strict=True))
         return next((found for found in ranked if self.matches(found[1])), None)
 
     def sifted(self, candidates: np.ndarray | None = None) -> np.ndarray:

@@ -1,11 +1,11 @@
 """Formats of one dataset should hold the same images, in the same splits, with the same boxes."""
 
-from dataclasses import replace
+from copy import copy
 
 import numpy as np
 
 from nameframe_core.derive.validate.export import Export
-from nameframe_core.derive.validate.samples import Format, Notes, Sample
+from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample
 
 _SLACK_PX = 1.5  # tools differ by a pixel on where a box ends
 
@@ -26,13 +26,13 @@ def _compare(first: Format, other: Format, export: Export | None, notes: Notes) 
         text = f'and {notes.name(first.file)} differ in their classes, such as "{lone[0]}"'
         notes.on_whole("formats_disagree", other.file, text)
     by_key = {sample.key: sample for sample in first.samples}
-    by_stem = {sample.key[1:]: sample for sample in first.samples}
     filled = {sample.split for sample in first.samples}
     lost = {note.image for note in notes.by_check.get("orphan_label", [])}
     for sample in other.samples:
         twin = by_key.get(sample.key)
         if twin is None:
-            moved = by_stem.get(sample.key[1:])
+            elsewhere = (by_key.get((split, *sample.key[1:])) for split in reversed(SPLITS))
+            moved = next(filter(None, elsewhere), None)
             if moved and (is_ours or moved.picture.digest == sample.picture.digest):
                 text = f"is in {sample.split}, and in {first.name} it is in {moved.split}"
                 notes.on_image("formats_disagree", sample, text)
@@ -46,9 +46,9 @@ def _compare(first: Format, other: Format, export: Export | None, notes: Notes) 
         elif has_boxes and sample.size_wh and sample.size_wh == twin.size_wh:
             # yolo-seg has only masks, which an overlay can leave smaller than their boxes.
             from_masks = "yolo-seg" in (first.name, other.name)
-            if from_masks and export and sample.path.stem in export.real_stems:
+            if from_masks and export and sample.stem in export.real_stems:
                 continue  # its boxes and masks were drawn apart, and COCO's check compares them
-            if not (from_masks and export and sample.path.stem in export.overlaid):
+            if not (from_masks and export and sample.stem in export.overlaid):
                 _compare_boxes((first, twin), (other, sample), shared, notes)
             elif other.name == "yolo-seg":
                 _compare_boxes((first, twin), (other, _widened(sample, twin)), shared, notes)
@@ -61,7 +61,9 @@ def _widened(masks: Sample, boxes: Sample) -> Sample:
     if len(masks.classes) != len(boxes.classes):
         return masks
     inside = ((_corners(masks) - _corners(boxes)) * (1, 1, -1, -1) >= -_SLACK_PX).all(axis=1)
-    return replace(masks, boxes_xywh=np.where(inside[:, None], boxes.boxes_xywh, masks.boxes_xywh))
+    widened = copy(masks)
+    widened.set_labels(masks.classes, np.where(inside[:, None], boxes.boxes_xywh, masks.boxes_xywh))
+    return widened
 
 
 def _compare_boxes(

@@ -2,22 +2,21 @@
 
 import json
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
-from operator import attrgetter
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes, read_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.processes import process_map
 from nameframe_core.base.work import track
 from nameframe_core.derive.validate.checks import CHECKS
-from nameframe_core.derive.validate.coco_annotations import Box, faults, is_number, read_box
-from nameframe_core.derive.validate.coco_stream import Annotation, skim
+from nameframe_core.derive.validate.coco_labels import Listed, read_labels
+from nameframe_core.derive.validate.coco_stream import Annotations, fetch, is_id, skim
 from nameframe_core.derive.validate.discover import Source
 from nameframe_core.derive.validate.export import Export
 from nameframe_core.derive.validate.folders import (
@@ -33,7 +32,6 @@ from nameframe_core.derive.validate.pictures import Pictures
 from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample, note_picture
 
 Entry = dict[str, Any]
-T = TypeVar("T")
 
 _LEAST_SKIMMED = 4 << 20  # bytes; a smaller file is parsed once, and held
 _NAMES_TRIED = 25  # to tell which folder holds the images
@@ -53,7 +51,7 @@ def read_coco(source: Source, export: Export | None, pictures: Pictures, notes: 
             continue
         reader.read_categories(first_names)
         reader.read_images(source.folder, pictures)
-        reader.read_annotations(export.overlaid if export else frozenset())
+        reader.read_annotations(export.overlaid if export else frozenset(), pictures.workers)
     if not notes.refusals:
         _check_unlisted(dataset, export is not None, notes)
     return dataset
@@ -61,14 +59,6 @@ def read_coco(source: Source, export: Export | None, pictures: Pictures, notes: 
 
 def _split(file: Path, root: Path) -> str:
     return split_named(file.relative_to(root).as_posix()) or "train"
-
-
-def _is_id(value: Any) -> bool:
-    return is_number(value) or type(value) in (int, str)
-
-
-def _id_of(entry: Any) -> Any:
-    return entry.get("id") if isinstance(entry, dict) else None
 
 
 def _content(file: Path, notes: Notes) -> Any:
@@ -82,8 +72,6 @@ def _content(file: Path, notes: Notes) -> Any:
         content = read_json(file, limits.COCO_BYTES)  # raises, unless it was the encoding
         text = "has a byte-order mark or is UTF-16, and pycocotools needs plain UTF-8"
         notes.on_whole("unreadable_file", file, text)
-    if isinstance(content, dict) and isinstance(content.get("annotations"), list):
-        content["annotations"] = list(map(Annotation.of, content["annotations"]))
     return content
 
 
@@ -100,9 +88,9 @@ class _File:
         content = _content(file, notes)
         if not isinstance(content, dict) or not isinstance(content.get("images"), list):
             raise InputError(f"{file} is not a COCO file: it has no list of `images`.")
-        self.images: list[Entry] = self._entries(content, "images", _id_of)
-        self.annotations: list[Annotation] = self._entries(content, "annotations", attrgetter("id"))
-        self.categories: list[Entry] = self._entries(content, "categories", _id_of)
+        self.images = self._entries(content, "images")
+        self.annotations = self._annotations(content)
+        self.categories = self._entries(content, "categories")
         if "info" not in content:
             notes.on_whole("coco_convention", file, "has no `info`, which some evaluators read")
         if not self.images and split != "test":
@@ -110,19 +98,27 @@ class _File:
         self.classes: dict[Any, tuple[int, int]] = {}  # by id: the index, and how many keypoints
         self.samples: dict[Any, Sample] = {}
 
-    def _entries(self, content: Entry, key: str, id_of: Callable[[T], Any]) -> list[T]:
+    def _entries(self, content: Entry, key: str) -> list[Entry]:
         given = content.get(key, [] if self.split == "test" else None)
         if not isinstance(given, list):
             self.notes.on_whole("unreadable_file", self.file, f"has no list of `{key}`")
             return []
-        entries = [e for e in given if _is_id(id_of(e))]
-        if len(entries) < len(given):
-            text = f"has {len(given) - len(entries):,} `{key}` with no `id`"
-            self.notes.on_whole("unreadable_file", self.file, text)
+        entries = [e for e in given if isinstance(e, dict) and is_id(e.get("id"))]
+        self._note_nameless(len(given) - len(entries), key)
         return entries
 
+    def _annotations(self, content: Entry) -> Annotations:
+        if isinstance(found := content.get("annotations"), Annotations):
+            self._note_nameless(found.nameless, "annotations")
+            return found
+        return Annotations((entry, 0, 0) for entry in self._entries(content, "annotations"))
+
+    def _note_nameless(self, count: int, key: str) -> None:
+        if count:
+            self.notes.on_whole("unreadable_file", self.file, f"has {count:,} `{key}` with no `id`")
+
     def read_categories(self, first_names: dict[Any, tuple[str, Path]]) -> None:
-        used = {a.category_id for a in self.annotations if _is_id(a.category_id)}
+        used = self.annotations.categories
         parents = {str(c.get("supercategory")) for c in self.categories}
         names = self.dataset.class_names
         indices = {name: index for index, name in enumerate(names)}
@@ -159,10 +155,12 @@ class _File:
         if by_last_part or names != given:
             text = "has `file_name`s with backslashes, or with folders that do not exist here"
             self.notes.on_whole("coco_convention", self.file, text)
-        paths = [tidy(folder / (Path(name).name if by_last_part else name)) for name in names]
+        files = [str(tidy(folder / (Path(n).name if by_last_part else n))) for n in names]
         spellings = Spellings()
-        read = pictures.read(paths, f"Reading {self.dataset.name} images of {self.split}")
-        for image, name, path, picture in zip(self.images, names, paths, read, strict=True):
+        read = pictures.read(files, f"Reading {self.dataset.name} images of {self.split}")
+        for image, name, path, picture in zip(
+            self.images, names, map(Path, files), read, strict=True
+        ):
             sample = self.dataset.add(self.split, path, picture, self.file)
             if not name:
                 self._lose("missing_image", sample, f"has no `file_name` for image {image['id']!r}")
@@ -170,7 +168,7 @@ class _File:
                 self._lose(
                     "missing_image", sample, f"lists {path.name}, and the file is {meant.name}"
                 )
-                sample.path = meant
+                sample.file = str(meant)
             else:
                 note_picture(sample, self.notes)
                 self._check_size(image, sample)
@@ -193,12 +191,33 @@ class _File:
             self.notes.on_image("exif_rotation", sample, "is turned or mirrored by its EXIF tag")
             sample.size_wh = picture.size_wh if stated == picture.size_wh else picture.upright_wh
 
-    def read_annotations(self, overlaid: frozenset[str]) -> None:
-        by_image: dict[Sample, list[Annotation]] = defaultdict(list)
+    def read_annotations(self, overlaid: frozenset[str], workers: int | None) -> None:
+        self._check_ids()
+        waiting: deque[Sample] = deque()
+
+        def images() -> Iterator[Listed]:
+            for image, places in self.annotations.by_image():
+                if sample := self.samples.get(image):
+                    waiting.append(sample)
+                    yield places, sample.size_wh, sample.stem in overlaid
+
+        has_masks = 2 * self.annotations.with_masks > len(self.annotations)
+        work = partial(read_labels, self.file, self.classes, has_masks)
+        results = process_map(work, images(), workers, len(self.samples))
+        doing = f"Reading {self.dataset.name} labels of {self.split}"
+        for labels in track(results, doing, len(self.samples)):
+            sample = waiting.popleft()
+            sample.set_labels(labels.classes, labels.boxes_xywh)
+            for key, (check, text), shown in labels.faults:
+                where = f": annotation {key!r} of {sample.path.name} {text}"
+                self.notes.on_image(check, sample, where, self.file, shown)
+                sample.sound &= not CHECKS[check].loses_data
+
+    def _check_ids(self) -> None:
         owners: dict[Any, Sample] = {}
-        for annotation in self.annotations:
-            key, image = annotation.id, annotation.image_id
-            sample = self.samples.get(image) if _is_id(image) else None
+        for annotation in fetch(self.file, self.annotations.doubtful(self.samples)):
+            key, image = annotation["id"], annotation.get("image_id")
+            sample = self.samples.get(image) if is_id(image) else None
             if sample is None:
                 text = f"has annotation {key!r} for image {image!r:.40}, which it does not list"
                 self.notes.on_stray("orphan_label", self.file, text, (self.split, repr(image), -1))
@@ -207,44 +226,12 @@ class _File:
                 text = f"uses the annotation id {key!r} twice, first on {owners[key].path.name}"
                 self._lose("duplicate_id", owners[key], text)
             owners[key] = sample
-            by_image[sample].append(annotation)
-        if 0 in owners:
+        if self.annotations.has_zero_id:
             text = "has an annotation of id 0, which pycocotools never counts as found"
             self.notes.on_whole("coco_convention", self.file, text)
-        if any(isinstance(key, str) and not key.isdigit() for key in owners):
+        if self.annotations.has_text_ids:
             text = "has annotation ids that are not numbers, which evaluation needs"
             self.notes.on_whole("malformed_annotation", self.file, text)
-        has_masks = 2 * sum(each.has_mask for each in self.annotations) > len(self.annotations)
-        doing = f"Reading {self.dataset.name} labels of {self.split}"
-        with self.file.open("rb") as file:
-            for sample, annotations in track(by_image.items(), doing, len(by_image)):
-                whole = [annotation.whole(file) for annotation in annotations]
-                self._read_labels(sample, whole, has_masks, sample.path.stem in overlaid)
-
-    def _read_labels(
-        self, sample: Sample, annotations: list[Entry], has_masks: bool, overlaid: bool
-    ) -> None:
-        classes: list[int] = []
-        boxes: list[Box] = []
-        for annotation in annotations:
-            category = annotation.get("category_id")
-            index, keypoints = self.classes.get(category if _is_id(category) else None, (-1, 0))
-            found = list(faults(annotation, sample.size_wh, keypoints, overlaid))
-            if index < 0:
-                found.append(("unknown_class", f"has the unlisted category {category!r:.40}"))
-            if has_masks and not annotation.get("segmentation"):
-                found.append(("partial_masks", "has no mask, and most others have"))
-            shown: tuple[int, ...] = ()
-            if (box := read_box(annotation)) and annotation.get("iscrowd") != 1:
-                shown = (len(boxes),)
-                classes.append(index)
-                boxes.append(box)
-            for check, text in found:
-                where = f": annotation {annotation['id']!r} of {sample.path.name} {text}"
-                self.notes.on_image(check, sample, where, self.file, shown)
-                sample.sound &= not CHECKS[check].loses_data
-        sample.classes = np.array(classes, int)
-        sample.boxes_xywh = np.array(boxes, float).reshape(-1, 4)
 
     def _lose(self, check: str, sample: Sample, text: str) -> None:
         self.notes.on_image(check, sample, text, self.file)
@@ -268,12 +255,12 @@ def _image_folder(file: Path, root: Path, split: str, names: list[str]) -> tuple
 
 
 def _check_unlisted(dataset: Format, is_ours: bool, notes: Notes) -> None:
-    listed = {sample.path for sample in dataset.samples}
+    listed = {sample.file for sample in dataset.samples}
     folders = {sample.path.parent: sample.split for sample in dataset.samples}
     for folder, split in folders.items():
         # A folder that is not one split's may well hold more than this dataset uses.
         if split_named(notes.name(folder)) == split:
             for path in children(folder):
-                if is_image(path) and path not in listed:
+                if is_image(path) and str(path) not in listed:
                     check = "lost_labels" if is_ours else "unlisted_image"
                     notes.on_stray(check, path, "is in no annotation file", (split, path.stem, 0))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -80,21 +81,23 @@ def _measure(segmentation: Any, size_wh: tuple[int, int]) -> tuple[float, Box]:
         raise ValueError("it must be RLE, or a list of polygons that are each a list")
     if len(segmentation[0]) < 6:  # pycocotools tells the form from the first one alone
         raise ValueError("its first polygon has fewer than three points")
-    polygons = [_points(polygon) for polygon in segmentation]
-    area = 0.0
-    for x, y in (polygon.T for polygon in polygons if len(polygon) > 2):
-        area += abs(x[:-1] @ y[1:] - x[1:] @ y[:-1] + x[-1] * y[0] - x[0] * y[-1]) / 2
-    points = np.concatenate(polygons)
-    (left, top), (right, bottom) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
-    return area, (left, top, right - left, bottom - top)
+    area, xs, ys = 0.0, [], []
+    for x, y in map(_coordinates, segmentation):
+        if len(x) > 2:
+            area += abs(sum(map(mul, x, y[1:] + y[:1])) - sum(map(mul, y, x[1:] + x[:1]))) / 2
+        xs += x
+        ys += y
+    left, top = min(xs), min(ys)
+    return area, (left, top, max(xs) - left, max(ys) - top)
 
 
-def _points(polygon: list[Any]) -> np.ndarray:
+def _coordinates(polygon: list[Any]) -> tuple[list[float], list[float]]:
+    """As lists: most polygons are too short to repay numpy's calls."""
     if not set(map(type, polygon)) <= {int, float} or not is_number(sum(map(abs, polygon))):
         raise ValueError("a polygon must be a flat list of numbers")
     if len(polygon) % 2:
         raise ValueError("a polygon has an odd number of coordinates")
-    return np.array(polygon, float).reshape(-1, 2)
+    return polygon[::2], polygon[1::2]
 
 
 def _apart(box: Box, mask_box: Box, may_be_larger: bool) -> bool:

@@ -5,43 +5,96 @@ One pass notes where each annotation lies, and each is read again when its image
 
 import json
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, BinaryIO
+
+import numpy as np
+
+from nameframe_core.derive.validate.coco_annotations import is_number
 
 _WINDOW = 1 << 20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
 
 
-@dataclass(frozen=True, slots=True)
-class Annotation:
-    """What the checks across a file need of one, and either the rest or where that lies."""
+# Where an annotation's text lies in its file, as a start and a length; or the annotation itself.
+Place = tuple[int, int] | dict[str, Any]
 
-    id: Any
-    image_id: Any
-    category_id: Any
-    has_mask: bool
-    content: dict[str, Any] | None
-    start: int
-    length: int
 
-    @classmethod
-    def of(cls, value: Any, start: int = 0, length: int = 0) -> "Annotation":
-        given = value if isinstance(value, dict) else {}
-        ids = given.get("id"), given.get("image_id"), given.get("category_id")
-        return cls(*ids, bool(given.get("segmentation")), None if length else given, start, length)
+def is_id(value: Any) -> bool:
+    return is_number(value) or type(value) in (int, str)
 
-    def whole(self, file: BinaryIO) -> dict[str, Any]:
-        if self.content is not None:
-            return self.content
-        file.seek(self.start)
-        return json.loads(file.read(self.length).decode())
+
+class Annotations:
+    """What the checks across a file need of its annotations, in 28 bytes for each."""
+
+    def __init__(self, found: Iterable[tuple[Any, int, int]]) -> None:
+        """Each comes with its start and length. Those of no length are held whole."""
+        self.nameless = self.with_masks = 0  # how many have no id, and so are left out; or a mask
+        self.categories: set[Any] = set()
+        self.has_zero_id = self.has_text_ids = False
+        self._images: dict[Any, int] = {}  # an image's id -> its number, by first mention
+        self._owners, self._hashes = array("i"), array("q")
+        self._starts, self._lengths = array("q"), array("q")
+        self._held: list[dict[str, Any]] = []
+        for value, start, length in found:
+            if isinstance(value, dict) and is_id(value.get("id")):
+                self._add(value, start, length)
+            else:
+                self.nameless += 1
+
+    def _add(self, value: dict[str, Any], start: int, length: int) -> None:
+        key, image, category = value["id"], value.get("image_id"), value.get("category_id")
+        self.has_zero_id |= key == 0
+        self.has_text_ids |= isinstance(key, str) and not key.isdigit()
+        self.with_masks += bool(value.get("segmentation"))
+        if is_id(category):
+            self.categories.add(category)
+        image = image if is_id(image) else None
+        self._owners.append(self._images.setdefault(image, len(self._images)))
+        self._hashes.append(hash(key))
+        if length:
+            self._starts.append(start)
+            self._lengths.append(length)
+        else:
+            self._held.append(value)
+
+    def __len__(self) -> int:
+        return len(self._owners)
+
+    def place(self, number: int) -> Place:
+        return self._held[number] if self._held else (self._starts[number], self._lengths[number])
+
+    def doubtful(self, listed: Container[Any]) -> Iterator[Place]:
+        """In order, those whose image is not `listed`, or whose id may be another's too."""
+        _, which, counts = np.unique(self._hashes, return_inverse=True, return_counts=True)
+        unlisted = [number for image, number in self._images.items() if image not in listed]
+        found = (counts > 1)[which] | np.isin(self._owners, unlisted)
+        return map(self.place, np.flatnonzero(found).tolist())
+
+    def by_image(self) -> Iterator[tuple[Any, list[Place]]]:
+        order = np.argsort(self._owners, kind="stable")
+        cuts = pairwise([0, *np.bincount(self._owners).cumsum().tolist()]) if len(self) else ()
+        for image, (start, stop) in zip(self._images, cuts, strict=True):
+            yield image, list(map(self.place, order[start:stop].tolist()))
+
+
+def fetch(file: Path, places: Iterable[Place]) -> Iterator[dict[str, Any]]:
+    with file.open("rb") as stream:
+        for place in places:
+            if isinstance(place, dict):
+                yield place
+            else:
+                stream.seek(place[0])
+                yield _DECODER.raw_decode(stream.read(place[1]).decode())[0]
 
 
 def skim(file: BinaryIO) -> dict[str, Any]:
-    """The file's object, with an `Annotation` for each of its annotations.
+    """The file's object, with `Annotations` in place of that list.
 
     Raises ValueError, with no useful message, unless it is a JSON object in plain UTF-8.
     """
@@ -52,7 +105,7 @@ def skim(file: BinaryIO) -> dict[str, Any]:
             raise ValueError
         text.take(":")
         if key == "annotations" and text.peek() == "[":
-            content[key] = [Annotation.of(*text.value(",]")) for _ in text.members("[", "]")]
+            content[key] = Annotations(text.value(",]") for _ in text.members("[", "]"))
         else:
             content[key] = text.value(",}")[0]
     if text.peek():

@@ -63,7 +63,7 @@ def check_distribution(dataset: Format, real_stems: Collection[str], notes: Note
     _check_repeats(dataset, notes)
     if not any(len(sample.classes) for sample in dataset.samples):
         return
-    frames = replace(dataset, samples=[s for s in dataset.samples if s.path.stem not in real_stems])
+    frames = replace(dataset, samples=[s for s in dataset.samples if s.stem not in real_stems])
     _check_classes(dataset, frames, list(splits), notes)
     sound = [sample for sample in frames.samples if sample.sound and sample.split in splits]
     empty = [sample for sample in sound if not len(sample.classes)]

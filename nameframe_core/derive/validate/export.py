@@ -1,5 +1,8 @@
 """What a NameFrame export says about itself: its formats, and where each image came from."""
 
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -72,41 +75,46 @@ class Export:
         origins = self.origins() if self.has_photographs else []
         return frozenset(origin.stem for origin in origins if origin.photograph)
 
-    def origins(self) -> list[Origin]:
+    def origins(self) -> Iterator[Origin]:
         """A line for each frame, in time order."""
-        file = self.root / _PROVENANCE
-        return read_lines(file, Origin) if file.exists() else []
+        if (file := self.root / _PROVENANCE).exists():
+            yield from read_lines(file, Origin)
 
 
-def read_lines(file: Path, model: type[R]) -> list[R]:
-    records = []
-    for number, line in enumerate(read_bytes(file).splitlines(), 1):
+def read_lines(file: Path, model: type[R]) -> Iterator[R]:
+    for number, line in enumerate(io.BytesIO(read_bytes(file)), 1):
         try:
             if text := line.decode("utf-8-sig", errors="replace").strip():
-                records.append(model.model_validate_json(text))
+                yield model.model_validate_json(text)
         except ValidationError as error:
             raise InputError(f"{file}:{number}: {explain(error, model)[1]}") from None
-    return records
 
 
-def check_against_origins(dataset: Format, origins: list[Origin], notes: Notes) -> None:
+def check_against_origins(dataset: Format, origins: Iterable[Origin], notes: Notes) -> None:
     """Each exported frame should still be in the split that it was given."""
     present = {sample.key for sample in dataset.samples}
     filled = {sample.split for sample in dataset.samples}
-    told = {note.image for note in notes.by_check.get("orphan_label", [])}
-    digests = {origin.stem: origin.sha256 for origin in origins if origin.photograph}
+    present.update(note.image for note in notes.by_check.get("orphan_label", []) if note.image)
+    digests: dict[str, str | None] = {}
+    lacking: dict[str, list[str]] = {split: [] for split in SPLITS}
+    exported: Counter[str] = Counter()
+    for origin in origins:
+        exported[origin.split] += 1
+        if origin.photograph:
+            digests[origin.stem] = origin.sha256
+        if origin.split in lacking and (origin.split, origin.stem, 0) not in present:
+            lacking[origin.split].append(origin.stem)
     for sample in dataset.samples:
-        if sample.path.stem in digests and sample.sound:
+        if sample.stem in digests and sample.sound:
             if sample.split == "train":
                 notes.on_image("photograph_in_train", sample, "is one of the photographs")
-            elif sample.picture.digest != digests[sample.path.stem]:
+            elif sample.picture.digest != digests[sample.stem]:
                 notes.on_image("changed_export", sample, "is not the photograph that was exported")
-    for split in SPLITS:
-        keys = [(split, origin.stem, 0) for origin in origins if origin.split == split]
-        if keys and split not in filled:
-            text = f"has none of the {len(keys):,} images that were exported to {split}"
+    for split, stems in lacking.items():
+        if exported[split] and split not in filled:
+            text = f"has none of the {exported[split]:,} images that were exported to {split}"
             notes.on_whole("empty_split", dataset.file, text)
             continue
-        for key in keys:
-            if key not in present and key not in told:
-                notes.on_stray("changed_export", dataset.file, f"lacks {key[1]} in {split}", key)
+        for stem in stems:
+            text = f"lacks {stem} in {split}"
+            notes.on_stray("changed_export", dataset.file, text, (split, stem, 0))

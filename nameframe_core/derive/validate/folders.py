@@ -44,9 +44,9 @@ def subfolders(folder: Path) -> list[Path]:
     return [child for child in children(folder) if is_folder(child)]
 
 
-def files_under(folder: Path) -> list[Path]:
+def files_under(folder: Path) -> Iterator[Path]:
     """Every file that Ultralytics would see: at any depth, through links, and not hidden."""
-    return [folder / name for name in sorted(_names_under(folder))]
+    return (folder / name for name in sorted(_names_under(folder)))
 
 
 def _names_under(root: Path) -> Iterator[str]:

@@ -45,8 +45,8 @@ _MEASURES = {
 def sides_of(dataset: Format, real_stems: Collection[str]) -> Sides:
     usable = [s for s in dataset.samples if s.sound and s.picture.signature]
     return (
-        [s for s in usable if s.split == "train" and s.path.stem not in real_stems],
-        [s for s in usable if s.split == "val" and s.path.stem in real_stems],
+        [s for s in usable if s.split == "train" and s.stem not in real_stems],
+        [s for s in usable if s.split == "val" and s.stem in real_stems],
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -22,21 +22,23 @@ class Leak:
     held_out: Sample
 
 
-def find_leaks(datasets: list[Format], origins: list[Origin], workers: int | None) -> list[Leak]:
+def find_leaks(
+    datasets: list[Format], origins: Callable[[], Iterable[Origin]], workers: int | None
+) -> list[Leak]:
     """One leak for each image of val or test that has a source in an earlier split."""
     leaks: dict[ImageKey, Leak] = {}
-    searched: list[set[tuple[ImageKey, str | None]]] = []
+    searched: list[dict[ImageKey, str | None]] = []
     for dataset in datasets:
         samples = sorted(dataset.samples, key=_rank)
-        content = {(sample.key, sample.picture.digest) for sample in samples}
-        if any(content <= earlier for earlier in searched):
+        content = {sample.key: sample.picture.digest for sample in samples}
+        if any(content.items() <= earlier.items() for earlier in searched):
             continue
         searched.append(content)
         for leak in _copies(samples):
             leaks.setdefault(leak.held_out.key, leak)
         for leak in _near_copies(samples, set(leaks), workers):
             leaks.setdefault(leak.held_out.key, leak)
-        for leak in _relatives(samples, origins):
+        for leak in _relatives(samples, origins()):
             leaks.setdefault(leak.held_out.key, leak)
     return sorted(leaks.values(), key=lambda leak: (_rank(leak.held_out), leak.held_out.key))
 
@@ -56,7 +58,7 @@ def _sharing(keyed: Iterable[tuple[Hashable, Sample]], check: str, relation: str
 def _copies(samples: list[Sample]) -> Iterator[Leak]:
     read = [sample for sample in samples if sample.picture.size_wh]
     check = "exact_duplicate_leak"
-    yield from _sharing(((s.path, s) for s in read), check, "is the same file as")
+    yield from _sharing(((s.file, s) for s in read), check, "is the same file as")
     yield from _sharing(((s.picture.digest, s) for s in read), check, "is an exact copy of")
 
 
@@ -72,26 +74,27 @@ def _near_copies(
             yield Leak("near_duplicate_leak", "is a near-duplicate of", seen[j][0], held_out[i][0])
 
 
-def _relatives(samples: list[Sample], origins: list[Origin]) -> Iterator[Leak]:
+def _relatives(samples: list[Sample], origins: Iterable[Origin]) -> Iterator[Leak]:
     check = "provenance_leak"
-    uploads = ((_ROBOFLOW_NAME.fullmatch(s.path.stem), s) for s in samples)
+    uploads = ((_ROBOFLOW_NAME.fullmatch(s.stem), s) for s in samples)
     yield from _sharing(
         ((name[1], s) for name, s in uploads if name), check, "comes from the same upload as"
     )
-    groups = {origin.stem: origin.group for origin in origins}
-    yield from _sharing(
-        ((groups.get(s.path.stem), s) for s in samples), check, "shows the same instant as"
-    )
-    layouts = {origin.stem: origin.layout for origin in origins}
-    yield from _sharing(
-        ((layouts.get(s.path.stem), s) for s in samples), check, "has the very same mask as"
-    )
     # Where a file is counts, not where it was put. A frame that is not there acts as a guard.
-    by_stem = {sample.path.stem: sample for sample in reversed(samples)}
+    by_stem = {sample.stem: sample for sample in reversed(samples)}
+    groups: dict[str, str | None] = {}
+    layouts: dict[str, str | None] = {}
     sequences: dict[str, list[Sample | None]] = defaultdict(list)
     for origin in origins:
+        if sample := by_stem.get(origin.stem):
+            groups[sample.stem], layouts[sample.stem] = origin.group, origin.layout
         if origin.sequence is not None:
-            sequences[origin.sequence].append(by_stem.get(origin.stem))
+            sequences[origin.sequence].append(sample)
+    for ties, relation in (
+        (groups, "shows the same instant as"),
+        (layouts, "has the very same mask as"),
+    ):
+        yield from _sharing(((ties.get(s.stem), s) for s in samples), check, relation)
     for frames in sequences.values():
         for a, b in pairwise(frames):
             if a and b and a.split != b.split:

@@ -54,12 +54,13 @@ class Pictures:
         self.workers, self._expected = workers, expected
         self._by_digest: dict[str, Picture] = {}
 
-    def read(self, paths: Sequence[Path], doing: str) -> list[Picture]:
+    def read(self, paths: Sequence[Path | str], doing: str) -> list[Picture]:
         # Pillow warns of odd metadata and of large images, and neither is a reason to print.
         with warnings.catch_warnings(action="ignore"):
             return list(track(ordered_map(self._read, paths, self.workers), doing, len(paths)))
 
-    def _read(self, path: Path) -> Picture:
+    def _read(self, file: Path | str) -> Picture:
+        path = Path(file)
         try:
             if not path.is_file():
                 return Picture(fault=("missing_image", absence(path)) if self._expected else None)

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+import sys
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.validate.pictures import Picture
@@ -19,22 +21,49 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 ImageKey = tuple[str, str, int]
 
 
-@dataclass(eq=False, slots=True)
 class Sample:
-    """One image of one split in one format."""
+    """One image of one split in one format.
 
-    key: ImageKey
-    path: Path
-    picture: Picture
-    label_file: Path
-    size_wh: tuple[int, int] | None = None  # of the picture as its labels see it
-    classes: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # -1 is unknown
-    boxes_xywh: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))  # pixels
-    sound: bool = True  # false once it is known to be lost, so that no fault is charged twice
+    All of a dataset's are held at once, so paths are kept as text and arrays as bytes.
+    """
+
+    __slots__ = ("_boxes", "_classes", "file", "key", "labels", "picture", "size_wh", "sound")
+
+    def __init__(self, key: ImageKey, file: str, picture: Picture, labels: str) -> None:
+        self.key, self.file, self.picture, self.labels = key, file, picture, labels
+        self.size_wh = picture.size_wh  # of the picture as its labels see it
+        self.sound = True  # false once it is known to be lost, so that no fault is charged twice
+        self._classes = self._boxes = b""
 
     @property
     def split(self) -> str:
         return self.key[0]
+
+    @property
+    def stem(self) -> str:
+        return self.key[1]
+
+    @property
+    def path(self) -> Path:
+        return Path(self.file)
+
+    @property
+    def label_file(self) -> Path:
+        return Path(self.labels)
+
+    @property
+    def classes(self) -> np.ndarray:
+        """-1 is unknown."""
+        return np.frombuffer(self._classes, np.int32)
+
+    @property
+    def boxes_xywh(self) -> np.ndarray:
+        """In pixels."""
+        return np.frombuffer(self._boxes).reshape(-1, 4)
+
+    def set_labels(self, classes: ArrayLike, boxes_xywh: ArrayLike = ()) -> None:
+        self._classes = np.asarray(classes, np.int32).tobytes()
+        self._boxes = np.asarray(boxes_xywh, float).tobytes()
 
 
 @dataclass(eq=False)
@@ -46,12 +75,14 @@ class Format:
     file: Path  # the one to name for a fault of the whole
     class_names: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
-    _stems: Counter[tuple[str, str]] = field(default_factory=Counter)
+    _latest: dict[str, dict[str, int]] = field(default_factory=dict)  # by split and stem
 
     def add(self, split: str, path: Path, picture: Picture, label_file: Path) -> Sample:
-        key = split, path.stem, self._stems[split, path.stem]
-        self._stems[split, path.stem] += 1
-        self.samples.append(Sample(key, path, picture, label_file, picture.size_wh))
+        stem, numbers = sys.intern(path.stem), self._latest.setdefault(split, {})
+        numbers[stem] = numbers.get(stem, -1) + 1
+        self.samples.append(
+            Sample((split, stem, numbers[stem]), str(path), picture, str(label_file))
+        )
         return self.samples[-1]
 
     def class_name(self, index: int) -> str:

@@ -48,7 +48,7 @@ class _Fault(Exception):
 
 def read_semantic(source: Source, _: Export | None, pictures: Pictures, notes: Notes) -> Format:
     folder, manifest = source.folder, source.files[0]
-    lines = read_lines(manifest, _Line)
+    lines = list(read_lines(manifest, _Line))
     dataset = Format(source.name, "semantic", manifest)
     paths = [tidy(folder / line.rgb) for line in lines]
     read = pictures.read(paths, f"Reading {source.name} images")
@@ -78,7 +78,7 @@ def read_semantic(source: Source, _: Export | None, pictures: Pictures, notes: N
             notes.on_image(check, sample, text, file)
             sample.sound = False
         else:
-            sample.classes = result
+            sample.set_labels(result)
     return dataset
 
 

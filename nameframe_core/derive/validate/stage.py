@@ -55,14 +55,14 @@ def validate(
     if out is not None:
         check_output(Path(out), "validate")
     notes = Notes(layout.root)
-    origins = layout.export.origins() if layout.export else []
+    origins = layout.export.origins if layout.export else tuple  # read anew, and never held
     labels_only = bool(layout.export and layout.export.labels_only)
     datasets = _read(layout, Pictures(workers, expected=not labels_only), notes)
     if labels_only:
         notes.on_whole("labels_only", layout.root / "dataset.json", "was exported without images")
 
     for each in datasets:
-        check_against_origins(each, origins, notes)
+        check_against_origins(each, origins(), notes)
         check_labelled(each, notes)
         check_quality(each, notes)
     check_agreement(datasets, layout.export, notes)

@@ -34,20 +34,16 @@ def read_yolo(source: Source, export: Export | None, pictures: Pictures, notes: 
     else:
         file, config = source.folder / "images", guess_config(source.folder, notes)
     dataset = Format(source.name, "yolo", file, config.names or [])
-    listed = [(split, path) for split, paths in config.images.items() for path in paths]
-    read = pictures.read([path for _, path in listed], f"Reading {source.name} images")
-    for (split, path), picture in zip(listed, read, strict=True):
-        _check_picture(dataset.add(split, path, picture, label_path(path)), notes)
-
+    _read_images(dataset, config, pictures, notes)
     spellings, explained = Spellings(), set()
     by_shape: dict[bool, list[Sample]] = {False: [], True: []}
-    for sample in track(dataset.samples, f"Reading {source.name} labels", len(listed)):
+    for sample in track(dataset.samples, f"Reading {source.name} labels", len(dataset.samples)):
         if not is_file(sample.label_file):
             explained.add(_note_missing(sample, export is not None, spellings, notes))
         elif (rows := _read_labels(sample, config, notes)).lines and sample.sound:
             by_shape[rows.polygons > 0].append(sample)
             if export and rows.polygons:  # ours run through the centres of the outermost pixels
-                sample.boxes_xywh += (-0.5, -0.5, 1, 1)
+                sample.set_labels(sample.classes, np.add(sample.boxes_xywh, (-0.5, -0.5, 1, 1)))
     _check_shapes(by_shape[False], by_shape[True], notes)
     _check_orphans(dataset, config, explained, notes)
     _check_links(config, notes)
@@ -55,6 +51,16 @@ def read_yolo(source: Source, export: Export | None, pictures: Pictures, notes: 
         count = max((int(s.classes.max(initial=-1)) for s in dataset.samples), default=-1) + 1
         dataset.class_names = [f"class_{index}" for index in range(count)]
     return dataset
+
+
+def _read_images(dataset: Format, config: YoloConfig, pictures: Pictures, notes: Notes) -> None:
+    """Takes them out of `config`, whose paths would outweigh the samples."""
+    listed = {split: list(map(str, config.images.pop(split))) for split in list(config.images)}
+    files = [file for files in listed.values() for file in files]
+    read = iter(pictures.read(files, f"Reading {dataset.name} images"))
+    for split, files in listed.items():
+        for path in map(Path, files):
+            _check_picture(dataset.add(split, path, next(read), label_path(path)), notes)
 
 
 def _check_picture(sample: Sample, notes: Notes) -> None:
@@ -99,8 +105,7 @@ def _read_labels(sample: Sample, config: YoloConfig, notes: Notes) -> Rows:
     except OSError as error:
         rows = Rows(fault=("malformed_label", f"cannot be read: {error.strerror}"))
     size = np.array(sample.size_wh or (1, 1))
-    sample.classes = np.array(rows.classes, int)
-    sample.boxes_xywh = np.reshape(rows.boxes_xywh, (-1, 4)) * np.tile(size, 2)
+    sample.set_labels(rows.classes, np.reshape(rows.boxes_xywh, (-1, 2)) * size)
     if rows.fault:
         notes.on_image(rows.fault[0], sample, rows.fault[1], sample.label_file, tuple(rows.faulty))
         sample.sound = False
@@ -139,18 +144,18 @@ def _check_links(config: YoloConfig, notes: Notes) -> None:
 def _check_orphans(
     dataset: Format, config: YoloConfig, explained: set[Path | None], notes: Notes
 ) -> None:
-    seen = explained | {sample.label_file for sample in dataset.samples}
+    seen = {*map(str, filter(None, explained)), *(sample.labels for sample in dataset.samples)}
     for split, folder in config.folders:
         orphans = [
             file
             for file in files_under(label_folder(folder))
             if file.suffix.lower() == ".txt"
-            and file not in seen
+            and str(file) not in seen
             and file.name.lower().partition(".")[0] not in _NOT_LABELS
             and is_file(file)
             and file.stat().st_size
         ]
-        seen.update(orphans)
+        seen.update(map(str, orphans))
         others = [f for f in files_under(folder) if not is_image(f)] if orphans else []
         unread = {label_path(f): f for f in others if f.suffix.lower() != ".txt"}
         for file in orphans:

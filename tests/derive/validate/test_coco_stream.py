@@ -16,9 +16,20 @@ CONTENT = {
 
 
 def skimmed(data):
-    content = coco_stream.skim(file := io.BytesIO(data))
-    if isinstance(content.get("annotations"), list):
-        content["annotations"] = [each.whole(file) for each in content["annotations"]]
+    content = coco_stream.skim(io.BytesIO(data))
+    if isinstance(found := content.get("annotations"), coco_stream.Annotations):
+        places = map(found.place, range(len(found)))
+        content["annotations"] = [json.loads(data[at : at + size]) for at, size in places]
+        content["annotations"] += [None] * found.nameless
+    return content
+
+
+def parsed(data):
+    """Annotations with no id are only counted."""
+    content = json.loads(data.decode())
+    if isinstance(given := content.get("annotations"), list):
+        named = [each for each in given if "id" in each]
+        content["annotations"] = named + [None] * (len(given) - len(named))
     return content
 
 
@@ -27,7 +38,8 @@ def skimmed(data):
 def test_any_window_gives_what_json_does(monkeypatch, window, style):
     monkeypatch.setattr(coco_stream, "_WINDOW", window)
     for content in (CONTENT, {}, {"annotations": []}, {"annotations": 3}):
-        assert skimmed(json.dumps(content, ensure_ascii=False, **style).encode() + b"\n") == content
+        data = json.dumps(content, ensure_ascii=False, **style).encode() + b"\n"
+        assert skimmed(data) == parsed(data)
 
 
 def test_it_refuses_just_what_json_refuses(monkeypatch):
@@ -36,7 +48,7 @@ def test_it_refuses_just_what_json_refuses(monkeypatch):
     for n in range(len(whole)):
         for data in (whole[:n], *(whole[:n] + put + whole[n + 1 :] for put in (b"", b",", b"}"))):
             try:
-                expected = json.loads(data.decode())
+                expected = parsed(data)
             except ValueError:
                 with pytest.raises(ValueError):
                     skimmed(data)
