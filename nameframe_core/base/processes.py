@@ -27,7 +27,7 @@ R = TypeVar("R")
 # The results of a batch, as far as the error that stopped it.
 _Answer = tuple[list[Any], Exception | None]
 
-_START_S = 0.3  # CPU seconds that a child spends on its imports
+_START_S = 0.4  # CPU seconds that a child spends on its imports
 _BATCH_S, _MOST_IN_BATCH = 0.02, 64
 _BATCHES_A_WORKER = 4  # whose results may be held while an earlier one is awaited
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")

@@ -225,8 +225,8 @@ class Frame:
             )
             raise BadFrame("sizes", self.name, problem)
 
-    def _image(self, file: str, decode: Callable[[bytes], T]) -> T:
-        data = self.read(file)
+    def _image(self, file: str, decode: Callable[[bytes], T], data: bytes | None = None) -> T:
+        data = data or self.read(file)
         try:
             self._check_size(file, *images.image_size(data))
             if file != records.SEG and images.is_turned(data):
@@ -246,10 +246,10 @@ class Frame:
     def rgb(self) -> np.ndarray:
         return self._image(self.entry.image or records.IMAGES[0], images.decode_image)
 
-    def rough_rgb(self) -> np.ndarray:
-        """The colour image, perhaps at a fraction of its size."""
+    def rough_rgb(self, data: bytes | None = None) -> np.ndarray:
+        """The colour image, perhaps at a fraction of its size. `data` is from `image_bytes`."""
         decode = partial(images.decode_roughly, size_wh=(self.record.width, self.record.height))
-        return self._image(self.entry.image or records.IMAGES[0], decode)
+        return self._image(self.entry.image or records.IMAGES[0], decode, data)
 
     def identity(self) -> np.ndarray:
         return self._image(records.SEG, images.decode_identity)

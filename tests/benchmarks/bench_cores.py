@@ -19,6 +19,7 @@ from tests.benchmarks.timing import CACHE, crowded_source
 from tests.foreign import edit_json, read_index, write_index
 
 TARGET = 1.7
+ROUNDS = 3  # of which each stage's best time counts
 
 
 def lengthened(source, to, frames):
@@ -44,25 +45,28 @@ def lengthened(source, to, frames):
 def compare(source, frames):
     with TemporaryDirectory(dir=source.parent) as scratch:
         dump = lengthened(source, Path(scratch, "dump"), frames)
-        print(f"{frames} frames of {source.name}: wall seconds on one core, and on two")
-        totals = np.zeros(2)
-        for stage in TO_GRADE:
-            one, two = (measure(stage, dump, Path(scratch, str(n)), n) for n in (1, 2))
-            totals += one.wall_s, two.wall_s
-            print(
-                f"  {stage:<10}{one.wall_s:6.1f}{two.wall_s:6.1f}{one.wall_s / two.wall_s:6.2f} x"
-                f"   (CPU: {one.cpu_s:.1f} and {two.cpu_s:.1f})"
-            )
-        one, two = totals
-        print(f"  {'all':<10}{one:6.1f}{two:6.1f}{one / two:6.2f} x (target: at least {TARGET})")
+        best = np.full((len(TO_GRADE), 2), np.inf)
+        for _ in range(ROUNDS):
+            with TemporaryDirectory(dir=scratch) as out:
+                for row, stage in zip(best, TO_GRADE, strict=True):
+                    os.sync()  # or writing out the last stage's files would take a core
+                    walls = [measure(stage, dump, Path(out, str(n)), n).wall_s for n in (1, 2)]
+                    np.minimum(row, walls, out=row)
+    print(f"{frames:,} frames of {source.name}: wall seconds on one core, and on two")
+    for stage, (one, two) in zip((*TO_GRADE, "all"), (*best, best.sum(axis=0)), strict=True):
+        target = f" (target: at least {TARGET})" * (stage == "all")
+        print(f"  {stage:<10}{one:6.1f}{two:6.1f}{one / two:6.2f} x{target}", flush=True)
 
 
 def main(given):
     dumps = [(Path(folder), int(n)) for folder, _, n in (each.rpartition(":") for each in given)]
-    for source, frames in dumps or [
-        (scenes.captured(CACHE, scenes.yard(40, (640, 360)), "yard"), 400),
-        (crowded_source(), 60),
-    ]:
+    if not dumps:
+        yard, crowded = (
+            scenes.captured(CACHE, scenes.yard(40, (640, 360)), "yard"),
+            crowded_source(),
+        )
+        dumps = [(yard, 400), (yard, 2000), (crowded, 60), (crowded, 300)]
+    for source, frames in dumps:
         compare(source, frames)
 
 

@@ -47,7 +47,7 @@ def measure_report(dump, labels, out, settings):
         patch.object(Frame, "rgb", autospec=True, side_effect=Frame.rgb) as whole,
         patch.object(Frame, "rough_rgb", autospec=True, side_effect=Frame.rough_rgb) as rough,
     ):
-        found = timed("report", lambda: nf.report(dump, out, settings, labels=labels))
+        found = timed("report", lambda: nf.report(dump, out, settings, labels=labels, workers=1))
     decoded = {call.args[0].name for call in whole.call_args_list + rough.call_args_list}
     size = sum(file.stat().st_size for file in out.iterdir())
     print(f"  {size / 1e6:.1f} MB (target 30), showing {len(found.previews)} frames")
@@ -60,9 +60,9 @@ def main():
         root = Path(scratch)
         dump, labels = repeated(source, root / "dump"), root / "labels"
         print(f"{FRAMES:,} frames of 640 x 360")
-        print(f"  {timed('label', lambda: nf.label(dump, labels)).kept:,} labels")
+        print(f"  {timed('label', lambda: nf.label(dump, labels, workers=1)).kept:,} labels")
         measure_report(dump, labels, root / "report", nf.ReportSettings())
-        timed("metadata", lambda: metadata(dump, root / "tables", labels=labels))
+        timed("metadata", lambda: metadata(dump, root / "tables", labels=labels, workers=1))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
         print(f"  peak memory {peak:.0f} MB, with the tracer's if this run filled the cache")
 

@@ -25,7 +25,9 @@ def measure(stage, dump, out, cores=1):
 def _run(stage, dump, out, cores):
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
     import nameframe_core as nf  # only now, as its libraries count the cores when they load
+    from nameframe_core.base.allocator import keep_freed_memory
 
+    keep_freed_memory()  # as the command does
     work, out = getattr(nf, stage), Path(out)
     labels, to = out / "label", out / stage
     call = {

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
@@ -40,11 +41,10 @@ def survey(
     def look(pair: tuple[Frame, Item]) -> _Seen:
         frame, item = pair
         if frame.entry.image:
-            frame.image_bytes()
+            data = frame.image_bytes()
             if settings.split_strategy == "grouped":
-                return item, signature_of(
-                    frame.entry.files[frame.entry.image].lower(), frame.rough_rgb
-                )
+                digest = frame.entry.files[frame.entry.image].lower()
+                return item, signature_of(digest, partial(frame.rough_rgb, data))
         return item, None
 
     for labels in sources:

@@ -1,42 +1,30 @@
 """The `report` stage: a dump and its labels to a verdict and a page."""
 
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import check_output, read_stamp, staged
-from nameframe_core.base.work import track
-from nameframe_core.derive.label.ledger import Labels, Row
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import labels_of
 from nameframe_core.derive.metadata.columns import FRAMES
 from nameframe_core.derive.metadata.tables import scan, write_tables
 from nameframe_core.derive.report import figures, gates
-from nameframe_core.derive.report.choice import Strip, choose
+from nameframe_core.derive.report.choice import choose
+from nameframe_core.derive.report.gallery import draw_gallery
 from nameframe_core.derive.report.page import report_page
-from nameframe_core.derive.report.previews import preview
 from nameframe_core.derive.report.records import Gate, ReportSummary, State
 from nameframe_core.derive.report.sample import sample_images
 from nameframe_core.derive.report.settings import ReportSettings
-from nameframe_core.derive.report.views import COLUMNS, View, page_bytes, view
 from nameframe_core.derive.verify.findings import Verification
-from nameframe_core.dump.faults import BadFrame, map_frames
-from nameframe_core.dump.images import encode_jpeg
-from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.reader import Dump
 
 VERSION = 3
 SUMMARY = "report.json"
 PAGE = "index.html"
 PREVIEW = "preview.jpg"
-
-_GALLERY_BYTES = 20_000_000  # with Plotly's 5 MB, the page stays under 30 MB
-
-_Labelled = tuple[Frame, list[Row]]
 
 
 def report_stamp(name: str, label_stamp: str | None, settings: ReportSettings) -> str:
@@ -74,7 +62,8 @@ def report(
             frames = scan(tables, FRAMES).drop("environment").collect()
             sample = sample_images(source, frames, skip_bad, workers)
             strips = choose(tables, frames, counts, sample, verification, settings.previews)
-            gallery = _gallery(made, strips, skip_bad, workers)
+            shown = (name for strip in strips for name in strip.frames)
+            gallery = draw_gallery(made, shown, skip_bad, workers)
             judged = gates.judge(source.header.source, tables, counts, sample, settings)
             ledger = figures.spawn_ledger(tables, counts)
             summary = ReportSummary(
@@ -105,44 +94,3 @@ def _failures(verification: Verification | None, judged: dict[str, Gate]) -> Ite
         failed = ", ".join(name for name, state in verification.checks.items() if state == "failed")
         yield f"Verification failed ({failed}). `nameframe verify` says what to mend."
     yield from (gates.failure(name, gate) for name, gate in judged.items() if gate.advice)
-
-
-@dataclass
-class _Gallery:
-    views: dict[str, View] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
-    preview: bytes | None = None
-
-
-def _gallery(labels: Labels, strips: list[Strip], skip_bad: bool, workers: int | None) -> _Gallery:
-    wanted = {name: None for strip in strips for name in strip.frames}
-    waiting: deque[_Labelled] = deque()
-    gallery, room = _Gallery(), _GALLERY_BYTES
-    best: _Labelled | None = None
-
-    def chosen() -> Iterator[_Labelled]:
-        for pair in labels.by_frame(COLUMNS):
-            if pair[0].name in wanted:
-                waiting.append(pair)
-                yield pair
-
-    look = partial(_view, most_bytes=_GALLERY_BYTES // max(len(wanted), 1))
-    results = map_frames(look, chosen(), workers, skip_bad=skip_bad, length=len(wanted))
-    for result in track(results, f"Drawing {labels.dump.name}", len(wanted)):
-        pair = waiting.popleft()
-        if isinstance(result, BadFrame):
-            gallery.skipped[result.frame] = result.problem
-            continue
-        seen, size = result
-        # Pictures shrink to fit, but labels cannot: a dump with thousands a frame shows fewer.
-        if size <= room:
-            gallery.views[pair[0].name], room = seen, room - size
-            if best is None or pair[0].name == next(iter(wanted)):
-                best = pair
-    gallery.preview = encode_jpeg(preview(*best)) if best else None
-    return gallery
-
-
-def _view(pair: _Labelled, most_bytes: int) -> tuple[View, int]:
-    seen = view(*pair, most_bytes)
-    return seen, page_bytes(seen)

@@ -163,9 +163,8 @@ def test_a_large_dump_decodes_only_what_it_shows_or_samples(tmp_path, monkeypatc
     monkeypatch.setattr(png, "read", lambda data: decoded.add(data) or read(data))
     nf.label(dump, tmp_path / "labels")
     decoded.clear()
-    found = nf.report(
-        dump, tmp_path / "out", nf.ReportSettings(previews=12), labels=tmp_path / "labels"
-    )
+    settings = nf.ReportSettings(previews=12)
+    found = nf.report(dump, tmp_path / "out", settings, labels=tmp_path / "labels", workers=1)
     assert (len(found.previews), found.sampled) == (12, 6)
     assert 12 < len(decoded) <= 24
     assert "f0041" in found.previews  # the only frame with the rare class
@@ -202,7 +201,7 @@ def test_the_sample_signs_a_jpeg_as_the_split_does(tmp_path, monkeypatch):
 
 
 def test_pictures_shrink_to_keep_the_page_small(tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "_GALLERY_BYTES", 200_000)
+    monkeypatch.setattr("nameframe_core.derive.report.gallery._GALLERY_BYTES", 200_000)
     noise = list(np.random.default_rng(0).integers(0, 256, (3, 400, 700, 3), np.uint8))
     id_maps = [rectangles(seed, width=700, height=400) for seed in range(3)]
     found = nf.report(write_dump(tmp_path / "dump", id_maps, images=noise), tmp_path / "out")
