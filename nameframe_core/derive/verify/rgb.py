@@ -1,7 +1,8 @@
 """The picture against the mask: do the mask's outlines show in the picture?
 
 The test is relative. It compares the picture's contrast on an outline with its contrast on the
-same outline moved aside, so darkness, haze and noise weaken both alike.
+same outline moved aside, so darkness, haze and noise weaken both alike. A weak fit is an error only
+where a sound frame would have given a strong one.
 """
 
 from collections.abc import Iterator
@@ -15,20 +16,26 @@ from nameframe_core.derive.verify.evidence import Evidence
 from nameframe_core.derive.verify.findings import Notes
 
 _LEAST_OUTLINE = 100  # points, below which chance decides too much
-_MOST_POINTS = 6000
+_LONG_OUTLINE, _MOST_POINTS = 500, 6000
 _BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR = 3.5  # in standard deviations of the moved outlines
 _CHANCE = 1.5  # in the same unit: what the choice of a part of an outline can take off
+_LEAST_SPREAD = 0.003  # of scores, so that a flat picture divides by something
 _CLUTTERED, _PLAIN_EDGE = 45, 15  # in levels, summed over the channels
 _TURNS = np.arange(48) * 2.399963
 _ASIDE = np.linspace(5, 20, 48)[:, None] * np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 _ASIDE = _ASIDE.round().astype(int)
 _NEARBY = np.indices((9, 9)).reshape(2, -1).T - 4
+_IS_CLOSE = abs(_NEARBY).max(axis=1) <= 1  # renderers differ by that much
 _HERE = np.zeros((1, 2), int)
 _MARGIN = 20  # pixels, the furthest move
 _BAND_PX = 1 << 16  # filtered at once, in the processor's cache
 _FAINT_LIFT = 0.06
+_CROWDED = 0.16  # points of outline for each pixel, from which one moved aside lands on others
+_STRAIGHT_PX = 2  # the spread about a line
+_PEAK = 2  # in standard deviations of the nearby moves
 _THINGS_AT_ONCE, _THING_POINTS = 32, 400
+_HARDLY = "the mask's outlines hardly show in the image. Look at the frame."
 
 
 class _Edges:
@@ -81,6 +88,11 @@ class _Outline:
     def __getitem__(self, at: np.ndarray) -> "_Outline":
         return _Outline(self.axis[at], self.y[at], self.x[at], self.owners[:, at])
 
+    def is_straight(self) -> bool:
+        """Whether it is one line, to the eye."""
+        points = np.stack([self.x, self.y])
+        return bool(np.linalg.eigvalsh(np.cov(points, bias=True))[0] < _STRAIGHT_PX**2)
+
     def contrast(self, edges: _Edges, moves: np.ndarray) -> np.ndarray:
         """The picture's contrast across each point, for each move of the outline."""
         _, height, width = edges.padded.shape
@@ -93,7 +105,7 @@ class _Fit:
     """How far an outline's contrast stands above that of the same outline moved aside."""
 
     lift: float
-    deviations: float
+    spread: float  # the standard deviation of the moved outlines
     softness: float  # the contrast that counts as half an edge
     usual: float
 
@@ -104,7 +116,15 @@ class _Fit:
         scores = _score(aside, softness)
         usual = float(np.median(scores))
         lift = float(_score(outline.contrast(edges, _HERE), softness)[0]) - usual
-        return cls(lift, lift / (float(scores.std()) + 0.003), softness, usual)
+        return cls(lift, float(scores.std()) + _LEAST_SPREAD, softness, usual)
+
+    @property
+    def deviations(self) -> float:
+        return self.lift / self.spread
+
+    @property
+    def is_clear(self) -> bool:
+        return self.deviations >= _CLEAR or self.lift > 0.2
 
 
 def _score(contrast: np.ndarray, softness: float) -> np.ndarray:
@@ -133,10 +153,10 @@ def _overlay_explains(seen: Evidence, fit: _Fit) -> bool:
 def _clutter_explains(scenery: _Outline, edges: _Edges, fit: _Fit) -> bool:
     """In a street there are edges everywhere, so no outline stands far above them. Things whose
     outlines show about as well as the scenery's do are not missing."""
-    if not 0.04 <= fit.lift < 0.1 or len(scenery) < _LEAST_OUTLINE:
+    if fit.lift < 0.02 or len(scenery) < _LEAST_OUTLINE:
         return False
     known = _Fit.of(scenery, edges)
-    return known.deviations > _CHANCE and fit.lift > 0.4 * known.lift
+    return known.deviations > 1 and fit.lift > 0.4 * known.lift
 
 
 def _blank_look(seen: Evidence, rgb: np.ndarray) -> str | None:
@@ -161,29 +181,45 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> None:
         everything = everything.part((everything.owners != seen.screen).all(axis=0), 1 << 62)
         if seen.areas.get(seen.screen) == seen.owners.size:
             return
+    of_things = seen.is_thing[everything.owners].any(axis=0)
+    # Haze hides a horizon, and any cloud or ripple that runs beside it fits it as well.
+    only_horizon = bool(len(everything)) and not of_things.any() and everything.is_straight()
     if look := _blank_look(seen, rgb):
         if len(everything):
-            notes.error(
-                "rgb", f"the image is {look}, but the mask is not. Check the colour camera."
-            )
+            message = f"the image is {look}, but the mask is not. Check the colour camera."
+            notes.add("rgb", "warning" if only_horizon else "error", message)
         return
     if not seen.areas and seen.actors:
         message = "seg.png is blank, though actors are listed. Check that they are all out of view."
         notes.warn("rgb", message)
-    # A horizon stays put from frame to frame, so things say more than scenery does.
-    of_things = seen.is_thing[everything.owners].any(axis=0)
+    # Scenery stays put from frame to frame, so things say more than it does.
     outline = everything.part(of_things if of_things.any() else ~of_things)
-    if len(outline) >= _LEAST_OUTLINE:
-        edges = _Edges(rgb, None if seen.screen is None else seen.boxes_xywh.get(seen.screen))
-        fit = _Fit.of(outline, edges)
-        can_tell = bool(of_things.any()) and not _overlay_explains(seen, fit)
-        can_tell = can_tell and not _clutter_explains(everything.part(~of_things), edges, fit)
-        if _check_frame(outline, edges, fit, can_tell, notes):
-            _check_things(seen, everything, edges, fit, notes)
+    if len(outline) < _LEAST_OUTLINE:
+        return
+    edges = _Edges(rgb, None if seen.screen is None else seen.boxes_xywh.get(seen.screen))
+    fit = _Fit.of(outline, edges)
+    nearby = _score(outline.contrast(edges, _NEARBY), fit.softness) - fit.usual
+    problem = _flipped(outline, edges, fit) or _moved(outline, fit, nearby)
+    if problem and not only_horizon:
+        notes.error("rgb", problem)
+    elif fit.is_clear:
+        _check_things(seen, everything, edges, fit, notes)
+    elif not of_things.any():
+        notes.warn("rgb", _HARDLY)
+    elif clutter := _clear_clutter(seen, everything, edges):
+        notes.warn("rgb", _HARDLY)
+        _check_things(seen, everything, edges, clutter, notes)
+    elif _should_show(seen, everything, edges, fit, nearby):
+        notes.error(
+            "rgb",
+            "the image does not show the mask's outlines. Check that it is this frame's image, "
+            "and that the things in the mask were drawn in it.",
+        )
+    else:
+        notes.warn("rgb", _HARDLY)
 
 
-def _check_frame(outline: _Outline, edges: _Edges, fit: _Fit, can_tell: bool, notes: Notes) -> bool:
-    """True if the picture clearly shows the mask's outlines, where they are."""
+def _flipped(outline: _Outline, edges: _Edges, fit: _Fit) -> str | None:
     _, height, width = edges.inside.shape
     upside_down, mirrored = height - outline.y - outline.axis, width - 1 - outline.x + outline.axis
     for how, y, x in (
@@ -193,33 +229,54 @@ def _check_frame(outline: _Outline, edges: _Edges, fit: _Fit, can_tell: bool, no
     ):
         flipped = _Fit.of(_Outline(outline.axis, y, x, outline.owners), edges)
         if flipped.deviations > max(_CLEAR + 1, fit.deviations) and flipped.lift > 1.5 * fit.lift:
-            notes.error(
-                "rgb", f"the mask is {how}: it fits the image when flipped. Flip one of them."
-            )
-            return False
-    nearby = _score(outline.contrast(edges, _NEARBY), fit.softness) - fit.usual
+            return f"the mask is {how}: it fits the image when flipped. Flip one of them."
+    return None
+
+
+def _moved(outline: _Outline, fit: _Fit, nearby: np.ndarray) -> str | None:
+    """`nearby` is the lift at each of the nearby moves."""
+    best = nearby.max()
+    is_strong = best > max(1.6 * fit.lift, 0.2)
+    # Among a street's edges no fit is strong, but that of a long outline is clear.
+    is_clear = len(outline) >= _LONG_OUTLINE and best > max(2 * fit.lift, _CLEAR * fit.spread)
+    if _IS_CLOSE[nearby.argmax()] or not (is_strong or is_clear):
+        return None
     down, right = _NEARBY[nearby.argmax()]
-    if max(abs(down), abs(right)) > 1 and nearby.max() > max(1.6 * fit.lift, 0.2):
-        notes.error(
-            "rgb",
-            f"the image fits the mask only when that is moved by ({right}, {down}) px. Check that "
-            "both come from one instant and one camera.",
-        )
-        return False
-    if fit.deviations >= _CLEAR or fit.lift > 0.2:
-        return True
+    return (
+        f"the image fits the mask only when that is moved by ({right}, {down}) px. Check that "
+        "both come from one instant and one camera."
+    )
+
+
+def _clear_clutter(seen: Evidence, everything: _Outline, edges: _Edges) -> _Fit | None:
+    """The fit of the unlabelled objects, if it shows that the picture is this frame's. A thing
+    among them may well have the colour of its ground."""
+    owners = everything.owners
+    outline = everything.part(
+        seen.is_object[owners].any(axis=0) & ~seen.is_thing[owners].any(axis=0)
+    )
+    if len(outline) < _LEAST_OUTLINE:
+        return None
+    fit = _Fit.of(outline, edges)
+    return fit if fit.deviations >= _CLEAR else None
+
+
+def _should_show(
+    seen: Evidence, everything: _Outline, edges: _Edges, fit: _Fit, nearby: np.ndarray
+) -> bool:
+    """Whether nothing but a fault explains so weak a fit of the things' outlines."""
     # A picture that has no edges anywhere is too dark or too faint to speak against the mask.
     thinned = edges.inside[:, ::2, ::2]
     has_edges = np.percentile(thinned, 99.8) > 3.5 * np.median(thinned) + 3
-    if has_edges and can_tell and fit.lift < 0.1:
-        notes.error(
-            "rgb",
-            "the image does not show the mask's outlines. Check that it is this frame's image, "
-            "and that the things in the mask were drawn in it.",
-        )
-    else:
-        notes.warn("rgb", "the mask's outlines hardly show in the image. Look at the frame.")
-    return False
+    if not has_edges or fit.lift >= 0.1 or len(everything) > _CROWDED * seen.owners.size:
+        return False
+    # However faint they are, the picture's edges are the mask's if they peak right on them.
+    around = nearby[~_IS_CLOSE]
+    peak = (fit.lift - np.median(around)) / (around.std() + _LEAST_SPREAD)
+    if peak > _PEAK and _IS_CLOSE[nearby.argmax()]:
+        return False
+    scenery = everything.part(~seen.is_thing[everything.owners].any(axis=0))
+    return not (_overlay_explains(seen, fit) or _clutter_explains(scenery, edges, fit))
 
 
 def _faint_things(

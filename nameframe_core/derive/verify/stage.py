@@ -18,7 +18,7 @@ from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
-VERSION = 2
+VERSION = 3
 _MOST_LISTED = 500  # of each check and severity
 
 

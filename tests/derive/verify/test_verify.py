@@ -106,6 +106,62 @@ def test_weather_is_no_fault(dump, name):
     assert errors(dump) == []
 
 
+def rgb_findings(dump):
+    return [(f.severity, f.actor) for f in nf.verify(dump).findings if f.check == "rgb"]
+
+
+@pytest.mark.parametrize("cloud_from", [22, 90])  # two pixels below it, and nowhere
+def test_a_horizon_in_haze_is_no_fault(tmp_path, cloud_from):
+    ids, rgb = np.zeros((90, 160), int), np.full((90, 160, 3), 120, np.uint8)
+    ids[20:], rgb[cloud_from:] = 1, 140
+    dump = write_dump(tmp_path / "dump", [ids], images=[rgb])
+    edit_json(dump / "dump.json", lambda header: header["classes"][0].update(kind="stuff"))
+    assert rgb_findings(dump) == [("warning", None)]
+
+
+def test_a_faint_thing_whose_edges_are_in_place_is_no_fault(tmp_path):
+    ids = np.zeros((90, 160), int)
+    ids[20:70, 40:120] = 1
+    rgb = np.random.default_rng(0).normal(100 + 10 * ids[..., None], 20, (90, 160, 3))
+    rgb[:4, :80] = 255  # so that the picture has edges
+    rgb = rgb.clip(0, 255).astype(np.uint8)
+    dump = write_dump(tmp_path / "dump", [ids] * 2, images=[rgb, np.roll(rgb, (9, 25), (0, 1))])
+    assert rgb_findings(dump) == [("error", None), ("warning", None)]
+    assert [finding.frame for finding in errors(dump)] == ["f0001"]
+
+
+@pytest.mark.parametrize(("levels", "expected"), [(2, []), (0, [1])])
+def test_a_thing_among_clutter_may_be_faint_but_not_missing(tmp_path, levels, expected):
+    ids = np.zeros((120, 200), int)
+    ids[40:80, 70:130], ids[10:110, 5:35], ids[10:110, 165:195] = 1, 2, 4
+    rgb = np.array([100, 100 + levels, 220, 0, 20])[ids, None]
+    rgb = np.random.default_rng(0).normal(rgb, 8, (120, 200, 3)).clip(0, 255).astype(np.uint8)
+    dump = write_dump(tmp_path / "dump", [ids], ("clutter", "part"), images=[rgb])
+    edit_json(dump / "dump.json", lambda header: header["classes"][0].update(kind="stuff"))
+    edit_json(
+        dump / "frames/f0000/frame.json", lambda f: [a.update(size=[1, 1, 1]) for a in f["actors"]]
+    )
+    rehash(dump)
+    assert [finding.actor for finding in errors(dump)] == expected
+
+
+def street(tmp_path, resolution, **environment):
+    scenario = scenes.example("street", resolution, frames=1, environment=environment)
+    del scenario["sequence"]
+    return scenes.captured(tmp_path, scenario | {"render": {"samples": 4}})
+
+
+def test_a_tiny_street_in_rain_at_night_is_no_fault(tmp_path):
+    assert errors(street(tmp_path, (64, 36), time_of_day="night", rain=1)) == []
+
+
+def test_a_shift_shows_among_the_edges_of_a_street(tmp_path):
+    dump = street(tmp_path, (320, 180))
+    assert errors(dump) == []
+    faults.plant("shifted image", faults.Victim(dump, "plugin_000000", None))
+    assert ["moved by (3, 0) px" in finding.message for finding in errors(dump)] == [True]
+
+
 def test_a_check_without_its_input_is_skipped(tmp_path):
     result = nf.verify(write_dump(tmp_path / "dump", [rectangles(0)], images=False))
     skipped = {name for name, state in result.checks.items() if state == "skipped"}
