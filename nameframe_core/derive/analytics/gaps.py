@@ -4,7 +4,7 @@ import polars as pl
 
 from nameframe_core.derive.analytics.columns import FEW_LABELS, GAPS
 from nameframe_core.derive.analytics.queries import CONDITION
-from nameframe_core.derive.metadata.bins import UNKNOWN
+from nameframe_core.derive.metadata.bins import INDOOR, TIMES_OF_DAY, UNKNOWN
 
 _KEYS = ("class", "size", *CONDITION)
 _LEVELS = (["class"], CONDITION, ["class", *CONDITION], ["class", "size"], list(_KEYS))
@@ -38,10 +38,12 @@ def find_gaps(coverage: pl.DataFrame) -> pl.DataFrame:
 
 
 def _advice(name: str | None, size: str | None, weather: str | None, time: str | None) -> str:
-    """`backticks` mark settings, so of users' text only a plain word is repeated."""
+    """`backticks` mark settings, so users' text is never repeated."""
     settings = []
-    if time and time != UNKNOWN:
-        settings.append(f"`time_of_day: {time}`" if time.isalnum() else "that time of day")
+    if time == INDOOR:
+        settings.append("`environment.indoor`")
+    elif time and time != UNKNOWN:
+        settings.append(f"`time_of_day: {time}`" if time in TIMES_OF_DAY else "that time of day")
     if weather and weather != UNKNOWN:
         settings.append(f"`rain: {_RAIN[weather]}`" if weather in _RAIN else "that weather")
     where = " and ".join(settings)

@@ -91,9 +91,9 @@ def _cost(frames: pl.LazyFrame, timings: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def coverage(counts: Counts, classes: Sequence[str]) -> pl.DataFrame:
-    """Each weather that occurs is crossed with each time of day that does. `unknown` is not."""
+    """Each weather that occurs is crossed with each time of day that does, if out of doors."""
     seen = set(counts.conditions.select(CONDITION).rows())
-    weathers, times = ({pair[n] for pair in seen} - {bins.UNKNOWN} for n in (0, 1))
+    weathers, times = ({pair[n] for pair in seen} - {bins.UNKNOWN, bins.INDOOR} for n in (0, 1))
     if len(weathers) * len(times) <= _MOST_CROSSED:
         seen |= {(weather, time) for weather in weathers for time in times}
     pairs = sorted(seen, key=lambda pair: [bins.in_usual_order(word) for word in pair])

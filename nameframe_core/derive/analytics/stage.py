@@ -23,7 +23,7 @@ from nameframe_core.derive.metadata.tables import MetadataSummary, write_table
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import Record
 
-VERSION = 1
+VERSION = 2
 SUMMARY = "analytics.json"
 PAGE = "index.html"
 

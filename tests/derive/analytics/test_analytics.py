@@ -92,6 +92,17 @@ def test_a_gap_is_listed_once_at_its_widest(out):
     assert gaps[1][5] == "Capture frames with `time_of_day: day` and `rain: 0.8`."
 
 
+def test_advice_asks_only_for_what_a_scenario_can_say(tmp_path):
+    dump = write_dump(tmp_path / "dump", [frame(*[(0, "small")] * 2), frame(), frame()])
+    times = [{"rain": 0.8, "time_of_day": "noon"}, {"time_of_day": "indoor"}]
+    analytics(set_environments(dump, [*times, {"time_of_day": "sunset"}]), tmp_path / "out")
+    assert {gap[2:4]: gap[5] for gap in rows(tmp_path / "out", "gaps") if gap[0] is None} == {
+        ("heavy rain", "sunset"): "Capture frames with that time of day and `rain: 0.8`.",
+        ("unknown", "indoor"): "Capture frames with `environment.indoor`.",
+        ("unknown", "sunset"): "Capture frames with that time of day.",
+    }
+
+
 def test_drift_is_the_total_variation_distance(out):
     drift = {row[1]: row[2:] for row in rows(out, "drift") if row[0] == "wet"}
     assert drift["class"] == (pytest.approx(1 / 3), 10, "car", 1, pytest.approx(2 / 3))

@@ -176,5 +176,6 @@ def test_a_frame_and_its_twins_share_a_split(tmp_path, families, strategy, with_
     for side, names in read(tmp_path / "set/splits.json").items():
         for name in names:
             sides.setdefault((name[:2], name.partition("/")[2]), []).append(side)
+    assert len(sides) == 36
     assert all(found == found[:1] * (2 + with_parents) for found in sides.values())
     assert {"train", "val"} <= {found[0] for found in sides.values()}
