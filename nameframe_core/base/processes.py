@@ -14,8 +14,10 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, TypeVar
 
 from nameframe_core.base.errors import NameFrameError
@@ -167,11 +169,33 @@ class _Child:
             ) from None
 
 
+@contextmanager
+def _until_parent_ends() -> Iterator[None]:
+    """End the whole process after the block, with nothing flushed: no one is left to read it."""
+    try:
+        yield
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        pass
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def _listen(requests: SimpleQueue[Any]) -> None:
+    """On a thread, so that a child stops at once, and cannot write into a later run's files."""
+    with _until_parent_ends():
+        while True:
+            requests.put(pickle.load(sys.stdin.buffer))
+
+
 def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not get among the answers
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        work = pickle.load(sys.stdin.buffer)
+    requests: SimpleQueue[Any] = SimpleQueue()
+    Thread(target=_listen, args=(requests,)).start()
+    with _until_parent_ends():
+        work = requests.get()
         batch: list[Any] = []  # whose answer says that this process has started
         while True:
             results, error = _attempt(work, batch)
@@ -180,8 +204,7 @@ def _serve() -> None:
                 error.add_note(f"In a worker process:\n{trace}")
             answers.write(pickle.dumps((results, error)))
             answers.flush()
-            batch = pickle.load(sys.stdin.buffer)
-    os._exit(0)  # the parent has gone, so there is nothing to flush to
+            batch = requests.get()
 
 
 if __name__ == "__main__":

@@ -88,21 +88,19 @@ def test_items_are_not_read_far_ahead_of_a_slow_child(eager):
     assert max(len(taken) - given for given, _ in enumerate(results)) <= 10 * 64
 
 
-def test_children_end_when_their_parent_is_killed():
+def test_a_child_stops_in_mid_work_when_its_parent_is_killed():
     script = """
-import itertools
+import os
 from nameframe_core.base.processes import process_map
 from tests.eager import use_children
-children = use_children(setattr)
-for _ in process_map(abs, itertools.count(), 2, 10**9):
-    if children:
-        print(flush=True)
+use_children(setattr)
+wait = f"os.getpid() == {os.getpid()} or print('busy', flush=True) or time.sleep(600)"
+list(process_map(exec, [f"import os, time; {wait}"] * 9, 2, 9))
 """
-    command = [sys.executable, "-c", script]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as parent:
-        assert parent.stdout.readline() == b"\n"
+    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as parent:
+        assert parent.stderr.readline() == b"busy\n"
         parent.kill()
-        # The children share this pipe, so it ends only when they have.
+        # The child shares this pipe, so it ends only when the child has.
         assert parent.communicate(timeout=120)[1] == b""
 
 
@@ -110,14 +108,15 @@ def test_stages_give_the_same_bytes_in_processes(tmp_path, eager):
     dump = write_plates(tmp_path / "dump", 10)
     (dump / "frames/f000008/seg.png").write_bytes(b"")
     rules, verified = nf.LabelRules(skip_bad_frames=True), []
+    every = nf.DatasetSettings(format="yolo,yolo-seg,coco,kitti,mot,semantic,sensors")
     for workers in (1, 2):
         out = tmp_path / f"by {workers}"
         verified.append(nf.verify(dump, workers=workers))
         assert list(nf.label(dump, out / "labels", rules, workers=workers).skipped) == ["f000008"]
         nf.metadata(dump, out / "tables", rules=rules, labels=out / "labels", workers=workers)
         nf.report(dump, out / "report", rules=rules, labels=out / "labels", workers=workers)
-        nf.dataset(dump, out / "set", rules=rules, labels=[out / "labels"], workers=workers)
+        nf.dataset(dump, out / "set", every, rules=rules, labels=[out / "labels"], workers=workers)
         nf.validate(out / "set", out / "grade", workers=workers)
-    assert len(eager) >= 6
+    assert len(eager) >= 7
     assert verified[0] == verified[1] and not verified[0].ok
     assert tree_bytes(tmp_path / "by 1") == tree_bytes(tmp_path / "by 2")

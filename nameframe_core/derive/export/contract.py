@@ -81,12 +81,18 @@ class Format:
     options: ClassVar[tuple[str, ...]] = ()  # those of FORMAT_OPTIONS that it reads
     takes_photographs: ClassVar[bool] = False  # whether it has `add_photographs`
     columns: tuple[str, ...] = ()  # of the ledger, besides the box, class, area, id and `crowd`
+    _collecting: ClassVar[tuple[str, ...]] = ()  # the attributes that hold open files
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
         self.folder, self.classes, self.settings = folder, classes, settings
         self.open_files = ExitStack()  # closed however the export ends
         self.earlier: Path | None = None  # this format's last output, whose images can stay
         self._sequence_names: dict[str, tuple[str | None, ...]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for `write` in a child process, without the open files that `collect` fills."""
+        left_out = ("open_files", *self._collecting)
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def write(self, sample: Sample) -> Any:
         raise NotImplementedError

@@ -1,18 +1,16 @@
 """The `dataset` stage: labelled dumps to a split training set."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import check_output, is_whole, read_stamp, share_tree, staged
-from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.export.classes import ClassTable, merge_classes
-from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format, Sample
+from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format
 from nameframe_core.derive.export.needs import check_needs, lack_images
 from nameframe_core.derive.export.real import guard
 from nameframe_core.derive.export.real.album import fingerprint_of
@@ -27,16 +25,16 @@ from nameframe_core.derive.export.summary import (
     write_splits,
 )
 from nameframe_core.derive.export.survey import Survey, survey
+from nameframe_core.derive.export.writing import write_samples
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import labels_of
 from nameframe_core.derive.split import strategies
 from nameframe_core.derive.split.grouped import grouped_split
-from nameframe_core.derive.split.items import DROPPED, SIDES, Split
+from nameframe_core.derive.split.items import DROPPED, Split
 from nameframe_core.dump.reader import Dump
 
 VERSION = 2
-_COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
 
 DumpLike = Path | str | Dump
 
@@ -125,7 +123,7 @@ def export(
                 stack.enter_context(writers[-1].open_files)
                 if album:
                     writers[-1].add_photographs(photographs, album.listing.credit)
-        counts = _export(sources, sides, classes, writers, workers)
+        counts = write_samples(sources, sides, classes, writers, workers)
         counts |= {"val": _count(real, classes)} if real else {}
         write_splits(folder, found.items, split.sides, photographs)
         earlier.write_absent(folder, inputs, settings)
@@ -198,45 +196,3 @@ def _count(real: Chosen, classes: ClassTable) -> SplitCount:
     found = Counter(label.class_name for each in real.photographs for label in each.labels)
     instances = {c.name: found[c.name] for c in classes.things}
     return SplitCount(images=len(real.photographs), instances=instances)
-
-
-def _samples(
-    sources: Sequence[Labels], sides: Mapping[str, str], classes: ClassTable, columns: list[str]
-) -> Iterator[Sample]:
-    for labels in sources:
-        for frame, rows in labels.by_frame(columns):
-            side = sides.get(f"{labels.dump.name}/{frame.name}", DROPPED)
-            if side != DROPPED:
-                kept = [r for r in rows if not r["rejected"] and r["class"] in classes.thing_index]
-                yield Sample(frame, side, kept)
-
-
-def _export(
-    sources: Sequence[Labels],
-    sides: Mapping[str, str],
-    classes: ClassTable,
-    writers: Sequence[Format],
-    workers: int | None,
-) -> dict[str, SplitCount]:
-    def write(sample: Sample) -> tuple[Sample, list[Any]]:
-        return sample, [writer.write(sample) for writer in writers]
-
-    columns = list(dict.fromkeys([*_COLUMNS, *(c for writer in writers for c in writer.columns)]))
-    images = Counter(side for side in sides.values() if side != DROPPED)
-    instances: Counter[tuple[str, int]] = Counter()
-    with closing(ordered_map(write, _samples(sources, sides, classes, columns), workers)) as done:
-        for sample, results in track(done, "Exporting", images.total()):
-            for writer, written in zip(writers, results, strict=True):
-                writer.collect(sample, written)
-            instances.update(
-                (sample.split, classes.thing_index[r["class"]]) for r in sample.instances
-            )
-    for writer in writers:
-        writer.finish()
-    return {
-        side: SplitCount(
-            images=images[side],
-            instances={c.name: instances[side, n] for n, c in enumerate(classes.things)},
-        )
-        for side in SIDES
-    }

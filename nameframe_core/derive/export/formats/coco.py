@@ -18,11 +18,14 @@ from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.records import ObjectClass
 
+_Written = tuple[dict[str, Any], list[bytes]]  # an image and its annotations, all without ids
+
 
 class Coco(Format):
     needs = ("rgb_or_none", "things")
     options = ("masks",)
     takes_photographs = True
+    _collecting = ("_files", "_images")
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
         super().__init__(folder, classes, settings)
@@ -50,7 +53,7 @@ class Coco(Format):
         }
         return json.dumps(head).removesuffix("}").encode() + b',\n"annotations": ['
 
-    def write(self, sample: Sample) -> list[dict[str, Any]]:
+    def write(self, sample: Sample) -> _Written:
         self.copy_image(sample, "images", sample.split, sample.image_name)
         boxes = boxes_3d(sample.frame.record, (row["actor_id"] for row in sample.instances))
         size = sample.frame.record.height, sample.frame.record.width
@@ -62,7 +65,8 @@ class Coco(Format):
                 annotation["bbox_3d"] = boxes[row["actor_id"]]
             if any(self._keypoints):
                 annotation |= self._pose(sample, row)
-        return annotations
+        image = {"file_name": sample.image_name, "width": size[1], "height": size[0]}
+        return image, list(map(_encode, annotations))
 
     def _pose(self, sample: Sample, row: Row) -> dict[str, Any]:
         return _pose(sample.keypoints(row, self._names(self.classes.thing_index[row["class"]])))
@@ -74,8 +78,6 @@ class Coco(Format):
     def _annotation(self, row: Row, size: tuple[int, int]) -> dict[str, Any]:
         as_rle = row["crowd"] or self.settings.masks == "rle"
         return {
-            "id": 0,
-            "image_id": 0,
             "category_id": self.classes.thing_index[row["class"]] + 1,
             "instance_id": row["actor_id"],
             "bbox": (row["x"], row["y"], row["w"], row["h"]),
@@ -94,14 +96,12 @@ class Coco(Format):
             width, height = size = photograph.size_wh
             image = {"file_name": photograph.image_name, "width": width, "height": height}
             image |= {} if photograph.license is None else {"license": photograph.license}
-            self._add("val", image, [self._given(label, size) for label in photograph.labels])
+            self._add("val", image, [_encode(self._given(n, size)) for n in photograph.labels])
 
     def _given(self, label: Label, size_wh: Size) -> dict[str, Any]:
         """A photograph's label. Its mask keeps the form that it came in."""
         number = self.thing_number(label)
         annotation: dict[str, Any] = {
-            "id": 0,
-            "image_id": 0,
             "category_id": number + 1,
             "bbox": [round(value, 3) for value in label.box],
             "area": round(label.covered(size_wh), 3),
@@ -115,22 +115,21 @@ class Coco(Format):
             annotation |= _pose(label.points(self._names(number), size_wh))
         return annotation
 
-    def collect(self, sample: Sample, written: list[dict[str, Any]]) -> None:
-        record = sample.frame.record
-        image = {"file_name": sample.image_name, "width": record.width, "height": record.height}
-        self._add(sample.split, image, written)
+    def collect(self, sample: Sample, written: _Written) -> None:
+        self._add(sample.split, *written)
 
-    def _add(self, split: str, image: dict[str, Any], written: list[dict[str, Any]]) -> None:
+    def _add(self, split: str, image: dict[str, Any], annotations: list[bytes]) -> None:
         self._last_image += 1
         image, images = {"id": self._last_image} | image, self._images[split]
         images.write((b",\n" if images.tell() else b"\n") + json.dumps(image).encode())
-        for annotation in written:
-            self._last_annotation += 1
-            annotation["id"], annotation["image_id"] = self._last_annotation, self._last_image
-        if written:
-            text = orjson.dumps(written, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+        if annotations:
+            numbered = (
+                b'{"id":%d,"image_id":%d,%s' % (number, self._last_image, text[1:])
+                for number, text in enumerate(annotations, self._last_annotation + 1)
+            )
             comma = b",\n" if split in self._has_annotations else b"\n"
-            self._files[split].write(comma + text)
+            self._files[split].write(comma + b",".join(numbered))
+            self._last_annotation += len(annotations)
             self._has_annotations.add(split)
 
     def finish(self) -> None:
@@ -139,6 +138,10 @@ class Coco(Format):
             self._images[split].seek(0)
             shutil.copyfileobj(self._images[split], file)
             file.write(b"\n]}\n")
+
+
+def _encode(annotation: dict[str, Any]) -> bytes:
+    return orjson.dumps(annotation, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _pose(points: list[list[float]]) -> dict[str, Any]:
