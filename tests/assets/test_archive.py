@@ -298,14 +298,19 @@ def test_status_opens_no_frame(nameframe, root):
 
 
 def test_the_pool_bounds_captures_and_a_partition_has_one_writer(root, monkeypatch):
-    running, most, real = [], [], capture.capture_job
+    running, seen, real, two_at_once = [], [], capture.capture_job, threading.Event()
 
-    def slow(job, *arguments):
+    def slow(job, path, *arguments):
+        if path.exists():  # the second run of one partition, which has nothing to capture
+            return real(job, path, *arguments)
         running.append(job.name)
-        most.append(tuple(running))
-        time.sleep(0.3)
+        seen.append(tuple(running))
+        if len(running) == 2:
+            two_at_once.set()
+        two_at_once.wait(60)
+        time.sleep(0.3)  # for a third to come in, if it can
         running.remove(job.name)
-        return real(job, *arguments)
+        return real(job, path, *arguments)
 
     monkeypatch.setattr(capture, "capture_job", slow)
     configure(root, capture={"at_once": 2})
@@ -322,11 +327,8 @@ def test_the_pool_bounds_captures_and_a_partition_has_one_writer(root, monkeypat
         thread.start()
     for thread in threads:
         thread.join()
-    assert (
-        max(len([name for name in names if name != "a"]) + ("a" in names) for names in most[:3])
-        == 2
-    )
-    assert all(names.count("a") <= 1 for names in most)
+    assert (len(seen), max(map(len, seen))) == (3, 2)
+    assert all(len(set(names)) == len(names) for names in seen)
     assert len(list(root.glob("*/dump/index.jsonl"))) == 3
 
 
