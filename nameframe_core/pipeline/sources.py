@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count, cycle
 from pathlib import Path
 
@@ -113,7 +114,13 @@ def raw_dump(partition: Partition, workers: int | None, *, render: bool) -> Outc
         is_done = is_dump(partition.dump_path) and partition.dump().header.complete
         with nullcontext() if is_done else _turn_to_capture(partition.workspace):
             unreal = partition.workspace.settings().capture
-            result = capture.capture_job(job, partition.dump_path, workers, earlier, unreal)
+            shoot = partial(capture.capture_job, job, partition.dump_path, workers, earlier, unreal)
+            try:
+                result = shoot()
+            except capture.OtherRelease as refusal:  # known only once the engine has started
+                resumable = None, refusal.release
+                notes += _make_way(partition, lambda h: fits(h) and h.source.engine in resumable)
+                result = shoot()
     return _landed(partition, replace(result, notes=notes + result.notes))
 
 

@@ -33,6 +33,12 @@ from nameframe_core.world.snapshot import Snapshot
 _FRAMES_ENCODED_AT_ONCE = 4
 
 
+class OtherRelease(InputError):
+    """A capture was begun by another release of its engine than `release`, the one at hand."""
+
+    release: str | None = None
+
+
 def compile_scenario(
     scenario: Path | str, *, runtime: str = "builtin", seed: int | None = None
 ) -> CaptureJob:
@@ -122,10 +128,12 @@ def _resuming(dump: Dump, engine: Engine) -> Engine:
     """Refuse another engine than began the dump. One that names no release goes on naming none."""
     began = dump.header.source.engine
     if began not in (None, engine.release):
-        raise InputError(
+        refusal = OtherRelease(
             f"{dump.path} was begun by {began}, and this is {engine.release}. Finish it with "
             "that release, or capture into a new folder."
         )
+        refusal.release = engine.release
+        raise refusal
     if other := _other_level(dump, engine):
         raise InputError(
             f"{dump.path} was begun in {other}, and another level is now open, or other objects "

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,10 @@ import psutil
 import pytest
 
 import nameframe_core as nf
+from nameframe_core.base.documents import read_json
 from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline import sources
+from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.blender.process import find_blender
 from nameframe_core.runtimes.capture import capture_job
 from tests.engines.support import actor_ids, frames_of, until
@@ -211,3 +215,14 @@ def test_a_workspace_captures_with_it_in_dagster(blender, nameframe, tmp_path):
     assert json.loads((dump / "dump.json").read_text())["source"]["runtime"] == "blender"
     assert len(frames_of(dump)) == 3 and Path("w/yard/dataset/yolo/data.yaml").exists()
     assert not blenders()
+
+
+def test_a_workspace_sets_aside_what_another_release_began(cut_off, tmp_path):
+    scenario = write(tmp_path / "w/scenarios/yard.yaml", read_json(tmp_path / "dump.yaml"))
+    write(tmp_path / "w/nameframe.yaml", {"capture": {"runtime": "blender"}})
+    edit_json(cut_off / "dump.json", lambda header: header["source"].update(engine="Blender 4.5.0"))
+    before = tree_bytes(shutil.copytree(cut_off, tmp_path / "w/yard/dump"))
+    sources.raw_dump(Workspace(tmp_path / "w").partition(scenario.stem), 1, render=True)
+    assert nf.verify(tmp_path / "w/yard/dump").ok
+    assert source_of(tmp_path / "w/yard/dump")["engine"] != "Blender 4.5.0"
+    assert [tree_bytes(old) for old in tmp_path.glob("w/yard/superseded/*")] == [before]
