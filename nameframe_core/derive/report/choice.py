@@ -103,9 +103,13 @@ def _flaws(
 
     instances = scan(tables, INSTANCES)
     findings = verification.findings if verification else ()
+    faults: dict[str, str] = {}
+    for finding in findings:  # errors come first, and a frame's warning must not hide its error
+        if finding.frame:
+            faults.setdefault(finding.frame, f"{finding.check} {finding.severity}")
     empty = frames.filter(kept=0)["frame"].to_list() if counts.classes else []
     kinds = [
-        {f.frame: f"{f.check} {f.severity}" for f in findings if f.frame},
+        faults,
         dict.fromkeys(empty, "no label"),
         dict.fromkeys(sorted(sample.dark, key=sample.dark.__getitem__), "too dark"),
         dict.fromkeys(sorted(sample.bright, key=lambda f: -sample.bright[f]), "too bright"),

@@ -143,15 +143,12 @@ def _rejected(counts: MetadataSummary) -> _Measure | str:
 
 def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
     kept = {name: count.kept for name, count in counts.classes.items()}
-    meant = pl.concat(
-        [
-            scan(tables, ACTORS).select("class", unwanted="ego"),
-            scan(tables, INSTANCES).select("class", unwanted=pl.col("rejected").is_in(BY_DESIGN)),
-        ]
-    )
-    # A class that only the camera's own car has is not meant to have labels.
-    only_ego = meant.group_by("class").agg(pl.col("unwanted").all()).filter("unwanted").collect()
-    for name in only_ego["class"]:
+    # A class that only the camera's own car has, or only ignored actors, is not meant for labels.
+    egos = scan(tables, ACTORS).group_by("class").agg(only=pl.col("ego").all())
+    by_design = pl.col("rejected").is_in(BY_DESIGN).fill_null(False)
+    is_ignored = by_design.all() & (pl.col("rejected") == "ignore").any()
+    ignored = scan(tables, INSTANCES).group_by("class").agg(only=is_ignored)
+    for name in pl.concat([egos, ignored]).filter("only").collect()["class"]:
         if not kept.get(name):
             kept.pop(name, None)
     if len(kept) < 2 or not any(kept.values()):

@@ -122,16 +122,27 @@ def test_a_twin_shows_what_its_overlay_covers(tmp_path, tmp_path_factory):
     assert found.kept == len(exported(twin, tmp_path / "coco").anns)
 
 
-def test_the_ego_counts_against_no_gate(tmp_path):
+@pytest.mark.parametrize("mark", ["ego", "ignore"])
+def test_ego_and_ignored_actors_count_against_no_gate(tmp_path, mark):
     id_maps, rgb = sound(3)
     for ids in id_maps:
         ids[60:] = 3
     dump = write_dump(tmp_path / "dump", id_maps, ("own car", "a", "b"), images=rgb)
     for file in dump.glob("frames/*/frame.json"):
-        edit_json(file, lambda record: record["actors"][-1].update(ego=True))
+        edit_json(file, lambda record: record["actors"][-1].update({mark: True}))
     rehash(dump)
     found = nf.report(dump, tmp_path / "out")
-    assert (found.rejected, found.failed_gates) == ({"ego": 3}, ())
+    assert (found.rejected, found.failed_gates) == ({mark: 3}, ())
+
+
+def test_a_frame_with_an_error_is_not_noted_for_its_warning(tmp_path):
+    id_maps, rgb = sound(3)
+    rgb[1][:] = 0
+    dump = write_dump(tmp_path / "dump", id_maps, images=rgb)
+    np.save(dump / "frames/f0001/depth.npy", np.full((64, 96), np.nan, np.float32))
+    rehash(dump)
+    nf.report(dump, tmp_path / "out", verification=nf.verify(dump))
+    assert strips(tmp_path / "out")["Worst"]["f0001"].startswith("rgb error")
 
 
 @pytest.mark.parametrize(
