@@ -62,7 +62,8 @@ def _labels(labels: "LabelSummary") -> Iterator[str]:
 
 
 def _report(report: "ReportSummary") -> Iterator[str]:
-    yield f"Report: {len(report.failed_gates) or 'no'} quality gate(s) failed"
+    failed = len(report.failed_gates)
+    yield f"Report: {failed or 'no'} quality gate{'s' * (failed > 1)} failed"
     yield from report.failed_gates
     yield from _skipped(report.skipped, "report.json")
 

@@ -8,6 +8,7 @@ from io import TextIOWrapper
 
 import typer
 
+from nameframe_core.base.allocator import keep_freed_memory
 from nameframe_core.base.errors import NameFrameError, plain_errors
 from nameframe_core.base.work import logged_progress, showing_progress
 
@@ -37,6 +38,7 @@ def _bar(doing: str, total: int) -> Iterator[Callable[[], None]]:
 
 def run_app(app: typer.Typer) -> None:
     """Run a command. Bad input and failed checks end in one line, and not in a traceback."""
+    keep_freed_memory()
     if isinstance(sys.stdout, TextIOWrapper):  # a pipe on Windows lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     display = _bar if sys.stderr.isatty() else logged_progress(lambda line: say(line, error=True))

@@ -21,6 +21,8 @@ from pathlib import Path
 
 import pyarrow
 
+from tests.eager import use_children
+
 _CHANGES = ("os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink")
 _WRITING = os.O_WRONLY | os.O_RDWR
 _STUCK_S = 600
@@ -38,12 +40,13 @@ class Ending:
     grown_mb: float = 0
 
 
-def run(folder, line, strike=None, at=None):
+def run(folder, line, strike=None, at=None, with_children=False):
     """`strike` is called in the process, just before moment number `at`, or else at its start."""
     (folder / "tmp").mkdir(exist_ok=True)
     receiver, sender = _processes.Pipe(duplex=False)
     words = line.split() if isinstance(line, str) else list(map(str, line))
-    process = _processes.Process(target=_main, args=(folder, words, strike, at, sender))
+    arguments = folder, words, strike, at, with_children, sender
+    process = _processes.Process(target=_main, args=arguments)
     process.start()
     sender.close()
     try:
@@ -63,9 +66,11 @@ def succeed(folder, line, strike=None):
     return ending
 
 
-def _main(folder, words, strike, at, sender):
+def _main(folder, words, strike, at, with_children, sender):
     from nameframe_assets.main import main
 
+    if with_children:
+        use_children(setattr)
     os.chdir(folder)
     tempfile.tempdir = str(folder / "tmp")
     sys.argv, sys.dont_write_bytecode = ["nameframe", *words], True

@@ -12,6 +12,7 @@ import pytest
 from tests import scenes
 from tests.conftest import needs
 from tests.foreign import rectangles, tree_bytes, write_dump
+from tests.plates import write_plates
 from tests.stress import child
 from tests.stress.child import FAULTS, succeed
 
@@ -97,6 +98,28 @@ def test_a_second_run_gives_the_bytes_of_an_undisturbed_one(trial, inputs, fault
         succeed(folder, trial.line)
         assert content(folder) == content(trial.done), where
     assert struck
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.__name__)
+def test_an_export_that_worker_processes_write_is_no_different(tmp_path, fault):
+    write_plates(tmp_path / "dump", 24)
+    done, folder = tmp_path / "done", tmp_path / "struck"
+    done.mkdir()
+    line = f"dataset ../dump out {FORMATS} --workers 2"
+    succeed(done, f"{line} --workers 1")
+    folder.mkdir()
+    moments = child.run(folder, line, with_children=True).moments
+    assert content(folder) == content(done)
+    # The parent sees its own writes alone. By its second image, a child is at work.
+    own = [n for n, (what, path) in enumerate(moments) if what == "write" and "/rgb/" in path]
+    assert len({moments[n] for n in own}) < 24
+    shutil.rmtree(folder)
+    folder.mkdir()
+    ending = child.run(folder, line, fault, own[2], with_children=True)
+    assert ending.code == FAULTS[fault], ending.err
+    assert not passes_for_whole(folder / "out")
+    succeed(folder, line)
+    assert content(folder) == content(done)
 
 
 def test_a_command_writes_only_to_its_output_and_reads_a_read_only_dump(trial, inputs):

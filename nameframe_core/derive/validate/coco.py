@@ -151,7 +151,7 @@ class _File:
     def read_images(self, root: Path, pictures: Pictures) -> None:
         given = [str(image.get("file_name") or "") for image in self.images]
         names = [name.replace("\\", "/").replace("\0", "?") for name in given]
-        folder, by_last_part = _image_folder(self.file, root, self.split, names)
+        folder, by_last_part = image_folder(self.file, root, self.split, names)
         if by_last_part or names != given:
             text = "has `file_name`s with backslashes, or with folders that do not exist here"
             self.notes.on_whole("coco_convention", self.file, text)
@@ -238,7 +238,7 @@ class _File:
         sample.sound = False
 
 
-def _image_folder(file: Path, root: Path, split: str, names: list[str]) -> tuple[Path, bool]:
+def image_folder(file: Path, root: Path, split: str, names: list[str]) -> tuple[Path, bool]:
     """The folder that holds most of the images, and whether only the names' last parts fit it."""
     near = subfolders(root) + subfolders(root / "images")
     own = [folder for folder in near if split_named(folder.name) == split]

@@ -9,7 +9,7 @@ import numpy as np
 from nameframe_core.base.documents import read_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.export.real.labels import Label, Listed, Listing, Size
-from nameframe_core.derive.validate.coco import _image_folder
+from nameframe_core.derive.validate.coco import image_folder
 from nameframe_core.derive.validate.coco_annotations import faults, is_number, read_box
 from nameframe_core.derive.validate.folders import Spellings, split_named, tidy
 
@@ -47,7 +47,7 @@ def _add(listing: Listing, root: Path, file: Path) -> None:
 
     split, spellings = split_named(file.relative_to(root).as_posix()) or "train", Spellings()
     names = [str(i.get("file_name")).replace("\\", "/").replace("\0", "?") for i in images.values()]
-    folder, by_last_part = _image_folder(file, root, split, names)
+    folder, by_last_part = image_folder(file, root, split, names)
     for (key, entry), name in zip(images.items(), names, strict=True):
         path = tidy(folder / (Path(name).name if by_last_part else name))
         own = tuple(labels[key]) if "annotations" in content else None
