@@ -72,7 +72,7 @@
       ...(!isMap && { texttemplate: "%{z:,}", textfont: { size: 11 } }),
     };
     return [[trace], {
-      xaxis: isMap ? { visible: false } : named(chart.labels, 24),
+      xaxis: isMap ? { visible: false } : { ...named(chart.labels, 24), autotickangles: [0, -40, -90] },
       yaxis: { ...(isMap ? { visible: false } : named(chart.series)), autorange: "reversed" },
       height: isMap ? 190 : Math.max(190, 80 + 24 * values.length),
     }];
