@@ -226,10 +226,11 @@ class _File:
                 text = f"uses the annotation id {key!r} twice, first on {owners[key].path.name}"
                 self._lose("duplicate_id", owners[key], text)
             owners[key] = sample
-        if self.annotations.has_zero_id:
+        # Evaluation never comes to an orphan, so its id does no further harm.
+        if not self.annotations.with_zero_id.isdisjoint(self.samples):
             text = "has an annotation of id 0, which pycocotools never counts as found"
             self.notes.on_whole("coco_convention", self.file, text)
-        if self.annotations.has_text_ids:
+        if not self.annotations.with_text_id.isdisjoint(self.samples):
             text = "has annotation ids that are not numbers, which evaluation needs"
             self.notes.on_whole("malformed_annotation", self.file, text)
 

@@ -36,7 +36,8 @@ class Annotations:
         """Each comes with its start and length. Those of no length are held whole."""
         self.nameless = self.with_masks = 0  # how many have no id, and so are left out; or a mask
         self.categories: set[Any] = set()
-        self.has_zero_id = self.has_text_ids = False
+        self.with_zero_id: set[Any] = set()  # the ids of the images that have such an annotation
+        self.with_text_id: set[Any] = set()
         self._images: dict[Any, int] = {}  # an image's id -> its number, by first mention
         self._owners, self._hashes = array("i"), array("q")
         self._starts, self._lengths = array("q"), array("q")
@@ -49,12 +50,14 @@ class Annotations:
 
     def _add(self, value: dict[str, Any], start: int, length: int) -> None:
         key, image, category = value["id"], value.get("image_id"), value.get("category_id")
-        self.has_zero_id |= key == 0
-        self.has_text_ids |= isinstance(key, str) and not key.isdigit()
         self.with_masks += bool(value.get("segmentation"))
         if is_id(category):
             self.categories.add(category)
         image = image if is_id(image) else None
+        if key == 0:
+            self.with_zero_id.add(image)
+        if isinstance(key, str) and not key.isdigit():
+            self.with_text_id.add(image)
         self._owners.append(self._images.setdefault(image, len(self._images)))
         self._hashes.append(hash(key))
         if length:

@@ -134,6 +134,17 @@ def test_a_poor_annotation_is_named(tmp_path, change, check):
     assert check in checks(validate(tmp_path))
 
 
+@pytest.mark.parametrize("key", [0, "text"])
+def test_the_id_of_an_orphan_is_no_second_fault(tmp_path, key):
+    def add_orphan(content):
+        content["annotations"].append(content["annotations"][0] | {"id": key, "image_id": 99})
+
+    clean = json.loads((write_coco(tmp_path) / TRAIN).read_text())
+    edit_json(tmp_path / TRAIN, add_orphan)
+    assert pycocotools_keeps_everything(tmp_path, clean)
+    assert checks(validate(tmp_path)) == {"orphan_label"}
+
+
 @pytest.mark.parametrize(
     ("annotations", "images"),
     [
