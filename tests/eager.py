@@ -11,7 +11,7 @@ def use_children(patch):
         def __init__(self, work):
             super().__init__(work)
             children.append(self._process)
-            self._started.result()
+            self._started.exception()  # waits
 
     patch(processes, "_START_S", 1e-12)
     patch(processes, "_Child", Awaited)

@@ -90,8 +90,8 @@ def _shared(
             # A second batch keeps a child from waiting for us. At the end, we would wait for it.
             most = 2 if length - number > count + 1 else 1
             child = min(children, key=_Child.load)
-            if child.load() < most and not failure:
-                answers.append(child.ask(batch))
+            if child.load() < most and not failure and (request := _pickled(batch)):
+                answers.append(child.ask(request))
             else:
                 results, error = _attempt(work, batch)
                 answers.append(Future())
@@ -100,6 +100,13 @@ def _shared(
                 yield from take()
         while answers:
             yield from take()
+
+
+def _pickled(batch: list[Any]) -> bytes | None:
+    """None if it nests too deeply, as what is read from a JSON file can."""
+    with suppress(RecursionError):
+        return pickle.dumps(batch)
+    return None
 
 
 def _attempt(work: Callable[[T], R], batch: list[T]) -> _Answer:
@@ -132,13 +139,14 @@ class _Child:
         self._started = self._exchange(request)
 
     def load(self) -> float:
-        """The batches that it has not answered. It takes none until it has started."""
+        """The batches that it has not answered. It takes none unless it has started."""
         while self._asked and self._asked[0].done():
             self._asked.popleft()
-        return len(self._asked) if self._started.done() else float("inf")
+        has_started = self._started.done() and not self._started.exception()
+        return len(self._asked) if has_started else float("inf")
 
-    def ask(self, batch: list[Any]) -> Future[_Answer]:
-        self._asked.append(self._exchange(pickle.dumps(batch)))
+    def ask(self, batch: bytes) -> Future[_Answer]:
+        self._asked.append(self._exchange(batch))
         return self._asked[-1]
 
     def close(self) -> None:

@@ -47,6 +47,16 @@ def test_a_child_that_never_starts_is_not_waited_for(monkeypatch):
     assert [child.returncode is not None for child in children] == [True]
 
 
+def test_a_child_that_cannot_start_leaves_its_work_to_the_parent(monkeypatch, eager):
+    """As where Python is embedded in another program, which `sys.executable` then names."""
+    popen = subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda _, **options: popen([sys.executable, "-c", ""], **options)
+    )
+    assert list(evaluated([PID] * 30)) == [os.getpid()] * 30
+    assert len(eager) == 1
+
+
 @pytest.mark.parametrize("workers", [2, 3])
 def test_results_keep_their_order_whatever_a_child_prints(eager, workers):
     found = list(evaluated([f"print({n}) or ({n}, {PID})" for n in range(30)], workers))
@@ -79,6 +89,14 @@ def test_the_first_failure_is_raised_after_every_result_before_it(eager, sound, 
     with pytest.raises(error):
         found.extend(evaluated(expressions()))
     assert found == list(range(sound))
+
+
+def test_an_item_that_nests_too_deeply_to_pickle_stays_in_the_parent(eager):
+    deep = []
+    for _ in range(20_000):
+        deep = [deep]
+    assert list(process_map(len, [[], deep] * 15, 2, 30)) == [0, 1] * 15
+    assert len(eager) == 1
 
 
 def test_items_are_not_read_far_ahead_of_a_slow_child(eager):
