@@ -1,9 +1,11 @@
 """Which runs are in flight, and which assets a run should take."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import dagster as dg
 
+from nameframe_assets.assets import COLLECT, GENERATE, JOBS
 from nameframe_assets.resources import is_abandoned
 from nameframe_core.pipeline.workspace import Workspace
 
@@ -33,4 +35,12 @@ def in_flight(instance: dg.DagsterInstance, workspace: Workspace) -> list[dg.Dag
 def selection(stages: Iterable[str]) -> list[dg.AssetKey]:
     """raw_dump comes before verification, so that a dump that was never rendered here shows too."""
     names = list(stages)
-    return [dg.AssetKey(name) for name in names + ["raw_dump"] * ("verification" in names)]
+    return list(_joined_up((*names, *["raw_dump"] * ("verification" in names))))
+
+
+@cache
+def _joined_up(names: tuple[str, ...]) -> tuple[dg.AssetKey, ...]:
+    """With the assets that lie between them, without which Dagster would run them in any order."""
+    chosen = dg.AssetSelection.assets(*names)
+    joined = chosen.upstream() & chosen.downstream()
+    return tuple(sorted(joined.resolve([*JOBS[GENERATE], *JOBS[COLLECT]])))

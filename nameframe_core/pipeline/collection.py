@@ -116,8 +116,9 @@ def _collection_status(
 ) -> dict[str, StageStatus]:
     members, folder = membership.members, workspace.root / "collection"
     if membership.pending or not members:
-        name, why = next(iter(membership.pending.items()), ("no dump", "is ready"))
-        return dict.fromkeys(STAGES, StageStatus(state="waiting", reason=f"{name}: {why}"))
+        reasons = (f"{name}: {why}" for name, why in membership.pending.items())
+        waiting = StageStatus(state="waiting", reason=next(reasons, "no dump is ready"))
+        return dict.fromkeys(STAGES, waiting)
     dataset = dataset_stamp(_stamps(workspace, members, "labels"), settings.dataset)
     places = {
         "collection_dataset": (folder / "dataset", dataset),

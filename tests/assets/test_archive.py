@@ -22,7 +22,9 @@ from nameframe_assets.launch import Order, execute
 from nameframe_assets.resources import Site
 from nameframe_core.derive.export import contract
 from nameframe_core.derive.export.formats.coco import Coco
+from nameframe_core.derive.report import stage as report_stage
 from nameframe_core.derive.similar import memory
+from nameframe_core.derive.verify import stage as verify_stage
 from nameframe_core.pipeline import collection, intake, sources, steps
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes import capture
@@ -79,6 +81,11 @@ def test_several_at_a_time_give_the_bytes_of_one_at_a_time(nameframe, root, inst
     assert runs == [("collect", None), ("derive", "d00"), ("derive", "d01")]
 
 
+def test_an_empty_collection_says_what_it_waits_for(nameframe, root):
+    configure(root)
+    assert "waiting: no dump is ready" in nameframe("status").out
+
+
 def test_a_new_format_version_rebuilds_that_format_alone(nameframe, root, monkeypatch):
     add_dump(root, 0)
     nameframe(*ONE)
@@ -87,6 +94,22 @@ def test_a_new_format_version_rebuilds_that_format_alone(nameframe, root, monkey
     assert states(nameframe)["d00"]["reason"] == "dataset: the version of coco changed from 1 to 2"
     nameframe(*ONE)
     assert touched(before, identities(root)) == {"dataset", "dataset/coco", "validation"}
+
+
+def test_new_versions_of_two_stages_that_are_not_neighbours_need_one_backfill(
+    nameframe, root, monkeypatch
+):
+    add_dump(root, 0)
+    nameframe(*ONE)
+    before = identities(root)
+    for stage in (verify_stage, report_stage):
+        monkeypatch.setattr(stage, "VERSION", stage.VERSION + 1)
+    for name in ("collection/dataset", ".published"):
+        shutil.rmtree(root / name)
+    done = nameframe(*ONE)
+    assert done.code == 0, done
+    assert touched(before, identities(root)) == {"verification", "report"}
+    assert (root / "published/splits.json").exists()
 
 
 def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, monkeypatch):
