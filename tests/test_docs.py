@@ -33,9 +33,14 @@ def test_the_example_scenarios_compile_without_a_warning(tmp_path):
         assert nf.compile_scenario(tmp_path / "example.yaml").diagnostics == ()
 
 
-def test_the_example_settings_are_read(tmp_path):
-    (tmp_path / "nameframe.yaml").write_text(blocks("dagster.md", "yaml")[0])
-    assert Workspace(tmp_path).settings().sources[0].glob == "incoming/*"
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_the_example_settings_are_read_however_they_are_saved(tmp_path, encoding, newline):
+    text = blocks("dagster.md", "yaml")[0]
+    (tmp_path / "nameframe.yaml").write_text(text, encoding, newline=newline)
+    settings = Workspace(tmp_path).settings()
+    assert (settings.sources[0].glob, settings.label.min_size) == ("incoming/*", 4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -30,6 +30,7 @@ R = TypeVar("R")
 _Answer = tuple[list[Any], Exception | None]
 
 _START_S = 0.4  # CPU seconds that a child spends on its imports
+_STEADY_AFTER = 16  # items, from which waiting counts too: it is then slow storage, and no hiccup
 _BATCH_S, _MOST_IN_BATCH = 0.02, 64
 _BATCHES_A_WORKER = 4  # whose results may be held while an earlier one is awaited
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
@@ -42,13 +43,15 @@ def process_map(
 
     Children are started once the items so far show that the rest would repay it.
     """
-    most_children, stream, spent_s = worker_count(workers) - 1, iter(items), 0.0
+    most_children, stream = worker_count(workers) - 1, iter(items)
+    cpu_s = wall_s = 0.0
     for done, item in enumerate(stream, 1):
-        began = time.thread_time()
+        began = time.thread_time(), time.perf_counter()
         result = work(item)
-        spent_s += time.thread_time() - began
+        cpu_s += time.thread_time() - began[0]
+        wall_s += time.perf_counter() - began[1]
         yield result
-        each_s, left = spent_s / done, length - done
+        each_s, left = (cpu_s if done < _STEADY_AFTER else wall_s) / done, length - done
         children = min(most_children, left - 1, int(each_s * left / _START_S) - 1)
         if children > 0:
             size = max(1, min(int(_BATCH_S / each_s), _MOST_IN_BATCH, left // (2 * children + 2)))

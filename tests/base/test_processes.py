@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -32,6 +33,11 @@ def in_child(expression):
 def test_light_work_starts_no_process(monkeypatch):
     monkeypatch.setattr(subprocess, "Popen", None)
     assert list(evaluated(["1"] * 30)) == [1] * 30
+
+
+def test_work_that_only_waits_is_shared_too(monkeypatch):
+    monkeypatch.setattr(processes, "_shared", lambda *_: iter(["shared"]))
+    assert "shared" in process_map(time.sleep, [0.002] * 1000, 2, 1000)
 
 
 def test_a_child_that_never_starts_is_not_waited_for(monkeypatch):
