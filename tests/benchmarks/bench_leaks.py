@@ -15,6 +15,7 @@ from pathlib import Path
 
 import cv2
 
+from nameframe_core.base.allocator import keep_freed_memory
 from nameframe_core.derive.validate.leakage import find_leaks
 from nameframe_core.derive.validate.pictures import Pictures
 from nameframe_core.derive.validate.samples import Format
@@ -112,6 +113,7 @@ def main():
     parser.add_argument("--peer-python", default=sys.executable)
     parser.add_argument("--keep", type=Path, help="keep the renders here, for the next run")
     arguments = parser.parse_args()
+    keep_freed_memory()  # as the command does; cleanvision's process inherits it
     scenes = leak_scenes.TUNING if arguments.tuning else leak_scenes.SCORED
 
     with tempfile.TemporaryDirectory() as temporary:
