@@ -7,6 +7,7 @@ import shutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
@@ -39,7 +40,7 @@ def growth(scratch):
     for stage in STAGES:
         runs = [measure(stage, *each) for each in (first, second, long, third, fourth)]
         cost = runs.pop(2)
-        means = {key: np.mean([vars(run)[key] for run in runs]) for key in vars(cost)}
+        means = {key: fmean(vars(run)[key] for run in runs) for key in vars(cost)}
         yield stage, SimpleNamespace(**means), cost
 
 
