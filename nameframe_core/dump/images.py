@@ -42,8 +42,8 @@ def is_turned(data: bytes) -> bool:
 
 
 def decode_image(data: bytes, reduction: int = 0) -> np.ndarray:
-    if not reduction and (ours := png.read(data)):
-        return np.asarray(ours)
+    if not reduction and (quick := png.read(data)) is not None:
+        return np.asarray(quick)
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduction
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
@@ -70,8 +70,10 @@ def inflate_identity(data: bytes) -> png.Identity:
         raise ValueError("is not a PNG, and only a lossless image can hold identity")
     if data[_PNG_BIT_DEPTH_OFFSET] > 8:
         raise ValueError("has 16 bits a channel, and identity needs 8-bit RGB")
+    if (quick := png.read(data)) is not None:
+        return quick
     try:
-        return png.read(data) or pyspng.load(data, "RGB")
+        return pyspng.load(data, "RGB")
     except RuntimeError:
         raise ValueError("cannot be decoded: it is cut short or damaged") from None
 

@@ -2,6 +2,7 @@
 
 Such a file needs no filter undone byte by byte, and an identity buffer in it need not be turned
 into pixels at all: the bytes that are not zero mark where each column changes colour.
+OpenCV saves each pixel less the one on its left, which is undone in the same way, sideways.
 """
 
 import math
@@ -9,6 +10,7 @@ import struct
 import zlib
 from dataclasses import dataclass
 
+import cv2
 import deflate
 import numpy as np
 from isal import isal_zlib
@@ -18,7 +20,7 @@ from nameframe_core.base import limits
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _HEADER = struct.Struct(">II5s")
 _PLAIN_RGB = b"\x08\x02\x00\x00\x00"  # 8 bits a channel; no palette, alpha or interlacing
-_UP = 2  # PNG's number for the filter
+_SUB, _UP = 1, 2  # PNG's numbers for the filters
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def sum_down(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def read(png: bytes) -> Differences | None:
+def read(png: bytes) -> Identity | None:
     """None for any other file, sound or damaged: a full decoder has to judge that."""
     try:
         (first, header), *body, (last, _) = _chunks(png)
@@ -59,14 +61,19 @@ def read(png: bytes) -> Differences | None:
             return None
         if not 0 < width * height <= limits.IMAGE_PIXELS:
             return None
-        if zlib.decompressobj().decompress(body[0][1], 1) != bytes([_UP]):
+        (row_filter,) = zlib.decompressobj().decompress(body[0][1], 1)
+        if row_filter not in (_SUB, _UP):
             return None
         stride = 1 + 3 * width
         inflated = deflate.zlib_decompress(b"".join(data for _, data in body), height * stride)
         rows = np.frombuffer(inflated, np.uint8).reshape(height, stride)
     except (ValueError, struct.error, zlib.error, deflate.DeflateError):
         return None
-    return Differences(rows) if (rows[:, 0] == _UP).all() else None
+    if (rows[:, 0] != row_filter).any():
+        return None
+    if row_filter == _UP:
+        return Differences(rows)
+    return cv2.transpose(sum_down(cv2.transpose(rows[:, 1:].reshape(height, width, 3))))
 
 
 def _chunks(png: bytes) -> list[tuple[bytes, memoryview]]:

@@ -2,6 +2,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -42,6 +43,15 @@ def test_pixels_and_runs_are_those_that_pillow_sees(seed):
     assert png.read(png.write(colors[ids])) is not None
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 7), (7, 1), (2, 2), (3, 3), (37, 101), (90, 160)])
+def test_what_opencv_saves_takes_the_short_way(shape):
+    rgb = np.random.default_rng(shape).integers(0, 256, (*shape, 3), np.uint8)
+    data = cv2.imencode(".png", rgb[..., ::-1])[1].tobytes()
+    assert np.array_equal(images.decode_image(data), rgb)
+    if shape[1] > 1:  # a single column is saved with no filter
+        assert np.array_equal(png.read(data), rgb)
+
+
 def test_captured_files_take_the_short_way(yard_dump):
     assert all(png.read(file.read_bytes()) for file in yard_dump.glob("frames/*0/*.png"))
 
@@ -50,6 +60,7 @@ def test_captured_files_take_the_short_way(yard_dump):
     "data",
     [
         built([2, *range(6), 1, *range(6)]),
+        built([1, *range(6), 2, *range(6)]),
         built([0, *range(6), 2, *range(6)]),
         built([2, *range(6)] * 2, extra=[(b"tEXt", b"a\0b")]),
         built([2, *range(6)] * 2) + b"more",
@@ -61,11 +72,12 @@ def test_other_files_go_to_a_full_decoder(data):
         assert np.array_equal(decode(data), Image.open(io.BytesIO(data)))
 
 
-def test_no_damaged_file_takes_the_short_way():
-    whole = built([2, *range(6)] * 2)
+@pytest.mark.parametrize("row_filter", [1, 2])
+def test_no_damaged_file_takes_the_short_way(row_filter):
+    whole = built([row_filter, *range(6)] * 2)
     flipped = [whole[:n] + bytes([whole[n] ^ 4]) + whole[n + 1 :] for n in range(len(whole))]
     cut = [whole[:n] for n in range(len(whole))]
-    wrong_length = [built([2, *range(6)] * rows) for rows in (0, 1, 3)]
-    wrong_size = [built([2] * 14, size) for size in ((0, 2), (2**31, 2**31))]
-    assert png.read(whole)
-    assert not any(map(png.read, flipped + cut + wrong_length + wrong_size))
+    wrong_length = [built([row_filter, *range(6)] * rows) for rows in (0, 1, 3)]
+    wrong_size = [built([row_filter] * 14, size) for size in ((0, 2), (2**31, 2**31))]
+    assert np.array_equal(png.read(whole), Image.open(io.BytesIO(whole)))
+    assert all(png.read(data) is None for data in flipped + cut + wrong_length + wrong_size)

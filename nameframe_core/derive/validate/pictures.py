@@ -3,13 +3,13 @@
 import io
 import struct
 import warnings
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from deflate import crc32
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nameframe_core.base import limits
@@ -119,7 +119,7 @@ def _check_chunks(png: bytes) -> None:
     while kind != b"IEND":
         length, kind = struct.unpack_from(">I4s", png, start)
         end = start + 8 + length
-        if kind != b"IEND" and zlib.crc32(view[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
+        if kind != b"IEND" and crc32(view[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
             raise ValueError(f"the CRC of {kind!r} is wrong")
         start = end + 4
 
