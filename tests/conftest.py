@@ -1,25 +1,16 @@
 import os
 import shutil
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests import scenes
-
-SHARED = Path(__file__).parents[2] / "shared"
+from tests.support import scenes
+from tests.support.outside import SHARED, needs
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 for _name in ("DAGSTER_HOME", "NAMEFRAME_WORKSPACE"):
     os.environ.pop(_name, None)
-
-
-def needs(found, what):
-    """Skip a test that lacks something from outside the repository. CI must have it all."""
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-    return found
 
 
 @pytest.fixture(scope="session")

@@ -1,22 +1,13 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 import nameframe_core as nf
 from nameframe_core.pipeline.workspace import Workspace
-from tests import scenes
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    assert found
-    return found
+from tests.support import scenes
+from tests.support.docs import PAGES, blocks
 
 
 def test_the_python_examples_run(tmp_path, monkeypatch):

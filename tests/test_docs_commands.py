@@ -13,13 +13,13 @@ import typer
 from PIL import Image
 
 from nameframe_assets.main import app
-from tests import scenes
-from tests.derive.augment.twins import flat_video
-from tests.derive.validate.datasets import write_yolo
-from tests.importers import writers
-from tests.plates import CLASSES, write_plates
-from tests.test_docs import PAGES, ROOT
-from tests.world.test_meshfiles import text_stl
+from tests.support import import_writers as writers
+from tests.support import scenes
+from tests.support.augment import flat_video
+from tests.support.datasets import write_yolo
+from tests.support.docs import PAGES, ROOT
+from tests.support.meshfiles import text_stl
+from tests.support.plates import CLASSES, write_plates
 
 STAGES = ("formats", "labels", "metadata", "overlays", "report", "splits", "validation")
 VALUES = {"PX": "2", "R": "9", "F": "0.1", "N": "2", "SCORE": "1", "DUMP...": "DUMP"}

@@ -22,7 +22,7 @@ from nameframe_core.runtimes.contract import RUNTIMES, Pixels
 from nameframe_core.runtimes.effects import image_file
 from nameframe_core.scenario.job import CaptureJob
 from nameframe_core.world.plan import CameraPlan, Plan
-from nameframe_core.world.scenes import play
+from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import Snapshot
 
 _FRAMES, _COLUMNS, _SIDE_PX, _GAP_PX = 12, 4, 320, 4

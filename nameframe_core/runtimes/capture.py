@@ -27,7 +27,7 @@ from nameframe_core.runtimes.frames import frame_entry, frame_files
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
-from nameframe_core.world.scenes import play
+from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import Snapshot
 
 _FRAMES_ENCODED_AT_ONCE = 4

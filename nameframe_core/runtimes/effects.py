@@ -8,7 +8,7 @@ import numpy as np
 from nameframe_core.dump.images import encode_jpeg, encode_png
 from nameframe_core.dump.records import IMAGES
 from nameframe_core.runtimes.srgb import to_levels, to_light
-from nameframe_core.world.light import black_body
+from nameframe_core.world.environment.light import black_body
 
 
 def image_file(rgb: np.ndarray, effects: Mapping[str, float]) -> tuple[str, bytes]:

@@ -11,17 +11,17 @@ from nameframe_core.dump.records import Keypoints, ObjectClass
 from nameframe_core.scenario.files import conversion_advice, locate, read_model
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Actors
-from nameframe_core.world.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
-from nameframe_core.world.catalog.people import KEYPOINTS
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
-from nameframe_core.world.level import ENGINE_MODEL
-from nameframe_core.world.models import Model
-from nameframe_core.world.pictures import takes_color
+from nameframe_core.world.environment.pictures import takes_color
+from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
+from nameframe_core.world.models.catalog.people import KEYPOINTS
+from nameframe_core.world.models.model import Model
+from nameframe_core.world.models.shapes import CLUTTER, SHAPES
+from nameframe_core.world.placement.poses import UPRIGHT
 from nameframe_core.world.plan import ActorPlan
-from nameframe_core.world.poses import UPRIGHT
-from nameframe_core.world.scenes import AUTOPILOT_REGION, SCENES, Scene
-from nameframe_core.world.shapes import CLUTTER, SHAPES
-from nameframe_core.world.track import expert
+from nameframe_core.world.scenes.level import ENGINE_MODEL
+from nameframe_core.world.scenes.registry import AUTOPILOT_REGION, SCENES, Scene
+from nameframe_core.world.scenes.track import expert
 
 BUILT_IN = (*SHAPES, CLUTTER, *(f"builtin:{kind}" for kind in KINDS))
 _ANY_COLOR = [{"integers": [20, 235]}] * 3

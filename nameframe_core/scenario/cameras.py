@@ -9,7 +9,7 @@ from nameframe_core.scenario.reading import Reading, values_of
 from nameframe_core.scenario.schema import Camera, Effects, Orbit
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.plan import CameraPlan, KeyFrame, OrbitPlan
-from nameframe_core.world.track import expert
+from nameframe_core.world.scenes.track import expert
 
 _Path = tuple[str | int, ...]
 _WIDEST = 0.04  # a focal length over the side of the image, at about 170 degrees

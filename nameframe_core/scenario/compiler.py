@@ -18,13 +18,13 @@ from nameframe_core.scenario.level import for_level
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.scenario.surroundings import compile_surroundings
-from nameframe_core.world import level
-from nameframe_core.world.catalog.kinds import PERSON
 from nameframe_core.world.draws import outcomes
-from nameframe_core.world.models import Model
+from nameframe_core.world.models.catalog.kinds import PERSON
+from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import AmbientPlan, Plan, TrackPlan
-from nameframe_core.world.scenes import FILE_SCENE, SCENES, Scene
-from nameframe_core.world.track import expert
+from nameframe_core.world.scenes import level
+from nameframe_core.world.scenes.registry import FILE_SCENE, SCENES, Scene
+from nameframe_core.world.scenes.track import expert
 
 VERSION = 1
 _LONGEST_GAP_S = 600  # traffic is simulated through all of it

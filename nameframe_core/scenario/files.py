@@ -5,8 +5,8 @@ from pathlib import Path
 from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.scenario.reading import Reading
-from nameframe_core.world.gltf.model import read_gltf
-from nameframe_core.world.models import Model
+from nameframe_core.world.models.gltf.model import read_gltf
+from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Files
 
 GLTF = (".gltf", ".glb")
@@ -42,7 +42,9 @@ def conversion_advice(path: Path) -> str | None:
 def read_model(path: Path) -> Model:
     if path.suffix.lower() in GLTF:
         return read_gltf(path)
-    from nameframe_core.world.meshfiles.model import read_mesh_file  # trimesh is slow to load
+    from nameframe_core.world.models.meshfiles.model import (
+        read_mesh_file,  # trimesh is slow to load
+    )
 
     return read_mesh_file(path)
 

@@ -7,7 +7,7 @@ from pydantic import Field, InstanceOf, field_serializer
 
 from nameframe_core.base.documents import dotted
 from nameframe_core.dump.records import JobRecord, Record
-from nameframe_core.world.models import Model
+from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
 
 

@@ -7,9 +7,9 @@ from nameframe_core.dump.records import ObjectClass
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Environment
-from nameframe_core.world import level
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.plan import ActorPlan, LevelPlan, Plan
+from nameframe_core.world.scenes import level
 
 _LOOKS = ("color", "surface", "roughness", "metallic")
 _CLASS_NAME = re.compile(r"[\w-]+")

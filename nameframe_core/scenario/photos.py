@@ -12,7 +12,7 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
-from nameframe_core.world.images import UNREADABLE, open_image
+from nameframe_core.world.models.images import UNREADABLE, open_image
 from nameframe_core.world.plan import Files
 
 _PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")

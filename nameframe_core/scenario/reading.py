@@ -9,7 +9,7 @@ from nameframe_core.base.documents import FieldPath, YamlFile, dotted
 from nameframe_core.base.errors import InputError
 from nameframe_core.scenario.job import Diagnostic
 from nameframe_core.scenario.schema import Scenario
-from nameframe_core.world.weather import WEATHER
+from nameframe_core.world.environment.weather import WEATHER
 
 _Path = tuple[str | int, ...]
 

@@ -9,13 +9,13 @@ from nameframe_core.base.names import check_name
 from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_name
 from nameframe_core.dump.records import Matrix3
 from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
-from nameframe_core.world.catalog.kinds import KINDS
-from nameframe_core.world.life.roads import TURNS
-from nameframe_core.world.light import TIMES_OF_DAY
-from nameframe_core.world.models import UNITS_M, UP_AXES
-from nameframe_core.world.pictures import PICTURES
-from nameframe_core.world.poses import POSES
-from nameframe_core.world.surfaces import SURFACES
+from nameframe_core.world.agents.roads import TURNS
+from nameframe_core.world.environment.light import TIMES_OF_DAY
+from nameframe_core.world.environment.pictures import PICTURES
+from nameframe_core.world.models.catalog.kinds import KINDS
+from nameframe_core.world.models.model import UNITS_M, UP_AXES
+from nameframe_core.world.models.surfaces import SURFACES
+from nameframe_core.world.placement.poses import POSES
 
 _FAR_M = 4000
 

@@ -14,8 +14,8 @@ from nameframe_core.scenario.actors import PLAUSIBLE_M
 from nameframe_core.scenario.files import GLTF, conversion_advice, read_model
 from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.values import Word
-from nameframe_core.world.meshes import Mesh
-from nameframe_core.world.models import UNITS_M, UP_AXES
+from nameframe_core.world.models.meshes import Mesh
+from nameframe_core.world.models.model import UNITS_M, UP_AXES
 
 TAKEN_NAMES = ("clutter", "ground", "sky")  # the scenario's other classes
 

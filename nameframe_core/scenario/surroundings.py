@@ -8,9 +8,9 @@ from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.reading import Reading, values_of
 from nameframe_core.scenario.schema import Environment, Indoor
 from nameframe_core.world.draws import outcomes
-from nameframe_core.world.pictures import PHOTO, takes_color
+from nameframe_core.world.environment.pictures import PHOTO, takes_color
+from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.plan import ActorPlan, EnvironmentPlan, Files, GroundPlan, IndoorPlan
-from nameframe_core.world.weather import WEATHER
 
 
 def compile_surroundings(

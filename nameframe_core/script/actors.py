@@ -10,14 +10,14 @@ from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.script import arguments
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.contact import Contacts, Solid
-from nameframe_core.world.actors import on_its_way, stand_at
-from nameframe_core.world.figures import Figure
-from nameframe_core.world.life.agents import Agent, Pedals, Stride
-from nameframe_core.world.life.driving import Autopilot
-from nameframe_core.world.life.roads import TURNS, Signal
-from nameframe_core.world.life.traffic import first_blocked
-from nameframe_core.world.life.walking import Walker
-from nameframe_core.world.placement import Stand
+from nameframe_core.world.agents.agents import Agent, Pedals, Stride
+from nameframe_core.world.agents.driving import Autopilot
+from nameframe_core.world.agents.roads import TURNS, Signal
+from nameframe_core.world.agents.traffic import first_blocked
+from nameframe_core.world.agents.walking import Walker
+from nameframe_core.world.placement.actors import on_its_way, stand_at
+from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.figures import Figure
 from nameframe_core.world.simulation import Player, Simulation
 
 _PROBE_M = 0.05

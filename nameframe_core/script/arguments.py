@@ -14,7 +14,7 @@ from nameframe_core.scenario.compiler import compile_plan
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.values import Number
-from nameframe_core.world.models import Model
+from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
 
 Point = Sequence[float] | np.ndarray

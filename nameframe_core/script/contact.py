@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from nameframe_core.dump.camera import transform, yaw_rotation
-from nameframe_core.world.life.agents import Agent, Pilot
-from nameframe_core.world.placement import Stand
+from nameframe_core.world.agents.agents import Agent, Pilot
+from nameframe_core.world.placement.collisions import Stand
 from nameframe_core.world.simulation import Player, Simulation
 from nameframe_core.world.snapshot import Body
 

@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from nameframe_core.script.contact import Contacts
-from nameframe_core.world.life.agents import Agent, Pilot
-from nameframe_core.world.life.driving import Autopilot
-from nameframe_core.world.life.walking import Walker
+from nameframe_core.world.agents.agents import Agent, Pilot
+from nameframe_core.world.agents.driving import Autopilot
+from nameframe_core.world.agents.walking import Walker
 from nameframe_core.world.simulation import Simulation
 
 _BERTH_M = 0.5  # from a person's middle to a thing's box

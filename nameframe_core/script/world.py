@@ -21,16 +21,16 @@ from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
 from nameframe_core.script.contact import Contacts
 from nameframe_core.script.detours import Detours
-from nameframe_core.world.ambient import kind_plan
-from nameframe_core.world.catalog.kinds import KINDS
-from nameframe_core.world.figures import draw_figure
-from nameframe_core.world.life.roads import Signal
-from nameframe_core.world.models import Model
-from nameframe_core.world.placement import Stand
+from nameframe_core.world.agents.roads import Signal
+from nameframe_core.world.environment.weather import draw_weather
+from nameframe_core.world.models.catalog.kinds import KINDS
+from nameframe_core.world.models.model import Model
+from nameframe_core.world.placement.ambient import kind_plan
+from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.figures import draw_figure
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.scenes import SCENES
+from nameframe_core.world.scenes.registry import SCENES
 from nameframe_core.world.simulation import Simulation
-from nameframe_core.world.weather import draw_weather
 
 WEATHERS = {
     name: {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}

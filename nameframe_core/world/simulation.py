@@ -11,27 +11,27 @@ import numpy as np
 from nameframe_core.dump.camera import rigid, yaw_rotation
 from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
-from nameframe_core.world import ambient
-from nameframe_core.world.actors import populate, stand_at
+from nameframe_core.world.agents.agents import Agent
+from nameframe_core.world.agents.driving import Autopilot
+from nameframe_core.world.agents.traffic import Traffic
+from nameframe_core.world.agents.walking import Walker
 from nameframe_core.world.cameras import CameraTake
-from nameframe_core.world.catalog.kinds import kind_of
-from nameframe_core.world.catalog.vehicles import VEHICLES, driven_mesh
 from nameframe_core.world.draws import draw, generator
-from nameframe_core.world.figures import Figure, draw_figure
-from nameframe_core.world.life.agents import Agent
-from nameframe_core.world.life.driving import Autopilot
-from nameframe_core.world.life.traffic import Traffic
-from nameframe_core.world.life.walking import Walker
-from nameframe_core.world.light import Lamp
-from nameframe_core.world.meshes import Switch
-from nameframe_core.world.models import Model
-from nameframe_core.world.placement import Lot, Stand
+from nameframe_core.world.environment.light import Lamp
+from nameframe_core.world.environment.weather import draw_weather, light_of, needs_headlights
+from nameframe_core.world.models.catalog.kinds import kind_of
+from nameframe_core.world.models.catalog.vehicles import VEHICLES, driven_mesh
+from nameframe_core.world.models.meshes import Switch
+from nameframe_core.world.models.model import Model
+from nameframe_core.world.placement import ambient
+from nameframe_core.world.placement.actors import populate, stand_at
+from nameframe_core.world.placement.collisions import Lot, Stand
+from nameframe_core.world.placement.figures import Figure, draw_figure
 from nameframe_core.world.plan import Plan
+from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.track import expert
+from nameframe_core.world.scenes.track.scene import lidar_mesh
 from nameframe_core.world.snapshot import Body, Snapshot
-from nameframe_core.world.stage import Stage
-from nameframe_core.world.track import expert
-from nameframe_core.world.track.scene import lidar_mesh
-from nameframe_core.world.weather import draw_weather, light_of, needs_headlights
 
 _WARM_UP_S = 6.0  # before time 0, so that a still shows queues, and traffic in the junctions
 _STROLL_MPS = 1.3  # at which a model's own walk is taken to be drawn

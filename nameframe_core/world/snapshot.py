@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.dump.records import Actor, Spawn
-from nameframe_core.world.light import Light
-from nameframe_core.world.meshes import Mesh, Rgb, Switch
+from nameframe_core.world.environment.light import Light
+from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
 
 
 @dataclass(frozen=True)

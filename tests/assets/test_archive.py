@@ -28,9 +28,9 @@ from nameframe_core.derive.verify import stage as verify_stage
 from nameframe_core.pipeline import collection, intake, sources, steps
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes import capture
-from tests import scenes
-from tests.archive import add_dump, configure, identities, live_through, states, touched
-from tests.foreign import rectangles, tree_bytes, write_dump
+from tests.support import scenes
+from tests.support.archive import add_dump, configure, identities, live_through, states, touched
+from tests.support.foreign import rectangles, tree_bytes, write_dump
 
 ONE = ("backfill", "--workers", "1")
 

@@ -12,8 +12,8 @@ from nameframe_assets.resources import Site
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.dump.reader import Dump
 from nameframe_core.pipeline.workspace import Workspace
-from tests import faults, scenes
-from tests.foreign import read_index, tree_bytes
+from tests.support import faults, scenes
+from tests.support.foreign import read_index, tree_bytes
 
 SMALL = (160, 90)
 STAGES = [

@@ -7,7 +7,7 @@ import pytest
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import check_output, is_whole, read_stamp, staged
-from tests.foreign import rectangles, tree_bytes, write_dump
+from tests.support.foreign import rectangles, tree_bytes, write_dump
 
 
 def fill(out, command="label", stamp="1", name="labels/a.txt"):

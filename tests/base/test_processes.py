@@ -9,9 +9,9 @@ import nameframe_core as nf
 from nameframe_core.base import processes
 from nameframe_core.base.errors import NameFrameError
 from nameframe_core.base.processes import process_map
-from tests.eager import use_children
-from tests.foreign import tree_bytes
-from tests.plates import write_plates
+from tests.support.eager import use_children
+from tests.support.foreign import tree_bytes
+from tests.support.plates import write_plates
 
 PID = "__import__('os').getpid()"
 
@@ -116,7 +116,7 @@ def test_a_child_stops_in_mid_work_when_its_parent_is_killed():
     script = """
 import os
 from nameframe_core.base.processes import process_map
-from tests.eager import use_children
+from tests.support.eager import use_children
 use_children(setattr)
 wait = f"os.getpid() == {os.getpid()} or print('busy', flush=True) or time.sleep(600)"
 list(process_map(exec, [f"import os, time; {wait}"] * 9, 2, 9))

@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 import nameframe_core as nf
 from nameframe_core.pipeline import collection, steps
 from nameframe_core.pipeline.workspace import Workspace
-from tests import scenes
-from tests.archive import add_dump
 from tests.benchmarks.timing import CACHE
+from tests.support import scenes
+from tests.support.archive import add_dump
 
 DUMPS = 4
 ARCHIVED = 1000

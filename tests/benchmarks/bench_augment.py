@@ -9,10 +9,10 @@ import cv2
 
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.augment.stage import augment
-from tests import scenes
 from tests.benchmarks.timing import CACHE, cpu_seconds, crowded_dump
-from tests.derive.augment.twins import folders, write_video
-from tests.foreign import rehash
+from tests.support import scenes
+from tests.support.augment import folders, write_video
+from tests.support.foreign import rehash
 
 FRAMES = 12
 

@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from nameframe_core.dump import images, png
-from tests import scenes
 from tests.benchmarks.stages import TO_GRADE, measure
 from tests.benchmarks.timing import CACHE, crowded_source
-from tests.foreign import edit_json, read_index, write_index
+from tests.support import scenes
+from tests.support.foreign import edit_json, read_index, write_index
 
 TARGET = 1.7
 ROUNDS = 3  # of which each stage's best time counts

@@ -20,9 +20,9 @@ from PIL import Image
 import nameframe_core as nf
 from nameframe_core.runtimes.contract import RUNTIMES
 from nameframe_core.scenario.schema import Render
-from tests import scenes
 from tests.benchmarks.bench_detector import FIRST_SEED, TARGETS, detector, groups, matched
-from tests.engines.support import actor_ids, frames_of
+from tests.support import scenes
+from tests.support.engines import actor_ids, frames_of
 
 SAMPLES = {"builtin": Render().samples, "blender": 32}
 TARGET = 8

@@ -17,8 +17,8 @@ from PIL import Image
 from transformers import DetrForObjectDetection
 
 import nameframe_core as nf
-from tests import scenes
-from tests.world.test_street import example_counts
+from tests.support import scenes
+from tests.support.street import example_counts
 
 LEAST_HEIGHT_PX, LEAST_IOU, LEAST_SCORE, MOST_HIDDEN = 40, 0.5, 0.5, 0.05
 TARGETS = {"car": 0.7, "person": 0.6}

@@ -10,7 +10,7 @@ from pycocotools import mask as coco_mask
 
 import nameframe_core as nf
 from tests.benchmarks.timing import cpu_seconds, crowded_dump
-from tests.foreign import rehash
+from tests.support.foreign import rehash
 
 FRAMES = 40
 NAIVE_FRAMES = 4

@@ -12,9 +12,9 @@ from nameframe_core.derive.analytics.stage import analytics
 from nameframe_core.derive.metadata.stage import metadata
 from nameframe_core.derive.report.sample import MOST_DECODED
 from nameframe_core.dump.reader import Dump, Frame
-from tests import scenes
 from tests.benchmarks.timing import CACHE, crowded_dump
-from tests.foreign import edit_json, read_index, write_index
+from tests.support import scenes
+from tests.support.foreign import edit_json, read_index, write_index
 
 FRAMES = 10_000
 DUMPS = 200

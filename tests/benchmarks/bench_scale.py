@@ -15,8 +15,8 @@ import numpy as np
 
 from nameframe_core.derive.similar.relation import STORED
 from tests.benchmarks.stages import measure
-from tests.derive.augment.twins import write_video
-from tests.plates import write_plates
+from tests.support.augment import write_video
+from tests.support.plates import write_plates
 
 STAGES = ("verify", "label", "metadata", "analytics", "report", "dataset", "validate", "augment")
 SHORT, LONG = 2_000, 20_000

@@ -16,9 +16,9 @@ from embreex import mesh_construction, rtcore_scene
 import nameframe_core as nf
 from nameframe_core.dump.camera import transform
 from nameframe_core.runtimes.builtin.tracer import Tracer
-from nameframe_core.world.scenes import play
-from tests import scenes
+from nameframe_core.world.scenes.registry import play
 from tests.benchmarks.timing import cpu_seconds
+from tests.support import scenes
 
 LABELS = ("identity", "depth", "amodal")
 EVERYTHING = ("rgb", *LABELS)

@@ -20,10 +20,10 @@ from torchvision.ops import box_iou
 import nameframe_core as nf
 from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.pipeline.workspace import Workspace
-from tests import scenes
 from tests.benchmarks import small_detector as detector
 from tests.benchmarks.timing import CACHE
-from tests.conftest import SHARED
+from tests.support import scenes
+from tests.support.outside import SHARED
 
 PHOTOGRAPHS = SHARED / "samples/real_photos"
 TARGET = 0.6

@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nameframe_core as nf
-from tests import faults, scenes
-from tests.foreign import read_index, rehash
+from tests.support import faults, scenes
+from tests.support.foreign import read_index, rehash
 
 FRAMES = 40
 ANY_LIGHT = {

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 from tempfile import gettempdir
 
-from tests import scenes
-from tests.foreign import edit_json, read_index, write_index
+from tests.support import scenes
+from tests.support.foreign import edit_json, read_index, write_index
 
 CACHE = Path(os.environ.get("NAMEFRAME_BENCH_CACHE") or Path(gettempdir(), "nameframe-bench"))
 _RENDERED = 4

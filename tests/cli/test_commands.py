@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from tests import scenes
-from tests.foreign import rectangles, write_dump
+from tests.support import scenes
+from tests.support.foreign import rectangles, write_dump
 
 
 def test_capture_chains_every_stage_by_its_flags(nameframe, tmp_path):

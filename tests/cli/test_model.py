@@ -11,11 +11,11 @@ import nameframe_core as nf
 from nameframe_core.dump.camera import box_corners, project, transform
 from nameframe_core.pipeline.targets import register
 from nameframe_core.pipeline.workspace import Workspace
-from nameframe_core.world.scenes import play
-from tests import scenes
-from tests.gltf import puppet
-from tests.test_docs import blocks
-from tests.world.test_meshfiles import obj, ply, text_stl
+from nameframe_core.world.scenes.registry import play
+from tests.support import scenes
+from tests.support.docs import blocks
+from tests.support.gltf import puppet
+from tests.support.meshfiles import obj, ply, text_stl
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.archive import add_dump, live_through
-from tests.conftest import needs
-from tests.foreign import tree_bytes
-from tests.services import BIN, free_port, is_listening, serving, wait_for
+from tests.support.archive import add_dump, live_through
+from tests.support.foreign import tree_bytes
+from tests.support.outside import needs
+from tests.support.services import BIN, free_port, is_listening, serving, wait_for
 
 CONFIG = Path(__file__).parents[2] / "docs" / "cluster"
 

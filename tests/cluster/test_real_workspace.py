@@ -6,10 +6,10 @@ import shutil
 import nameframe_core as nf
 from nameframe_core.pipeline.collection import collection_dataset
 from nameframe_core.pipeline.workspace import Workspace
-from tests import archive
-from tests.derive.export.test_real import OURS, TRUTH, map_list, yolo_boxes
-from tests.derive.validate.datasets import save, write_yolo
-from tests.foreign import rectangles, tree_bytes, write_dump
+from tests.support import archive
+from tests.support.datasets import save, write_yolo
+from tests.support.foreign import rectangles, tree_bytes, write_dump
+from tests.support.real import OURS, TRUTH, map_list, yolo_boxes
 
 
 def test_a_workspace_follows_its_photographs(nameframe, tmp_path):

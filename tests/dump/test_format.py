@@ -7,7 +7,7 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.dump.reader import Dump
-from tests.foreign import (
+from tests.support.foreign import (
     edit_json,
     read_index,
     rectangles,

@@ -4,7 +4,7 @@ import pytest
 
 from nameframe_core.dump import reader
 from nameframe_core.dump.reader import BadIndex, Dump
-from tests.foreign import edit_json, rectangles, write_dump, write_index
+from tests.support.foreign import edit_json, rectangles, write_dump, write_index
 
 
 def listing(folder, names):

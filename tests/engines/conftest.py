@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pytest
 
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
-from tests.engines.cycles import blender  # noqa: F401
-from tests.engines.support import Engine
-from tests.unreal_double import UnrealDouble
+from tests.support.cycles import blender  # noqa: F401
+from tests.support.engines import Engine
+from tests.support.unreal_double import UnrealDouble
 
 # Each names a session fixture that makes the runtime ready, and gives its Engine.
 ENGINES = ["builtin", "blender", "unreal"]

@@ -9,8 +9,8 @@ import pytest
 from pycocotools import mask as coco_mask
 
 import nameframe_core as nf
-from tests.engines.support import actor_ids, depth_of, frames_of, picture
-from tests.scenes import box, staged, write
+from tests.support.engines import actor_ids, depth_of, frames_of, picture
+from tests.support.scenes import box, staged, write
 
 CRATES = {
     "seed": 3,

@@ -16,12 +16,12 @@ from nameframe_core.dump.camera import intrinsics, look_at, rigid, yaw_rotation
 from nameframe_core.dump.colors import identity_color, srgb_to_linear
 from nameframe_core.runtimes.blender import messages
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
-from nameframe_core.world.light import Lamp, Light
-from nameframe_core.world.meshes import Material, Texture, join_meshes, simple_mesh
-from nameframe_core.world.scenes import play
+from nameframe_core.world.environment.light import Lamp, Light
+from nameframe_core.world.models.meshes import Material, Texture, join_meshes, simple_mesh
+from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import View
-from tests import gltf, scenes
-from tests.engines.support import Engine, actor_ids, depth_of, picture
+from tests.support import gltf, scenes
+from tests.support.engines import Engine, actor_ids, depth_of, picture
 
 BLACK = (0.0, 0.0, 0.0)
 DARK = Light((0.0, 0.0, 1.0), BLACK, 0.01, BLACK, BLACK, BLACK, 0.0)

@@ -18,10 +18,10 @@ from nameframe_core.pipeline import sources
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.blender.process import find_blender
 from nameframe_core.runtimes.capture import capture_job
-from tests.engines.support import actor_ids, frames_of, until
-from tests.foreign import edit_json, tree_bytes
-from tests.scenes import box, staged, write, yard
-from tests.test_docs import blocks
+from tests.support.docs import blocks
+from tests.support.engines import actor_ids, frames_of, until
+from tests.support.foreign import edit_json, tree_bytes
+from tests.support.scenes import box, staged, write, yard
 
 TINY = staged(box([0, 0, 0]), camera={"resolution": [32, 20]}, modalities=["depth"], frames=3)
 NAMEFRAME = [sys.executable, "-c", "from nameframe_assets.main import main; main()"]

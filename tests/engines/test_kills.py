@@ -10,11 +10,11 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.runtimes.blender.process import Blender
-from tests.engines.support import until
-from tests.foreign import tree_bytes
-from tests.scenes import staged, write
-from tests.stress import child
-from tests.unreal_double import Project, Thing, UnrealDouble
+from tests.support import child
+from tests.support.engines import until
+from tests.support.foreign import tree_bytes
+from tests.support.scenes import staged, write
+from tests.support.unreal_double import Project, Thing, UnrealDouble
 
 # How many moments of each kind are drawn. A large number tries them all.
 MOMENTS = int(os.environ.get("MOMENTS", "3"))

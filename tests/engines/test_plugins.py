@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.engines.support import Engine, actor_ids, frames_of
-from tests.scenes import box, staged, write
-from tests.test_docs import blocks
+from tests.support.docs import blocks
+from tests.support.engines import Engine, actor_ids, frames_of
+from tests.support.scenes import box, staged, write
 
 SCENARIO = staged(
     box([0, 0, 0], (2, 2, 2), color=[200, 40, 40]),

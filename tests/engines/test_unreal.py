@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import nameframe_core as nf
-from tests.engines.support import actor_ids, depth_of, frames_of
-from tests.scenes import box, staged, write
-from tests.unreal_double import Project, Thing, UnrealDouble
+from tests.support.engines import actor_ids, depth_of, frames_of
+from tests.support.scenes import box, staged, write
+from tests.support.unreal_double import Project, Thing, UnrealDouble
 
 PAGE = (Path(__file__).parents[2] / "docs/unreal.md").read_text()
 SMALL = {"resolution": [160, 100]}  # f is 80 px

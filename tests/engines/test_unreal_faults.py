@@ -13,8 +13,8 @@ import nameframe_core as nf
 from nameframe_core.dump.colors import linear_to_srgb
 from nameframe_core.runtimes.unreal import game, link
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
-from tests.scenes import box, staged, write
-from tests.unreal_double import Project, Thing, UnrealDouble, frame
+from tests.support.scenes import box, staged, write
+from tests.support.unreal_double import Project, Thing, UnrealDouble, frame
 
 SCENARIO = staged(
     {"class": "crate", "model": "builtin:box", "count": {"uniform": [1, 4]}},

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from nameframe_core import CheckFailed, InputError, verify
-from tests.foreign import edit_json
-from tests.importers import writers
-from tests.importers.scenes import FOV, GROUND, Scene, frames, kinds, save
+from tests.support import import_writers as writers
+from tests.support.foreign import edit_json
+from tests.support.import_scenes import FOV, GROUND, Scene, frames, kinds, save
 
 
 def verified(result):

@@ -6,8 +6,8 @@ import pytest
 
 from nameframe_core import CheckFailed, InputError
 from nameframe_core.importers.color_table import read_color_table
-from tests.importers import writers
-from tests.importers.scenes import GROUND, Scene, extent, frames, kinds, save
+from tests.support import import_writers as writers
+from tests.support.import_scenes import GROUND, Scene, extent, frames, kinds, save
 
 IDS = np.kron([[0, 1, 1, 0], [2, 0, 0, 3]], np.ones((2, 2), int))
 BOXES = [[2, 0, 4, 2], [0, 2, 2, 2], [6, 2, 2, 2]]

@@ -19,7 +19,7 @@ from nameframe_core import (
     validate,
     verify,
 )
-from tests.importers.scenes import extent, frames, kinds
+from tests.support.import_scenes import extent, frames, kinds
 
 
 @pytest.fixture(scope="module")

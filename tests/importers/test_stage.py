@@ -15,9 +15,9 @@ from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.outputs import locked
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.importers.stage import formats_of, open_source
-from tests.foreign import edit_json, tree_bytes
-from tests.importers import writers
-from tests.importers.scenes import Scene, frames, save
+from tests.support import import_writers as writers
+from tests.support.foreign import edit_json, tree_bytes
+from tests.support.import_scenes import Scene, frames, save
 
 RECOGNISED = ["solo", "bop", "blenderproc", "replicator", "valdrada", "nanosim", "cityscapes"]
 RECOGNISED += ["coco-panoptic"]

@@ -2,15 +2,14 @@
 
 import os
 import shutil
-import stat
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.conftest import needs
+from tests.support.outside import needs
+from tests.support.read_only import read_only
 
 ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet", "--no-config", "--no-python-downloads"]
@@ -86,20 +85,6 @@ class Environment:
             "PYTHONWARNDEFAULTENCODING": "1",
         }
         return call(*humble, *command, cwd=cwd, env=env | variables)
-
-
-@contextmanager
-def read_only(folder):
-    """All but the files that uv linked from its cache, which share their permissions with it."""
-    own = (p for p in (folder, *folder.rglob("*")) if p.is_dir() or p.lstat().st_nlink == 1)
-    modes = {path: path.stat().st_mode for path in own if not path.is_symlink()}
-    try:
-        for path, mode in modes.items():
-            path.chmod(mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
-        yield
-    finally:
-        for path, mode in modes.items():
-            path.chmod(mode)
 
 
 @pytest.fixture(scope="session", params=["3.11", "3.13"])

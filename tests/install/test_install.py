@@ -4,7 +4,7 @@ import json
 
 from ruamel.yaml import YAML
 
-from tests.install.conftest import read_only
+from tests.support.read_only import read_only
 
 PACKAGES = ("nameframe_core", "nameframe_assets")
 ABOUT = """

@@ -3,8 +3,8 @@ import os
 import pytest
 
 import nameframe_core as nf
-from tests import scenes
-from tests.gltf import PUPPET_BONES, puppet
+from tests.support import scenes
+from tests.support.gltf import PUPPET_BONES, puppet
 
 
 @pytest.fixture(scope="session", autouse=True)

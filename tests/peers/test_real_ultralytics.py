@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 import nameframe_core as nf
-from tests.foreign import rectangles, tree_bytes, write_dump
+from tests.support.foreign import rectangles, tree_bytes, write_dump
 
 
 def labels(data_yaml, split):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.derive.validate.datasets import (
+from tests.support.datasets import (
     YOLO_CONFIGS,
     YOLO_FILES,
     link_images_from_elsewhere,

@@ -6,7 +6,7 @@ import cv2
 import pytest
 
 from nameframe_core.dump import images, png
-from tests import scenes
+from tests.support import scenes
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from pycocotools import mask as coco_mask
 
 import nameframe_core as nf
 from nameframe_core.runtimes.builtin import packing
-from tests.scenes import box, captured, staged
+from tests.support.brute_force import brute_force_depth
+from tests.support.scenes import box, captured, staged
 
 FRAME = "frames/plugin_000000"
 
@@ -151,26 +152,6 @@ def test_ids_do_not_wrap_at_256(tmp_path):
     above = {"position": [0, 0, 10], "look_at": [0, 0, 0], "resolution": [300, 300]}
     dump = captured(tmp_path, staged(crowd, camera=above, modalities=["identity"]))
     assert [row["actor_id"] for row in rows(dump)] == list(range(2, 402))
-
-
-def brute_force_depth(snapshot):
-    """Every ray against every triangle, by Moeller and Trumbore's test."""
-    view, triangles = snapshot.view, []
-    for body in snapshot.bodies:
-        to_camera = view.world_to_camera @ body.mesh_to_world
-        triangles.append(
-            body.mesh.vertices[body.mesh.faces] @ to_camera[:3, :3].T + to_camera[:3, 3]
-        )
-    a, b, c = np.concatenate(triangles).transpose(1, 0, 2)
-    y, x = np.mgrid[: view.height, : view.width].reshape(2, -1) + 0.5
-    rays = np.c_[x, y, np.ones(len(x))] @ np.linalg.inv(view.K).T
-    normal = np.cross(b - a, c - a)
-    with np.errstate(all="ignore"):
-        slant = rays @ normal.T
-        u, v = rays @ np.cross(c, a).T / slant, rays @ np.cross(a, b).T / slant
-        depth = (a * normal).sum(axis=1) / slant
-        depth = np.where((u >= 0) & (v >= 0) & (u + v <= 1) & (depth > 0), depth, np.inf)
-    return depth.min(axis=1).reshape(view.height, view.width)
 
 
 @pytest.mark.parametrize("spare_triangles", [10**6, -(10**6)])

@@ -7,8 +7,8 @@ import pytest
 import nameframe_core as nf
 from nameframe_core.base.outputs import locked
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
-from tests.foreign import read_index, tree_bytes
-from tests.scenes import captured, slow_pan, write, yard
+from tests.support.foreign import read_index, tree_bytes
+from tests.support.scenes import captured, slow_pan, write, yard
 
 SMALL = (96, 54)
 

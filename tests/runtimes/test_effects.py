@@ -10,7 +10,7 @@ import nameframe_core as nf
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.dump.reader import Dump
 from nameframe_core.runtimes.effects import image_file
-from tests.scenes import captured, yard
+from tests.support.scenes import captured, yard
 
 GREY = np.full((120, 160, 3), 128, np.uint8)
 

@@ -14,10 +14,10 @@ import nameframe_core as nf
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.runtimes.builtin import packing
 from nameframe_core.runtimes.builtin.tracer import Tracer
-from nameframe_core.world.meshes import Material, Texture
-from nameframe_core.world.scenes import play
-from tests import scenes
-from tests.runtimes.test_builtin import brute_force_depth
+from nameframe_core.world.models.meshes import Material, Texture
+from nameframe_core.world.scenes.registry import play
+from tests.support import scenes
+from tests.support.brute_force import brute_force_depth
 
 ALL = ("rgb", "identity", "depth", "amodal")
 

@@ -6,7 +6,7 @@ import pytest
 import nameframe_core as nf
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
 from nameframe_core.scenario.compiler import compile_file
-from tests.gltf import Gltf, cuboid, puppet
+from tests.support.gltf import Gltf, cuboid, puppet
 
 PLAIN = """\
 name: yard

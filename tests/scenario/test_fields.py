@@ -13,9 +13,9 @@ from nameframe_core.runtimes.unreal.runtime import UnrealRuntime
 from nameframe_core.scenario.compiler import compile_reading
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Camera, Scenario
-from nameframe_core.world.scenes import play
-from tests.gltf import PUPPET_BONES, puppet
-from tests.scenes import write
+from nameframe_core.world.scenes.registry import play
+from tests.support.gltf import PUPPET_BONES, puppet
+from tests.support.scenes import write
 
 RUNTIME = replace(BuiltinRuntime.capabilities, features={"hdri", "backdrop", "intrinsics"})
 SHAPES = {"camera": {}, "frames": 2, "actors": [{"class": "a", "model": "builtin:box", "count": 9}]}

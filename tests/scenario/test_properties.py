@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import nameframe_core as nf
 from nameframe_core.base.documents import to_json
-from nameframe_core.world.scenes import play
-from tests.mutation import mutations
-from tests.scenario.damaged import VALUES, as_yaml, seeds
+from nameframe_core.world.scenes.registry import play
+from tests.support.damaged_scenarios import VALUES, as_yaml, seeds
+from tests.support.mutation import mutations
 
 
 def compiled(folder, document):

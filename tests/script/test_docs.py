@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import nameframe_core as nf
-from nameframe_core.world.scenes import play
+from nameframe_core.world.scenes.registry import play
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import nameframe_core as nf
-from tests.foreign import tree_bytes
+from tests.support.foreign import tree_bytes
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
-from tests import scenes
-from tests.derive.augment.twins import flat_video
-from tests.foreign import rectangles, write_dump
-from tests.importers import writers
-from tests.stress.child import succeed
+from tests.support import import_writers as writers
+from tests.support import scenes
+from tests.support.augment import flat_video
+from tests.support.child import succeed
+from tests.support.foreign import rectangles, write_dump
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from tests import scenes
-from tests.conftest import needs
-from tests.foreign import rectangles, tree_bytes, write_dump
-from tests.plates import write_plates
-from tests.stress import child
-from tests.stress.child import FAULTS, succeed
+from tests.support import child, scenes
+from tests.support.child import FAULTS, succeed
+from tests.support.foreign import rectangles, tree_bytes, write_dump
+from tests.support.outside import needs
+from tests.support.plates import write_plates
 
 MOMENTS = child.moments_to_draw(4)
 FORMATS = "--format yolo,yolo-seg,coco,semantic"

@@ -13,12 +13,11 @@ import pytest
 from PIL import Image
 
 from nameframe_core.base import limits
-from tests import scenes
-from tests.derive.validate.datasets import save, write_coco, write_yolo
-from tests.foreign import edit_json, rectangles, rehash, write_dump
-from tests.gltf import Gltf
-from tests.importers import writers
-from tests.stress import child
+from tests.support import child, scenes
+from tests.support import import_writers as writers
+from tests.support.datasets import save, write_coco, write_yolo
+from tests.support.foreign import edit_json, rectangles, rehash, write_dump
+from tests.support.gltf import Gltf
 
 DEEP = "[" * 100_000 + "]" * 100_000
 FRAME = "dump/frames/f0000"

@@ -5,13 +5,12 @@ import socket
 
 import pytest
 
-from tests import scenes
-from tests.derive.validate.datasets import save, write_coco, write_yolo
-from tests.foreign import edit_json, rectangles, write_dump
-from tests.gltf import Gltf
-from tests.importers import writers
-from tests.mutation import changed, places
-from tests.stress import child
+from tests.support import child, scenes
+from tests.support import import_writers as writers
+from tests.support.datasets import save, write_coco, write_yolo
+from tests.support.foreign import edit_json, rectangles, write_dump
+from tests.support.gltf import Gltf
+from tests.support.mutation import changed, places
 
 
 @pytest.fixture

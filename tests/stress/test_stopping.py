@@ -8,12 +8,11 @@ from contextlib import suppress
 
 import pytest
 
-from tests import scenes
-from tests.archive import add_dump
-from tests.foreign import rectangles, write_dump
-from tests.services import BIN, wait_for
-from tests.stress import child
-from tests.stress.child import succeed
+from tests.support import child, scenes
+from tests.support.archive import add_dump
+from tests.support.child import succeed
+from tests.support.foreign import rectangles, write_dump
+from tests.support.services import BIN, wait_for
 
 
 @pytest.fixture(scope="module")

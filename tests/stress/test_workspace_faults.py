@@ -11,10 +11,9 @@ import pytest
 import nameframe_core as nf
 from nameframe_assets.instance import open_instance
 from nameframe_core.pipeline.workspace import Workspace
-from tests import scenes
-from tests.foreign import tree_bytes
-from tests.stress import child
-from tests.stress.child import FAULTS, succeed
+from tests.support import child, scenes
+from tests.support.child import FAULTS, succeed
+from tests.support.foreign import tree_bytes
 
 # A scenario has grown by a frame since it was published, so each command has something to replace.
 LINES = {

@@ -15,9 +15,9 @@ import nameframe_core as nf
 from nameframe_assets.instance import open_instance
 from nameframe_core.dump.reader import Dump
 from nameframe_core.pipeline.workspace import Workspace
-from tests import scenes
-from tests.archive import add_dump, configure
-from tests.services import BIN, free_port, is_listening, serving, wait_for
+from tests.support import scenes
+from tests.support.archive import add_dump, configure
+from tests.support.services import BIN, free_port, is_listening, serving, wait_for
 
 REPOSITORY = Path(__file__).parents[2]
 LOCATION = "/locations/nameframe_assets.definitions"

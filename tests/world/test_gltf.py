@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from nameframe_core.world.gltf.model import read_gltf
-from tests import scenes
-from tests.gltf import SQUARE, Gltf
+from nameframe_core.world.models.gltf.model import read_gltf
+from tests.support import scenes
+from tests.support.gltf import SQUARE, Gltf
 
 QUARTER_TURN_ABOUT_Z = [0, 0, 0.5**0.5, 0.5**0.5]
 RED, GREEN, BLUE, CLEAR = (255, 0, 0, 255), (0, 255, 0, 255), (0, 0, 255, 255), (0, 0, 0, 0)

@@ -8,10 +8,10 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.base import limits
-from nameframe_core.world.gltf.model import read_gltf
-from tests.gltf import Gltf
-from tests.mutation import changed, mutations
-from tests.world.damaged_models import everything, use
+from nameframe_core.world.models.gltf.model import read_gltf
+from tests.support.damaged_models import everything, use
+from tests.support.gltf import Gltf
+from tests.support.mutation import changed, mutations
 
 NAN, INF = float("nan"), float("inf")
 PBR = ("materials", 0, "pbrMetallicRoughness")

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from tests.foreign import read_index
-from tests.gltf import Gltf, cuboid
-from tests.scenes import captured
+from tests.support.foreign import read_index
+from tests.support.gltf import Gltf, cuboid
+from tests.support.scenes import captured
 
 
 def test_a_file_is_a_scene_with_ground_weather_and_an_attached_camera(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nameframe_core.world.draws import draw, generator
-from tests.scenes import box, slow_pan, staged, yard
+from tests.support.scenes import box, slow_pan, staged, yard
 
 
 def footprint(actor):

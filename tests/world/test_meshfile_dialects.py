@@ -8,11 +8,9 @@ from PIL import Image
 
 import nameframe_core as nf
 from nameframe_core.base import limits
-from nameframe_core.world.gltf.file import GltfFile
-from nameframe_core.world.meshfiles.polygons import triangulate
-from tests.world.test_meshfiles import binary_stl, read, rows, text_stl, volume  # noqa: F401
-
-# ruff: noqa: F811 (`read` is a fixture)
+from nameframe_core.world.models.gltf.file import GltfFile
+from nameframe_core.world.models.meshfiles.polygons import triangulate
+from tests.support.meshfiles import binary_stl, rows, text_stl, volume
 
 # An L of area 3, which a fan from its first corner would overdraw; a triangle; and a quad.
 POLYGONS = [

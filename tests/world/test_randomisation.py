@@ -13,10 +13,10 @@ from PIL import Image
 import nameframe_core as nf
 from nameframe_core.dump.camera import project, transform
 from nameframe_core.dump.reader import Dump
-from nameframe_core.world.meshes import Material, Texture, join_meshes, refinished
-from nameframe_core.world.poses import resting_poses
-from nameframe_core.world.shapes import shape_mesh
-from tests.scenes import box, captured, staged, write
+from nameframe_core.world.models.meshes import Material, Texture, join_meshes, refinished
+from nameframe_core.world.models.shapes import shape_mesh
+from nameframe_core.world.placement.poses import resting_poses
+from tests.support.scenes import box, captured, staged, write
 
 
 def first_frame(dump):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nameframe_core as nf
-from nameframe_core.world.scenes import play
-from tests.scenes import captured, example, write
+from nameframe_core.world.scenes.registry import play
+from tests.support.scenes import captured, example, write
 
 CLASSES = [
     ("road", [128, 64, 128]),

@@ -8,10 +8,10 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.world.draws import generator
+from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.street.layout import Town
 from nameframe_core.world.simulation import Simulation
-from nameframe_core.world.stage import Stage
-from nameframe_core.world.street.layout import Town
-from tests.scenes import write
+from tests.support.scenes import write
 
 KERB_M, STOP_LINE_M = 5.8, 11.5
 

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nameframe_core.runtimes.blender.inside import protocol
-from nameframe_core.world.meshes import Material, Mesh, Texture
+from nameframe_core.world.models.meshes import Material, Mesh, Texture
 from nameframe_core.world.snapshot import Snapshot
 
 _IDLE_FRAMES = 16

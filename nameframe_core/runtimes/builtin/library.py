@@ -11,7 +11,7 @@ from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.runtimes.builtin.layout import SWITCHED_BY, WRAPS
 from nameframe_core.runtimes.builtin.tables import Table
 from nameframe_core.runtimes.srgb import to_bytes, to_light
-from nameframe_core.world.meshes import Material, Switch, Texture
+from nameframe_core.world.models.meshes import Material, Switch, Texture
 
 _BYTES = np.arange(256) / 255
 _TO_LINEAR = np.array([_BYTES, srgb_to_linear(_BYTES)])

@@ -11,7 +11,7 @@ from nameframe_core.runtimes.builtin.layout import Geometry, Paint
 from nameframe_core.runtimes.builtin.library import Library, switch_bits, texels_of
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.tables import Table
-from nameframe_core.world.meshes import Mesh
+from nameframe_core.world.models.meshes import Mesh
 from nameframe_core.world.snapshot import Body
 
 _TRIANGLES_PER_LEAF = 2

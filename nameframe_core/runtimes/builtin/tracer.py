@@ -17,7 +17,7 @@ from nameframe_core.runtimes.builtin.packing import Packer, world_corners
 from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, further_samples
 from nameframe_core.runtimes.contract import Pixels, paint_identity
 from nameframe_core.runtimes.srgb import to_bytes, to_light
-from nameframe_core.world.light import Lamp, Light
+from nameframe_core.world.environment.light import Lamp, Light
 from nameframe_core.world.snapshot import Body, Snapshot, View
 
 Setting = tuple[Geometry, Paint, Lens]

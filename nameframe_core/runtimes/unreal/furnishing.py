@@ -15,13 +15,14 @@ from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.axes import to_rotation
 from nameframe_core.runtimes.unreal.game import Game
 from nameframe_core.runtimes.unreal.manifest import LevelObject, level_name, read_manifest
-from nameframe_core.world import ambient, level
 from nameframe_core.world.draws import outcomes
-from nameframe_core.world.placement import Stand
+from nameframe_core.world.models.shapes import shape_mesh
+from nameframe_core.world.placement import ambient
+from nameframe_core.world.placement.collisions import Stand
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.shapes import shape_mesh
+from nameframe_core.world.scenes import level
+from nameframe_core.world.scenes.stage import Stage
 from nameframe_core.world.snapshot import Body, Snapshot
-from nameframe_core.world.stage import Stage
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
 _NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)

@@ -18,13 +18,13 @@ from nameframe_core.runtimes.unreal.furnishing import Furnishing
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.job import Capabilities
-from nameframe_core.world import level
-from nameframe_core.world.models import Model, Node, Part
+from nameframe_core.world.environment.weather import WEATHER
+from nameframe_core.world.models.model import Model, Node, Part
+from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.scenes import play
-from nameframe_core.world.shapes import shape_mesh
+from nameframe_core.world.scenes import level
+from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import Body, Snapshot
-from nameframe_core.world.weather import WEATHER
 
 _SLAB_M = 0.01  # thick; a table's edge should hardly show
 _NOT_OURS_TO_SAY = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}

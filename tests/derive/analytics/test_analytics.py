@@ -10,7 +10,8 @@ import nameframe_core as nf
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.analytics.stage import analytics, analytics_stamp
 from nameframe_core.derive.metadata.stage import metadata
-from tests.derive.report.support import (
+from tests.support.foreign import rectangles, tree_bytes, write_dump
+from tests.support.report import (
     MARKUP,
     exported,
     fits_a_phone,
@@ -21,7 +22,6 @@ from tests.derive.report.support import (
     table,
     ticks,
 )
-from tests.foreign import rectangles, tree_bytes, write_dump
 
 CLASSES = ("car", MARKUP)
 SIDES = {"small": 8, "medium": 40}

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.derive.augment.twins import busy_video, flat_video
-from tests.foreign import rectangles, write_dump
+from tests.support.augment import busy_video, flat_video
+from tests.support.foreign import rectangles, write_dump
 
 
 @pytest.fixture(scope="session")

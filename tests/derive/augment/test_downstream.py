@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from tests import faults, scenes
-from tests.derive.augment.twins import covered, folders, ledger, read, twin_of
-from tests.foreign import edit_json, rectangles, rehash, write_dump
-from tests.gltf import PUPPET_BONES, puppet
+from tests.support import faults, scenes
+from tests.support.augment import covered, folders, ledger, read, twin_of
+from tests.support.foreign import edit_json, rectangles, rehash, write_dump
+from tests.support.gltf import PUPPET_BONES, puppet
 
 FORMATS = "yolo,yolo-seg,yolo-pose,coco,kitti,mot,semantic,sensors"
 

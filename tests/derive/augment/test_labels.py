@@ -8,10 +8,10 @@ from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import nameframe_core as nf
-from tests.derive.augment.twins import covered, folders, ledger, read, rectangles_of, twin_of
-from tests.foreign import edit_json, rehash, write_dump
-from tests.gltf import PUPPET_BONES, puppet
-from tests.scenes import captured, staged
+from tests.support.augment import covered, folders, ledger, read, rectangles_of, twin_of
+from tests.support.foreign import edit_json, rehash, write_dump
+from tests.support.gltf import PUPPET_BONES, puppet
+from tests.support.scenes import captured, staged
 
 
 def bounds(mask):

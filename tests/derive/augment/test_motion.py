@@ -11,7 +11,7 @@ import nameframe_core as nf
 from nameframe_core.base.documents import override
 from nameframe_core.derive.augment.course import draw_course
 from nameframe_core.derive.augment.settings import AugmentSettings
-from tests.derive.augment.twins import (
+from tests.support.augment import (
     COLORS,
     covered,
     flat_video,
@@ -21,7 +21,7 @@ from tests.derive.augment.twins import (
     twin_of,
     write_video,
 )
-from tests.foreign import rectangles, write_dump
+from tests.support.foreign import rectangles, write_dump
 
 HD = 1920, 1080
 

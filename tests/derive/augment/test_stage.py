@@ -15,7 +15,7 @@ from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.augment.stage import augment, twin_is_current
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.writer import DumpWriter
-from tests.derive.augment.twins import (
+from tests.support.augment import (
     COLORS,
     covered,
     flat_video,
@@ -24,7 +24,7 @@ from tests.derive.augment.twins import (
     rectangles_of,
     twin_of,
 )
-from tests.foreign import edit_json, read_index, rectangles, rehash, tree_bytes, write_dump
+from tests.support.foreign import edit_json, read_index, rectangles, rehash, tree_bytes, write_dump
 
 
 def test_a_twin_records_its_making_and_stands_on_its_own(tmp_path, parent, clip):

@@ -10,9 +10,9 @@ from pycocotools.cocoeval import COCOeval
 from ruamel.yaml import YAML
 
 import nameframe_core as nf
-from tests import scenes
-from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
-from tests.gltf import PUPPET_BONES, puppet
+from tests.support import scenes
+from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
+from tests.support.gltf import PUPPET_BONES, puppet
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 

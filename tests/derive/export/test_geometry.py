@@ -14,10 +14,10 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 import nameframe_core as nf
-from tests import faults
-from tests.foreign import edit_json, rehash
-from tests.gltf import PUPPET_BONES, puppet
-from tests.scenes import FOX_BONES, box, captured, staged
+from tests.support import faults
+from tests.support.foreign import edit_json, rehash
+from tests.support.gltf import PUPPET_BONES, puppet
+from tests.support.scenes import FOX_BONES, box, captured, staged
 
 STEM = "dump_plugin_000000"
 

@@ -11,25 +11,15 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import nameframe_core as nf
-from tests import scenes
-from tests.derive.validate import datasets
-from tests.derive.validate.datasets import HEIGHT, NAMES, WIDTH, save, write_coco, write_yolo
-from tests.foreign import rectangles, tree_bytes, write_dump
-
-OURS = ("ball", "crate", "cone")  # not the photographs' order
-TRUTH = {
-    f"real_{stem}.png": sorted((NAMES[label], *box) for label, *box in rows)
-    for _, stem, _, rows in datasets.frames()
-}
+from tests.support import datasets, scenes
+from tests.support.datasets import HEIGHT, NAMES, WIDTH, save, write_coco, write_yolo
+from tests.support.foreign import tree_bytes, write_dump
+from tests.support.real import OURS, TRUTH, map_list, yolo_boxes
 
 
 @pytest.fixture(scope="module")
 def dump(tmp_path_factory):
     return write_dump(tmp_path_factory.mktemp("real") / "made", map_list(), OURS)
-
-
-def map_list(count=6):
-    return [rectangles(seed) for seed in range(count)]
 
 
 def export(dump, out, real, **settings):
@@ -45,18 +35,6 @@ def coco_boxes(out):
         )
         for key, image in coco.imgs.items()
     }
-
-
-def yolo_boxes(out, names=OURS):
-    found = {}
-    for image in out.glob("yolo/images/val/*"):
-        size = np.tile(ImageOps.exif_transpose(Image.open(image)).size, 2)
-        rows = (out / f"yolo/labels/val/{image.stem}.txt").read_text().splitlines()
-        found[image.name] = []
-        for label, *values in map(str.split, rows):
-            x, y, w, h = np.array(values, float) * size
-            found[image.name].append((names[int(label)], *map(round, (x - w / 2, y - h / 2, w, h))))
-    return {name: sorted(boxes) for name, boxes in found.items()}
 
 
 def edit(file, change):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from tests.foreign import edit_json, write_dump
+from tests.support.foreign import edit_json, write_dump
 
 IDS = np.array([[0, 1, 1, 1], [0, 2, 1, 1]])
 

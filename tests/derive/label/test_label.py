@@ -7,7 +7,7 @@ from scipy import ndimage
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import label
-from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
+from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 
 NO_RULES = LabelRules(min_size=0, max_aspect=0)
 

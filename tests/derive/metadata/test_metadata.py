@@ -14,8 +14,9 @@ import nameframe_core as nf
 from nameframe_core.derive.analytics.columns import TABLES as ANALYTICS_TABLES
 from nameframe_core.derive.metadata.columns import TABLES
 from nameframe_core.derive.metadata.stage import metadata
-from tests.derive.augment.twins import flat_video, twin_of
-from tests.derive.report.support import (
+from tests.support.augment import flat_video, twin_of
+from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
+from tests.support.report import (
     DOCS,
     MARKUP,
     ODD_FRAME,
@@ -25,7 +26,6 @@ from tests.derive.report.support import (
     frame_files,
     set_environments,
 )
-from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ import pytest
 from pycocotools import mask as coco_mask
 
 import nameframe_core as nf
-from tests.derive.report.support import (
+from tests.support.foreign import rectangles, write_dump
+from tests.support.report import (
     MARKUP,
     ODD_FRAME,
     busy_dump,
@@ -18,7 +19,6 @@ from tests.derive.report.support import (
     table,
     ticks,
 )
-from tests.foreign import rectangles, write_dump
 
 
 @pytest.fixture(scope="module")

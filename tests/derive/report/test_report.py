@@ -12,9 +12,9 @@ from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.report import sample, stage
 from nameframe_core.derive.similar import memory, signature
 from nameframe_core.dump import png
-from tests.derive.augment.twins import flat_video, twin_of
-from tests.derive.report.support import busy_dump, examples, exported
-from tests.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
+from tests.support.augment import flat_video, twin_of
+from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
+from tests.support.report import busy_dump, examples, exported
 
 
 def pictures(count, shape=(8, 12)):

@@ -8,8 +8,8 @@ import pytest
 import nameframe_core as nf
 from nameframe_core.derive.split.balance import Group, deal
 from nameframe_core.dump.reader import Dump
-from tests import scenes
-from tests.foreign import edit_json, rectangles, write_dump
+from tests.support import scenes
+from tests.support.foreign import edit_json, rectangles, write_dump
 
 STRATEGIES = ["grouped", "hash", "by_dump", "sequential"]
 

@@ -10,7 +10,7 @@ from pycocotools.cocoeval import COCOeval
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.validate.stage import validate
-from tests.derive.validate.datasets import HEIGHT, WIDTH, checks, edit_json, load, save, write_coco
+from tests.support.datasets import HEIGHT, WIDTH, checks, edit_json, load, save, write_coco
 
 TRAIN = "annotations/instances_train.json"
 

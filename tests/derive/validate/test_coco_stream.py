@@ -5,7 +5,7 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.derive.validate import coco, coco_stream
-from tests.derive.validate.datasets import edit_json, write_coco
+from tests.support.datasets import edit_json, write_coco
 
 CONTENT = {
     "info": {"annotations": [1], "note": 'a "]}, \\ é'},

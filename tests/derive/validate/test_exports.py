@@ -7,7 +7,7 @@ import pytest
 
 from nameframe_core.derive.validate import pictures
 from nameframe_core.derive.validate.stage import validate
-from tests.derive.validate.datasets import (
+from tests.support.datasets import (
     BOX,
     COLORS,
     IMAGE,

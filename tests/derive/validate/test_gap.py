@@ -12,9 +12,9 @@ import nameframe_core as nf
 from nameframe_core.derive.validate import advice
 from nameframe_core.derive.validate.looks import looks
 from nameframe_core.scenario.schema import Scenario
-from tests import surface
-from tests.derive.validate.datasets import save
-from tests.foreign import write_dump
+from tests.support import surface
+from tests.support.datasets import save
+from tests.support.foreign import write_dump
 
 WIDTH, HEIGHT = 640, 120
 COUNT = 12

@@ -17,7 +17,7 @@ from nameframe_core.derive.validate.samples import Notes
 from nameframe_core.derive.validate.score import grade, price, remaining
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.derive.validate.stage import Validation, validate, validation_stamp
-from tests.derive.validate.datasets import (
+from tests.support.datasets import (
     BOX,
     IMAGE,
     LABEL,

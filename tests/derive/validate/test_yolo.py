@@ -5,7 +5,7 @@ from PIL import Image
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.validate.stage import validate
-from tests.derive.validate.datasets import (
+from tests.support.datasets import (
     BOX,
     IMAGE,
     LABEL,

@@ -6,9 +6,9 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.derive.label import instances
-from tests import faults, scenes
-from tests.foreign import edit_json, read_index, rectangles, rehash, write_dump, write_index
-from tests.plates import write_plates
+from tests.support import faults, scenes
+from tests.support.foreign import edit_json, read_index, rectangles, rehash, write_dump, write_index
+from tests.support.plates import write_plates
 
 VICTIM, OTHER = "plugin_000001", "plugin_000003"
 

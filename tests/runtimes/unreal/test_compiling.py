@@ -5,8 +5,8 @@ import sys
 import pytest
 
 import nameframe_core as nf
-from tests.scenes import box, write
-from tests.unreal_double import UnrealDouble
+from tests.support.scenes import box, write
+from tests.support.unreal_double import UnrealDouble
 
 PLAIN = {"camera": {}, "actors": [box([0, 0, 0])]}
 

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from nameframe_core.dump.camera import intrinsics, look_at, rigid
 from nameframe_core.runtimes.unreal import axes, palette
 from nameframe_core.world.snapshot import View
-from tests.unreal_double import Thing
+from tests.support.unreal_double import Thing
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nameframe_core.dump.colors import linear_to_srgb
-from tests import unreal_double
-from tests.unreal_double import Project, Thing, UnrealDouble
+from tests.support import unreal_double
+from tests.support.unreal_double import Project, Thing, UnrealDouble
 
 FLOOR = {"StaticMeshActor_7": Thing(location=(100, 200, -50), scale=(8, 6, 1), label="Floor")}
 

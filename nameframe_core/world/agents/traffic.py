@@ -1,0 +1,141 @@
+"""Step every agent through time, and decide who may go.
+
+A vehicle enters a junction only with a claim on its way through. It gets one on green, if no claim
+or person is across that way and there is room beyond it. So nothing ever waits inside a junction.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from nameframe_core.world.agents.agents import Agent, Pilot
+from nameframe_core.world.agents.driving import BRAKE_MPS2, Autopilot
+from nameframe_core.world.agents.roads import Crossing, Lane, Roads
+from nameframe_core.world.agents.walking import Walker, make_way
+
+_LONGEST_STEP_S = 0.1
+_LOOK_EVERY_S = 0.2
+_PROBES_M = np.arange(32) * 0.75  # ahead of a vehicle's nose, past its longest stop
+_GAP_M = 2.5  # that a vehicle needs in a queue, beside its length
+_SHORT_OF_LINE_M = 0.4
+
+Driver = tuple[Agent, Autopilot]
+
+
+class Traffic:
+    def __init__(self, roads: Roads, clock_s: float) -> None:
+        self.roads, self.clock_s = roads, clock_s
+        self.agents: dict[int, Agent] = {}
+        # A script's world sets this, to give walkers pilots that lead them round its things.
+        self.find_detours: Callable[[list[tuple[Agent, Walker]]], dict[Pilot, Pilot]] = lambda _: {}
+        self._detours: dict[Pilot, Pilot] = {}
+        self._next_look_s = -math.inf
+
+    def _drivers(self) -> list[Driver]:
+        return [(a, a.pilot) for a in self.agents.values() if isinstance(a.pilot, Autopilot)]
+
+    def _walkers(self) -> list[tuple[Agent, Walker]]:
+        return [(a, a.pilot) for a in self.agents.values() if isinstance(a.pilot, Walker)]
+
+    def may_cross(self, crossing: Crossing) -> bool:
+        if not crossing.junction.may_walk(crossing.axis, self.clock_s):
+            return False
+        return not any(p.claim and crossing in p.claim.crossings for _, p in self._drivers())
+
+    def changed(self) -> None:
+        """Have everyone look again before the next move."""
+        self._next_look_s = -math.inf
+
+    def advance(self, step_s: float) -> None:
+        parts = math.ceil(step_s / _LONGEST_STEP_S - 1e-9)
+        for _ in range(parts):
+            if self.clock_s >= self._next_look_s:
+                self.look()
+            for agent in self.agents.values():
+                if agent.pilot:
+                    self._detours.get(agent.pilot, agent.pilot).move(agent, step_s / parts)
+            self.clock_s += step_s / parts
+
+    def look(self) -> None:
+        self._next_look_s = self.clock_s + _LOOK_EVERY_S - 1e-6
+        agents, drivers, walkers = list(self.agents.values()), self._drivers(), self._walkers()
+        if walkers:
+            make_way(walkers, [agent for agent in agents if agent.length_m < 2])
+            self._detours = self.find_detours(walkers)
+        if not drivers:
+            return
+        self._grant(drivers, {walker.crossing for _, walker in walkers})
+        paths = np.array([pilot.ahead(agent.length_m / 2 + _PROBES_M) for agent, pilot in drivers])
+        probes, _ = first_blocked([agent for agent, _ in drivers], paths, agents, 0.15)
+        for (agent, pilot), probe in zip(drivers, probes.tolist(), strict=True):
+            pilot.free_m = (probe - 2) * float(_PROBES_M[1])
+            if pilot.lanes[0].junction and pilot.claim is not pilot.lanes[1]:
+                pilot.free_m = min(pilot.free_m, pilot.to_line_m(agent) - _SHORT_OF_LINE_M)
+
+    def _grant(self, drivers: list[Driver], walked_on: set[Crossing | None]) -> None:
+        taken = Counter[Lane]()  # centimetres of each lane, for those in it or bound for it
+        first: dict[Lane, Driver] = {}  # in each lane, of those that have no claim
+        for agent, pilot in drivers:
+            lane = pilot.lanes[0]
+            if lane.junction and pilot.claim is pilot.lanes[1]:
+                can_stop = pilot.to_line_m(agent) > agent.speed_mps**2 / (2 * BRAKE_MPS2)
+                if can_stop and lane.junction.signal(lane.axis, self.clock_s) != "green":
+                    pilot.claim = None
+            for held in {lane, pilot.claim.exits["straight"] if pilot.claim else lane}:
+                taken[held] += round(100 * (agent.length_m + _GAP_M))
+            waits = lane.junction and pilot.claim is not pilot.lanes[1]
+            if waits and (lane not in first or first[lane][1].along_m < pilot.along_m):
+                first[lane] = agent, pilot
+        claims = [pilot.claim for _, pilot in drivers if pilot.claim]
+        for lane, (agent, pilot) in sorted(first.items(), key=lambda item: -item[1][1].waited_s):
+            assert lane.junction
+            near = pilot.to_line_m(agent) < agent.speed_mps**2 / (2 * BRAKE_MPS2) + 5
+            if pilot.claim or not near or lane.junction.signal(lane.axis, self.clock_s) != "green":
+                continue
+            needs = round(100 * (agent.length_m + _GAP_M))
+            # Without a route, whoever is held up takes any way that is open.
+            links = [
+                link
+                for link in pilot.links()[: None if pilot.waited_s > 1 else 1]
+                if walked_on.isdisjoint(link.crossings)
+                and taken[beyond := link.exits["straight"]] + needs <= 100 * beyond.length
+            ]
+            link = next((a for a in links if not any(_conflict(a, b) for b in claims)), None)
+            if link:
+                pilot.take(link)
+                taken[link.exits["straight"]] += needs
+            if link or (links and pilot.waited_s > 1):
+                claims.append(link or links[0])  # later comers must not keep it waiting
+
+
+def _conflict(a: Lane, b: Lane) -> bool:
+    assert a.source and b.source
+    if a.source.junction is not b.source.junction or a.source is b.source:
+        return False
+    return a.source.axis != b.source.axis or "left" in (a.turn, b.turn)
+
+
+def first_blocked(
+    drivers: Sequence[Agent], paths: np.ndarray, others: Sequence[Agent], margin_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each driver's row of points: the first at which it would touch another, and which.
+
+    A free path gives the number of its points, and -1.
+    """
+    rows = [(a.place, a.heading, complex(a.length_m, a.width_m) / 2, a.id) for a in others]
+    place, heading, half, ids = np.array(rows).T
+    reach = np.array([driver.width_m / 2 + margin_m for driver in drivers])
+    count = paths.shape[1]
+    middle = paths[:, count // 2, None]
+    near = abs(place - middle) < abs(paths - middle).max(axis=1)[:, None] + abs(half) + 2
+    who, whom = np.nonzero(near & (ids.real != np.array([[driver.id] for driver in drivers])))
+    local = (paths[who] - place[whom, None]) * heading[whom, None].conj()
+    beyond_x = (abs(local.real) - half.real[whom, None]).clip(0)
+    beyond_y = (abs(local.imag) - half.imag[whom, None]).clip(0)
+    pair, point = np.nonzero(beyond_x**2 + beyond_y**2 < reach[who, None] ** 2)
+    best = np.full(len(drivers), count * len(others))
+    np.minimum.at(best, who[pair], point * len(others) + whom[pair])
+    probes, blockers = np.divmod(best, len(others))
+    return probes, np.where(probes < count, blockers, -1)

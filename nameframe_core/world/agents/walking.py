@@ -1,0 +1,130 @@
+"""People on foot: they keep to the right of the pavement, and cross where and when they may."""
+
+import heapq
+from collections.abc import Callable
+
+import numpy as np
+
+from nameframe_core.world.agents.agents import Agent
+from nameframe_core.world.agents.roads import Crossing, Roads
+
+HALF_WIDTH_M = 1.15  # of the strip about a footway's middle to which people keep
+
+
+class Walker:
+    """Strolls for ever, or goes to `goal` and stays there."""
+
+    def __init__(
+        self,
+        roads: Roads,
+        place: complex,
+        may_cross: Callable[[Crossing], bool],
+        random: np.random.Generator,
+        goal: complex | None = None,
+    ) -> None:
+        self._ways, self._may_cross, self._random = roads.footways, may_cross, random
+        self._speed_mps = random.uniform(1.1, 1.55)
+        self._keeps_m, self._short_m = random.uniform(0.1, 1.0), random.uniform(-0.9, 0.9)
+        self.goal, self._corners = goal, list[complex]()
+        self.crossing: Crossing | None = None  # that it is on
+        self.push = 0j  # away from others, in metres a second
+        self.arrived = False
+        self.leg: tuple[complex, complex] | None = None  # without one, straight for the goal
+        if roads.footways:
+            start, end, _ = roads.nearest_pavement(place)
+            self.leg = start, end
+            if goal is not None:
+                self._find_way(place, {start, end}, set(roads.nearest_pavement(goal)[:2]))
+
+    def _find_way(self, place: complex, starts: set[complex], ends: set[complex]) -> None:
+        if starts == ends:
+            self.leg = None
+            return
+        assert self.goal is not None
+        done: dict[complex, list[complex]] = {}
+        lengths: dict[complex, float] = {}
+        queue = [(abs(corner - place), [(corner.real, corner.imag)]) for corner in starts]
+        heapq.heapify(queue)
+        while queue:
+            length, way = heapq.heappop(queue)
+            if (corner := complex(*way[-1])) not in done:
+                done[corner], lengths[corner] = [complex(*point) for point in way], length
+                for other in self._ways[corner]:
+                    step = length + abs(other - corner), [*way, (other.real, other.imag)]
+                    heapq.heappush(queue, step)
+        goal = self.goal
+        first, *self._corners = done[min(ends, key=lambda end: lengths[end] + abs(goal - end))]
+        [other] = starts - {first}
+        self.leg = other, first
+
+    def _next_leg(self, start: complex, corner: complex) -> bool:
+        """False while it must wait at the kerb."""
+        self.crossing = None
+        if not self._corners:
+            if self.goal is not None:
+                self.leg = None
+                return True
+            onward = [other for other in self._ways[corner] if other != start]
+            self._corners = [onward[self._random.integers(len(onward))]]
+        crossing = self._ways[corner][self._corners[0]]
+        if crossing and not self._may_cross(crossing):
+            return False
+        self.leg, self.crossing = (corner, self._corners.pop(0)), crossing
+        return True
+
+    def move(self, agent: Agent, step_s: float) -> None:
+        if self.leg is None:
+            self._make_for_goal(agent, step_s)
+            return
+        start, end = self.leg
+        forward = (end - start) / abs(end - start)
+        local = (agent.place - end) / forward  # along the leg from its end, and to its left
+        velocity = self.push / forward
+        # Whoever has begun to wait goes on waiting, though others nudge them back a little.
+        near_m = self._short_m + (0.5 if agent.speed_mps == 0 else 0)
+        if local.real < -near_m:
+            drift = min(max(-self._keeps_m - local.imag, -1.5), 1.5)
+            velocity += self._speed_mps + 0.4j * drift
+            agent.face(forward * (velocity + self._speed_mps), step_s)
+            agent.speed_mps = abs(velocity)
+        elif self._next_leg(start, end):
+            agent.speed_mps = self._speed_mps
+            self.move(agent, step_s)
+            return
+        else:
+            agent.face(self._corners[0] - end, step_s)
+            agent.speed_mps = 0.0
+        moved, most = local + velocity * step_s, max(HALF_WIDTH_M, abs(local.imag))
+        moved = complex(min(moved.real, HALF_WIDTH_M), min(max(moved.imag, -most), most))
+        agent.place = end + moved * forward
+        agent.travelled_m += agent.speed_mps * step_s
+
+    def _make_for_goal(self, agent: Agent, step_s: float) -> None:
+        assert self.goal is not None
+        offset = self.goal - agent.place
+        distance = min(self._speed_mps * step_s, abs(offset))
+        agent.speed_mps, self.arrived = distance / step_s, abs(offset) - distance < 1e-9
+        if distance > 1e-9:
+            agent.face(offset, step_s)
+            agent.place += offset / abs(offset) * distance
+            agent.travelled_m += distance
+
+
+def make_way(walkers: list[tuple[Agent, Walker]], others: list[Agent]) -> None:
+    """Set each walker's push: aside from whoever is ahead, and away from whoever is close."""
+    places = np.array([agent.place for agent in others])
+    own = np.array([agent.place for agent, _ in walkers])
+    apart = places - own[:, None]
+    who, whom = np.nonzero((abs(apart.real) < 2.2) & (abs(apart.imag) < 2.2) & (apart != 0))
+    offset = apart[who, whom]
+    heading = np.array([agent.heading for agent, _ in walkers])[who]
+    moving = np.array([agent.speed_mps > 0 for agent, _ in walkers])[who]
+    local = offset / heading
+    in_the_way = moving & (local.real > 0) & (abs(local.imag) < 0.65)
+    aside = np.where(local.imag > -0.05, -0.55j, 0.55j) * heading * in_the_way
+    away = -offset / abs(offset) * 3 * (0.75 - abs(offset)).clip(0)
+    pushes = np.zeros(len(walkers), complex)
+    np.add.at(pushes, who, aside + away)
+    pushes /= np.maximum(abs(pushes), 1)
+    for (_, walker), push in zip(walkers, pushes.tolist(), strict=True):
+        walker.push = push

@@ -1,0 +1,1 @@
+"""Light, weather, backdrops and HDRIs."""

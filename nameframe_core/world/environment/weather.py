@@ -1,0 +1,44 @@
+"""The weather of one take: its drawn values, and the light that they give."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.world.draws import draw, generator
+from nameframe_core.world.environment.light import TIMES_OF_DAY, Lamp, Light, daylight
+from nameframe_core.world.models.meshes import Rgb
+from nameframe_core.world.plan import EnvironmentPlan
+
+WEATHER = tuple(EnvironmentPlan.model_fields)
+_SKY_GLOW = (0.03, 0.022, 0.016)  # the lamps' own light, which the air gives back
+
+
+def draw_weather(plan: EnvironmentPlan, seed: int, take: int) -> dict[str, Any]:
+    values = {name: draw(drawn, generator(seed, take, name)) for name, drawn in plan}
+    if values["sun_elevation_deg"] is None:
+        usual = {"uniform": TIMES_OF_DAY[values["time_of_day"]].elevation_deg}
+        values["sun_elevation_deg"] = draw(usual, generator(seed, take, "sun_elevation_deg"))
+    return values
+
+
+def light_of(weather: dict[str, Any], albedo: Rgb, lamps: list[Lamp]) -> Light:
+    """The lamps shine as brightly as it is dark."""
+    sky = ("time_of_day", "sun_azimuth_deg", "sun_elevation_deg", "clouds")
+    time_of_day, azimuth, elevation, clouds = (weather[name] for name in sky)
+    light = daylight(time_of_day, azimuth, elevation, clouds, albedo, weather["rain"])
+    if not (share := light.darkness):
+        return light
+    dimmed = (
+        replace(a, color=(a.color[0] * share, a.color[1] * share, a.color[2] * share))
+        for a in lamps
+    )
+    glow = np.multiply(_SKY_GLOW, share * bool(lamps))
+    zenith, horizon = (
+        tuple((glow * k + sky).tolist()) for k, sky in ((0.4, light.zenith), (1, light.horizon))
+    )
+    return replace(light, lamps=tuple(dimmed), zenith=zenith, horizon=horizon)
+
+
+def needs_headlights(weather: dict[str, Any]) -> bool:
+    return TIMES_OF_DAY[weather["time_of_day"]].darkness > 0 or weather["rain"] >= 0.5

@@ -1,0 +1,1 @@
+"""Geometry and materials: model files, the built-in shapes, and the catalog."""

@@ -1,0 +1,129 @@
+"""A glTF file's raw content: its document, buffers, accessors and images."""
+
+import base64
+import struct
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_bytes, hash_value
+from nameframe_core.world.models.gltf.document import Numbered, parse_document
+from nameframe_core.world.models.images import TextureDecoder
+
+_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+LARGEST = 1e15
+_READABLE_EXTENSIONS = (
+    "KHR_materials_",
+    "KHR_texture_transform",
+    "KHR_mesh_quantization",
+    "KHR_lights_punctual",
+    "EXT_texture_webp",
+)
+
+
+class GltfFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        data = read_bytes(path)
+        self._hashes = [hash_bytes(data)]
+        self.document = parse_document(data)
+        self._decoder = TextureDecoder(path)
+        self._images: dict[int, np.ndarray] = {}
+        for extension in self.document.extensionsRequired or ():
+            if not extension.startswith(_READABLE_EXTENSIONS):
+                raise InputError(
+                    f"{path} needs the glTF extension {extension}, which is not supported. "
+                    "Export it again without compression, from Blender for example."
+                )
+        self._buffers = Numbered(
+            memoryview(self._load(buffer.uri) if buffer.uri else self.document.binary_blob())
+            for buffer in self.document.buffers
+        )
+
+    @property
+    def content_hash(self) -> str:
+        """Of the file and of each file beside it that has been read."""
+        return hash_value(self._hashes)
+
+    def _load(self, uri: str) -> bytes:
+        if uri.startswith("data:"):
+            return base64.b64decode(uri.partition(",")[2])
+        name = unquote(uri).replace("\\", "/")
+        if "://" in name or name.startswith("//"):  # which Windows would fetch from that host
+            raise InputError(f"{self.path} names the URL {uri}. Put that file beside the model.")
+        beside = self.path.parent / name
+        if not beside.is_file():
+            raise InputError(f"{self.path} needs {beside}, which does not exist.")
+        data = read_bytes(beside)
+        self._hashes.append(hash_bytes(data))
+        return data
+
+    def _view(self, index: int) -> memoryview:
+        view = self.document.bufferViews[index]
+        if min(view.byteOffset or 0, view.byteLength, view.byteStride or 0) < 0:
+            raise ValueError(f"buffer view {index} has a negative offset, length or stride")
+        return self._buffers[view.buffer][view.byteOffset or 0 :][: view.byteLength]
+
+    def _rows(self, place: Any, component: int, count: int, width: int) -> np.ndarray:
+        kind = np.dtype(_COMPONENTS[component])
+        stride = self.document.bufferViews[place.bufferView].byteStride or kind.itemsize * width
+        if stride < kind.itemsize * width or (place.byteOffset or 0) < 0:
+            raise ValueError(f"an accessor does not fit buffer view {place.bufferView}")
+        strides = stride, kind.itemsize
+        view = self._view(place.bufferView)
+        return np.ndarray((count, width), kind, view, place.byteOffset or 0, strides).copy()
+
+    def shape(self, index: int) -> tuple[int, int]:
+        """The rows and columns of an accessor, which is not read."""
+        accessor = self.document.accessors[index]
+        if accessor.count < 0:
+            raise ValueError(f"accessor {index} has a negative count")
+        return accessor.count, _WIDTHS[accessor.type]
+
+    def accessor(self, index: int) -> np.ndarray:
+        """A row per element. Normalised integers come as floats."""
+        accessor = self.document.accessors[index]
+        component, width = accessor.componentType, _WIDTHS[accessor.type]
+        if accessor.bufferView is None:
+            rows = np.zeros((accessor.count, width), _COMPONENTS[component])
+        else:
+            rows = self._rows(accessor, component, accessor.count, width)
+        if sparse := accessor.sparse:
+            places = self._rows(sparse.indices, sparse.indices.componentType, sparse.count, 1)
+            rows[places[:, 0]] = self._rows(sparse.values, component, sparse.count, width)
+        if accessor.normalized:
+            return np.maximum(rows / np.iinfo(rows.dtype).max, -1)
+        return rows
+
+    def image(self, index: int) -> np.ndarray:
+        image = self.document.images[index]
+        data = self._load(image.uri) if image.uri else self._view(image.bufferView)
+        if index not in self._images:
+            self._images[index] = self._decoder.rgba(data, f"image {index}")
+        return self._images[index]
+
+
+# What a damaged file raises on its way through pygltflib and numpy.
+DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    ArithmeticError,
+    struct.error,
+    OSError,
+    RecursionError,
+)
+
+
+def sound(values: Any, what: str) -> np.ndarray:
+    """The values as floats, if they are of a size that poses and pictures can be made from."""
+    numbers = np.array(values, float)
+    if not (abs(numbers) < LARGEST).all():
+        raise ValueError(f"{what} has a value that is too large, or is no number")
+    return numbers

@@ -1,0 +1,180 @@
+"""A user's model: meshes on a tree of nodes, which clips can pose."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nameframe_core.base import limits
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.dump.camera import quaternion_rotation, rigid
+from nameframe_core.world.environment.light import Lamp
+from nameframe_core.world.models.meshes import Mesh, join_meshes
+
+_REACH_SAMPLES = 24
+UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
+# From a file's axes to an actor's, by the axis that is up. With y up it faces +z, as glTF does.
+UP_AXES = {
+    sign + up: rigid(np.roll(np.eye(3), shift, axis=0) * [[1], [way], [way]], np.zeros(3))
+    for sign, way in (("", 1), ("-", -1))
+    for up, shift in (("x", 2), ("y", 1), ("z", 0))
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    parent: int | None
+    properties: dict[str, np.ndarray]  # translation, rotation, scale; or matrix. And weights
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Key frames of one property of one node."""
+
+    node: int
+    property: str
+    times_s: np.ndarray
+    values: np.ndarray  # a row per key; for CUBICSPLINE three: tangent in, value, tangent out
+    interpolation: str
+
+    def at(self, time_s: float) -> np.ndarray:
+        cubic = self.interpolation == "CUBICSPLINE"
+        values = self.values[1::3] if cubic else self.values
+        key = int(np.searchsorted(self.times_s, time_s, side="right")) - 1
+        if key < 0 or key == len(values) - 1 or self.interpolation == "STEP":
+            return values[max(key, 0)]
+        span = self.times_s[key + 1] - self.times_s[key]
+        t = (time_s - self.times_s[key]) / span
+        a, b = values[key], values[key + 1]
+        if cubic:
+            leaving, arriving = self.values[3 * key + 2], self.values[3 * key + 3]
+            bend = span * t * (1 - t) * ((1 - t) * leaving - t * arriving)
+            return a + (b - a) * t * t * (3 - 2 * t) + bend
+        if self.property == "rotation":
+            b = -b if a @ b < 0 else b
+            turn = np.arccos(min(a @ b, 1.0)) / np.pi
+            return (1 - t) * np.sinc((1 - t) * turn) * a + t * np.sinc(t * turn) * b
+        return a + (b - a) * t
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    channels: tuple[Channel, ...]
+
+    @property
+    def duration_s(self) -> float:
+        return max((float(channel.times_s[-1]) for channel in self.channels), default=0.0)
+
+
+@dataclass(frozen=True)
+class Skin:
+    joint_nodes: list[int]
+    inverse_binds: np.ndarray  # joints x 4 x 4
+    joints: np.ndarray  # vertices x influences
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Part:
+    node: int
+    mesh: Mesh
+    skin: Skin | None
+    morphs: np.ndarray  # targets x vertices x 3
+
+
+@dataclass(frozen=True)
+class Pose:
+    """In actor axes (x forward, y left, z up) and the model's own units."""
+
+    mesh: Mesh
+    node_positions: dict[int, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    nodes: dict[int, Node]  # parents come before their children
+    parts: tuple[Part, ...]
+    clips: tuple[Clip, ...]
+    to_actor: np.ndarray  # turns the file's axes into an actor's
+    content_hash: str
+    lamps: tuple[tuple[int, Lamp], ...] = ()  # each in the axes of its node
+
+    @cached_property
+    def rest(self) -> Pose:
+        return self._pose((), 0.0)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it has no height to scale by."""
+        extent = np.ptp(self.rest.mesh.bounds, axis=0)
+        return bool(extent[2] <= 1e-6 * extent.max())
+
+    def measured(self, units: str, up: str | None) -> "Model":
+        """The same file, read in other units or with another axis up."""
+        scale = np.array([UNITS_M[units]] * 3 + [1])[:, None]
+        to_actor = scale * (UP_AXES[up] if up else self.to_actor)
+        if np.array_equal(to_actor, self.to_actor):
+            return self
+        content_hash = hash_value([self.content_hash, (to_actor + 0.0).tolist()])
+        return replace(self, to_actor=to_actor, content_hash=content_hash)
+
+    def pose(self, clip: int, time_s: float) -> Pose:
+        """The pose at a moment of a clip, which loops."""
+        duration = self.clips[clip].duration_s
+        looped = time_s % duration if time_s > duration > 0 else time_s
+        pose = self._pose(self.clips[clip].channels, looped)
+        return replace(pose, mesh=replace(pose.mesh, rest=self.rest.mesh))
+
+    def reach(self, clip: int) -> np.ndarray:
+        """The bounds that the model sweeps in the course of a clip."""
+        times = np.linspace(0, self.clips[clip].duration_s, _REACH_SAMPLES)
+        corners = np.concatenate([self.pose(clip, time).mesh.bounds for time in times])
+        return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+    def placed(self, state: dict[int, dict[str, np.ndarray]]) -> dict[int | None, np.ndarray]:
+        """From each node's axes to the actor's. A node that `state` leaves out is at rest."""
+        placed: dict[int | None, np.ndarray] = {None: self.to_actor}
+        for index, node in self.nodes.items():
+            placed[index] = placed[node.parent] @ _local_matrix(state.get(index, node.properties))
+        return placed
+
+    def _pose(self, channels: tuple[Channel, ...], time_s: float) -> Pose:
+        state = {index: dict(node.properties) for index, node in self.nodes.items()}
+        for channel in channels:
+            state[channel.node][channel.property] = channel.at(time_s)
+        placed = self.placed(state)
+        meshes = [_posed(part, placed, state[part.node]["weights"]) for part in self.parts]
+        return Pose(join_meshes(meshes), {index: placed[index][:3, 3] for index in self.nodes})
+
+
+def too_many_triangles(path: Path) -> InputError:
+    return InputError(
+        f"{path} is over the limit of {limits.TRIANGLES_PER_MODEL:,} triangles. Decimate it."
+    )
+
+
+def _local_matrix(state: dict[str, np.ndarray]) -> np.ndarray:
+    if "matrix" in state:
+        return state["matrix"]
+    return rigid(quaternion_rotation(state["rotation"]) * state["scale"], state["translation"])
+
+
+def _posed(part: Part, placed: dict[int | None, np.ndarray], weights: np.ndarray) -> Mesh:
+    vertices = part.mesh.vertices
+    for weight, offsets in zip(weights, part.morphs, strict=False):
+        vertices = vertices + weight * offsets
+    matrices = placed[part.node][None, :3]
+    if skin := part.skin:
+        joints = (np.array([placed[node] for node in skin.joint_nodes]) @ skin.inverse_binds)[:, :3]
+        matrices = np.einsum("vi,vijk->vjk", skin.weights, joints[skin.joints])
+    linear = matrices[..., :3]
+    # Normals turn by the cofactors, which exist even where a clip scales a part to nothing.
+    cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
+    normals = (cofactors @ part.mesh.normals[..., None])[..., 0]
+    normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+    moved = (linear @ vertices[..., None])[..., 0] + matrices[..., 3]
+    return replace(part.mesh, vertices=moved, normals=normals)

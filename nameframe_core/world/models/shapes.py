@@ -1,0 +1,108 @@
+"""The `builtin:` shapes. Each fills the unit box, with its origin at the bottom centre."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from nameframe_core.dump.camera import quaternion_rotation
+from nameframe_core.world.models.meshes import Material, Mesh, join_meshes, simple_mesh
+from nameframe_core.world.models.surfaces import surface_material
+
+_AROUND = 96  # a multiple of four, so that round shapes touch their box
+_COARSELY_AROUND = 20
+
+
+def _sheet(points: np.ndarray, normals: np.ndarray, uv: np.ndarray, material: Material) -> Mesh:
+    """Triangles over a grid of points (rows x columns x 3)."""
+    index = np.arange(points[..., 0].size).reshape(points.shape[:2])
+    a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
+    faces = np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
+    normals = np.broadcast_to(normals, points.shape)
+    return simple_mesh(
+        points.reshape(-1, 3), normals.reshape(-1, 3), uv.reshape(-1, 2), faces, material
+    )
+
+
+def rectangle(
+    centre: np.ndarray, across: np.ndarray, up: np.ndarray, material: Material, repeats: float = 1
+) -> Mesh:
+    steps = np.stack(np.meshgrid((-0.5, 0.5), (-0.5, 0.5)), axis=-1)
+    points = centre + steps[..., :1] * across + steps[..., 1:] * up
+    return _sheet(points, np.zeros(3), steps * (repeats, -repeats) + 0.5, material)
+
+
+def _box(material: Material, around: int) -> Mesh:
+    x, y, z = np.eye(3)
+    sides = [(x, y, z), (-x, -y, z), (y, -x, z), (-y, x, z), (z, x, y), (-z, -x, y)]
+    return join_meshes([rectangle((z + n) / 2, across, up, material) for n, across, up in sides])
+
+
+def _lathe(profile: np.ndarray, material: Material, around: int) -> Mesh:
+    """Turn rows of (radius, z, normal's outward part, normal's z) about the z axis."""
+    radius, z, outward, rise = profile.T[..., None]
+    turn = np.arange(around + 1) / around
+    cos, sin = np.cos(2 * np.pi * (turn % 1)), np.sin(2 * np.pi * (turn % 1))
+
+    def grid(*parts: np.ndarray) -> np.ndarray:
+        return np.stack(np.broadcast_arrays(*parts), axis=-1)
+
+    points, normals = grid(radius * cos, radius * sin, z), grid(outward * cos, outward * sin, rise)
+    is_lid = np.ptp(z) == 0
+    return _sheet(points, normals, points[..., :2] if is_lid else grid(2 * turn, 1 - z), material)
+
+
+def _turned(*profiles: list[tuple[float, ...]]) -> Callable[[Material, int], Mesh]:
+    return lambda *how: join_meshes([_lathe(np.array(p), *how) for p in profiles])
+
+
+def _sphere(material: Material, around: int) -> Mesh:
+    angle = np.linspace(0, np.pi, around // 2 + 1)
+    outward, rise = np.sin(angle).round(12), -np.cos(angle)
+    return _lathe(np.stack([outward / 2, (rise + 1) / 2, outward, rise], axis=1), material, around)
+
+
+_BASE: list[tuple[float, ...]] = [(0, 0, 0, -1), (0.5, 0, 0, -1)]
+SHAPES: dict[str, Callable[[Material, int], Mesh]] = {
+    "builtin:box": _box,
+    "builtin:sphere": _sphere,
+    "builtin:cylinder": _turned(
+        _BASE, [(0.5, 0, 1, 0), (0.5, 1, 1, 0)], [(0.5, 1, 0, 1), (0, 1, 0, 1)]
+    ),
+    "builtin:cone": _turned(_BASE, [((1 - z) / 2, z, 1, 0.5) for z in (0, 0.5, 0.8, 0.95, 1)]),
+}
+CLUTTER = "builtin:clutter"
+
+
+@cache
+def shape_mesh(shape: str, surface: str) -> Mesh:
+    return SHAPES[shape](surface_material(surface), _AROUND)
+
+
+@cache
+def _coarse(shape: str) -> Mesh:
+    return SHAPES[shape](Material(), _COARSELY_AROUND)
+
+
+def clutter_mesh(look: int, material: Material) -> Mesh:
+    """A few shapes stuck together, some darker than the rest: an object of no known kind."""
+    random, parts = np.random.default_rng(look), []
+    for number in range(random.integers(1, 5)):
+        part = _coarse(random.choice(list(SHAPES), p=(0.4, 0.2, 0.3, 0.1)))
+        size = random.uniform(0.25, 1, 3) * (0.8 if number else 1)
+        turn = quaternion_rotation(random.normal(size=4)) if number else np.eye(3)
+        centre = random.uniform(-0.35, 0.35, 3) * bool(number)
+        shade = random.choice((1, 1, 0.5, 0.06)) if number else 1
+        vertices = (part.vertices - (0, 0, 0.5)) * size @ turn.T + centre
+        normals, colors = part.normals / size @ turn.T, part.colors * shade
+        parts.append(replace(part, vertices=vertices, normals=normals, colors=colors))
+    mesh = join_meshes(parts)
+    low, extent = mesh.bounds[0], np.ptp(mesh.bounds, axis=0)
+    normals = mesh.normals * extent
+    return replace(
+        mesh,
+        vertices=((mesh.vertices - low) / extent - (0.5, 0.5, 0)).astype(np.float32),
+        normals=normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30),
+        materials=(material,) * len(mesh.materials),
+    )

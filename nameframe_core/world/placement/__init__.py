@@ -1,0 +1,1 @@
+"""Which actors a sequence has, and where each one starts."""

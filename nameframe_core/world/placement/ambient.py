@@ -1,0 +1,89 @@
+"""The vehicles and people that fill a scene: what each one is, and where it starts."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from nameframe_core.world.agents.walking import HALF_WIDTH_M
+from nameframe_core.world.models.catalog.kinds import PERSON, usual_class, usual_looks
+from nameframe_core.world.models.catalog.vehicles import VEHICLES
+from nameframe_core.world.models.model import Model
+from nameframe_core.world.placement.actors import TRIES, stand_at
+from nameframe_core.world.placement.collisions import Lot
+from nameframe_core.world.placement.figures import Figure, draw_figure
+from nameframe_core.world.plan import ActorPlan, Plan
+from nameframe_core.world.scenes.stage import Stage
+
+GROUP = -1  # in a spawn manifest: the scene's own, and not of the scenario's `actors`
+_LONGEST_PARKED_M = 5.3
+_BUSY_M = 55.0  # the town thins out with distance from the origin, by half in about this far
+
+
+def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
+    """One of a kind: the built-in model, or whatever stands in for it, scaled to match."""
+    name = usual_class(kind)
+    if kind != PERSON and plan.track:
+        name = "vehicle"
+    fields = {"model": f"builtin:{kind}"} | usual_looks(kind)
+    if plan.ambient and kind in plan.ambient.models:
+        model = models[plan.ambient.models[kind]]
+        fields = {"model": model.content_hash, "height": fields.get("height")}
+        if kind == PERSON:
+            clips = [clip.name.lower() for clip in model.clips]
+            walk = (n for n, clip in enumerate(clips) if "walk" in clip or len(clips) == 1)
+            fields["animation"] = next(walk, None)
+        else:
+            extent = np.ptp(model.rest.mesh.bounds, axis=0).clip(1e-9)
+            room = np.multiply(VEHICLES[kind].size[:2], (1, 1.1))
+            fields["size"] = (extent * (room / extent[:2]).min()).tolist()
+    return ActorPlan.model_validate({"class_name": name, "count": 1, "yaw_deg": 0} | fields)
+
+
+class Ambient:
+    def __init__(
+        self, plan: Plan, models: Mapping[str, Model], stage: Stage, random: np.random.Generator
+    ) -> None:
+        self._plan, self._models, self._stage, self._random = plan, models, stage, random
+
+    def _likely(self, places: list[complex]) -> Iterator[int]:
+        """Draws from the places, favouring those near the origin."""
+        weights = 1 / (1 + (abs(np.array(places)) / _BUSY_M) ** 3)
+        return iter(self._random.choice(len(places), TRIES, p=weights / weights.sum()).tolist())
+
+    def _starts(self, figure: Figure, parked: bool) -> Iterator[tuple[complex, complex]]:
+        roads, random = self._stage.roads, self._random
+        if parked:
+            for n in self._likely([place for place, _ in roads.bays]):
+                place, way = roads.bays[n]
+                yield place + way * complex(*random.uniform((-0.3, -0.06), (0.3, 0.06))), way
+        elif figure.walks:
+            for n in self._likely([(a + b) / 2 for a, b in roads.pavements]):
+                a, b = roads.pavements[n]
+                right = -1j * (b - a) / abs(b - a) * random.uniform(0.05, HALF_WIDTH_M)
+                yield a + (b - a) * random.uniform(0.02, 0.98) + right, b - a
+        else:
+            for n in self._likely([lane.at(lane.length / 2) for lane in roads.lanes]):
+                lane, margin = roads.lanes[n], figure.size[0] / 2 + 1
+                along_m = random.uniform(margin, lane.length - margin)
+                yield lane.at(along_m), lane.heading(along_m)
+
+    def _vehicle_kind(self, parked: bool) -> str:
+        longest = _LONGEST_PARKED_M if parked else math.inf
+        shares = np.array([d.share * (d.size[0] < longest) for d in VEHICLES.values()])
+        return list(VEHICLES)[self._random.choice(len(shares), p=shares / shares.sum())]
+
+    def figure(self, actor_id: int, walks: bool, number: int, lot: Lot) -> Figure:
+        """The `number`th person or vehicle. Where there are bays, every second vehicle parks."""
+        parked = not walks and number % 2 == 1 and bool(self._stage.roads.bays)
+        plan = kind_plan(PERSON if walks else self._vehicle_kind(parked), self._plan, self._models)
+        plan = plan.model_copy(update={"autopilot": not parked})
+        figure = draw_figure(actor_id, GROUP, plan, self._models, lambda _: self._random)
+        for place, heading in self._starts(figure, parked):
+            stand = stand_at(place, heading, figure, self._stage)
+            room = stand if walks or parked else stand.with_headway()
+            if lot.blocker(room) is None and not lot.holds_camera(stand):
+                lot.add(actor_id, stand)
+                return replace(figure, stand=stand)
+        return replace(figure, refusal=f"overlap: no free place in {TRIES} tries")

@@ -1,0 +1,220 @@
+"""One actor of a take: its drawn looks, and its body at any moment."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.dump.camera import rigid, transform, yaw_rotation
+from nameframe_core.dump.colors import identity_color
+from nameframe_core.dump.records import Actor, Spawn
+from nameframe_core.world.draws import draw
+from nameframe_core.world.environment.pictures import PICTURES, Picture
+from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
+from nameframe_core.world.models.catalog.people import RADII, person_pose
+from nameframe_core.world.models.catalog.vehicles import vehicle_mesh
+from nameframe_core.world.models.joints import flesh_radius
+from nameframe_core.world.models.meshes import Rgb, Switch, refinished
+from nameframe_core.world.models.model import Model, Pose
+from nameframe_core.world.models.shapes import CLUTTER, clutter_mesh, shape_mesh
+from nameframe_core.world.models.surfaces import surface_material
+from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.poses import UPRIGHT, draw_tilt
+from nameframe_core.world.plan import ActorPlan, Files
+from nameframe_core.world.scenes.stage import to_tint
+from nameframe_core.world.snapshot import Body
+
+_PICTURE_PX = 128
+
+_reach = lru_cache(maxsize=256)(Model.reach)
+_refinished = lru_cache(maxsize=16)(refinished)
+_standing = cache(person_pose)
+
+
+@lru_cache(maxsize=4096)
+def _flesh(model: Model, node: int) -> float:
+    return flesh_radius(model.rest.mesh, model.rest.node_positions[node])
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One actor that the plan asks for, with its looks drawn."""
+
+    id: int
+    group: int
+    plan: ActorPlan
+    model: Model | None
+    drawn: dict[str, Any]
+    first_pose: Pose
+    scale: np.ndarray
+    bounds: np.ndarray  # of the room that it needs during the take, in the model's units
+    stand: Stand | None = None
+    refusal: str | None = None
+    tilt: np.ndarray | None = None  # a rotation that comes after the scale and before the yaw
+
+    @property
+    def size(self) -> np.ndarray:
+        """Of the upright box that holds it."""
+        return (
+            np.ptp(self.bounds, axis=0) * self.scale
+            if self.tilt is None
+            else np.ptp(self._room, axis=0)
+        )
+
+    @cached_property
+    def _room(self) -> np.ndarray:
+        """The bounds of its tilted mesh, in metres."""
+        assert self.tilt is not None
+        mesh = self.first_pose.mesh
+        return replace(mesh, vertices=mesh.vertices * self.scale @ self.tilt.T).bounds
+
+    @property
+    def walks(self) -> bool:
+        return "look" in self.drawn or self.plan.class_name == PERSON
+
+    @cached_property
+    def _tint(self) -> Rgb:
+        return to_tint(self.drawn.get("color", (255,) * 3))
+
+    @cached_property
+    def _to_actor(self) -> np.ndarray:
+        if self.tilt is not None:
+            return rigid(self.tilt * self.scale, -_bottom_centre(self._room))
+        return rigid(np.diag(self.scale), -self.scale * _bottom_centre(self.bounds))
+
+    @cached_property
+    def _radii(self) -> dict[str, float]:
+        radii = RADII if "look" in self.drawn else {}
+        if self.model:
+            radii = {name: _flesh(self.model, n) for name, n in (self.plan.keypoints or {}).items()}
+        return {name: round(r * float(self.scale.mean()), 6) for name, r in radii.items()}
+
+    def pose(self, time_s: float, walked_m: float = 0.0, pace: float = 0.0) -> Pose:
+        if "look" in self.drawn and pace:
+            return person_pose(self.drawn["look"], walked_m / self.scale[2], pace)
+        if self.model and time_s and "animation" in self.drawn:
+            pose = self.model.pose(self.drawn["animation"], self.drawn["animation_time_s"] + time_s)
+            return _finished(pose, self.drawn)
+        return self.first_pose
+
+    def body(self, stand: Stand, pose: Pose, switches: tuple[Switch, ...] = ()) -> Body:
+        turn = yaw_rotation(stand.yaw_deg)
+        to_world = rigid(turn, stand.position) @ self._to_actor
+        turn = turn if self.tilt is None else turn @ self.tilt
+        low, high = bounds = pose.mesh.bounds
+        origin = transform(to_world, _bottom_centre(bounds))
+        bones = None
+        if "look" in self.drawn:
+            joints = transform(to_world, np.array(list(pose.node_positions.values())))
+            bones = dict(zip(RADII, joints.round(5).tolist(), strict=True))
+        elif self.plan.keypoints:
+            bones = {
+                name: transform(to_world, pose.node_positions[node]).tolist()
+                for name, node in self.plan.keypoints.items()
+            }
+        actor = Actor.model_validate(
+            {
+                "id": self.id,
+                "class": self.plan.class_name,
+                "color": identity_color(self.id),
+                "actor_to_world": (rigid(turn, origin).round(9) + 0.0).tolist(),
+                "size": ((high - low) * self.scale).round(9).tolist(),
+                "bones": bones,
+                "bone_radii": self._radii or None,
+            }
+        )
+        return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
+
+    def spawn(self, placed: tuple[Stand, Body] | None) -> Spawn:
+        fields: dict[str, Any] = {"reason": self.refusal}
+        if placed:
+            stand, body = placed
+            position = [row[3] for row in (body.actor.actor_to_world or ())[:3]]
+            fields = {"position": position, "yaw_deg": stand.yaw_deg, "drawn": self.drawn}
+        return Spawn.model_validate(
+            {"id": self.id, "class": self.plan.class_name, "group": self.group, **fields}
+        )
+
+
+def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
+    (x0, y0, z), (x1, y1, _) = bounds.tolist()
+    return np.array([(x0 + x1) / 2, (y0 + y1) / 2, z])
+
+
+_LOOKS = (
+    *("size", "height", "color", "surface", "animation", "animation_time_s", "look"),
+    *("pose", "roughness", "metallic"),
+)
+
+
+def draw_figure(
+    actor_id: int,
+    group: int,
+    plan: ActorPlan,
+    models: Mapping[str, Model],
+    random: Callable[[str], np.random.Generator],
+    moves: bool = True,
+    photos: Files | None = None,
+) -> Figure:
+    """`random` gives the generator for each of the plan's fields."""
+    drawn = {
+        name: draw(value, random(name))
+        for name in _LOOKS
+        if (value := getattr(plan, name)) is not None
+    }
+    model = models.get(plan.model)
+    if model and "animation" in drawn and "animation_time_s" not in drawn:
+        duration_s = model.clips[drawn["animation"]].duration_s
+        drawn["animation_time_s"] = random("animation_time_s").uniform(0, duration_s)
+    pose = rest = model.rest if model else _built_in(plan.model, drawn, random, photos)
+    bounds = rest.mesh.bounds
+    if model and "animation" in drawn:
+        pose = model.pose(drawn["animation"], drawn["animation_time_s"])
+        bounds = _reach(model, drawn["animation"]) if moves else pose.mesh.bounds
+    extent, scale = np.ptp(rest.mesh.bounds, axis=0), np.ones(3)
+    if "size" in drawn:
+        scale = np.divide(drawn["size"], extent, out=scale, where=extent > 0)
+    elif "height" in drawn:
+        scale *= drawn["height"] / extent[2]
+    tilt = None
+    if drawn.get("pose", UPRIGHT) != UPRIGHT:
+        tilt = draw_tilt(drawn["pose"], pose.mesh, scale, random("tilt"))
+    pose = _finished(pose, drawn)
+    return Figure(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
+
+
+def _built_in(
+    model: str,
+    drawn: dict[str, Any],
+    random: Callable[[str], np.random.Generator],
+    photos: Files | None,
+) -> Pose:
+    """What more it draws is added to `drawn`."""
+    if kind := kind_of(model):
+        return _standing(drawn["look"]) if kind == PERSON else Pose(vehicle_mesh(kind), {})
+    surface = drawn["surface"]
+    if surface in PICTURES:
+        picture = Picture.drawn(surface, photos, random("picture"))
+        material, drawn["picture"] = picture.material(_PICTURE_PX), picture.record
+        drawn.pop("color", None)
+    elif model != CLUTTER:
+        return Pose(shape_mesh(model, surface), {})
+    else:
+        material = surface_material(surface)
+    if model == CLUTTER:
+        drawn["form"] = int(random("form").integers(2**31))
+        return Pose(clutter_mesh(drawn["form"], material), {})
+    mesh = shape_mesh(model, "plain")
+    return Pose(replace(mesh, materials=(material,) * len(mesh.materials), like=mesh), {})
+
+
+def _finished(pose: Pose, drawn: dict[str, Any]) -> Pose:
+    finish = drawn.get("roughness"), drawn.get("metallic")
+    if finish == (None, None):
+        return pose
+    mesh = _refinished(pose.mesh.rest or pose.mesh, *finish)
+    if pose.mesh.rest:
+        mesh = replace(pose.mesh, materials=mesh.materials, rest=mesh)
+    return replace(pose, mesh=mesh)

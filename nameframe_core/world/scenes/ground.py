@@ -1,0 +1,59 @@
+"""The `ground` scene: a level plain to the horizon, or a square, with actors standing on it."""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from nameframe_core.dump.records import ObjectClass
+from nameframe_core.world.draws import draw, generator
+from nameframe_core.world.environment.pictures import PICTURES, Picture
+from nameframe_core.world.models.meshes import Material, Mesh
+from nameframe_core.world.models.model import Model
+from nameframe_core.world.models.shapes import rectangle
+from nameframe_core.world.models.surfaces import SURFACES, surface_material
+from nameframe_core.world.plan import Plan
+from nameframe_core.world.scenes.stage import SKY, Scenery, Stage, to_tint
+
+CLASSES = (
+    ObjectClass(name="ground", kind="stuff", color=(128, 64, 128)),
+    SKY,
+)
+_SIDE_M = 8192.0
+_PATTERN_M = 4.0
+_PICTURE_PX = 512
+_PICTURE_COLOR = [128, 128, 128]  # what a picture is taken to throw back on those who stand on it
+
+
+def _square(material: Material, side_m: float, repeats: float) -> Mesh:
+    east, north, _ = np.eye(3) * side_m
+    return rectangle(np.zeros(3), east, north, material, repeats)
+
+
+@cache
+def plain(surface: str) -> Mesh:
+    return _square(surface_material(surface), _SIDE_M, _SIDE_M / _PATTERN_M)
+
+
+def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
+    assert plan.ground
+
+    def random(purpose: str) -> np.random.Generator:
+        return generator(plan.seed, take, f"ground_{purpose}")
+
+    surface = draw(plan.ground.surface, random("surface"))
+    drawn = {"ground_surface": surface}
+    if surface in PICTURES:
+        picture = Picture.drawn(surface, plan.photos, random("picture"))
+        material, drawn["ground_picture"] = picture.material(_PICTURE_PX), picture.record
+        mesh, color = _square(material, _SIDE_M, _SIDE_M / _PATTERN_M), _PICTURE_COLOR
+    else:
+        asked = list(SURFACES[surface].color) if plan.ground.color is None else plan.ground.color
+        mesh, color = plain(surface), draw(asked, random("color"))
+        drawn["ground_color"] = color
+    if plan.ground.size is not None:
+        drawn["ground_size"] = draw(plan.ground.size, random("size"))
+        mesh = _square(mesh.materials[0], drawn["ground_size"], 1)
+    scenery = Scenery()
+    scenery.add("ground", mesh, color=color)
+    return Stage(tuple(scenery.bodies), to_tint(color), drawn=drawn)

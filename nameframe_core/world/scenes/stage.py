@@ -1,0 +1,72 @@
+"""The part of a scene that stands still, and what moving things need to know of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nameframe_core.dump.colors import identity_color, srgb_to_linear
+from nameframe_core.dump.records import Actor, ObjectClass
+from nameframe_core.world.agents.roads import Junction, Lane, Roads
+from nameframe_core.world.environment.light import Lamp, to_rgb
+from nameframe_core.world.models.meshes import Mesh, Rgb
+from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.snapshot import Body
+
+SKY = ObjectClass(name="sky", kind="stuff", color=(70, 130, 180))
+
+
+def to_tint(color: Any) -> Rgb:
+    return to_rgb(srgb_to_linear(np.array(color) / 255))
+
+
+@dataclass(frozen=True)
+class SignalHead:
+    body: int  # its place among the stage's bodies
+    junction: Junction
+    axis: int
+    for_walkers: bool
+
+
+@dataclass(frozen=True)
+class Stage:
+    bodies: tuple[Body, ...]  # their ids count from 1
+    albedo: Rgb  # of the ground
+    height_m: Callable[[complex], float] = lambda place: 0.0  # of the ground at x + iy
+    roads: Roads = field(default_factory=Roads)
+    lamps: tuple[Lamp, ...] = ()  # lit after dark
+    signals: tuple[SignalHead, ...] = ()
+    course: tuple[dict[str, Lane], ...] = ()  # a lap's stretches, each with its branches by name
+    drawn: dict[str, Any] = field(default_factory=dict)
+    obstacles: tuple[tuple[int, Stand], ...] = ()  # where no actor is put, each with an actor's id
+
+
+class Scenery:
+    """Gathers a stage's bodies."""
+
+    def __init__(self) -> None:
+        self.bodies: list[Body] = []
+
+    def add(
+        self,
+        class_name: str,
+        mesh: Mesh,
+        place: complex = 0j,
+        z: float = 0.0,
+        facing: complex = 1,
+        scale: tuple[float, float, float] = (1.0, 1.0, 1.0),
+        color: Any = (255, 255, 255),
+        is_thing: bool = False,
+    ) -> None:
+        number = len(self.bodies) + 1
+        fields = {"id": number, "class": class_name, "color": identity_color(number)}
+        cos, sin = facing.real, facing.imag
+        stand = np.array(
+            [[cos, -sin, 0, place.real], [sin, cos, 0, place.imag], [0, 0, 1, z], [0, 0, 0, 1]]
+        )
+        if is_thing:
+            fields["actor_to_world"] = stand.round(9).tolist()
+            fields["size"] = (np.ptp(mesh.bounds, axis=0) * scale).round(9).tolist()
+        actor = Actor.model_validate(fields)
+        self.bodies.append(Body(actor, is_thing, mesh, stand * (*scale, 1), to_tint(color)))
