@@ -20,7 +20,7 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError, suggest
-from nameframe_core.base.files import read_file
+from nameframe_core.base.files import decode_text, read_file
 from nameframe_core.base.settings import field_name
 
 M = TypeVar("M", bound=BaseModel)
@@ -76,6 +76,13 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
         return read_file(path, limit)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_text(path: Path, limit: int = limits.FILE_BYTES) -> str:
+    try:
+        return decode_text(read_bytes(path, limit))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}.") from None
 
 
 def parse_json(text: str | bytes) -> Any:

@@ -19,3 +19,12 @@ def check_file(path: Path, limit: int | None = limits.FILE_BYTES) -> None:
 def read_file(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     check_file(path, limit)
     return path.read_bytes()
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, with or without a byte-order mark. Raises ValueError with a message for the user."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line} is not UTF-8 text. Save the file as UTF-8") from None
