@@ -18,9 +18,7 @@ def test_nothing_public_is_removed_or_changed(now):
 
 def test_all_that_is_public_is_recorded(now):
     new = sorted(now.keys() - surface.recorded().keys())
-    advice = (
-        "If these are to be kept, record them: .venv/bin/python -m tests.support.surface"
-    )
+    advice = "If these are to be kept, record them: .venv/bin/python -m tests.support.surface"
     assert not new, "\n".join([advice, *new])
 
 
