@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.documents import read_text
 from nameframe_core.base.errors import InputError
 from nameframe_core.importers.files import spelling, tidy
 
@@ -35,10 +35,7 @@ class ColorTable:
 
 
 def read_color_table(file: Path, default_class: str | None) -> ColorTable:
-    try:
-        text = read_bytes(file, limits.TABLE_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    text = read_text(file, limits.TABLE_BYTES)
     rows, header = _from_header(file, text, default_class)
     columns = _columns(header)
     keys = "rgb" if {*"rgb"} <= columns.keys() else ["id"]

@@ -17,7 +17,7 @@ from pydantic import (
 
 from nameframe_core.base.documents import explain, parse_json
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.files import check_file
+from nameframe_core.base.files import check_file, decode_text
 from nameframe_core.importers.files import tidy
 
 M = TypeVar("M", bound=BaseModel)
@@ -74,16 +74,15 @@ def parse(value: Any, model: type[M], where: object) -> M:
 def read_lines(file: Path, model: type[M]) -> Iterator[tuple[str, M]]:
     """The records of a JSON Lines file, each with its `file:line`."""
     check_file(file)
-    with file.open(encoding="utf-8-sig") as lines:
-        try:
-            for number, line in enumerate(lines, 1):
-                where = f"{file}:{number}"
-                if line.strip():
+    with file.open("rb") as lines:
+        for number, data in enumerate(lines, 1):
+            where = f"{file}:{number}"
+            try:
+                if (line := decode_text(data)).strip():
                     yield where, parse(parse_json(line), model, where)
-        except UnicodeDecodeError:
-            raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-        except ValueError as error:
-            raise InputError(
-                f"{where} is not valid JSON ({str(error).partition(' at line')[0]}). Each line "
-                "must be one whole record: mend or remove it."
-            ) from None
+            except ValueError as error:
+                cause = str(error).partition(" at line")[0].removeprefix("line 1 is ")
+                raise InputError(
+                    f"{where} is not valid JSON ({cause}). Each line must be one whole record: "
+                    "mend or remove it."
+                ) from None

@@ -3,7 +3,6 @@
 import io
 import struct
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from tokenize import TokenError
 from types import ModuleType
@@ -15,6 +14,7 @@ from PIL import Image
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.extras import import_extra
 from nameframe_core.dump.images import encode_png, image_size
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
@@ -54,12 +54,7 @@ class Raster:
 
 def need(module: str, file: Path) -> ModuleType:
     """A reader that comes with the `importers` extra."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(
-            f"Reading {file} needs {module}. Install it with: pip install 'nameframe[importers]'"
-        ) from None
+    return import_extra(module, "importers", f"Reading {file}")
 
 
 def check_size(file: object, width: int, height: int) -> None:

@@ -15,6 +15,7 @@ from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.outputs import locked
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.importers.stage import formats_of, open_source
+from nameframe_core.runtimes.blender.runtime import BlenderRuntime
 from tests.support import import_writers as writers
 from tests.support.foreign import edit_json, tree_bytes
 from tests.support.import_scenes import Scene, frames, save
@@ -212,6 +213,12 @@ def test_a_missing_reader_says_what_to_install(source, run, monkeypatch, name, m
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf"needs {module}.*nameframe\[importers\]"):
         run(source)
+
+
+def test_the_blender_runtime_says_what_to_install_too(monkeypatch):
+    monkeypatch.setitem(sys.modules, "OpenEXR", None)
+    with pytest.raises(InputError, match=r"blender runtime needs OpenEXR.*nameframe\[importers\]"):
+        BlenderRuntime(None, 1)
 
 
 def test_memory_hardly_grows_with_the_length_of_a_source(tmp_path, run):

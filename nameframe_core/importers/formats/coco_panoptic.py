@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.documents import read_text
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import Extent, ForeignFrame, Importer, Owner, Shot, Survey
@@ -142,7 +142,7 @@ def _read(source: Path) -> _File:
     if source.is_dir():
         raise InputError(f"{source} is a folder. For coco-panoptic, name the JSON file.")
     try:
-        content = json.loads(read_bytes(source, limits.COCO_BYTES), object_hook=_compact)
+        content = json.loads(read_text(source, limits.COCO_BYTES), object_hook=_compact)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid JSON ({error}).") from None
     annotations = content.get("annotations") if isinstance(content, dict) else None

@@ -1,11 +1,12 @@
 """Read Cycles' passes, and develop its linear light into a picture."""
 
 from pathlib import Path
+from types import ModuleType
 
 import cv2
 import numpy as np
-import OpenEXR  # type: ignore[import-not-found]
 
+from nameframe_core.base.extras import import_extra
 from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.runtimes.blender.inside import protocol
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
@@ -14,9 +15,13 @@ from nameframe_core.world.snapshot import Snapshot
 _INDEX = ("Object Index.X", "IndexOB.X")  # before Blender 5, the second
 
 
+def openexr() -> ModuleType:
+    return import_extra("OpenEXR", "importers", "The blender runtime")
+
+
 def _channels(file: Path, snapshot: Snapshot) -> dict[str, np.ndarray]:
     """Blender renders at least 4 x 4 pixels, so a smaller frame is cut from the corner."""
-    parts, view = OpenEXR.File(str(file), separate_channels=True).parts, snapshot.view
+    parts, view = openexr().File(str(file), separate_channels=True).parts, snapshot.view
     return {
         name.partition(".")[2]: channel.pixels[: view.height, : view.width].copy()
         for part in parts

@@ -10,7 +10,7 @@ import numpy as np
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.settings import Settings
 from nameframe_core.runtimes.blender.messages import Requests
-from nameframe_core.runtimes.blender.passes import Passes
+from nameframe_core.runtimes.blender.passes import Passes, openexr
 from nameframe_core.runtimes.blender.process import Blender
 from nameframe_core.runtimes.contract import Engine, Pixels, paint_identity
 from nameframe_core.scenario.job import Capabilities
@@ -35,6 +35,7 @@ class BlenderRuntime:
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:
+        openexr()  # so that its absence shows before Blender starts
         device = os.environ.get("NAMEFRAME_BLENDER_DEVICE", "").lower() or "auto"
         if device not in _DEVICES:
             raise InputError(f'NAMEFRAME_BLENDER_DEVICE is "{device}". {suggest(device, _DEVICES)}')
