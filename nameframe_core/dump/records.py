@@ -154,6 +154,7 @@ class Actor(Record):
     id: int = Field(ge=0, lt=2**63)
     class_name: str = Field(alias="class")
     color: Color
+    labels: tuple[str, ...] | None = None  # all that an imported source gave, if it gave several
     actor_to_world: Matrix4 | None = None
     size: Vector3 | None = None
     bones: dict[str, Vector3] | None = None

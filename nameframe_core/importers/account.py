@@ -1,12 +1,12 @@
 """What an import changed in each frame, and how the source's own labels fit its pixels."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 from pydantic import Field
 
-from nameframe_core.dump.records import Record
+from nameframe_core.dump.records import IMAGES, Record
 from nameframe_core.importers.contract import Extent, Owner
 from nameframe_core.importers.parsing import parse
 
@@ -80,9 +80,10 @@ class Totals:
         self._areas: Counter[str] = Counter()
         self._examples: dict[bool, str] = {}  # by whether it is of a box
         self._without_instance: set[str] = set()
-        self._inferred = self._without_depth = 0
+        self._inferred = self._without_depth = self._without_image = 0
 
-    def add(self, frame: str, account: Account) -> None:
+    def add(self, frame: str, account: Account, files: Container[str]) -> None:
+        self._without_image += not any(name in files for name in IMAGES)
         self._changed.update(account.changed_pixels)
         self._boxes.update(account.source_boxes)
         self._areas.update(account.source_areas)
@@ -117,6 +118,8 @@ class Totals:
                 f"{self._without_depth:,} frames have depth along the ray and no intrinsics to "
                 "convert it with, so it was left out. --fov-deg gives them."
             )
+        if self._without_image:
+            yield f"{self._without_image:,} frames have no image, and hold only masks."
 
     @staticmethod
     def _comparison(noun: str, verdicts: Counter[str], example: str) -> Iterator[str]:

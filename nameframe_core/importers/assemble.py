@@ -22,6 +22,8 @@ from nameframe_core.dump.runs import find_runs
 from nameframe_core.dump.writer import encode_depth
 from nameframe_core.importers.account import Account, compare
 from nameframe_core.importers.contract import Depth, Extent, ForeignFrame, Layer, Owner, Shot
+from nameframe_core.importers.files import is_sky
+from nameframe_core.importers.geometry import ray_lengths
 from nameframe_core.importers.layers import resolve
 from nameframe_core.importers.parsing import parse
 from nameframe_core.importers.rasters import read_picture
@@ -56,7 +58,12 @@ class Assembler:
             K = intrinsics(width, height, fov_deg)
         if frame.depth and (K is not None or not frame.depth.radial):
             _check_size(frame.depth.file, frame.depth.metres.shape[::-1], mask)
-            files[records.DEPTH] = encode_depth(_planar(frame.depth, K))
+            metres = _planar(frame.depth, K)
+            # A sky dome, a far plane and a failed stereo match all stand for infinity.
+            stuff = {c.name for c in self.classes if c.kind == "stuff" and is_sky(c.name)}
+            if sky := [place for place, owner in enumerate(owners) if owner.class_name in stuff]:
+                metres = np.where(np.isin(slots, sky), np.inf, metres)
+            files[records.DEPTH] = encode_depth(metres)
         account = compare(owners, _extents(identity, colors, owners)).model_copy(
             update={
                 "changed_pixels": dict(sorted((+changed).items())),
@@ -206,6 +213,4 @@ def _extents(identity: np.ndarray, colors: list[Color], owners: list[Owner]) -> 
 def _planar(depth: Depth, K: np.ndarray | None) -> np.ndarray:
     if not depth.radial or K is None:
         return depth.metres
-    y, x = np.ogrid[: depth.metres.shape[0], : depth.metres.shape[1]]
-    right, down = (x + 0.5 - K[0, 2]) / K[0, 0], (y + 0.5 - K[1, 2]) / K[1, 1]
-    return depth.metres / np.sqrt(1 + right**2 + down**2)
+    return depth.metres / ray_lengths(K, depth.metres.shape)

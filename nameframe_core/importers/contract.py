@@ -37,6 +37,8 @@ class Survey:
     unmasked: int = 0  # images that have no mask
     notes: Sequence[str] = ()
     facts: Any = None  # JSON that changes with whatever shapes the frames and is not in `inputs`
+    # Raised for just those sources that now give other frames, so that other dumps stay current.
+    version: int = 1
 
 
 @dataclass(frozen=True)

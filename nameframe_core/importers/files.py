@@ -131,6 +131,10 @@ def fold(name: str) -> str:
     return tidy(name).casefold()
 
 
+def is_sky(class_name: str) -> bool:
+    return fold(class_name) == "sky"
+
+
 def spelling(name: str) -> str:
     """Equal for names that a person would read as one: "Car", "car" and "car."."""
     return fold(unicodedata.normalize("NFKC", name)).rstrip(".,;:")

@@ -25,6 +25,19 @@ def from_projection(rows: np.ndarray, width: int, height: int) -> np.ndarray:
     )
 
 
+def ray_lengths(K: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """For each pixel, the distance along its ray that one metre of depth takes."""
+    y, x = np.ogrid[: shape[0], : shape[1]]
+    right, down = (x + 0.5 - K[0, 2]) / K[0, 0], (y + 0.5 - K[1, 2]) / K[1, 1]
+    return np.sqrt(1 + right**2 + down**2)
+
+
+def median_depth(metres: np.ndarray) -> float | None:
+    """Of the values that are measurements."""
+    measured = metres[np.isfinite(metres) & (metres > 0)]
+    return float(np.median(measured)) if len(measured) else None
+
+
 def from_opencv(K: object) -> np.ndarray:
     """OpenCV puts the first pixel's centre at (0, 0), where ours is at (0.5, 0.5)."""
     return np.reshape(np.array(K, float), (3, 3)) + np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
@@ -30,12 +30,84 @@ def frame_number(file: Path) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def pair(masks: Sequence[Path], others: Sequence[Path], key: Key) -> dict[Path, Path]:
-    """The other file of each mask that has one. Where keys repeat, folders must correspond."""
-    if all(len({key(file) for file in files}) == len(files) for files in (masks, others)):
-        by_key = {key(file): file for file in others}
+def _tokens(file: Path) -> list[str | int]:
+    """The words and numbers of a file's name."""
+    found = re.findall(r"(\d{1,18})|([^\W\d_]+)", stem(file))
+    return [int(number) if number else word for number, word in found]
+
+
+def _varying(files: Sequence[Path], *, keep_numbers: bool) -> Key:
+    """A key that leaves out what all these names share, such as the sensor's name."""
+    first = _tokens(files[0])
+    starts, ends = set(enumerate(first)), set(enumerate(reversed(first)))
+    for tokens in map(_tokens, files):
+        starts &= set(enumerate(tokens))
+        ends &= set(enumerate(reversed(tokens)))
+
+    def key(file: Path) -> Hashable:
+        tokens = _tokens(file)
+        kept = tuple(
+            token
+            for n, token in enumerate(tokens)
+            if (keep_numbers and isinstance(token, int))
+            or not ((n, token) in starts or (len(tokens) - 1 - n, token) in ends)
+        )
+        return kept or _number_or_stem(file)
+
+    return key
+
+
+def _number_or_stem(file: Path) -> Hashable:
+    number = frame_number(file)
+    return stem(file) if number is None else (number,)
+
+
+def pair(masks: Sequence[Path], others: Sequence[Path]) -> dict[Path, Path]:
+    """The other file of each mask that has one, by the strictest key that pairs the most."""
+    best: dict[Path, Path] = {}
+    ambiguity = None
+    for keys in _keys(masks, others):
+        try:
+            best = max(best, _pair_by(masks, others, *keys), key=len)
+        except InputError as error:
+            ambiguity = ambiguity or error
+        if len(best) == min(len(masks), len(others)):
+            return best
+    if ambiguity and not best:
+        raise ambiguity
+    if any(stem(mask) != stem(other) for mask, other in best.items()):
+        _check_first_numbers(masks, others)
+    return best
+
+
+def _keys(masks: Sequence[Path], others: Sequence[Path]) -> Iterator[tuple[Key, Key]]:
+    yield stem, stem
+    for keep_numbers in (True, False):
+        ours, theirs = (_varying(files, keep_numbers=keep_numbers) for files in (masks, others))
+        yield ours, theirs
+    # The last number alone will do only if nothing else tells one side's files apart.
+    sides = ((masks, ours), (others, theirs))
+    if any(all(key(file) == _number_or_stem(file) for file in files) for files, key in sides):
+        yield _number_or_stem, _number_or_stem
+
+
+def _check_first_numbers(masks: Sequence[Path], others: Sequence[Path]) -> None:
+    low, high = sorted(sorted({frame_number(f) or 0 for f in files}) for files in (masks, others))
+    if low[0] == 0 and [number + 1 for number in low] == high:
+        raise InputError(
+            f"Of the files like {masks[0]} and those like {others[0]}, one set counts from 0 and "
+            "the other from 1, so their numbers may not be the same frames. Number them alike."
+        )
+
+
+def _pair_by(
+    masks: Sequence[Path], others: Sequence[Path], key: Key, other_key: Key
+) -> dict[Path, Path]:
+    """Where keys repeat, folders must correspond."""
+    by_key = {other_key(file): file for file in others}
+    if len(by_key) == len(others) and len(set(map(key, masks))) == len(masks):
         return {mask: by_key[key(mask)] for mask in masks if key(mask) in by_key}
-    ours, theirs = _by_folder(masks, key), _by_folder(others, key)
+    ours, theirs = _by_folder(masks, key), _by_folder(others, other_key)
     there, back = _most_alike(ours, theirs), _most_alike(theirs, ours)
     return {
         mask: theirs[other][name]
@@ -73,19 +145,20 @@ def _most_alike(folders: Iterable[Path], others: Iterable[Path]) -> dict[Path, P
 
 
 def loose_shots(
-    source: Path, sensors: dict[str, tuple[str, Path | None]], key: Key, sequence: bool
+    source: Path, sensors: dict[str, tuple[str, Path | None]], sequence: bool
 ) -> tuple[list[Shot], int]:
     """A shot for each mask in a folder or glob, and the number of images that have no mask.
 
     `sensors` gives the flag and the place of each further role.
     """
     masks, found = _sort_out(source, {role: place for role, (_, place) in sensors.items() if place})
-    paired = {}
+    lossless = [mask for mask in masks if mask.suffix.lower() in LOSSLESS] or masks
+    photos, masks, paired = len(masks) - len(lossless), lossless, {}
     for role, files in found.items():
         flag, place = sensors[role]
         if not files:
             raise InputError(f"{flag} {place} holds no images, apart from the masks.")
-        paired[role] = pair(masks, files, key)
+        paired[role] = pair(masks, files)
         if not paired[role]:
             raise InputError(
                 f"No file of {flag} {place} pairs with a mask: compare {files[0]} with {masks[0]}. "
@@ -104,7 +177,7 @@ def loose_shots(
         )
         for mask in masks
     ]
-    return shots, len(found.get("image", ())) - len(paired.get("image", ()))
+    return shots, photos + len(found.get("image", ())) - len(paired.get("image", ()))
 
 
 def _sort_out(source: Path, places: dict[str, Path]) -> tuple[list[Path], dict[str, list[Path]]]:
@@ -119,7 +192,6 @@ def _sort_out(source: Path, places: dict[str, Path]) -> tuple[list[Path], dict[s
             theirs -= ours
         masks = [mask for mask in masks if mask.resolve() not in theirs]
         found[role] = [file for file in files if file.resolve() in theirs]
-    masks = [mask for mask in masks if mask.suffix.lower() in LOSSLESS] or masks
     if not masks:
         verb = "matches" if is_glob(source) else "holds"
         raise InputError(f"{source} {verb} no masks. Name a folder of PNG files.")

@@ -82,6 +82,6 @@ class ImportSettings(Settings):
     )
     carla_version: Annotated[str, AfterValidator(_version)] | None = Field(
         default=None,
-        description="The CARLA release that wrote the masks. Tags changed in 0.9.14, and the newer "
-        "table is the default.",
+        description="The CARLA release that wrote the masks. Tags changed in 0.9.14. By default, "
+        "the masks show which table they use.",
     )

@@ -81,12 +81,14 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
         mode="json", by_alias=True, exclude_defaults=True, exclude=_NOT_IDENTITY
     )
     identity = {"kind": "import", "format": name, "digest": _digest(importer, shots, workers)}
+    more: dict[str, object] = {"options": options} if options else {}
+    more |= {"version": survey.version} if survey.version > 1 else {}
     return OpenSource(
         importer,
         shots,
         Assembler(classes, inferred, settings),
         tuple(notes),
-        Source.model_validate(identity | ({"options": options} if options else {})),
+        Source.model_validate(identity | more),
     )
 
 

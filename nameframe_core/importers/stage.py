@@ -83,7 +83,7 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
                         group=shot.group,
                     )
                     writer.add(entry, files)
-                    totals.add(shot.name, account)
+                    totals.add(shot.name, account, files)
         except NameFrameError:
             (path / _STOPPED).touch()
             raise
@@ -92,8 +92,11 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
 
 def _refuse_unless_stopped(path: Path, found: Header, source: OpenSource) -> None:
     if found.complete or not (path / _STOPPED).exists():
-        same = getattr(found.source, "digest", None) == getattr(source.identity, "digest", "")
-        what = "this source with other options" if same else "another source, or of an older state"
+        old, new = found.source.model_dump(), source.identity.model_dump()
+        what = "another source, or of an older state or importer"
+        if old.get("digest") == new["digest"]:
+            same = old.get("options") == new.get("options")
+            what = "this source " + ("by an older importer" if same else "with other options")
         raise InputError(
             f"{path} holds a dump of {what}, and dumps never change. Name a new folder."
         )
@@ -103,5 +106,6 @@ def _totals(path: Path, frames: int) -> Totals:
     """Of the frames that an earlier run landed, so that the summary is always of the whole."""
     totals = Totals()
     for frame in islice(Dump.open(path).frames(), frames):
-        totals.add(frame.name, Account.model_validate(frame.record.validation or {}))
+        account = Account.model_validate(frame.record.validation or {})
+        totals.add(frame.name, account, frame.entry.files)
     return totals

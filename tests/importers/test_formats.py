@@ -224,7 +224,7 @@ def test_valdrada_suite(source, run):
     assert (frame.class_mask("street") == (Scene().ids == GROUND)).all()
     (source / "depth.pfm").unlink()
     (frame,) = frames(run(source).path)
-    np.testing.assert_allclose(frame.depth, np.nan_to_num(Scene().depth, posinf=np.nan), atol=2e-3)
+    np.testing.assert_allclose(frame.depth, Scene().depth, atol=2e-3)
 
 
 def test_valdrada_sequence_omits_ids_by_design(source, run):

@@ -24,7 +24,8 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import find, glance, joined, labels_of, natural
+from nameframe_core.importers.files import find, glance, is_sky, joined, labels_of, natural
+from nameframe_core.importers.formats.blenderproc_depth import with_infinite_sky
 from nameframe_core.importers.geometry import FROM_OPENGL, from_opencv
 from nameframe_core.importers.layers import distinct
 from nameframe_core.importers.parsing import Foreign, Id, Nine, Sixteen, parse
@@ -33,7 +34,7 @@ from nameframe_core.importers.settings import ImportSettings
 
 _INSTANCES, _CLASSES = ("instance_segmaps",), ("category_id_segmaps", "class_segmaps")
 _EYES = ("left", "right")
-_SKY_M = 65504  # the background is 1e10, or this in half floats
+_UNNAMED = "unnamed"
 
 
 class _Object(Foreign):
@@ -75,6 +76,9 @@ class _View:
 
     def has(self, *keys: str) -> bool:
         return any(self._dataset(name) is not None for k in keys for name in (k, f"{k}_{self.eye}"))
+
+    def has_separate_keys(self) -> bool:
+        return self._dataset("instance_attribute_maps_0") is not None
 
     def image(self, *keys: str) -> np.ndarray | None:
         for key in keys:
@@ -160,7 +164,9 @@ class BlenderProc(Importer):
         found = [source] if source.is_file() else (f for f, _ in find(source, r".*\.(hdf5|h5)"))
         files = sorted(found, key=natural)
         self._class, labels = settings.class_name, labels_of({file.parent for file in files})
-        shots, unmasked = [], 0
+        shots, unmasked, has_depth = [], 0, False
+        self._notes: dict[str, None] = {}
+        tracks: dict[tuple[str, int | None], str] = {}
         things: set[str] = set()
         stuff: set[str] = set()
         for place, file in enumerate(track(files, "Surveying the source", len(files))):
@@ -174,6 +180,14 @@ class BlenderProc(Importer):
                     view = _View(container, file, eye)
                     for owner in filter(None, self._owners(view).values()):
                         (stuff if owner.semantic else things).add(owner.class_name)
+                        if settings.sequence and owner.id:
+                            name = tracks.setdefault((label, owner.id), owner.class_name)
+                            if name != owner.class_name:
+                                raise InputError(
+                                    f"{file}: instance {owner.id} is {owner.class_name}, and was "
+                                    f"{name} before, so ids are not tracks. Leave out --sequence."
+                                )
+                    has_depth |= view.has("depth", "distance")
                     camera = None if eye is None else _EYES[eye]
                     shots.append(
                         Shot(
@@ -192,10 +206,11 @@ class BlenderProc(Importer):
                 'with enable_segmentation_output(map_by=["category_id", "instance"]).'
             )
         classes = [
-            ObjectClass(name=name, kind="thing" if name in things else "stuff")
+            ObjectClass(name=name, kind="thing" if name in things and not is_sky(name) else "stuff")
             for name in sorted(things | stuff, key=natural)
         ]
-        self.survey = Survey(classes, shots, unmasked)
+        notes = list(self._notes)
+        self.survey = Survey(classes, shots, unmasked, notes, version=2 if has_depth else 1)
 
     def _owners(self, view: _View) -> dict[int, Owner | None]:
         """What each number of the mask is. Category 0 is the background, as in BlenderProc."""
@@ -221,6 +236,17 @@ class BlenderProc(Importer):
                 f"{view.file} has instances but no classes. Give --class NAME, or add "
                 '"category_id" to map_by.'
             )
+        if any(n and not name for n, name in names.items()):
+            self._notes["Objects of category 0 are background, as in BlenderProc."] = None
+        if view.has_separate_keys():
+            shown = distinct(np.asarray(view.ids(_INSTANCES))).tolist()
+            if lost := [n for n in shown if n and n not in names]:
+                names |= dict.fromkeys(lost, _UNNAMED)
+                self._notes[
+                    "With stereo_separate_keys, BlenderProc keeps only two objects' attributes. "
+                    f'The others have the class "{self._class or _UNNAMED}". Give --class, or add '
+                    'a numeric "category_id" to map_by.'
+                ] = None
         return {
             n: Owner(self._class or name, n) if n and name else None for n, name in names.items()
         }
@@ -233,10 +259,12 @@ class BlenderProc(Importer):
             layer, camera = Layer(file, codes, self._owners(view)), view.camera()
             rgb, far = view.image("colors"), view.image("depth", "distance")
             radial = not view.has("depth")
-        depth = None
+        K, depth = from_opencv(camera.cam_K) if camera.cam_K else None, None
         if far is not None:
             metres = as_floats(far, f"{file}: depth")
-            depth = Depth(file, np.where(metres >= _SKY_M, np.inf, metres), radial)
+            if metres.shape == codes.shape:
+                metres = with_infinite_sky(metres, codes == 0, K, radial=radial)
+            depth = Depth(file, metres, radial)
         if rgb is not None and (rgb.dtype != np.uint8 or rgb.shape[2:] not in ((3,), (4,))):
             raise InputError(f"{file}: colors is not 8-bit RGB. Render with the PNG output format.")
         to_camera = None
@@ -249,7 +277,7 @@ class BlenderProc(Importer):
             [layer],
             rgb=None if rgb is None else np.ascontiguousarray(rgb[..., :3]),
             depth=depth,
-            K=from_opencv(camera.cam_K) if camera.cam_K else None,
+            K=K,
             world_to_camera=to_camera,
         )
 

@@ -1,9 +1,11 @@
 """BOP scenes: a mask for each object, with poses, cameras and depth."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +40,16 @@ from nameframe_core.importers.files import (
     labels_of,
     natural,
 )
-from nameframe_core.importers.geometry import centred_box, from_opencv
+from nameframe_core.importers.formats.bop_units import Distances, Units, infer_units
+from nameframe_core.importers.geometry import centred_box, from_opencv, median_depth
 from nameframe_core.importers.parsing import Foreign, Id, Nine, Three
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 # Datasets with several sensors end each name in the sensor's, as in scene_gt_cam1.json.
 _POSES = r"scene_gt((?!_info|_coco)_\w+)?\.json"
+_IMAGE_FOLDER = r"(?i)(rgb|gr[ae]y)\w*"
+_SAMPLED_OBJECTS = 9
 _M_PER_MM = 0.001
 _FARTHEST = 65535
 # With no pose for the camera, the world has it at the origin, level and looking north.
@@ -67,6 +72,7 @@ class _Camera(Foreign):
     cam_R_w2c: Nine | None = None
     cam_t_w2c: Three | None = None
     depth_scale: float | None = None
+    cam_model: Any = None
 
 
 class _Model(Foreign):
@@ -132,7 +138,10 @@ class Bop(Importer):
         self._scene = lru_cache(maxsize=2)(_read_scene)
         self._models = _read_models(source, files)
         self._objects: set[int] = set()
-        self._unmasked = 0
+        self._units: dict[Path, Units] = {}
+        self._tracks: dict[Path, dict[tuple[int, int], int]] = {}  # by scene, with --sequence
+        self._notes: dict[str, None] = {}
+        self._retracked = False
         labels = labels_of({file.parent for file in files})
         shots = [
             shot
@@ -144,7 +153,7 @@ class Bop(Importer):
                 f"{source} has no frame with masks in mask_visib/. Make them with the BOP "
                 "toolkit's calc_gt_masks.py."
             )
-        notes = []
+        notes = list(self._notes)
         if lacking := sum(self._model_box(n) is None for n in self._objects):
             notes.append(
                 f"{lacking:,} objects have poses but no 3D boxes, which need their sizes in the "
@@ -152,19 +161,34 @@ class Bop(Importer):
             )
         classes = [ObjectClass(name=_name(n), kind="thing") for n in sorted(self._objects)]
         hashes = [[hash_file(d) if d.is_file() else None for d in _documents(f)] for f in files]
-        facts = [hashes, [self._models.get(n) for n in sorted(self._objects)]]
-        self.survey = Survey(classes, shots, self._unmasked, notes, facts)
+        facts: list[Any] = [hashes, [self._models.get(n) for n in sorted(self._objects)]]
+        if converted := [list(self._units[f]) for f in files if self._units[f] != Units()]:
+            facts.append(converted)
+        # Scenes and sensors with no scene_gt.json count too.
+        images = find(source, rf"\d+({'|'.join(map(re.escape, PICTURES))})")
+        found = sum(bool(re.fullmatch(_IMAGE_FOLDER, file.parent.name)) for file, _ in images)
+        unmasked = max(0, found - sum("image" in shot.files for shot in shots))
+        self.survey = Survey(classes, shots, unmasked, notes, facts, 2 if self._retracked else 1)
 
     def _shots(self, file: Path, label: str, sequence: bool) -> Iterator[Shot]:
         scene, sensor = self._scene(file), file.stem[len("scene_gt_") :] or None
-        images = _numbered(_part(file, "rgb")) or _numbered(_part(file, "gray"))
+        # HOT3D's sensors are called rgb, gray1 and gray2, and so are their images' folders.
+        folders = [_part(file, "gray"), _part(file, "rgb")]
+        if sensor and re.fullmatch(_IMAGE_FOLDER, sensor):
+            folders.insert(0, file.with_name(sensor))
+        images = {frame: image for f in folders for frame, image in _numbered(f).items()}
         found = {"image": images, "depth": _numbered(_part(file, "depth"))}
-        self._unmasked += len(images.keys() - scene.poses.keys())
+        distances = islice(self._distances(scene, found["depth"], file), _SAMPLED_OBJECTS)
+        self._units[file] = infer_units(list(distances), file.parent)
+        self._notes |= dict.fromkeys(self._units[file].notes())
+        if any(camera.cam_model and not camera.cam_K for camera in scene.cameras.values()):
+            self._notes["Cameras with a cam_model, such as a fisheye, have no K."] = None
+        if sequence:
+            self._track(file, scene)
         for frame, poses in sorted(scene.poses.items()):
             files = {role: of[frame] for role, of in found.items() if frame in of}
             lacking = [n for n in range(len(poses)) if (frame, n) not in scene.masks["mask_visib"]]
             if len(lacking) == len(poses) and (poses or not files):
-                self._unmasked += "image" in files
                 continue
             if lacking:
                 name = _part(file, "mask_visib") / f"{frame:06}_{lacking[0]:06}.png"
@@ -184,6 +208,37 @@ class Bop(Importer):
                 detail=frame,
             )
 
+    def _distances(self, scene: _Scene, depths: dict[int, Path], file: Path) -> Iterator[Distances]:
+        for frame, poses in sorted(scene.poses.items()):
+            camera = scene.cameras.get(frame, _Camera())
+            masks = [scene.masks["mask_visib"].get((frame, n)) for n in range(len(poses))]
+            depth = _depth(depths[frame], camera, file) if frame in depths and any(masks) else None
+            for pose, mask in zip(poses, masks, strict=True):
+                if not mask or pose.cam_t_m2c[2] <= 0:
+                    continue
+                if not (pixels := read_raster(mask).ids() > 0).any():
+                    continue
+                by_depth = by_size = None
+                if depth and depth.metres.shape == pixels.shape:
+                    by_depth = median_depth(depth.metres[pixels])
+                if camera.cam_K and (box := self._model_box(pose.obj_id)):
+                    side_px = max(cv2.boundingRect(pixels.view(np.uint8))[2:])
+                    by_size = abs(camera.cam_K[0]) * float(np.linalg.norm(box[1])) / side_px
+                yield Distances(pose.cam_t_m2c[2] * _M_PER_MM, by_depth, by_size)
+
+    def _track(self, file: Path, scene: _Scene) -> None:
+        """Lists may leave out what is not in view, so a place in one is no track."""
+        tracks, copies = self._tracks.setdefault(file.parent, {}), dict[int, int]()
+        for frame, poses in sorted(scene.poses.items()):
+            for obj_id, count in Counter(pose.obj_id for pose in poses).items():
+                if copies.setdefault(obj_id, count) != count:
+                    raise InputError(
+                        f"{file}: the number of copies of object {obj_id} changes in frame "
+                        f"{frame}, so they cannot be tracked. Leave out --sequence."
+                    )
+            for place, key in enumerate(_copies(poses), 1):
+                self._retracked |= tracks.setdefault(key, len(tracks) + 1) != place
+
     def inputs(self, shot: Shot) -> Iterable[Path]:
         scene, frame = self._scene(shot.files["poses"]), int(shot.detail or 0)
         places = [(frame, n) for n in range(len(scene.poses[frame]))]
@@ -200,9 +255,11 @@ class Bop(Importer):
                 f"{_documents(file)[1]} lists {len(infos)} objects in frame {frame}, and "
                 f"{file.name} {len(poses)}. Make it again with calc_gt_info.py, or remove it."
             )
+        units, tracks = self._units[file], self._tracks.get(file.parent, {})
+        ids = [tracks.get(key, place) for place, key in enumerate(_copies(poses), 1)]
         to_camera = _LEVEL
         if camera.cam_R_w2c and camera.cam_t_w2c:
-            to_camera = _rigid(camera.cam_R_w2c, camera.cam_t_w2c, file, frame)
+            to_camera = _rigid(camera.cam_R_w2c, camera.cam_t_w2c, units, file, frame)
         visible = scene.masks["mask_visib"]
         first = visible.get((frame, 0)) or shot.files.get("image") or shot.files["depth"]
         codes = np.zeros(read_raster(first).values.shape[:2], np.int32)
@@ -213,19 +270,23 @@ class Bop(Importer):
             pixels = _read_mask(visible[frame, n], first, codes.shape)
             shared |= pixels & (codes > 0)
             codes[pixels] = n + 1
-            pose = _rigid(poses[n].cam_R_m2c, poses[n].cam_t_m2c, file, frame)
+            pose = _rigid(poses[n].cam_R_m2c, poses[n].cam_t_m2c, units, file, frame)
             box, area = cv2.boundingRect(pixels.view(np.uint8)), int(pixels.sum())
             owners[n + 1] = Owner(
                 _name(poses[n].obj_id),
-                n + 1,
-                fields=self._fields(poses[n].obj_id, np.linalg.inv(to_camera) @ pose),
+                ids[n],
+                fields=self._fields(poses[n].obj_id, np.linalg.inv(to_camera) @ pose, units),
                 stated=Extent(infos[n].bbox_visib, infos[n].px_count_visib),
                 measured=Extent(box if area else None, area),
             )
+        depth = None
+        if "depth" in shot.files:
+            depth = _depth(shot.files["depth"], camera, file)
+            depth = Depth(depth.file, depth.metres * units.depth)
         return ForeignFrame(
             [Layer(first, codes, owners)],
-            depth=_depth(shot.files["depth"], camera, file) if "depth" in shot.files else None,
-            amodal=_amodal(scene, frame, first, codes.shape),
+            depth=depth,
+            amodal=_amodal(scene, frame, ids, first, codes.shape),
             K=from_opencv(camera.cam_K) if camera.cam_K else None,
             world_to_camera=to_camera,
             overlap_px=int(shared.sum()),
@@ -240,14 +301,23 @@ class Bop(Importer):
         low, size = np.array(bounds, float).reshape(2, 3) * _M_PER_MM
         return low + size / 2, size
 
-    def _fields(self, obj_id: int, model_to_world: np.ndarray) -> dict[str, Any]:
+    def _fields(self, obj_id: int, model_to_world: np.ndarray, units: Units) -> dict[str, Any]:
         if (box := self._model_box(obj_id)) is None:
             return {"actor_to_world": model_to_world}
-        return centred_box(model_to_world @ rigid(np.eye(3), box[0]), box[1])
+        centre, size = (part * units.models for part in box)
+        return centred_box(model_to_world @ rigid(np.eye(3), centre), size)
 
 
 def _name(obj_id: int) -> str:
     return f"obj_{obj_id:06}"
+
+
+def _copies(poses: list[_Pose]) -> Iterator[tuple[int, int]]:
+    """Each pose's object, and which of its copies it is."""
+    seen: Counter[int] = Counter()
+    for pose in poses:
+        seen[pose.obj_id] += 1
+        yield pose.obj_id, seen[pose.obj_id]
 
 
 def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
@@ -267,12 +337,12 @@ def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
 
 
 def _rigid(
-    rows: tuple[float, ...], shift_mm: tuple[float, ...], file: Path, frame: int
+    rows: tuple[float, ...], shift: tuple[float, ...], units: Units, file: Path, frame: int
 ) -> np.ndarray:
     rotation = np.reshape(rows, (3, 3))
     if abs(np.linalg.det(rotation)) < 1e-6:
         raise InputError(f"{file.parent}: a cam_R of frame {frame} is not a rotation. Mend it.")
-    return rigid(rotation, np.array(shift_mm) * _M_PER_MM)
+    return rigid(rotation, np.array(shift) * (units.poses * _M_PER_MM))
 
 
 def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
@@ -286,7 +356,7 @@ def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _amodal(
-    scene: _Scene, frame: int, first: Path, shape: tuple[int, ...]
+    scene: _Scene, frame: int, ids: list[int], first: Path, shape: tuple[int, ...]
 ) -> dict[int, str] | None:
     """The whole silhouettes, if every object has one."""
     files, places = scene.masks["mask"], range(len(scene.poses[frame]))
@@ -297,7 +367,7 @@ def _amodal(
         mask = _read_mask(files[frame, n], first, shape)
         x, y, w, h = cv2.boundingRect(mask.view(np.uint8))
         if w and (counts := rle.encode_patch(mask[y : y + h, x : x + w], x, y, shape[1], shape[0])):
-            amodal[n + 1] = counts
+            amodal[ids[n]] = counts
     return amodal
 
 

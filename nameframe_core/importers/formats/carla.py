@@ -1,10 +1,11 @@
 """CARLA's instance camera, with its colour and depth cameras."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from nameframe_core.base.errors import InputError
+from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.contract import (
     Depth,
@@ -16,7 +17,7 @@ from nameframe_core.importers.contract import (
     Survey,
 )
 from nameframe_core.importers.layers import distinct
-from nameframe_core.importers.pairing import frame_number, loose_shots, stem
+from nameframe_core.importers.pairing import loose_shots
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -33,7 +34,9 @@ _TAGS = (
 )
 _THINGS = "pedestrian rider vehicle car truck bus train motorcycle bicycle"
 _TAGS_CHANGED = (0, 9, 14)
+_SAMPLED_FRAMES = 8
 _FAR_M, _FAR_CODE = 1000, 2**24 - 1
+_SKY_CODE = 0xFFFF00  # the far plane, less rounding: from 999.985 m
 
 
 class Carla(Importer):
@@ -41,22 +44,23 @@ class Carla(Importer):
     loose = True
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
+        sensors = {"image": ("--images", settings.images), "depth": ("--depth", settings.depth)}
+        shots, unmasked = loose_shots(source, sensors, settings.sequence)
         version = settings.carla_version
-        is_old = version and tuple(map(int, version.split("."))) < _TAGS_CHANGED
+        is_old = _has_old_tags(source, shots, version)
         self._names = dict(enumerate((_OLD_TAGS if is_old else _TAGS).split(), 1))
         things = _THINGS.split()
         classes = [
             ObjectClass(name=name, kind="thing" if name in things else "stuff")
             for name in self._names.values()
         ]
-        sensors = {"image": ("--images", settings.images), "depth": ("--depth", settings.depth)}
-        shots, unmasked = loose_shots(source, sensors, _frame, settings.sequence)
         notes = []
         if not version:
-            notes.append("Tags were read as in CARLA 0.9.14 and later. --carla-version sets that.")
+            era = "0.9.13 and earlier" if is_old else "0.9.14 and later"
+            notes.append(f"The tags fit CARLA {era}, and were read so. --carla-version sets that.")
         if settings.depth and (lacking := sum("depth" not in shot.files for shot in shots)):
             notes.append(f"{lacking:,} masks have no depth image.")
-        self.survey = Survey(classes, shots, unmasked, notes)
+        self.survey = Survey(classes, shots, unmasked, notes, version=2 if settings.depth else 1)
 
     def load(self, shot: Shot) -> ForeignFrame:
         file = shot.files["mask"]
@@ -76,9 +80,36 @@ class Carla(Importer):
         return ForeignFrame([Layer(file, codes, owners, cause=cause)], depth=depth)
 
 
-def _frame(file: Path) -> int | str:
-    number = frame_number(file)
-    return stem(file) if number is None else number
+def _has_old_tags(source: Path, shots: Sequence[Shot], version: str | None) -> bool:
+    """Files carry no version, but the sky is above and the road below.
+
+    The old table's sky, road and sidewalk are the new one's rider, traffic light and sign.
+    """
+    sampled = shots[:: -(-len(shots) // _SAMPLED_FRAMES)]
+    whole, top, bottom = np.zeros((3, 256))  # each tag's share of that part of the picture
+    for shot in sampled:
+        tags = _raw(shot.files["mask"])[..., 0]
+        rows = -(-len(tags) // 4)
+        for shares, part in ((whole, tags), (top, tags[:rows]), (bottom, tags[-rows:])):
+            shares += np.bincount(part.ravel(), minlength=256) / part.size / len(sampled)
+    if version:
+        is_old = tuple(map(int, version.split("."))) < _TAGS_CHANGED
+        sky, road = (11, 1) if is_old else (13, 7)  # of the other table
+        if min(top[sky], bottom[road]) > 0.25:
+            raise CheckFailed(
+                f"{source}: tag {sky} lies where the sky is, and tag {road} where the road is, "
+                f"which does not fit CARLA {version}. That is the wrong --carla-version."
+            )
+        return is_old
+    old, new = whole[7] + (top[13] + bottom[8]) / 4, (top[11] + bottom[1] + bottom[2]) / 4
+    if whole[len(_OLD_TAGS.split()) + 1 :].any() or old < max(0.02, new / 4):
+        return False
+    if old < 2 * new:
+        raise InputError(
+            f"The tags in {source} fit both CARLA 0.9.13 and 0.9.14, whose tables differ. Give "
+            "--carla-version."
+        )
+    return True
 
 
 def _raw(file: Path) -> np.ndarray:
@@ -91,9 +122,9 @@ def _raw(file: Path) -> np.ndarray:
 def _depth(file: Path) -> Depth:
     rgb = _raw(file)
     code = rgb[..., 0] | rgb[..., 1] << 8 | rgb[..., 2] << 16
-    if (rgb[..., :2] == rgb[..., 1:]).all() and (code != _FAR_CODE).any():
+    if (rgb[..., :2] == rgb[..., 1:]).all() and (code < _SKY_CODE).any():
         raise InputError(
             f"{file} is grey, so its depth has been converted for display. Save it with "
             "ColorConverter.Raw, or leave out --depth."
         )
-    return Depth(file, np.where(code == _FAR_CODE, np.inf, code * (_FAR_M / _FAR_CODE)))
+    return Depth(file, np.where(code >= _SKY_CODE, np.inf, code * (_FAR_M / _FAR_CODE)))

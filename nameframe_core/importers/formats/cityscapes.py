@@ -104,7 +104,8 @@ class Cityscapes(Importer):
         masks = _masks(source)
         if not masks:
             raise InputError(f"{source} is not Cityscapes: it has no *_gtFine_instanceIds.png.")
-        found = {role: _beside(source, *kind) for role, kind in _OTHERS.items()}
+        roles = _OTHERS.keys() - ({"image"} if settings.images else set())
+        found = {role: _beside(source, *_OTHERS[role]) for role in sorted(roles)}
         if settings.images:
             found["image"] = _images(settings.images, masks)
             if not found["image"].keys() & masks.keys():
@@ -127,7 +128,10 @@ class Cityscapes(Importer):
         notes = []
         if withheld:
             notes.append(f"{len(withheld):,} test frames have no public labels, and were left out.")
-        self.survey = Survey(classes, shots, len(found["image"].keys() - masks.keys()), notes)
+        # The right eye of a stereo pair is never labelled.
+        right = _beside(source, "rightImg8bit", _OTHERS["image"][1])
+        unmasked = len(found["image"].keys() - masks.keys()) + len(right)
+        self.survey = Survey(classes, shots, unmasked, notes, None, 2 if found["disparity"] else 1)
 
     def load(self, shot: Shot) -> ForeignFrame:
         file = shot.files["mask"]
@@ -137,6 +141,8 @@ class Cityscapes(Importer):
         owners = {}
         for code in distinct(codes).tolist():
             label = code // _PER_CLASS or code
+            if code >= _PER_CLASS and label < _FIRST_THING:
+                continue  # a train id: no such class has instances
             if code >= _PER_CLASS and label in _NAMES:
                 owners[code] = Owner(_NAMES[label], code, fields=fields.get(code, {}))
             elif label in _NAMES and label >= _FIRST_THING and _has_instances(file):
@@ -148,6 +154,8 @@ class Cityscapes(Importer):
         sensor = boxes.sensor if boxes else _sensor(shot.files.get("camera"))
         if sensor is None:
             return ForeignFrame(layers)
+        if not sensor.baseline and (camera := _sensor(shot.files.get("camera"))):
+            sensor = sensor.model_copy(update={"baseline": camera.baseline})
         has_depth = "disparity" in shot.files and sensor.baseline
         return ForeignFrame(
             layers,
@@ -191,8 +199,13 @@ def _beside(source: Path, kind: str, suffix: str) -> dict[str, Path]:
         for n, part in enumerate(parts)
         if part in ("gtFine", "gtCoarse")
     ]
-    pattern = f"(.+)_{kind}{suffix}"
-    return {found[1]: file for root in (*twins, source) for file, found in find(root, pattern)}
+    files: dict[str, Path] = {}
+    for root in (*twins, source):
+        for file, found in find(root, f"(.+)_{kind}{suffix}"):
+            if (other := files.get(found[1], file)).parent.resolve() != file.parent.resolve():
+                raise InputError(f"{other} and {file} could both be {found[1]}. Move one away.")
+            files[found[1]] = file
+    return files
 
 
 def _is_placeholder(mask: Path) -> bool:

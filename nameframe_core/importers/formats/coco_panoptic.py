@@ -101,8 +101,7 @@ class CocoPanoptic(Importer):
         if settings.images and not used:
             raise InputError(f"--images {settings.images} holds none of the images in {source}.")
         unmasked = pictures.count - len(used) if used else len(image_names.keys() - seen)
-        notes = [] if used else ["No --images were given, so the dump holds only masks."]
-        self.survey = Survey(classes, shots, unmasked, notes, list(self._names))
+        self.survey = Survey(classes, shots, unmasked, facts=list(self._names))
 
     def _checked(self, text: str, where: str) -> _Annotation:
         annotation = parse(json.loads(text), _Annotation, where)

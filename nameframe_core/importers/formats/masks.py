@@ -14,7 +14,7 @@ from nameframe_core.importers.color_table import ColorTable, read_color_table
 from nameframe_core.importers.contract import ForeignFrame, Importer, Layer, Owner, Shot, Survey
 from nameframe_core.importers.files import fold
 from nameframe_core.importers.layers import channels, distinct
-from nameframe_core.importers.pairing import loose_shots, stem
+from nameframe_core.importers.pairing import loose_shots
 from nameframe_core.importers.rasters import Raster, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -49,7 +49,7 @@ class Masks(Importer):
                 "of one class, or --colors with a table of r, g, b and class."
             )
         sensors = {"image": ("--images", settings.images)}
-        shots, unmasked = loose_shots(source, sensors, stem, settings.sequence)
+        shots, unmasked = loose_shots(source, sensors, settings.sequence)
         facts = [self._table.by_id, sorted(self._table.classes.items())] if self._table else None
         self.survey = Survey(classes, shots, unmasked, notes, facts)
 

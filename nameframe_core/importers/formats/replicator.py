@@ -1,14 +1,15 @@
 """Omniverse Replicator's BasicWriter, with instance masks or only semantic ones."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nameframe_core.base.documents import read_record
-from nameframe_core.base.errors import InputError
+from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.work import track
 from nameframe_core.dump.records import Keypoints, ObjectClass
 from nameframe_core.importers.contract import (
@@ -20,24 +21,33 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import find, glance, joined, labels_of, natural
+from nameframe_core.importers.files import (
+    PICTURES,
+    find,
+    glance,
+    is_sky,
+    joined,
+    labels_of,
+    natural,
+)
 from nameframe_core.importers.formats.replicator_files import (
     Camera,
     Key,
     Skeleton,
+    choose_classes,
     read_cuboids,
     read_skeletons,
     read_table,
     read_tight_boxes,
+    split_labels,
 )
+from nameframe_core.importers.geometry import median_depth
 from nameframe_core.importers.layers import color_layer
 from nameframe_core.importers.rasters import read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _ROLES = {
-    "rgb.png": "image",
-    "rgb.jpg": "image",
-    "rgb.jpeg": "image",
+    **{f"rgb{suffix}": "image" for suffix in PICTURES},
     "instance_segmentation.png": "instance",
     "instance_segmentation_mapping.json": "prims",
     "instance_segmentation_semantics_mapping.json": "instance classes",
@@ -103,15 +113,50 @@ class Replicator(Importer):
                 "instance_segmentation=True or semantic_segmentation=True; "
                 "instance_id_segmentation has no classes."
             )
+        self._classes = choose_classes(self._things | self._stuff, settings.things)
+        things = {self._classes[text] for text in self._things}
+        self._joints: dict[str, Keypoints] = {}
+        for text, keypoints in self._keypoints.items():
+            self._joints.setdefault(self._classes[text], keypoints)
         classes = [
             ObjectClass(
                 name=name,
-                kind="thing" if name in self._things else "stuff",
-                keypoints=self._keypoints.get(name),
+                kind="thing" if name in things and not is_sky(name) else "stuff",
+                keypoints=self._joints.get(name),
             )
-            for name in sorted(self._things | self._stuff, key=natural)
+            for name in sorted(set(self._classes.values()), key=natural)
         ]
-        self.survey = Survey(classes, shots, unmasked)
+        notes = []
+        if several := sorted(text for text, name in self._classes.items() if text != name):
+            shown = "; ".join(f'"{text}" is {self._classes[text]}' for text in several[:5])
+            notes.append(
+                f"{len(several):,} lists of labels each gave one class: {shown}. Actors keep the "
+                "whole list as `labels`, and --things names the labels to prefer."
+            )
+        self._depth_unit_m = 1.0
+        self._check_depth_unit(shots)
+        if self._depth_unit_m != 1:
+            notes.append("Depth is in the stage's unit, as the 3D boxes show, and was converted.")
+        changed = self._depth_unit_m != 1 or any(is_sky(c.name) for c in classes)
+        self.survey = Survey(classes, shots, unmasked, notes, version=2 if changed else 1)
+
+    def _check_depth_unit(self, shots: list[Shot]) -> None:
+        """Depth should be in metres whatever the stage's unit. The 3D boxes tell if it is."""
+        usable = (s for s in shots if {"instance", "cuboids", "camera"} <= s.files.keys())
+        for shot in islice((s for s in usable if s.files.keys() & {"planar", "radial"}), 8):
+            frame = self.load(shot)
+            if ratios := list(_depth_ratios(frame)):
+                ratio = float(np.median(ratios))
+                unit_m = read_record(shot.files["camera"], Camera).metersPerSceneUnit
+                if abs(np.log10(ratio * unit_m)) < min(0.5, abs(np.log10(ratio)) - 0.5):
+                    self._depth_unit_m = unit_m
+                elif abs(np.log10(ratio)) > 1.5:
+                    raise CheckFailed(
+                        f"{shot.files['cuboids']}: the depth is {ratio:.3g} times the distance to "
+                        "these boxes, so a unit is wrong. Check metersPerSceneUnit in "
+                        f"{shot.files['camera'].name}."
+                    )
+                return
 
     def _survey(self, files: Mapping[str, Path]) -> None:
         for role in ("instance", "semantic"):
@@ -139,12 +184,13 @@ class Replicator(Importer):
             layers.append(_layer(files["instance"], self._owners(files, camera), partial=False))
         if "semantic" in files:
             table = read_table(files["semantic classes"])
-            owners = {name: Owner(name, semantic=True) for name in table.values() if name}
-            meanings = {key: owners.get(name or "") for key, name in table.items()}
+            names = {key: self._classes[text] for key, text in table.items() if text}
+            owners = {name: Owner(name, semantic=True) for name in names.values()}
+            meanings = {key: owners.get(names.get(key, "")) for key in table}
             layers.append(_layer(files["semantic"], meanings, partial=bool(layers)))
         depth = None
         if file := files.get("planar") or files.get("radial"):
-            metres = read_floats(file)  # whatever the stage's unit; older releases write sky as 0
+            metres = read_floats(file) * self._depth_unit_m  # older releases write sky as 0
             depth = Depth(file, np.where(metres == 0, np.inf, metres), "planar" not in files)
         K = camera.intrinsics(*layers[0].codes.shape[::-1])
         return ForeignFrame(layers, depth=depth, K=K, world_to_camera=camera.world_to_camera())
@@ -157,17 +203,36 @@ class Replicator(Importer):
         if "camera" in files and {"cuboids", "cuboid prims"} <= files.keys():
             fields |= read_cuboids(files["cuboids"], files["cuboid prims"], unit_m)
         for prim, skeleton in _skeletons(files, set(classes)).items():
-            if skeleton.keypoints() == self._keypoints[classes[prim]]:
+            if skeleton.keypoints() == self._joints[self._classes[classes[prim]]]:
                 fields[prim] |= {"bones": skeleton.bones(unit_m)}
+        for prim, text in classes.items():
+            if len(labels := split_labels(text)) > 1:
+                fields[prim] |= {"labels": labels}
         has_boxes = {"boxes", "box prims"} <= files.keys()
         boxes = read_tight_boxes(files["boxes"], files["box prims"]) if has_boxes else {}
         owners = {
             (prim, name): Owner(
-                name, self._ids[f"{prim} {name}"], fields=fields[prim], stated=boxes.get(prim)
+                self._classes[name],
+                self._ids[f"{prim} {name}"],
+                fields=fields[prim],
+                stated=boxes.get(prim),
             )
             for prim, name in filter(None, instances.values())
         }
         return {key: owners[found] if found else None for key, found in instances.items()}
+
+
+def _depth_ratios(frame: ForeignFrame) -> Iterator[float]:
+    """For each small or far object, its depth over the distance to its 3D box."""
+    layer, view = frame.layers[0], frame.world_to_camera
+    if view is None or not frame.depth or frame.depth.metres.shape != layer.codes.shape:
+        return
+    for code, owner in islice(layer.owners.items(), 50):
+        if owner and "size" in owner.fields:
+            distance = float(np.linalg.norm((view @ owner.fields["actor_to_world"])[:3, 3]))
+            depth = median_depth(frame.depth.metres[layer.codes == code])
+            if depth and distance > np.linalg.norm(owner.fields["size"]):
+                yield depth / distance
 
 
 def _frames(source: Path) -> dict[tuple[int, int, Path, str], dict[str, Path]]:

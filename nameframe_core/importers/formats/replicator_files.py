@@ -1,6 +1,8 @@
 """The files that Replicator's BasicWriter puts beside its masks, each in our conventions."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +34,39 @@ def read_table(file: Path) -> dict[Key, str | None]:
         if len(key) != 1 and (len(key) not in (3, 4) or max(key) > 255):
             raise InputError(f'{file}: the key "{text}" is neither an id nor "(r, g, b, a)".')
         if isinstance(value, dict):  # by semantic type, of which "class" is the usual one
-            value = value.get("class", ",".join(str(value[kind]) for kind in sorted(value)))
+            value = value.get("class", [value[kind] for kind in sorted(value)])
+        if isinstance(value, list):
+            value = ",".join(
+                ",".join(map(str, v)) if isinstance(v, list) else str(v) for v in value
+            )
         if not isinstance(value, str):
             raise InputError(
                 f'{file}: "{text}" should have a class or a path; found {value!r:.60}.'
             )
         table[key] = None if spelling(value) in _NOTHING else tidy(value)
     return table
+
+
+def split_labels(text: str) -> tuple[str, ...]:
+    """Replicator joins a prim's own labels, and those that it inherits, with commas."""
+    labels = (tidy(part) for part in text.split(",") if spelling(part) not in _NOTHING)
+    return tuple(dict.fromkeys(labels)) or (text,)
+
+
+def choose_classes(texts: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+    """One class for each list of labels.
+
+    A `wanted` label comes first. Then one that is some prim's only label, so that no member of
+    that class goes by another name. Then the one in the fewest lists, as the most specific.
+    """
+    lists = {text: split_labels(text) for text in texts}
+    sets, asked = set(map(frozenset, lists.values())), set(map(spelling, wanted))
+    uses = Counter(label for labels in sets for label in labels)
+
+    def rank(label: str) -> tuple[bool, bool, int, str]:
+        return spelling(label) not in asked, frozenset([label]) not in sets, uses[label], label
+
+    return {text: min(labels, key=rank) for text, labels in lists.items()}
 
 
 class Camera(Foreign):

@@ -23,7 +23,7 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import find, glance, inside, joined
+from nameframe_core.importers.files import find, glance, inside, is_sky, joined
 from nameframe_core.importers.formats import solo_files as solo
 from nameframe_core.importers.formats.solo_files import of_type
 from nameframe_core.importers.geometry import centred_box, from_projection
@@ -33,6 +33,7 @@ from nameframe_core.importers.rasters import need, read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _STEP = r"step\.?(\d{1,18})\.frame(?:_data)?\.json"
+_PICTURE = r"step\.?(\d{1,18})\..*\.(png|jpe?g)"
 # Unity is left-handed: x right, y up, z forward. Each of these takes a vector of ours to Unity's.
 _FROM_WORLD = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0]])
 _FROM_CAMERA = np.diag([1, -1, 1])
@@ -76,7 +77,7 @@ class Solo(Importer):
             ObjectClass.model_validate(
                 {
                     "name": name,
-                    "kind": "thing" if name in self._things else "stuff",
+                    "kind": "thing" if name in self._things and not is_sky(name) else "stuff",
                     "color": self._colors[name][:3] if name in self._colors else None,
                     "keypoints": _keypoints(self._posed[name]) if name in self._posed else None,
                 }
@@ -84,7 +85,14 @@ class Solo(Importer):
             for name in dict.fromkeys([*names, *self._colors])
         ]
         facts = [self._defined_colors, list(self._posed.values())]
-        self.survey = Survey(classes, list(_placed(shots)), unmasked, list(self._notes), facts)
+        described = {(file.parent, step) for _, step, file in steps}
+        pictured = {(file.parent, int(found[1])) for file, found in find(source, _PICTURE)}
+        if lost := len(pictured - described):
+            self._notes[f"{lost:,} steps have images but no frame data, and were left out."] = None
+        has_sky = depth and any(is_sky(c.name) for c in classes)
+        self.survey = Survey(
+            classes, list(_placed(shots)), unmasked, list(self._notes), facts, 2 if has_sky else 1
+        )
 
     def _read_definitions(self, file: Path) -> None:
         items = read_record(file, solo.Definitions).annotationDefinitions if file.is_file() else ()
@@ -106,7 +114,14 @@ class Solo(Importer):
     def _survey(self, capture: solo.Capture, file: Path) -> dict[str, Path]:
         """Note the capture's classes, and give those of its files that exist."""
         items, names, classes = capture.annotations, {"image": capture.filename}, {}
-        for mask in of_type(items, "InstanceSegmentation", solo.InstanceMask, file)[:1]:
+        masks = of_type(items, "InstanceSegmentation", solo.InstanceMask, file)
+        listed = [{instance.instanceId for instance in mask.instances} for mask in masks]
+        if any(ids - listed[0] for ids in listed):
+            raise InputError(
+                f"{file}: a second InstanceSegmentationLabeler has objects that the first lacks, "
+                "and they would become background. Capture with one that has all the labels."
+            )
+        for mask in masks[:1]:
             names["instance"] = mask.filename
             for instance in mask.instances:
                 self._things.setdefault(instance.labelName, instance.labelId)

@@ -153,7 +153,10 @@ class Valdrada(Importer):
                 classes[thing] = ObjectClass(name=thing, kind="thing", color=color)
             shots += own
         facts = [list(table.values()) for table in self._tables.values()]
-        self.survey = Survey(list(classes.values()), shots, self._unmasked, notes, facts)
+        saturates = any(shot.files.get("depth", source).suffix.lower() == ".png" for shot in shots)
+        self.survey = Survey(
+            list(classes.values()), shots, self._unmasked, notes, facts, 2 if saturates else 1
+        )
 
     def _sequence(self, root: Path, name: str) -> Iterator[Shot]:
         found = {
