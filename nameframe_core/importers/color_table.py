@@ -13,7 +13,7 @@ from pathlib import Path
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_text
 from nameframe_core.base.errors import InputError
-from nameframe_core.importers.files import spelling, tidy
+from nameframe_core.importers.files import clean_name, name_key
 
 _HEADER_WITHIN_ROWS = 30
 # Of several headings for one column, the earlier is taken.
@@ -54,10 +54,10 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
         cell = {name: cells[n] if n < len(cells) else "" for name, n in columns.items()}
         code = 0
         for key in keys:
-            code = code << 8 | _whole(cell[key], key, where)
+            code = code << 8 | _parse_int(cell[key], key, where)
         if not (name := cell.get("class") or default_class):
             raise InputError(f"{where}: the class is empty. Fill it in, or remove the row.")
-        alike = spellings[spelling(name)]
+        alike = spellings[name_key(name)]
         alike[name] += 1
         name = next(iter(alike))
         if table.classes.setdefault(code, name) != name:
@@ -92,17 +92,17 @@ def _rows(file: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
         for row in reader:
             if any("\n" in cell and separator in cell for cell in row):
                 raise csv.Error("a quote is opened and not closed on its line")
-            yield reader.line_num, list(map(tidy, row))
+            yield reader.line_num, list(map(clean_name, row))
     except csv.Error as error:
         raise InputError(f"{file}:{reader.line_num}: not valid CSV: {error}.") from None
 
 
-def _plain(heading: str) -> str:
+def _heading_key(heading: str) -> str:
     return re.sub(r"\(.*\)|[\W_]", "", heading.lower())
 
 
 def _columns(header: list[str]) -> dict[str, int]:
-    plain = list(map(_plain, header))
+    plain = list(map(_heading_key, header))
     return {
         column: plain.index(found)
         for column, headings in _HEADINGS.items()
@@ -125,26 +125,26 @@ def _from_header(
                 raise InputError(
                     f"{file}:{line}: there is no class column. Add it, or use --class."
                 )
-            for column, place in columns.items():
-                if list(map(_plain, header)).count(_plain(header[place])) > 1:
+            for column, index in columns.items():
+                if list(map(_heading_key, header)).count(_heading_key(header[index])) > 1:
                     raise InputError(f"{file}:{line}: two columns are headed {column}. Keep one.")
             return rows, header
     first = next((line.strip() for line in text.splitlines() if line.strip()), "")
     if "\0" in first:
         raise InputError(f'{file} is not UTF-8 text. Save it as "CSV UTF-8".')
     raise InputError(
-        f"{file} has no header with the columns r, g, b and class, parted by commas, semicolons or "
-        f"tabs. It begins {first[:60]!r}."
+        f"{file} has no header with the columns r, g, b and class, separated by commas, "
+        f"semicolons or tabs. It begins {first[:60]!r}."
     )
 
 
-def _whole(cell: str, column: str, where: str) -> int:
+def _parse_int(cell: str, column: str, where: str) -> int:
     most = 2**32 - 1 if column == "id" else 255
     text = unicodedata.normalize("NFKC", cell).replace(",", ".")
     is_number = re.fullmatch(r"\+?[0-9]{1,10}(\.[0-9]*)?([eE]\+?[0-9]{1,2})?", text)
     # In an id, three zeros after the mark would be a thousand to half the world's spreadsheets.
-    is_doubtful = column == "id" and text.endswith(".000")
-    if not is_number or is_doubtful or float(text) % 1 or float(text) > most:
+    is_ambiguous = column == "id" and text.endswith(".000")
+    if not is_number or is_ambiguous or float(text) % 1 or float(text) > most:
         raise InputError(
             f'{where}: {column} should be a whole number from 0 to {most}; found "{cell[:40]}".'
         )

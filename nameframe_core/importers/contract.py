@@ -96,7 +96,7 @@ class Importer(ABC):
 
     # The settings that it reads, beside those that apply to every format. Others are refused.
     options: ClassVar[frozenset[str]] = frozenset()
-    # True for a format that is only a heap of images, which no folder can be certain to be.
+    # True for a format that is only a folder of images, which no folder can be certain to be.
     loose: ClassVar[bool] = False
     survey: Survey
 

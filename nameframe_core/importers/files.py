@@ -14,39 +14,39 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import HEADER, INDEX
 
-LOSSLESS = (".png", ".bmp", ".tif", ".tiff")
-PICTURES = (*LOSSLESS, ".jpg", ".jpeg", ".webp")
+LOSSLESS_SUFFIXES = (".png", ".bmp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (*LOSSLESS_SUFFIXES, ".jpg", ".jpeg", ".webp")
 
-_FOLDERS_AT_A_GLANCE = 300
-_NOT_CONTENT = (".", "__MACOSX")
+_SHALLOW_FOLDERS = 300
+_HIDDEN_PREFIXES = (".", "__MACOSX")
 
 
-def natural(text: object) -> list[str | int]:
+def natural_key(text: object) -> list[str | int]:
     """A sort key under which step2 comes before step10."""
     parts = re.split(r"(\d{1,30})", unicodedata.normalize("NFC", str(text)))
     return [int(part) if n % 2 else part for n, part in enumerate(parts)]
 
 
 def _folders(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder with the names of its files, nearest first. Links are followed, but not round."""
-    waiting = deque([root] if root.is_dir() else [])
-    while waiting:
-        folder, names = waiting.popleft(), []
+    """Each folder with the names of its files, nearest first. Links are followed, bar cycles."""
+    queue = deque([root] if root.is_dir() else [])
+    while queue:
+        folder, names = queue.popleft(), []
         with os.scandir(folder) as entries:
             found = sorted((e.name, e.is_dir(), e.is_symlink()) for e in entries)
         if {HEADER, INDEX} <= {name for name, _, _ in found}:
             continue  # one of our own dumps, whose masks are no part of the source
         for name, is_folder, is_link in found:
-            if name.startswith(_NOT_CONTENT):
+            if name.startswith(_HIDDEN_PREFIXES):
                 continue
             if not is_folder:
                 names.append(name)
-            elif not (is_link and _leads_back(folder / name)):
-                waiting.append(folder / name)
+            elif not (is_link and _is_cycle(folder / name)):
+                queue.append(folder / name)
         yield folder, names
 
 
-def _leads_back(link: Path) -> bool:
+def _is_cycle(link: Path) -> bool:
     target = link.resolve()
     return any(above.resolve().is_relative_to(target) for above in link.absolute().parents)
 
@@ -58,37 +58,37 @@ def find(root: Path, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
         yield from ((folder / name, found) for name in names if (found := matches(name)))
 
 
-def glance(root: Path, pattern: str) -> Iterator[Path]:
+def find_shallow(root: Path, pattern: str) -> Iterator[Path]:
     """Like `find`, but only in the nearest folders: enough to tell a format, and quick."""
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
-    for folder, names in islice(_folders(root), _FOLDERS_AT_A_GLANCE):
+    for folder, names in islice(_folders(root), _SHALLOW_FOLDERS):
         yield from (folder / name for name in names if matches(name))
 
 
-def full(path: Path) -> Path:
+def absolute_path(path: Path) -> Path:
     """From the root and with no `..`, but with links left as they are named."""
     return Path(os.path.normpath(path.absolute()))
 
 
-def is_glob(place: Path) -> bool:
-    return not place.exists() and any(mark in str(place) for mark in "*?[")
+def is_glob(location: Path) -> bool:
+    return not location.exists() and any(mark in str(location) for mark in "*?[")
 
 
-def gather(place: Path, suffixes: Collection[str]) -> list[Path]:
+def list_files(location: Path, suffixes: Collection[str]) -> list[Path]:
     """The files with these suffixes in a folder or a glob, or the one file that is named."""
-    if is_glob(place):
+    if is_glob(location):
         # The folders that exist are taken as written, even if they have brackets in their names.
-        root = next(folder for folder in place.parents if folder.is_dir())
-        names = glob.iglob(str(place.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-        tops = [root / name for name in names if not any(map(is_dump, (root / name).parents))]
-    elif place.exists():
-        tops = [place]
+        root = next(folder for folder in location.parents if folder.is_dir())
+        names = glob.iglob(str(location.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [root / name for name in names if not any(map(is_dump, (root / name).parents))]
+    elif location.exists():
+        matches = [location]
     else:
-        raise InputError(f"{place} does not exist.")
-    files = {top for top in tops if top.is_file()}
-    files.update(file for top in tops for file, _ in find(top, ".*"))
+        raise InputError(f"{location} does not exist.")
+    files = {top for top in matches if top.is_file()}
+    files.update(file for top in matches for file, _ in find(top, ".*"))
     kept = (file for file in files if file.suffix.lower() in suffixes)
-    return sorted(kept, key=lambda file: (natural(file.parent), natural(file.name), file))
+    return sorted(kept, key=lambda file: (natural_key(file.parent), natural_key(file.name), file))
 
 
 def by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
@@ -99,56 +99,58 @@ def by_stem(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
     return {file.stem: file for file in files}
 
 
-def inside(folder: Path, name: str, named_by: object) -> Path:
+def resolve_inside(folder: Path, name: str, named_by: object) -> Path:
     """The file that a source names, which must not lead out of `folder`."""
     parts = name.replace("\\", "/").split("/")
     if ".." in parts or not parts[0] or re.match(r"[A-Za-z]:", name) or "\0" in name:
-        raise InputError(f"{named_by} names {name!r}, which is outside {folder}. Mend the name.")
+        raise InputError(f"{named_by} names {name!r}, which is outside {folder}. Fix the name.")
     path = folder.joinpath(*parts)
     if path.exists() or not path.parent.is_dir():
         return path
     # Windows and macOS do not tell letter cases apart, so their captures need not either.
-    alike = _spellings(full(path.parent), path.parent.stat().st_mtime_ns).get(fold(path.name), [])
+    alike = _names_by_folded(absolute_path(path.parent), path.parent.stat().st_mtime_ns).get(
+        fold_name(path.name), []
+    )
     return path.with_name(alike[0]) if len(alike) == 1 else path
 
 
 @lru_cache(maxsize=4)
-def _spellings(folder: Path, changed_ns: int) -> dict[str, list[str]]:
+def _names_by_folded(folder: Path, changed_ns: int) -> dict[str, list[str]]:
     """Cached until the folder changes, since every frame of a source may ask."""
     names: dict[str, list[str]] = {}
     for file in folder.iterdir():
-        names.setdefault(fold(file.name), []).append(file.name)
+        names.setdefault(fold_name(file.name), []).append(file.name)
     return names
 
 
-def tidy(text: str) -> str:
+def clean_name(text: str) -> str:
     """A name without what cannot be seen: stray spaces, controls, and how accents are stored."""
     visible = re.sub("[\0\u200b\ufeff]", "", unicodedata.normalize("NFC", text))
     return " ".join(visible.split())
 
 
-def fold(name: str) -> str:
-    return tidy(name).casefold()
+def fold_name(name: str) -> str:
+    return clean_name(name).casefold()
 
 
 def is_sky(class_name: str) -> bool:
-    return fold(class_name) == "sky"
+    return fold_name(class_name) == "sky"
 
 
-def spelling(name: str) -> str:
+def name_key(name: str) -> str:
     """Equal for names that a person would read as one: "Car", "car" and "car."."""
-    return fold(unicodedata.normalize("NFKC", name)).rstrip(".,;:")
+    return fold_name(unicodedata.normalize("NFKC", name)).rstrip(".,;:")
 
 
-def labels_of(folders: Collection[Path]) -> dict[Path, str]:
+def folder_labels(folders: Collection[Path]) -> dict[Path, str]:
     """For each folder, the part of its path that tells it from the others. Alone, it has none."""
-    parts = {folder: full(folder).parts for folder in folders}
+    parts = {folder: absolute_path(folder).parts for folder in folders}
     columns = zip(*parts.values(), strict=False)
     shared = next((n for n, names in enumerate(columns) if len(set(names)) > 1), None)
     if shared is None:
         shared = min(map(len, parts.values()), default=0)
-    return {folder: joined(*path[shared:]) for folder, path in parts.items()}
+    return {folder: join_name(*path[shared:]) for folder, path in parts.items()}
 
 
-def joined(*parts: object) -> str:
+def join_name(*parts: object) -> str:
     return unicodedata.normalize("NFC", "_".join(str(p) for p in parts if p not in (None, "")))

@@ -28,40 +28,43 @@ def color_layer(
     keys = [color[0] << 16 | color[1] << 8 | color[2] for color, _ in rows]
     alphas = [color[3] if len(color) > 3 else 255 for color, _ in rows]
     # Two shades of black that both mean nothing are no reason to look at alpha.
-    told = {key << 8 | a for key, a, (_, o) in zip(keys, alphas, rows, strict=True) if key or o}
-    if pixels.shape[2] == 4 and any(key & 255 != 255 for key in told):
+    significant = {
+        key << 8 | a for key, a, (_, o) in zip(keys, alphas, rows, strict=True) if key or o
+    }
+    if pixels.shape[2] == 4 and any(key & 255 != 255 for key in significant):
         coding = "rgba"
         codes = codes | pixels[..., 3].astype(np.int64) << 24
         keys = [key | alpha << 24 for key, alpha in zip(keys, alphas, strict=True)]
     owners: dict[int, Owner | None] = {}
     for key, (color, owner) in zip(keys, rows, strict=True):
         other = owners.setdefault(key, owner)
-        if _called(other) != _called(owner):
+        if _describe(other) != _describe(owner):
             raise CheckFailed(
-                f"{raster.file}: {_called(other)} and {_called(owner)} are both listed with the "
-                f"colour {tuple(color)}, so their pixels cannot be told apart. Give each its own."
+                f"{raster.file}: {_describe(other)} and {_describe(owner)} are both listed with "
+                f"the colour {tuple(color)}, so their pixels cannot be told apart. Give each its "
+                "own."
             )
     if coding == "rgba":
         owners.setdefault(_OPAQUE, None)
     return Layer(raster.file, codes, owners, coding, partial)
 
 
-def _called(owner: Owner | None) -> str:
+def _describe(owner: Owner | None) -> str:
     if owner is None:
         return "the background"
     return owner.class_name if owner.id is None else f"{owner.class_name} {owner.id}"
 
 
-def distinct(codes: np.ndarray) -> np.ndarray:
+def unique_codes(codes: np.ndarray) -> np.ndarray:
     """The codes that occur, in order. Masks are flat, so only the starts of runs are sorted."""
     flat = codes.ravel()
     return np.unique(flat[differs(flat)])
 
 
-def resolve(
+def assign_owners(
     layer: Layer, wanted: np.ndarray | None, settings: ImportSettings, changed: Counter[str]
 ) -> tuple[np.ndarray, list[Owner]]:
-    """Each pixel's place in a list of the owners that show, or -1.
+    """Each pixel's index in a list of the owners that show, or -1.
 
     Only the `wanted` pixels are looked at. Those that had to be changed are added to `changed`.
     """
@@ -70,27 +73,29 @@ def resolve(
     lengths = np.diff(starts, append=len(flat))
     found, which = np.unique(flat[starts], return_inverse=True)
     counts = np.bincount(which, lengths, len(found)).astype(np.int64)
-    places: dict[Owner, int] = {}
+    indices: dict[Owner, int] = {}
 
-    def slot(code: int) -> int:
+    def index_of(code: int) -> int:
         if code not in layer.owners:
             return _UNLISTED if code else _NOTHING
         owner = layer.owners[code]
-        return _NOTHING if owner is None else places.setdefault(owner, len(places))
+        return _NOTHING if owner is None else indices.setdefault(owner, len(indices))
 
-    slots = np.array([slot(code) for code in found.tolist()], np.int32)
-    stray = np.flatnonzero(slots == _UNLISTED)
-    if len(stray) and settings.snap and layer.coding != "id" and not layer.partial:
-        nearest = _nearest(found[stray], np.array(sorted({0, *layer.owners})), settings.snap)
-        snapped, stray = stray[nearest >= 0], stray[nearest < 0]
-        slots[snapped] = [slot(code) for code in nearest[nearest >= 0].tolist()]
+    owner_map = np.array([index_of(code) for code in found.tolist()], np.int32)
+    unlisted = np.flatnonzero(owner_map == _UNLISTED)
+    if len(unlisted) and settings.snap and layer.coding != "id" and not layer.partial:
+        nearest = _nearest(found[unlisted], np.array(sorted({0, *layer.owners})), settings.snap)
+        snapped, unlisted = unlisted[nearest >= 0], unlisted[nearest < 0]
+        owner_map[snapped] = [index_of(code) for code in nearest[nearest >= 0].tolist()]
         changed["snapped"] += int(counts[snapped].sum())
-    if len(stray):
+    if len(unlisted):
         if not layer.partial and settings.unlisted == "error":
-            raise CheckFailed(_complaint(layer, found[stray], counts[stray], settings.snap))
-        slots[stray] = _NOTHING
-        changed["omitted" if layer.partial else "ignored"] += int(counts[stray].sum())
-    return np.repeat(slots[which], lengths), list(places)
+            raise CheckFailed(
+                _unlisted_message(layer, found[unlisted], counts[unlisted], settings.snap)
+            )
+        owner_map[unlisted] = _NOTHING
+        changed["omitted" if layer.partial else "ignored"] += int(counts[unlisted].sum())
+    return np.repeat(owner_map[which], lengths), list(indices)
 
 
 def channels(codes: np.ndarray) -> np.ndarray:
@@ -109,27 +114,27 @@ def _nearest(codes: np.ndarray, listed: np.ndarray, within: int) -> np.ndarray:
     return np.concatenate(nearest)
 
 
-def _complaint(layer: Layer, stray: np.ndarray, counts: np.ndarray, snap: int) -> str:
+def _unlisted_message(layer: Layer, unlisted: np.ndarray, counts: np.ndarray, snap: int) -> str:
     ignore = "`--unlisted ignore` makes them nothing"
-    commonest = stray[counts.argmax()]
+    commonest = unlisted[counts.argmax()]
     listed = np.array([0, *layer.owners]) & 0xFFFFFF
     if layer.coding in ("rgb", "rgba") and not layer.cause:
-        if not np.isin(stray & 0xFFFFFF, listed).any():
-            shown = np.where(np.isin(layer.codes, stray), layer.codes, 0)
-            account = explain_unlisted(unpack(shown), list(map(tuple, unpack(listed).tolist())))
+        if not np.isin(unlisted & 0xFFFFFF, listed).any():
+            shown = np.where(np.isin(layer.codes, unlisted), layer.codes, 0)
+            explanation = explain_unlisted(unpack(shown), list(map(tuple, unpack(listed).tolist())))
         else:
-            account = (
-                f"{counts.sum():,} pixels have {len(stray):,} unlisted colour(s). Likely cause: "
+            explanation = (
+                f"{counts.sum():,} pixels have {len(unlisted):,} unlisted colour(s). Likely cause: "
                 "their alpha is not the listed one. Save the mask with its alpha unchanged."
             )
     else:
         example = tuple(unpack(commonest).tolist()) if layer.coding == "rgb" else commonest
         cause = layer.cause or "an object that is drawn but not listed, or a resampled mask"
-        account = (
-            f"{counts.sum():,} pixels have {len(stray):,} unlisted value(s), such as {example}. "
+        explanation = (
+            f"{counts.sum():,} pixels have {len(unlisted):,} unlisted value(s), such as {example}. "
             f"Likely cause: {cause}."
         )
     if layer.coding == "id":
-        return f"{layer.file}: {account} {ignore}."
+        return f"{layer.file}: {explanation} {ignore}."
     wider = f"a `--snap` above {snap}" if snap else "`--snap N`"
-    return f"{layer.file}: {account} {ignore}, and {wider} takes the nearest listed colour."
+    return f"{layer.file}: {explanation} {ignore}, and {wider} takes the nearest listed colour."

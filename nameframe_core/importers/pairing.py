@@ -8,20 +8,20 @@ from pathlib import Path
 from nameframe_core.base.errors import InputError
 from nameframe_core.importers.contract import Shot
 from nameframe_core.importers.files import (
-    LOSSLESS,
-    PICTURES,
-    fold,
-    gather,
+    IMAGE_SUFFIXES,
+    LOSSLESS_SUFFIXES,
+    fold_name,
+    folder_labels,
     is_glob,
-    joined,
-    labels_of,
+    join_name,
+    list_files,
 )
 
 Key = Callable[[Path], Hashable]
 
 
 def stem(file: Path) -> str:
-    return fold(file.stem)
+    return fold_name(file.stem)
 
 
 def frame_number(file: Path) -> int | None:
@@ -108,11 +108,11 @@ def _pair_by(
     if len(by_key) == len(others) and len(set(map(key, masks))) == len(masks):
         return {mask: by_key[key(mask)] for mask in masks if key(mask) in by_key}
     ours, theirs = _by_folder(masks, key), _by_folder(others, other_key)
-    there, back = _most_alike(ours, theirs), _most_alike(theirs, ours)
+    forward, backward = _closest_folders(ours, theirs), _closest_folders(theirs, ours)
     return {
         mask: theirs[other][name]
-        for folder, other in there.items()
-        if back.get(other) == folder
+        for folder, other in forward.items()
+        if backward.get(other) == folder
         for name, mask in ours[folder].items()
         if name in theirs[other]
     }
@@ -129,48 +129,50 @@ def _by_folder(files: Iterable[Path], key: Key) -> dict[Path, dict[Hashable, Pat
     return folders
 
 
-def _most_alike(folders: Iterable[Path], others: Iterable[Path]) -> dict[Path, Path]:
+def _closest_folders(folders: Iterable[Path], others: Iterable[Path]) -> dict[Path, Path]:
     """For each folder, the one other whose path shares the most names with it."""
     holders = defaultdict(list)
     for other in others:
-        for name in set(map(fold, other.resolve().parts)):
+        for name in set(map(fold_name, other.resolve().parts)):
             holders[name].append(other)
     best = {}
     for folder in folders:
-        names = set(map(fold, folder.resolve().parts))
+        names = set(map(fold_name, folder.resolve().parts))
         top = Counter(other for name in names for other in holders[name]).most_common(2)
         if len(top) == 1 or (top and top[0][1] > top[1][1]):
             best[folder] = top[0][0]
     return best
 
 
-def loose_shots(
+def paired_shots(
     source: Path, sensors: dict[str, tuple[str, Path | None]], sequence: bool
 ) -> tuple[list[Shot], int]:
     """A shot for each mask in a folder or glob, and the number of images that have no mask.
 
-    `sensors` gives the flag and the place of each further role.
+    `sensors` gives the flag and the path of each further role.
     """
-    masks, found = _sort_out(source, {role: place for role, (_, place) in sensors.items() if place})
-    lossless = [mask for mask in masks if mask.suffix.lower() in LOSSLESS] or masks
+    masks, found = _list_sensor_files(
+        source, {role: location for role, (_, location) in sensors.items() if location}
+    )
+    lossless = [mask for mask in masks if mask.suffix.lower() in LOSSLESS_SUFFIXES] or masks
     photos, masks, paired = len(masks) - len(lossless), lossless, {}
     for role, files in found.items():
-        flag, place = sensors[role]
+        flag, location = sensors[role]
         if not files:
-            raise InputError(f"{flag} {place} holds no images, apart from the masks.")
+            raise InputError(f"{flag} {location} holds no images, apart from the masks.")
         paired[role] = pair(masks, files)
         if not paired[role]:
             raise InputError(
-                f"No file of {flag} {place} pairs with a mask: compare {files[0]} with {masks[0]}. "
-                "Name the files of one frame alike, in folders that correspond."
+                f"No file of {flag} {location} pairs with a mask: compare {files[0]} with "
+                f"{masks[0]}. Name the files of one frame alike, in folders that correspond."
             )
-    labels = labels_of({mask.parent for mask in masks})
+    labels = folder_labels({mask.parent for mask in masks})
     steps = _steps(masks) if sequence else {}
     if sequence:
         masks.sort(key=lambda mask: (labels[mask.parent], steps[mask]))
     shots = [
         Shot(
-            joined(labels[mask.parent], mask.stem),
+            join_name(labels[mask.parent], mask.stem),
             {"mask": mask} | {role: of[mask] for role, of in paired.items() if mask in of},
             sequence=(labels[mask.parent] or "s0") if sequence else None,
             step=steps.get(mask),
@@ -180,14 +182,16 @@ def loose_shots(
     return shots, photos + len(found.get("image", ())) - len(paired.get("image", ()))
 
 
-def _sort_out(source: Path, places: dict[str, Path]) -> tuple[list[Path], dict[str, list[Path]]]:
-    """The masks, and each sensor's files. A file in two places belongs to the narrower one."""
-    masks, found = gather(source, PICTURES), {}
-    for role, place in places.items():
-        files = gather(place, PICTURES)
+def _list_sensor_files(
+    source: Path, locations: dict[str, Path]
+) -> tuple[list[Path], dict[str, list[Path]]]:
+    """The masks, and each sensor's files. A file under two paths belongs to the narrower one."""
+    masks, found = list_files(source, IMAGE_SUFFIXES), {}
+    for role, location in locations.items():
+        files = list_files(location, IMAGE_SUFFIXES)
         ours, theirs = ({file.resolve() for file in side} for side in (masks, files))
         if ours == theirs:
-            theirs = {file for file in theirs if file.suffix.lower() not in LOSSLESS}
+            theirs = {file for file in theirs if file.suffix.lower() not in LOSSLESS_SUFFIXES}
         elif ours < theirs:
             theirs -= ours
         masks = [mask for mask in masks if mask.resolve() not in theirs]

@@ -18,40 +18,42 @@ from pydantic import (
 from nameframe_core.base.documents import explain, parse_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.files import check_file, decode_text
-from nameframe_core.importers.files import tidy
+from nameframe_core.importers.files import clean_name
 
 M = TypeVar("M", bound=BaseModel)
 
 
-def _flat(value: Any) -> Any:
+def _flatten(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(row, list) for row in value):
         return [number for row in value for number in row]
     return value
 
 
-def _named(text: str) -> str:
-    if not tidy(text):
+def _check_name(text: str) -> str:
+    if not clean_name(text):
         raise ValueError("should not be empty")
-    return tidy(text)
+    return clean_name(text)
 
 
-def _turns(quaternion: tuple[float, ...]) -> tuple[float, ...]:
+def _check_rotation(quaternion: tuple[float, ...]) -> tuple[float, ...]:
     if not np.any(quaternion):
         raise ValueError("is all zeros, which is no rotation")
     return quaternion
 
 
-Name = Annotated[str, AfterValidator(_named)]
+Name = Annotated[str, AfterValidator(_check_name)]
 Id = Annotated[int, Field(ge=0, lt=2**32)]
 Rgba = Annotated[tuple[Annotated[int, Field(ge=0, le=255)], ...], Field(min_length=3, max_length=4)]
-Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_turns)]
+Quaternion = Annotated[tuple[float, float, float, float], AfterValidator(_check_rotation)]
 # Matrices come as one list or as a list of rows.
-Nine = Annotated[tuple[float, ...], Field(min_length=9, max_length=9), BeforeValidator(_flat)]
-Sixteen = Annotated[tuple[float, ...], Field(min_length=16, max_length=16), BeforeValidator(_flat)]
-Three = Annotated[tuple[float, float, float], BeforeValidator(_flat)]
+Matrix3 = Annotated[tuple[float, ...], Field(min_length=9, max_length=9), BeforeValidator(_flatten)]
+Matrix4 = Annotated[
+    tuple[float, ...], Field(min_length=16, max_length=16), BeforeValidator(_flatten)
+]
+Vector3 = Annotated[tuple[float, float, float], BeforeValidator(_flatten)]
 
 
-class Foreign(BaseModel):
+class SourceRecord(BaseModel):
     """Fields that it does not know are ignored, and null is the same as absent."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -84,5 +86,5 @@ def read_lines(file: Path, model: type[M]) -> Iterator[tuple[str, M]]:
                 cause = str(error).partition(" at line")[0].removeprefix("line 1 is ")
                 raise InputError(
                     f"{where} is not valid JSON ({cause}). Each line must be one whole record: "
-                    "mend or remove it."
+                    "fix or remove it."
                 ) from None

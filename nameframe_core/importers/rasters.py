@@ -20,7 +20,7 @@ from nameframe_core.dump.images import encode_png, image_size
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
 _ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")
 _PNG_KIND = slice(24, 26)  # bits a channel, and colour type
-_DEEP_COLOR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
+_COLOR_16_BIT = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
 _DAMAGED = "It is cut short, damaged or of another kind: copy or save it again."
 
@@ -52,7 +52,7 @@ class Raster:
         return values
 
 
-def need(module: str, file: Path) -> ModuleType:
+def import_reader(module: str, file: Path) -> ModuleType:
     """A reader that comes with the `importers` extra."""
     return import_extra(module, "importers", f"Reading {file}")
 
@@ -80,8 +80,8 @@ def _decode(file: Path, data: bytes) -> Image.Image:
 def read_raster(file: Path) -> Raster:
     data = read_bytes(file)
     image = _decode(file, data)
-    if data.startswith(_PNG) and data[_PNG_KIND] in _DEEP_COLOR:
-        return Raster(file, _deep_color(file, data))
+    if data.startswith(_PNG) and data[_PNG_KIND] in _COLOR_16_BIT:
+        return Raster(file, _read_16_bit_color(file, data))
     if image.mode == "P":
         palette = np.zeros(768, np.uint8)
         listed = image.getpalette("RGB") or []
@@ -95,7 +95,7 @@ def read_raster(file: Path) -> Raster:
     return Raster(file, values, lossy=image.format in ("JPEG", "MPO"))
 
 
-def _deep_color(file: Path, data: bytes) -> np.ndarray:
+def _read_16_bit_color(file: Path, data: bytes) -> np.ndarray:
     """Pillow would drop the low bytes, and with them the ids."""
     values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if values is None:
@@ -108,7 +108,7 @@ def _deep_color(file: Path, data: bytes) -> np.ndarray:
     return (rgb // 257).astype(np.uint8)
 
 
-def read_picture(file: Path) -> tuple[str, bytes, tuple[int, int]]:
+def read_image(file: Path) -> tuple[str, bytes, tuple[int, int]]:
     """A colour image's name in the dump, its bytes and its size. PNG and JPEG stay as they are."""
     data = read_bytes(file)
     if data.startswith((_PNG, _JPEG)):
@@ -160,9 +160,9 @@ def as_floats(values: np.ndarray, where: object) -> np.ndarray:
 
 
 def _read_exr(file: Path) -> np.ndarray:
-    exr = need("OpenEXR", file)
+    exr = import_reader("OpenEXR", file)
     try:
-        _check_exr_is_whole(read_bytes(file))
+        _check_exr_not_truncated(read_bytes(file))
         low, high = exr.File(str(file), header_only=True).header()["dataWindow"]
         check_size(file, int(high[0]) - int(low[0]) + 1, int(high[1]) - int(low[1]) + 1)
         channels = exr.File(str(file), separate_channels=True).channels()
@@ -173,7 +173,7 @@ def _read_exr(file: Path) -> np.ndarray:
         raise InputError(f"{file} is not a readable EXR image. {_DAMAGED}") from None
 
 
-def _check_exr_is_whole(data: bytes) -> None:
+def _check_exr_not_truncated(data: bytes) -> None:
     """The library prints its own complaints about a file that ends early, so it is given none."""
     if not data.startswith(b"v/1\x01"):
         raise ValueError

@@ -16,21 +16,27 @@ from nameframe_core.base.names import to_name
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import ObjectClass, Source
-from nameframe_core.importers.assemble import Assembler
 from nameframe_core.importers.contract import IMPORTERS, Importer, Shot
-from nameframe_core.importers.files import PICTURES, fold, glance, is_glob, spelling
+from nameframe_core.importers.convert import FrameConverter
+from nameframe_core.importers.files import (
+    IMAGE_SUFFIXES,
+    find_shallow,
+    fold_name,
+    is_glob,
+    name_key,
+)
 from nameframe_core.importers.settings import ImportSettings
 
-_FOR_ALL = frozenset({"format", "name", "things", "unlisted", "snap", "fov_deg"})
-# Places count by what is in them, and a dump's name is no part of its frames.
+_COMMON_OPTIONS = frozenset({"format", "name", "things", "unlisted", "snap", "fov_deg"})
+# Paths count by what is in them, and a dump's name is no part of its frames.
 _NOT_IDENTITY = {"format", "name", "images", "depth", "colors"}
 
 
 @dataclass(frozen=True)
-class OpenSource:
+class ImportSource:
     importer: Importer
     shots: Sequence[Shot]
-    assembler: Assembler
+    converter: FrameConverter
     notes: tuple[str, ...]
     identity: Source  # equal for two imports that would give the same frames
 
@@ -40,7 +46,7 @@ def formats_of(source: Path) -> list[str]:
     return [name for name in IMPORTERS.names() if IMPORTERS.load(name).recognises(source)]
 
 
-def open_source(source: Path, settings: ImportSettings, workers: int | None = None) -> OpenSource:
+def open_source(source: Path, settings: ImportSettings, workers: int | None = None) -> ImportSource:
     if not source.exists() and not is_glob(source):
         raise InputError(f"{source} does not exist.")
     if is_dump(source):
@@ -49,10 +55,12 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
     kind = IMPORTERS.load(name)
     if not kind.loose and not source.exists():
         raise InputError(f"{source} does not exist.")
-    if option := min(_asked(settings) - kind.options, default=None):
-        takers = [other for other in IMPORTERS.names() if option in IMPORTERS.load(other).options]
+    if option := min(_format_options(settings) - kind.options, default=None):
+        supporting = [
+            other for other in IMPORTERS.names() if option in IMPORTERS.load(other).options
+        ]
         flag = ImportSettings.model_fields[option].alias or option.replace("_", "-")
-        raise InputError(f"--{flag} is for {', '.join(takers)}, and not {name}. Leave it out.")
+        raise InputError(f"--{flag} is for {', '.join(supporting)}, and not {name}. Leave it out.")
     importer = kind(source, settings)
     survey = importer.survey
     if not 0 < len(survey.shots) <= limits.FRAMES:
@@ -60,7 +68,9 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
             f"{source} has {len(survey.shots):,} frames with masks, and a dump holds from 1 to "
             f"{limits.FRAMES:,}."
         )
-    shots = list(_named([shot for shot in survey.shots if "image" in shot.files] or survey.shots))
+    shots = list(
+        _with_unique_names([shot for shot in survey.shots if "image" in shot.files] or survey.shots)
+    )
     notes = list(survey.notes)
     if survey.unmasked:
         notes.append(f"{survey.unmasked:,} images have no mask, and were left out.")
@@ -76,29 +86,29 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
     ]
     if not any(c.kind == "thing" for c in classes):
         notes.append("Every class is stuff, which gets no boxes. --things names some as things.")
-    notes += _lookalikes(classes)
+    notes += _similar_name_notes(classes)
     options = settings.model_copy(update={"things": tuple(sorted(inferred))}).model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude=_NOT_IDENTITY
     )
     identity = {"kind": "import", "format": name, "digest": _digest(importer, shots, workers)}
     more: dict[str, object] = {"options": options} if options else {}
     more |= {"version": survey.version} if survey.version > 1 else {}
-    return OpenSource(
+    return ImportSource(
         importer,
         shots,
-        Assembler(classes, inferred, settings),
+        FrameConverter(classes, inferred, settings),
         tuple(notes),
         Source.model_validate(identity | more),
     )
 
 
-def _asked(settings: ImportSettings) -> set[str]:
+def _format_options(settings: ImportSettings) -> set[str]:
     """The settings that were given, of those that only some formats take."""
-    return settings.model_dump(exclude_defaults=True, by_alias=False).keys() - _FOR_ALL
+    return settings.model_dump(exclude_defaults=True, by_alias=False).keys() - _COMMON_OPTIONS
 
 
 def _recognise(source: Path, settings: ImportSettings) -> str:
-    certain, asked = formats_of(source), _asked(settings)
+    certain, asked = formats_of(source), _format_options(settings)
     fitting = [name for name in certain if asked <= IMPORTERS.load(name).options]
     if len(fitting or certain) == 1:
         return (fitting or certain)[0]
@@ -106,13 +116,17 @@ def _recognise(source: Path, settings: ImportSettings) -> str:
         raise InputError(
             f"{source} holds several formats. Choose one with --format: {', '.join(certain)}."
         )
-    pictures = f".*({'|'.join(map(re.escape, PICTURES))})"
-    if is_glob(source) or source.suffix.lower() in PICTURES or any(glance(source, pictures)):
+    images = f".*({'|'.join(map(re.escape, IMAGE_SUFFIXES))})"
+    if (
+        is_glob(source)
+        or source.suffix.lower() in IMAGE_SUFFIXES
+        or any(find_shallow(source, images))
+    ):
         loose = [name for name in IMPORTERS.names() if IMPORTERS.load(name).loose]
         fitting = [name for name in loose if asked <= IMPORTERS.load(name).options]
         if len(fitting) == 1:
             return fitting[0]
-        panoptic = next(glance(source, r".*panoptic.*\.json"), None)
+        panoptic = next(find_shallow(source, r".*panoptic.*\.json"), None)
         hint = " For coco-panoptic, name the JSON file and not its folder." if panoptic else ""
         raise InputError(
             f"The format of {source} is not certain. Give --format; the candidates are: "
@@ -124,27 +138,27 @@ def _recognise(source: Path, settings: ImportSettings) -> str:
     )
 
 
-def _named(shots: Sequence[Shot]) -> Iterator[Shot]:
+def _with_unique_names(shots: Sequence[Shot]) -> Iterator[Shot]:
     """The shots under names that are safe as folders, and differ on any file system."""
     taken: set[str] = set()
     for number, shot in enumerate(shots):
         name = to_name(shot.name)
-        while fold(name) in taken:
+        while fold_name(name) in taken:
             name = f"{name}-{number}"
-        taken.add(fold(name))
+        taken.add(fold_name(name))
         yield shot if name == shot.name else replace(shot, name=name)
 
 
-def _lookalikes(classes: Sequence[ObjectClass]) -> Iterator[str]:
+def _similar_name_notes(classes: Sequence[ObjectClass]) -> Iterator[str]:
     first: dict[str, str] = {}
     for name in (c.name for c in classes):
-        if (other := first.setdefault(spelling(name), name)) != name:
+        if (other := first.setdefault(name_key(name), name)) != name:
             yield f'The source has both "{other}" and "{name}", which were kept as two classes.'
 
 
 def _things(asked: Sequence[str], classes: Sequence[ObjectClass]) -> frozenset[str]:
     def bare(name: str) -> str:
-        return re.sub(r"[-_ ]", "", spelling(name))
+        return re.sub(r"[-_ ]", "", name_key(name))
 
     names, things = [c.name for c in classes], set()
     for word in asked:

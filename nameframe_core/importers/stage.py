@@ -1,4 +1,4 @@
-"""The import loop: load each foreign frame, check it, and land it in a dump."""
+"""The import loop: load each foreign frame, check it, and write it to a dump."""
 
 import shutil
 from contextlib import closing
@@ -14,13 +14,13 @@ from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import Entry, Header
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
-from nameframe_core.importers.account import Account, Totals
 from nameframe_core.importers.settings import ImportSettings
-from nameframe_core.importers.source import OpenSource, formats_of, open_source
+from nameframe_core.importers.source import ImportSource, formats_of, open_source
+from nameframe_core.importers.stats import ImportStats, ImportSummary
 
 __all__ = ["formats_of", "import_capture", "import_source", "open_source"]
 
-# Marks an import that stopped at a bad frame. The cure is another flag or a mended source, which
+# Marks an import that stopped at a bad frame. The fix is another flag or a corrected source, which
 # is another import, and that one may take this one's place.
 _STOPPED = ".nameframe-stopped"
 
@@ -35,33 +35,35 @@ def import_capture(
     """Turn another simulator's output into `dump`, or finish an import that was cut off."""
     path = Path(dump).absolute()
     masks = Path(source).with_suffix("") if Path(source).is_file() else None  # of a JSON file
-    for place in filter(None, (Path(source), masks, settings.images, settings.depth)):
-        if place.exists() and path.resolve().is_relative_to(place.resolve()):
-            raise InputError(f"{dump} is inside {place}, which is only read. Name another place.")
+    for location in filter(None, (Path(source), masks, settings.images, settings.depth)):
+        if location.exists() and path.resolve().is_relative_to(location.resolve()):
+            raise InputError(
+                f"{dump} is inside {location}, which is only read. Name another folder."
+            )
     holds_dump(Path(dump))
     name = settings.name or to_name((path.parent if path.name == "dump" else path).name)
     return import_source(open_source(Path(source), settings, workers), Path(dump), name, workers)
 
 
-def import_source(source: OpenSource, path: Path, name: str, workers: int | None) -> DumpResult:
+def import_source(source: ImportSource, path: Path, name: str, workers: int | None) -> DumpResult:
     found, count = holds_dump(path), len(source.shots)
     if found and found.source != source.identity:
         _refuse_unless_stopped(path, found, source)
     elif found and found.complete:
-        return DumpResult(path, count, 0, (*source.notes, *_totals(path, count).notes()))
+        return DumpResult(path, count, 0, (*source.notes, *_summarise(path, count).notes()))
     header = Header(
         format_version=records.FORMAT_VERSION,
         name=name,
         complete=False,
         frames=count,
         source=source.identity,
-        classes=tuple(source.assembler.classes),
+        classes=tuple(source.converter.classes),
     )
 
-    def convert(number: int) -> tuple[dict[str, bytes], Account]:
+    def convert(number: int) -> tuple[dict[str, bytes], ImportStats]:
         shot = source.shots[number]
         with np.errstate(all="ignore"):  # a pose that overflows is refused by its record
-            return source.assembler.files(source.importer.load(shot), shot, number)
+            return source.converter.files(source.importer.load(shot), shot, number)
 
     def make_way(old: Header) -> None:
         _refuse_unless_stopped(path, old, source)  # again, now that the lock is ours
@@ -70,10 +72,10 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
 
     with writing_dump(path, header, make_way=make_way) as writer:
         (path / _STOPPED).unlink(missing_ok=True)
-        remaining, totals = range(writer.done, count), _totals(path, writer.done)
+        remaining, summary = range(writer.done, count), _summarise(path, writer.done)
         try:
             with closing(ordered_map(convert, remaining, workers)) as converted:
-                for files, account in track(converted, f"Importing {name}", len(remaining)):
+                for files, stats in track(converted, f"Importing {name}", len(remaining)):
                     shot = source.shots[writer.done]
                     entry = Entry(
                         frame=shot.name,
@@ -83,14 +85,14 @@ def import_source(source: OpenSource, path: Path, name: str, workers: int | None
                         group=shot.group,
                     )
                     writer.add(entry, files)
-                    totals.add(shot.name, account, files)
+                    summary.add(shot.name, stats, files)
         except NameFrameError:
             (path / _STOPPED).touch()
             raise
-    return DumpResult(path, count, len(remaining), (*source.notes, *totals.notes()))
+    return DumpResult(path, count, len(remaining), (*source.notes, *summary.notes()))
 
 
-def _refuse_unless_stopped(path: Path, found: Header, source: OpenSource) -> None:
+def _refuse_unless_stopped(path: Path, found: Header, source: ImportSource) -> None:
     if found.complete or not (path / _STOPPED).exists():
         old, new = found.source.model_dump(), source.identity.model_dump()
         what = "another source, or of an older state or importer"
@@ -102,10 +104,10 @@ def _refuse_unless_stopped(path: Path, found: Header, source: OpenSource) -> Non
         )
 
 
-def _totals(path: Path, frames: int) -> Totals:
-    """Of the frames that an earlier run landed, so that the summary is always of the whole."""
-    totals = Totals()
+def _summarise(path: Path, frames: int) -> ImportSummary:
+    """Of the frames that an earlier run wrote, so that the summary is always of the whole."""
+    summary = ImportSummary()
     for frame in islice(Dump.open(path).frames(), frames):
-        account = Account.model_validate(frame.record.validation or {})
-        totals.add(frame.name, account, frame.entry.files)
-    return totals
+        stats = ImportStats.model_validate(frame.record.validation or {})
+        summary.add(frame.name, stats, frame.entry.files)
+    return summary

@@ -94,7 +94,7 @@ def test_bop_overlap_goes_to_the_nearer_object(source, run):
     save(source / f"train_pbr/000007/mask_visib/000000_{far - 1:06}.png", both)
     (frame,) = frames(run(source).path)
     assert (frame.mask(near) == (scene.ids == near)).all()
-    assert frame.account["changed_pixels"] == {"overlap": scene.area(near)}
+    assert frame.stats["changed_pixels"] == {"overlap": scene.area(near)}
 
 
 def test_bop_missing_mask_is_named(source, run):
@@ -232,7 +232,7 @@ def test_valdrada_sequence_omits_ids_by_design(source, run):
     frame, scene = verified(result)[2], Scene(2)
     assert_all_carried(frame, scene, ids=(70_001,))
     assert (frame.line["step"], frame.record["time_s"]) == (2, 0.1)
-    assert frame.account["changed_pixels"] == {"omitted": scene.area(2)}
+    assert frame.stats["changed_pixels"] == {"omitted": scene.area(2)}
     assert [a["ignore"] for a in frame.of_class("pedestrian")] == [True]
     assert (frame.class_mask("road") == (scene.ids == GROUND)).all()
 

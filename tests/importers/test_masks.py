@@ -76,7 +76,7 @@ def test_davis_folders_pair_with_their_own_images(source, run):
     assert result.frames == 4
 
 
-def test_masks_and_jpegs_may_share_a_folder_with_litter(source, run):
+def test_masks_and_jpegs_may_share_a_folder_with_hidden_files(source, run):
     save(source / "Frame 1.png", painted([0, 1, 2, 3]))
     save(source / "frame 1.JPG", painted([(9, 9, 9)] * 4))
     (source / "._Frame 1.png").write_bytes(b"resource fork")
@@ -121,7 +121,7 @@ def test_the_flag_that_helps_works_in_the_same_dump(shifted, run, tmp_path, flag
     with pytest.raises(CheckFailed):
         run(**shifted, dump=tmp_path / "dump")
     frame = frames(run(**shifted, dump=tmp_path / "dump", **flags).path)[0]
-    assert frame.account == {"changed_pixels": {change: Scene().area(GROUND)}}
+    assert frame.stats == {"changed_pixels": {change: Scene().area(GROUND)}}
     assert len(frame.of_class("road")) == road
 
 
@@ -203,7 +203,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
         (b"id;class\n1.000;a\n", "id should be"),
     ],
 )
-def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, data, message):
+def test_a_ambiguous_table_is_refused_with_its_cause(tmp_path, data, message):
     (tmp_path / "t.csv").write_bytes(data)
     with pytest.raises(InputError, match=message):
         read_color_table(tmp_path / "t.csv", None)

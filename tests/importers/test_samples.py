@@ -115,7 +115,7 @@ def test_bop_pixel_counts_overlaps_amodal_masks_and_depth(shared, dumps):
     classes, overlaps = Counter(), []
     for n, frame in enumerate(frames(dumps["bop"].path)):
         amodal = json.loads((frame.folder / "amodal.json").read_text())
-        overlaps.append(frame.account.get("changed_pixels", {}).get("overlap", 0))
+        overlaps.append(frame.stats.get("changed_pixels", {}).get("overlap", 0))
         stated = sum(info["px_count_visib"] for info in infos[str(n)])
         assert frame.seg.any(axis=-1).sum() == stated - overlaps[-1]
         for actor, info in enumerate(infos[str(n)], 1):

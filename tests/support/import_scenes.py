@@ -117,7 +117,7 @@ class Imported:
         self.line, self.folder = line, dump / "frames" / line["frame"]
         self.record = json.loads((self.folder / "frame.json").read_text())
         self.actors = {actor["id"]: actor for actor in self.record["actors"]}
-        self.account = self.record.get("validation", {})
+        self.stats = self.record.get("validation", {})
         self.seg = np.asarray(Image.open(self.folder / "seg.png"))
 
     def mask(self, actor_id):

@@ -24,12 +24,19 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import find, glance, is_sky, joined, labels_of, natural
+from nameframe_core.importers.files import (
+    find,
+    find_shallow,
+    folder_labels,
+    is_sky,
+    join_name,
+    natural_key,
+)
 from nameframe_core.importers.formats.blenderproc_depth import with_infinite_sky
 from nameframe_core.importers.geometry import FROM_OPENGL, from_opencv
-from nameframe_core.importers.layers import distinct
-from nameframe_core.importers.parsing import Foreign, Id, Nine, Sixteen, parse
-from nameframe_core.importers.rasters import as_floats, check_size, need
+from nameframe_core.importers.layers import unique_codes
+from nameframe_core.importers.parsing import Id, Matrix3, Matrix4, SourceRecord, parse
+from nameframe_core.importers.rasters import as_floats, check_size, import_reader
 from nameframe_core.importers.settings import ImportSettings
 
 _INSTANCES, _CLASSES = ("instance_segmaps",), ("category_id_segmaps", "class_segmaps")
@@ -37,15 +44,15 @@ _EYES = ("left", "right")
 _UNNAMED = "unnamed"
 
 
-class _Object(Foreign):
+class _Object(SourceRecord):
     idx: Id
     category_id: str | None = None
     name: str | None = Field(default=None, validation_alias=AliasChoices("cf_basename", "name"))
 
 
-class _Camera(Foreign):
-    cam_K: Nine | None = None
-    to_world: Sixteen | None = Field(
+class _Camera(SourceRecord):
+    cam_K: Matrix3 | None = None
+    to_world: Matrix4 | None = Field(
         default=None, validation_alias=AliasChoices("cam2world", "cam2world_matrix")
     )
 
@@ -142,7 +149,7 @@ class _View:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[Any]:
-    h5py = need("h5py", file)
+    h5py = import_reader("h5py", file)
     try:
         with h5py.File(file, "r", locking=False) as container:
             yield container
@@ -158,21 +165,21 @@ class BlenderProc(Importer):
 
     @staticmethod
     def recognises(source: Path) -> bool:
-        return any(glance(source, r"\d+\.hdf5"))
+        return any(find_shallow(source, r"\d+\.hdf5"))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
         found = [source] if source.is_file() else (f for f, _ in find(source, r".*\.(hdf5|h5)"))
-        files = sorted(found, key=natural)
-        self._class, labels = settings.class_name, labels_of({file.parent for file in files})
+        files = sorted(found, key=natural_key)
+        self._class, labels = settings.class_name, folder_labels({file.parent for file in files})
         shots, unmasked, has_depth = [], 0, False
         self._notes: dict[str, None] = {}
         tracks: dict[tuple[str, int | None], str] = {}
         things: set[str] = set()
         stuff: set[str] = set()
-        for place, file in enumerate(track(files, "Surveying the source", len(files))):
+        for index, file in enumerate(track(files, "Surveying the source", len(files))):
             label = labels[file.parent]
             step = int(file.stem) if re.fullmatch(r"[0-9]{1,18}", file.stem) else None
-            instant = joined(label, file.stem if step is None else f"{step:06}")
+            instant = join_name(label, file.stem if step is None else f"{step:06}")
             with _opened(file) as container:
                 eyes = _View(container, file, None).eyes()
                 unmasked += not eyes
@@ -191,10 +198,10 @@ class BlenderProc(Importer):
                     camera = None if eye is None else _EYES[eye]
                     shots.append(
                         Shot(
-                            joined(instant, camera),
+                            join_name(instant, camera),
                             {"container": file},
                             sequence=(label or "s0") if settings.sequence else None,
-                            step=(place if step is None else step) if settings.sequence else None,
+                            step=(index if step is None else step) if settings.sequence else None,
                             camera=camera,
                             group=camera and instant,
                             detail=eye,
@@ -207,7 +214,7 @@ class BlenderProc(Importer):
             )
         classes = [
             ObjectClass(name=name, kind="thing" if name in things and not is_sky(name) else "stuff")
-            for name in sorted(things | stuff, key=natural)
+            for name in sorted(things | stuff, key=natural_key)
         ]
         notes = list(self._notes)
         self.survey = Survey(classes, shots, unmasked, notes, version=2 if has_depth else 1)
@@ -215,7 +222,7 @@ class BlenderProc(Importer):
     def _owners(self, view: _View) -> dict[int, Owner | None]:
         """What each number of the mask is. Category 0 is the background, as in BlenderProc."""
         if not view.has(*_INSTANCES):
-            ids = distinct(np.asarray(view.ids(_CLASSES))).tolist()
+            ids = unique_codes(np.asarray(view.ids(_CLASSES))).tolist()
             return {n: Owner(self._class or f"category_{n}", semantic=True) for n in ids if n}
         objects = view.objects()
         categories = {n: o.category_id for n, o in objects.items() if o.category_id is not None}
@@ -225,7 +232,9 @@ class BlenderProc(Importer):
         if categories:
             names = {n: _category_name(category) for n, category in categories.items()}
         elif self._class:
-            names = dict.fromkeys(distinct(np.asarray(view.ids(_INSTANCES))).tolist(), self._class)
+            names = dict.fromkeys(
+                unique_codes(np.asarray(view.ids(_INSTANCES))).tolist(), self._class
+            )
         elif any(o.name for o in objects.values()):
             # Blender tells copies apart as Cube, Cube.001, Cube.002.
             names = {
@@ -239,7 +248,7 @@ class BlenderProc(Importer):
         if any(n and not name for n, name in names.items()):
             self._notes["Objects of category 0 are background, as in BlenderProc."] = None
         if view.has_separate_keys():
-            shown = distinct(np.asarray(view.ids(_INSTANCES))).tolist()
+            shown = unique_codes(np.asarray(view.ids(_INSTANCES))).tolist()
             if lost := [n for n in shown if n and n not in names]:
                 names |= dict.fromkeys(lost, _UNNAMED)
                 self._notes[
@@ -293,7 +302,7 @@ def _categories_by_pixels(view: _View) -> dict[int, str]:
     instances, classes = np.asarray(view.ids(_INSTANCES)), np.asarray(view.ids(_CLASSES))
     if instances.shape != classes.shape:
         raise InputError(f"{view.file}: its instance and category maps differ in size.")
-    pairs = distinct(instances.astype(np.uint64) << 32 | classes.astype(np.uint64)).tolist()
+    pairs = unique_codes(instances.astype(np.uint64) << 32 | classes.astype(np.uint64)).tolist()
     categories = {pair >> 32: str(pair & 0xFFFFFFFF) for pair in pairs}
     if len(categories) < len(pairs):
         raise InputError(

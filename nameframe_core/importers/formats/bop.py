@@ -31,18 +31,18 @@ from nameframe_core.importers.contract import (
     Survey,
 )
 from nameframe_core.importers.files import (
-    PICTURES,
+    IMAGE_SUFFIXES,
+    absolute_path,
     by_stem,
     find,
-    full,
-    glance,
-    joined,
-    labels_of,
-    natural,
+    find_shallow,
+    folder_labels,
+    join_name,
+    natural_key,
 )
 from nameframe_core.importers.formats.bop_units import Distances, Units, infer_units
 from nameframe_core.importers.geometry import centred_box, from_opencv, median_depth
-from nameframe_core.importers.parsing import Foreign, Id, Nine, Three
+from nameframe_core.importers.parsing import Id, Matrix3, SourceRecord, Vector3
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -51,31 +51,31 @@ _POSES = r"scene_gt((?!_info|_coco)_\w+)?\.json"
 _IMAGE_FOLDER = r"(?i)(rgb|gr[ae]y)\w*"
 _SAMPLED_OBJECTS = 9
 _M_PER_MM = 0.001
-_FARTHEST = 65535
+_MAX_DEPTH_VALUE = 65535
 # With no pose for the camera, the world has it at the origin, level and looking north.
-_LEVEL = rigid(np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]), np.zeros(3))
+_DEFAULT_WORLD_TO_CAMERA = rigid(np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]), np.zeros(3))
 
 
-class _Pose(Foreign):
+class _Pose(SourceRecord):
     obj_id: Id
-    cam_R_m2c: Nine
-    cam_t_m2c: Three
+    cam_R_m2c: Matrix3
+    cam_t_m2c: Vector3
 
 
-class _Info(Foreign):
+class _Info(SourceRecord):
     bbox_visib: tuple[float, float, float, float] | None = None
     px_count_visib: int | None = None
 
 
-class _Camera(Foreign):
-    cam_K: Nine | None = None
-    cam_R_w2c: Nine | None = None
-    cam_t_w2c: Three | None = None
+class _Camera(SourceRecord):
+    cam_K: Matrix3 | None = None
+    cam_R_w2c: Matrix3 | None = None
+    cam_t_w2c: Vector3 | None = None
     depth_scale: float | None = None
     cam_model: Any = None
 
 
-class _Model(Foreign):
+class _Model(SourceRecord):
     min_x: float | None = None
     min_y: float | None = None
     min_z: float | None = None
@@ -89,24 +89,28 @@ class _Scene:
     poses: dict[int, list[_Pose]]
     infos: dict[int, list[_Info]]
     cameras: dict[int, _Camera]
-    masks: dict[str, dict[tuple[int, int], Path]]  # by folder, then by frame and place in its list
+    masks: dict[str, dict[tuple[int, int], Path]]  # by folder, then by frame and index in its list
 
 
-def _part(poses: Path, name: str, suffix: str = "") -> Path:
+def _sensor_path(poses: Path, name: str, suffix: str = "") -> Path:
     """A scene's file or folder for the sensor that `poses` is of."""
     return poses.with_name(name + poses.stem[len("scene_gt") :] + suffix)
 
 
-def _documents(poses: Path) -> list[Path]:
-    return [poses, _part(poses, "scene_gt_info", ".json"), _part(poses, "scene_camera", ".json")]
+def _json_files(poses: Path) -> list[Path]:
+    return [
+        poses,
+        _sensor_path(poses, "scene_gt_info", ".json"),
+        _sensor_path(poses, "scene_camera", ".json"),
+    ]
 
 
 def _read_scene(file: Path) -> _Scene:
-    _, infos, cameras = _documents(file)
+    _, infos, cameras = _json_files(file)
     masks = {
         folder: {
             (int(found[1]), int(found[2])): mask
-            for mask, found in find(_part(file, folder), r"(\d+)_(\d+)\.png")
+            for mask, found in find(_sensor_path(file, folder), r"(\d+)_(\d+)\.png")
         }
         for folder in ("mask_visib", "mask")
     }
@@ -119,7 +123,7 @@ def _read_scene(file: Path) -> _Scene:
 
 
 def _numbered(folder: Path) -> dict[int, Path]:
-    files = by_stem(folder, PICTURES).items()
+    files = by_stem(folder, IMAGE_SUFFIXES).items()
     return {int(stem): file for stem, file in files if re.fullmatch(r"[0-9]{1,18}", stem)}
 
 
@@ -128,10 +132,10 @@ class Bop(Importer):
 
     @staticmethod
     def recognises(source: Path) -> bool:
-        return any(glance(source, _POSES))
+        return any(find_shallow(source, _POSES))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
-        files = sorted((file for file, _ in find(source, _POSES)), key=natural)
+        files = sorted((file for file, _ in find(source, _POSES)), key=natural_key)
         if not files:
             raise InputError(f"{source} is not BOP: no folder in it has a scene_gt.json.")
         # Frames are loaded in order, so only the scenes in hand are kept.
@@ -142,7 +146,7 @@ class Bop(Importer):
         self._tracks: dict[Path, dict[tuple[int, int], int]] = {}  # by scene, with --sequence
         self._notes: dict[str, None] = {}
         self._retracked = False
-        labels = labels_of({file.parent for file in files})
+        labels = folder_labels({file.parent for file in files})
         shots = [
             shot
             for file in track(files, "Surveying the source", len(files))
@@ -154,18 +158,18 @@ class Bop(Importer):
                 "toolkit's calc_gt_masks.py."
             )
         notes = list(self._notes)
-        if lacking := sum(self._model_box(n) is None for n in self._objects):
+        if missing := sum(self._model_box(n) is None for n in self._objects):
             notes.append(
-                f"{lacking:,} objects have poses but no 3D boxes, which need their sizes in the "
+                f"{missing:,} objects have poses but no 3D boxes, which need their sizes in the "
                 "dataset's models/models_info.json."
             )
         classes = [ObjectClass(name=_name(n), kind="thing") for n in sorted(self._objects)]
-        hashes = [[hash_file(d) if d.is_file() else None for d in _documents(f)] for f in files]
+        hashes = [[hash_file(d) if d.is_file() else None for d in _json_files(f)] for f in files]
         facts: list[Any] = [hashes, [self._models.get(n) for n in sorted(self._objects)]]
         if converted := [list(self._units[f]) for f in files if self._units[f] != Units()]:
             facts.append(converted)
         # Scenes and sensors with no scene_gt.json count too.
-        images = find(source, rf"\d+({'|'.join(map(re.escape, PICTURES))})")
+        images = find(source, rf"\d+({'|'.join(map(re.escape, IMAGE_SUFFIXES))})")
         found = sum(bool(re.fullmatch(_IMAGE_FOLDER, file.parent.name)) for file, _ in images)
         unmasked = max(0, found - sum("image" in shot.files for shot in shots))
         self.survey = Survey(classes, shots, unmasked, notes, facts, 2 if self._retracked else 1)
@@ -173,11 +177,11 @@ class Bop(Importer):
     def _shots(self, file: Path, label: str, sequence: bool) -> Iterator[Shot]:
         scene, sensor = self._scene(file), file.stem[len("scene_gt_") :] or None
         # HOT3D's sensors are called rgb, gray1 and gray2, and so are their images' folders.
-        folders = [_part(file, "gray"), _part(file, "rgb")]
+        folders = [_sensor_path(file, "gray"), _sensor_path(file, "rgb")]
         if sensor and re.fullmatch(_IMAGE_FOLDER, sensor):
             folders.insert(0, file.with_name(sensor))
         images = {frame: image for f in folders for frame, image in _numbered(f).items()}
-        found = {"image": images, "depth": _numbered(_part(file, "depth"))}
+        found = {"image": images, "depth": _numbered(_sensor_path(file, "depth"))}
         distances = islice(self._distances(scene, found["depth"], file), _SAMPLED_OBJECTS)
         self._units[file] = infer_units(list(distances), file.parent)
         self._notes |= dict.fromkeys(self._units[file].notes())
@@ -187,19 +191,19 @@ class Bop(Importer):
             self._track(file, scene)
         for frame, poses in sorted(scene.poses.items()):
             files = {role: of[frame] for role, of in found.items() if frame in of}
-            lacking = [n for n in range(len(poses)) if (frame, n) not in scene.masks["mask_visib"]]
-            if len(lacking) == len(poses) and (poses or not files):
+            missing = [n for n in range(len(poses)) if (frame, n) not in scene.masks["mask_visib"]]
+            if len(missing) == len(poses) and (poses or not files):
                 continue
-            if lacking:
-                name = _part(file, "mask_visib") / f"{frame:06}_{lacking[0]:06}.png"
+            if missing:
+                name = _sensor_path(file, "mask_visib") / f"{frame:06}_{missing[0]:06}.png"
                 raise InputError(f"{name} is missing, though {file.name} lists its object.")
             if (frame, len(poses)) in scene.masks["mask_visib"]:
                 extra = scene.masks["mask_visib"][frame, len(poses)]
                 raise InputError(f"{extra} is of an object that {file.name} does not list.")
             self._objects.update(pose.obj_id for pose in poses)
-            instant = joined(label, f"{frame:06}")
+            instant = join_name(label, f"{frame:06}")
             yield Shot(
-                joined(instant, sensor),
+                join_name(instant, sensor),
                 files | {"poses": file},
                 sequence=(label or "s0") if sequence else None,
                 step=frame if sequence else None,
@@ -227,7 +231,7 @@ class Bop(Importer):
                 yield Distances(pose.cam_t_m2c[2] * _M_PER_MM, by_depth, by_size)
 
     def _track(self, file: Path, scene: _Scene) -> None:
-        """Lists may leave out what is not in view, so a place in one is no track."""
+        """Lists may leave out what is not in view, so an index in one is no track."""
         tracks, copies = self._tracks.setdefault(file.parent, {}), dict[int, int]()
         for frame, poses in sorted(scene.poses.items()):
             for obj_id, count in Counter(pose.obj_id for pose in poses).items():
@@ -236,13 +240,13 @@ class Bop(Importer):
                         f"{file}: the number of copies of object {obj_id} changes in frame "
                         f"{frame}, so they cannot be tracked. Leave out --sequence."
                     )
-            for place, key in enumerate(_copies(poses), 1):
-                self._retracked |= tracks.setdefault(key, len(tracks) + 1) != place
+            for index, key in enumerate(_copies(poses), 1):
+                self._retracked |= tracks.setdefault(key, len(tracks) + 1) != index
 
     def inputs(self, shot: Shot) -> Iterable[Path]:
         scene, frame = self._scene(shot.files["poses"]), int(shot.detail or 0)
-        places = [(frame, n) for n in range(len(scene.poses[frame]))]
-        masks = [of[place] for of in scene.masks.values() for place in places if place in of]
+        indices = [(frame, n) for n in range(len(scene.poses[frame]))]
+        masks = [of[index] for of in scene.masks.values() for index in indices if index in of]
         return [shot.files[role] for role in ("image", "depth") if role in shot.files] + masks
 
     def load(self, shot: Shot) -> ForeignFrame:
@@ -252,12 +256,12 @@ class Bop(Importer):
         infos = scene.infos.get(frame) or [_Info()] * len(poses)
         if len(infos) != len(poses):
             raise InputError(
-                f"{_documents(file)[1]} lists {len(infos)} objects in frame {frame}, and "
+                f"{_json_files(file)[1]} lists {len(infos)} objects in frame {frame}, and "
                 f"{file.name} {len(poses)}. Make it again with calc_gt_info.py, or remove it."
             )
         units, tracks = self._units[file], self._tracks.get(file.parent, {})
-        ids = [tracks.get(key, place) for place, key in enumerate(_copies(poses), 1)]
-        to_camera = _LEVEL
+        ids = [tracks.get(key, index) for index, key in enumerate(_copies(poses), 1)]
+        to_camera = _DEFAULT_WORLD_TO_CAMERA
         if camera.cam_R_w2c and camera.cam_t_w2c:
             to_camera = _rigid(camera.cam_R_w2c, camera.cam_t_w2c, units, file, frame)
         visible = scene.masks["mask_visib"]
@@ -322,13 +326,13 @@ def _copies(poses: list[_Pose]) -> Iterator[tuple[int, int]]:
 
 def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
     """The models of the dataset that the scenes are in, as <dataset>/<split>/<scene>."""
-    datasets = sorted({full(file).parent.parent.parent for file in files})
+    datasets = sorted({absolute_path(file).parent.parent.parent for file in files})
     if len(datasets) > 1:
         raise InputError(
             f"{source} holds several BOP datasets, such as {datasets[0]} and {datasets[1]}, whose "
             "object ids mean different things. Import each into its own dump."
         )
-    scene = full(files[0]).parent
+    scene = absolute_path(files[0]).parent
     for folder in (scene, scene.parent, datasets[0]):
         for name in ("models", "models_eval", "models_cad", "models_reconst", "."):
             if (file := folder / name / "models_info.json").is_file():
@@ -341,7 +345,7 @@ def _rigid(
 ) -> np.ndarray:
     rotation = np.reshape(rows, (3, 3))
     if abs(np.linalg.det(rotation)) < 1e-6:
-        raise InputError(f"{file.parent}: a cam_R of frame {frame} is not a rotation. Mend it.")
+        raise InputError(f"{file.parent}: a cam_R of frame {frame} is not a rotation. Fix it.")
     return rigid(rotation, np.array(shift) * (units.poses * _M_PER_MM))
 
 
@@ -359,11 +363,11 @@ def _amodal(
     scene: _Scene, frame: int, ids: list[int], first: Path, shape: tuple[int, ...]
 ) -> dict[int, str] | None:
     """The whole silhouettes, if every object has one."""
-    files, places = scene.masks["mask"], range(len(scene.poses[frame]))
-    if not files or any((frame, n) not in files for n in places):
+    files, indices = scene.masks["mask"], range(len(scene.poses[frame]))
+    if not files or any((frame, n) not in files for n in indices):
         return None
     amodal = {}
-    for n in places:
+    for n in indices:
         mask = _read_mask(files[frame, n], first, shape)
         x, y, w, h = cv2.boundingRect(mask.view(np.uint8))
         if w and (counts := rle.encode_patch(mask[y : y + h, x : x + w], x, y, shape[1], shape[0])):
@@ -374,9 +378,9 @@ def _amodal(
 def _depth(file: Path, camera: _Camera, poses: Path) -> Depth:
     if not camera.depth_scale:
         raise InputError(
-            f"{_documents(poses)[2]} gives no depth_scale for {file.name}, so its units are "
+            f"{_json_files(poses)[2]} gives no depth_scale for {file.name}, so its units are "
             "unknown. Add it, or move the depth folder away."
         )
     values = read_raster(file).ids()
     metres = np.where(values == 0, np.nan, values * (camera.depth_scale * _M_PER_MM))
-    return Depth(file, np.where(values == _FARTHEST, np.inf, metres))
+    return Depth(file, np.where(values == _MAX_DEPTH_VALUE, np.inf, metres))

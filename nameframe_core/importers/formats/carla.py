@@ -16,8 +16,8 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.layers import distinct
-from nameframe_core.importers.pairing import loose_shots
+from nameframe_core.importers.layers import unique_codes
+from nameframe_core.importers.pairing import paired_shots
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -45,7 +45,7 @@ class Carla(Importer):
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
         sensors = {"image": ("--images", settings.images), "depth": ("--depth", settings.depth)}
-        shots, unmasked = loose_shots(source, sensors, settings.sequence)
+        shots, unmasked = paired_shots(source, sensors, settings.sequence)
         version = settings.carla_version
         is_old = _has_old_tags(source, shots, version)
         self._names = dict(enumerate((_OLD_TAGS if is_old else _TAGS).split(), 1))
@@ -58,8 +58,8 @@ class Carla(Importer):
         if not version:
             era = "0.9.13 and earlier" if is_old else "0.9.14 and later"
             notes.append(f"The tags fit CARLA {era}, and were read so. --carla-version sets that.")
-        if settings.depth and (lacking := sum("depth" not in shot.files for shot in shots)):
-            notes.append(f"{lacking:,} masks have no depth image.")
+        if settings.depth and (missing := sum("depth" not in shot.files for shot in shots)):
+            notes.append(f"{missing:,} masks have no depth image.")
         self.survey = Survey(classes, shots, unmasked, notes, version=2 if settings.depth else 1)
 
     def load(self, shot: Shot) -> ForeignFrame:
@@ -69,7 +69,7 @@ class Carla(Importer):
         codes = np.where(rgb[..., 0], rgb[..., 0] << 16 | rgb[..., 2] << 8 | rgb[..., 1], 0)
         owners = {
             code: Owner(self._names[code >> 16], code, semantic=not code & 0xFFFF)
-            for code in distinct(codes).tolist()
+            for code in unique_codes(codes).tolist()
             if code >> 16 in self._names
         }
         cause = (
@@ -86,7 +86,7 @@ def _has_old_tags(source: Path, shots: Sequence[Shot], version: str | None) -> b
     The old table's sky, road and sidewalk are the new one's rider, traffic light and sign.
     """
     sampled = shots[:: -(-len(shots) // _SAMPLED_FRAMES)]
-    whole, top, bottom = np.zeros((3, 256))  # each tag's share of that part of the picture
+    whole, top, bottom = np.zeros((3, 256))  # each tag's share of that part of the image
     for shot in sampled:
         tags = _raw(shot.files["mask"])[..., 0]
         rows = -(-len(tags) // 4)

@@ -22,15 +22,22 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import PICTURES, find, full, gather, glance, natural
+from nameframe_core.importers.files import (
+    IMAGE_SUFFIXES,
+    absolute_path,
+    find,
+    find_shallow,
+    list_files,
+    natural_key,
+)
 from nameframe_core.importers.geometry import centred_box, from_opencv
-from nameframe_core.importers.layers import distinct
-from nameframe_core.importers.parsing import Foreign, Quaternion, Three
+from nameframe_core.importers.layers import unique_codes
+from nameframe_core.importers.parsing import Quaternion, SourceRecord, Vector3
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _MASK = r"(.+)_gt(Fine|Coarse)_(instance|label)Ids\.png"
-_OTHERS = {
+_SIBLINGS = {
     "image": ("leftImg8bit", r"\.(?:png|jpe?g)"),
     "camera": ("camera", r"\.json"),
     "disparity": ("disparity", r"\.png"),
@@ -47,14 +54,14 @@ _NAMES = dict(enumerate(_LABELS.split(","), 1))
 _FIRST_THING, _LAST_PLACEHOLDER, _PER_CLASS = 24, 3, 1000
 
 
-class _Intrinsics(Foreign):
+class _Intrinsics(SourceRecord):
     fx: float = Field(gt=0)
     fy: float = Field(gt=0)
     u0: float
     v0: float
 
 
-class _Extrinsics(Foreign):
+class _Extrinsics(SourceRecord):
     baseline: float | None = None
     x: float
     y: float
@@ -64,7 +71,7 @@ class _Extrinsics(Foreign):
     roll: float
 
 
-class _Camera(Foreign):
+class _Camera(SourceRecord):
     intrinsic: _Intrinsics
     extrinsic: _Extrinsics
 
@@ -77,18 +84,18 @@ class _Sensor(_Intrinsics):
     sensor_T_ISO_8855: tuple[_Row, _Row, _Row]
 
 
-class _Cuboid(Foreign):
-    center: Three
-    dimensions: Three
+class _Cuboid(SourceRecord):
+    center: Vector3
+    dimensions: Vector3
     rotation: Quaternion  # w, x, y, z
 
 
-class _Object(Foreign):
+class _Object(SourceRecord):
     instanceId: int = -1
     cuboid: _Cuboid = Field(alias="3d")
 
 
-class _Boxes(Foreign):
+class _Boxes(SourceRecord):
     sensor: _Sensor
     objects: tuple[_Object, ...] = ()
 
@@ -98,14 +105,14 @@ class Cityscapes(Importer):
 
     @staticmethod
     def recognises(source: Path) -> bool:
-        return any(glance(source, _MASK))
+        return any(find_shallow(source, _MASK))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
         masks = _masks(source)
         if not masks:
             raise InputError(f"{source} is not Cityscapes: it has no *_gtFine_instanceIds.png.")
-        roles = _OTHERS.keys() - ({"image"} if settings.images else set())
-        found = {role: _beside(source, *_OTHERS[role]) for role in sorted(roles)}
+        roles = _SIBLINGS.keys() - ({"image"} if settings.images else set())
+        found = {role: _sibling_files(source, *_SIBLINGS[role]) for role in sorted(roles)}
         if settings.images:
             found["image"] = _images(settings.images, masks)
             if not found["image"].keys() & masks.keys():
@@ -118,7 +125,7 @@ class Cityscapes(Importer):
                 | {role: of[name] for role, of in found.items() if name in of},
                 detail=masks[name].name,
             )
-            for name in sorted(masks.keys() - withheld, key=natural)
+            for name in sorted(masks.keys() - withheld, key=natural_key)
         ]
         has_things = any(map(_has_instances, masks.values()))
         classes = [
@@ -129,7 +136,7 @@ class Cityscapes(Importer):
         if withheld:
             notes.append(f"{len(withheld):,} test frames have no public labels, and were left out.")
         # The right eye of a stereo pair is never labelled.
-        right = _beside(source, "rightImg8bit", _OTHERS["image"][1])
+        right = _sibling_files(source, "rightImg8bit", _SIBLINGS["image"][1])
         unmasked = len(found["image"].keys() - masks.keys()) + len(right)
         self.survey = Survey(classes, shots, unmasked, notes, None, 2 if found["disparity"] else 1)
 
@@ -139,7 +146,7 @@ class Cityscapes(Importer):
         boxes = read_record(shot.files["boxes"], _Boxes) if "boxes" in shot.files else None
         fields = {item.instanceId: _box(item.cuboid) for item in boxes.objects} if boxes else {}
         owners = {}
-        for code in distinct(codes).tolist():
+        for code in unique_codes(codes).tolist():
             label = code // _PER_CLASS or code
             if code >= _PER_CLASS and label < _FIRST_THING:
                 continue  # a train id: no such class has instances
@@ -177,9 +184,9 @@ def _masks(source: Path) -> dict[str, Path]:
     return {name: file for (_, _, name), file in sorted(ranked.items())}
 
 
-def _images(place: Path, masks: Container[str]) -> dict[str, Path]:
+def _images(location: Path, masks: Container[str]) -> dict[str, Path]:
     images: dict[str, Path] = {}
-    for file in gather(place, PICTURES):
+    for file in list_files(location, IMAGE_SUFFIXES):
         name = re.sub("(?i)_leftImg8bit$", "", file.stem)
         if name in masks and (other := images.get(name, file)).parent != file.parent:
             raise InputError(f"{other} and {file} could both be {name}. Narrow --images.")
@@ -191,16 +198,16 @@ def _has_instances(mask: Path) -> bool:
     return mask.name.lower().endswith("instanceids.png")
 
 
-def _beside(source: Path, kind: str, suffix: str) -> dict[str, Path]:
-    """By frame, the files of a kind: in the source, or in its twin if it is a part of gtFine."""
-    parts = full(source).parts
-    twins = [
+def _sibling_files(source: Path, kind: str, suffix: str) -> dict[str, Path]:
+    """By frame, the files of a kind: in the source, or in the folder beside its gtFine."""
+    parts = absolute_path(source).parts
+    siblings = [
         Path(*parts[:n], kind, *parts[n + 1 :])
         for n, part in enumerate(parts)
         if part in ("gtFine", "gtCoarse")
     ]
     files: dict[str, Path] = {}
-    for root in (*twins, source):
+    for root in (*siblings, source):
         for file, found in find(root, f"(.+)_{kind}{suffix}"):
             if (other := files.get(found[1], file)).parent.resolve() != file.parent.resolve():
                 raise InputError(f"{other} and {file} could both be {found[1]}. Move one away.")
@@ -210,7 +217,7 @@ def _beside(source: Path, kind: str, suffix: str) -> dict[str, Path]:
 
 def _is_placeholder(mask: Path) -> bool:
     """The test split's masks show only the car's bonnet and the image's border."""
-    is_test = full(mask).parent.parent.name == "test"
+    is_test = absolute_path(mask).parent.parent.name == "test"
     return is_test and int(read_raster(mask).ids().max()) <= _LAST_PLACEHOLDER
 
 
@@ -221,15 +228,15 @@ def _sensor(file: Path | None) -> _Sensor | None:
     camera = read_record(file, _Camera)
     pose = camera.extrinsic
     # Radians, and ISO 8855's pitch lowers the nose.
-    turn = body_rotation(*map(math.degrees, (pose.yaw, -pose.pitch, pose.roll)))
-    to_sensor = np.linalg.inv(rigid(turn, np.array([pose.x, pose.y, pose.z])))[:3].tolist()
+    rotation = body_rotation(*map(math.degrees, (pose.yaw, -pose.pitch, pose.roll)))
+    to_sensor = np.linalg.inv(rigid(rotation, np.array([pose.x, pose.y, pose.z])))[:3].tolist()
     placed = {"baseline": pose.baseline, "sensor_T_ISO_8855": to_sensor}
     return _Sensor.model_validate(camera.intrinsic.model_dump() | placed)
 
 
 def _box(cuboid: _Cuboid) -> dict[str, Any]:
-    turn = quaternion_rotation(np.roll(cuboid.rotation, -1))
-    return centred_box(rigid(turn, np.array(cuboid.center)), np.array(cuboid.dimensions))
+    rotation = quaternion_rotation(np.roll(cuboid.rotation, -1))
+    return centred_box(rigid(rotation, np.array(cuboid.center)), np.array(cuboid.dimensions))
 
 
 def _depth(file: Path, sensor: _Sensor) -> Depth:

@@ -13,26 +13,32 @@ from nameframe_core.base.documents import read_text
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import Extent, ForeignFrame, Importer, Owner, Shot, Survey
-from nameframe_core.importers.files import PICTURES, fold, full, gather, inside
+from nameframe_core.importers.files import (
+    IMAGE_SUFFIXES,
+    absolute_path,
+    fold_name,
+    list_files,
+    resolve_inside,
+)
 from nameframe_core.importers.layers import color_layer
-from nameframe_core.importers.parsing import Foreign, Name, parse
+from nameframe_core.importers.parsing import Name, SourceRecord, parse
 from nameframe_core.importers.rasters import Raster, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 
-class _Category(Foreign):
+class _Category(SourceRecord):
     id: int
     name: Name
     isthing: bool
     color: Color | None = None
 
 
-class _Image(Foreign):
+class _Image(SourceRecord):
     id: str
     file_name: str
 
 
-class _Segment(Foreign):
+class _Segment(SourceRecord):
     id: int
     category_id: int
     iscrowd: bool = False
@@ -40,13 +46,13 @@ class _Segment(Foreign):
     bbox: tuple[float, float, float, float] | None = None
 
 
-class _Annotation(Foreign):
+class _Annotation(SourceRecord):
     image_id: str
     file_name: str
     segments_info: list[_Segment]
 
 
-class _File(Foreign):
+class _File(SourceRecord):
     annotations: list[Any]
     categories: list[_Category]
     images: tuple[_Image, ...] = ()
@@ -83,7 +89,7 @@ class CocoPanoptic(Importer):
             for c in content.categories
         ]
         image_names = {image.id: image.file_name for image in content.images}
-        pictures = _Pictures(settings.images, image_names.values())
+        images = _ImageIndex(settings.images, image_names.values())
         shots, seen, folder = [], set(), None
         for number, text in enumerate(content.annotations):
             where = f"{source}: annotations[{number}]"
@@ -92,15 +98,15 @@ class CocoPanoptic(Importer):
                 raise InputError(f"{where}: image {annotation.image_id} has an annotation already.")
             seen.add(annotation.image_id)
             folder = folder or _mask_folder(source, annotation.file_name)
-            files = {"mask": inside(folder, annotation.file_name, where)}
-            if image := pictures.get(image_names.get(annotation.image_id, annotation.file_name)):
+            files = {"mask": resolve_inside(folder, annotation.file_name, where)}
+            if image := images.get(image_names.get(annotation.image_id, annotation.file_name)):
                 files["image"] = image
             name = files["mask"].relative_to(folder).with_suffix("").as_posix()
             shots.append(Shot(name, files, detail=annotation.model_dump_json()))
         used = {shot.files["image"] for shot in shots if "image" in shot.files}
         if settings.images and not used:
             raise InputError(f"--images {settings.images} holds none of the images in {source}.")
-        unmasked = pictures.count - len(used) if used else len(image_names.keys() - seen)
+        unmasked = images.count - len(used) if used else len(image_names.keys() - seen)
         self.survey = Survey(classes, shots, unmasked, facts=list(self._names))
 
     def _checked(self, text: str, where: str) -> _Annotation:
@@ -160,10 +166,10 @@ def _mask_folder(source: Path, first: str) -> Path:
     """COCO keeps the PNGs in a folder named like the JSON file. Its archive nests that twice."""
     named = source.with_suffix("")
     for folder in (named, named / named.name):
-        if inside(folder, first, source).is_file():
+        if resolve_inside(folder, first, source).is_file():
             return folder
     beside = [source.parent, *sorted(f for f in source.parent.iterdir() if f.is_dir())]
-    holders = [folder for folder in beside if inside(folder, first, source).is_file()]
+    holders = [folder for folder in beside if resolve_inside(folder, first, source).is_file()]
     holders = [folder for folder in holders if "panoptic" in folder.name.lower()] or holders
     if len(holders) != 1:
         raise InputError(
@@ -174,26 +180,30 @@ def _mask_folder(source: Path, first: str) -> Path:
 
 
 def _folded(name: str) -> Path:
-    return Path(fold(name.replace("\\", "/")))
+    return Path(fold_name(name.replace("\\", "/")))
 
 
-class _Pictures:
+class _ImageIndex:
     """The files of --images, found by stem, or by the end of a path where a stem is shared."""
 
-    def __init__(self, place: Path | None, names: Iterable[str]) -> None:
-        self._askers = Counter(_folded(name).stem for name in names)
-        files = gather(place, PICTURES) if place else []
+    def __init__(self, location: Path | None, names: Iterable[str]) -> None:
+        self._stem_counts = Counter(_folded(name).stem for name in names)
+        files = list_files(location, IMAGE_SUFFIXES) if location else []
         self.count = len(files)
         self._by_stem: dict[str, list[Path]] = {}
         for file in files:
-            self._by_stem.setdefault(fold(file.stem), []).append(file)
+            self._by_stem.setdefault(fold_name(file.stem), []).append(file)
 
     def get(self, name: str) -> Path | None:
         path = _folded(name)
         found = self._by_stem.get(path.stem, [])
-        if len(found) > 1 or self._askers[path.stem] > 1:
+        if len(found) > 1 or self._stem_counts[path.stem] > 1:
             tail = len(path.parts)
-            found = [f for f in found if tuple(map(fold, full(f).parts[-tail:])) == path.parts]
+            found = [
+                f
+                for f in found
+                if tuple(map(fold_name, absolute_path(f).parts[-tail:])) == path.parts
+            ]
         if len(found) > 1:
             raise InputError(f"{found[0]} and {found[1]} could both be {name}. Narrow --images.")
         return next(iter(found), None)

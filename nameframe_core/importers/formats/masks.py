@@ -12,15 +12,15 @@ from nameframe_core.dump.colors import pack
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.color_table import ColorTable, read_color_table
 from nameframe_core.importers.contract import ForeignFrame, Importer, Layer, Owner, Shot, Survey
-from nameframe_core.importers.files import fold
-from nameframe_core.importers.layers import channels, distinct
-from nameframe_core.importers.pairing import loose_shots
+from nameframe_core.importers.files import fold_name
+from nameframe_core.importers.layers import channels, unique_codes
+from nameframe_core.importers.pairing import paired_shots
 from nameframe_core.importers.rasters import Raster, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _VOID = 255  # in a palette, as DAVIS and VOC use it
-_SCENERY = ("background", "sky", "void", "unlabeled", "unlabelled")
-_FEWEST_BLENDS = 4
+_STUFF_NAMES = ("background", "sky", "void", "unlabeled", "unlabelled")
+_MIN_BLENDS = 4
 _NOISE = 3  # how far UnrealCV's own client lets a colour stray
 
 
@@ -34,7 +34,7 @@ class Masks(Importer):
         self._semantic = bool(settings.things)
         notes = []
         if self._table:
-            classes, self._owners = _meanings(self._table, self._semantic)
+            classes, self._owners = _classes_and_owners(self._table, self._semantic)
             objects = [o.class_name for o in self._owners.values() if o and not o.semantic]
             if objects and len(set(objects)) == len(objects) and not self._table.kinds:
                 notes.append(
@@ -49,17 +49,21 @@ class Masks(Importer):
                 "of one class, or --colors with a table of r, g, b and class."
             )
         sensors = {"image": ("--images", settings.images)}
-        shots, unmasked = loose_shots(source, sensors, settings.sequence)
+        shots, unmasked = paired_shots(source, sensors, settings.sequence)
         facts = [self._table.by_id, sorted(self._table.classes.items())] if self._table else None
         self.survey = Survey(classes, shots, unmasked, notes, facts)
 
     def load(self, shot: Shot) -> ForeignFrame:
         raster = read_raster(shot.files["mask"])
         return ForeignFrame(
-            [self._listed(raster, self._table) if self._table else self._all(raster)]
+            [
+                self._table_layer(raster, self._table)
+                if self._table
+                else self._instance_layer(raster)
+            ]
         )
 
-    def _listed(self, raster: Raster, table: ColorTable) -> Layer:
+    def _table_layer(self, raster: Raster, table: ColorTable) -> Layer:
         if not table.by_id and raster.values.dtype != np.uint8:
             raise InputError(
                 f"{raster.file} holds 16-bit ids, and the table lists colours. Give the table the "
@@ -72,7 +76,7 @@ class Masks(Importer):
             owners = {void: None} | owners if (raster.values == _VOID).any() else owners
         return Layer(raster.file, codes, owners, "id" if table.by_id else "rgb")
 
-    def _all(self, raster: Raster) -> Layer:
+    def _instance_layer(self, raster: Raster) -> Layer:
         """Every code is an object, but for those that are only blends of others."""
         if raster.lossy:
             raise InputError(
@@ -87,7 +91,7 @@ class Masks(Importer):
             codes = np.where(codes == _VOID, 0, codes)
         elif codes.dtype == np.uint8:
             coding = "grey"
-        ids = distinct(codes)
+        ids = unique_codes(codes)
         if len(ids) > limits.ACTORS_PER_FRAME + 1:
             raise InputError(
                 f"{raster.file} has {len(ids):,} colours, over the limit of "
@@ -96,7 +100,7 @@ class Masks(Importer):
         if coding != "id":
             ids = _without_blends(codes, ids, _NOISE if coding == "rgb" else 0)
         if coding == "rgb" and self._snap:
-            ids = _without_near_twins(codes, ids, self._snap)
+            ids = _without_near_duplicates(codes, ids, self._snap)
         owners = {
             n: Owner(self._class, None if self._semantic else n, self._semantic)
             for n in ids[ids > 0].tolist()
@@ -105,7 +109,7 @@ class Masks(Importer):
         return Layer(raster.file, codes, owners, coding, cause=cause)
 
 
-def _meanings(
+def _classes_and_owners(
     table: ColorTable, semantic: bool
 ) -> tuple[list[ObjectClass], dict[int, Owner | None]]:
     """A row is one object, unless its class is stuff or the masks are said to be semantic."""
@@ -113,7 +117,7 @@ def _meanings(
     kinds = {}
     for name in rows:
         is_empty = rows[name] == 1 and table.classes.get(0) == name
-        is_stuff = semantic or is_empty or fold(name) in _SCENERY
+        is_stuff = semantic or is_empty or fold_name(name) in _STUFF_NAMES
         kinds[name] = table.kinds.get(name, "stuff" if is_stuff else "thing")
     owners: dict[int, Owner | None] = {}
     for code, name in table.classes.items():
@@ -148,8 +152,8 @@ def _without_blends(codes: np.ndarray, ids: np.ndarray, noise: int) -> np.ndarra
     """
     corner = codes[:-1, :-1]
     flat = (corner == codes[1:, :-1]) & (corner == codes[:-1, 1:]) & (corner == codes[1:, 1:])
-    thin = np.setdiff1d(ids, distinct(corner[flat]))
-    if len(thin) < _FEWEST_BLENDS:
+    thin = np.setdiff1d(ids, unique_codes(corner[flat]))
+    if len(thin) < _MIN_BLENDS:
         return ids
     y, x = np.nonzero(np.isin(codes, thin))
     padded, own = np.pad(codes, 1, mode="edge"), channels(codes[y, x])
@@ -161,17 +165,17 @@ def _without_blends(codes: np.ndarray, ids: np.ndarray, noise: int) -> np.ndarra
         between |= within & (abs(a).max(axis=1) <= noise)
     which = np.searchsorted(thin, codes[y, x])
     blends = thin[2 * np.bincount(which, between) > np.bincount(which)]
-    return np.setdiff1d(ids, blends) if len(blends) >= _FEWEST_BLENDS else ids
+    return np.setdiff1d(ids, blends) if len(blends) >= _MIN_BLENDS else ids
 
 
-def _without_near_twins(codes: np.ndarray, ids: np.ndarray, within: int) -> np.ndarray:
+def _without_near_duplicates(codes: np.ndarray, ids: np.ndarray, within: int) -> np.ndarray:
     """With no table, a colour counts as listed unless black or a commoner one is near it."""
     found, counts = np.unique(codes, return_counts=True)
-    waiting = ids[np.argsort(-counts[np.searchsorted(found, ids)], kind="stable")]
+    queue = ids[np.argsort(-counts[np.searchsorted(found, ids)], kind="stable")]
     kept = [0]
     while True:
-        gaps = abs(channels(waiting) - channels(np.array(kept[-1]))).max(axis=1)
-        waiting = waiting[gaps > within]
-        if not len(waiting):
+        gaps = abs(channels(queue) - channels(np.array(kept[-1]))).max(axis=1)
+        queue = queue[gaps > within]
+        if not len(queue):
             return np.array(kept)
-        kept.append(int(waiting[0]))
+        kept.append(int(queue[0]))

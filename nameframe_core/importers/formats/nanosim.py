@@ -10,21 +10,21 @@ from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import ForeignFrame, Importer, Owner, Shot, Survey
-from nameframe_core.importers.files import PICTURES, by_stem, glance, inside
+from nameframe_core.importers.files import IMAGE_SUFFIXES, by_stem, find_shallow, resolve_inside
 from nameframe_core.importers.layers import color_layer
-from nameframe_core.importers.parsing import Foreign, Name, read_lines
+from nameframe_core.importers.parsing import Name, SourceRecord, read_lines
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _MANIFEST, _CLASSES = "manifest.jsonl", "classes.json"
 
 
-class _Class(Foreign):
+class _Class(SourceRecord):
     name: Name
     rgb: Color
 
 
-class _Line(Foreign):
+class _Line(SourceRecord):
     rgb: str = ""
     mask: str = ""
     observation: dict[str, Any] | None = None
@@ -39,7 +39,7 @@ class _Line(Foreign):
 
 
 def _roots(source: Path) -> list[Path]:
-    folders = (file.parent for file in glance(source, r"manifest\.jsonl"))
+    folders = (file.parent for file in find_shallow(source, r"manifest\.jsonl"))
     return [f for f in folders if (f / _CLASSES).is_file() and (f / "mask").is_dir()]
 
 
@@ -64,14 +64,16 @@ class NanoSim(Importer):
         shots: dict[Path, Shot] = {}
         for step, (where, line) in enumerate(read_lines(root / _MANIFEST, _Line)):
             named = {"mask": line.mask, "image": line.rgb}
-            files = {role: inside(root, name, where) for role, name in named.items() if name}
+            files = {
+                role: resolve_inside(root, name, where) for role, name in named.items() if name
+            }
             files = {role: file for role, file in files.items() if file.is_file()}
             if mask := files.get("mask"):
                 if mask in shots:
                     raise InputError(f"{where}: {line.mask} is listed twice. Remove one line.")
                 seen = orjson.dumps(line.observation, option=orjson.OPT_SORT_KEYS).decode()
                 shots[mask] = Shot(mask.stem, files, sequence="s0", step=step, detail=seen)
-        images = set(by_stem(root / "rgb", PICTURES).values())
+        images = set(by_stem(root / "rgb", IMAGE_SUFFIXES).values())
         unmasked = images - {shot.files.get("image") for shot in shots.values()}
         self.survey = Survey(classes, list(shots.values()), len(unmasked))
 

@@ -22,13 +22,13 @@ from nameframe_core.importers.contract import (
     Survey,
 )
 from nameframe_core.importers.files import (
-    PICTURES,
+    IMAGE_SUFFIXES,
     find,
-    glance,
+    find_shallow,
+    folder_labels,
     is_sky,
-    joined,
-    labels_of,
-    natural,
+    join_name,
+    natural_key,
 )
 from nameframe_core.importers.formats.replicator_files import (
     Camera,
@@ -47,7 +47,7 @@ from nameframe_core.importers.rasters import read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _ROLES = {
-    **{f"rgb{suffix}": "image" for suffix in PICTURES},
+    **{f"rgb{suffix}": "image" for suffix in IMAGE_SUFFIXES},
     "instance_segmentation.png": "instance",
     "instance_segmentation_mapping.json": "prims",
     "instance_segmentation_semantics_mapping.json": "instance classes",
@@ -82,12 +82,12 @@ class Replicator(Importer):
 
     @staticmethod
     def recognises(source: Path) -> bool:
-        return any(glance(source, _TABLES))
+        return any(find_shallow(source, _TABLES))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
         frames = _frames(source)
-        labels = labels_of({folder for _, _, folder, _ in frames})
-        cameras = {(folder, name): joined(labels[folder], name) for _, _, folder, name in frames}
+        labels = folder_labels({folder for _, _, folder, _ in frames})
+        cameras = {(folder, name): join_name(labels[folder], name) for _, _, folder, name in frames}
         with_instances = {key[2:] for key, files in frames.items() if "instance" in files}
         self._ids: dict[str, int] = {}  # a mask's numbers change from frame to frame; paths do not
         self._things: set[str] = set()
@@ -95,17 +95,17 @@ class Replicator(Importer):
         self._keypoints: dict[str, Keypoints] = {}
         shots, unmasked = [], 0
         for key in track(sorted(frames), "Surveying the source", len(frames)):
-            (take, number, folder, name), files = key, frames.pop(key)
+            (episode, number, folder, name), files = key, frames.pop(key)
             if ("instance" if (folder, name) in with_instances else "semantic") not in files:
                 unmasked += "image" in files
                 continue
             self._survey(files)
-            instant = joined(f"s{take:04}" if take >= 0 else None, f"{number:06}")
+            instant = join_name(f"s{episode:04}" if episode >= 0 else None, f"{number:06}")
             camera = (cameras[folder, name] or "camera") if len(cameras) > 1 else None
-            moves = take >= 0 or settings.sequence
-            sequence, step = (f"s{max(take, 0)}", number) if moves else (None, None)
+            is_sequence = episode >= 0 or settings.sequence
+            sequence, step = (f"s{max(episode, 0)}", number) if is_sequence else (None, None)
             shots.append(
-                Shot(joined(instant, camera), files, sequence, step, camera, camera and instant)
+                Shot(join_name(instant, camera), files, sequence, step, camera, camera and instant)
             )
         if not shots:
             raise InputError(
@@ -124,7 +124,7 @@ class Replicator(Importer):
                 kind="thing" if name in things and not is_sky(name) else "stuff",
                 keypoints=self._joints.get(name),
             )
-            for name in sorted(set(self._classes.values()), key=natural)
+            for name in sorted(set(self._classes.values()), key=natural_key)
         ]
         notes = []
         if several := sorted(text for text, name in self._classes.items() if text != name):
@@ -186,8 +186,8 @@ class Replicator(Importer):
             table = read_table(files["semantic classes"])
             names = {key: self._classes[text] for key, text in table.items() if text}
             owners = {name: Owner(name, semantic=True) for name in names.values()}
-            meanings = {key: owners.get(names.get(key, "")) for key in table}
-            layers.append(_layer(files["semantic"], meanings, partial=bool(layers)))
+            by_key = {key: owners.get(names.get(key, "")) for key in table}
+            layers.append(_layer(files["semantic"], by_key, partial=bool(layers)))
         depth = None
         if file := files.get("planar") or files.get("radial"):
             metres = read_floats(file) * self._depth_unit_m  # older releases write sky as 0
@@ -239,12 +239,12 @@ def _frames(source: Path) -> dict[tuple[int, int, Path, str], dict[str, Path]]:
     """Files by role, under their sequence (or -1), frame, and camera's folder and name."""
     frames: dict[tuple[int, int, Path, str], dict[str, Path]] = defaultdict(dict)
     for file, found in find(source, _FILE):
-        name, kind, take, number, suffix = found.groups()
+        name, kind, episode, number, suffix = found.groups()
         if role := _ROLES.get((kind + suffix).lower()):
             folder = file.parent
             if folder != source and folder.name.lower().startswith(_ANNOTATOR_FOLDERS):
                 folder = folder.parent
-            files = frames[int(take or -1), int(number), folder, name or ""]
+            files = frames[int(episode or -1), int(number), folder, name or ""]
             if files.setdefault(role, file) != file:
                 raise InputError(f"{files[role]} and {file} are of one frame. Remove one of them.")
     return frames

@@ -14,9 +14,9 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import rigid, transform
 from nameframe_core.dump.records import Keypoints
 from nameframe_core.importers.contract import Extent
-from nameframe_core.importers.files import spelling, tidy
+from nameframe_core.importers.files import clean_name, name_key
 from nameframe_core.importers.geometry import FROM_OPENGL, centred_box, from_projection
-from nameframe_core.importers.parsing import Foreign, Sixteen, Three
+from nameframe_core.importers.parsing import Matrix4, SourceRecord, Vector3
 from nameframe_core.importers.rasters import read_array
 
 Key = tuple[int, ...]  # one number, or the channels of a colour
@@ -43,13 +43,13 @@ def read_table(file: Path) -> dict[Key, str | None]:
             raise InputError(
                 f'{file}: "{text}" should have a class or a path; found {value!r:.60}.'
             )
-        table[key] = None if spelling(value) in _NOTHING else tidy(value)
+        table[key] = None if name_key(value) in _NOTHING else clean_name(value)
     return table
 
 
 def split_labels(text: str) -> tuple[str, ...]:
     """Replicator joins a prim's own labels, and those that it inherits, with commas."""
-    labels = (tidy(part) for part in text.split(",") if spelling(part) not in _NOTHING)
+    labels = (clean_name(part) for part in text.split(",") if name_key(part) not in _NOTHING)
     return tuple(dict.fromkeys(labels)) or (text,)
 
 
@@ -60,21 +60,21 @@ def choose_classes(texts: Iterable[str], wanted: Iterable[str]) -> dict[str, str
     that class goes by another name. Then the one in the fewest lists, as the most specific.
     """
     lists = {text: split_labels(text) for text in texts}
-    sets, asked = set(map(frozenset, lists.values())), set(map(spelling, wanted))
+    sets, asked = set(map(frozenset, lists.values())), set(map(name_key, wanted))
     uses = Counter(label for labels in sets for label in labels)
 
     def rank(label: str) -> tuple[bool, bool, int, str]:
-        return spelling(label) not in asked, frozenset([label]) not in sets, uses[label], label
+        return name_key(label) not in asked, frozenset([label]) not in sets, uses[label], label
 
     return {text: min(labels, key=rank) for text, labels in lists.items()}
 
 
-class Camera(Foreign):
+class Camera(SourceRecord):
     """Matrices are for row vectors, so each is the transpose of ours."""
 
     cameraModel: str = "pinhole"
-    cameraProjection: Sixteen | None = None
-    cameraViewTransform: Sixteen | None = None
+    cameraProjection: Matrix4 | None = None
+    cameraViewTransform: Matrix4 | None = None
     metersPerSceneUnit: float = Field(default=1, gt=0)
 
     def intrinsics(self, width: int, height: int) -> np.ndarray | None:
@@ -127,17 +127,17 @@ def read_cuboids(boxes: Path, prims: Path, unit_m: float) -> dict[str, dict[str,
             and scale.all()
             and (low <= high).all()
         ):
-            turn = matrix[:3, :3] / scale * (1, np.sign(np.linalg.det(matrix[:3, :3])) or 1, 1)
+            rotation = matrix[:3, :3] / scale * (1, np.sign(np.linalg.det(matrix[:3, :3])) or 1, 1)
             centre = transform(matrix, (low + high) / 2) * unit_m
-            cuboids[prim] = centred_box(rigid(turn, centre), (high - low) * scale * unit_m)
+            cuboids[prim] = centred_box(rigid(rotation, centre), (high - low) * scale * unit_m)
     return cuboids
 
 
-class Skeleton(Foreign):
+class Skeleton(SourceRecord):
     skel_path: str
     skeleton_joints: tuple[str, ...] = ()
     skeleton_parents: tuple[int, ...] = ()
-    global_translations: tuple[Three, ...] = ()
+    global_translations: tuple[Vector3, ...] = ()
 
     def keypoints(self) -> Keypoints:
         """A joint's name is a path from the root. Its last part will do, if that is unique."""
@@ -147,8 +147,8 @@ class Skeleton(Foreign):
         return Keypoints.named(names, [(up, n) for n, up in parents if 0 <= up < len(names)])
 
     def bones(self, unit_m: float) -> dict[str, list[float]]:
-        places = (np.array(self.global_translations) * unit_m).round(9).tolist()
-        return dict(zip(self.keypoints().names, places, strict=True))
+        positions = (np.array(self.global_translations) * unit_m).round(9).tolist()
+        return dict(zip(self.keypoints().names, positions, strict=True))
 
 
 def read_skeletons(file: Path, prims: set[str]) -> dict[str, Skeleton]:

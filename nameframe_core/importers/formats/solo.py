@@ -23,17 +23,17 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import find, glance, inside, is_sky, joined
+from nameframe_core.importers.files import find, find_shallow, is_sky, join_name, resolve_inside
 from nameframe_core.importers.formats import solo_files as solo
 from nameframe_core.importers.formats.solo_files import of_type
 from nameframe_core.importers.geometry import centred_box, from_projection
 from nameframe_core.importers.layers import color_layer
 from nameframe_core.importers.parsing import parse
-from nameframe_core.importers.rasters import need, read_floats, read_raster
+from nameframe_core.importers.rasters import import_reader, read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _STEP = r"step\.?(\d{1,18})\.frame(?:_data)?\.json"
-_PICTURE = r"step\.?(\d{1,18})\..*\.(png|jpe?g)"
+_IMAGE = r"step\.?(\d{1,18})\..*\.(png|jpe?g)"
 # Unity is left-handed: x right, y up, z forward. Each of these takes a vector of ours to Unity's.
 _FROM_WORLD = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0]])
 _FROM_CAMERA = np.diag([1, -1, 1])
@@ -43,7 +43,7 @@ _FROM_ACTOR = np.array([[0, -1, 0], [0, 0, 1], [1, 0, 0]])
 class Solo(Importer):
     @staticmethod
     def recognises(source: Path) -> bool:
-        return any(glance(source, _STEP))
+        return any(find_shallow(source, _STEP))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
         steps = _step_files(source)
@@ -51,17 +51,17 @@ class Solo(Importer):
         self._colors: dict[str, tuple[int, ...]] = {}  # of the semantic masks' classes
         self._defined_colors: tuple[solo.ClassColor, ...] = ()
         self._templates: dict[str | None, solo.Template] = {}
-        self._posed: dict[str, solo.Template] = {}  # by class
+        self._class_templates: dict[str, solo.Template] = {}  # by class
         self._notes: dict[str, None] = {}
         self._read_definitions(steps[0][2].parent.parent / "annotation_definitions.json")
         shots, unmasked = [], 0
         for sequence, step, file in track(steps, "Surveying the source", len(steps)):
-            for place, capture in _captures(read_record(file, solo.Step), file):
+            for index, capture in _captures(read_record(file, solo.Step), file):
                 files = self._survey(capture, file)
                 if files.keys() & {"instance", "semantic"}:
                     instant = f"s{sequence:06}_{step:06}"
                     shots.append(
-                        Shot(instant, files, f"s{sequence}", step, capture.id, None, place)
+                        Shot(instant, files, f"s{sequence}", step, capture.id, None, index)
                     )
                 else:
                     unmasked += bool(capture.filename)
@@ -71,7 +71,7 @@ class Solo(Importer):
                 "camera, and capture again."
             )
         if depth := next((shot.files["depth"] for shot in shots if "depth" in shot.files), None):
-            need("OpenEXR", depth)
+            import_reader("OpenEXR", depth)
         names = sorted(self._things, key=self._things.__getitem__)
         classes = [
             ObjectClass.model_validate(
@@ -79,19 +79,28 @@ class Solo(Importer):
                     "name": name,
                     "kind": "thing" if name in self._things and not is_sky(name) else "stuff",
                     "color": self._colors[name][:3] if name in self._colors else None,
-                    "keypoints": _keypoints(self._posed[name]) if name in self._posed else None,
+                    "keypoints": _keypoints(self._class_templates[name])
+                    if name in self._class_templates
+                    else None,
                 }
             )
             for name in dict.fromkeys([*names, *self._colors])
         ]
-        facts = [self._defined_colors, list(self._posed.values())]
+        facts = [self._defined_colors, list(self._class_templates.values())]
         described = {(file.parent, step) for _, step, file in steps}
-        pictured = {(file.parent, int(found[1])) for file, found in find(source, _PICTURE)}
-        if lost := len(pictured - described):
-            self._notes[f"{lost:,} steps have images but no frame data, and were left out."] = None
+        with_images = {(file.parent, int(found[1])) for file, found in find(source, _IMAGE)}
+        if absent := len(with_images - described):
+            self._notes[f"{absent:,} steps have images but no frame data, and were left out."] = (
+                None
+            )
         has_sky = depth and any(is_sky(c.name) for c in classes)
         self.survey = Survey(
-            classes, list(_placed(shots)), unmasked, list(self._notes), facts, 2 if has_sky else 1
+            classes,
+            list(_simplified(shots)),
+            unmasked,
+            list(self._notes),
+            facts,
+            2 if has_sky else 1,
         )
 
     def _read_definitions(self, file: Path) -> None:
@@ -135,16 +144,18 @@ class Solo(Importer):
         for poses in of_type(items, "Keypoint", solo.Poses, file):
             template = self._template(poses)
             for name in {classes[p.instanceId] for p in poses.values if p.instanceId in classes}:
-                if not template or self._posed.setdefault(name, template) is not template:
+                if not template or self._class_templates.setdefault(name, template) is not template:
                     why = "a second template" if template else "no template in the definitions"
                     self._notes[f"Keypoints of {name} with {why} were left out."] = None
-        files = {role: inside(file.parent, name, file) for role, name in names.items() if name}
-        lost = {role for role, path in files.items() if not path.is_file()}
-        if "instance" in names and ("instance" in lost or "instance" not in files):
+        files = {
+            role: resolve_inside(file.parent, name, file) for role, name in names.items() if name
+        }
+        absent = {role for role, path in files.items() if not path.is_file()}
+        if "instance" in names and ("instance" in absent or "instance" not in files):
             return {}  # the semantic mask alone would leave its objects without boxes
-        for role in sorted(lost - {"image"}):
+        for role in sorted(absent - {"image"}):
             self._notes[f"Some {role} files that the frames name are missing."] = None
-        return {"step": file} | {role: path for role, path in files.items() if role not in lost}
+        return {"step": file} | {role: path for role, path in files.items() if role not in absent}
 
     def load(self, shot: Shot) -> ForeignFrame:
         file = shot.files["step"]
@@ -196,7 +207,10 @@ class Solo(Importer):
         for poses in of_type(items, "Keypoint", solo.Poses, file):
             template = self._template(poses)
             for pose in poses.values:
-                if template and self._posed.get(classes.get(pose.instanceId, "")) is template:
+                if (
+                    template
+                    and self._class_templates.get(classes.get(pose.instanceId, "")) is template
+                ):
                     fields[pose.instanceId] |= _joints(pose, template, to_world, file)
         boxes = {
             box.instanceId: (*box.origin, *box.dimension)
@@ -236,12 +250,12 @@ def _step_files(source: Path) -> list[tuple[int, int, Path]]:
 
 def _captures(step: solo.Step, file: Path) -> Iterator[tuple[int, solo.Capture]]:
     """A step's cameras. Other sensors have no annotations that we read."""
-    for place, item in enumerate(step.captures):
+    for index, item in enumerate(step.captures):
         if item.get("annotations") or "camera" in str(item.get("@type")).lower():
-            yield place, parse(item, solo.Capture, f"{file}: captures[{place}]")
+            yield index, parse(item, solo.Capture, f"{file}: captures[{index}]")
 
 
-def _placed(shots: list[Shot]) -> Iterator[Shot]:
+def _simplified(shots: list[Shot]) -> Iterator[Shot]:
     """Perception calls even a single still a sequence, and names even a single camera."""
     steps = Counter(sequence for sequence, _ in {(shot.sequence, shot.step) for shot in shots})
     several = len({shot.camera for shot in shots}) > 1
@@ -249,7 +263,7 @@ def _placed(shots: list[Shot]) -> Iterator[Shot]:
         if steps[shot.sequence] == 1:
             shot = replace(shot, sequence=None, step=None)
         if several:
-            yield replace(shot, name=joined(shot.name, shot.camera), group=shot.name)
+            yield replace(shot, name=join_name(shot.name, shot.camera), group=shot.name)
         else:
             yield replace(shot, camera=None)
 
@@ -264,10 +278,10 @@ def _joint_names(template: solo.Template) -> dict[int, str]:
 
 def _keypoints(template: solo.Template) -> Keypoints:
     names = _joint_names(template)
-    place = {index: n for n, index in enumerate(names)}
-    limbs = [limb for limb in template.skeleton if {limb.joint1, limb.joint2} <= place.keys()]
+    order = {index: n for n, index in enumerate(names)}
+    limbs = [limb for limb in template.skeleton if {limb.joint1, limb.joint2} <= order.keys()]
     return Keypoints.named(
-        list(names.values()), [(place[b.joint1], place[b.joint2]) for b in limbs]
+        list(names.values()), [(order[b.joint1], order[b.joint2]) for b in limbs]
     )
 
 
@@ -291,8 +305,8 @@ def _joints(
 def _camera_to_world(capture: solo.Capture) -> np.ndarray | None:
     if capture.rotation is None or capture.position is None:
         return None
-    turn = _FROM_WORLD.T @ quaternion_rotation(np.array(capture.rotation)) @ _FROM_CAMERA
-    return rigid(turn, _FROM_WORLD.T @ capture.position)
+    rotation = _FROM_WORLD.T @ quaternion_rotation(np.array(capture.rotation)) @ _FROM_CAMERA
+    return rigid(rotation, _FROM_WORLD.T @ capture.position)
 
 
 def _intrinsics(capture: solo.Capture, width: int, height: int) -> np.ndarray | None:
@@ -304,7 +318,7 @@ def _intrinsics(capture: solo.Capture, width: int, height: int) -> np.ndarray | 
 
 
 def _box(cuboid: solo.Cuboid, camera_to_world: np.ndarray) -> dict[str, np.ndarray]:
-    """SOLO gives a box's centre and turn in the camera's axes."""
-    turn = _FROM_CAMERA @ quaternion_rotation(np.array(cuboid.rotation)) @ _FROM_ACTOR
-    to_world = camera_to_world @ rigid(turn, _FROM_CAMERA @ cuboid.translation)
+    """SOLO gives a box's centre and rotation in the camera's axes."""
+    rotation = _FROM_CAMERA @ quaternion_rotation(np.array(cuboid.rotation)) @ _FROM_ACTOR
+    to_world = camera_to_world @ rigid(rotation, _FROM_CAMERA @ cuboid.translation)
     return centred_box(to_world, abs(_FROM_ACTOR.T @ cuboid.size))

@@ -5,9 +5,18 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import AliasChoices, Field
 
-from nameframe_core.importers.parsing import Foreign, Id, Name, Nine, Quaternion, Rgba, Three, parse
+from nameframe_core.importers.parsing import (
+    Id,
+    Matrix3,
+    Name,
+    Quaternion,
+    Rgba,
+    SourceRecord,
+    Vector3,
+    parse,
+)
 
-M = TypeVar("M", bound=Foreign)
+M = TypeVar("M", bound=SourceRecord)
 Items = tuple[dict[str, Any], ...]
 
 
@@ -20,127 +29,127 @@ def of_type(items: Items, kind: str, model: type[M], file: Path) -> list[M]:
     ]
 
 
-class Capture(Foreign):
+class Capture(SourceRecord):
     id: str
     filename: str = ""
-    position: Three | None = None
+    position: Vector3 | None = None
     rotation: Quaternion | None = None  # x, y, z, w, whatever the schema's page says
     projection: str = "perspective"
-    matrix: Nine | None = None
+    matrix: Matrix3 | None = None
     annotations: Items = ()
 
 
-class Step(Foreign):
+class Step(SourceRecord):
     timestamp: float | None = None  # seconds, as Perception's code has it
     captures: Items = ()
     metrics: Items = ()
 
 
-class Instance(Foreign):
+class Instance(SourceRecord):
     instanceId: Id
     labelId: int = 0
     labelName: Name
     color: Rgba
 
 
-class InstanceMask(Foreign):
+class InstanceMask(SourceRecord):
     filename: str = ""
     instances: tuple[Instance, ...] = ()
 
 
-class ClassColor(Foreign):
+class ClassColor(SourceRecord):
     name: Name = Field(validation_alias=AliasChoices("labelName", "label_name"))
     color: Rgba = Field(validation_alias=AliasChoices("pixelValue", "pixel_value"))
 
 
-class SemanticMask(Foreign):
+class SemanticMask(SourceRecord):
     filename: str = ""
     instances: tuple[ClassColor, ...] = Field(
         default=(), validation_alias=AliasChoices("instances", "spec")
     )
 
 
-class DepthImage(Foreign):
+class DepthImage(SourceRecord):
     filename: str = ""
     measurementStrategy: Literal["Depth", "Range", "depth", "range"] = "Depth"
 
 
-class Box(Foreign):
+class Box(SourceRecord):
     instanceId: Id
     origin: tuple[float, float]
     dimension: tuple[float, float]
 
 
-class Boxes(Foreign):
+class Boxes(SourceRecord):
     values: tuple[Box, ...] = ()
 
 
-class Cuboid(Foreign):
+class Cuboid(SourceRecord):
     instanceId: Id
-    translation: Three
-    size: Three
+    translation: Vector3
+    size: Vector3
     rotation: Quaternion
 
 
-class Cuboids(Foreign):
+class Cuboids(SourceRecord):
     values: tuple[Cuboid, ...] = ()
 
 
-class Point(Foreign):
+class Point(SourceRecord):
     index: int
     location: tuple[float, float]
-    cameraCartesianLocation: Three | None = None
+    cameraCartesianLocation: Vector3 | None = None
     state: int = Field(ge=0, le=2)
 
 
-class Pose(Foreign):
+class Pose(SourceRecord):
     instanceId: Id
     keypoints: tuple[Point, ...] = ()
 
 
-class Poses(Foreign):
+class Poses(SourceRecord):
     templateId: str | None = None
     values: tuple[Pose, ...] = ()
 
 
-class PixelCount(Foreign):
+class PixelCount(SourceRecord):
     instanceId: Id
     visiblePixels: int
 
 
-class PixelCounts(Foreign):
+class PixelCounts(SourceRecord):
     sensorId: str = ""
     values: tuple[PixelCount, ...] = ()
 
 
-class Label(Foreign):
+class Label(SourceRecord):
     label_id: int
     label_name: Name
 
 
-class Labels(Foreign):
+class Labels(SourceRecord):
     spec: tuple[Label, ...] = ()
 
 
-class Joint(Foreign):
+class Joint(SourceRecord):
     label: Name
     index: int
 
 
-class Limb(Foreign):
+class Limb(SourceRecord):
     joint1: int
     joint2: int
 
 
-class Template(Foreign):
+class Template(SourceRecord):
     templateId: str | None = None
     keypoints: tuple[Joint, ...] = ()
     skeleton: tuple[Limb, ...] = ()
 
 
-class KeypointDefinition(Foreign):
+class KeypointDefinition(SourceRecord):
     template: Template | None = None
 
 
-class Definitions(Foreign):
+class Definitions(SourceRecord):
     annotationDefinitions: Items = ()

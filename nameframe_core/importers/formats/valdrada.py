@@ -23,17 +23,17 @@ from nameframe_core.importers.contract import (
     Survey,
 )
 from nameframe_core.importers.files import (
-    PICTURES,
+    IMAGE_SUFFIXES,
+    absolute_path,
     by_stem,
     find,
-    full,
-    glance,
-    joined,
-    labels_of,
-    natural,
+    find_shallow,
+    folder_labels,
+    join_name,
+    natural_key,
 )
 from nameframe_core.importers.layers import color_layer
-from nameframe_core.importers.parsing import Foreign, Name
+from nameframe_core.importers.parsing import Name, SourceRecord
 from nameframe_core.importers.rasters import read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -50,7 +50,7 @@ _CLASSES = (
 _TRACKED = ("car", "bus", "truck", "bicycle", "pedestrian")
 
 
-class _Vector(Foreign):
+class _Vector(SourceRecord):
     x: float = 0
     y: float = 0
     z: float = 0
@@ -59,18 +59,18 @@ class _Vector(Foreign):
         return np.array([self.x, self.y, self.z])
 
 
-class _Rotation(Foreign):
+class _Rotation(SourceRecord):
     pitch: float = 0
     yaw: float = 0
     roll: float = 0
 
 
-class _Transform(Foreign):
+class _Transform(SourceRecord):
     location: _Vector
     rotation: _Rotation
 
 
-class _Object(Foreign):
+class _Object(SourceRecord):
     id: int = Field(gt=0, lt=1 << 24)
     class_id: int | None = None
     class_name: Name = Field(validation_alias=AliasChoices("class_name", "class"))
@@ -81,14 +81,14 @@ class _Object(Foreign):
     extent: _Vector | None = None
 
 
-class _Labels(Foreign):
+class _Labels(SourceRecord):
     timestamp: float | None = None
     fov: float | None = Field(default=None, gt=0, lt=180)
     sensor_transform: _Transform | None = None
     objects: list[_Object]
 
 
-class _Class(Foreign):
+class _Class(SourceRecord):
     id: int
     name: Name
     rgb: Color | None = None
@@ -102,15 +102,19 @@ def _is_step(stem: str) -> bool:
 def _root(labels: Path) -> Path | None:
     """The capture's folder, if `labels` is one of its label files."""
     if labels.stem.lower() == "instance":
-        return full(labels).parent if labels.with_suffix(".png").is_file() else None
-    root = full(labels).parent.parent
-    return root if full(labels).parent.name == "labels" and (root / "instance").is_dir() else None
+        return absolute_path(labels).parent if labels.with_suffix(".png").is_file() else None
+    root = absolute_path(labels).parent.parent
+    return (
+        root
+        if absolute_path(labels).parent.name == "labels" and (root / "instance").is_dir()
+        else None
+    )
 
 
 class Valdrada(Importer):
     @staticmethod
     def recognises(source: Path) -> bool:
-        return any(map(_root, glance(source, _LABELS)))
+        return any(map(_root, find_shallow(source, _LABELS)))
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
         found = {
@@ -123,12 +127,12 @@ class Valdrada(Importer):
                 f"{source} is not Valdrada's: it has neither instance.png with instance.json, nor "
                 "instance/ with labels/."
             )
-        names = labels_of({root for root, _ in found})
+        names = folder_labels({root for root, _ in found})
         self._unmasked = 0
         self._tables: dict[str, dict[int, _Class]] = {}  # by each shot's `detail`
         shots, notes = [], []
         classes: dict[str, ObjectClass] = {}
-        for root, is_sequence in sorted(found, key=natural):
+        for root, is_sequence in sorted(found, key=natural_key):
             name = names[root]
             own = list(self._sequence(root, name) if is_sequence else _suite(root, name))
             listed = {
@@ -163,16 +167,16 @@ class Valdrada(Importer):
             "labels": by_stem(root / "labels", [".json"]),
             "instance": by_stem(root / "instance", [".png"]),
             "semantic": by_stem(root / "semantic", [".png"]),
-            "image": by_stem(root / "rgb", PICTURES),
+            "image": by_stem(root / "rgb", IMAGE_SUFFIXES),
             "depth": by_stem(root / "depth", [".npy", ".pfm", ".png"]),
         }
         stems = {
             stem for stem in found["labels"].keys() & found["instance"].keys() if _is_step(stem)
         }
         self._unmasked += len((found["image"].keys() | found["instance"].keys()) - stems)
-        for stem in sorted(stems, key=natural):
+        for stem in sorted(stems, key=natural_key):
             files = {role: of[stem] for role, of in found.items() if stem in of}
-            yield Shot(joined(name, stem), files, name or "s0", int(stem), detail=name)
+            yield Shot(join_name(name, stem), files, name or "s0", int(stem), detail=name)
 
     def load(self, shot: Shot) -> ForeignFrame:
         labels = read_record(shot.files["labels"], _Labels)
@@ -191,8 +195,8 @@ class Valdrada(Importer):
         height, width = layers[0].codes.shape
         to_camera = None
         if pose := labels.sensor_transform:
-            turn = body_rotation(pose.rotation.yaw, pose.rotation.pitch, pose.rotation.roll)
-            to_camera = FROM_BODY @ np.linalg.inv(rigid(turn, pose.location.array()))
+            rotation = body_rotation(pose.rotation.yaw, pose.rotation.pitch, pose.rotation.roll)
+            to_camera = FROM_BODY @ np.linalg.inv(rigid(rotation, pose.location.array()))
         return ForeignFrame(
             layers,
             depth=_depth(shot.files["depth"]) if "depth" in shot.files else None,

@@ -29,7 +29,7 @@ class Difference(Record):
     measured: list[float] | float | None
 
 
-class Account(Record):
+class ImportStats(Record):
     """An imported frame's `validation`."""
 
     changed_pixels: dict[str, int] = Field(default={})  # by a key of _CHANGES
@@ -41,38 +41,38 @@ class Account(Record):
     depth_left_out: bool = False
 
 
-def compare(owners: Sequence[Owner], extents: Mapping[int, Extent]) -> Account:
-    """Hold what the source states against what its pixels give. `extents` is by place."""
+def compare_with_source(owners: Sequence[Owner], extents: Mapping[int, Extent]) -> ImportStats:
+    """Compare what the source states with what its pixels give. `extents` is by index."""
     boxes: Counter[str] = Counter()
     areas: Counter[str] = Counter()
     differences = []
-    for place, owner in enumerate(owners):
+    for index, owner in enumerate(owners):
         if owner.stated is None:
             continue
-        stated, found = owner.stated, owner.measured or extents.get(place, Extent(None, 0))
-        unlike: list[tuple[object, object]] = []
+        stated, found = owner.stated, owner.measured or extents.get(index, Extent(None, 0))
+        mismatches: list[tuple[object, object]] = []
         if stated.box_xywh is not None:
-            boxes[verdict := _verdict(stated.box_xywh, found.box_xywh)] += 1
-            if verdict == "other":
-                unlike.append((stated.box_xywh, found.box_xywh))
+            boxes[outcome := _compare_box(stated.box_xywh, found.box_xywh)] += 1
+            if outcome == "other":
+                mismatches.append((stated.box_xywh, found.box_xywh))
         if stated.area is not None:
             areas["equal" if stated.area == found.area else "other"] += 1
             if stated.area != found.area:
-                unlike.append((stated.area, found.area))
-        differences += [{"actor": owner.id, "stated": a, "measured": b} for a, b in unlike]
+                mismatches.append((stated.area, found.area))
+        differences += [{"actor": owner.id, "stated": a, "measured": b} for a, b in mismatches]
     counted = {"source_boxes": boxes, "source_areas": areas, "differences": differences}
-    return parse(counted, Account, "The boxes and areas that the source states")
+    return parse(counted, ImportStats, "The boxes and areas that the source states")
 
 
-def _verdict(stated: Sequence[float], measured: Sequence[float] | None) -> str:
+def _compare_box(stated: Sequence[float], measured: Sequence[float] | None) -> str:
     if measured is None:
         return "equal" if min(stated[2:]) <= 0 else "other"
     gap = tuple(np.subtract(stated, measured).round(2).tolist())
     return {(0, 0, 0, 0): "equal", (0, 0, -1, -1): "short", (0, 0, 1, 1): "long"}.get(gap, "other")
 
 
-class Totals:
-    """The accounts of all frames, as sentences."""
+class ImportSummary:
+    """The statistics of all frames, as sentences."""
 
     def __init__(self) -> None:
         self._changed: Counter[str] = Counter()
@@ -82,19 +82,19 @@ class Totals:
         self._without_instance: set[str] = set()
         self._inferred = self._without_depth = self._without_image = 0
 
-    def add(self, frame: str, account: Account, files: Container[str]) -> None:
+    def add(self, frame: str, stats: ImportStats, files: Container[str]) -> None:
         self._without_image += not any(name in files for name in IMAGES)
-        self._changed.update(account.changed_pixels)
-        self._boxes.update(account.source_boxes)
-        self._areas.update(account.source_areas)
-        self._without_instance.update(account.without_instance)
-        self._inferred += account.inferred
-        self._without_depth += account.depth_left_out
-        for d in account.differences:
+        self._changed.update(stats.changed_pixels)
+        self._boxes.update(stats.source_boxes)
+        self._areas.update(stats.source_areas)
+        self._without_instance.update(stats.without_instance)
+        self._inferred += stats.inferred
+        self._without_depth += stats.depth_left_out
+        for d in stats.differences:
             self._examples.setdefault(
                 isinstance(d.stated, list),
-                f" (frame {frame}, actor {d.actor}: {_shown(d.stated)} stated, "
-                f"{_shown(d.measured)} in the mask)",
+                f" (frame {frame}, actor {d.actor}: {_format(d.stated)} stated, "
+                f"{_format(d.measured)} in the mask)",
             )
 
     def notes(self) -> Iterator[str]:
@@ -122,20 +122,20 @@ class Totals:
             yield f"{self._without_image:,} frames have no image, and hold only masks."
 
     @staticmethod
-    def _comparison(noun: str, verdicts: Counter[str], example: str) -> Iterator[str]:
-        total = verdicts.total()
-        if total and verdicts["equal"] == total:
+    def _comparison(noun: str, outcomes: Counter[str], example: str) -> Iterator[str]:
+        total = outcomes.total()
+        if total and outcomes["equal"] == total:
             yield f"All {total:,} of the source's {noun} agree with its masks."
-        for verdict, what in _BOXES.items():
-            if verdicts[verdict]:
-                shown = f" from its masks{example}" if verdict == "other" else ""
+        for outcome, what in _BOXES.items():
+            if outcomes[outcome]:
+                shown = f" from its masks{example}" if outcome == "other" else ""
                 yield (
-                    f"{verdicts[verdict]:,} of the source's {total:,} {noun} {what}{shown}. "
+                    f"{outcomes[outcome]:,} of the source's {total:,} {noun} {what}{shown}. "
                     "Labels here come from the masks."
                 )
 
 
-def _shown(value: list[float] | float | None) -> str:
+def _format(value: list[float] | float | None) -> str:
     if isinstance(value, list):
-        return f"[{', '.join(map(_shown, value))}]"
+        return f"[{', '.join(map(_format, value))}]"
     return "none" if value is None else f"{value:.10g}"

@@ -1,4 +1,4 @@
-"""Turn a foreign frame into the files of one of ours."""
+"""Turn a source's frame into a dump's files."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,14 +20,14 @@ from nameframe_core.dump.images import encode_png
 from nameframe_core.dump.records import Color, FrameRecord, ObjectClass
 from nameframe_core.dump.runs import find_runs
 from nameframe_core.dump.writer import encode_depth
-from nameframe_core.importers.account import Account, compare
 from nameframe_core.importers.contract import Depth, Extent, ForeignFrame, Layer, Owner, Shot
 from nameframe_core.importers.files import is_sky
 from nameframe_core.importers.geometry import ray_lengths
-from nameframe_core.importers.layers import resolve
+from nameframe_core.importers.layers import assign_owners
 from nameframe_core.importers.parsing import parse
-from nameframe_core.importers.rasters import read_picture
+from nameframe_core.importers.rasters import read_image
 from nameframe_core.importers.settings import ImportSettings
+from nameframe_core.importers.stats import ImportStats, compare_with_source
 
 _LAST_COLOR = (1 << 24) - 1
 # In a sequence an id is a track, so those that we give out lie above any source's: first one for
@@ -36,22 +36,24 @@ _OWN_IDS, _ID_BLOCK = 1 << 32, 1 << 17
 
 
 @dataclass(frozen=True)
-class Assembler:
+class FrameConverter:
     classes: Sequence[ObjectClass]
     inferred: frozenset[str]  # the classes whose connected regions become instances
     settings: ImportSettings
 
     def files(
         self, frame: ForeignFrame, shot: Shot, number: int
-    ) -> tuple[dict[str, bytes], Account]:
+    ) -> tuple[dict[str, bytes], ImportStats]:
         mask = frame.layers[0]
         height, width = mask.codes.shape
         files = _image(frame, shot, mask)
         changed = Counter(overlap=frame.overlap_px)
-        slots, owners = self._paint(frame.layers, changed)
-        owners = self._number(self._split(slots, owners, mask.file), shot, number)
+        owner_map, owners = self._merge_layers(frame.layers, changed)
+        owners = self._assign_ids(
+            self._split_components(owner_map, owners, mask.file), shot, number
+        )
         colors = _colors(owners)
-        identity = np.array([*colors, (0, 0, 0)], np.uint8).take(slots, axis=0)
+        identity = np.array([*colors, (0, 0, 0)], np.uint8).take(owner_map, axis=0)
 
         K, fov_deg = frame.K, self.settings.fov_deg
         if K is None and fov_deg:
@@ -61,20 +63,20 @@ class Assembler:
             metres = _planar(frame.depth, K)
             # A sky dome, a far plane and a failed stereo match all stand for infinity.
             stuff = {c.name for c in self.classes if c.kind == "stuff" and is_sky(c.name)}
-            if sky := [place for place, owner in enumerate(owners) if owner.class_name in stuff]:
-                metres = np.where(np.isin(slots, sky), np.inf, metres)
+            if sky := [index for index, owner in enumerate(owners) if owner.class_name in stuff]:
+                metres = np.where(np.isin(owner_map, sky), np.inf, metres)
             files[records.DEPTH] = encode_depth(metres)
-        account = compare(owners, _extents(identity, colors, owners)).model_copy(
+        stats = compare_with_source(owners, _extents(identity, colors, owners)).model_copy(
             update={
                 "changed_pixels": dict(sorted((+changed).items())),
                 "inferred": sum("inferred" in owner.fields for owner in owners),
                 "without_instance": tuple(
-                    sorted({o.class_name for o in owners if self._is_stray(o)})
+                    sorted({o.class_name for o in owners if self._lacks_instance(o)})
                 ),
                 "depth_left_out": frame.depth is not None and records.DEPTH not in files,
             }
         )
-        camera = {"K": _plain(K), "world_to_camera": _plain(frame.world_to_camera)}
+        camera = {"K": _to_json_value(K), "world_to_camera": _to_json_value(frame.world_to_camera)}
         actors = [self._actor(owner, color) for owner, color in zip(owners, colors, strict=True)]
         record = {
             "width": width,
@@ -83,7 +85,7 @@ class Assembler:
             "camera": camera if any(camera.values()) else None,
             "actors": sorted(actors, key=lambda actor: actor["id"]),
             "environment": frame.environment,
-            "validation": account.model_dump(exclude_defaults=True) or None,
+            "validation": stats.model_dump(exclude_defaults=True) or None,
         }
         files[records.FRAME] = to_json(parse(record, FrameRecord, f"The labels of {mask.file}"))
         files[records.SEG] = encode_png(identity)
@@ -94,46 +96,48 @@ class Assembler:
                     for n, c in sorted(frame.amodal.items())
                 }
             )
-        return files, account
+        return files, stats
 
-    def _paint(
+    def _merge_layers(
         self, layers: Sequence[Layer], changed: Counter[str]
     ) -> tuple[np.ndarray, list[Owner]]:
-        """Each pixel's place in a list of owners, or -1."""
+        """Each pixel's index in a list of owners, or -1."""
         first = layers[0]
-        slots, owners = resolve(first, None, self.settings, changed)
-        slots = slots.reshape(first.codes.shape)
+        owner_map, owners = assign_owners(first, None, self.settings, changed)
+        owner_map = owner_map.reshape(first.codes.shape)
         for layer in layers[1:]:
             _check_size(layer.file, layer.codes.shape[::-1], first)
-            empty = slots < 0
-            more, others = resolve(layer, empty, self.settings, changed)
-            slots[empty] = np.where(more < 0, -1, more + len(owners))
+            empty = owner_map < 0
+            more, others = assign_owners(layer, empty, self.settings, changed)
+            owner_map[empty] = np.where(more < 0, -1, more + len(owners))
             owners += others
         shown = set(owners)
         # An object with no pixels is kept for its pose, or so that its stated box is compared.
         hidden = (o for o in first.owners.values() if o and (o.fields or o.stated))
-        return slots, owners + [owner for owner in dict.fromkeys(hidden) if owner not in shown]
+        return owner_map, owners + [owner for owner in dict.fromkeys(hidden) if owner not in shown]
 
-    def _split(self, slots: np.ndarray, owners: list[Owner], file: Path) -> list[Owner]:
-        """Make an owner of each connected region of the inferred classes, and repaint `slots`."""
+    def _split_components(
+        self, owner_map: np.ndarray, owners: list[Owner], file: Path
+    ) -> list[Owner]:
+        """Make an owner of each connected region of the inferred classes, in `owner_map` too."""
         result = list(owners)
-        for place, owner in enumerate(owners):
+        for index, owner in enumerate(owners):
             if owner.semantic and owner.class_name in self.inferred:
-                pixels = slots == place
+                pixels = owner_map == index
                 regions, labels = cv2.connectedComponents(pixels.view(np.uint8), connectivity=8)
                 if regions == 1:
                     continue
                 _check_count(len(result) + regions - 2, file)
                 # Numbered by first pixel, since OpenCV's own order depends on its algorithm.
                 _, first, region = np.unique(labels[pixels], return_index=True, return_inverse=True)
-                places = np.append(place, len(result) + np.arange(regions - 2))
-                slots[pixels] = places[first.argsort().argsort()][region]
-                result[place] = part = Owner(owner.class_name, fields={"inferred": True})
+                indices = np.append(index, len(result) + np.arange(regions - 2))
+                owner_map[pixels] = indices[first.argsort().argsort()][region]
+                result[index] = part = Owner(owner.class_name, fields={"inferred": True})
                 result += [part] * (regions - 2)
         _check_count(len(result), file)
         return result
 
-    def _number(self, owners: list[Owner], shot: Shot, number: int) -> list[Owner]:
+    def _assign_ids(self, owners: list[Owner], shot: Shot, number: int) -> list[Owner]:
         """Give an id to each owner that the source gave none."""
         if shot.sequence is None:
             fresh, fixed = count(max((o.id or 0 for o in owners), default=0) + 1), {}
@@ -146,18 +150,18 @@ class Assembler:
 
         return [replace(o, id=id_of(o)) if o.id is None else o for o in owners]
 
-    def _is_stray(self, owner: Owner) -> bool:
+    def _lacks_instance(self, owner: Owner) -> bool:
         """Whether it is pixels of a thing's class that are part of no instance."""
         named = (c for c in self.classes if c.name == owner.class_name)
         return owner.semantic and next(named).kind == "thing"
 
     def _actor(self, owner: Owner, color: Color) -> dict[str, Any]:
         actor = {"id": owner.id, "class": owner.class_name, "color": color}
-        actor |= {name: _plain(value) for name, value in owner.fields.items()}
-        return actor | {"ignore": True} if self._is_stray(owner) else actor
+        actor |= {name: _to_json_value(value) for name, value in owner.fields.items()}
+        return actor | {"ignore": True} if self._lacks_instance(owner) else actor
 
 
-def _plain(value: Any) -> Any:
+def _to_json_value(value: Any) -> Any:
     # Adding 0 turns the -0.0 of a rounded matrix into 0.0.
     return (value.round(9) + 0.0).tolist() if isinstance(value, np.ndarray) else value
 
@@ -185,7 +189,7 @@ def _image(frame: ForeignFrame, shot: Shot, mask: Layer) -> dict[str, bytes]:
         return {records.IMAGES[0]: encode_png(frame.rgb)}
     if "image" not in shot.files:
         return {}
-    name, data, size = read_picture(shot.files["image"])
+    name, data, size = read_image(shot.files["image"])
     _check_size(shot.files["image"], size, mask)
     return {name: data}
 
@@ -199,7 +203,7 @@ def _colors(owners: Sequence[Owner]) -> list[Color]:
 
 
 def _extents(identity: np.ndarray, colors: list[Color], owners: list[Owner]) -> dict[int, Extent]:
-    """By place, the box and area of the owners whose source states them."""
+    """By index, the box and area of the owners whose source states them."""
     wanted = np.array([bool(owner.stated and not owner.measured) for owner in owners], bool)
     if not wanted.any():
         return {}
