@@ -12,7 +12,7 @@ import numpy as np
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import to_json
-from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.errors import InputError
 from nameframe_core.dump import records
 from nameframe_core.dump.camera import intrinsics
 from nameframe_core.dump.colors import identity_color
@@ -20,12 +20,12 @@ from nameframe_core.dump.images import encode_png
 from nameframe_core.dump.records import Color, FrameRecord, ObjectClass
 from nameframe_core.dump.runs import find_runs
 from nameframe_core.dump.writer import encode_depth
-from nameframe_core.importers.contract import Depth, Extent, ForeignFrame, Layer, Owner, Shot
+from nameframe_core.importers.contract import Extent, ForeignFrame, Layer, Owner, Shot
 from nameframe_core.importers.files import is_sky
 from nameframe_core.importers.geometry import ray_lengths
 from nameframe_core.importers.layers import assign_owners
 from nameframe_core.importers.parsing import parse
-from nameframe_core.importers.rasters import read_image
+from nameframe_core.importers.rasters import check_same_size, read_image
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stats import ImportStats, compare_with_source
 
@@ -59,8 +59,10 @@ class FrameConverter:
         if K is None and fov_deg:
             K = intrinsics(width, height, fov_deg)
         if frame.depth and (K is not None or not frame.depth.radial):
-            _check_size(frame.depth.file, frame.depth.metres.shape[::-1], mask)
-            metres = _planar(frame.depth, K)
+            check_same_size(frame.depth.file, frame.depth.metres.shape, mask.file, mask.codes.shape)
+            metres = frame.depth.metres
+            if frame.depth.radial and K is not None:
+                metres = metres / ray_lengths(K, metres.shape)
             # A sky dome, a far plane and a failed stereo match all stand for infinity.
             stuff = {c.name for c in self.classes if c.kind == "stuff" and is_sky(c.name)}
             if sky := [index for index, owner in enumerate(owners) if owner.class_name in stuff]:
@@ -106,7 +108,7 @@ class FrameConverter:
         owner_map, owners = assign_owners(first, None, self.settings, changed)
         owner_map = owner_map.reshape(first.codes.shape)
         for layer in layers[1:]:
-            _check_size(layer.file, layer.codes.shape[::-1], first)
+            check_same_size(layer.file, layer.codes.shape, first.file, first.codes.shape)
             empty = owner_map < 0
             more, others = assign_owners(layer, empty, self.settings, changed)
             owner_map[empty] = np.where(more < 0, -1, more + len(owners))
@@ -174,23 +176,14 @@ def _check_count(actors: int, file: Path) -> None:
         )
 
 
-def _check_size(file: object, size: Sequence[int], mask: Layer) -> None:
-    height, width = mask.codes.shape
-    if tuple(size) != (width, height):
-        raise CheckFailed(
-            f"{file} is {size[0]} x {size[1]}, but its mask {mask.file} is {width} x {height}. "
-            "Nothing is resized: save both at one size."
-        )
-
-
 def _image(frame: ForeignFrame, shot: Shot, mask: Layer) -> dict[str, bytes]:
     if frame.rgb is not None:
-        _check_size(f"The image in {mask.file}", frame.rgb.shape[1::-1], mask)
+        check_same_size(f"The image in {mask.file}", frame.rgb.shape, "its mask", mask.codes.shape)
         return {records.IMAGES[0]: encode_png(frame.rgb)}
     if "image" not in shot.files:
         return {}
     name, data, size = read_image(shot.files["image"])
-    _check_size(shot.files["image"], size, mask)
+    check_same_size(shot.files["image"], size[::-1], mask.file, mask.codes.shape)
     return {name: data}
 
 
@@ -212,9 +205,3 @@ def _extents(identity: np.ndarray, colors: list[Color], owners: list[Owner]) -> 
         return {}
     extents = map(Extent, runs.boxes_xywh().tolist(), runs.areas().tolist())
     return dict(zip(runs.owners.tolist(), extents, strict=True))
-
-
-def _planar(depth: Depth, K: np.ndarray | None) -> np.ndarray:
-    if not depth.radial or K is None:
-        return depth.metres
-    return depth.metres / ray_lengths(K, depth.metres.shape)

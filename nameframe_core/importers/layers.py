@@ -1,15 +1,17 @@
 """Give each pixel of a mask to its owner, and deal with the codes that the source does not list."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Literal
+from collections.abc import Container, Iterable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from nameframe_core.base.errors import CheckFailed
 from nameframe_core.dump.colors import explain_unlisted, pack, unpack
+from nameframe_core.dump.records import ObjectClass
 from nameframe_core.dump.runs import differs
 from nameframe_core.importers.contract import Layer, Owner
+from nameframe_core.importers.files import is_sky
 from nameframe_core.importers.rasters import Raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -47,6 +49,12 @@ def color_layer(
     if coding == "rgba":
         owners.setdefault(_OPAQUE, None)
     return Layer(raster.file, codes, owners, coding, partial)
+
+
+def object_class(name: str, things: Container[str], **fields: Any) -> ObjectClass:
+    """A class is a thing if the source has instances of it. A sky dome is no object."""
+    is_thing = name in things and not is_sky(name)
+    return ObjectClass(name=name, kind="thing" if is_thing else "stuff", **fields)
 
 
 def _describe(owner: Owner | None) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -13,7 +14,7 @@ from PIL import Image
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
-from nameframe_core.base.errors import InputError
+from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.extras import import_extra
 from nameframe_core.dump.images import encode_png, image_size
 
@@ -62,6 +63,15 @@ def check_size(file: object, width: int, height: int) -> None:
         raise InputError(
             f"{file} is {width} x {height}, over the limit of {limits.IMAGE_SIDE_PX:,} a side and "
             f"{limits.IMAGE_PIXELS:,} pixels. Capture at a lower resolution."
+        )
+
+
+def check_same_size(file: object, shape: Sequence[int], mask: object, like: Sequence[int]) -> None:
+    """Shapes begin with height and width."""
+    if tuple(shape[:2]) != tuple(like[:2]):
+        raise CheckFailed(
+            f"{file} is {shape[1]} x {shape[0]}, but {mask} is {like[1]} x {like[0]}. "
+            "Nothing is resized: save both at one size."
         )
 
 

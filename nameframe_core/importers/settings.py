@@ -27,6 +27,16 @@ def _version(text: str) -> str:
 
 
 class ImportSettings(Settings):
+    """The options of `import_capture`: one field for each flag of `nameframe import`.
+
+    `--class` is `class_name`. An option that the format does not take is refused by the import.
+
+    Examples
+    --------
+    >>> ImportSettings(format="carla", images="out/rgb", sequence=True).format
+    'carla'
+    """
+
     model_config = ConfigDict(populate_by_name=True)
 
     format: Annotated[str, ANY_CASE, AfterValidator(_format_name)] | None = Field(

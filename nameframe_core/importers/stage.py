@@ -32,7 +32,38 @@ def import_capture(
     *,
     workers: int | None = None,
 ) -> DumpResult:
-    """Turn another simulator's output into `dump`, or finish an import that was cut off."""
+    """Convert another simulator's output into a dump, or finish an import that was cut off.
+
+    Parameters
+    ----------
+    source : Path or str
+        The capture's folder, a COCO panoptic JSON file, or a glob of masks. It is only read.
+    dump : Path or str
+        A new folder, or one that holds an earlier run of this import.
+    settings : ImportSettings, optional
+        The format and its options. By default, the format is recognised by its file names.
+    workers : int, optional
+        The number of threads. By default, one for each core.
+
+    Returns
+    -------
+    DumpResult
+        The dump's `path`, its number of `frames`, how many were `written` by this call, and
+        `notes` on all that was converted or left out.
+
+    Raises
+    ------
+    InputError
+        If the source is damaged or ambiguous, or `dump` holds something else.
+    CheckFailed
+        If the source contradicts itself, as with unlisted colours, unequal sizes or a wrong unit.
+
+    Examples
+    --------
+    >>> settings = ImportSettings(images="images", class_name="part")
+    >>> import_capture("masks", "dumps/parts", settings).frames  # doctest: +SKIP
+    120
+    """
     path = Path(dump).absolute()
     masks = Path(source).with_suffix("") if Path(source).is_file() else None  # of a JSON file
     for location in filter(None, (Path(source), masks, settings.images, settings.depth)):

@@ -14,7 +14,6 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import parse_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
-from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.contract import (
     Depth,
     ForeignFrame,
@@ -28,13 +27,12 @@ from nameframe_core.importers.files import (
     find,
     find_shallow,
     folder_labels,
-    is_sky,
     join_name,
     natural_key,
 )
 from nameframe_core.importers.formats.blenderproc_depth import with_infinite_sky
 from nameframe_core.importers.geometry import FROM_OPENGL, from_opencv
-from nameframe_core.importers.layers import unique_codes
+from nameframe_core.importers.layers import object_class, unique_codes
 from nameframe_core.importers.parsing import Id, Matrix3, Matrix4, SourceRecord, parse
 from nameframe_core.importers.rasters import as_floats, check_size, import_reader
 from nameframe_core.importers.settings import ImportSettings
@@ -212,10 +210,7 @@ class BlenderProc(Importer):
                 f"{source} has no .hdf5 file with instance_segmaps or category_id_segmaps. Render "
                 'with enable_segmentation_output(map_by=["category_id", "instance"]).'
             )
-        classes = [
-            ObjectClass(name=name, kind="thing" if name in things and not is_sky(name) else "stuff")
-            for name in sorted(things | stuff, key=natural_key)
-        ]
+        classes = [object_class(name, things) for name in sorted(things | stuff, key=natural_key)]
         notes = list(self._notes)
         self.survey = Survey(classes, shots, unmasked, notes, version=2 if has_depth else 1)
 

@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import RootModel
 
 from nameframe_core.base.documents import read_record
-from nameframe_core.base.errors import CheckFailed, InputError
+from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.work import track
 from nameframe_core.dump import rle
@@ -43,7 +43,7 @@ from nameframe_core.importers.files import (
 from nameframe_core.importers.formats.bop_units import Distances, Units, infer_units
 from nameframe_core.importers.geometry import centred_box, from_opencv, median_depth
 from nameframe_core.importers.parsing import Id, Matrix3, SourceRecord, Vector3
-from nameframe_core.importers.rasters import read_raster
+from nameframe_core.importers.rasters import check_same_size, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 # Datasets with several sensors end each name in the sensor's, as in scene_gt_cam1.json.
@@ -351,11 +351,7 @@ def _rigid(
 
 def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
     values = read_raster(file).ids()
-    if values.shape != shape:
-        raise CheckFailed(
-            f"{file} is {values.shape[1]} x {values.shape[0]}, but {first} is {shape[1]} x "
-            f"{shape[0]}. Nothing is resized: save both at one size."
-        )
+    check_same_size(file, values.shape, first, shape)
     return values > 0
 
 

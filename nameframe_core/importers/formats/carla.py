@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from nameframe_core.base.errors import CheckFailed, InputError
-from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.contract import (
     Depth,
     ForeignFrame,
@@ -16,7 +15,7 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.layers import unique_codes
+from nameframe_core.importers.layers import object_class, unique_codes
 from nameframe_core.importers.pairing import paired_shots
 from nameframe_core.importers.rasters import read_raster
 from nameframe_core.importers.settings import ImportSettings
@@ -49,11 +48,7 @@ class Carla(Importer):
         version = settings.carla_version
         is_old = _has_old_tags(source, shots, version)
         self._names = dict(enumerate((_OLD_TAGS if is_old else _TAGS).split(), 1))
-        things = _THINGS.split()
-        classes = [
-            ObjectClass(name=name, kind="thing" if name in things else "stuff")
-            for name in self._names.values()
-        ]
+        classes = [object_class(name, _THINGS.split()) for name in self._names.values()]
         notes = []
         if not version:
             era = "0.9.13 and earlier" if is_old else "0.9.14 and later"

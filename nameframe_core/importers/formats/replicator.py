@@ -11,7 +11,7 @@ import numpy as np
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.work import track
-from nameframe_core.dump.records import Keypoints, ObjectClass
+from nameframe_core.dump.records import Keypoints
 from nameframe_core.importers.contract import (
     Depth,
     ForeignFrame,
@@ -42,7 +42,7 @@ from nameframe_core.importers.formats.replicator_files import (
     split_labels,
 )
 from nameframe_core.importers.geometry import median_depth
-from nameframe_core.importers.layers import color_layer
+from nameframe_core.importers.layers import color_layer, object_class
 from nameframe_core.importers.rasters import read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -118,14 +118,8 @@ class Replicator(Importer):
         self._joints: dict[str, Keypoints] = {}
         for text, keypoints in self._keypoints.items():
             self._joints.setdefault(self._classes[text], keypoints)
-        classes = [
-            ObjectClass(
-                name=name,
-                kind="thing" if name in things and not is_sky(name) else "stuff",
-                keypoints=self._joints.get(name),
-            )
-            for name in sorted(set(self._classes.values()), key=natural_key)
-        ]
+        names = sorted(set(self._classes.values()), key=natural_key)
+        classes = [object_class(name, things, keypoints=self._joints.get(name)) for name in names]
         notes = []
         if several := sorted(text for text, name in self._classes.items() if text != name):
             shown = "; ".join(f'"{text}" is {self._classes[text]}' for text in several[:5])

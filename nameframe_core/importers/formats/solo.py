@@ -13,7 +13,7 @@ from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
 from nameframe_core.dump.camera import quaternion_rotation, rigid, transform
-from nameframe_core.dump.records import Keypoints, ObjectClass
+from nameframe_core.dump.records import Keypoints
 from nameframe_core.importers.contract import (
     Depth,
     Extent,
@@ -27,7 +27,7 @@ from nameframe_core.importers.files import find, find_shallow, is_sky, join_name
 from nameframe_core.importers.formats import solo_files as solo
 from nameframe_core.importers.formats.solo_files import of_type
 from nameframe_core.importers.geometry import centred_box, from_projection
-from nameframe_core.importers.layers import color_layer
+from nameframe_core.importers.layers import color_layer, object_class
 from nameframe_core.importers.parsing import parse
 from nameframe_core.importers.rasters import import_reader, read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
@@ -73,18 +73,11 @@ class Solo(Importer):
         if depth := next((shot.files["depth"] for shot in shots if "depth" in shot.files), None):
             import_reader("OpenEXR", depth)
         names = sorted(self._things, key=self._things.__getitem__)
+        colors = {name: color[:3] for name, color in self._colors.items()}
+        joints = {name: _keypoints(template) for name, template in self._class_templates.items()}
         classes = [
-            ObjectClass.model_validate(
-                {
-                    "name": name,
-                    "kind": "thing" if name in self._things and not is_sky(name) else "stuff",
-                    "color": self._colors[name][:3] if name in self._colors else None,
-                    "keypoints": _keypoints(self._class_templates[name])
-                    if name in self._class_templates
-                    else None,
-                }
-            )
-            for name in dict.fromkeys([*names, *self._colors])
+            object_class(name, self._things, color=colors.get(name), keypoints=joints.get(name))
+            for name in dict.fromkeys([*names, *colors])
         ]
         facts = [self._defined_colors, list(self._class_templates.values())]
         described = {(file.parent, step) for _, step, file in steps}
