@@ -67,7 +67,8 @@ def run(
     ],
     workspace: WorkspaceOption = None,
     seeds: Annotated[
-        str | None, typer.Option(help="Capture each scenario once for each seed, such as 1-8.")
+        list[str] | None,
+        typer.Option(help="Capture each scenario once for each seed, such as 1-8."),
     ] = None,
     workers: Workers = None,
 ) -> None:
@@ -76,7 +77,7 @@ def run(
     from nameframe_core.pipeline.workspace import SETTINGS, Workspace
 
     home = Workspace.at(workspace)
-    partitions = register(home, targets, () if seeds is None else parse_seeds(seeds))
+    partitions = register(home, targets, parse_seeds(",".join(seeds)) if seeds else ())
     for folder in {t.parent.parent for t in targets if t.parent.name == "scenarios"}:
         if (folder / SETTINGS).is_file() and folder.resolve() != home.root.resolve():
             say(f"note: {folder / SETTINGS} is not used, as the workspace is {home.root}.")

@@ -31,7 +31,11 @@ def _name_map(value: Any) -> Any:
     pairs = [[side.strip() for side in pair.split("=")] for pair in _names(value)]
     if any(len(pair) != 2 or not all(pair) for pair in pairs):
         raise ValueError(f"should be pairs such as old=new,other=new; found {value!r}")
-    return dict(pairs)
+    mapping = dict(pairs)
+    for name, new in pairs:
+        if mapping[name] != new:
+            raise ValueError(f"gives {name} two values, {new} and {mapping[name]}. Keep one")
+    return mapping
 
 
 def named_place(path: object, what: str) -> object:

@@ -8,7 +8,7 @@ import typer
 import nameframe_core as core
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
-from nameframe_core.cli.flags import Workers, with_flags
+from nameframe_core.cli.flags import StrictGroup, Workers, with_flags
 from nameframe_core.cli.summaries import failed, show
 from nameframe_core.cli.unreal import check_unreal, for_unreal, list_unreal
 from nameframe_core.derive.augment.settings import AugmentSettings
@@ -21,6 +21,7 @@ from nameframe_core.pipeline.settings import CaptureSettings, WorkspaceSettings
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 app = typer.Typer(
+    cls=StrictGroup,
     help="Training data with exact labels, splits that do not leak, and a grade.",
     epilog="Exit codes: 0 done, 1 a check or gate failed, 2 bad input or usage.",
     no_args_is_help=True,

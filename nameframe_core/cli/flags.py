@@ -1,18 +1,34 @@
 """Flags that follow from the settings' declarations."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import typer
+from typer.core import TyperGroup
 
 from nameframe_core.base.documents import override
+from nameframe_core.base.errors import InputError
 from nameframe_core.base.settings import Settings
 
 Workers = Annotated[
     int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")
 ]
+
+
+class StrictGroup(TyperGroup):
+    """Refuses a repeat of any flag that takes one value, of which Click would keep the last."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            parser = command.make_parser(command.context_class(command, ctx, name))
+            for flag, times in Counter(parser.parse_args(list(rest))[2]).items():
+                if times > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
+                    raise InputError(f"{flag.opts[0]} is given {times} times, and takes one value.")
+        return name, command, rest
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,6 +46,7 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         for argument, model in sections.items():
             flags = {f.alias or name: values.pop(name) for name, f in model.model_fields.items()}
+            flags |= {k: ",".join(v) for k, v in flags.items() if isinstance(v, list | tuple)}
             values[argument] = override(model(), {k: v for k, v in flags.items() if v is not None})
         command(**values)
 
@@ -39,7 +56,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _flag(model: type[Settings], name: str) -> inspect.Parameter:
-    field, kind = model.model_fields[name], model.flag_type(name)
+    field = model.model_fields[name]
+    kind = list[str] if get_origin(field.annotation) in (tuple, dict) else model.flag_type(name)
     default = ",".join(field.default) if isinstance(field.default, tuple | dict) else field.default
     shown = f"  [default: {default}]" if kind is not bool and default not in (None, "") else ""
     option = typer.Option(

@@ -98,3 +98,26 @@ def test_light_commands_load_neither_dagster_nor_numba(tmp_path, arguments):
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"dagster", "numba"}
+
+
+def test_lists_and_maps_add_up_when_their_flags_repeat(nameframe, tmp_path):
+    write_dump(tmp_path / "dump", [rectangles(0, 3)], classes=("a", "b", "c"))
+    flags = "--format coco --format=yolo --rename a=x --rename b=y --classes y --classes x,c"
+    assert nameframe("dataset", "dump", "out", "--val-frac", 0, *flags.split()).code == 0
+    summary = json.loads((tmp_path / "out/dataset.json").read_text())
+    assert (summary["formats"], summary["classes"]) == (["coco", "yolo"], ["y", "x", "c"])
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("init --units m --units=cm", "--units is given 2 times"),
+        ("status --workspace a --workspace b", "--workspace is given 2 times"),
+        ("label --min-size 1 dump out --min-size 2", "--min-size is given 2 times"),
+        ("dataset dump out --rename a=x --rename a=y", "gives a two values, x and y"),
+        ("run a.yaml --seeds x --seeds 2", 'found "x,2"'),
+    ],
+)
+def test_a_repeated_flag_never_drops_a_value(nameframe, tmp_path, command, words):
+    ended = nameframe(*command.split())
+    assert (ended.code, words in ended.err, list(tmp_path.iterdir())) == (2, True, [])
