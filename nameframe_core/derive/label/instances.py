@@ -5,9 +5,11 @@ import pyarrow as pa
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.label.keypoints import frame_keypoints
+from nameframe_core.derive.label.occlusion import Occluders
 from nameframe_core.derive.label.outlines import trace_outlines
 from nameframe_core.derive.label.overlays import Cover
 from nameframe_core.derive.label.settings import LabelRules
+from nameframe_core.derive.label.slivers import SLIVER_ASPECT, is_sliver
 from nameframe_core.dump import records, rle
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.png import Identity
@@ -59,6 +61,13 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
     visibility = areas / np.maximum(whole_areas, 1)
     measured = frame.has(records.AMODAL)
     low, high = whole_boxes[:, :2], whole_boxes[:, :2] + whole_boxes[:, 2:]
+    rejected = _broken_rules(actors, boxes, areas, visibility, cover, rules)
+    if rules.max_aspect is None:
+        scene = Occluders(frame, runs)
+        is_thin = boxes[:, 2:].max(axis=1) > SLIVER_ASPECT * boxes[:, 2:].min(axis=1)
+        for n in np.flatnonzero(is_thin):
+            if not rejected[n] and is_sliver(scene, owners[n], boxes[n], whole_boxes[n]):
+                rejected[n] = "max_aspect"
     columns = {
         "frame": [frame.name] * len(actors),
         "actor_id": [actor.id for actor in actors],
@@ -67,7 +76,7 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
         "area": areas,
         "fragments": fragments,
         "crowd": [bool(actor.crowd) for actor in actors],
-        "rejected": _broken_rules(actors, boxes, areas, visibility, cover, rules),
+        "rejected": rejected,
         "truncated": ((low == 0) | (high == (runs.width, runs.height))).any(axis=1),
         "occlusion": (1 - visibility).round(6) if measured else [None] * len(actors),
         "amodal_bbox": whole_boxes.tolist() if measured else [None] * len(actors),

@@ -12,10 +12,11 @@ class LabelRules(Settings):
         default=3, ge=0, description="Least pixels on a box's shorter side; 0 is off."
     )
     min_area: int = Field(default=0, ge=0, description="Least visible pixels; 0 is off.")
-    max_aspect: float = Field(
-        default=20.0,
+    max_aspect: float | None = Field(
+        default=None,
         ge=0,
-        description="Greatest ratio of a box's longer side to its shorter; 0 is off.",
+        description="Greatest ratio of a box's longer side to its shorter; 0 is off. By default, "
+        "20 for slivers alone: what occlusion or the picture's edge has cut thin.",
     )
     min_visibility: float = Field(
         default=0.0, ge=0, le=1, description="Least visible share of the amodal area; 0 is off."

@@ -25,7 +25,7 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.reader import Dump
 
-VERSION = 1
+VERSION = 2
 
 
 def label_stamp(dump: Dump, rules: LabelRules) -> str:

@@ -96,6 +96,8 @@ def _lines(dump: Dump, summary: MetadataSummary) -> Iterator[str]:
 
     yield from ("## Settings", "")
     rules: dict[str, Any] = summary.rules.model_dump()
+    if summary.rules.max_aspect is None:
+        rules["max_aspect"] = "slivers only"
     yield from _table(
         ("Label rule", "Value", "Rejected"),
         (

@@ -36,7 +36,7 @@ _FOR_RULE = {
     "max_aspect": (
         "keep the actors' `region` clear of the image's edges",
         "keep the things clear of the image's edges",
-        "raise that label rule",
+        "set that label rule higher, or to 0",
     ),
     "min_visibility": (
         "lower the actors' `count`, widen their `region`, raise the camera",

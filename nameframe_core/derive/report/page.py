@@ -55,6 +55,9 @@ def report_page(
         ],
     }
     findings = verification.findings if verification else ()
+    limits, texts = dict(summary.rules), _RULES
+    if summary.rules.max_aspect is None:
+        texts = _RULES | {"max_aspect": "a sliver, cut thin by occlusion or the picture's edge"}
     return charted_page(
         "report.html",
         charts,
@@ -70,5 +73,5 @@ def report_page(
         colors=colors,
         gallery=gallery,
         ledger=ledger,
-        rules={rule: text.format(**dict(summary.rules)) for rule, text in _RULES.items()},
+        rules={rule: text.format(**limits) for rule, text in texts.items()},
     )

@@ -70,6 +70,7 @@ def test_random_buffers_equal_the_naive_oracle(tmp_path):
         (3, 60, {}, None),
         (61, 3, {}, "max_aspect"),
         (61, 3, {"max_aspect": 0}, None),
+        (30, 3, {"max_aspect": 9}, "max_aspect"),
         (1, 1, {"min_size": 0}, None),
         (4, 4, {"min_area": 16}, None),
         (4, 4, {"min_area": 17}, "min_area"),
