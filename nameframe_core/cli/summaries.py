@@ -71,6 +71,9 @@ def _report(report: "ReportSummary") -> Iterator[str]:
 def _dataset(dataset: "DatasetSummary") -> Iterator[str]:
     counts = ", ".join(f"{c.images:,} {side}" for side, c in dataset.counts.items() if c.images)
     yield f"Dataset in {', '.join(dataset.formats)}: {counts}"
+    if lost := sum(n for by_rule in dataset.rejected.values() for n in by_rule.values()):
+        where = f", and are background in {', '.join(dataset.unmarked)}" * bool(dataset.unmarked)
+        yield f"{lost:,} rejected thing(s) are counted in dataset.json{where}."
     if dataset.real:
         yield f"Val is your {dataset.real.photographs:,} photograph(s), with their own labels."
     if dataset.labels_only:

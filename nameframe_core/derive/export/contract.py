@@ -3,11 +3,14 @@
 import errno
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
+
+import cv2
+import numpy as np
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file
@@ -17,12 +20,13 @@ from nameframe_core.base.plugins import Registry
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.real.labels import Label
 from nameframe_core.derive.export.settings import DatasetSettings
-from nameframe_core.derive.label.ledger import Row
+from nameframe_core.derive.label.ledger import Labels, Row
 from nameframe_core.derive.validate.pictures import Picture
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import IMAGES
+from nameframe_core.dump.rle import Masks, encode_patch
 
-FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes")
+FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes", "drop_rejected")
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
 
 
@@ -33,6 +37,8 @@ class Sample:
     frame: Frame
     split: str
     instances: Sequence[Row]  # its kept rows of the ledger, of the classes that are exported
+    ignored: Sequence[Row] = ()  # the rejected rows that a format should mark, if it can
+    number: int = 0  # its place in the export
 
     @property
     def stem(self) -> str:
@@ -41,6 +47,23 @@ class Sample:
     @property
     def image_name(self) -> str:
         return self.stem + Path(self.frame.entry.image or IMAGES[0]).suffix
+
+    def ignore_regions(self) -> Iterator[Row]:
+        """`ignored`, but with a row for each fragment of an `ignore` actor. Needs `rle`.
+
+        Such an actor holds all the stray pixels of a class, so one box could span the picture.
+        """
+        size = self.frame.record.width, self.frame.record.height
+        for row in self.ignored:
+            if row["rejected"] != "ignore":
+                yield row
+                continue
+            patch = Masks.decode([row["rle"]], *size).patch(0, [row[key] for key in "xywh"])
+            _, pieces, stats, _ = cv2.connectedComponentsWithStats(patch.astype(np.uint8))
+            for number, (x, y, w, h, area) in enumerate(stats[1:].tolist(), 1):
+                piece, x, y = pieces[y : y + h, x : x + w] == number, x + row["x"], y + row["y"]
+                rle = encode_patch(piece, x, y, *size)
+                yield row | {"x": x, "y": y, "w": w, "h": h, "area": area, "rle": rle}
 
     def keypoints(self, row: Row, names: Sequence[str]) -> list[list[float]]:
         """x, y and visibility for each of `names`. Those that the instance lacks are zeros."""
@@ -80,6 +103,7 @@ class Format:
     needs: ClassVar[tuple[str, ...]] = ("rgb", "things")  # of `needs.NEEDS`, or "rgb_or_none"
     options: ClassVar[tuple[str, ...]] = ()  # those of FORMAT_OPTIONS that it reads
     takes_photographs: ClassVar[bool] = False  # whether it has `add_photographs`
+    per_pixel: ClassVar[bool] = False  # whether every pixel gets its class, box or no box
     columns: tuple[str, ...] = ()  # of the ledger, besides the box, class, area, id and `crowd`
     _collecting: ClassVar[tuple[str, ...]] = ()  # the attributes that hold open files
 
@@ -93,6 +117,9 @@ class Format:
         """A copy for `write` in a child process, without the open files that `collect` fills."""
         left_out = ("open_files", *self._collecting)
         return {name: value for name, value in vars(self).items() if name not in left_out}
+
+    def prepare(self, sources: Sequence[Labels]) -> None:
+        """Read what depends on all the labels, before any sample comes."""
 
     def write(self, sample: Sample) -> Any:
         raise NotImplementedError

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.export.classes import ClassTable
-from nameframe_core.derive.export.contract import Format
+from nameframe_core.derive.export.contract import FORMATS, Format
 from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.split.items import Item
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.reader import Dump
@@ -102,3 +103,24 @@ def check_needs(
         lacking = [dump.name for dump in dumps if not need.is_met(dump, classes)]
         if lacking and (need.by_every_dump or len(lacking) == len(dumps)):
             raise InputError(f"{name} needs {need.words}, which {lacking[0]} lacks. {need.remedy}")
+    stuff = [c.name for c in classes.classes if c.kind == "stuff" and c.name in settings.classes]
+    if stuff and not any(kind.per_pixel for kind in formats.values()):
+        raise InputError(
+            f'--classes names "{stuff[0]}", which is stuff and gets no boxes. Leave it out, add '
+            "the semantic format, or make it a thing: `import --things`, or a scenario's actor."
+        )
+
+
+def check_chosen_classes(
+    settings: DatasetSettings, classes: ClassTable, items: Sequence[Item]
+) -> None:
+    """Refuse a class of things that --classes names, and that no frame has a box of."""
+    if all(FORMATS.load(name).per_pixel for name in settings.format):
+        return
+    labelled = frozenset[str]().union(*{item.classes for item in items})
+    for thing in classes.things:
+        if thing.name in settings.classes and thing.name not in labelled:
+            raise InputError(
+                f'--classes names "{thing.name}", which gets no boxes: it is never visible, or the '
+                "label rules reject it, as `label` shows. Leave it out, or relax the rule."
+            )

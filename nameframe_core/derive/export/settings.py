@@ -44,6 +44,10 @@ class DatasetSettings(Settings):
     amodal_boxes: bool = Field(
         default=False, description="In kitti and mot, let a box enclose hidden parts too."
     )
+    drop_rejected: bool = Field(
+        default=False,
+        description="In coco, kitti and mot, leave rejected things out, and mark no ignore region.",
+    )
     link: bool = Field(
         default=False,
         description="Hard-link images to the dump's. Editing one then alters the dump.",

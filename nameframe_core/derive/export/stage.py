@@ -11,7 +11,7 @@ from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import check_output, is_whole, read_stamp, share_tree, staged
 from nameframe_core.derive.export.classes import ClassTable, merge_classes
 from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format
-from nameframe_core.derive.export.needs import check_needs, lack_images
+from nameframe_core.derive.export.needs import check_chosen_classes, check_needs, lack_images
 from nameframe_core.derive.export.real import guard
 from nameframe_core.derive.export.real.album import fingerprint_of
 from nameframe_core.derive.export.real.choice import Chosen, check_apart, check_real, choose
@@ -34,7 +34,7 @@ from nameframe_core.derive.split.grouped import grouped_split
 from nameframe_core.derive.split.items import DROPPED, Split
 from nameframe_core.dump.reader import Dump
 
-VERSION = 2
+VERSION = 3
 
 DumpLike = Path | str | Dump
 
@@ -62,7 +62,9 @@ def dataset(
     Labels are derived by `rules`, unless `labels` names a folder of them for each dump.
     """
     opened = _open(dumps)
-    return export(opened, Path(out), settings, rules=rules, labels=labels, workers=workers)
+    return export(
+        opened, Path(out), settings, rules=rules, labels=labels, workers=workers, whole=True
+    )
 
 
 def export(
@@ -75,10 +77,12 @@ def export(
     workers: int | None,
     reuse: bool = False,
     keep_ids: bool = False,
+    whole: bool = False,
 ) -> DatasetSummary:
     """With `reuse`, formats and images in `out` that would come out the same are kept.
 
-    With `keep_ids`, its classes keep their order, and new ones come after them.
+    With `keep_ids`, its classes keep their order, and new ones come after them. With `whole`, these
+    are all the dumps that the settings are for, so each class that they choose must have a label.
     """
     if album := check_real(settings):
         check_apart(album, out)
@@ -100,6 +104,8 @@ def export(
             for dump, made in zip(opened, ready, strict=True)
         ]
         found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
+        if whole:
+            check_chosen_classes(settings, classes, found.items)
         if real:
             guard.check_file_names(found, photographs)
             guard.drop_copies(found, opened, photographs, workers)
@@ -123,7 +129,9 @@ def export(
                 stack.enter_context(writers[-1].open_files)
                 if album:
                     writers[-1].add_photographs(photographs, album.listing.credit)
-        counts = write_samples(sources, sides, classes, writers, workers)
+        counts, rejected = write_samples(
+            sources, sides, classes, writers, settings.drop_rejected, workers
+        )
         counts |= {"val": _count(real, classes)} if real else {}
         write_splits(folder, found.items, split.sides, photographs)
         earlier.write_absent(folder, inputs, settings)
@@ -138,6 +146,8 @@ def export(
             classes=tuple(c.name for c in classes.things),
             all_classes=all_classes,
             counts=counts,
+            rejected=rejected,
+            unmarked=tuple(n for n, kind in formats.items() if not _marks_rejected(kind, settings)),
             dropped=split.sides.count(DROPPED),
             skipped=found.skipped,
             notes=(*split.notes, *(real.notes if real else ())),
@@ -147,6 +157,10 @@ def export(
     return summary.model_copy(
         update={"notes": (*summary.notes, *earlier.warnings(summary, by_key))}
     )
+
+
+def _marks_rejected(kind: type[Format], settings: DatasetSettings) -> bool:
+    return kind.per_pixel or ("drop_rejected" in kind.options and not settings.drop_rejected)
 
 
 def _format_stamp(name: str, kind: type[Format], settings: DatasetSettings, basis: str) -> str:

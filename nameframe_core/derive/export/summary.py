@@ -59,6 +59,8 @@ class DatasetSummary(Record):
     classes: tuple[str, ...]  # the things, in the order of their ids
     all_classes: tuple[str, ...]
     counts: dict[str, SplitCount]
+    rejected: dict[str, dict[str, int]] = {}  # visible things, by class and rule  # noqa: RUF012
+    unmarked: tuple[str, ...] = ()  # the formats in which those are background
     dropped: int
     skipped: dict[str, str]
     notes: tuple[str, ...]

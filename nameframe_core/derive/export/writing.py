@@ -1,9 +1,10 @@
 """Pass every sample through the formats, on all the workers."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from itertools import count
 from typing import Any
 
 from nameframe_core.base.processes import process_map
@@ -22,24 +23,35 @@ def write_samples(
     sides: Mapping[str, str],
     classes: ClassTable,
     writers: Sequence[Format],
+    drop_rejected: bool,
     workers: int | None,
-) -> dict[str, SplitCount]:
+) -> tuple[dict[str, SplitCount], dict[str, dict[str, int]]]:
+    """Returns the counts by split, and the rejections by class and rule."""
     columns = list(dict.fromkeys([*_COLUMNS, *(c for writer in writers for c in writer.columns)]))
     images = Counter(side for side in sides.values() if side != DROPPED)
     instances: Counter[tuple[str, int]] = Counter()
+    rejected: dict[str, Counter[str]] = defaultdict(Counter)
     waiting: deque[Sample] = deque()
+    numbers = count()
 
     def samples() -> Iterator[Sample]:
         for labels in sources:
             for frame, rows in labels.by_frame(columns):
                 side = sides.get(f"{labels.dump.name}/{frame.name}", DROPPED)
-                if side != DROPPED:
-                    kept = [
-                        r for r in rows if not r["rejected"] and r["class"] in classes.thing_index
-                    ]
-                    waiting.append(Sample(frame, side, kept))
-                    yield waiting[-1]
+                if side == DROPPED:
+                    continue
+                visible = [r for r in rows if r["area"] and r["class"] in classes.thing_index]
+                kept, lost = ([r for r in visible if bool(r["rejected"]) == b] for b in (0, 1))
+                for row in lost:
+                    name = classes.things[classes.thing_index[row["class"]]].name
+                    rejected[name][row["rejected"]] += 1
+                # The camera's own carrier is background: no detector should report it.
+                ignored = [r for r in lost if r["rejected"] != "ego" and not drop_rejected]
+                waiting.append(Sample(frame, side, kept, ignored, next(numbers)))
+                yield waiting[-1]
 
+    for writer in writers:
+        writer.prepare(sources)
     write = partial(_write, writers)
     # Another package's format is promised threads, so it need not pickle.
     if all(type(writer).__module__.startswith("nameframe_core.") for writer in writers):
@@ -56,13 +68,14 @@ def write_samples(
             )
     for writer in writers:
         writer.finish()
-    return {
+    counts = {
         side: SplitCount(
             images=images[side],
             instances={c.name: instances[side, n] for n, c in enumerate(classes.things)},
         )
         for side in SIDES
     }
+    return counts, {name: dict(sorted(rejected[name].items())) for name in sorted(rejected)}
 
 
 def _write(writers: Sequence[Format], sample: Sample) -> list[Any]:

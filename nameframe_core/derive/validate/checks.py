@@ -88,6 +88,9 @@ CHECKS: dict[str, Check] = {
     "keypoint_off_object": _doubt("annotations", 10, "Check the order and units of the values."),
     "no_flip_idx": _doubt("annotations", 1, "Ultralytics turns flipping off without it."),
     "blank_image": _doubt("annotations", 20, "Its labels teach a model to see what is not there."),
+    "class_mostly_rejected": _doubt(
+        "annotations", 12, "Relax that label rule, show the class better, or export coco alone."
+    ),
     "class_missing_from_train": _doubt("distribution", 8, "It cannot be learnt."),
     "class_missing_from_split": _doubt("distribution", 3, "It cannot be measured."),
     "unused_class": _doubt("distribution", 1, "Add examples, or remove the class."),

@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,12 +21,19 @@ _HEADER = "dataset.json"
 _PROVENANCE = "provenance.jsonl"
 
 
+class _Count(Record):
+    instances: dict[str, int] = {}  # noqa: RUF012
+
+
 class _Header(Record):
     formats: tuple[FileName, ...]
     sources: tuple[Any, ...]
     settings: dict[str, Any] = {}  # noqa: RUF012
     labels_only: bool = False
     real: dict[str, Any] | None = None
+    counts: dict[str, _Count] = {}  # noqa: RUF012
+    rejected: dict[str, dict[str, int]] = {}  # noqa: RUF012
+    unmarked: tuple[str, ...] = ()
 
 
 class Origin(Record):
@@ -48,6 +55,7 @@ class Export:
     twins: frozenset[str]  # the names of its derived dumps
     labels_only: bool
     has_photographs: bool
+    header: _Header
 
     @classmethod
     def at(cls, folder: Path) -> "Export | None":
@@ -61,7 +69,9 @@ class Export:
         derived = (s for s in header.sources if isinstance(s, dict) and s.get("parent"))
         twins = frozenset(str(source.get("name")) for source in derived)
         wants_val = header.settings.get("val_frac") != 0 or bool(header.real)
-        return cls(folder, header.formats, wants_val, twins, header.labels_only, bool(header.real))
+        return cls(
+            folder, header.formats, wants_val, twins, header.labels_only, bool(header.real), header
+        )
 
     @cached_property
     def overlaid(self) -> frozenset[str]:
@@ -88,6 +98,24 @@ def read_lines(file: Path, model: type[R]) -> Iterator[R]:
                 yield model.model_validate_json(text)
         except ValidationError as error:
             raise InputError(f"{file}:{number}: {explain(error, model)[1]}") from None
+
+
+def check_rejections(export: Export, formats: Collection[str], notes: Notes) -> None:
+    """A format that cannot mark what the label rules rejected teaches that it is background."""
+    header = export.header
+    if not (unmarked := [name for name in header.unmarked if name in formats]):
+        return
+    frames = [c for split, c in header.counts.items() if not (header.real and split == "val")]
+    for name, by_rule in header.rejected.items():
+        lost = Counter({r: n for r, n in by_rule.items() if r not in ("ego", "ignore")})
+        kept = sum(count.instances.get(name, 0) for count in frames)
+        if lost.total() > kept:
+            rules = " and ".join(f"`{rule}` ({n:,})" for rule, n in lost.most_common())
+            text = (
+                f'shows that {lost.total():,} of {lost.total() + kept:,} visible "{name}" were '
+                f"rejected by {rules}, and are background in {', '.join(unmarked)}"
+            )
+            notes.on_whole("class_mostly_rejected", export.root / _HEADER, text)
 
 
 def check_against_origins(dataset: Format, origins: Iterable[Origin], notes: Notes) -> None:

@@ -16,7 +16,7 @@ from nameframe_core.derive.validate.distribution import (
     check_labelled,
     summarise,
 )
-from nameframe_core.derive.validate.export import check_against_origins
+from nameframe_core.derive.validate.export import check_against_origins, check_rejections
 from nameframe_core.derive.validate.gap import Sides, measure_gap, sides_of
 from nameframe_core.derive.validate.leakage import find_leaks
 from nameframe_core.derive.validate.pictures import Pictures
@@ -29,7 +29,7 @@ from nameframe_core.derive.validate.yolo import read_yolo
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 2
+VERSION = 3
 
 _READERS = {"yolo": read_yolo, "coco": read_coco, "semantic": read_semantic}
 
@@ -66,6 +66,8 @@ def validate(
         check_labelled(each, notes)
         check_quality(each, notes)
     check_agreement(datasets, layout.export, notes)
+    if layout.export:
+        check_rejections(layout.export, [*(d.name for d in datasets), *layout.not_graded], notes)
     leaks = find_leaks(datasets, origins, workers)
     for leak in leaks:
         text = f"({leak.held_out.split}) {leak.relation} {notes.name(leak.source.path)}"

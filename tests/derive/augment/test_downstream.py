@@ -116,11 +116,15 @@ def test_every_format_takes_a_twin_and_validates(tmp_path, walk, busy_clip, boxe
     nf.dataset(twin, out, nf.DatasetSettings(format=FORMATS, val_frac=0))
     kept = [[row[key] for key in "xywh"] for row in rows if not row["rejected"]]
     coco = read(out / "coco/annotations/instances_train.json")
-    assert [annotation["bbox"] for annotation in coco["annotations"]] == kept
+    assert [
+        annotation["bbox"] for annotation in coco["annotations"] if not annotation["iscrowd"]
+    ] == kept
+    marked = sum(bool(row["rejected"] and row["area"]) for row in rows)
+    assert len(coco["annotations"]) == len(kept) + marked
     assert "overlay" not in [category["name"] for category in coco["categories"]]
     for labels in ("yolo*/labels/*/*.txt", "kitti/*/label_2/*.txt", "mot/*/*/gt/gt.txt"):
         lines = sum(len(file.read_text().splitlines()) for file in out.glob(labels))
-        assert lines == len(kept) * (3 if labels.startswith("yolo") else 1)
+        assert lines == (3 * len(kept) if labels.startswith("yolo") else len(kept) + marked)
     index = [c["name"] for c in read(out / "semantic/classes.json")].index("overlay")
     for folder in folders(twin):
         stem, under = f"twin_{folder.name}", covered(folder)

@@ -129,7 +129,7 @@ def test_corners_behind_the_camera_have_no_image(tmp_path):
 
 
 def kitti_lines(dump, **settings):
-    text = (export(dump, "kitti", **settings) / f"train/label_2/{STEM}.txt").read_text()
+    text = (export(dump, "kitti", **settings) / "training/label_2/000000.txt").read_text()
     return [line.split() for line in text.splitlines()]
 
 
@@ -145,7 +145,7 @@ def test_kitti_lines_equal_the_arithmetic(tmp_path, yaw_deg, rotation_y):
     assert rest[4:] == pytest.approx([1.5, 1.8, 4, 3, 1, 10, turn], abs=1e-4)
 
     # KITTI's own recipe for the corners, through the calibration file, gives the 2D box.
-    lines = (dump.with_name("out") / f"kitti/train/calib/{STEM}.txt").read_text().splitlines()
+    lines = (dump.with_name("out") / "kitti/training/calib/000000.txt").read_text().splitlines()
     calibration = {line.split(":")[0]: np.array(line.split()[1:], float) for line in lines}
     x, y, z = np.array([[x, y, z] for x in (-2, 2) for y in (0, -1.5) for z in (-0.9, 0.9)]).T
     cos, sin = math.cos(turn), math.sin(turn)
@@ -175,7 +175,7 @@ def test_kitti_marks_what_was_not_measured(tmp_path):
     faults.Victim(dump, "plugin_000000", None).edit_subject(lambda actor: actor.pop("size"))
     rehash(dump)
     [line] = kitti_lines(dump)
-    assert " ".join(line[1:4] + line[8:]) == "1 3 -10 -1 -1 -1 -1000 -1000 -1000 -10"
+    assert " ".join(line[1:4] + line[8:]) == "0.50 0 -10 -1 -1 -1 -1000 -1000 -1000 -10"
 
 
 @pytest.fixture
@@ -187,7 +187,7 @@ def half_hidden(tmp_path):
 def test_mot_counts_from_one_and_gives_visibility(half_hidden):
     folder = export(half_hidden, "mot") / "train/dump_s0"
     rows = (folder / "gt/gt.txt").read_text().splitlines()
-    assert rows[::2] == [f"{frame},2,161,81,20,40,1,1,0.5" for frame in (1, 2, 3)]
+    assert rows[::2] == [f"{frame},2,161,81,20,40,1,9,0.5" for frame in (1, 2, 3)]
     info = configparser.ConfigParser()
     info.read(folder / "seqinfo.ini")
     assert [info["Sequence"][key] for key in ("frameRate", "seqLength", "imWidth")] == [

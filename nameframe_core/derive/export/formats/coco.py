@@ -16,14 +16,16 @@ from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.summary import REAL_LABELS
 from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.derive.label.ledger import Row
+from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import ObjectClass
 
 _Written = tuple[dict[str, Any], list[bytes]]  # an image and its annotations, all without ids
 
 
 class Coco(Format):
+    version = 2
     needs = ("rgb_or_none", "things")
-    options = ("masks",)
+    options = ("masks", "drop_rejected")
     takes_photographs = True
     _collecting = ("_files", "_images")
 
@@ -55,10 +57,13 @@ class Coco(Format):
 
     def write(self, sample: Sample) -> _Written:
         self.copy_image(sample, "images", sample.split, sample.image_name)
-        boxes = boxes_3d(sample.frame.record, (row["actor_id"] for row in sample.instances))
+        rows = [*sample.instances, *sample.ignore_regions()]
+        boxes = boxes_3d(sample.frame.record, (row["actor_id"] for row in rows))
         size = sample.frame.record.height, sample.frame.record.width
-        annotations = [self._annotation(row, size) for row in sample.instances]
-        for annotation, row in zip(annotations, sample.instances, strict=True):
+        annotations = [self._annotation(row, size) for row in rows]
+        for annotation, row in zip(annotations, rows, strict=True):
+            if row["rejected"]:
+                annotation["rejected"] = row["rejected"]
             if row["occlusion"] is not None:
                 annotation |= {"occlusion": row["occlusion"], "amodal_bbox": row["amodal_bbox"]}
             if row["actor_id"] in boxes:
@@ -66,23 +71,25 @@ class Coco(Format):
             if any(self._keypoints):
                 annotation |= self._pose(sample, row)
         image = {"file_name": sample.image_name, "width": size[1], "height": size[0]}
-        return image, list(map(_encode, annotations))
+        return image | _origin(sample.frame), list(map(_encode, annotations))
 
     def _pose(self, sample: Sample, row: Row) -> dict[str, Any]:
-        return _pose(sample.keypoints(row, self._names(self.classes.thing_index[row["class"]])))
+        names = self._names(self.classes.thing_index[row["class"]])
+        return _pose([[0, 0, 0]] * len(names) if row["rejected"] else sample.keypoints(row, names))
 
     def _names(self, thing: int) -> Sequence[str]:
         # pycocotools wants keypoints on every annotation, also of classes that have none.
         return self._keypoints[thing] or max(self._keypoints, key=len)
 
     def _annotation(self, row: Row, size: tuple[int, int]) -> dict[str, Any]:
-        as_rle = row["crowd"] or self.settings.masks == "rle"
+        is_crowd = bool(row["crowd"] or row["rejected"])
+        as_rle = is_crowd or self.settings.masks == "rle"
         return {
             "category_id": self.classes.thing_index[row["class"]] + 1,
             "instance_id": row["actor_id"],
             "bbox": (row["x"], row["y"], row["w"], row["h"]),
             "area": row["area"],
-            "iscrowd": int(row["crowd"]),
+            "iscrowd": int(is_crowd),
             "truncated": row["truncated"],
             "segmentation": {"size": size, "counts": row["rle"]} if as_rle else row["polygons"],
         }
@@ -138,6 +145,21 @@ class Coco(Format):
             self._images[split].seek(0)
             shutil.copyfileobj(self._images[split], file)
             file.write(b"\n]}\n")
+
+
+def _origin(frame: Frame) -> dict[str, Any]:
+    """Where, when and in what conditions an image was taken. What the dump lacks is null."""
+    entry, record = frame.entry, frame.record
+    camera = record.camera.model_dump(mode="json") if record.camera else {}
+    return {
+        "dump": frame.dump.name,
+        "frame": frame.name,
+        "sequence": entry.sequence,
+        "step": entry.step,
+        "time_s": record.time_s,
+        "camera": {"name": entry.camera} | camera if camera or entry.camera else None,
+        "environment": record.environment,
+    }
 
 
 def _encode(annotation: dict[str, Any]) -> bytes:

@@ -1,62 +1,155 @@
-"""KITTI object detection: `label_2` and `calib` beside `image_2`."""
+"""KITTI object detection, in the devkit's layout: `training/`, `testing/` and `ImageSets/`."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from nameframe_core.base.errors import InputError
+from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import Format, Sample
-from nameframe_core.derive.label.ledger import Row
-from nameframe_core.dump.records import Actor
+from nameframe_core.derive.export.settings import DatasetSettings
+from nameframe_core.derive.label.ledger import Labels, Row
+from nameframe_core.derive.label.occlusion import Occluders, projected_box
+from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.records import Actor, FrameRecord
+from nameframe_core.dump.rle import Masks
 
-_TYPES = {
-    "car": "Car",
-    "van": "Van",
-    "truck": "Truck",
-    "person": "Pedestrian",
-    "pedestrian": "Pedestrian",
-    "rider": "Cyclist",
-    "cyclist": "Cyclist",
-    "tram": "Tram",
-    "train": "Tram",
-}
+_DONT_CARE = "DontCare"
+_OWN_TYPES = "Car Van Truck Bus Pedestrian Person_sitting Cyclist Tram Misc"
+_TYPES = {kind.lower(): kind for kind in _OWN_TYPES.split()}
+_TYPES |= {"person": "Pedestrian", "rider": "Cyclist", "train": "Tram"}
 _NO_ANGLE, _NO_BOX = "-10", "-1 -1 -1 -1000 -1000 -1000 -10"  # KITTI's own marks
+_IMAGE_SETS = {"train": ("train", "trainval"), "val": ("val", "trainval"), "test": ("test",)}
 
 
 class Kitti(Format):
+    version = 2
     needs = ("rgb", "things", "camera")
-    options = ("kitti_types", "amodal_boxes")
-    columns = ("truncated", "occlusion", "amodal_bbox")
+    options = ("kitti_types", "amodal_boxes", "drop_rejected")
+    columns = ("truncated", "occlusion", "amodal_bbox", "rle")
+
+    def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
+        super().__init__(folder, classes, settings)
+        self._types = _types([thing.name for thing in classes.things], settings.kitti_types)
+        self._aspects: dict[str, float] = {}
+        for name in ("train", "val", "trainval", "test"):  # mmdetection3d opens them all
+            self.path("ImageSets", f"{name}.txt").touch()
+
+    def prepare(self, sources: Sequence[Labels]) -> None:
+        """Find each class's median width over height, among its untruncated instances."""
+        seen: dict[str, Counter[float]] = defaultdict(Counter)
+        for labels in sources:
+            for _, rows in labels.by_frame(["class", "w", "h", "truncated", "crowd"]):
+                for row in rows:
+                    if not (row["rejected"] or row["truncated"] or row["crowd"]):
+                        seen[row["class"]][round(math.log(row["w"] / row["h"]), 2)] += 1
+        for name, counts in seen.items():
+            logs, weights = list(counts), list(counts.values())
+            median = np.quantile(logs, 0.5, weights=weights, method="inverted_cdf")
+            self._aspects[name] = math.exp(median)
 
     def write(self, sample: Sample) -> None:
-        record = sample.frame.record
+        frame, record = sample.frame, sample.frame.record
         assert record.camera
-        world_to_camera = np.array(record.camera.world_to_camera)
-        actors = {actor.id: actor for actor in record.actors}
-        lines = [self._line(r, actors[r["actor_id"]], world_to_camera) for r in sample.instances]
-        calibration = _calibration(np.array(record.camera.K), world_to_camera)
-        self.copy_image(sample, sample.split, "image_2", sample.image_name)
-        self.append(self.path(sample.split, "label_2", f"{sample.stem}.txt"), lines)
-        self.append(self.path(sample.split, "calib", f"{sample.stem}.txt"), calibration)
-
-    def _line(self, row: Row, actor: Actor, world_to_camera: np.ndarray) -> str:
-        x, y, w, h = self.benchmark_box(row)
-        box = f"{x:.2f} {y:.2f} {x + w:.2f} {y + h:.2f}"
-        if row["crowd"]:
-            return f"DontCare -1 -1 {_NO_ANGLE} {box} {_NO_BOX}"
-        name = self.classes.things[self.classes.thing_index[row["class"]]].name
-        kind = "_".join(self.settings.kitti_types.get(name, _TYPES.get(name.lower(), name)).split())
-        hidden = row["occlusion"]
-        occluded = 3 if hidden is None else 0 if hidden < 0.1 else 1 if hidden < 0.5 else 2
-        alpha, solid = _NO_ANGLE, _NO_BOX
-        if actor.actor_to_world and actor.size:
-            pose = world_to_camera @ actor.actor_to_world
-            forward, bottom = pose[:3, 0], pose[:3, 3]
-            rotation_y = math.atan2(-forward[2], forward[0])
-            alpha = _numbers(
-                [math.remainder(rotation_y - math.atan2(bottom[0], bottom[2]), math.tau)]
+        owners = {actor.id: owner for owner, actor in enumerate(record.actors)}
+        estimates = any(row["occlusion"] is None for row in sample.instances)
+        scene = Occluders(frame, frame.runs(frame.inflated_identity())) if estimates else None
+        lines, ignored = [], []
+        for row in sample.instances:
+            kind, owner = (
+                self._types[self.classes.thing_index[row["class"]]],
+                owners[row["actor_id"]],
             )
-            solid = _numbers([*actor.size[::-1], *bottom, rotation_y])
-        return f"{kind} {int(row['truncated'])} {occluded} {alpha} {box} {solid}"
+            if row["crowd"] or kind == _DONT_CARE:
+                ignored.append(row)
+                continue
+            actor = record.actors[owner]
+            hidden = scene.hidden_share(owner) if scene else row["occlusion"]
+            occluded = 3 if hidden is None else 0 if hidden < 0.1 else 1 if hidden < 0.5 else 2
+            alpha, solid = _solid(actor, np.array(record.camera.world_to_camera))
+            truncated, box = self._truncation(record, actor, row), _corners(self.benchmark_box(row))
+            lines.append(f"{kind} {truncated:.2f} {occluded} {alpha} {box} {solid}")
+        # Loaders take the first rows for the objects, so these come last.
+        for row in (*ignored, *sample.ignore_regions()):
+            box = _corners([row[key] for key in "xywh"])
+            lines.append(f"{_DONT_CARE} -1 -1 {_NO_ANGLE} {box} {_NO_BOX}")
+        top, name = "testing" if sample.split == "test" else "training", f"{sample.number:06}"
+        if sample.image_name.endswith(".png"):
+            self.copy_image(sample, top, "image_2", f"{name}.png")
+        else:
+            self.path(top, "image_2", f"{name}.png").write_bytes(encode_png(frame.rgb()))
+        self.append(self.path(top, "label_2", f"{name}.txt"), lines)
+        calibration = _calibration(
+            np.array(record.camera.K), np.array(record.camera.world_to_camera)
+        )
+        self.append(self.path(top, "calib", f"{name}.txt"), calibration)
+
+    def collect(self, sample: Sample, written: None) -> None:
+        name, frame = f"{sample.number:06}", sample.frame
+        for image_set in _IMAGE_SETS[sample.split]:
+            self.append(self.path("ImageSets", f"{image_set}.txt"), [name])
+        self.append(self.path("mapping.txt"), [f"{name} {frame.dump.name}/{frame.name}"])
+
+    def _truncation(self, record: FrameRecord, actor: Actor, row: Row) -> float:
+        """The share of the whole object's 2D box that lies outside the picture."""
+        if not row["truncated"]:
+            return 0
+        picture = record.width, record.height
+        if (whole := projected_box(record, actor)) is not None and np.ptp(whole, axis=0).all():
+            return 1 - np.ptp(whole.clip(0, picture), axis=0).prod() / np.ptp(whole, axis=0).prod()
+        return _estimate_truncation(row, picture, self._aspects.get(row["class"]))
+
+
+def _estimate_truncation(row: Row, picture_wh: tuple[int, int], aspect: float | None) -> float:
+    """Without a 3D box: from how the outline meets the edge, or from the class's usual shape."""
+    box = [row[key] for key in "xywh"]
+    mask = Masks.decode([row["rle"]], *picture_wh).patch(0, box)
+    inside = 1.0
+    for axis, lines in enumerate((mask.T, mask)):
+        ends = [0] * (box[axis] == 0) + [-1] * (box[axis] + box[2 + axis] == picture_wh[axis])
+        chords = lines[ends].sum(axis=1) / lines.sum(axis=1).max()
+        if aspect and (chords > 0.9).any():
+            inside *= min(1, box[2 + axis] / (box[3 - axis] * aspect ** (1 - 2 * axis)))
+        else:  # as if it were an ellipse, which its longest chord cuts in half
+            inside *= np.prod((1 + np.sqrt(1 - chords**2)) / 2)
+    return min(max(1 - inside, 0.01), 0.99)
+
+
+def _types(names: Sequence[str], chosen: Mapping[str, str]) -> list[str]:
+    """Each class's type. Evaluators ignore letter case, and a type holds no space."""
+    types, spellings = [], {_DONT_CARE.lower(): "KITTI's regions to ignore"}
+    for name in names:
+        word = "_".join(chosen.get(name, name).split())
+        if name in chosen:
+            types.append(_DONT_CARE if word.lower() == _DONT_CARE.lower() else word)
+            continue
+        if other := spellings.get(word.lower()):
+            raise InputError(
+                f'KITTI would not tell the class "{name}" from {other}. Give it a type of its own '
+                "with --kitti-types, or merge classes with --rename."
+            )
+        spellings[word.lower()] = f'"{name}"'
+        types.append(_TYPES.get(word.lower(), word))
+    return types
+
+
+def _corners(box_xywh: Sequence[int]) -> str:
+    x, y, w, h = box_xywh
+    return f"{x:.2f} {y:.2f} {x + w:.2f} {y + h:.2f}"
+
+
+def _solid(actor: Actor, world_to_camera: np.ndarray) -> tuple[str, str]:
+    """alpha; and the dimensions, location and rotation_y."""
+    if not (actor.actor_to_world and actor.size):
+        return _NO_ANGLE, _NO_BOX
+    pose = world_to_camera @ actor.actor_to_world
+    forward, bottom = pose[:3, 0], pose[:3, 3]
+    rotation_y = math.atan2(-forward[2], forward[0])
+    alpha = math.remainder(rotation_y - math.atan2(bottom[0], bottom[2]), math.tau)
+    return _numbers([alpha]), _numbers([*actor.size[::-1], *bottom, rotation_y])
 
 
 def _numbers(values: list[float]) -> str:

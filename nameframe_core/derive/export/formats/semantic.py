@@ -18,6 +18,7 @@ from nameframe_core.dump.images import encode_grey_png, encode_png
 
 class Semantic(Format):
     needs = ("rgb_or_none",)
+    per_pixel = True
     _collecting = ("_manifest",)
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:

@@ -31,7 +31,10 @@ class _Sequence:
 
 
 class Sensors(Format):
+    version = 2
     needs = ("depth",)
+    options = ("drop_rejected",)
+    per_pixel = True
     columns = ("truncated", "occlusion", "amodal_bbox")
 
     def __init__(self, folder: Path, classes: ClassTable, settings: DatasetSettings) -> None:
@@ -75,6 +78,7 @@ class Sensors(Format):
         """Every colour that instance.png may hold. Kept things also have their labels."""
         rows = {row["actor_id"]: row for row in sample.instances}
         boxes = boxes_3d(sample.frame.record, rows)
+        rules = {row["actor_id"]: row["rejected"] for row in sample.ignored}
         listed = []
         for actor in sample.frame.record.actors:
             index = self.classes.class_index.get(actor.class_name)
@@ -83,6 +87,8 @@ class Sensors(Format):
             if row := rows.get(actor.id):
                 entry |= {"bbox": [row[key] for key in "xywh"], "bbox_3d": boxes.get(actor.id)}
                 entry |= {key: row[key] for key in ("area", *self.columns)}
+            elif actor.id in rules:
+                entry["rejected"] = rules[actor.id]
             listed.append(entry)
         return listed
 
