@@ -1,6 +1,5 @@
 """Read YAML and JSON files into records, with errors that name the file, line and field."""
 
-import json
 import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +11,8 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml import YAML, events
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.parser import RoundTripParser
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
@@ -89,7 +88,7 @@ def parse_json(text: str | bytes) -> Any:
     """Like `json.loads`, but it refuses what could not be written again: endless nesting, and
     halves of surrogate pairs. Raises ValueError.
     """
-    return from_json(text if isinstance(text, str) else text.decode(json.detect_encoding(text)))
+    return from_json(text if isinstance(text, str) else decode_text(text))
 
 
 def read_json(path: Path, limit: int = limits.FILE_BYTES) -> Any:
@@ -104,6 +103,14 @@ def read_record(path: Path, model: type[M]) -> M:
         return model.model_validate(read_json(path))
     except ValidationError as error:
         raise InputError(f"{path}: {explain(error, model)[1]}") from None
+
+
+def parse_record(data: bytes, model: type[M]) -> M:
+    """JSON bytes as a record. Raises ValueError with a message for the user."""
+    try:
+        return model.model_validate_json(decode_text(data))
+    except ValidationError as error:
+        raise ValueError(explain(error, model)[1]) from None
 
 
 def to_json(value: Any, *, indent: bool = False) -> bytes:
@@ -148,7 +155,7 @@ class YamlFile:
                     f"forbids, as character {error.position + 1:,}. Remove it."
                 ) from None
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except _TooMuch:
+        except _TooLarge:
             raise InputError(
                 f"{path} nests over {limits.YAML_DEPTH} deep, or expands to over "
                 f"{limits.YAML_VALUES:,} values."
@@ -184,11 +191,11 @@ def _space_hint(data: bytes) -> str:
     return f" Line {line} has a no-break space: type a plain one." if found else ""
 
 
-class _TooMuch(Exception):
+class _TooLarge(Exception):
     pass
 
 
-class _Tally:
+class _ValueCounter:
     """Counts values as they would be with aliases and merges expanded, before any is."""
 
     def __init__(self) -> None:
@@ -197,18 +204,16 @@ class _Tally:
         self._sizes: dict[str, int] = {}  # by anchor
 
     def add(self, event: Any) -> None:
-        """Take the next event of either parser. Their classes have the same names."""
-        kind = type(event).__name__
-        if kind == "AliasEvent":  # the composer names one that has no anchor
+        if isinstance(event, events.AliasEvent):  # the composer names one that has no anchor
             self._count += self._sizes.get(event.anchor, 0)
-        if kind in ("ScalarEvent", "SequenceStartEvent", "MappingStartEvent"):
+        if isinstance(event, events.ScalarEvent | events.CollectionStartEvent):
             self._open.append((event.anchor, self._count))
             self._count += 1 + len(getattr(event, "value", "")) // _CHARACTERS_PER_VALUE
             if event.anchor:  # an alias inside its own anchor has no end
                 self._sizes[event.anchor] = limits.YAML_VALUES + 1
         if self._count > limits.YAML_VALUES or len(self._open) > limits.YAML_DEPTH + 1:
-            raise _TooMuch
-        if kind in ("ScalarEvent", "SequenceEndEvent", "MappingEndEvent"):
+            raise _TooLarge
+        if isinstance(event, events.ScalarEvent | events.CollectionEndEvent):
             anchor, before = self._open.pop()
             if anchor:
                 self._sizes[anchor] = self._count - before
@@ -217,26 +222,24 @@ class _Tally:
 class _CountingParser(RoundTripParser):
     def __init__(self, loader: Any) -> None:
         super().__init__(loader)
-        self._tally = _Tally()
+        self._counter = _ValueCounter()
 
     def get_event(self) -> Any:
-        self._tally.add(event := super().get_event())
+        self._counter.add(event := super().get_event())
         return event
 
 
 def _count_quickly(data: bytes) -> None:
-    """ruamel takes seconds to reach a limit. libyaml does not, but reads only YAML 1.1."""
-    import yaml  # type: ignore[import-untyped]
-
-    tally = _Tally()
-    with suppress(yaml.YAMLError):  # ruamel has the last word on what is valid
-        for event in yaml.parse(data, yaml.CBaseLoader) if yaml.__with_libyaml__ else ():
-            tally.add(event)
+    """The parser that keeps line numbers takes seconds to reach a limit. The C parser does not."""
+    counter = _ValueCounter()
+    with suppress(YAMLError):  # it reads only YAML 1.1, so it does not decide what is valid
+        for event in YAML(typ="safe").parse(data):
+            counter.add(event)
 
 
 def _plain(node: Any, depth: int) -> Any:
     if depth < 0:
-        raise _TooMuch
+        raise _TooLarge
     if isinstance(node, dict):
         return {_plain(key, depth - 1): _plain(value, depth - 1) for key, value in node.items()}
     if isinstance(node, list):

@@ -1,8 +1,8 @@
-"""Share work with child processes, where the Python in it would make threads take turns.
+"""Share GIL-bound work with child processes.
 
-This process works too, and never waits for a child to start. Unlike a pool from
-`multiprocessing`, that never imports the user's script again, works inside a daemonic Celery
-worker, and leaves nothing behind: a child ends with its pipe, however its parent ends.
+The parent works too, and never waits for a child to start. Neither `multiprocessing` nor loky
+serves: both refuse to start inside a daemonic Celery worker, and their children outlive a parent
+that is killed. A child here exits when its pipe closes.
 """
 
 import os

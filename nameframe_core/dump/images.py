@@ -4,7 +4,6 @@ import io
 
 import cv2
 import numpy as np
-import pyspng
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from nameframe_core.dump import png
@@ -17,9 +16,6 @@ _REDUCTIONS = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
 }
-# With each row stored as its difference from the last, flat colour decodes several times faster
-# than under the default filter, and an identity buffer is decoded many times.
-_PNG_OPTIONS = [cv2.IMWRITE_PNG_COMPRESSION, 1, cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_UP]
 
 
 def _header(data: bytes) -> Image.Image:
@@ -41,9 +37,12 @@ def is_turned(data: bytes) -> bool:
     return "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
 
 
-def decode_image(data: bytes, reduction: int = 0) -> np.ndarray:
-    if not reduction and (quick := png.read(data)) is not None:
-        return np.asarray(quick)
+def decode_image(data: bytes) -> np.ndarray:
+    fast = png.read(data)
+    return _decode(data) if fast is None else np.asarray(fast)
+
+
+def _decode(data: bytes, reduction: int = 0) -> np.ndarray:
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduction
     image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
@@ -54,10 +53,9 @@ def decode_image(data: bytes, reduction: int = 0) -> np.ndarray:
 def decode_roughly(data: bytes, size_wh: tuple[int, int]) -> np.ndarray:
     """A PNG or a JPEG by the quickest way, for a thumbnail. A JPEG can be decoded small."""
     if data[:4] == _PNG:
-        is_plain = data.startswith(b"\x08\x02", _PNG_BIT_DEPTH_OFFSET)  # 8-bit RGB
-        return decode_identity(data) if is_plain else decode_image(data)
+        return decode_image(data)
     fitting = (flag for times, flag in _REDUCTIONS.items() if min(size_wh) >= times * _ROUGH_PX)
-    return decode_image(data, next(fitting, 0))
+    return _decode(data, next(fitting, 0))
 
 
 def decode_identity(data: bytes) -> np.ndarray:
@@ -70,21 +68,8 @@ def inflate_identity(data: bytes) -> png.Identity:
         raise ValueError("is not a PNG, and only a lossless image can hold identity")
     if data[_PNG_BIT_DEPTH_OFFSET] > 8:
         raise ValueError("has 16 bits a channel, and identity needs 8-bit RGB")
-    if (quick := png.read(data)) is not None:
-        return quick
-    try:
-        return pyspng.load(data, "RGB")
-    except RuntimeError:
-        raise ValueError("cannot be decoded: it is cut short or damaged") from None
-
-
-def encode_png(rgb: np.ndarray) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _PNG_OPTIONS)[1].tobytes()
-
-
-def encode_grey_png(values: np.ndarray) -> bytes:
-    """One channel of 8 or 16 bits."""
-    return cv2.imencode(".png", values, _PNG_OPTIONS)[1].tobytes()
+    fast = png.read(data)
+    return _decode(data) if fast is None else fast
 
 
 def encode_jpeg(rgb: np.ndarray, quality: int = 85) -> bytes:

@@ -1,8 +1,9 @@
-"""A short way through the PNGs that we write: 8-bit RGB, each row less the row above it.
+"""The PNG writer, and a fast path for reading 8-bit RGB files with one filter on every row.
 
-Such a file needs no filter undone byte by byte, and an identity buffer in it need not be turned
-into pixels at all: the bytes that are not zero mark where each column changes colour.
-OpenCV saves each pixel less the one on its left, which is undone in the same way, sideways.
+We write the Up filter, so an identity buffer need not be decoded to pixels at all: its nonzero
+bytes mark where each column changes colour. OpenCV writes the Sub filter, which is undone in the
+same way along the rows. libdeflate inflates 2 to 3 times as fast as zlib or ISA-L, and ISA-L
+deflates 2 to 5 times as fast as libdeflate; `bench_label` and `bench_augment` depend on each.
 """
 
 import math
@@ -90,18 +91,30 @@ def _chunks(png: bytes) -> list[tuple[bytes, memoryview]]:
     return chunks
 
 
-def write(rgb: np.ndarray) -> bytes:
-    """Several times quicker than OpenCV, at about the same size."""
-    height, width, _ = rgb.shape
-    lines, rows = rgb.reshape(height, -1), np.empty((height, 1 + 3 * width), np.uint8)
+def encode_png(pixels: np.ndarray) -> bytes:
+    """RGB or grey, of 8 or 16 bits. About four times as fast as OpenCV, at the same size."""
+    height, width = pixels.shape[:2]
+    big_endian = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
+    lines = big_endian.view(np.uint8).reshape(height, -1)
+    rows = np.empty((height, 1 + lines.shape[1]), np.uint8)
     rows[:, 0], rows[0, 1:] = _UP, lines[0]
     np.subtract(lines[1:], lines[:-1], out=rows[1:, 1:])
+    layout = bytes([8 * pixels.itemsize, 2 * (pixels.ndim == 3), 0, 0, 0])
     parts = [SIGNATURE]
     for kind, data in (
-        (b"IHDR", _HEADER.pack(width, height, _PLAIN_RGB)),
-        (b"IDAT", isal_zlib.compress(rows.data, 1)),
+        (b"IHDR", _HEADER.pack(width, height, layout)),
+        (b"IDAT", _compress(rows.reshape(-1).data)),
         (b"IEND", b""),
     ):
         crc = deflate.crc32(data, deflate.crc32(kind))
         parts += [len(data).to_bytes(4), kind, data, crc.to_bytes(4)]
     return b"".join(parts)
+
+
+def _compress(data: memoryview) -> bytes:
+    """ISA-L's output for the start of a stream depends on where its state lies in memory, in
+    about one call in a thousand. Flushing the first bytes on their own makes it repeatable.
+    """
+    stream = isal_zlib.compressobj(1)
+    start = stream.compress(data[:8]) + stream.flush(isal_zlib.Z_SYNC_FLUSH)
+    return b"".join([start, stream.compress(data[8:]), stream.flush()])

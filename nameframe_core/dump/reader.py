@@ -1,7 +1,6 @@
 """Open a dump and stream its frames. Every file is checked against the index as it is read."""
 
 import io
-from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from pydantic import BaseModel, RootModel, ValidationError
+from pydantic import BaseModel, RootModel
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import explain, read_json, read_record
+from nameframe_core.base.documents import parse_record, read_json, read_record
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes, hash_file
@@ -83,9 +82,9 @@ def _read_index(index: Path) -> Iterator[tuple[int, Entry]]:
                 raise BadIndex(f"{index}:{number} is over {_LINE_BYTES:,} bytes long. {_RESTORE}")
             if line.strip():
                 try:
-                    yield number, Entry.model_validate_json(line.removeprefix(BOM_UTF8))
-                except ValidationError as error:
-                    raise BadIndex(f"{index}:{number}: {explain(error, Entry)[1]}") from None
+                    yield number, parse_record(line, Entry)
+                except ValueError as error:
+                    raise BadIndex(f"{index}:{number}: {error}") from None
 
 
 def _first_repeat(index: Path) -> int:
@@ -186,9 +185,9 @@ class Frame:
 
     def parse(self, file: str, model: type[M], check: str) -> M:
         try:
-            return model.model_validate_json(self.read(file).removeprefix(BOM_UTF8))
-        except ValidationError as error:
-            raise BadFrame(check, self.name, f"{file}: {explain(error, model)[1]}") from None
+            return parse_record(self.read(file), model)
+        except ValueError as error:
+            raise BadFrame(check, self.name, f"{file}: {error}") from None
 
     @property
     def record(self) -> FrameRecord:

@@ -16,7 +16,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump import records
 from nameframe_core.dump.camera import intrinsics
 from nameframe_core.dump.colors import identity_color
-from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import Color, FrameRecord, ObjectClass
 from nameframe_core.dump.runs import find_runs
 from nameframe_core.dump.writer import encode_depth

@@ -16,7 +16,8 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.extras import import_extra
-from nameframe_core.dump.images import encode_png, image_size
+from nameframe_core.dump.images import image_size
+from nameframe_core.dump.png import encode_png
 
 _PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
 _ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from nameframe_core.dump.images import encode_jpeg, encode_png
+from nameframe_core.dump.images import encode_jpeg
+from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import IMAGES
 from nameframe_core.runtimes.srgb import to_levels, to_light
 from nameframe_core.world.environment.light import black_body

@@ -2,7 +2,7 @@
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.dump import records
-from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import Entry, FrameRecord
 from nameframe_core.dump.writer import encode_depth
 from nameframe_core.runtimes.contract import Pixels

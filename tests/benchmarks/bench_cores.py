@@ -33,7 +33,7 @@ def lengthened(source, to, frames):
             os.link(source / "frames" / line["frame"] / name, folder / name)
         rgb = images.decode_image((source / "frames" / line["frame"] / "rgb.png").read_bytes())
         rgb[0, :4] = np.frombuffer(number.to_bytes(4), np.uint8)[:, None]
-        (folder / "rgb.png").write_bytes(data := png.write(rgb))
+        (folder / "rgb.png").write_bytes(data := png.encode_png(rgb))
         files["rgb.png"] = hashlib.sha256(data).hexdigest()
         lines.append({"frame": folder.name, "sequence": line.get("sequence"), "files": files})
     write_index(to, lines)

@@ -35,16 +35,34 @@ def built(rows, size=(2, 2), extra=()):
 @pytest.mark.parametrize("seed", range(40))
 def test_pixels_and_runs_are_those_that_pillow_sees(seed):
     ids, colors = patches(seed)
-    for data in (png.write(colors[ids]), images.encode_png(colors[ids])):
-        assert np.array_equal(Image.open(io.BytesIO(data)), colors[ids])
-        assert np.array_equal(images.decode_image(data), colors[ids])
-        runs = find_runs(images.inflate_identity(data), colors[1:], np.ones(5, bool))
-        assert np.array_equal(runs.paint(), ids - 1)
-    assert png.read(png.write(colors[ids])) is not None
+    data = png.encode_png(colors[ids])
+    assert np.array_equal(Image.open(io.BytesIO(data)), colors[ids])
+    assert np.array_equal(png.read(data), colors[ids])
+    runs = find_runs(images.inflate_identity(data), colors[1:], np.ones(5, bool))
+    assert np.array_equal(runs.paint(), ids - 1)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 1), (37, 101)])
+def test_grey_images_read_back_in_pillow(shape, dtype):
+    values = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape[::-1], dtype).T
+    assert np.array_equal(Image.open(io.BytesIO(png.encode_png(values))), values)
+
+
+def test_the_bytes_do_not_depend_on_where_the_compressor_lies_in_memory(monkeypatch):
+    create, alive = png.isal_zlib.compressobj, []
+
+    def at_a_new_address(level):
+        alive.append(create(level, memLevel=1))
+        return alive[-1]
+
+    monkeypatch.setattr(png.isal_zlib, "compressobj", at_a_new_address)
+    data = b"\x02" + bytes(300) + b"\x02" + bytes(20) + b"abc" * 9 + bytes(99)
+    assert len({png._compress(data) for _ in range(12_000)}) == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (7, 1), (2, 2), (3, 3), (37, 101), (90, 160)])
-def test_what_opencv_saves_takes_the_short_way(shape):
+def test_what_opencv_saves_takes_the_fast_path(shape):
     rgb = np.random.default_rng(shape).integers(0, 256, (*shape, 3), np.uint8)
     data = cv2.imencode(".png", rgb[..., ::-1])[1].tobytes()
     assert np.array_equal(images.decode_image(data), rgb)
@@ -52,7 +70,7 @@ def test_what_opencv_saves_takes_the_short_way(shape):
         assert np.array_equal(png.read(data), rgb)
 
 
-def test_captured_files_take_the_short_way(yard_dump):
+def test_captured_files_take_the_fast_path(yard_dump):
     assert all(png.read(file.read_bytes()) for file in yard_dump.glob("frames/*0/*.png"))
 
 
@@ -73,7 +91,7 @@ def test_other_files_go_to_a_full_decoder(data):
 
 
 @pytest.mark.parametrize("row_filter", [1, 2])
-def test_no_damaged_file_takes_the_short_way(row_filter):
+def test_no_damaged_file_takes_the_fast_path(row_filter):
     whole = built([row_filter, *range(6)] * 2)
     flipped = [whole[:n] + bytes([whole[n] ^ 4]) + whole[n + 1 :] for n in range(len(whole))]
     cut = [whole[:n] for n in range(len(whole))]

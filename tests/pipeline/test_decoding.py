@@ -5,13 +5,13 @@ from collections import Counter
 import cv2
 import pytest
 
-from nameframe_core.dump import images, png
+from nameframe_core.dump import png
 from tests.support import scenes
 
 
 @pytest.fixture
 def decoded(monkeypatch):
-    """How often each file's bytes were decoded, by any of the three decoders."""
+    """How often each file's bytes were decoded, by either decoder."""
     counts = Counter()
 
     def counted(decode):
@@ -22,7 +22,7 @@ def decoded(monkeypatch):
 
         return decoder
 
-    for module, name in ((png, "read"), (images.pyspng, "load"), (cv2, "imdecode")):
+    for module, name in ((png, "read"), (cv2, "imdecode")):
         monkeypatch.setattr(module, name, counted(getattr(module, name)))
     return counts
 

@@ -71,6 +71,6 @@ def _frame(sequence, step, width, height, things):
         "amodal.json": json.dumps(masks).encode(),
         "depth.npy": buffer.getvalue(),
         "frame.json": json.dumps(record).encode(),
-        "rgb.png": png.write(rgb + passing.integers(0, 4, rgb.shape, np.uint8)),
-        "seg.png": png.write(identity),
+        "rgb.png": png.encode_png(rgb + passing.integers(0, 4, rgb.shape, np.uint8)),
+        "seg.png": png.encode_png(identity),
     }

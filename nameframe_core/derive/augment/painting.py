@@ -1,13 +1,11 @@
 """One frame of a twin: the parent's files, with the overlay in each of them."""
 
-from codecs import BOM_UTF8
 from itertools import count
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
 
-from nameframe_core.base.documents import to_json
+from nameframe_core.base.documents import parse_json, to_json
 from nameframe_core.derive.augment.depth import blank_depth
 from nameframe_core.derive.augment.video import fill
 from nameframe_core.dump import png, records
@@ -33,11 +31,11 @@ def paint(
     files = {records.FRAME: to_json(_record(frame, inflated, screen, overlay))}
     identity = np.require(inflated, requirements="W")
     identity[covered] = np.tile(np.array(screen.color, np.uint8), (w, 1))  # by rows, for speed
-    files[records.SEG] = png.write(identity)
+    files[records.SEG] = png.encode_png(identity)
     if frame.entry.image:
         rgb = np.require(frame.rgb(), requirements="W")
         rgb[covered] = fill(picture, w, h)
-        files[_IMAGE] = png.write(rgb)
+        files[_IMAGE] = png.encode_png(rgb)
     if frame.has(records.DEPTH):
         files[records.DEPTH] = blank_depth(frame, covered)
     if frame.has(records.AMODAL):
@@ -73,7 +71,7 @@ def _record(
 ) -> dict[str, Any]:
     """Edited as plain JSON, so that fields which we do not know are kept."""
     runs = frame.runs(identity, things_only=False)
-    content = from_json(frame.read(records.FRAME).removeprefix(BOM_UTF8))
+    content = parse_json(frame.read(records.FRAME))
     listed = content["actors"]
     measures = runs.owners.tolist(), runs.areas().tolist(), runs.boxes_xywh().tolist()
     for actor in listed:

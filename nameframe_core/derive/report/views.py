@@ -15,7 +15,7 @@ from nameframe_core.derive.pages import data_uri
 from nameframe_core.derive.report import previews
 from nameframe_core.dump import records
 from nameframe_core.dump.colors import unpack
-from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.rle import Masks
 

@@ -14,9 +14,6 @@ _LEAST_HEIGHT = 30  # grey levels
 _FAINT_NOISE, _MOST_SMOOTHING = 1.5, 1.5
 _SHARPEST_PX = 0.4  # a step from one pixel to the next
 _SHARPEST_SHARE = 0.1  # of the edges
-# Immerkær's mask: it cancels level and upright structure, and multiplies white noise by 6.
-_NOISE_MASK = np.outer((1, -2, 1), (1, -2, 1)).astype(np.float32) / 6
-_MEDIAN_DEVIATION = 0.6745  # of a normal distribution
 
 
 class Looks(NamedTuple):
@@ -35,16 +32,26 @@ def looks(rgb: np.ndarray) -> Looks:
     luma = cv2.transform(rgb.astype(np.float32), _LUMA[None])
     red, _, blue, _ = cv2.mean(rgb)
     mean, deviation = (value.item() for value in cv2.meanStdDev(luma))
-    grain = np.median(np.abs(cv2.filter2D(luma, -1, _NOISE_MASK)[::2, ::2]))
     warmth = 200 * (red - blue) / max(red + blue, 1)
-    noise = float(grain) / _MEDIAN_DEVIATION
+    noise = _noise(luma)
     return Looks(mean, deviation, warmth, _edge_blur(luma, noise), noise)
+
+
+def _noise(luma: np.ndarray) -> float:
+    from skimage.restoration import estimate_sigma  # slow to import
+
+    # It skips exact zeros, so without this it would measure only the edges of a flat render.
+    dithered = luma.copy()
+    dithered[::2, ::2] += 0.001
+    return float(estimate_sigma(dithered))
 
 
 def _edge_blur(luma: np.ndarray, noise: float) -> float:
     """An edge of height h under a Gaussian blur b rises by h / (b sqrt(2 pi)) at its steepest.
 
     Shadows and haze are soft in any camera, so only the sharpest edges tell of the camera itself.
+    scikit-image's `blur_effect` has no unit to give advice in, and takes noise for sharpness: it
+    rates photographs with 2 px of blur and noise of 8 levels sharper than with 1 px and none.
     """
     # Grain would pass for sharp edges. The smoothing is taken off again below.
     smoothing = min(np.sqrt(noise / 5), _MOST_SMOOTHING) if noise > _FAINT_NOISE else 0

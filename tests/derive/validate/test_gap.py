@@ -103,6 +103,12 @@ def test_blur_and_noise_are_measured_apart_at_any_size(blur, noise):
     assert found.noise == pytest.approx(noise, abs=0.3)
 
 
+@pytest.mark.parametrize("grey", [0, 9, 255])
+def test_a_flat_render_has_no_noise(grey):
+    disc = cv2.circle(np.full((90, 640, 3), grey, np.uint8), (40, 40), 20, (128,) * 3, -1)
+    assert looks(disc).noise < 0.01
+
+
 def test_the_gap_is_in_the_terminal_the_json_and_the_page(dump, nameframe, tmp_path, chromium):
     done = nameframe("validate", exported(dump, tmp_path, scale=1.8), "--out", "grade")
     assert "differs  box size of <b>: 25 (20.6 to 29.4) against 45 (" in done.out

@@ -13,7 +13,7 @@ from nameframe_core.derive.export.legend import CLASSES
 from nameframe_core.derive.export.loader import MANIFEST
 from nameframe_core.derive.export.poses import frame_pose
 from nameframe_core.derive.export.settings import DatasetSettings
-from nameframe_core.dump.images import encode_grey_png, encode_png
+from nameframe_core.dump.png import encode_png
 
 
 class Semantic(Format):
@@ -40,7 +40,7 @@ class Semantic(Format):
         }
         self.copy_image(sample, line["rgb"])
         self.path(line["mask"]).write_bytes(encode_png(self._masks.legend.index_to_rgb(indices)))
-        self.path(line["index"]).write_bytes(encode_grey_png(indices))
+        self.path(line["index"]).write_bytes(encode_png(indices))
         more = {"split": sample.split, "shape": indices.shape, "pose": frame_pose(frame)}
         return line | more, np.bincount(indices.ravel(), minlength=len(self._pixels))
 

@@ -18,7 +18,7 @@ from nameframe_core.derive.export.poses import frame_pose
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.dump import records
-from nameframe_core.dump.images import encode_grey_png, encode_png
+from nameframe_core.dump.png import encode_png
 
 Json = dict[str, Any]
 _SKY_M = 1000
@@ -54,8 +54,8 @@ class Sensors(Format):
         millimetres = np.rint(np.nan_to_num(metres).clip(0, 65.535) * 1000).astype(np.uint16)
         files = {
             "depth.pfm": cv2.imencode(".pfm", metres)[1].tobytes(),
-            "depth_mm.png": encode_grey_png(millimetres),
-            "semantic_ids.png": encode_grey_png(indices),
+            "depth_mm.png": encode_png(millimetres),
+            "semantic_ids.png": encode_png(indices),
             "semantic_color.png": encode_png(legend.index_to_rgb(indices)),
             "instance.png": frame.read(records.SEG),
             "instance.json": to_json(self._instances(sample)),
@@ -122,7 +122,7 @@ class Sensors(Format):
 
 
 def _binary(mask: np.ndarray) -> bytes:
-    return encode_grey_png(mask.view(np.uint8) * np.uint8(255))
+    return encode_png(mask.view(np.uint8) * np.uint8(255))
 
 
 def _speed(before: Json | None, now: Json) -> float | None:
