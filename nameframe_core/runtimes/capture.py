@@ -81,8 +81,8 @@ def capture_job(
         return DumpResult(path, job.frames, 0)
     if found and getattr(found.source, "runtime_version", None) != job.runtime_version:
         raise InputError(
-            f"{path} was begun by another version of the {job.runtime} runtime. Finish it with "
-            "that version, or capture into a new folder."
+            f"{path} was begun by another version of the {job.runtime} runtime or of the world. "
+            "Finish it with that version, or capture into a new folder."
         )
 
     cores, rendered, reused, refused = worker_count(workers), 0, 0, 0

@@ -18,6 +18,7 @@ from nameframe_core.scenario.level import for_level
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.scenario.surroundings import compile_surroundings
+from nameframe_core.world import simulation
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models.catalog.kinds import PERSON
 from nameframe_core.world.models.model import Model
@@ -83,7 +84,8 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
         name=name if seed is None else f"{name}-{seed}",
         frames=plan.takes * frames_in_take,
         runtime=runtime.name,
-        runtime_version=runtime.version,
+        # Frames are continued or reused only where both the renderer and the world are the same.
+        runtime_version=f"{runtime.version}+world{simulation.VERSION}",
         compiler_version=VERSION,
         inputs={"scenario": hash_file(reading.file.path)}
         | {file: model.content_hash for file, model in models.items()}

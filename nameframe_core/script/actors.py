@@ -9,8 +9,8 @@ import numpy as np
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.script import arguments
 from nameframe_core.script.arguments import Point, SpawnPoint, number
-from nameframe_core.script.contact import Contacts, Solid
-from nameframe_core.world.agents.agents import Agent, Pedals, Stride
+from nameframe_core.script.contact import Solid
+from nameframe_core.world.agents.agents import Agent, Pedals, Pilot, Stride
 from nameframe_core.world.agents.driving import Autopilot
 from nameframe_core.world.agents.roads import TURNS, Signal
 from nameframe_core.world.agents.traffic import first_blocked
@@ -41,10 +41,19 @@ def free_stand(
 
 
 def _if_free(simulation: Simulation, figure: Figure, stand: Stand) -> Stand:
-    if (blocker := simulation.lot(without=figure.id).blocker(stand)) is not None:
-        x, y = stand.position[:2]
-        raise InputError(f"({x:.1f}, {y:.1f}) is taken by actor {blocker}. Choose a free place.")
-    return stand
+    if figure.plan.allow_overlap:
+        return stand
+    stage, blocker = simulation.stage, simulation.lot(without=figure.id).blocker(stand)
+    if not (blocker := blocker or min(stage.scenery.touching(stand), default=None)):
+        return stand
+    name = f"actor {blocker}"
+    if blocker <= len(stage.bodies):
+        name = f"the scene's {stage.bodies[blocker - 1].actor.class_name} (id {blocker})"
+    x, y = stand.position[:2]
+    raise InputError(
+        f"({x:.1f}, {y:.1f}) is taken by {name}. Choose a free place, or spawn with "
+        "allow_overlap=True."
+    )
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,6 @@ class Actor:
 
     id: int  # as in the labels
     _simulation: Simulation = field(repr=False)
-    _contacts: Contacts = field(repr=False)
 
     @property
     def _player(self) -> Player:
@@ -93,6 +101,8 @@ class Actor:
         player.stand, player.pace = stand, 0.0
         agent.place, agent.heading = stand.place, arguments.heading(stand.yaw_deg)
         agent.speed_mps, agent.steer_rad, agent.pilot = 0.0, 0.0, None
+        agent.lift_m = stand.position[2] - self._simulation.stage.height_m(stand.place)
+        agent.in_traffic = False
         self._simulation.traffic.changed()
 
     def destroy(self) -> None:
@@ -117,12 +127,20 @@ class Actor:
         """Pedals from 0 to 1. Steering from -1, full right, to 1, full left."""
         pedals = number("throttle", throttle, 0, 1), number("brake", brake, 0, 1)
         pilot = Pedals(*pedals, number("steer", steer, -1, 1), bool(reverse))
-        self._agent(False, "control").pilot = Solid(pilot, self._contacts)
+        self._steer(self._agent(False, "control"), pilot)
+
+    def _steer(self, agent: Agent, pilot: Pilot) -> None:
+        if not isinstance(agent.pilot, Solid):
+            self._simulation.traffic.changed()
+        agent.pilot, agent.in_traffic = Solid(pilot, self._simulation), False
 
     @property
     def blocked_by(self) -> int | None:
-        """The id of the actor or the scenery that has stopped it, under `control` or `walk`."""
-        return pilot.blocked_by if isinstance(pilot := self._player.agent.pilot, Solid) else None
+        """The id of the actor or the scenery that has stopped it."""
+        pilot = self._player.agent.pilot
+        if isinstance(pilot, Walker):
+            return pilot.blocked_by if pilot.arrived else None
+        return pilot.blocked_by if isinstance(pilot, Solid) else None
 
     def autopilot(self, route: Sequence[str] = ()) -> None:
         """Join the nearest lane, or pavement, and go with the traffic. `route` lists turns."""
@@ -184,4 +202,4 @@ class Actor:
     def walk(self, yaw_deg: float, speed_mps: float = 1.4) -> None:
         """Go straight on, until something is in the way."""
         stride = Stride(arguments.heading(yaw_deg), number("speed_mps", speed_mps, 0, 12))
-        self._agent(True, "walk").pilot = Solid(stride, self._contacts)
+        self._steer(self._agent(True, "walk"), stride)

@@ -19,8 +19,6 @@ from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor, free_stand
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
-from nameframe_core.script.contact import Contacts
-from nameframe_core.script.detours import Detours
 from nameframe_core.world.agents.roads import Signal
 from nameframe_core.world.environment.weather import draw_weather
 from nameframe_core.world.models.catalog.kinds import KINDS
@@ -84,8 +82,6 @@ class World:
         )
         stage = SCENES[plan.scene].stage(plan, self._models, 0)
         self._simulation = Simulation(plan, self._models, stage, 0)
-        self._contacts = Contacts(self._simulation)
-        self._simulation.traffic.find_detours = Detours(self._simulation, self._contacts)
 
     def _compiled(self, **fields: Any) -> tuple[Plan, dict[str, Model]]:
         return arguments.compiled(self._runtime_type.capabilities, **fields)
@@ -154,7 +150,7 @@ class World:
 
     def actors(self) -> list[Actor]:
         """All that can be moved, the ambient ones too. On the track, the first is the expert."""
-        return [Actor(n, self._simulation, self._contacts) for n in self._simulation.players]
+        return [Actor(n, self._simulation) for n in self._simulation.players]
 
     def spawn(
         self,
@@ -166,13 +162,15 @@ class World:
         color: Sequence[int] | str | None = None,
         size: Point | None = None,
         height: float | None = None,
+        allow_overlap: bool = False,
     ) -> Actor:
         """Place a blueprint or a model file, at rest. At (x, y), it stands on the ground."""
         simulation, name = self._simulation, str(blueprint).removeprefix("builtin:")
         if not Path(name).suffix and name not in self.blueprints():
             raise InputError(f'"{name}" is no blueprint. {suggest(name, self.blueprints())}')
         usual = kind_plan(name, simulation.plan, self._models).class_name if name in KINDS else None
-        fields = {"color": color, "size": size, "height": height}
+        fields: dict[str, Any] = {"color": color, "size": size, "height": height}
+        fields["allow_overlap"] = allow_overlap or None
         fields["class"] = class_name or usual or Path(name).stem.lower()
         fields["model"] = name if Path(name).suffix else f"builtin:{name}"
         plan, models = self._compiled(actors=[fields])
@@ -193,7 +191,7 @@ class World:
             update={"keypoints": known.keypoints or new.keypoints}
         )
         simulation.plan = simulation.plan.model_copy(update={"classes": tuple(classes.values())})
-        return Actor(actor_id, simulation, self._contacts)
+        return Actor(actor_id, simulation)
 
     def set_weather(
         self,

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.camera import rigid, yaw_rotation
 from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.agents.agents import Agent
@@ -33,9 +32,11 @@ from nameframe_core.world.scenes.track import expert
 from nameframe_core.world.scenes.track.scene import lidar_mesh
 from nameframe_core.world.snapshot import Body, Snapshot
 
+VERSION = 2  # changes whenever the same plan would put an actor or a camera elsewhere
 _WARM_UP_S = 6.0  # before time 0, so that a still shows queues, and traffic in the junctions
 _STROLL_MPS = 1.3  # at which a model's own walk is taken to be drawn
 _PACE_PER_S = 4.0
+_STRIDE_M = 0.75
 
 
 @dataclass(eq=False)
@@ -50,8 +51,7 @@ class Player:
 
     @property
     def to_world(self) -> np.ndarray:
-        """Its level axes, for what rides on it: without its tilt, or the sway of its box."""
-        return rigid(yaw_rotation(self.stand.yaw_deg), self.stand.position)
+        return self.figure.to_world(self.stand)
 
     def shown(self, time_s: float, lights_on: bool) -> tuple[Body, Spawn]:
         agent, figure = self.agent, self.figure
@@ -93,7 +93,7 @@ class Simulation:
         """No actor is put where one of `cameras` starts."""
         self.plan, self.models, self.stage, self.take = plan, models, stage, take
         self.weather = draw_weather(plan.environment, plan.seed, take)
-        self.traffic = Traffic(stage.roads, self.random("signals").uniform(0, 1000))
+        self.traffic = Traffic(stage, self.random("signals").uniform(0, 1000))
         self.players: dict[int, Player] = {}
         self.refused: list[Figure] = []
         self.steps = 0
@@ -105,9 +105,7 @@ class Simulation:
         self._lidar: tuple[int, Actor] | None = None  # with the id of its car
         self._last_id = len(stage.bodies)
 
-        lot = Lot([camera.keys[0, 0] for camera in cameras if not camera.plan.attach_to])
-        for actor_id, stand in stage.obstacles:
-            lot.add(actor_id, stand)
+        lot = Lot(stage.obstacles, [c.keys[0, 0] for c in cameras if not c.plan.attach_to])
         if plan.track:
             self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), lot)
         asked = populate(plan, models, take, self._last_id + 1, lot, stage)
@@ -143,8 +141,10 @@ class Simulation:
             self.refused.append(figure)
             return
         heading = cmath.rect(1, math.radians(stand.yaw_deg))
-        length, width, _ = stand.size.tolist()
-        agent = Agent(figure.id, stand.place, heading, length, width, figure.walks)
+        length, width, height = stand.size.tolist()
+        agent = Agent(figure.id, stand.place, heading, length, width, height, figure.walks)
+        agent.lift_m = stand.position[2] - self.stage.height_m(stand.place)
+        agent.in_traffic = figure.group == ambient.GROUP
         self.players[figure.id] = Player(figure, agent, stand)
         self.traffic.agents[figure.id] = agent
         if figure.plan.autopilot:
@@ -161,16 +161,17 @@ class Simulation:
         """Put it on autopilot. A vehicle must already stand in a lane."""
         roads, random = self.stage.roads, self.random(f"pilot.{agent.id}.{self.steps}")
         if agent.walks:
-            agent.pilot = Walker(roads, agent.place, self.traffic.may_cross, random, goal)
+            agent.pilot = Walker(roads, agent, self.traffic.may_cross, random, goal)
         else:
             agent.pilot = Autopilot(*roads.nearest_lane(agent.place, agent.length_m), route, random)
+        agent.in_traffic = True
         self.traffic.changed()
 
     def lot(self, without: int | None = None) -> Lot:
         """Where everyone now stands."""
-        lot = Lot()
+        lot = Lot(self.stage.obstacles)
         for actor_id, player in self.players.items():
-            if actor_id != without:
+            if actor_id != without and not player.figure.plan.allow_overlap:
                 lot.add(actor_id, player.stand)
         return lot
 
@@ -195,6 +196,7 @@ class Simulation:
         figure = draw_figure(self.new_id(), ambient.GROUP, car, {}, self.random)
         stand = stand_at(driver.line.at(0), driver.line.heading(0), figure, self.stage)
         lot.add(figure.id, stand)
+        lot.expert_line = driver.line.points
         self.add(replace(figure, stand=stand))
         agent, number = self.players[figure.id].agent, self.new_id()
         agent.pilot, agent.speed_mps = driver, driver.speed_mps
@@ -203,10 +205,13 @@ class Simulation:
 
     def _up_to_speed(self, players: list[Player]) -> None:
         self.traffic.look()
+        standing = [agent for agent in self.traffic.agents.values() if not agent.in_traffic]
         for player in players:
             if isinstance(pilot := player.agent.pilot, Autopilot):
                 player.agent.speed_mps = pilot.safe_speed_mps(player.agent)
             elif isinstance(pilot, Walker):
+                if any(other.gap_m(player.agent.place) < _STRIDE_M for other in standing):
+                    continue  # it starts from rest, as a foot would reach into that
                 player.agent.speed_mps, player.pace = _STROLL_MPS, 1.0
 
     def advance(self, steps: int) -> None:

@@ -70,11 +70,15 @@ def test_a_cut_off_capture_resumes_to_the_same_bytes(
     assert tree_bytes(tmp_path / "cut") == tree_bytes(whole)
 
 
-def test_only_the_runtime_version_that_began_a_capture_resumes_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("changed", ["runtime", "world"])
+def test_only_the_version_that_began_a_capture_resumes_it(tmp_path, monkeypatch, changed):
     whole, scenario = captured(tmp_path, yard(2, SMALL)), tmp_path / "dump.yaml"
     cut_off(monkeypatch, scenario, tmp_path / "cut", after=1)
     newer = replace(BuiltinRuntime.capabilities, version="next")
-    monkeypatch.setattr(BuiltinRuntime, "capabilities", newer)
+    if changed == "runtime":
+        monkeypatch.setattr(BuiltinRuntime, "capabilities", newer)
+    else:
+        monkeypatch.setattr("nameframe_core.world.simulation.VERSION", 999)
     assert nf.capture(scenario, whole).written == 0
     with pytest.raises(nf.InputError, match="another version"):
         nf.capture(scenario, tmp_path / "cut")

@@ -142,7 +142,8 @@ def clearance_m(person, car, length_m, width_m):
     ],
 )
 def test_a_person_goes_round_a_van_that_is_left_in_the_way(world, at, yaw_deg, goal):
-    van, person = world.spawn("van", at, yaw_deg), world.spawn("person", (-14, -8.4))
+    van = world.spawn("van", at, yaw_deg, allow_overlap=True)
+    person = world.spawn("person", (-14, -8.4))
     person.walk_to(goal)
     path, gaps = [], []
     while not person.arrived and world.time_s < 120:
@@ -178,7 +179,7 @@ def test_a_person_who_is_sent_to_a_thing_stops_beside_it_or_under_it():
             assert person.arrived and person.position[:2] == pytest.approx(reached, abs=0.08)
 
 
-def test_a_person_who_is_fenced_in_arrives_in_the_end():
+def test_a_person_who_is_fenced_in_stays_there_and_keeps_no_script_waiting():
     with nf.World("ground") as world:
         for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
             world.spawn("box", (x, y))
@@ -186,8 +187,7 @@ def test_a_person_who_is_fenced_in_arrives_in_the_end():
         person.walk_to((4, 0))
         world.tick(100)
         assert math.hypot(*person.position) < 0.3
-        world.tick(200)
-        assert person.arrived
+        assert person.arrived and person.blocked_by == world.actors()[0].id
 
 
 def test_spawn_points_serve_as_places(world):
@@ -266,6 +266,7 @@ def test_a_recording_is_an_ordinary_dump_that_repeats(tmp_path):
     [
         (lambda w, car: w.spawn("sedna", (0, 0)), '^"sedna" is no blueprint. Did you mean "sedan"'),
         (lambda w, car: w.spawn("bus", (1, 1)), "is taken by actor"),
+        (lambda w, car: w.spawn("box", (20, 17)), "is taken by the scene's building"),
         (lambda w, car: w.spawn("bus", "here"), "^position should be"),
         (lambda w, car: w.spawn("box", (9, 9), color=(300, 0, 0)), "^color: 300 is outside"),
         (lambda w, car: w.spawn("box", (9, 9), class_name="road"), 'has a class "road"'),

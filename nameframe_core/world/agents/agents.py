@@ -3,7 +3,9 @@
 import cmath
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
 
 MOST_STEER_RAD = math.radians(35)
 WHEELBASE_SHARE = 0.6  # of a vehicle's length, with the axles evenly about its middle
@@ -22,7 +24,10 @@ class Agent:
     heading: complex  # of length 1
     length_m: float
     width_m: float
+    height_m: float
     walks: bool
+    lift_m: float = 0.0  # above the ground; one that has a pilot is on it
+    in_traffic: bool = False  # it is in a lane, in a bay or on a footway, and keeps to their rules
     speed_mps: float = 0.0
     travelled_m: float = 0.0
     braking: bool = False
@@ -32,6 +37,22 @@ class Agent:
     @property
     def yaw_deg(self) -> float:
         return math.degrees(cmath.phase(self.heading))
+
+    def gap_m(self, places: Any) -> Any:
+        """From its footprint to one place, or to each of an array. It is 0 within."""
+        local = (places - self.place) / self.heading
+        along, across = abs(local.real) - self.length_m / 2, abs(local.imag) - self.width_m / 2
+        return abs(along + abs(along) + 1j * (across + abs(across))) / 2
+
+    def overlaps(self, other: "Agent", places: np.ndarray, headings: np.ndarray) -> np.ndarray:
+        """At each of these poses, whether its footprint would overlap the other's."""
+        turn, met = headings / other.heading, np.ones(len(places), bool)
+        cos, sin = abs(turn.real), abs(turn.imag)
+        for a, b, axes in ((self, other, headings), (other, self, other.heading)):
+            local = 2 * (places - other.place) / axes
+            met &= abs(local.real) < a.length_m + cos * b.length_m + sin * b.width_m
+            met &= abs(local.imag) < a.width_m + sin * b.length_m + cos * b.width_m
+        return met
 
     def face(self, direction: complex, step_s: float) -> None:
         """Turn on the spot, as fast as a person does."""

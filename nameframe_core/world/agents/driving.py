@@ -77,12 +77,20 @@ class Autopilot:
     def ahead(self, distances_m: np.ndarray) -> np.ndarray:
         return np.interp(self.along_m + distances_m, self._along, self._points)
 
+    def poses(self, agent: Agent, distances_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its places and headings, once it has driven so far."""
+        reach, along = WHEELBASE_SHARE * agent.length_m / 2, (self.along_m + distances_m).tolist()
+        front, rear = (np.array([self._at(a + axle) for a in along]) for axle in (reach, -reach))
+        return (front + rear) / 2, (front - rear) / abs(front - rear)
+
     def _at(self, along_m: float) -> complex:
         if along_m < 0 and self._behind:
             return self._behind.at(self._behind.length + along_m)
-        if along_m > self.lanes[0].length:
-            return self.lanes[1].at(along_m - self.lanes[0].length)
-        return self.lanes[0].at(along_m)
+        for lane in self.lanes[:-1]:
+            if along_m <= lane.length:
+                return lane.at(along_m)
+            along_m -= lane.length
+        return self.lanes[-1].at(along_m)
 
     def safe_speed_mps(self, agent: Agent) -> float:
         lane, following = self.lanes[:2]

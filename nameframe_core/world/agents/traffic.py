@@ -6,31 +6,36 @@ or person is across that way and there is room beyond it. So nothing ever waits 
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from nameframe_core.world.agents.agents import Agent, Pilot
+from nameframe_core.world.agents.agents import Agent
+from nameframe_core.world.agents.detours import Detour, find_detours
 from nameframe_core.world.agents.driving import BRAKE_MPS2, Autopilot
-from nameframe_core.world.agents.roads import Crossing, Lane, Roads
+from nameframe_core.world.agents.roads import Crossing, Lane
 from nameframe_core.world.agents.walking import Walker, make_way
+from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.track.expert import Expert
 
 _LONGEST_STEP_S = 0.1
 _LOOK_EVERY_S = 0.2
 _PROBES_M = np.arange(32) * 0.75  # ahead of a vehicle's nose, past its longest stop
 _GAP_M = 2.5  # that a vehicle needs in a queue, beside its length
 _SHORT_OF_LINE_M = 0.4
+_SWEEP_M = np.arange(1, 60) * 0.4  # the poses at which a vehicle's whole box is tried
+_GAUGE_M = (11.5, 3.0, 3.8)  # length, width and height: the lanes are clear of scenery for this
 
 Driver = tuple[Agent, Autopilot]
 
 
 class Traffic:
-    def __init__(self, roads: Roads, clock_s: float) -> None:
-        self.roads, self.clock_s = roads, clock_s
+    def __init__(self, stage: Stage, clock_s: float) -> None:
+        self._stage, self.roads, self.clock_s = stage, stage.roads, clock_s
         self.agents: dict[int, Agent] = {}
-        # A script's world sets this, to give walkers pilots that lead them round its things.
-        self.find_detours: Callable[[list[tuple[Agent, Walker]]], dict[Pilot, Pilot]] = lambda _: {}
-        self._detours: dict[Pilot, Pilot] = {}
+        self._detours: dict[Walker, Detour] = {}
         self._next_look_s = -math.inf
 
     def _drivers(self) -> list[Driver]:
@@ -54,8 +59,9 @@ class Traffic:
             if self.clock_s >= self._next_look_s:
                 self.look()
             for agent in self.agents.values():
-                if agent.pilot:
-                    self._detours.get(agent.pilot, agent.pilot).move(agent, step_s / parts)
+                if pilot := agent.pilot:
+                    detour = self._detours.get(pilot) if isinstance(pilot, Walker) else None
+                    (detour or pilot).move(agent, step_s / parts)
             self.clock_s += step_s / parts
 
     def look(self) -> None:
@@ -63,7 +69,16 @@ class Traffic:
         agents, drivers, walkers = list(self.agents.values()), self._drivers(), self._walkers()
         if walkers:
             make_way(walkers, [agent for agent in agents if agent.length_m < 2])
-            self._detours = self.find_detours(walkers)
+            self._detours = find_detours(walkers, agents, self._detours, self._stage)
+        # The probes follow the middle of a lane, which is enough among other traffic.
+        strays = [agent for agent in agents if not agent.in_traffic]
+        strays += [agent for agent, walker in walkers if agent.in_traffic and walker.off_footway]
+        for agent in agents:
+            if isinstance(expert := agent.pilot, Expert):
+                path = expert.ahead(agent.length_m / 2 + _PROBES_M)
+                [probe], _ = first_blocked([agent], path[None], [agent, *strays], expert.weave_m)
+                free = probe == len(_PROBES_M)
+                expert.free_m = math.inf if free else (probe - 2) * float(_PROBES_M[1])
         if not drivers:
             return
         self._grant(drivers, {walker.crossing for _, walker in walkers})
@@ -71,8 +86,27 @@ class Traffic:
         probes, _ = first_blocked([agent for agent, _ in drivers], paths, agents, 0.15)
         for (agent, pilot), probe in zip(drivers, probes.tolist(), strict=True):
             pilot.free_m = (probe - 2) * float(_PROBES_M[1])
+            pilot.free_m = min(pilot.free_m, self._swept_free_m(agent, pilot, strays))
             if pilot.lanes[0].junction and pilot.claim is not pilot.lanes[1]:
                 pilot.free_m = min(pilot.free_m, pilot.to_line_m(agent) - _SHORT_OF_LINE_M)
+
+    def _swept_free_m(self, agent: Agent, pilot: Autopilot, strays: list[Agent]) -> float:
+        """How far its whole box can go. In a turn, that swings wide of its lane."""
+        size = agent.length_m, agent.width_m, agent.height_m
+        is_outsize = any(own > most for own, most in zip(size, _GAUGE_M, strict=True))
+        reach_m = _SWEEP_M[-1] + agent.length_m
+        near = [a for a in strays if abs(a.place - agent.place) < reach_m + a.length_m + a.width_m]
+        if not (near or is_outsize):
+            return math.inf
+        places, headings = pilot.poses(agent, _SWEEP_M)
+        met, padded = np.zeros(len(places), bool), replace(agent, width_m=agent.width_m + 0.2)
+        for other in near:
+            met |= padded.overlaps(other, places, headings)
+        for n in range(0, len(places), 3) if is_outsize else ():
+            position = np.array([places[n].real, places[n].imag, 0])
+            box = Stand(position, np.angle(headings[n], deg=True), np.add(size, (2.4, 0.2, 0)))
+            met[n] |= bool(self._stage.scenery.touching(box))
+        return float(_SWEEP_M[met.argmax()] - 2 * _SWEEP_M[0]) if met.any() else math.inf
 
     def _grant(self, drivers: list[Driver], walked_on: set[Crossing | None]) -> None:
         taken = Counter[Lane]()  # centimetres of each lane, for those in it or bound for it

@@ -13,10 +13,13 @@ from nameframe_core.world.draws import draw, generator, is_constant
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement.collisions import Lot, Stand
 from nameframe_core.world.placement.figures import Figure, draw_figure
+from nameframe_core.world.placement.scenery import STEP_M
 from nameframe_core.world.plan import ActorPlan, Plan
 from nameframe_core.world.scenes.stage import Stage
 
 TRIES = 60
+_GROUND_ROUGHNESS_M = 0.05  # a lower ledge may reach into a scattered actor's box
+_HALF_LANE_M = 2.2
 
 
 def populate(
@@ -62,6 +65,28 @@ def on_its_way(place: complex, figure: Figure, stage: Stage) -> Stand:
     return stand_at(lane.at(along_m), lane.heading(along_m), figure, stage)
 
 
+def _obstacle(figure: Figure, stand: Stand, lot: Lot, stage: Stage) -> str | None:
+    """What keeps an actor from standing there, if anything does."""
+    plan = figure.plan
+    if not plan.allow_overlap:
+        room = stand.with_headway() if plan.autopilot and not figure.walks else stand
+        if (blocker := lot.blocker(room)) is not None:
+            return f"actor {blocker}"
+        scattered = bool(plan.region) and not plan.autopilot
+        scenery = stage.scenery
+        met = scenery.touching(stand, _GROUND_ROUGHNESS_M if scattered else STEP_M)
+        if scattered and not met:
+            met = scenery.enclosing(stand.position + np.array([0, 0, stand.size[2] / 2]))
+            if met and (not lot.cameras or any(map(scenery.enclosing, lot.cameras))):
+                met = set()  # a closed shell that may hold the camera is a room, and no solid
+            met = met or scenery.capping(stand)
+        if met:
+            return f"actor {min(met)}"
+        if scattered and (stand.distances_m(lot.expert_line) < _HALF_LANE_M).any():
+            return "the expert's lane"
+    return "the camera" if not _is_fixed(plan) and lot.holds_camera(stand) else None
+
+
 def _place(figure: Figure, lot: Lot, random: np.random.Generator, stage: Stage) -> Figure:
     plan, size = figure.plan, figure.size
     for _ in range(1 if _is_fixed(plan) else TRIES):
@@ -73,13 +98,10 @@ def _place(figure: Figure, lot: Lot, random: np.random.Generator, stage: Stage) 
         stand = Stand(np.array(position, float), draw(plan.yaw_deg, random), size)
         if plan.autopilot:
             stand = on_its_way(stand.place, figure, stage)
-        room = stand.with_headway() if plan.autopilot and not figure.walks else stand
-        blocker = None if plan.allow_overlap else lot.blocker(room)
-        if blocker is None and (_is_fixed(plan) or not lot.holds_camera(stand)):
+        if (obstacle := _obstacle(figure, stand, lot, stage)) is None:
             if not plan.allow_overlap:
                 lot.add(figure.id, stand)
             return replace(figure, stand=stand)
-    obstacle = "the camera" if blocker is None else f"actor {blocker}"
     if _is_fixed(plan):
         return replace(figure, refusal=f"overlap: its position is taken by {obstacle}")
     refusal = f"overlap: no free place in {TRIES} tries; the last was taken by {obstacle}"

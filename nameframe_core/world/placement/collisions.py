@@ -1,6 +1,6 @@
 """Keep upright boxes from overlapping."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,6 +37,12 @@ class Stand:
         inside = abs(self.axes @ offset[:2]) <= self.size[:2] / 2
         return bool(inside.all() and 0 <= offset[2] <= self.size[2])
 
+    def distances_m(self, places: np.ndarray) -> np.ndarray:
+        """From its footprint to each place."""
+        offsets = places - self.place
+        local = abs(np.stack([offsets.real, offsets.imag], axis=-1) @ self.axes.T)
+        return np.linalg.norm((local - self.size[:2] / 2).clip(0), axis=-1)
+
     def overlaps(self, other: "Stand") -> bool:
         """True unless a gap shows along the vertical, or along a side of either box."""
         offset = other.position - self.position
@@ -50,10 +56,15 @@ class Stand:
 class Lot:
     """The boxes that have been placed so far."""
 
-    def __init__(self, cameras: Sequence[np.ndarray] = ()) -> None:
-        self._cameras = cameras
+    def __init__(
+        self, obstacles: Iterable[tuple[int, Stand]] = (), cameras: Sequence[np.ndarray] = ()
+    ) -> None:
+        self.cameras = cameras
+        self.expert_line = np.empty(0, complex)  # on the track; scattered actors keep off it
         self._circles = np.empty((64, 3))  # x, y and radius, to find neighbours at once
         self._stands: list[tuple[int, Stand]] = []
+        for actor_id, stand in obstacles:
+            self.add(actor_id, stand)
 
     def add(self, actor_id: int, stand: Stand) -> None:
         if len(self._stands) == len(self._circles):
@@ -62,7 +73,7 @@ class Lot:
         self._stands.append((actor_id, stand))
 
     def holds_camera(self, stand: Stand) -> bool:
-        return any(map(stand.holds, self._cameras))
+        return any(map(stand.holds, self.cameras))
 
     def blocker(self, stand: Stand) -> int | None:
         """The id of an actor that is in the way, if any is."""

@@ -84,6 +84,13 @@ class Figure:
             return rigid(self.tilt * self.scale, -_bottom_centre(self._room))
         return rigid(np.diag(self.scale), -self.scale * _bottom_centre(self.bounds))
 
+    def to_world(self, stand: Stand) -> np.ndarray:
+        """Its own axes, for what rides on it. They tilt with it, but do not sway with a clip."""
+        level = rigid(yaw_rotation(stand.yaw_deg), stand.position)
+        if self.tilt is None:
+            return level
+        return level @ rigid(self.tilt, transform(self._to_actor, _bottom_centre(self.bounds)))
+
     @cached_property
     def _radii(self) -> dict[str, float]:
         radii = RADII if "look" in self.drawn else {}

@@ -1,7 +1,9 @@
 """The part of a scene that stands still, and what moving things need to know of it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from nameframe_core.world.agents.roads import Junction, Lane, Roads
 from nameframe_core.world.environment.light import Lamp, to_rgb
 from nameframe_core.world.models.meshes import Mesh, Rgb
 from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.scenery import SceneryIndex
 from nameframe_core.world.snapshot import Body
 
 SKY = ObjectClass(name="sky", kind="stuff", color=(70, 130, 180))
@@ -41,12 +44,24 @@ class Stage:
     drawn: dict[str, Any] = field(default_factory=dict)
     obstacles: tuple[tuple[int, Stand], ...] = ()  # where no actor is put, each with an actor's id
 
+    @cached_property
+    def scenery(self) -> SceneryIndex:
+        return SceneryIndex(self.bodies)
+
 
 class Scenery:
     """Gathers a stage's bodies."""
 
     def __init__(self) -> None:
         self.bodies: list[Body] = []
+        self.obstacles: list[tuple[int, Stand]] = []
+
+    def solid(self, size: tuple[float, float, float]) -> None:
+        """Keep actors out of a box that stands where the last body does."""
+        body = self.bodies[-1]
+        (cos, sin, _), position = body.mesh_to_world[:3, [0, 3]].T
+        yaw_deg = math.degrees(math.atan2(sin, cos))
+        self.obstacles.append((body.actor.id, Stand(position, yaw_deg, np.array(size))))
 
     def add(
         self,

@@ -65,7 +65,15 @@ def _stage(seed: int) -> Stage:
         site.kerbside(a.centre, abs(b.centre - a.centre), way)
         site.signals_at(b, way)
     lamps, signals = tuple(site.lamps), tuple(site.signals)
-    return Stage(tuple(site.bodies), (0.2, 0.19, 0.18), town.height_m, town.roads, lamps, signals)
+    return Stage(
+        tuple(site.bodies),
+        (0.2, 0.19, 0.18),
+        town.height_m,
+        town.roads,
+        lamps,
+        signals,
+        obstacles=tuple(site.obstacles),
+    )
 
 
 class _Site(Scenery):
@@ -121,6 +129,7 @@ class _Site(Scenery):
             scale = (width / design.width_m, 1.0, self.random.uniform(0.96, 1.06))
             color = design.colors[self.random.integers(len(design.colors))]
             self.add("building", design.mesh, place, 0.1, way, scale, color)
+            self.solid((width, DEPTH_M, design.mesh.bounds[1, 2] * scale[2]))
 
     def _tree(self, place: complex, largest: float) -> None:
         size, facing = self.random.uniform(0.85, largest), cmath.rect(1, self.random.uniform(0, 7))

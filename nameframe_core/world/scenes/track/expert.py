@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.world.agents.agents import MOST_STEER_RAD, WHEELBASE_SHARE, Agent, roll
+from nameframe_core.world.agents.driving import BRAKE_MPS2
 from nameframe_core.world.agents.roads import Lane
 
 NAME = "expert"
@@ -13,6 +14,7 @@ LAP_S = 40.0  # whatever the route, so that every lap has the same number of fra
 _AIM_M = 5.0
 _NOISE_LASTS_S = 0.6
 _NOISE_FADES_M = 0.7  # off the line, so that no noise takes the car out of its lane
+_PULL_MPS2 = 2.4
 _COMMAND_AHEAD_M = 20.0
 _WAYPOINTS_M = (5, 10, 15, 20, 25)
 
@@ -29,6 +31,13 @@ class Expert:
         self.speed_mps = self.line.length / LAP_S
         self._steer_noise, self._random = steer_noise, random
         self._time_s = self._progress_m = self._noise = self._offset_m = 0.0
+        self.weave_m = 1.2 if steer_noise else 0.5  # the most that its box strays from its line
+        self.free_m = math.inf  # to whatever is in its way
+        self._limit_mps = math.inf
+
+    def ahead(self, distances_m: np.ndarray) -> np.ndarray:
+        along_m = (self._progress_m + distances_m) % self.line.length
+        return np.interp(along_m, self.line.along, self.line.points)
 
     def _at(self, along_m: float) -> complex:
         return self.line.at(along_m % self.line.length)
@@ -45,6 +54,14 @@ class Expert:
 
     def move(self, agent: Agent, step_s: float) -> None:
         agent.speed_mps = self.speed_mps + (self.speed_mps * self._time_s - self._progress_m)
+        free_m = max(self.free_m, 0)
+        braking_mps = min(math.sqrt(2 * BRAKE_MPS2 * free_m), free_m / step_s)
+        self._limit_mps = min(self._limit_mps + _PULL_MPS2 * step_s, braking_mps)
+        agent.braking = braking_mps < agent.speed_mps
+        if self._limit_mps < agent.speed_mps:  # the time that it loses is not made up
+            agent.speed_mps = self._limit_mps
+            self._time_s -= step_s * (1 - agent.speed_mps / self.speed_mps)
+        self.free_m -= agent.speed_mps * step_s
         roll(agent, self._steers(agent)[1], step_s)
         self._time_s += step_s
         guess = self._progress_m + agent.speed_mps * step_s

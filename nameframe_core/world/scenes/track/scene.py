@@ -108,7 +108,14 @@ def _stage(seed: int) -> Stage:
     there, back = Lane.through(inner[:181], _SPEED_MPS), Lane.through(inner[180:], _SPEED_MPS)
     there.exits, back.exits = {"straight": back}, {"straight": there}
     roads = Roads((there, back))  # all other traffic comes the other way
-    return Stage(tuple(site.bodies), (0.12, 0.16, 0.07), roads=roads, lamps=lamps, course=stretches)
+    return Stage(
+        tuple(site.bodies),
+        (0.12, 0.16, 0.07),
+        roads=roads,
+        lamps=lamps,
+        course=stretches,
+        obstacles=tuple(site.obstacles),
+    )
 
 
 def _mark(site: Scenery, middle: np.ndarray, outer: np.ndarray, branches: list[np.ndarray]) -> None:
@@ -186,6 +193,7 @@ def _line_the_road(
         mesh, size, color = kinds[random.integers(len(kinds))]
         if found := spot(at, random.choice([-1, 1]) * random.uniform(5.3, 6.5), 0.7):
             site.add("obstacle", mesh, found[0], -0.01, found[1], size, color, is_thing=True)
+            site.solid(size)
     for at in random.integers(0, 360, 110).tolist():
         if found := spot(at, random.uniform(-25, 60), 6):
             size = (random.uniform(1, 1.8),) * 3
