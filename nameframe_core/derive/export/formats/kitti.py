@@ -13,7 +13,7 @@ from nameframe_core.derive.export.contract import Format, Sample
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels, Row
 from nameframe_core.derive.label.occlusion import Occluders, projected_box
-from nameframe_core.dump.images import encode_png
+from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import Actor, FrameRecord
 from nameframe_core.dump.rle import Masks
 
