@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -40,9 +39,18 @@ from nameframe_core.importers.files import (
     join_name,
     natural_key,
 )
+from nameframe_core.importers.formats.bop_files import (
+    Camera,
+    Info,
+    Model,
+    Pose,
+    Scene,
+    json_files,
+    read_scene,
+    sensor_path,
+)
 from nameframe_core.importers.formats.bop_units import Distances, Units, infer_units
 from nameframe_core.importers.geometry import centred_box, from_opencv, median_depth
-from nameframe_core.importers.parsing import Id, Matrix3, SourceRecord, Vector3
 from nameframe_core.importers.rasters import check_same_size, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -54,72 +62,6 @@ _M_PER_MM = 0.001
 _MAX_DEPTH_VALUE = 65535
 # With no pose for the camera, the world has it at the origin, level and looking north.
 _DEFAULT_WORLD_TO_CAMERA = rigid(np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]), np.zeros(3))
-
-
-class _Pose(SourceRecord):
-    obj_id: Id
-    cam_R_m2c: Matrix3
-    cam_t_m2c: Vector3
-
-
-class _Info(SourceRecord):
-    bbox_visib: tuple[float, float, float, float] | None = None
-    px_count_visib: int | None = None
-
-
-class _Camera(SourceRecord):
-    cam_K: Matrix3 | None = None
-    cam_R_w2c: Matrix3 | None = None
-    cam_t_w2c: Vector3 | None = None
-    depth_scale: float | None = None
-    cam_model: Any = None
-
-
-class _Model(SourceRecord):
-    min_x: float | None = None
-    min_y: float | None = None
-    min_z: float | None = None
-    size_x: float | None = None
-    size_y: float | None = None
-    size_z: float | None = None
-
-
-@dataclass(frozen=True)
-class _Scene:
-    poses: dict[int, list[_Pose]]
-    infos: dict[int, list[_Info]]
-    cameras: dict[int, _Camera]
-    masks: dict[str, dict[tuple[int, int], Path]]  # by folder, then by frame and index in its list
-
-
-def _sensor_path(poses: Path, name: str, suffix: str = "") -> Path:
-    """A scene's file or folder for the sensor that `poses` is of."""
-    return poses.with_name(name + poses.stem[len("scene_gt") :] + suffix)
-
-
-def _json_files(poses: Path) -> list[Path]:
-    return [
-        poses,
-        _sensor_path(poses, "scene_gt_info", ".json"),
-        _sensor_path(poses, "scene_camera", ".json"),
-    ]
-
-
-def _read_scene(file: Path) -> _Scene:
-    _, infos, cameras = _json_files(file)
-    masks = {
-        folder: {
-            (int(found[1]), int(found[2])): mask
-            for mask, found in find(_sensor_path(file, folder), r"(\d+)_(\d+)\.png")
-        }
-        for folder in ("mask_visib", "mask")
-    }
-    return _Scene(
-        read_record(file, RootModel[dict[int, list[_Pose]]]).root,
-        read_record(infos, RootModel[dict[int, list[_Info]]]).root if infos.is_file() else {},
-        read_record(cameras, RootModel[dict[int, _Camera]]).root if cameras.is_file() else {},
-        masks,
-    )
 
 
 def _numbered(folder: Path) -> dict[int, Path]:
@@ -139,7 +81,7 @@ class Bop(Importer):
         if not files:
             raise InputError(f"{source} is not BOP: no folder in it has a scene_gt.json.")
         # Frames are loaded in order, so only the scenes in hand are kept.
-        self._scene = lru_cache(maxsize=2)(_read_scene)
+        self._scene = lru_cache(maxsize=2)(read_scene)
         self._models = _read_models(source, files)
         self._objects: set[int] = set()
         self._units: dict[Path, Units] = {}
@@ -164,7 +106,7 @@ class Bop(Importer):
                 "dataset's models/models_info.json."
             )
         classes = [ObjectClass(name=_name(n), kind="thing") for n in sorted(self._objects)]
-        hashes = [[hash_file(d) if d.is_file() else None for d in _json_files(f)] for f in files]
+        hashes = [[hash_file(d) if d.is_file() else None for d in json_files(f)] for f in files]
         facts: list[Any] = [hashes, [self._models.get(n) for n in sorted(self._objects)]]
         if converted := [list(self._units[f]) for f in files if self._units[f] != Units()]:
             facts.append(converted)
@@ -177,11 +119,11 @@ class Bop(Importer):
     def _shots(self, file: Path, label: str, sequence: bool) -> Iterator[Shot]:
         scene, sensor = self._scene(file), file.stem[len("scene_gt_") :] or None
         # HOT3D's sensors are called rgb, gray1 and gray2, and so are their images' folders.
-        folders = [_sensor_path(file, "gray"), _sensor_path(file, "rgb")]
+        folders = [sensor_path(file, "gray"), sensor_path(file, "rgb")]
         if sensor and re.fullmatch(_IMAGE_FOLDER, sensor):
             folders.insert(0, file.with_name(sensor))
         images = {frame: image for f in folders for frame, image in _numbered(f).items()}
-        found = {"image": images, "depth": _numbered(_sensor_path(file, "depth"))}
+        found = {"image": images, "depth": _numbered(sensor_path(file, "depth"))}
         distances = islice(self._distances(scene, found["depth"], file), _SAMPLED_OBJECTS)
         self._units[file] = infer_units(list(distances), file.parent)
         self._notes |= dict.fromkeys(self._units[file].notes())
@@ -195,7 +137,7 @@ class Bop(Importer):
             if len(missing) == len(poses) and (poses or not files):
                 continue
             if missing:
-                name = _sensor_path(file, "mask_visib") / f"{frame:06}_{missing[0]:06}.png"
+                name = sensor_path(file, "mask_visib") / f"{frame:06}_{missing[0]:06}.png"
                 raise InputError(f"{name} is missing, though {file.name} lists its object.")
             if (frame, len(poses)) in scene.masks["mask_visib"]:
                 extra = scene.masks["mask_visib"][frame, len(poses)]
@@ -212,9 +154,9 @@ class Bop(Importer):
                 detail=frame,
             )
 
-    def _distances(self, scene: _Scene, depths: dict[int, Path], file: Path) -> Iterator[Distances]:
+    def _distances(self, scene: Scene, depths: dict[int, Path], file: Path) -> Iterator[Distances]:
         for frame, poses in sorted(scene.poses.items()):
-            camera = scene.cameras.get(frame, _Camera())
+            camera = scene.cameras.get(frame, Camera())
             masks = [scene.masks["mask_visib"].get((frame, n)) for n in range(len(poses))]
             depth = _depth(depths[frame], camera, file) if frame in depths and any(masks) else None
             for pose, mask in zip(poses, masks, strict=True):
@@ -230,7 +172,7 @@ class Bop(Importer):
                     by_size = abs(camera.cam_K[0]) * float(np.linalg.norm(box[1])) / side_px
                 yield Distances(pose.cam_t_m2c[2] * _M_PER_MM, by_depth, by_size)
 
-    def _track(self, file: Path, scene: _Scene) -> None:
+    def _track(self, file: Path, scene: Scene) -> None:
         """Lists may leave out what is not in view, so an index in one is no track."""
         tracks, copies = self._tracks.setdefault(file.parent, {}), dict[int, int]()
         for frame, poses in sorted(scene.poses.items()):
@@ -252,11 +194,11 @@ class Bop(Importer):
     def load(self, shot: Shot) -> ForeignFrame:
         file, frame = shot.files["poses"], int(shot.detail or 0)
         scene = self._scene(file)
-        poses, camera = scene.poses[frame], scene.cameras.get(frame, _Camera())
-        infos = scene.infos.get(frame) or [_Info()] * len(poses)
+        poses, camera = scene.poses[frame], scene.cameras.get(frame, Camera())
+        infos = scene.infos.get(frame) or [Info()] * len(poses)
         if len(infos) != len(poses):
             raise InputError(
-                f"{_json_files(file)[1]} lists {len(infos)} objects in frame {frame}, and "
+                f"{json_files(file)[1]} lists {len(infos)} objects in frame {frame}, and "
                 f"{file.name} {len(poses)}. Make it again with calc_gt_info.py, or remove it."
             )
         units, tracks = self._units[file], self._tracks.get(file.parent, {})
@@ -298,7 +240,7 @@ class Bop(Importer):
 
     def _model_box(self, obj_id: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The centre and the size of a model's box, in metres."""
-        m = self._models.get(obj_id, _Model())
+        m = self._models.get(obj_id, Model())
         bounds = (m.min_x, m.min_y, m.min_z, m.size_x, m.size_y, m.size_z)
         if None in bounds:
             return None
@@ -316,7 +258,7 @@ def _name(obj_id: int) -> str:
     return f"obj_{obj_id:06}"
 
 
-def _copies(poses: list[_Pose]) -> Iterator[tuple[int, int]]:
+def _copies(poses: list[Pose]) -> Iterator[tuple[int, int]]:
     """Each pose's object, and which of its copies it is."""
     seen: Counter[int] = Counter()
     for pose in poses:
@@ -324,7 +266,7 @@ def _copies(poses: list[_Pose]) -> Iterator[tuple[int, int]]:
         yield pose.obj_id, seen[pose.obj_id]
 
 
-def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
+def _read_models(source: Path, files: list[Path]) -> dict[int, Model]:
     """The models of the dataset that the scenes are in, as <dataset>/<split>/<scene>."""
     datasets = sorted({absolute_path(file).parent.parent.parent for file in files})
     if len(datasets) > 1:
@@ -336,7 +278,7 @@ def _read_models(source: Path, files: list[Path]) -> dict[int, _Model]:
     for folder in (scene, scene.parent, datasets[0]):
         for name in ("models", "models_eval", "models_cad", "models_reconst", "."):
             if (file := folder / name / "models_info.json").is_file():
-                return read_record(file, RootModel[dict[int, _Model]]).root
+                return read_record(file, RootModel[dict[int, Model]]).root
     return {}
 
 
@@ -356,7 +298,7 @@ def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _amodal(
-    scene: _Scene, frame: int, ids: list[int], first: Path, shape: tuple[int, ...]
+    scene: Scene, frame: int, ids: list[int], first: Path, shape: tuple[int, ...]
 ) -> dict[int, str] | None:
     """The whole silhouettes, if every object has one."""
     files, indices = scene.masks["mask"], range(len(scene.poses[frame]))
@@ -371,10 +313,10 @@ def _amodal(
     return amodal
 
 
-def _depth(file: Path, camera: _Camera, poses: Path) -> Depth:
+def _depth(file: Path, camera: Camera, poses: Path) -> Depth:
     if not camera.depth_scale:
         raise InputError(
-            f"{_json_files(poses)[2]} gives no depth_scale for {file.name}, so its units are "
+            f"{json_files(poses)[2]} gives no depth_scale for {file.name}, so its units are "
             "unknown. Add it, or move the depth folder away."
         )
     values = read_raster(file).ids()
