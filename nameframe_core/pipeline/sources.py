@@ -100,7 +100,7 @@ def raw_dump(partition: Partition, workers: int | None, *, render: bool) -> Outc
         return getattr(header.source, "runtime_version", None) == job.runtime_version
 
     def fits(header: Header) -> bool:
-        return header.source.job == job.job_hash and (header.complete or by_this_runtime(header))
+        return job.is_job_of(header.source) and (header.complete or by_this_runtime(header))
 
     with partition.locked():
         notes = _make_way(partition, fits)

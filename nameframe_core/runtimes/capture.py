@@ -72,7 +72,7 @@ def capture_job(
     `settings` are for the runtime's engine.
     """
     found = holds_dump(path)
-    if found and found.source.job != job.job_hash:
+    if found and not job.is_job_of(found.source):
         raise InputError(
             f"{path} holds a dump of another job, and dumps never change. Name a new folder, "
             "or use `nameframe run`, which sets the old dump aside."

@@ -8,14 +8,14 @@ from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import Keypoints, ObjectClass
-from nameframe_core.scenario.files import conversion_advice, locate, read_model
+from nameframe_core.scenario.files import GLTF, conversion_advice, locate, read_model
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.environment.pictures import takes_color
 from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
 from nameframe_core.world.models.catalog.people import KEYPOINTS
-from nameframe_core.world.models.model import Model
+from nameframe_core.world.models.model import Clip, Model
 from nameframe_core.world.models.shapes import CLUTTER, SHAPES
 from nameframe_core.world.placement.poses import UPRIGHT
 from nameframe_core.world.plan import ActorPlan
@@ -46,7 +46,7 @@ class ActorCompiler:
 
     def compile(self, number: int, actors: Actors) -> ActorPlan:
         self._number = number
-        model = self._model(actors.model)
+        model = self._model(actors)
         position, size = actors.position, actors.size
         if model:
             model = self._measured(model, actors)
@@ -114,8 +114,9 @@ class ActorCompiler:
             raise self._error("name", "names one actor, so `count` must be 1, with no `absent`.")
         self.names += [plan.name] if plan.name else []
 
-    def _model(self, name: str) -> Model | None:
+    def _model(self, actors: Actors) -> Model | None:
         """The model in the named file, or None for a built-in one or an engine's."""
+        name = actors.model
         if name.lower() in BUILT_IN or name.lower().startswith(ENGINE_MODEL):
             return None
         if name.lower().startswith("builtin:") or f"builtin:{name.lower()}" in BUILT_IN:
@@ -123,16 +124,32 @@ class ActorCompiler:
             raise self._error(
                 "model", f'names "{name}", which is no built-in model. {suggest(shape, BUILT_IN)}'
             )
-        return self.read(name, ("actors", self._number, "model"))
+        return self.read(name, ("actors", self._number, "model"), self._variant(actors))
 
-    def read(self, name: str, field: FieldPath) -> Model:
+    def read(self, name: str, field: FieldPath, variant: str | None = None) -> Model:
         """The model in the file that a field names."""
         path = locate(self._reading, name, field)
         if advice := conversion_advice(path):
             raise self._reading.error(field, f"names {path}. {advice}")
-        if name not in self.models:
-            self.models[name] = read_model(path)
-        return self.models[name]
+        key = _model_key(name, variant)
+        if key not in self.models:
+            model = self.models[key] = read_model(path, variant)
+            lights = ("lights",) if model.lamps and field[0] != "scene" else ()
+            if left_out := model.not_drawn + lights:
+                problem = f"names {name}, of which these are not drawn: {'; '.join(left_out)}."
+                self._reading.warn(field, problem)
+        model = self.models[key]
+        if field[-1] == PERSON and (clip := model.walk_clip) is not None:
+            self._check_playable(model.clips[clip], field)
+        return model
+
+    def _check_playable(self, clip: Clip, field: FieldPath) -> None:
+        if clip.unplayable:
+            raise self._reading.error(
+                field,
+                f'needs the clip "{clip.name}", which {clip.unplayable}. That would change the '
+                "masks, and is not supported. Use another clip, or export it without that.",
+            )
 
     def _measured(self, model: Model, actors: Actors) -> Model:
         units = "m" if actors.size or actors.height else actors.units
@@ -140,7 +157,12 @@ class ActorCompiler:
         if measured is model:
             return model
         how = f"{units}, {actors.up} up" if actors.up else units
-        return self.models.setdefault(f"{actors.model} ({how})", measured)
+        name = _model_key(actors.model, self._variant(actors))
+        return self.models.setdefault(f"{name} ({how})", measured)
+
+    @staticmethod
+    def _variant(actors: Actors) -> str | None:
+        return actors.variant if actors.model.lower().endswith(GLTF) else None
 
     def _find(self, field: str, noun: str, name: str, known: dict[str, int]) -> int:
         alike = [number for key, number in known.items() if key.lower() == name.lower()]
@@ -153,7 +175,11 @@ class ActorCompiler:
         if isinstance(animation, dict):
             return {"choice": [self._clip(model, option) for option in animation["choice"]]}
         clips = {clip.name: number for number, clip in enumerate(model.clips)}
-        return None if animation is None else self._find("animation", "clip", animation, clips)
+        if animation is None:
+            return None
+        number = self._find("animation", "clip", animation, clips)
+        self._check_playable(model.clips[number], ("actors", self._number, "animation"))
+        return number
 
     def _bones(self, model: Model, keypoints: dict[str, str]) -> dict[str, int]:
         nodes = {node.name: index for index, node in model.nodes.items()}
@@ -203,6 +229,10 @@ class ActorCompiler:
         stacked = plan.position is not None and is_constant(plan.position)
         if stacked and max(outcomes(plan.count)) > 1 and not plan.allow_overlap:
             self._warn("count", "puts several actors in one place, so all but one will be refused.")
+
+
+def _model_key(name: str, variant: str | None) -> str:
+    return f"{name} [{variant}]" if variant else name
 
 
 def _limbs(model: Model, bones: list[int]) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from nameframe_core.dump.records import job_hashes
 from nameframe_core.scenario.actors import ActorCompiler
 from nameframe_core.scenario.cameras import compile_cameras
 from nameframe_core.scenario.files import GLTF
-from nameframe_core.scenario.job import Capabilities, CaptureJob
+from nameframe_core.scenario.job import Capabilities, CaptureJob, textures_version
 from nameframe_core.scenario.level import for_level
 from nameframe_core.scenario.reading import Reading
 from nameframe_core.scenario.schema import Sequence
@@ -85,7 +85,8 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
         frames=plan.takes * frames_in_take,
         runtime=runtime.name,
         # Frames are continued or reused only where both the renderer and the world are the same.
-        runtime_version=f"{runtime.version}+world{simulation.VERSION}",
+        runtime_version=f"{runtime.version}+world{simulation.VERSION}"
+        + textures_version(models.values()),
         compiler_version=VERSION,
         inputs={"scenario": hash_file(reading.file.path)}
         | {file: model.content_hash for file, model in models.items()}

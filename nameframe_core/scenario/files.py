@@ -39,9 +39,9 @@ def conversion_advice(path: Path) -> str | None:
     return "Convert it to glTF, GLB, PLY, OBJ or STL first, in Blender for example."
 
 
-def read_model(path: Path) -> Model:
+def read_model(path: Path, variant: str | None = None) -> Model:
     if path.suffix.lower() in GLTF:
-        return read_gltf(path)
+        return read_gltf(path, variant)
     from nameframe_core.world.models.meshfiles.model import (
         read_mesh_file,  # trimesh is slow to load
     )

@@ -1,14 +1,18 @@
 """The CaptureJob: a compiled scenario, which any number of captures can carry out alike."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import Field, InstanceOf, field_serializer
 
 from nameframe_core.base.documents import dotted
-from nameframe_core.dump.records import JobRecord, Record
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.dump.records import JobRecord, Record, Source
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
+
+_TEXTURES = " with textures "
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,12 @@ class Capabilities:
     # "engine": it is an EngineRuntime, which is opened once for a capture.
     # "level": it is a LevelRuntime, with a scene, models and light of its own.
     features: frozenset[str] = frozenset()
+
+
+def textures_version(models: Iterable[Model]) -> str:
+    """The end of a job's `runtime_version`, which names the textures that its hash leaves out."""
+    hashes = sorted({model.extra_hash for model in models if model.extra_hash})
+    return _TEXTURES + hash_value(hashes)[:12] if hashes else ""
 
 
 class Diagnostic(Record):
@@ -51,6 +61,11 @@ class CaptureJob(JobRecord):
     @field_serializer("plan")
     def _stored_plan(self, plan: Plan) -> dict[str, Any]:
         return plan.stored()
+
+    def is_job_of(self, source: Source) -> bool:
+        """Whether a dump is of this job. Any version of the runtime may have rendered it."""
+        textures = str(getattr(source, "runtime_version", "")).partition(_TEXTURES)[2]
+        return source.job == self.job_hash and self.runtime_version.endswith(textures)
 
 
 def changes(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> list[str]:

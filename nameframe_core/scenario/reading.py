@@ -85,6 +85,7 @@ _NO_EFFECT = {
     "effects": "without the `rgb` modality",
     "units": "on a built-in model, or beside `size` or `height`",
     "up": "on a built-in model",
+    "variant": "except on a glTF model",
     "pose": "beside `autopilot` or `animation`",
     "roughness": "on a built-in vehicle or person",
     "metallic": "on a built-in vehicle or person",

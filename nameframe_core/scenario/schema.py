@@ -166,6 +166,7 @@ class Actors(Section):
     ] = ()
     units: Annotated[str, AfterValidator(Word(UNITS_M).constant)] = "m"
     up: Annotated[str, AfterValidator(Word(UP_AXES).constant)] | None = None
+    variant: Name | None = None
     pose: Annotated[Any, _drawn(Word(POSES))] = "upright"
     roughness: Share = None
     metallic: Share = None

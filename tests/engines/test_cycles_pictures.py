@@ -22,6 +22,7 @@ from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import View
 from tests.support import gltf, scenes
 from tests.support.engines import Engine, actor_ids, depth_of, picture
+from tests.support.gltf_panels import check_outlined_cube, check_panels, panels_snapshot
 
 BLACK = (0.0, 0.0, 0.0)
 DARK = Light((0.0, 0.0, 1.0), BLACK, 0.01, BLACK, BLACK, BLACK, 0.0)
@@ -341,3 +342,8 @@ def test_a_skinned_and_textured_model_moves_as_in_the_tracer(blender, shared, tm
     assert (actor_ids(first) != actor_ids(second)).mean() > 0.01
     red, _, blue = np.median(picture(first)[actor_ids(first) == 2], axis=0)
     assert red > blue + 40
+
+
+def test_a_gltf_model_is_culled_cut_out_and_filtered_as_its_format_says(cycles, tmp_path):
+    check_panels(cycles.render(panels_snapshot(tmp_path)))
+    check_outlined_cube(cycles.render, tmp_path)

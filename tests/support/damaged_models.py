@@ -40,11 +40,20 @@ def everything():
     lamp = {"type": "spot", "intensity": 90, "color": [1, 1, 1], "range": 5}
     lamps = [lamp | {"spot": {"outerConeAngle": 1}}]
     model.document["extensions"] = {"KHR_lights_punctual": {"lights": lamps}}
+    instances = {"attributes": {"TRANSLATION": model.accessor([[0, 0, 0], [3, 0, 0]])}}
+    extensions = {"EXT_mesh_gpu_instancing": instances, "KHR_node_visibility": {"visible": True}}
+    model.pointer_clip("blink", "/nodes/4/extensions/KHR_node_visibility/visible", [0, 1], [1, 0])
     return model, [
-        {"name": "root", "mesh": square, "children": [1, 3], "matrix": np.eye(4).ravel().tolist()},
+        {
+            "name": "root",
+            "mesh": square,
+            "children": [1, 3, 4],
+            "matrix": np.eye(4).ravel().tolist(),
+        },
         {"children": [2], "rotation": [0, 0, 0, 1], "scale": [1, 1, 1]},
         {"translation": [0, 1, 0], "extensions": {"KHR_lights_punctual": {"light": 0}}},
-        {"mesh": skinned, "skin": 0},
+        {"mesh": skinned, "skin": 0, "weights": [0.2]},
+        {"mesh": square, "extensions": extensions},
     ]
 
 

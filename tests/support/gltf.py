@@ -31,7 +31,7 @@ class Gltf:
         array = np.array(values, kind).reshape(len(values), -1)
         accessor = {
             "bufferView": self.view(array.tobytes()),
-            "componentType": {"<f4": 5126, "<u2": 5123, "u1": 5121}[kind],
+            "componentType": {"<f4": 5126, "<u2": 5123, "<i2": 5122, "u1": 5121}[kind],
             "count": len(array),
             "type": {1: "SCALAR", 16: "MAT4"}.get(array.shape[1], f"VEC{array.shape[1]}"),
         }
@@ -43,13 +43,21 @@ class Gltf:
             primitive["indices"] = self.accessor(faces, "<u2")
         return self.add("meshes", {"primitives": [primitive | fields]})
 
-    def textured_square(self, rgba, **material):
+    def texture(self, rgba, **sampler):
         png = io.BytesIO()
-        Image.fromarray(np.array(rgba, np.uint8).repeat(16, 0).repeat(16, 1)).save(png, "png")
+        Image.fromarray(np.array(rgba, np.uint8)).save(png, "png")
         image = self.add(
             "images", {"bufferView": self.view(png.getvalue()), "mimeType": "image/png"}
         )
-        texture = {"index": self.add("textures", {"source": image})}
+        sampled = {"sampler": self.add("samplers", sampler)} if sampler else {}
+        return {"index": self.add("textures", {"source": image, **sampled})}
+
+    def material(self, color=(1, 1, 1, 1), texture=None, **fields):
+        pbr = {"baseColorFactor": color, "baseColorTexture": texture, "metallicFactor": 0}
+        return self.add("materials", {"pbrMetallicRoughness": pbr, **fields})
+
+    def textured_square(self, rgba, **material):
+        texture = self.texture(np.repeat(rgba, 16, 0).repeat(16, 1))
         pbr = {"baseColorTexture": texture, "metallicFactor": 0}
         number = self.add("materials", {"pbrMetallicRoughness": pbr, **material})
         return self.mesh(attributes={"TEXCOORD_0": self.accessor(SQUARE_UV)}, material=number)
@@ -59,6 +67,11 @@ class Gltf:
         channel = {"sampler": 0, "target": {"node": node, "path": path}}
         samplers = [sampler | {"interpolation": interpolation}]
         self.add("animations", {"name": name, "samplers": samplers, "channels": [channel]})
+
+    def pointer_clip(self, name, pointer, *keys):
+        self.clip(name, None, "pointer", *keys)
+        target = self.document["animations"][-1]["channels"][0]["target"]
+        target["extensions"] = {"KHR_animation_pointer": {"pointer": pointer}}
 
     def save(self, path, *nodes, uri=None):
         buffer = {"byteLength": len(self.data)}

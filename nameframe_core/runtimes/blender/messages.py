@@ -70,8 +70,8 @@ class Requests:
     def _material(self, material: Material) -> str:
         if material not in self._materials:
             maps = {
-                name: {"image": self._texture(texture), "wrap": texture.wrap}
-                for name, texture in _textures(material).items()
+                name: {"image": self._texture(t), "wrap": t.wrap, "nearest": t.nearest}
+                for name, t in _textures(material).items()
             }
             self._materials[material] = self._send("material", vars(material) | maps)
         return self._materials[material]
@@ -94,6 +94,8 @@ class Requests:
         a, b, c = mesh.faces.T
         whole = (a != b) & (b != c) & (c != a)  # the others are no valid faces to Blender
         arrays |= {"faces": mesh.faces[whole], "face_materials": mesh.face_materials[whole]}
+        optional = {"alpha": mesh.alpha, "other_uv": mesh.other_uv}
+        arrays |= {name: array for name, array in optional.items() if array is not None}
         return self._send("mesh", materials, uv=mesh.uv, colors=mesh.colors, **arrays)
 
     def _forget(self) -> list[str]:

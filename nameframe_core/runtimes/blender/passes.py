@@ -54,7 +54,9 @@ class Passes:
             rgba = np.where(at_edge, cv2.GaussianBlur(rgba, (5, 5), 0), rgba)
         linear = rgba[..., :3] / rgba[..., 3:].clip(1e-3)
         # The tracer's curve, so that a scenario is as bright in one runtime as in the other.
-        picture = cover * np.where(linear > 0.6, 1 - 0.16 / (linear.clip(0.6) - 0.2), linear)
+        toned = np.where(linear > 0.6, 1 - 0.16 / (linear.clip(0.6) - 0.2), linear)
+        unlit = self._channels[f"{protocol.UNLIT}.X"][..., None].clip(0, 1)
+        picture = cover * (toned + unlit * (linear.clip(max=1) - toned))
         if snapshot.backdrop is not None:
             picture += (1 - cover) * srgb_to_linear(snapshot.backdrop / np.float32(255))
         if light.darkness:

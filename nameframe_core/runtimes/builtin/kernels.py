@@ -12,6 +12,7 @@ from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.runtimes.builtin.bvh import STACK_SIZE
 from nameframe_core.runtimes.builtin.layout import (
     EXCESS,
+    FRONT,
     HIDDEN,
     SKYLIT,
     Geometry,
@@ -20,7 +21,7 @@ from nameframe_core.runtimes.builtin.layout import (
     Sky,
 )
 from nameframe_core.runtimes.builtin.rays import trace, trace_body
-from nameframe_core.runtimes.builtin.shading import expose, shade
+from nameframe_core.runtimes.builtin.shading import UNLIT, expose, shade
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.vectors import Vec, add, along, dot, inner, sub, unit
 
@@ -81,7 +82,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         for y in range(top, bottom):
             for x in range(bodies.shape[1]):
                 ray = _through(lens, x + 0.5, y + 0.5)
-                hit = trace(scene, paint, lens.origin, ray, np.inf, np.bool_(False), stack)
+                hit = trace(scene, paint, lens.origin, ray, np.inf, np.bool_(False), FRONT, stack)
                 depth[y, x], bodies[y, x] = hit[0], hit[1]
 
     @_kernel
@@ -98,6 +99,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         """
         _ = sources
         stack, none = np.empty(STACK_SIZE, np.int64), (np.inf, -1, -1, 0.0, 0.0)
+        any_hit, floor = np.bool_(True), np.int64(WIDTH)
         runs = [0 for _ in range(0)]  # empty, and of a type that numba can infer
         for patch in range(len(patches)):
             body, top, bottom = patches[patch, 0], patches[patch, 2], patches[patch, 4]
@@ -107,9 +109,9 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                     seen = bodies[y, x] if y < bottom else -1
                     covered = seen == body
                     if seen >= 0 and not covered:
-                        ray, floor = _through(lens, x + 0.5, y + 0.5), np.int64(WIDTH)
+                        ray = _through(lens, x + 0.5, y + 0.5)
                         hit = trace_body(
-                            scene, paint, body, lens.origin, ray, none, np.bool_(True), stack, floor
+                            scene, paint, body, lens.origin, ray, none, any_hit, FRONT, stack, floor
                         )
                         covered = hit[1] >= 0
                     if covered and not inside:
@@ -154,7 +156,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                     light, skylit, openness = shade(
                         scene, paint, sky, lens.origin, ray, pixel_rad, chance, stack
                     )
-                    color = expose(light)
+                    color = light if openness == UNLIT else expose(light)
                     if openness < 0 and len(sky.backdrop):
                         behind = sky.backdrop
                         light = color = (

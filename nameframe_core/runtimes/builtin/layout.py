@@ -15,9 +15,9 @@ class Geometry(NamedTuple):
     links: np.ndarray  # nodes x 8; see bvh.py
     triangles: np.ndarray  # triangles x 9, in their mesh's axes
     leaf_bodies: np.ndarray  # column 0 has the body that a triangle of the top level stands for
-    body_poses: np.ndarray  # bodies x (world to mesh 3 x 3, its translation, tint, switches)
+    body_poses: np.ndarray  # bodies x (world to mesh 3 x 3, then TRANSLATION to BIAS)
     body_roots: np.ndarray  # the root node of each body's mesh
-    cutoffs: np.ndarray  # each triangle's alpha cutoff
+    flags: np.ndarray  # each triangle's SINGLE_SIDED and CUT_OUT bits
 
 
 class Paint(NamedTuple):
@@ -27,9 +27,11 @@ class Paint(NamedTuple):
     normals: np.ndarray
     colors: np.ndarray
     uv: np.ndarray
+    alpha: np.ndarray  # this and the next are set only where a material reads them
+    other_uv: np.ndarray
     triangle_materials: np.ndarray
-    materials: np.ndarray  # materials x the columns from COLOR to SWITCHED_BY
-    textures: np.ndarray  # textures x (first level, levels, wrap u, wrap v, table)
+    materials: np.ndarray  # materials x the columns from COLOR to CUTOFF
+    textures: np.ndarray  # textures x (first level, levels, wrap u, wrap v, table, nearest)
     levels: np.ndarray  # mipmap levels x (first texel, width, height)
     texels: np.ndarray  # texels x RGBA
     to_linear: np.ndarray  # 2 x 256: for plain bytes, and for sRGB
@@ -59,12 +61,16 @@ class Sky(NamedTuple):
     backdrop: np.ndarray  # rows x columns x linear RGB, seen in the sky's place; or empty
 
 
-TRANSLATION, TINT, SWITCHES = 9, 12, 15
+TRANSLATION, TINT, SWITCHES, BIAS = 9, 12, 15, 16  # distances to a body are scaled by its bias
 AIM, GLOW, CONE, REACH = 3, 6, 9, 10
 CELLS, CELL_M = 64, 8.0  # the ground is a grid of cells, which repeats
 DARK = 1  # the bit of the first switch
 COLOR, EMISSION, ROUGHNESS, METALLIC, COLOR_MAP, METAL_MAP, EMISSION_MAP = 0, 3, 6, 7, 8, 9, 10
-TINTED, POROUS, SWITCHED_BY = 11, 12, 13
+TINTED, POROUS, SWITCHED_BY, UNLIT, SEPARATE_UV, LINEAR_ALPHA, VERTEX_ALPHA, CUTOFF = range(11, 19)
+SINGLE_SIDED, CUT_OUT = 1, 2
+# Which side of a single-sided face stops a ray. Light is stopped by the side that a camera in its
+# place would see, so a ray that is cast towards the light is stopped by the back.
+FRONT, BACK = 1.0, -1.0
 # A pixel's sums over its samples: colour, what the sky's light adds to that where nothing hides the
 # sky, how much of that is hidden, and after dark the light that was too bright to show.
 SKYLIT, HIDDEN, EXCESS = 3, 6, 7

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from nameframe_core.dump.colors import srgb_to_linear
-from nameframe_core.runtimes.builtin.layout import SWITCHED_BY, WRAPS
+from nameframe_core.runtimes.builtin.layout import CUTOFF, WRAPS
 from nameframe_core.runtimes.builtin.tables import Table
 from nameframe_core.runtimes.srgb import to_bytes, to_light
 from nameframe_core.world.models.meshes import Material, Switch, Texture
@@ -39,7 +39,7 @@ def _mipmap(texture: Texture) -> list[np.ndarray]:
     if texture not in _mipmaps:
         levels = [texture.rgba]
         light = to_light(texture.rgba) if texture.srgb else texture.rgba.astype(np.float32)
-        while max(light.shape[:2]) > 1:
+        while texture.mipmaps and max(light.shape[:2]) > 1:
             size = max(light.shape[1] // 2, 1), max(light.shape[0] // 2, 1)
             light = cv2.resize(light, size, interpolation=cv2.INTER_AREA)
             levels.append(to_bytes(light) if texture.srgb else np.rint(light).astype(np.uint8))
@@ -49,8 +49,8 @@ def _mipmap(texture: Texture) -> list[np.ndarray]:
 
 class Library:
     def __init__(self) -> None:
-        self._materials = Table(((SWITCHED_BY + 1,), np.float64))
-        self._textures, self._levels = Table(((5,), np.int64)), Table(((3,), np.int64))
+        self._materials = Table(((CUTOFF + 1,), np.float64))
+        self._textures, self._levels = Table(((6,), np.int64)), Table(((3,), np.int64))
         self._texels = Table(((4,), np.uint8))
         self._tables = self._materials, self._textures, self._levels, self._texels
         self._numbers: dict[Material | Texture, int] = {}
@@ -73,8 +73,9 @@ class Library:
         if material not in self._numbers:
             m = material
             slots = [self._texture_number(texture) if texture else -1 for texture in _maps(m)]
-            flags = m.tinted, m.porous, switch_bits(m.switches)
-            row = [*m.color, *m.emission, m.roughness, m.metallic, *slots, *flags]
+            flags = m.tinted, m.porous, switch_bits(m.switches), m.unlit, m.separate_uv
+            alpha = m.linear_alpha, m.vertex_alpha, m.alpha_cutoff
+            row = [*m.color, *m.emission, m.roughness, m.metallic, *slots, *flags, *alpha]
             self._numbers[material] = self._materials.append([row])
         return self._numbers[material]
 
@@ -85,6 +86,6 @@ class Library:
                 for level in _mipmap(texture)
             ]
             wraps = map(WRAPS.index, texture.wrap)
-            row = [self._levels.append(levels), len(levels), *wraps, texture.srgb]
+            row = [self._levels.append(levels), len(levels), *wraps, texture.srgb, texture.nearest]
             self._numbers[texture] = self._textures.append([row])
         return self._numbers[texture]

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nameframe_core.runtimes.builtin.bvh import build_bvh, fit_bvh
-from nameframe_core.runtimes.builtin.layout import Geometry, Paint
+from nameframe_core.runtimes.builtin.layout import CUT_OUT, SINGLE_SIDED, Geometry, Paint
 from nameframe_core.runtimes.builtin.library import Library, switch_bits, texels_of
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.tables import Table
@@ -17,6 +17,8 @@ from nameframe_core.world.snapshot import Body
 _TRIANGLES_PER_LEAF = 2
 _SPARE_TRIANGLES = 1_000_000  # that are kept for meshes which may come back
 _SPARE_TEXELS = 16_000_000  # likewise
+# A thing's face that lies on the ground wins over it, where rounding would give a speckled mask.
+_THING_BIAS = 1 - 1e-9
 _CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T  # in the order of `box_corners`
 
 
@@ -58,9 +60,9 @@ class Packer:
     def __init__(self) -> None:
         self._nodes = Table(((6 * WIDTH,), np.float32), ((WIDTH,), np.int32))
         self._triangles = Table(
-            ((9,), np.float32), ((3,), np.int32), ((), np.int32), ((), np.float32)
+            ((9,), np.float32), ((3,), np.int32), ((), np.int32), ((), np.uint8)
         )
-        self._vertices = Table(((3,), np.float32), ((3,), np.float32), ((2,), np.float32))
+        self._vertices = Table(*((shape, np.float32) for shape in ((3,), (3,), (2,), (), (4,))))
         self._library = Library()
         self._forget()
 
@@ -85,17 +87,22 @@ class Packer:
         if rest not in self._finishes:
             numbers = [self._library.number(m) for m in rest.materials]
             self._known_triangles += len(rest.faces)
-            cutoffs = [m.alpha_cutoff if m.color_texture else 0 for m in rest.materials]
+            flags = [
+                SINGLE_SIDED * (not m.double_sided) + CUT_OUT * (m.alpha_cutoff > 0)
+                for m in rest.materials
+            ]
             self._finishes[rest] = (
                 np.array(numbers, np.int32)[tree.materials],
-                np.array(cutoffs, np.float32)[tree.materials],
+                np.array(flags, np.uint8)[tree.materials],
             )
         root, rows = self._fit(tree.links, mesh.vertices, tree.faces)
         for table, values in zip(self._triangles.arrays[2:], self._finishes[rest], strict=True):
             table[rows] = values
-        rows, attributes = self._vertices.take(len(mesh.uv)), (mesh.normals, mesh.colors, mesh.uv)
-        for table, values in zip(self._vertices.arrays, attributes, strict=True):
-            table[rows] = values
+        rows = self._vertices.take(len(mesh.uv))
+        attributes = mesh.normals, mesh.colors, mesh.uv, mesh.alpha, mesh.other_uv
+        for table, attribute in zip(self._vertices.arrays, attributes, strict=True):
+            if attribute is not None:
+                table[rows] = attribute
         return root
 
     def _holds_too_much(self, meshes: Collection[Mesh]) -> bool:
@@ -123,16 +130,18 @@ class Packer:
         links, order = build_bvh(bounds, 1)
         faces = (2 * order[:, None] + (0, 1, 1)).astype(np.int32)
         top, rows = self._fit(links, bounds.reshape(-1, 3), faces)
-        triangles, corner_numbers, materials, cutoffs = self._triangles.arrays
+        triangles, corner_numbers, materials, flags = self._triangles.arrays
         corner_numbers[rows, 0] = order
 
         to_mesh = np.linalg.inv(_poses(bodies))
-        looks = np.reshape([(*body.tint, switch_bits(body.switches)) for body in bodies], (-1, 4))
+        own = [(*b.tint, switch_bits(b.switches), _THING_BIAS if b.is_thing else 1) for b in bodies]
+        looks = np.reshape(own, (-1, 5))
         poses = np.hstack([to_mesh[:, :3, :3].reshape(-1, 9), to_mesh[:, :3, 3], looks])
         body_roots = np.array([roots[body.mesh] for body in bodies], np.int32)
         boxes, all_links = self._nodes.arrays
-        normals, colors, uv = self._vertices.arrays
+        normals, colors, uv, alpha, other_uv = self._vertices.arrays
+        attributes = normals, colors, uv, alpha, other_uv
         return (
-            Geometry(top, boxes, all_links, triangles, corner_numbers, poses, body_roots, cutoffs),
-            Paint(corner_numbers, normals, colors, uv, materials, *self._library.arrays),
+            Geometry(top, boxes, all_links, triangles, corner_numbers, poses, body_roots, flags),
+            Paint(corner_numbers, *attributes, materials, *self._library.arrays),
         )

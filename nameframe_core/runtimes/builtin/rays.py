@@ -4,9 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.runtimes.builtin.layout import TRANSLATION, Geometry, Paint
+from nameframe_core.runtimes.builtin.layout import (
+    CUT_OUT,
+    SINGLE_SIDED,
+    TRANSLATION,
+    Geometry,
+    Paint,
+)
 from nameframe_core.runtimes.builtin.simd import WIDTH, lowest_bit, meet_boxes
-from nameframe_core.runtimes.builtin.texturing import alpha_at
+from nameframe_core.runtimes.builtin.texturing import is_cut_out
 from nameframe_core.runtimes.builtin.vectors import Vec, add, inner, triple, turn
 
 Hit = tuple[float, int, int, float, float]  # distance, body (-1 for none), triangle, u, v
@@ -74,6 +80,7 @@ def trace_body(
     world_direction: Vec,
     best: Hit,
     any_hit: bool,
+    side: float,
     stack: np.ndarray,
     floor: int,
 ) -> Hit:
@@ -81,6 +88,7 @@ def trace_body(
 
     The triangle test is the watertight one of Woop, Benthin and Wald: it shears the triangle
     into the ray's axes, so two triangles compute the same value for the edge that they share.
+    Sides are told in the mesh's axes, so a mirrored body keeps its outside out.
     """
     poses, triangles = scene.body_poses, scene.triangles
     origin = add(turn(poses, body, world_origin), triple(poses, body, TRANSLATION))
@@ -116,11 +124,15 @@ def trace_body(
             distance = sz * (wa * az + wb * bz + wc * cz) / total
             # A tie goes to the first body, so that the shape of the hierarchy never decides.
             if 0 < distance < best[0] or (distance == best[0] and body < best[1]):
-                u, v, cutoff = wb / total, wc / total, scene.cutoffs[at]
-                if cutoff == 0 or alpha_at(paint, triangle, u, v) >= cutoff:
-                    best = distance, body, triangle, u, v
-                    if any_hit:
-                        return best
+                u, v, flags = wb / total, wc / total, scene.flags[at]
+                if flags:
+                    if flags & SINGLE_SIDED and side * total * sz < 0:
+                        continue
+                    if flags & CUT_OUT and is_cut_out(paint, triangle, u, v):
+                        continue
+                best = distance, body, triangle, u, v
+                if any_hit:
+                    return best
     return best
 
 
@@ -132,9 +144,13 @@ def trace(
     direction: Vec,
     limit: float,
     any_hit: bool,
+    side: float,
     stack: np.ndarray,
 ) -> Hit:
-    """The nearest hit within `limit`, or with `any_hit` the first that is found."""
+    """The nearest hit within `limit`, or with `any_hit` the first that is found.
+
+    `side` is FRONT or BACK.
+    """
     best = limit, -1, -1, 0.0, 0.0
     ray, floor = _for_boxes(origin, _reciprocal(direction)), np.int64(WIDTH)
     stack[floor], depth = scene.top, floor + 1
@@ -143,5 +159,5 @@ def trace(
         if leaf == _DONE:
             break
         body = np.int64(scene.leaf_bodies[np.uint64(~leaf >> 2), 0])
-        best = trace_body(scene, paint, body, origin, direction, best, any_hit, stack, depth)
+        best = trace_body(scene, paint, body, origin, direction, best, any_hit, side, stack, depth)
     return best

@@ -13,7 +13,7 @@ from nameframe_core.world.snapshot import Snapshot
 class BuiltinRuntime:
     capabilities = Capabilities(
         name="builtin",
-        version="4",
+        version="5",
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,

@@ -5,10 +5,16 @@ import math
 import numpy as np
 
 from nameframe_core.runtimes.builtin import layout
-from nameframe_core.runtimes.builtin.layout import Geometry, Paint, Sky
+from nameframe_core.runtimes.builtin.layout import BACK, FRONT, Geometry, Paint, Sky
 from nameframe_core.runtimes.builtin.rays import Hit, trace
 from nameframe_core.runtimes.builtin.sky import ambient, clear_sky, patchiness, reflected, seen_sky
-from nameframe_core.runtimes.builtin.texturing import blend_corners, corner_uv, sample, uv_at
+from nameframe_core.runtimes.builtin.texturing import (
+    blend_corners,
+    corner_uv,
+    other_uv_at,
+    sample,
+    uv_at,
+)
 from nameframe_core.runtimes.builtin.vectors import (
     Vec,
     add,
@@ -28,6 +34,7 @@ from nameframe_core.runtimes.builtin.vectors import (
     unit,
 )
 
+UNLIT = 2.0  # in place of openness: the colour is final, and takes no tone curve
 _HAZE_M = 900.0
 _CLEAR_M = 80.0  # nearer than this, haze hardly greys a shadow
 _RAIN_HAZE_M = 220.0
@@ -37,7 +44,7 @@ _OCCLUSION_REACH = 0.2  # of the distance from the camera, so that it suits a bo
 
 @inner
 def _normals(scene: Geometry, paint: Paint, hit: Hit, direction: Vec) -> tuple[Vec, Vec, float]:
-    """The flat and the smooth normal, both facing the ray, and texture widths to the metre."""
+    """The flat and smooth normals, facing the ray, and the triangle's widths to the metre."""
     _, body, triangle, u, v = hit
     corner = triple(scene.triangles, triangle, 0)
     face = cross(
@@ -51,11 +58,8 @@ def _normals(scene: Geometry, paint: Paint, hit: Hit, direction: Vec) -> tuple[V
     agreement = dot(smooth, flat)
     smooth = scale(smooth, math.copysign(1.0, agreement)) if abs(agreement) > 0.05 else flat
 
-    uv = corner_uv(paint, triangle, 0)
-    sides = sub(corner_uv(paint, triangle, 1), uv), sub(corner_uv(paint, triangle, 2), uv)
-    uv_area = cross(sides[0], sides[1])[2]
     in_mesh = turn(scene.body_poses, body, direction)
-    density = abs(uv_area) * dot(in_mesh, in_mesh) / math.sqrt(dot(face, face) + 1e-300)
+    density = dot(in_mesh, in_mesh) / math.sqrt(dot(face, face) + 1e-300)
     return flat, smooth, math.sqrt(density)
 
 
@@ -72,21 +76,30 @@ def _highlight(normal: Vec, view: Vec, to_sun: Vec, roughness: float, base: Vec)
 
 @inner
 def _surface(
-    scene: Geometry, paint: Paint, sky: Sky, hit: Hit, footprint: float
+    scene: Geometry, paint: Paint, sky: Sky, hit: Hit, share: float
 ) -> tuple[Vec, Vec, float, float]:
-    """Colour, emitted light, roughness and how metallic it is."""
+    """Colour, emitted light, roughness and how metallic it is.
+
+    `share` is a sample's width, as a part of the triangle's.
+    """
     _, body, triangle, u, v = hit
     material, materials = np.int64(paint.triangle_materials[triangle]), paint.materials
-    uv = uv_at(paint, triangle, u, v)
+    uv, first = uv_at(paint, triangle, u, v), corner_uv(paint, triangle, 0)
+    sides = sub(corner_uv(paint, triangle, 1), first), sub(corner_uv(paint, triangle, 2), first)
+    footprint = share * math.sqrt(abs(cross(sides[0], sides[1])[2]))
     color = blend_corners(paint, paint.colors, triangle, u, v)
     color = mul(color, triple(materials, material, layout.COLOR))
     if materials[material, layout.TINTED]:
         color = mul(color, triple(scene.body_poses, body, layout.TINT))
     color = mul(color, sample(paint, material, np.int64(layout.COLOR_MAP), uv, footprint))
+    if materials[material, layout.SEPARATE_UV]:
+        uv, footprint = other_uv_at(paint, triangle, np.int64(0), u, v, share)
     finish = sample(paint, material, np.int64(layout.METAL_MAP), uv, footprint)
     needs = int(materials[material, layout.SWITCHED_BY])
     is_on = needs == 0 or needs & int(scene.body_poses[body, layout.SWITCHES]) != 0
     power = 1.0 if is_on else sky.darkness * (needs & layout.DARK)
+    if materials[material, layout.SEPARATE_UV]:
+        uv, footprint = other_uv_at(paint, triangle, np.int64(2), u, v, share)
     glow = sample(paint, material, np.int64(layout.EMISSION_MAP), uv, footprint)
     return (
         color,
@@ -147,12 +160,12 @@ def shade(
 ) -> tuple[Vec, Vec, float]:
     """Linear colour; the sky's light on the first hit, were it all open; and how open it was.
 
-    That is from 0 to 1, or negative if nothing was hit.
+    That is from 0 to 1, or negative if nothing was hit, or UNLIT.
     """
     total, carried, travelled = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.0
     skylit, first_openness = (0.0, 0.0, 0.0), -1.0
     for bounce in range(2):
-        hit = trace(scene, paint, origin, direction, np.inf, np.bool_(False), stack)
+        hit = trace(scene, paint, origin, direction, np.inf, np.bool_(False), FRONT, stack)
         if hit[1] < 0:
             return add(total, mul(carried, seen_sky(sky, direction))), skylit, first_openness
         travelled += hit[0]
@@ -161,11 +174,13 @@ def shade(
         total = along(total, mul(carried, clear_sky(sky, direction)), haze)
         carried = scale(carried, 1 - haze)
 
-        flat, normal, uv_per_m = _normals(scene, paint, hit, direction)
+        flat, normal, per_m = _normals(scene, paint, hit, direction)
         view = scale(direction, -1.0)
         point = along(along(origin, direction, hit[0]), flat, 1e-5 * travelled)
-        footprint = 0.6 * pixel_rad * travelled * uv_per_m / math.sqrt(max(dot(flat, view), 1e-3))
-        color, light, roughness, metallic = _surface(scene, paint, sky, hit, footprint)
+        share = 0.6 * pixel_rad * travelled * per_m / math.sqrt(max(dot(flat, view), 1e-3))
+        color, light, roughness, metallic = _surface(scene, paint, sky, hit, share)
+        if paint.materials[paint.triangle_materials[hit[2]], layout.UNLIT]:
+            return add(total, mul(carried, color)), skylit, first_openness if bounce else UNLIT
         if sky.rain > 0 and roughness > _MIRROR_ROUGHNESS:
             wet = clamp(3 * sky.rain)
             color = scale(color, 1 - wet * (0.15 + 0.3 * clamp(flat[2])))
@@ -188,16 +203,16 @@ def shade(
             else:
                 finish, limit = (matt, gloss, roughness), 0.99
                 direct, way = _lamplight(sky, point, normal, view, finish, chance[0])
-            faces_it = direct[0] + direct[1] + direct[2] > 0
-            if faces_it and trace(scene, paint, start, way, limit, np.bool_(True), stack)[1] < 0:
-                light = add(light, direct)
+            if direct[0] + direct[1] + direct[2] > 0:
+                blocker = trace(scene, paint, start, way, limit, np.bool_(True), BACK, stack)[1]
+                light = add(light, direct) if blocker < 0 else light
 
         openness, from_sky = 0.7, mul(matt, ambient(sky, normal))
         if bounce == 0:
             reach = _OCCLUSION_REACH * travelled
             outwards = around(flat, math.sqrt(chance[2]), math.tau * chance[3])
-            clear = trace(scene, paint, point, outwards, reach, np.bool_(False), stack)[0] / reach
-            openness = 1 - 0.9 * (1 - clear) ** 2
+            clear = trace(scene, paint, point, outwards, reach, np.bool_(False), BACK, stack)[0]
+            openness = 1 - 0.9 * (1 - clear / reach) ** 2
             skylit, first_openness = mul(carried, from_sky), openness
         light = along(light, from_sky, openness)
 

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from nameframe_core.runtimes.builtin.layout import COLOR_MAP, Paint
-from nameframe_core.runtimes.builtin.vectors import Vec, along, inner, mix, scale, triple
+from nameframe_core.runtimes.builtin import layout
+from nameframe_core.runtimes.builtin.layout import Paint
+from nameframe_core.runtimes.builtin.vectors import Vec, along, cross, inner, mix, scale, triple
 
 
 @inner
@@ -29,6 +30,19 @@ def uv_at(paint: Paint, triangle: int, u: float, v: float) -> Vec:
 
 
 @inner
+def other_uv_at(
+    paint: Paint, triangle: int, column: int, u: float, v: float, footprint: float
+) -> tuple[Vec, float]:
+    """The coordinates from `column` of `other_uv`, and the footprint in those."""
+    table, corners = paint.other_uv, paint.corners
+    a, b, c = corners[triangle, 0], corners[triangle, 1], corners[triangle, 2]
+    first = np.float64(table[a, column]), np.float64(table[a, column + 1]), 0.0
+    to_b = table[b, column] - first[0], table[b, column + 1] - first[1], 0.0
+    to_c = table[c, column] - first[0], table[c, column + 1] - first[1], 0.0
+    return along(along(first, to_b, u), to_c, v), footprint * math.sqrt(abs(cross(to_b, to_c)[2]))
+
+
+@inner
 def _wrap(index: int, size: int, mode: int) -> int:
     if 0 <= index < size:
         return index
@@ -44,6 +58,8 @@ def _wrap(index: int, size: int, mode: int) -> int:
 def _bilinear(paint: Paint, texture: int, level: int, uv: Vec) -> Vec:
     first, width, height = paint.levels[level, 0], paint.levels[level, 1], paint.levels[level, 2]
     x, y = uv[0] * width - 0.5, uv[1] * height - 0.5
+    if paint.textures[texture, 5]:
+        x, y = np.floor(x + 0.5), np.floor(y + 0.5)
     left, top = math.floor(x), math.floor(y)
     x0 = _wrap(left, width, paint.textures[texture, 2])
     x1 = _wrap(left + 1, width, paint.textures[texture, 2])
@@ -75,10 +91,29 @@ def sample(paint: Paint, material: int, slot: int, uv: Vec, footprint: float) ->
 
 
 @inner
-def alpha_at(paint: Paint, triangle: int, u: float, v: float) -> float:
-    texture = int(paint.materials[paint.triangle_materials[triangle], COLOR_MAP])
-    level, uv = paint.textures[texture, 0], uv_at(paint, triangle, u, v)
-    width, height = paint.levels[level, 1], paint.levels[level, 2]
-    x = _wrap(math.floor(uv[0] * width), width, paint.textures[texture, 2])
-    y = _wrap(math.floor(uv[1] * height), height, paint.textures[texture, 3])
-    return paint.texels[paint.levels[level, 0] + y * width + x, 3] / 255
+def _texture_alpha(paint: Paint, texture: int, uv: Vec, linear: bool) -> float:
+    level = paint.textures[texture, 0]
+    first, width, height = paint.levels[level, 0], paint.levels[level, 1], paint.levels[level, 2]
+    x, y = uv[0] * width, uv[1] * height
+    x, y = (x - 0.5, y - 0.5) if linear else (np.floor(x), np.floor(y))
+    left, top, total = math.floor(x), math.floor(y), 0.0
+    for row in range(top, top + 1 + linear):
+        start = first + width * _wrap(row, height, paint.textures[texture, 3])
+        for column in range(left, left + 1 + linear):
+            alpha = paint.texels[start + _wrap(column, width, paint.textures[texture, 2]), 3]
+            total += alpha * (1 - abs(column - x)) * (1 - abs(row - y))
+    return total / 255
+
+
+@inner
+def is_cut_out(paint: Paint, triangle: int, u: float, v: float) -> bool:
+    material, materials, alpha = paint.triangle_materials[triangle], paint.materials, 1.0
+    if materials[material, layout.VERTEX_ALPHA]:
+        alpha = (1 - u - v) * paint.alpha[paint.corners[triangle, 0]]
+        alpha += u * paint.alpha[paint.corners[triangle, 1]]
+        alpha += v * paint.alpha[paint.corners[triangle, 2]]
+    texture = int(materials[material, layout.COLOR_MAP])
+    if texture >= 0:
+        linear = materials[material, layout.LINEAR_ALPHA] > 0
+        alpha *= _texture_alpha(paint, texture, uv_at(paint, triangle, u, v), linear)
+    return alpha < materials[material, layout.CUTOFF] - 1e-6  # rounding must not cut at equality

@@ -17,6 +17,8 @@ class Texture:
     rgba: np.ndarray  # uint8, top row first, where v is 0
     wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")
     srgb: bool = True
+    nearest: bool = False  # texels are sharp squares, and not interpolated
+    mipmaps: bool = True
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,18 @@ class Material:
     roughness: float = 0.6
     metallic: float = 0.0
     emission: Rgb = (0.0, 0.0, 0.0)
-    alpha_cutoff: float = 0.0  # there is no surface where the colour texture's alpha is less
+    alpha_cutoff: float = 0.0  # no surface where texture alpha times vertex alpha is less
     color_texture: Texture | None = None
     roughness_metallic_texture: Texture | None = None  # in green and blue
     emission_texture: Texture | None = None
     tinted: bool = True  # whether its body's tint multiplies it: a car's paint, but not its tyres
     switches: tuple[Switch, ...] = ()  # if any are named, it emits only while one of them is on
     porous: bool = False  # rain darkens it, but does not stand on it
+    double_sided: bool = True  # if not, a face shows only where its corners run anticlockwise
+    unlit: bool = False  # it shows its colour as it is, in any light
+    linear_alpha: bool = False  # alpha is interpolated between texels before the cutoff
+    vertex_alpha: bool = False  # the cutoff takes in the mesh's `alpha`
+    separate_uv: bool = False  # the second and third textures use the mesh's `other_uv`
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +54,8 @@ class Mesh:
     materials: tuple[Material, ...]
     rest: "Mesh | None" = None  # the mesh of which this is a pose: only vertices and normals differ
     like: "Mesh | None" = None  # a mesh from which this differs only in its materials
+    alpha: np.ndarray | None = None  # n
+    other_uv: np.ndarray | None = None  # n x 4: for roughness and metal, then for emission
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -101,4 +110,15 @@ def join_meshes(parts: Sequence[Mesh]) -> Mesh:
         np.concatenate([part.faces + first_vertex[i] for i, part in enumerate(parts)]),
         np.concatenate([part.face_materials + first_material[i] for i, part in enumerate(parts)]),
         tuple(material for part in parts for material in part.materials),
+        alpha=_joined(parts, [part.alpha for part in parts]),
+        other_uv=_joined(parts, [part.other_uv for part in parts]),
     )
+
+
+def _joined(parts: Sequence[Mesh], arrays: list[np.ndarray | None]) -> np.ndarray | None:
+    """An optional attribute. The materials of the parts that lack it never read it."""
+    shape = next((array.shape[1:] for array in arrays if array is not None), None)
+    if shape is None:
+        return None
+    pairs = zip(parts, arrays, strict=True)
+    return np.concatenate([np.ones((len(p.uv), *shape)) if a is None else a for p, a in pairs])

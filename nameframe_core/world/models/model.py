@@ -1,7 +1,7 @@
 """A user's model: meshes on a tree of nodes, which clips can pose."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +27,7 @@ UP_AXES = {
 class Node:
     name: str
     parent: int | None
-    properties: dict[str, np.ndarray]  # translation, rotation, scale; or matrix. And weights
+    properties: dict[str, np.ndarray]  # translation, rotation, scale; or matrix. Weights, visible
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Channel:
     times_s: np.ndarray
     values: np.ndarray  # a row per key; for CUBICSPLINE three: tangent in, value, tangent out
     interpolation: str
+    element: int | None = None  # the one number of the property that it sets, if not all
 
     def at(self, time_s: float) -> np.ndarray:
         cubic = self.interpolation == "CUBICSPLINE"
@@ -64,10 +65,8 @@ class Channel:
 class Clip:
     name: str
     channels: tuple[Channel, ...]
-
-    @property
-    def duration_s(self) -> float:
-        return max((float(channel.times_s[-1]) for channel in self.channels), default=0.0)
+    duration_s: float
+    unplayable: str | None = None  # what it does that would change masks, and is not supported
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,7 @@ class Part:
     mesh: Mesh
     skin: Skin | None
     morphs: np.ndarray  # targets x vertices x 3
+    normal_morphs: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,17 @@ class Model:
     to_actor: np.ndarray  # turns the file's axes into an actor's
     content_hash: str
     lamps: tuple[tuple[int, Lamp], ...] = ()  # each in the axes of its node
+    not_drawn: tuple[str, ...] = ()  # what its file has that would change only how it looks
+    # Of the textures that stay out of `content_hash`, and so out of a job's hash, since stored
+    # jobs do not count them. An edit to one shows in the job's `runtime_version`.
+    extra_hash: str | None = None
 
     @cached_property
     def rest(self) -> Pose:
+        return self._rest[0]
+
+    @cached_property
+    def _rest(self) -> tuple[Pose, tuple[int, ...]]:
         return self._pose((), 0.0)
 
     @property
@@ -112,6 +120,12 @@ class Model:
         """Whether it has no height to scale by."""
         extent = np.ptp(self.rest.mesh.bounds, axis=0)
         return bool(extent[2] <= 1e-6 * extent.max())
+
+    @property
+    def walk_clip(self) -> int | None:
+        """The clip that it plays as a pedestrian: its only one, or the first that says "walk"."""
+        names = [clip.name.lower() for clip in self.clips]
+        return next((n for n, name in enumerate(names) if "walk" in name or len(names) == 1), None)
 
     def measured(self, units: str, up: str | None) -> "Model":
         """The same file, read in other units or with another axis up."""
@@ -126,12 +140,16 @@ class Model:
         """The pose at a moment of a clip, which loops."""
         duration = self.clips[clip].duration_s
         looped = time_s % duration if time_s > duration > 0 else time_s
-        pose = self._pose(self.clips[clip].channels, looped)
-        return replace(pose, mesh=replace(pose.mesh, rest=self.rest.mesh))
+        pose, windings = self._pose(self.clips[clip].channels, looped)
+        rest = self.rest.mesh if windings == self._rest[1] else _rewound(self, windings)
+        mesh = replace(rest, vertices=pose.mesh.vertices, normals=pose.mesh.normals, rest=rest)
+        return replace(pose, mesh=mesh)
 
     def reach(self, clip: int) -> np.ndarray:
         """The bounds that the model sweeps in the course of a clip."""
         times = np.linspace(0, self.clips[clip].duration_s, _REACH_SAMPLES)
+        shown = [c.times_s for c in self.clips[clip].channels if c.property == "visible"]
+        times = np.unique(np.concatenate([times, *shown]))
         corners = np.concatenate([self.pose(clip, time).mesh.bounds for time in times])
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
@@ -142,13 +160,53 @@ class Model:
             placed[index] = placed[node.parent] @ _local_matrix(state.get(index, node.properties))
         return placed
 
-    def _pose(self, channels: tuple[Channel, ...], time_s: float) -> Pose:
+    def _pose(self, channels: tuple[Channel, ...], time_s: float) -> tuple[Pose, tuple[int, ...]]:
+        """With each part's winding: 1 as it is stored, -1 if mirrored, and 0 if hidden."""
         state = {index: dict(node.properties) for index, node in self.nodes.items()}
         for channel in channels:
-            state[channel.node][channel.property] = channel.at(time_s)
-        placed = self.placed(state)
-        meshes = [_posed(part, placed, state[part.node]["weights"]) for part in self.parts]
-        return Pose(join_meshes(meshes), {index: placed[index][:3, 3] for index in self.nodes})
+            own, value = state[channel.node], channel.at(time_s)
+            if channel.element is not None:
+                is_it = np.arange(len(own[channel.property])) == channel.element
+                value = np.where(is_it, value, own[channel.property])
+            own[channel.property] = value
+        placed, visible = self.placed(state), visible_nodes(self.nodes, state)
+        posed = [_posed(part, placed, state[part.node]["weights"]) for part in self.parts]
+        windings = tuple(
+            w * (p.node in visible) for p, (_, w) in zip(self.parts, posed, strict=True)
+        )
+        mesh = _joined([mesh for mesh, _ in posed], windings)
+        return Pose(mesh, {index: placed[index][:3, 3] for index in self.nodes}), windings
+
+
+def visible_nodes(nodes: dict[int, Node], state: dict[int, dict[str, np.ndarray]]) -> set[int]:
+    """A node that is hidden hides all below it. One that `state` leaves out is at rest."""
+    visible: set[int] = set()
+    for index, node in nodes.items():
+        own = state.get(index, node.properties).get("visible", 1)
+        if own and (node.parent is None or node.parent in visible):
+            visible.add(index)
+    return visible
+
+
+def _joined(meshes: list[Mesh], windings: tuple[int, ...]) -> Mesh:
+    """Hidden parts keep their vertices. If all are hidden, one face of no size is left."""
+    shown = [
+        replace(mesh, faces=mesh.faces[:, ::winding])
+        if winding
+        else replace(mesh, faces=mesh.faces[:0], face_materials=mesh.face_materials[:0])
+        for mesh, winding in zip(meshes, windings, strict=True)
+    ]
+    mesh = join_meshes(shown)
+    if not any(windings):
+        return replace(mesh, faces=np.zeros((1, 3), int), face_materials=np.zeros(1, int))
+    return mesh
+
+
+@lru_cache(maxsize=32)
+def _rewound(model: Model, windings: tuple[int, ...]) -> Mesh:
+    """The rest mesh with other parts shown or mirrored, since a pose has the faces of its rest."""
+    wound = _joined([part.mesh for part in model.parts], windings)
+    return replace(model.rest.mesh, faces=wound.faces, face_materials=wound.face_materials)
 
 
 def too_many_triangles(path: Path) -> InputError:
@@ -163,18 +221,31 @@ def _local_matrix(state: dict[str, np.ndarray]) -> np.ndarray:
     return rigid(quaternion_rotation(state["rotation"]) * state["scale"], state["translation"])
 
 
-def _posed(part: Part, placed: dict[int | None, np.ndarray], weights: np.ndarray) -> Mesh:
-    vertices = part.mesh.vertices
-    for weight, offsets in zip(weights, part.morphs, strict=False):
-        vertices = vertices + weight * offsets
+def normal_matrices(linear: np.ndarray) -> np.ndarray:
+    """The cofactors, which exist even where a part is scaled to nothing, signed as the inverse."""
+    cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
+    mirrored = np.einsum("ni,ni->n", cofactors[:, 0], linear[:, 0]) < 0
+    cofactors[mirrored] *= -1
+    return cofactors
+
+
+def _posed(
+    part: Part, placed: dict[int | None, np.ndarray], weights: np.ndarray
+) -> tuple[Mesh, int]:
+    """With its winding. A part that is scaled to a point is hidden."""
+    vertices, normals = part.mesh.vertices, part.mesh.normals
+    for target in np.flatnonzero(weights[: len(part.morphs)]):
+        vertices = vertices + weights[target] * part.morphs[target]
+        if part.normal_morphs is not None:
+            normals = normals + weights[target] * part.normal_morphs[target]
     matrices = placed[part.node][None, :3]
     if skin := part.skin:
         joints = (np.array([placed[node] for node in skin.joint_nodes]) @ skin.inverse_binds)[:, :3]
         matrices = np.einsum("vi,vijk->vjk", skin.weights, joints[skin.joints])
     linear = matrices[..., :3]
-    # Normals turn by the cofactors, which exist even where a clip scales a part to nothing.
-    cofactors = np.cross(linear[:, [1, 2, 0]], linear[:, [2, 0, 1]])
-    normals = (cofactors @ part.mesh.normals[..., None])[..., 0]
+    normals = (normal_matrices(linear) @ normals[..., None])[..., 0]
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
     moved = (linear @ vertices[..., None])[..., 0] + matrices[..., 3]
-    return replace(part.mesh, vertices=moved, normals=normals)
+    mirrored = np.linalg.det(linear[:: len(linear) // 16 + 1]).sum() < 0
+    winding = -1 if mirrored else int(linear.any())
+    return replace(part.mesh, vertices=moved, normals=normals), winding

@@ -31,9 +31,7 @@ def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
         model = models[plan.ambient.models[kind]]
         fields = {"model": model.content_hash, "height": fields.get("height")}
         if kind == PERSON:
-            clips = [clip.name.lower() for clip in model.clips]
-            walk = (n for n, clip in enumerate(clips) if "walk" in clip or len(clips) == 1)
-            fields["animation"] = next(walk, None)
+            fields["animation"] = model.walk_clip
         else:
             extent = np.ptp(model.rest.mesh.bounds, axis=0).clip(1e-9)
             room = np.multiply(VEHICLES[kind].size[:2], (1, 1.1))

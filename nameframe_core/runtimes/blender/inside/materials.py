@@ -5,6 +5,7 @@ from typing import Any
 import bpy
 import numpy as np
 
+from . import protocol
 from .nodes import Nodes, Socket
 
 _HAZE_M, _RAIN_HAZE_M, _CLEAR_M = 900.0, 220.0, 80.0  # as in the tracer
@@ -44,10 +45,14 @@ def make_image(name: str, rgba: np.ndarray, srgb: bool) -> Any:
     return image
 
 
-def _look_up(nodes: Nodes, texture: dict[str, Any], held: dict[str, Any], how: str) -> Any:
+def _look_up(
+    nodes: Nodes, values: dict[str, Any], slot: str, held: dict[str, Any], linear: bool = True
+) -> Any:
     """Blender has one way of wrapping for both axes, and glTF one for each."""
+    texture, separate = values[slot], values["separate_uv"] and slot != "color_texture"
     image, axes = held[texture["image"]], {}
-    uv = nodes.parts(nodes.attribute("vertex_uv"))
+    how = "Linear" if linear and not texture["nearest"] else "Closest"
+    uv = nodes.parts(nodes.attribute(f"{slot}_uv" if separate else "vertex_uv"))
     for axis, (wrap, texels) in enumerate(zip(texture["wrap"], image.size, strict=True)):
         at = nodes.math("PINGPONG", uv[axis], 1) if wrap == "mirror" else uv[axis]
         inside = {"Value": at, "Min": 0.5 / texels, "Max": 1 - 0.5 / texels}
@@ -92,13 +97,34 @@ def _in_haze(nodes: Nodes, weather: Any, surface: Socket) -> Socket:
     return nodes.out("MixShader", {0: share, 1: surface, 2: haze})
 
 
+def _single_sided(nodes: Nodes, surface: Socket) -> tuple[Socket, Socket]:
+    """The surface, and where it is culled. Light from behind passes through it, as sight does."""
+    path, backfacing = (
+        nodes.add("LightPath").outputs,
+        nodes.add("NewGeometry").outputs["Backfacing"],
+    )
+    front = nodes.math("COMPARE", backfacing, nodes.attribute("face_reversed"), 0.5)
+    gathers = nodes.math("MAXIMUM", path["Is Shadow Ray"], path["Is Diffuse Ray"])
+    through = nodes.out("BsdfTransparent", {"Color": nodes.math("MULTIPLY", front, gathers)})
+    culled = nodes.line(nodes.math("MAXIMUM", front, gathers), -1, 1)
+    return nodes.out("AddShader", {0: surface, 1: through}), culled
+
+
+def _cut_out(nodes: Nodes, values: dict[str, Any], held: dict[str, Any]) -> Socket:
+    alpha = nodes.attribute("vertex_alpha") if values["vertex_alpha"] else 1
+    if values["color_texture"]:
+        texel = _look_up(nodes, values, "color_texture", held, values["linear_alpha"])[1]
+        alpha = nodes.math("MULTIPLY", alpha, texel)
+    return nodes.math("LESS_THAN", alpha, values["alpha_cutoff"] - 1e-6)
+
+
 def make_material(values: dict[str, Any], held: dict[str, Any], weather: Weather) -> Any:
     material = bpy.data.materials.new(values["name"])
     nodes = Nodes.of(material)
     shared = nodes.add("Group", node_tree=weather.group).outputs
 
     def textured(factor: Any, slot: str) -> Socket:
-        texel = _look_up(nodes, values[slot], held, "Linear")[0] if values[slot] else (1, 1, 1)
+        texel = _look_up(nodes, values, slot, held)[0] if values[slot] else (1, 1, 1)
         return nodes.product(factor, texel)
 
     color = nodes.product(
@@ -106,6 +132,7 @@ def make_material(values: dict[str, Any], held: dict[str, Any], weather: Weather
     )
     if values["tinted"]:
         color = nodes.product(color, nodes.add("ObjectInfo").outputs["Color"])
+    unlit = nodes.out("Emission", {"Color": color}) if values["unlit"] else None
     finish = textured((1, values["roughness"], values["metallic"]), "roughness_metallic_texture")
     _, roughness, metallic = nodes.parts(finish)
     color, roughness = _wet(nodes, shared["rain"], color, roughness, values["porous"])
@@ -118,10 +145,14 @@ def make_material(values: dict[str, Any], held: dict[str, Any], weather: Weather
     # Thousands of windows and signals, most of them off, would take the samples of the real lamps.
     material.cycles.emission_sampling = "FRONT_BACK" if emits and not switches else "NONE"
 
-    surface = _in_haze(nodes, shared, nodes.out("BsdfPrincipled", inputs))
-    if values["alpha_cutoff"] and values["color_texture"]:
-        alpha = _look_up(nodes, values["color_texture"], held, "Closest")[1]
-        gap = nodes.math("LESS_THAN", alpha, values["alpha_cutoff"])
+    surface, gap = _in_haze(nodes, shared, unlit or nodes.out("BsdfPrincipled", inputs)), 0
+    if not values["double_sided"]:
+        surface, gap = _single_sided(nodes, surface)
+    if values["alpha_cutoff"]:
+        gap = nodes.math("MAXIMUM", gap, _cut_out(nodes, values, held))
+    if gap:
         surface = nodes.out("MixShader", {0: gap, 1: surface, 2: nodes.out("BsdfTransparent")})
+    if unlit:
+        nodes.add("OutputAOV", {"Value": nodes.line(gap, -1, 1)}, aov_name=protocol.UNLIT)
     nodes.add("OutputMaterial", {"Surface": surface})
     return material

@@ -11,6 +11,7 @@ Arrays = Callable[[str], np.ndarray]
 _FIELDS = {
     "FLOAT_VECTOR": ("vector", "f4"),
     "FLOAT2": ("vector", "f4"),
+    "FLOAT": ("value", "f4"),
     "INT": ("value", "i4"),
     "BOOLEAN": ("value", "?"),
 }
@@ -30,7 +31,7 @@ def _shape(mesh: Any, vertices: np.ndarray, normals: np.ndarray) -> None:
 
 def make_mesh(name: str, arrays: Arrays, materials: list[Any]) -> Any:
     vertices, normals, faces = arrays("vertices"), arrays("normals"), arrays("faces")
-    # A mirrored part is wound against its normals, and Cycles would shade it from behind.
+    # Cycles would shade from behind a face that is wound against its normals.
     a, b, c = vertices[faces.T]
     backwards = (np.cross(b - a, c - a) * normals[faces].sum(axis=1)).sum(axis=1) < 0
     faces[backwards] = faces[backwards, ::-1]
@@ -48,6 +49,12 @@ def make_mesh(name: str, arrays: Arrays, materials: list[Any]) -> Any:
     # Not "uv" and "color", which Cycles keeps for attributes of its own.
     _store(mesh, "vertex_uv", "FLOAT2", arrays("uv"))
     _store(mesh, "vertex_tint", "FLOAT_VECTOR", arrays("colors"))
+    _store(mesh, "face_reversed", "FLOAT", backwards, "FACE")
+    if (alpha := arrays("alpha")) is not None:
+        _store(mesh, "vertex_alpha", "FLOAT", alpha)
+    if (other_uv := arrays("other_uv")) is not None:
+        _store(mesh, "roughness_metallic_texture_uv", "FLOAT2", other_uv[:, :2])
+        _store(mesh, "emission_texture_uv", "FLOAT2", other_uv[:, 2:])
     _shape(mesh, vertices, normals)
     for material in materials:
         mesh.materials.append(material)

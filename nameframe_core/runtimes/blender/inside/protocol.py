@@ -2,6 +2,7 @@
 
 REQUEST, ARRAYS = "request.json", "arrays.npz"
 FRAME, HIGH_DIGITS = "frame.exr", "high_digits.exr"
+UNLIT = "unlit"  # a pass: the share of each pixel that unlit materials cover
 INDEX_BASE = 32768  # Blender's object index has 15 bits, so larger numbers take a second pass
 
 # What Blender's side prints. Anything else is Blender's own log.

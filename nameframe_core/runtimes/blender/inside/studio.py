@@ -47,6 +47,8 @@ def _set_up_cycles(scene: Any, settings: dict[str, Any]) -> None:
     cycles.transparent_max_bounces = 1024  # the gaps in leaves; a ray that ran out would be sky
     # Both passes are written by a pixel's first sample alone, which goes through its centre.
     layer.use_pass_z = layer.use_pass_object_index = True
+    unlit = layer.aovs.add()
+    unlit.name, unlit.type = protocol.UNLIT, "VALUE"
     image = render.image_settings
     if bpy.app.version >= (5, 0):
         image.media_type = "MULTI_LAYER_IMAGE"
@@ -85,7 +87,7 @@ class Studio:
         name, kind, held = new["name"], new["kind"], self._held
 
         def own(key: str) -> Any:
-            return arrays[f"{name}.{key}"]
+            return arrays.get(f"{name}.{key}")
 
         if kind == "image":
             return make_image(name, own("rgba"), new["srgb"])

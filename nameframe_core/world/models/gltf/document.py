@@ -10,9 +10,10 @@ import pygltflib
 from pydantic import TypeAdapter, ValidationError
 
 from nameframe_core.base.documents import dotted
+from nameframe_core.base.files import decode_text
 
 # Nothing reads these, and exporters break their types: a NaN in `min` is written as null.
-_UNREAD = {"asset", "cameras", "extras", "max", "min", "normalTexture", "occlusionTexture"}
+_UNREAD = {"cameras", "extras", "max", "min"}
 
 
 @dataclass
@@ -27,7 +28,21 @@ class _Mesh(pygltflib.Mesh):
 
 
 @dataclass
+class _Node(pygltflib.Node):
+    weights: list[float] = field(default_factory=list)
+
+
+@dataclass
+class _Material(pygltflib.Material):
+    normalTexture: Any = None
+    occlusionTexture: Any = None
+
+
+@dataclass
 class _Document(pygltflib.GLTF2):
+    asset: Any = None
+    materials: list[_Material] = field(default_factory=list)
+    nodes: list[_Node] = field(default_factory=list)
     meshes: list[_Mesh] = field(default_factory=list)
 
     @classmethod
@@ -54,7 +69,7 @@ def parse_document(data: bytes) -> Any:
         if data[:4] == b"glTF":
             document = _Document.load_from_bytes(data)
         else:
-            document = _Document.from_json(data.decode("utf-8-sig"))
+            document = _Document.from_json(decode_text(data))
     for name, value in vars(document).items():
         if isinstance(value, list):
             setattr(document, name, Numbered(value))

@@ -12,18 +12,12 @@ from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
 from nameframe_core.world.models.gltf.document import Numbered, parse_document
+from nameframe_core.world.models.gltf.extensions import check_fallback, check_required, not_drawn
 from nameframe_core.world.models.images import TextureDecoder
 
 _COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 LARGEST = 1e15
-_READABLE_EXTENSIONS = (
-    "KHR_materials_",
-    "KHR_texture_transform",
-    "KHR_mesh_quantization",
-    "KHR_lights_punctual",
-    "EXT_texture_webp",
-)
 
 
 class GltfFile:
@@ -34,15 +28,14 @@ class GltfFile:
         self.document = parse_document(data)
         self._decoder = TextureDecoder(path)
         self._images: dict[int, np.ndarray] = {}
-        for extension in self.document.extensionsRequired or ():
-            if not extension.startswith(_READABLE_EXTENSIONS):
-                raise InputError(
-                    f"{path} needs the glTF extension {extension}, which is not supported. "
-                    "Export it again without compression, from Blender for example."
-                )
+        self.extra_hashes: list[str] = []  # see Model.extra_hash
+        self.not_drawn = not_drawn(self.document.extensionsUsed)
+        if (version := str((self.document.asset or {}).get("minVersion", "2.0"))) > "2.0":
+            raise InputError(f"{path} needs glTF {version:.9}. Export it again as glTF 2.0.")
+        check_required(path, self.document.extensionsRequired)
         self._buffers = Numbered(
-            memoryview(self._load(buffer.uri) if buffer.uri else self.document.binary_blob())
-            for buffer in self.document.buffers
+            memoryview(self._load(buffer.uri) if buffer.uri else self._embedded(number))
+            for number, buffer in enumerate(self.document.buffers)
         )
 
     @property
@@ -50,7 +43,11 @@ class GltfFile:
         """Of the file and of each file beside it that has been read."""
         return hash_value(self._hashes)
 
-    def _load(self, uri: str) -> bytes:
+    def _embedded(self, number: int) -> bytes:
+        check_fallback(self.path, self.document.buffers[number].extensions)
+        return self.document.binary_blob() if number == 0 else b""
+
+    def _load(self, uri: str, extra: bool = False) -> bytes:
         if uri.startswith("data:"):
             return base64.b64decode(uri.partition(",")[2])
         name = unquote(uri).replace("\\", "/")
@@ -60,7 +57,7 @@ class GltfFile:
         if not beside.is_file():
             raise InputError(f"{self.path} needs {beside}, which does not exist.")
         data = read_bytes(beside)
-        self._hashes.append(hash_bytes(data))
+        (self.extra_hashes if extra else self._hashes).append(hash_bytes(data))
         return data
 
     def _view(self, index: int) -> memoryview:
@@ -100,9 +97,9 @@ class GltfFile:
             return np.maximum(rows / np.iinfo(rows.dtype).max, -1)
         return rows
 
-    def image(self, index: int) -> np.ndarray:
+    def image(self, index: int, extra: bool = False) -> np.ndarray:
         image = self.document.images[index]
-        data = self._load(image.uri) if image.uri else self._view(image.bufferView)
+        data = self._load(image.uri, extra) if image.uri else self._view(image.bufferView)
         if index not in self._images:
             self._images[index] = self._decoder.rgba(data, f"image {index}")
         return self._images[index]

@@ -1,91 +1,152 @@
 """glTF materials and textures."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from nameframe_core.base.errors import InputError
+from nameframe_core.world.environment.light import to_rgb
+from nameframe_core.world.models.alpha import LEAST_OPACITY, SEE_THROUGH, is_see_through
+from nameframe_core.world.models.gltf.extensions import check_fallback, not_drawn
 from nameframe_core.world.models.gltf.file import GltfFile, sound
+from nameframe_core.world.models.gltf.specular import with_specular
 from nameframe_core.world.models.meshes import Material, Texture, Wrap
 
 _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
-_BLEND_CUTOFF = 0.5  # a pixel has one owner, so see-through textures become cut-outs
+_NEAREST, _LINEAR = 9728, 9729
+_MAPS_NOT_DRAWN = {"normalTexture": "normal maps", "occlusionTexture": "occlusion maps"}
+
+
+@dataclass(frozen=True)
+class UvMapping:
+    """A set of texture coordinates, and its KHR_texture_transform."""
+
+    attribute: str
+    offset: tuple[float, ...]
+    scale: tuple[float, ...]
+    rotation: float
+
+    @classmethod
+    def of(cls, reference: dict[str, Any] | None) -> "UvMapping | None":
+        if not reference:
+            return None
+        moved = reference.get("extensions", {}).get("KHR_texture_transform", {})
+        return cls(
+            f"TEXCOORD_{moved.get('texCoord', reference.get('texCoord', 0))}",
+            tuple(sound(moved.get("offset", (0, 0)), "a texture's offset")),
+            tuple(sound(moved.get("scale", (1, 1)), "a texture's scale")),
+            float(sound(moved.get("rotation", 0), "a texture's rotation")),
+        )
+
+    def apply(self, uv: np.ndarray) -> np.ndarray:
+        cos, sin = math.cos(self.rotation), math.sin(self.rotation)
+        return uv * self.scale @ np.array([[cos, -sin], [sin, cos]]) + self.offset
+
+
+@dataclass(frozen=True)
+class MappedMaterial:
+    material: Material
+    mappings: tuple[UvMapping | None, ...] = (None,) * 3  # of its three textures, in their order
+    blends: bool = False
 
 
 class Materials:
-    """Reads each texture once, however many materials use it."""
+    """Reads each material and each texture once, however often it is used."""
 
     def __init__(self, file: GltfFile) -> None:
         self._file = file
         self._textures: dict[tuple[int, bool], Texture] = {}
+        self.read = cache(self._read)
 
-    def read(self, index: int | None) -> tuple[Material, dict[str, Any]]:
-        """The material, and the glTF reference to the texture that decides its coordinates."""
+    def _read(self, index: int | None) -> MappedMaterial:
         if index is None:
-            return Material(color=(0.8, 0.8, 0.8)), {}
-        source = asdict(self._file.document.materials[index])
-        pbr = _given(source["pbrMetallicRoughness"])
-        if old := _given(source["extensions"]).get("KHR_materials_pbrSpecularGlossiness"):
-            pbr = _given(
-                {
-                    "baseColorFactor": old.get("diffuseFactor"),
-                    "baseColorTexture": old.get("diffuseTexture"),
-                    "roughnessFactor": 1 - old.get("glossinessFactor", 1),
-                    "metallicFactor": 0,
-                }
-            )
-        what = f"material {index}"
+            return MappedMaterial(Material(color=(0.8, 0.8, 0.8), double_sided=False))
+        source, what = _given(asdict(self._file.document.materials[index])), f"material {index}"
+        pbr, extensions = _given(source.get("pbrMetallicRoughness")), source["extensions"]
+        gloss = extensions.get("KHR_materials_pbrSpecularGlossiness")
+        if gloss is not None:
+            names = {"baseColorFactor": "diffuseFactor", "baseColorTexture": "diffuseTexture"}
+            pbr = _given({new: gloss.get(old) for new, old in names.items()})
         red, green, blue, alpha = map(float, sound(pbr.get("baseColorFactor", (1, 1, 1, 1)), what))
         finish = pbr.get("roughnessFactor", 1), pbr.get("metallicFactor", 1)
         roughness, metallic = map(float, sound(finish, what))
+        strength = extensions.get("KHR_materials_emissive_strength", {}).get("emissiveStrength", 1)
+        emission = sound(source.get("emissiveFactor") or (0, 0, 0), what) * sound(strength, what)
+        mode = source["alphaMode"]
+        cutoffs = {"OPAQUE": 0, "MASK": source.get("alphaCutoff", 0.5), "BLEND": LEAST_OPACITY}
         color, metal = pbr.get("baseColorTexture"), pbr.get("metallicRoughnessTexture")
-        cutoffs = {
-            "MASK": float(sound(_given(source).get("alphaCutoff", 0.5), what)) / max(alpha, 1e-6),
-            "BLEND": _BLEND_CUTOFF,
-        }
-        glow_red, glow_green, glow_blue = map(
-            float, sound(source["emissiveFactor"] or (0, 0, 0), what)
-        )
+        glow = source.get("emissiveTexture")
         material = Material(
             color=(red, green, blue),
             roughness=roughness,
             metallic=metallic,
-            emission=(glow_red, glow_green, glow_blue),
-            alpha_cutoff=cutoffs.get(source["alphaMode"], 0),
+            emission=to_rgb(sound(emission, what)),
+            alpha_cutoff=max(float(sound(cutoffs[mode], what)), 0) / max(alpha, 1e-12),
             color_texture=self._texture(color, srgb=True),
             roughness_metallic_texture=self._texture(metal, srgb=False),
-            emission_texture=self._texture(source["emissiveTexture"], srgb=True),
+            emission_texture=self._texture(glow, srgb=True),
+            double_sided=source["doubleSided"],
+            linear_alpha=mode == "MASK" and self._sampler(color).get("magFilter") == _LINEAR,
         )
-        return material, _given(color or source["emissiveTexture"] or metal)
+        mappings = [UvMapping.of(reference) for reference in (color, metal, glow)]
+        if "KHR_materials_unlit" in extensions:
+            material = replace(material, unlit=True, emission=(0.0, 0.0, 0.0))
+        elif gloss is not None:
+            mapping = UvMapping.of(gloss.get("specularGlossinessTexture"))
+            material = self._with_specular(material, gloss, mappings[0] in (None, mapping), what)
+            mappings[:2] = [mappings[0] or mapping] * 2
 
-    def _texture(self, reference: dict[str, Any] | None, *, srgb: bool) -> Texture | None:
+        left_out = self._file.not_drawn
+        left_out |= not_drawn(extensions) | {n for k, n in _MAPS_NOT_DRAWN.items() if k in source}
+        if mode == "BLEND":
+            texture = material.color_texture
+            if is_see_through(alpha * (np.unique(texture.rgba[..., 3]) / 255 if texture else 1)):
+                left_out.add(SEE_THROUGH)
+        return MappedMaterial(material, tuple(mappings), mode == "BLEND")
+
+    def _with_specular(
+        self, material: Material, gloss: dict[str, Any], aligned: bool, what: str
+    ) -> Material:
+        specular = sound(gloss.get("specularFactor", (1, 1, 1)), what).reshape(3).clip(0, 1)
+        glossiness = float(sound(gloss.get("glossinessFactor", 1), what).clip(0, 1))
+        texture = self._texture(gloss.get("specularGlossinessTexture"), srgb=True, extra=True)
+        if texture and not aligned:
+            self._file.not_drawn.add("specular textures that lie otherwise than the diffuse ones")
+            mean = texture.rgba.mean(axis=(0, 1), keepdims=True).round().astype(np.uint8)
+            texture = replace(texture, rgba=mean)
+        return with_specular(material, specular, glossiness, texture)
+
+    def _sampler(self, reference: dict[str, Any] | None) -> dict[str, Any]:
+        document = self._file.document
+        number = document.textures[reference["index"]].sampler if reference else None
+        return {} if number is None else vars(document.samplers[number])
+
+    def _texture(
+        self, reference: dict[str, Any] | None, *, srgb: bool, extra: bool = False
+    ) -> Texture | None:
         if not reference:
             return None
         key = reference["index"], srgb
-        if key not in self._textures:
-            document = self._file.document
-            texture = document.textures[reference["index"]]
-            image = _given(texture.extensions).get("EXT_texture_webp", {}).get("source")
-            sampler = None if texture.sampler is None else document.samplers[texture.sampler]
-            u, v = (_WRAPS.get(getattr(sampler, axis, 0), "repeat") for axis in ("wrapS", "wrapT"))
-            rgba = self._file.image(texture.source if image is None else image)
-            self._textures[key] = Texture(rgba, (u, v), srgb)
-        return self._textures[key]
+        if key in self._textures:
+            return self._textures[key]
+        source, sampler = self._file.document.textures[reference["index"]], self._sampler(reference)
+        image = source.extensions.get("EXT_texture_webp", {}).get("source", source.source)
+        if image is None:
+            check_fallback(self._file.path, source.extensions)
+            raise InputError(f"{self._file.path}: texture {key[0]} has no image. Export it again.")
+        u, v = (_WRAPS.get(sampler.get(axis, 0), "repeat") for axis in ("wrapS", "wrapT"))
+        texture = Texture(
+            self._file.image(image, extra),
+            (u, v),
+            srgb,
+            nearest=sampler.get("magFilter") == _NEAREST,
+            mipmaps=sampler.get("minFilter") not in (_NEAREST, _LINEAR),
+        )
+        return texture if extra else self._textures.setdefault(key, texture)
 
 
 def _given(fields: dict[str, Any] | None) -> dict[str, Any]:
     return {name: value for name, value in (fields or {}).items() if value is not None}
-
-
-def texture_coordinates(
-    file: GltfFile, attributes: dict[str, int], reference: dict[str, Any]
-) -> np.ndarray | None:
-    """The coordinates that `reference` asks for, with its KHR_texture_transform applied."""
-    moved = reference.get("extensions", {}).get("KHR_texture_transform", {})
-    name = f"TEXCOORD_{moved.get('texCoord', reference.get('texCoord', 0))}"
-    if name not in attributes:
-        return None
-    cos, sin = math.cos(moved.get("rotation", 0)), math.sin(moved.get("rotation", 0))
-    scaled = file.accessor(attributes[name]) * moved.get("scale", 1.0)
-    return scaled @ np.array([[cos, -sin], [sin, cos]]) + moved.get("offset", 0.0)
