@@ -1,7 +1,6 @@
 """A damaged model gets one message when it is read, and never stops a capture later."""
 
 import random
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -100,8 +99,30 @@ def test_textures_are_limited_in_all(tmp_path, monkeypatch):
         read_gltf(model.save(tmp_path / "m.glb", *nodes))
 
 
-def test_any_value_in_any_field_is_refused_or_can_be_posed(tmp_path):
+def test_any_value_in_any_field_is_refused_by_name_or_can_be_posed(tmp_path):
     model, nodes = everything()
-    for document, *_ in mutations(model.document | {"nodes": nodes}, random.Random(0), 40):
-        with suppress(nf.InputError):
-            use(read_gltf(saved(tmp_path, model, document)))
+    whole, refused = model.document | {"nodes": nodes}, []
+    intact = read_gltf(saved(tmp_path, model, whole))
+    use(intact)
+    assert (len(intact.rest.mesh.faces), len(intact.clips), len(intact.lamps)) == (8, 4, 1)
+    for document, place, _ in mutations(whole, random.Random(0), 60):
+        try:
+            loaded = read_gltf(saved(tmp_path, model, document))
+        except nf.InputError as error:
+            assert "m.glb" in str(error)
+            refused.append(place)
+        else:
+            use(loaded)
+    assert 15 < len(refused) < 55
+
+
+@pytest.mark.parametrize(
+    "place", [("nodes", 0, "name"), ("images", 0, "mimeType"), ("animations", 0, "name")]
+)
+def test_damage_to_a_field_that_decides_nothing_changes_nothing(tmp_path, place):
+    model, nodes = everything()
+    whole = model.document | {"nodes": nodes}
+    expected = read_gltf(saved(tmp_path, model, whole)).rest.mesh.vertices
+    for value in (None, "", "\0", "é" * 300, ...):
+        mesh = read_gltf(saved(tmp_path, model, changed(whole, place, value))).rest.mesh
+        assert np.array_equal(mesh.vertices, expected)
