@@ -1,65 +1,56 @@
-"""OBJ with its MTL files."""
+"""OBJ."""
 
-import re
+import os
 from array import array
-from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.world.environment.light import to_rgb
-from nameframe_core.world.models.meshes import Material
-from nameframe_core.world.models.meshfiles.beside import Beside, as_text
-from nameframe_core.world.models.meshfiles.polygons import triangulate
-from nameframe_core.world.models.meshfiles.surface import BARE, Surface, at, is_one_grey
-
-_Entry = tuple[Path, dict[str, str]]  # an MTL file, and one material's statements in it
-_NO_UV = -(2**62)
-_MAP_OPTION = re.compile(
-    r"-(?P<name>o|s|t|mm|bm|boost|texres)(?P<numbers>(?:\s+[-+.\d][-+.\de]*(?=\s)){1,3})\s+"
-    r"|-(?:blendu|blendv|cc|clamp|imfchan|type|colorspace)\s+\S+\s+"
+from nameframe_core.world.models.alpha import LEAST_OPACITY
+from nameframe_core.world.models.meshfiles.mtl import (
+    MtlMaterial,
+    in_material,
+    numbers_in,
+    read_libraries,
+    statements,
 )
+from nameframe_core.world.models.meshfiles.polygons import triangulate
+from nameframe_core.world.models.meshfiles.resolver import AssetResolver, shown
+from nameframe_core.world.models.meshfiles.surface import Surface, at, is_one_grey
+
+_NO_UV = -(2**62)
 
 
-def _statements(data: bytes) -> Iterator[tuple[str, str]]:
-    for line in re.sub(r"\\\r?\n", " ", re.sub(r"(?m)^#.*", "", as_text(data))).splitlines():
-        if words := line.split(None, 1):
-            yield words[0].lower(), words[-1].strip() if len(words) > 1 else ""
-
-
-def _words(text: str) -> list[str]:
-    return text.partition("#")[0].split()
-
-
-def read_obj(data: bytes, beside: Beside) -> list[Surface]:
+def read_obj(data: bytes, files: AssetResolver) -> list[Surface]:
     points, colors, uvs = array("d"), array("d"), array("d")
     point_of, uv_of, sizes, used = (array("q") for _ in range(4))
-    entries: dict[str, _Entry] = {}
-    libraries: list[str] = []
-    names, current = {"": 0}, 0
-    for key, rest in _statements(data):
-        if key == "v":
-            x, y, z, *more = map(float, _words(rest))
+    libraries: dict[bytes, None] = {}
+    names, current = {b"": 0}, 0
+    for key, rest in statements(data):
+        if key == b"v":
+            x, y, z, *more = map(float, numbers_in(rest))
             points.extend((x, y, z))
             colors.extend(more[:3] if len(more) >= 3 else (-1, -1, -1))
-        elif key == "vt":
-            u, v, *_ = *map(float, _words(rest)), 0
+        elif key == b"vt":
+            u, v, *_ = *map(float, numbers_in(rest)), 0, 0
             uvs.extend((u, v))
-        elif key == "f":
-            words = _words(rest)
+        elif key in (b"f", b"fo"):
+            words = numbers_in(rest)
             sizes.append(len(words))
             used.append(current)
             for word in words:
-                point, uv, *_ = *word.split("/"), ""
+                point, uv, *_ = *word.split(b"/"), b""
                 point_of.append(_index(point, len(points) // 3))
-                uv_of.append(_index(uv, len(uvs) // 2) if uv else _NO_UV)
-        elif key == "usemtl":
+                uv_of.append(_NO_UV if uv in (b"", b"0") else _index(uv, len(uvs) // 2))
+        elif key == b"usemtl":
             current = names.setdefault(rest, len(names))
-        elif key == "mtllib" and rest not in libraries:
-            libraries.append(rest)
-            entries |= _read_libraries(rest, beside)
+        elif key == b"mtllib":
+            libraries[rest] = None
+        elif key in (b"l", b"p", b"curv"):
+            files.not_drawn.add("points and lines")
+        elif key == b"surf":
+            raise InputError(f"{files.model} has NURBS surfaces. Export it as a polygon mesh.")
 
     if sizes and sizes[-1] < 3:
         raise ValueError("its last face has under three corners, so it is cut short")
@@ -67,62 +58,76 @@ def read_obj(data: bytes, beside: Beside) -> list[Surface]:
     triangles, owners = triangulate(at(vertices, corners), np.array(sizes))
     srgb = np.reshape(colors, (-1, 3)) / (255 if max(colors, default=0) > 2 else 1)
     places, place_of = np.reshape(uvs, (-1, 2)), np.array(uv_of)
-    surfaces, wearing = [], np.array(used)[owners]
+    face_materials = np.array(used)[owners]
+    names = {name: number for name, number in names.items() if number in face_materials}
+    materials, guessed = _materials(list(names), list(libraries), files)
+    # Some exporters write `d 0` for opaque. A file that does has no material with `d 1`.
+    has_opaque = any(name not in materials or materials[name].opacity == 1 for name in names)
+    backed = _has_reverse(corners[triangles]) if len(names) > 1 else np.zeros(len(owners), bool)
+    surfaces = []
     for name, number in names.items():
-        if len(own := triangles[wearing == number].ravel()):
+        for single_sided in (False, True):
+            own = triangles[(face_materials == number) & (backed == single_sided)].ravel()
+            if not len(own):
+                continue
             surface = Surface(vertices[corners[own]])
-            if name in entries:
-                surface = _in_material(surface, entries[name], places, place_of[own], beside)
-            surfaces.append(_painted(surface, srgb[corners[own]], name in entries))
+            if source := materials.get(name):
+                mapped = place_of[own] != _NO_UV
+                if mapped.any() and (source.map(b"map_kd")[0] or source.map(b"map_d")[0]):
+                    surface = replace(surface, uv=at(places, np.where(mapped, place_of[own], 0)))
+                surface = in_material(surface, source, files, name in guessed)
+                if has_opaque and source.opacity < LEAST_OPACITY:
+                    continue
+            surface = _painted(surface, srgb[corners[own]], name in materials)
+            material = replace(surface.material, double_sided=not single_sided)
+            surfaces.append(replace(surface, material=material))
     return surfaces
 
 
-def _index(word: str, so_far: int) -> int:
+def _index(word: bytes, so_far: int) -> int:
     number = int(word)
     return number + so_far if number < 0 else number - 1
 
 
-def _read_libraries(written: str, beside: Beside) -> dict[str, _Entry]:
-    """A space parts several names, unless it is within one."""
-    names = [written] if beside.find(written) else re.split(r'(?i)(?<=\.mtl)"?\s+', written)
-    entries: dict[str, _Entry] = {}
-    for path in map(beside.locate, filter(None, names)):
-        entry: dict[str, str] = {}
-        for key, rest in _statements(beside.read(path)):
-            if key == "newmtl":
-                entries[rest] = path, (entry := {})
-            entry[key] = rest
-    return entries
+def _materials(
+    names: list[bytes], libraries: list[bytes], files: AssetResolver
+) -> tuple[dict[bytes, MtlMaterial], set[bytes]]:
+    """The material for each name that faces use, and the names whose material is a guess."""
+    namesake = os.fsencode(files.model.stem + ".mtl")
+    known: dict[bytes, MtlMaterial] = {}
+    for library in libraries:
+        # A model that was renamed with its MTL file still names the old one.
+        renamed = len(libraries) == 1 and library.lower().count(b".mtl") < 2
+        renamed = renamed and not files.find(library) and bool(files.find(namesake))
+        known |= read_libraries(namesake if renamed and library else library, files)
+    found = {name: known[name] for name in names if name in known}
+    guessed = set(names) - set(found)
+    if not known and any(names) and files.find(namesake):
+        known = read_libraries(namesake, files, extra=True)
+    loosely = {_loose(name): material for name, material in known.items()}
+    only = next(iter(known.values())) if len(known) == 1 and not found else None
+    for name in guessed:
+        if material := known.get(name) or loosely.get(_loose(name)) or only:
+            found[name] = material
+        elif name and known and _loose(name) not in (b"(null)", b"none", b"default"):
+            files.not_drawn.add(f"the material {shown(name)} (no MTL file has it)")
+    return found, guessed
 
 
-def _in_material(
-    surface: Surface, entry: _Entry, uvs: np.ndarray, uv_of: np.ndarray, beside: Beside
-) -> Surface:
-    path, given = entry
+def _loose(name: bytes) -> bytes:
+    return b"_".join(name.lower().strip(b'"').split())
 
-    def numbers(key: str, *default: float) -> np.ndarray:
-        try:
-            values = np.array(_words(given.get(key, "")) or default, float)
-        except ValueError:
-            raise InputError(f'{path} has "{key} {given[key]}". Give plain numbers.') from None
-        return np.nan_to_num(values).clip(0)
 
-    material = Material(
-        color=to_rgb(np.resize(numbers("kd", *BARE.color), 3).clip(0, 1)),
-        roughness=min(float(numbers("pr", (2 / (numbers("ns", 13)[0] + 2)) ** 0.25)[0]), 1),
-        metallic=min(float(numbers("pm", 0)[0]), 1),
-    )
-    name, mapped = given.get("map_kd"), uv_of != _NO_UV
-    if not (name and mapped.any()):
-        return replace(surface, material=material)
-    options = {"s": [1.0, 1.0], "o": [0.0, 0.0]}
-    while option := _MAP_OPTION.match(name):
-        name = name[option.end() :]
-        if usual := options.get(option["name"]):
-            options[option["name"]] = [*map(float, option["numbers"].split()), usual[1]][:2]
-    uv = at(uvs, np.where(mapped, uv_of, 0)) * options["s"] + options["o"]
-    material = replace(material, color=(1.0, 1.0, 1.0), color_texture=beside.texture(name, path))
-    return replace(surface, material=material, uv=uv)
+def _has_reverse(faces: np.ndarray) -> np.ndarray:
+    """Which faces are there again, wound the other way.
+
+    SketchUp, and so ShapeNet, gives each side of a sheet its own material in this way.
+    """
+    a, b, c = faces.T
+    is_even = ((a < b).astype(int) + (b < c) + (c < a)) == 2
+    _, group, sizes = np.unique(np.sort(faces), axis=0, return_inverse=True, return_counts=True)
+    evens = np.bincount(group.ravel(), is_even)
+    return ((evens > 0) & (evens < sizes))[group.ravel()]
 
 
 def _painted(surface: Surface, srgb: np.ndarray, has_material: bool) -> Surface:

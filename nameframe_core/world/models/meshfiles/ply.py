@@ -1,6 +1,5 @@
 """PLY, as text or binary."""
 
-import codecs
 import re
 import struct
 from array import array
@@ -10,16 +9,17 @@ from itertools import chain, repeat
 import numpy as np
 
 from nameframe_core.world.models.meshes import Material
-from nameframe_core.world.models.meshfiles.beside import Beside, as_text
 from nameframe_core.world.models.meshfiles.polygons import triangulate
+from nameframe_core.world.models.meshfiles.resolver import AssetResolver, shown, without_mark
 from nameframe_core.world.models.meshfiles.surface import Surface, at, is_one_grey
 
 _OLD_TYPES = ("char", "uchar", "short", "ushort", "int", "uint", "float", "double")
 _TYPES = dict(zip(_OLD_TYPES, map(np.dtype, "bBhHiIfd"), strict=True))
-_TYPES |= {kind.name: kind for kind in _TYPES.values()}
+_TYPES |= {kind.name: kind for kind in (*_TYPES.values(), *map(np.dtype, "qQe"))}
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _COLORS = (("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), "rgb")
 _UVS = (("texture_u", "texture_v"), "uv", "st")
+_NOT_A_NUMBER = re.compile(rb"\S*(?:#|\(ind\))\S*")  # as Windows prints it: 1.#QNAN, -nan(ind)
 _CUT_SHORT = "it holds less than its header says, so it is cut short"
 
 
@@ -44,9 +44,11 @@ class _Element:
         )
 
 
-def read_ply(data: bytes, beside: Beside) -> list[Surface]:
-    elements, pictures = _parse(data.removeprefix(codecs.BOM_UTF8))
+def read_ply(data: bytes, files: AssetResolver) -> list[Surface]:
+    elements, pictures = _parse(without_mark(data))
     vertex, face = (elements.get(name, _Element(0)) for name in ("vertex", "face"))
+    if not face.rows and "tristrips" in elements:
+        face = _from_strips(elements["tristrips"])
     listed = next((n for n in ("vertex_indices", "vertex_index") if n in face.lengths), None)
     if listed is None or (points := vertex.columns("xyz")) is None:
         return []
@@ -61,7 +63,7 @@ def read_ply(data: bytes, beside: Beside) -> list[Surface]:
         for number in np.unique(numbers).tolist():
             surface = Surface(points[used[numbers == number]])
             if 0 <= number < len(pictures):  # MeshLab gives -1 to a face that has none
-                material = Material(color_texture=beside.texture(pictures[number]))
+                material = Material(color_texture=files.texture(pictures[number]))
                 surface = Surface(surface.corners, material, uv=uv[own[numbers == number]])
             surfaces.append(surface)
         return surfaces
@@ -69,6 +71,18 @@ def read_ply(data: bytes, beside: Beside) -> list[Surface]:
     if given and len(own):
         return [Surface(points[used], Material(), min(given, key=is_one_grey))]
     return [Surface(points[used])]
+
+
+def _from_strips(strips: _Element) -> _Element:
+    """Triangle strips, each ended by -1 or by its row, as faces."""
+    ends = strips.lengths["vertex_indices"].cumsum()
+    order = np.insert(strips.values["vertex_indices"].astype(np.int64), ends, -1)
+    places = np.arange(len(order))
+    is_odd = (places - np.maximum.accumulate(np.where(order < 0, places, -1)))[:-2] % 2 == 0
+    faces = np.stack([order[:-2], order[1:-1], order[2:]], axis=1)
+    faces = np.where(is_odd[:, None], faces[:, ::-1], faces)[(faces >= 0).all(axis=1)]
+    name, count = "vertex_indices", len(faces)
+    return _Element(count, values={name: faces.ravel()}, lengths={name: np.full(count, 3)})
 
 
 def _corner_uv(
@@ -81,16 +95,16 @@ def _corner_uv(
     return None if (by_vertex := vertex.columns(*_UVS)) is None else by_vertex[corners]
 
 
-def _parse(data: bytes) -> tuple[dict[str, _Element], list[str]]:
+def _parse(data: bytes) -> tuple[dict[str, _Element], list[bytes]]:
     """The elements, and the names of the textures."""
-    end = re.search(rb"(?m)^end_header[ \t]*\r?\n", data)
-    if not (data.startswith(b"ply") and end):
+    end = re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(?:\r?\n|\r)", data)
+    if not (data[:3].lower() == b"ply" and end):
         raise ValueError("it has no header")
     elements: dict[str, _Element] = {}
     element, pictures, encoding = _Element(0), [], "ascii"
-    for line in as_text(data[: end.start()]).splitlines():
-        match line.lower().split():
-            case ["format", name, _]:
+    for line in data[: end.start()].splitlines():
+        match shown(line).lower().split():
+            case ["format", name, *_]:
                 encoding = name
             case ["comment", "texturefile", _, *_]:
                 pictures.append(line.split(None, 2)[2])
@@ -102,7 +116,9 @@ def _parse(data: bytes) -> tuple[dict[str, _Element], list[str]]:
                 element.types[name] = _TYPES[kind]
     body, offset = data[end.end() :], 0
     if encoding == "ascii":  # from here on, it is a binary file in which all numbers are doubles
-        body = np.fromstring(body.rstrip(b"\0\x1a"), sep=" ").tobytes()
+        if b"#" in body or b"(" in body:
+            body = _NOT_A_NUMBER.sub(b"nan", body)
+        body = np.fromstring(body.rstrip(b"\0\x1a").replace(b",", b"."), sep=" ").tobytes()
     for element in elements.values():
         offset = _fill(element, body, offset, encoding)
     if body[offset:].strip(b"" if encoding == "ascii" else b"\0\r\n "):
@@ -136,7 +152,8 @@ def _fill(element: _Element, body: bytes, offset: int, encoding: str) -> int:
         size = stored(kind).itemsize
         from_each_byte = np.ndarray(len(body) - size + 1, stored(kind), body, strides=(1,))
         within = np.arange(count.sum()) - np.repeat(count.cumsum() - count, count)
-        element.values[name] = from_each_byte[first.repeat(count) + within * size].astype(kind)
+        values = from_each_byte[first.repeat(count) + within * size]
+        element.values[name] = values.astype(float if name in ("x", "y", "z") else kind)
         if name in element.length_types:
             element.lengths[name] = count
     return int(starts[-1, -1] + counts[-1, -1] * layout[-1][1])

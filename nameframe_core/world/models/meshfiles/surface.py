@@ -6,6 +6,7 @@ import numpy as np
 import trimesh
 
 from nameframe_core.dump.colors import srgb_to_linear
+from nameframe_core.world.models.alpha import without_cut_faces
 from nameframe_core.world.models.meshes import Material, Mesh
 
 BARE = Material((0.8, 0.8, 0.8))
@@ -21,8 +22,8 @@ class Surface:
     srgb: np.ndarray | None = None  # from 0 to 1
     uv: np.ndarray | None = None  # v runs up the picture
 
-    def mesh(self) -> Mesh:
-        corners = self.corners.astype(np.float32)
+    def mesh(self, origin: np.ndarray) -> Mesh:
+        corners = (self.corners - origin).astype(np.float32)
         if not np.isfinite(corners).all():
             raise ValueError("a vertex is not a finite number")
         colors, uv = np.ones_like(corners), np.zeros((len(corners), 2))
@@ -32,7 +33,8 @@ class Surface:
             uv = np.nan_to_num(self.uv) * (1, -1) + (0, 1)
         faces = np.arange(len(corners)).reshape(-1, 3)
         first = np.zeros(len(faces), np.int32)
-        return Mesh(corners, _normals(corners), uv, colors, faces, first, (self.material,))
+        mesh = Mesh(corners, _normals(corners), uv, colors, faces, first, (self.material,))
+        return without_cut_faces(mesh)
 
 
 def at(vertices: np.ndarray, indices: np.ndarray) -> np.ndarray:
