@@ -11,6 +11,7 @@ from numba import njit
 from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.runtimes.builtin.bvh import STACK_SIZE
 from nameframe_core.runtimes.builtin.layout import (
+    BIAS,
     EXCESS,
     FRONT,
     HIDDEN,
@@ -83,7 +84,8 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
             for x in range(bodies.shape[1]):
                 ray = _through(lens, x + 0.5, y + 0.5)
                 hit = trace(scene, paint, lens.origin, ray, np.inf, np.bool_(False), FRONT, stack)
-                depth[y, x], bodies[y, x] = hit[0], hit[1]
+                bias = scene.body_poses[hit[1], BIAS] if hit[1] >= 0 else 1.0
+                depth[y, x], bodies[y, x] = hit[0] / bias, hit[1]
 
     @_kernel
     def alone(

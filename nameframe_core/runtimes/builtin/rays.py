@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.runtimes.builtin.layout import (
+    BIAS,
     CUT_OUT,
     SINGLE_SIDED,
     TRANSLATION,
@@ -97,7 +98,8 @@ def trace_body(
     x, y, z = abs(direction[0]), abs(direction[1]), abs(direction[2])
     kx, ky, kz = (1, 2, 0) if x >= max(y, z) else (2, 0, 1) if y >= z else (0, 1, 2)
     ox, oy, oz = origin[kx], origin[ky], origin[kz]
-    sx, sy, sz = direction[kx] * inverse[kz], direction[ky] * inverse[kz], inverse[kz]
+    sx, sy = direction[kx] * inverse[kz], direction[ky] * inverse[kz]
+    sz = inverse[kz] * poses[body, BIAS]
     ix, iy, iz = np.uint64(kx), np.uint64(ky), np.uint64(kz)
     second, third = np.uint64(3), np.uint64(6)
 
