@@ -12,7 +12,7 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
-from nameframe_core.world.models.images import UNREADABLE, open_image
+from nameframe_core.world.models.images import DECODE_ERRORS, open_image
 from nameframe_core.world.plan import Files
 
 _PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
@@ -76,6 +76,6 @@ def _checked_hash(path: Path) -> str:
                 image.load()
     except Image.DecompressionBombError:
         raise too_large from None
-    except UNREADABLE:
+    except DECODE_ERRORS:
         raise InputError(f"{path} is not a readable image. Replace it, or remove it.") from None
     return hash_bytes(data)

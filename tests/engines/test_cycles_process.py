@@ -62,7 +62,7 @@ def test_a_crash_or_a_hang_is_an_error_and_the_capture_resumes(
         if snapshot.take == 1:
             [process] = blenders()
             if sent == signal.SIGSTOP:
-                self._started[2]._patience_s = 1  # only now, so that a slow start cannot trip it
+                self._started[2]._timeout_s = 1  # only now, so that a slow start cannot trip it
             process.send_signal(sent)
             struck.append(process)
         return render(self, snapshot)

@@ -125,7 +125,7 @@ def test_a_hidden_node_hides_all_below_it_until_a_clip_shows_it(tmp_path, blinki
     shown = loaded.pose(0, 1)
     assert size(shown) == [4, 2, 1]
     assert shown.mesh.faces is shown.mesh.rest.faces  # as runtimes expect of a pose
-    assert np.ptp(loaded.reach(0), axis=0).max() == 4  # however short the moment
+    assert np.ptp(loaded.clip_bounds(0), axis=0).max() == 4  # however short the moment
     assert size(loaded.pose(1, 1)) == [0, 0, 0]
 
 

@@ -13,7 +13,12 @@ from PIL import Image
 import nameframe_core as nf
 from nameframe_core.dump.camera import project, transform
 from nameframe_core.dump.reader import Dump
-from nameframe_core.world.models.meshes import Material, Texture, join_meshes, refinished
+from nameframe_core.world.models.meshes import (
+    Material,
+    Texture,
+    join_meshes,
+    with_roughness_metallic,
+)
 from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.placement.poses import resting_poses
 from tests.support.scenes import box, captured, staged, write
@@ -258,5 +263,5 @@ def test_a_drawn_finish_is_not_undone_by_the_texture_of_a_model(given, left):
     texture = Texture(np.uint8([[(0, 9, 0, 255)]]), srgb=False)
     mesh = shape_mesh("builtin:sphere", "plain")
     mesh = replace(mesh, materials=(Material(roughness_metallic_texture=texture),))
-    [material] = refinished(mesh, *given).materials
+    [material] = with_roughness_metallic(mesh, *given).materials
     assert tuple(material.roughness_metallic_texture.rgba[0, 0, 1:3]) == left

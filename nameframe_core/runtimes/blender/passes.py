@@ -1,4 +1,4 @@
-"""Read Cycles' passes, and develop its linear light into a picture."""
+"""Read Cycles' passes, and tone-map its linear light."""
 
 from pathlib import Path
 from types import ModuleType

@@ -39,7 +39,7 @@ def find_blender() -> Path:
     )
 
 
-def _patience_s() -> float:
+def _timeout_s() -> float:
     text = os.environ.get("NAMEFRAME_BLENDER_TIMEOUT") or str(_PATIENCE_S)
     if not text.isdecimal() or not 0 < int(text) < 10**6:
         raise InputError(f'NAMEFRAME_BLENDER_TIMEOUT is "{text}". Give a whole number of seconds.')
@@ -61,7 +61,7 @@ class Blender:
     """The process ends itself when its stdin closes, so it does not outlive a killed parent."""
 
     def __init__(self, folder: Path) -> None:
-        self._program, self._patience_s = find_blender(), _patience_s()
+        self._program, self._timeout_s = find_blender(), _timeout_s()
         self._process = subprocess.Popen(
             _command(self._program, folder),
             bufsize=0,
@@ -105,13 +105,13 @@ class Blender:
 
     def _next_line(self) -> str:
         try:
-            line = self._lines.get(timeout=self._patience_s)
+            line = self._lines.get(timeout=self._timeout_s)
             if line is not None:
                 return line
-            code = self._process.wait(self._patience_s)
+            code = self._process.wait(self._timeout_s)
         except (Empty, subprocess.TimeoutExpired):
             raise self._failure(
-                f"gave no sign of life for {self._patience_s} s, and was ended. {_RESUME} If it "
+                f"gave no sign of life for {self._timeout_s} s, and was ended. {_RESUME} If it "
                 "was only slow, raise NAMEFRAME_BLENDER_TIMEOUT."
             ) from None
         how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code}"

@@ -83,11 +83,11 @@ class BlenderRuntime:
 
     def _amodal(self, snapshot: Snapshot, owners: np.ndarray) -> dict[int, str]:
         """What Cycles shows of each thing, and the rest by the tracer: not a render for each."""
-        bodies, patches, setting = self._tracer.prepare(snapshot)
+        bodies, patches, inputs = self._tracer.prepare(snapshot)
         place = {body.actor.id: number for number, body in enumerate(bodies)}
         places = [place.get(body.actor.id, -1) for body in snapshot.bodies]
         owners = np.array([*places, -1], np.int32)[owners]
-        return self._tracer.amodal(bodies, patches, setting, owners)
+        return self._tracer.amodal(bodies, patches, inputs, owners)
 
     def close(self) -> None:
         self._started = None

@@ -15,14 +15,14 @@ from nameframe_core.runtimes.builtin.layout import (
     EXCESS,
     FRONT,
     HIDDEN,
-    SKYLIT,
+    SKY_LIGHT,
+    CameraRays,
     Geometry,
-    Lens,
-    Paint,
+    MaterialBuffers,
     Sky,
 )
 from nameframe_core.runtimes.builtin.rays import trace, trace_body
-from nameframe_core.runtimes.builtin.shading import UNLIT, expose, shade
+from nameframe_core.runtimes.builtin.shading import UNLIT, shade, tone_map
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.vectors import Vec, add, along, dot, inner, sub, unit
 
@@ -32,8 +32,8 @@ _MOST_BEND = 1.2  # the change in a surface's slope, beyond which it is a crease
 
 
 @inner
-def _through(lens: Lens, x: float, y: float) -> Vec:
-    return along(along(lens.corner, lens.right, x), lens.down, y)
+def _ray_direction(camera: CameraRays, x: float, y: float) -> Vec:
+    return along(along(camera.corner, camera.right, x), camera.down, y)
 
 
 @inner
@@ -42,8 +42,8 @@ def _fraction(value: float) -> float:
 
 
 @inner
-def _pixel_rad(lens: Lens) -> float:
-    return (dot(lens.right, lens.right) * dot(lens.down, lens.down)) ** 0.25
+def _pixel_rad(camera: CameraRays) -> float:
+    return (dot(camera.right, camera.right) * dot(camera.down, camera.down)) ** 0.25
 
 
 @inner
@@ -57,8 +57,8 @@ def _sum(color: Vec) -> float:
 
 
 @inner
-def _skylit(total: np.ndarray, y: int, x: int) -> float:
-    return total[y, x, SKYLIT] + total[y, x, SKYLIT + 1] + total[y, x, SKYLIT + 2]
+def _sky_light(total: np.ndarray, y: int, x: int) -> float:
+    return total[y, x, SKY_LIGHT] + total[y, x, SKY_LIGHT + 1] + total[y, x, SKY_LIGHT + 2]
 
 
 def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
@@ -68,10 +68,10 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
     """
 
     @_kernel
-    def primary(
+    def trace_primary(
         scene: Geometry,
-        paint: Paint,
-        lens: Lens,
+        buffers: MaterialBuffers,
+        camera: CameraRays,
         top: int,
         bottom: int,
         bodies: np.ndarray,
@@ -82,16 +82,18 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         stack = np.empty(STACK_SIZE, np.int64)
         for y in range(top, bottom):
             for x in range(bodies.shape[1]):
-                ray = _through(lens, x + 0.5, y + 0.5)
-                hit = trace(scene, paint, lens.origin, ray, np.inf, np.bool_(False), FRONT, stack)
+                ray = _ray_direction(camera, x + 0.5, y + 0.5)
+                hit = trace(
+                    scene, buffers, camera.origin, ray, np.inf, np.bool_(False), FRONT, stack
+                )
                 bias = scene.body_poses[hit[1], BIAS] if hit[1] >= 0 else 1.0
                 depth[y, x], bodies[y, x] = hit[0] / bias, hit[1]
 
     @_kernel
-    def alone(
+    def trace_amodal(
         scene: Geometry,
-        paint: Paint,
-        lens: Lens,
+        buffers: MaterialBuffers,
+        camera: CameraRays,
         patches: np.ndarray,
         bodies: np.ndarray,
     ) -> np.ndarray:
@@ -111,9 +113,18 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                     seen = bodies[y, x] if y < bottom else -1
                     covered = seen == body
                     if seen >= 0 and not covered:
-                        ray = _through(lens, x + 0.5, y + 0.5)
+                        ray = _ray_direction(camera, x + 0.5, y + 0.5)
                         hit = trace_body(
-                            scene, paint, body, lens.origin, ray, none, any_hit, FRONT, stack, floor
+                            scene,
+                            buffers,
+                            body,
+                            camera.origin,
+                            ray,
+                            none,
+                            any_hit,
+                            FRONT,
+                            stack,
+                            floor,
                         )
                         covered = hit[1] >= 0
                     if covered and not inside:
@@ -125,10 +136,10 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         return np.array(runs)
 
     @_kernel
-    def colour(
+    def trace_color(
         scene: Geometry,
-        paint: Paint,
-        lens: Lens,
+        buffers: MaterialBuffers,
+        camera: CameraRays,
         sky: Sky,
         top: int,
         bottom: int,
@@ -139,7 +150,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
     ) -> None:
         """Add `samples` to each wanted pixel's total, and note how much they differ to the eye."""
         _ = sources
-        stack, pixel_rad = np.empty(STACK_SIZE, np.int64), _pixel_rad(lens)
+        stack, pixel_rad = np.empty(STACK_SIZE, np.int64), _pixel_rad(camera)
         for y in range(top, bottom):
             for x in range(wanted.shape[1]):
                 if not wanted[y, x]:
@@ -148,17 +159,17 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                 a, b = 0.7548776662 * x + 0.5698402910 * y, 0.4142135624 * x + 0.3027756377 * y
                 levels, squares = (0.0, 0.0, 0.0), 0.0
                 for n in range(len(samples)):
-                    ray = unit(_through(lens, x + samples[n, 0], y + samples[n, 1]))
-                    chance = (
+                    ray = unit(_ray_direction(camera, x + samples[n, 0], y + samples[n, 1]))
+                    randoms = (
                         _fraction(samples[n, 2] + b),
                         _fraction(samples[n, 3] + a),
                         _fraction(samples[n, 3] + b),
                         _fraction(samples[n, 2] + a),
                     )
-                    light, skylit, openness = shade(
-                        scene, paint, sky, lens.origin, ray, pixel_rad, chance, stack
+                    light, sky_light, openness = shade(
+                        scene, buffers, sky, camera.origin, ray, pixel_rad, randoms, stack
                     )
-                    color = light if openness == UNLIT else expose(light)
+                    color = light if openness == UNLIT else tone_map(light)
                     if openness < 0 and len(sky.backdrop):
                         behind = sky.backdrop
                         light = color = (
@@ -166,23 +177,23 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                             np.float64(behind[y, x, 1]),
                             np.float64(behind[y, x, 2]),
                         )
-                    closed = along(light, skylit, -openness)
-                    skylit = sub(expose(add(closed, skylit)), expose(closed))
+                    closed = along(light, sky_light, -openness)
+                    sky_light = sub(tone_map(add(closed, sky_light)), tone_map(closed))
                     for channel in range(3):
                         total[y, x, channel] += color[channel]
-                        total[y, x, SKYLIT + channel] += skylit[channel]
+                        total[y, x, SKY_LIGHT + channel] += sky_light[channel]
                         if sky.darkness:
                             total[y, x, EXCESS + channel] += min(max(light[channel] - 1, 0.0), 12.0)
-                    total[y, x, HIDDEN] += _sum(skylit) * (1 - openness)
-                    # `develop` smooths away most of the noise in the sky's light.
-                    level = _lightness(along(color, skylit, 0.7 * (0.75 - openness)))
+                    total[y, x, HIDDEN] += _sum(sky_light) * (1 - openness)
+                    # `resolve` smooths away most of the noise in the sky's light.
+                    level = _lightness(along(color, sky_light, 0.7 * (0.75 - openness)))
                     levels, squares = add(levels, level), squares + dot(level, level)
                 count = len(samples)
                 variance[y, x] = max(squares - dot(levels, levels) / count, 0.0) / (3 * count)
 
     @_kernel
-    def develop(
-        lens: Lens,
+    def resolve(
+        camera: CameraRays,
         top: int,
         bottom: int,
         bodies: np.ndarray,
@@ -198,10 +209,10 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         """
         _ = sources
         height, width = bodies.shape
-        bend = _MOST_BEND * _pixel_rad(lens)
+        bend = _MOST_BEND * _pixel_rad(camera)
         for y in range(top, bottom):
             for x in range(width):
-                body, own = bodies[y, x], _skylit(total, y, x)
+                body, own = bodies[y, x], _sky_light(total, y, x)
                 hidden, weights = np.float64(total[y, x, HIDDEN]), np.float64(own)
                 reach_y, reach_x = min(2, y, height - 1 - y), min(2, x, width - 1 - x)
                 for dy in range(reach_y + 1 if body >= 0 else 0):
@@ -212,7 +223,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                         # On a plane, the reciprocal of depth is linear across the image.
                         if abs(depth[y, x] * (1 / depth[y0, x0] + 1 / depth[y1, x1]) - 2) > bend:
                             continue
-                        one, other = _skylit(total, y0, x0), _skylit(total, y1, x1)
+                        one, other = _sky_light(total, y0, x0), _sky_light(total, y1, x1)
                         if min(one, other) <= 0:
                             continue
                         weight = min(one, other) / (1 + counts[y, x] / 32 * (dx * dx + dy * dy))
@@ -220,12 +231,12 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                         hidden, weights = hidden + weight * pair, weights + 2 * weight
                 lift = total[y, x, HIDDEN] / own - hidden / weights if own > 0 else 0.0
                 for channel in range(3):
-                    color = total[y, x, channel] + lift * total[y, x, SKYLIT + channel]
+                    color = total[y, x, channel] + lift * total[y, x, SKY_LIGHT + channel]
                     picture[y, x, channel] = color / counts[y, x]
 
-    return primary, alone, colour, develop
+    return trace_primary, trace_amodal, trace_color, resolve
 
 
-primary, alone, colour, develop = _define(
+trace_primary, trace_amodal, trace_color, resolve = _define(
     hash_value([hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
 )

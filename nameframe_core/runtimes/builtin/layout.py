@@ -20,7 +20,7 @@ class Geometry(NamedTuple):
     flags: np.ndarray  # each triangle's SINGLE_SIDED and CUT_OUT bits
 
 
-class Paint(NamedTuple):
+class MaterialBuffers(NamedTuple):
     """What is needed to colour a hit."""
 
     corners: np.ndarray  # triangles x three vertices
@@ -37,7 +37,7 @@ class Paint(NamedTuple):
     to_linear: np.ndarray  # 2 x 256: for plain bytes, and for sRGB
 
 
-class Lens(NamedTuple):
+class CameraRays(NamedTuple):
     """The ray through (x, y) runs along corner + x * right + y * down, a metre of depth a unit."""
 
     origin: Vec
@@ -73,5 +73,5 @@ SINGLE_SIDED, CUT_OUT = 1, 2
 FRONT, BACK = 1.0, -1.0
 # A pixel's sums over its samples: colour, what the sky's light adds to that where nothing hides the
 # sky, how much of that is hidden, and after dark the light that was too bright to show.
-SKYLIT, HIDDEN, EXCESS = 3, 6, 7
+SKY_LIGHT, HIDDEN, EXCESS = 3, 6, 7
 WRAPS = ("repeat", "clamp", "mirror")

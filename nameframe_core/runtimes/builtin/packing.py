@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nameframe_core.runtimes.builtin.bvh import build_bvh, fit_bvh
-from nameframe_core.runtimes.builtin.layout import CUT_OUT, SINGLE_SIDED, Geometry, Paint
-from nameframe_core.runtimes.builtin.library import Library, switch_bits, texels_of
+from nameframe_core.runtimes.builtin.layout import CUT_OUT, SINGLE_SIDED, Geometry, MaterialBuffers
+from nameframe_core.runtimes.builtin.materials import MaterialPacker, switch_bits, texels_of
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.tables import Table
 from nameframe_core.world.models.meshes import Mesh
@@ -63,15 +63,15 @@ class Packer:
             ((9,), np.float32), ((3,), np.int32), ((), np.int32), ((), np.uint8)
         )
         self._vertices = Table(*((shape, np.float32) for shape in ((3,), (3,), (2,), (), (4,))))
-        self._library = Library()
-        self._forget()
+        self._materials = MaterialPacker()
+        self._clear()
 
-    def _forget(self) -> None:
+    def _clear(self) -> None:
         self._kept = (0, 0, 0)
         self._roots: dict[Mesh, int] = {}
-        self._finishes: dict[Mesh, tuple[np.ndarray, np.ndarray]] = {}
+        self._face_tables: dict[Mesh, tuple[np.ndarray, np.ndarray]] = {}
         self._known_triangles = 0
-        self._library.forget()
+        self._materials.clear()
 
     def _fit(self, links: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> tuple[int, slice]:
         """Its root, and its triangles. Their corners count from the next vertex to be taken."""
@@ -84,19 +84,19 @@ class Packer:
     def _add(self, mesh: Mesh) -> int:
         rest = mesh.rest or mesh
         tree = _tree(rest.like or rest)
-        if rest not in self._finishes:
-            numbers = [self._library.number(m) for m in rest.materials]
+        if rest not in self._face_tables:
+            numbers = [self._materials.number(m) for m in rest.materials]
             self._known_triangles += len(rest.faces)
             flags = [
                 SINGLE_SIDED * (not m.double_sided) + CUT_OUT * (m.alpha_cutoff > 0)
                 for m in rest.materials
             ]
-            self._finishes[rest] = (
+            self._face_tables[rest] = (
                 np.array(numbers, np.int32)[tree.materials],
                 np.array(flags, np.uint8)[tree.materials],
             )
         root, rows = self._fit(tree.links, mesh.vertices, tree.faces)
-        for table, values in zip(self._triangles.arrays[2:], self._finishes[rest], strict=True):
+        for table, values in zip(self._triangles.arrays[2:], self._face_tables[rest], strict=True):
             table[rows] = values
         rows = self._vertices.take(len(mesh.uv))
         attributes = mesh.normals, mesh.colors, mesh.uv, mesh.alpha, mesh.other_uv
@@ -109,14 +109,14 @@ class Packer:
         """Twice what is needed may stay, so that the cost of starting afresh is spread thin."""
         if self._known_triangles > _SPARE_TRIANGLES + 2 * sum(len(m.faces) for m in meshes):
             return True
-        over = self._library.texel_count - _SPARE_TEXELS
+        over = self._materials.texel_count - _SPARE_TEXELS
         return over > 0 and over > 2 * texels_of(m for mesh in meshes for m in mesh.materials)
 
-    def pack(self, bodies: Sequence[Body], corners: np.ndarray) -> tuple[Geometry, Paint]:
+    def pack(self, bodies: Sequence[Body], corners: np.ndarray) -> tuple[Geometry, MaterialBuffers]:
         """`corners` holds their `world_corners`. The arrays hold good until the next call."""
         meshes = dict.fromkeys(body.mesh for body in bodies)
         if self._holds_too_much(meshes):
-            self._forget()
+            self._clear()
         tables = self._nodes, self._triangles, self._vertices
         self._nodes.used, self._triangles.used, self._vertices.used = self._kept
         for mesh in meshes:
@@ -143,5 +143,5 @@ class Packer:
         attributes = normals, colors, uv, alpha, other_uv
         return (
             Geometry(top, boxes, all_links, triangles, corner_numbers, poses, body_roots, flags),
-            Paint(corner_numbers, *attributes, materials, *self._library.arrays),
+            MaterialBuffers(corner_numbers, *attributes, materials, *self._materials.arrays),
         )

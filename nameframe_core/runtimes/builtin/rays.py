@@ -10,11 +10,11 @@ from nameframe_core.runtimes.builtin.layout import (
     SINGLE_SIDED,
     TRANSLATION,
     Geometry,
-    Paint,
+    MaterialBuffers,
 )
 from nameframe_core.runtimes.builtin.simd import WIDTH, lowest_bit, meet_boxes
 from nameframe_core.runtimes.builtin.texturing import is_cut_out
-from nameframe_core.runtimes.builtin.vectors import Vec, add, inner, triple, turn
+from nameframe_core.runtimes.builtin.vectors import Vec, add, inner, transform, triple
 
 Hit = tuple[float, int, int, float, float]  # distance, body (-1 for none), triangle, u, v
 _DONE = ~0  # a leaf that holds nothing
@@ -75,7 +75,7 @@ def _next_leaf(
 @inner
 def trace_body(
     scene: Geometry,
-    paint: Paint,
+    buffers: MaterialBuffers,
     body: int,
     world_origin: Vec,
     world_direction: Vec,
@@ -92,8 +92,8 @@ def trace_body(
     Sides are told in the mesh's axes, so a mirrored body keeps its outside out.
     """
     poses, triangles = scene.body_poses, scene.triangles
-    origin = add(turn(poses, body, world_origin), triple(poses, body, TRANSLATION))
-    direction = turn(poses, body, world_direction)
+    origin = add(transform(poses, body, world_origin), triple(poses, body, TRANSLATION))
+    direction = transform(poses, body, world_direction)
     inverse = _reciprocal(direction)
     x, y, z = abs(direction[0]), abs(direction[1]), abs(direction[2])
     kx, ky, kz = (1, 2, 0) if x >= max(y, z) else (2, 0, 1) if y >= z else (0, 1, 2)
@@ -130,7 +130,7 @@ def trace_body(
                 if flags:
                     if flags & SINGLE_SIDED and side * total * sz < 0:
                         continue
-                    if flags & CUT_OUT and is_cut_out(paint, triangle, u, v):
+                    if flags & CUT_OUT and is_cut_out(buffers, triangle, u, v):
                         continue
                 best = distance, body, triangle, u, v
                 if any_hit:
@@ -141,7 +141,7 @@ def trace_body(
 @inner
 def trace(
     scene: Geometry,
-    paint: Paint,
+    buffers: MaterialBuffers,
     origin: Vec,
     direction: Vec,
     limit: float,
@@ -161,5 +161,7 @@ def trace(
         if leaf == _DONE:
             break
         body = np.int64(scene.leaf_bodies[np.uint64(~leaf >> 2), 0])
-        best = trace_body(scene, paint, body, origin, direction, best, any_hit, side, stack, depth)
+        best = trace_body(
+            scene, buffers, body, origin, direction, best, any_hit, side, stack, depth
+        )
     return best

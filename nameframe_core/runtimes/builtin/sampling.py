@@ -42,7 +42,7 @@ def further_samples(variance: np.ndarray, most: int) -> Iterator[tuple[np.ndarra
     """Sets of samples, each with the pixels that take it. No pixel takes two.
 
     A pixel's samples are in proportion to the spread of its first ones, which gives the least
-    error for the work. Its neighbours have a say, since so few can agree by chance.
+    error for the work. Its neighbours have a say, since so few can agree by randoms.
     """
     enough = _FULL_SPREAD * min(16 / most, 1)  # whoever asks for more minds fainter noise
     share = np.sqrt(cv2.GaussianBlur(variance, (3, 3), 0.6)) / enough

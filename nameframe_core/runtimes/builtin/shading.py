@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from nameframe_core.runtimes.builtin import layout
-from nameframe_core.runtimes.builtin.layout import BACK, FRONT, Geometry, Paint, Sky
+from nameframe_core.runtimes.builtin.layout import BACK, FRONT, Geometry, MaterialBuffers, Sky
 from nameframe_core.runtimes.builtin.rays import Hit, trace
-from nameframe_core.runtimes.builtin.sky import ambient, clear_sky, patchiness, reflected, seen_sky
+from nameframe_core.runtimes.builtin.sky import ambient, clear_sky, reflected, seen_sky, value_noise
 from nameframe_core.runtimes.builtin.texturing import (
     blend_corners,
     corner_uv,
@@ -28,9 +28,9 @@ from nameframe_core.runtimes.builtin.vectors import (
     mul,
     scale,
     sub,
+    transform,
+    transform_normal,
     triple,
-    turn,
-    turn_normal,
     unit,
 )
 
@@ -43,7 +43,9 @@ _OCCLUSION_REACH = 0.2  # of the distance from the camera, so that it suits a bo
 
 
 @inner
-def _normals(scene: Geometry, paint: Paint, hit: Hit, direction: Vec) -> tuple[Vec, Vec, float]:
+def _normals(
+    scene: Geometry, buffers: MaterialBuffers, hit: Hit, direction: Vec
+) -> tuple[Vec, Vec, float]:
     """The flat and smooth normals, facing the ray, and the triangle's widths to the metre."""
     _, body, triangle, u, v = hit
     corner = triple(scene.triangles, triangle, 0)
@@ -51,20 +53,20 @@ def _normals(scene: Geometry, paint: Paint, hit: Hit, direction: Vec) -> tuple[V
         sub(triple(scene.triangles, triangle, 3), corner),
         sub(triple(scene.triangles, triangle, 6), corner),
     )
-    flat = unit(turn_normal(scene.body_poses, body, face))
+    flat = unit(transform_normal(scene.body_poses, body, face))
     flat = scale(flat, -1.0) if dot(flat, direction) > 0 else flat
-    smooth = blend_corners(paint, paint.normals, triangle, u, v)
-    smooth = unit(turn_normal(scene.body_poses, body, smooth))
+    smooth = blend_corners(buffers, buffers.normals, triangle, u, v)
+    smooth = unit(transform_normal(scene.body_poses, body, smooth))
     agreement = dot(smooth, flat)
     smooth = scale(smooth, math.copysign(1.0, agreement)) if abs(agreement) > 0.05 else flat
 
-    in_mesh = turn(scene.body_poses, body, direction)
+    in_mesh = transform(scene.body_poses, body, direction)
     density = dot(in_mesh, in_mesh) / math.sqrt(dot(face, face) + 1e-300)
     return flat, smooth, math.sqrt(density)
 
 
 @inner
-def _highlight(normal: Vec, view: Vec, to_sun: Vec, roughness: float, base: Vec) -> Vec:
+def _specular(normal: Vec, view: Vec, to_sun: Vec, roughness: float, base: Vec) -> Vec:
     """The GGX reflection of the sun, in the units in which matt white gives 1."""
     half = unit(add(view, to_sun))
     width = max(roughness, 0.12) ** 4
@@ -76,31 +78,31 @@ def _highlight(normal: Vec, view: Vec, to_sun: Vec, roughness: float, base: Vec)
 
 @inner
 def _surface(
-    scene: Geometry, paint: Paint, sky: Sky, hit: Hit, share: float
+    scene: Geometry, buffers: MaterialBuffers, sky: Sky, hit: Hit, share: float
 ) -> tuple[Vec, Vec, float, float]:
     """Colour, emitted light, roughness and how metallic it is.
 
     `share` is a sample's width, as a part of the triangle's.
     """
     _, body, triangle, u, v = hit
-    material, materials = np.int64(paint.triangle_materials[triangle]), paint.materials
-    uv, first = uv_at(paint, triangle, u, v), corner_uv(paint, triangle, 0)
-    sides = sub(corner_uv(paint, triangle, 1), first), sub(corner_uv(paint, triangle, 2), first)
+    material, materials = np.int64(buffers.triangle_materials[triangle]), buffers.materials
+    uv, first = uv_at(buffers, triangle, u, v), corner_uv(buffers, triangle, 0)
+    sides = sub(corner_uv(buffers, triangle, 1), first), sub(corner_uv(buffers, triangle, 2), first)
     footprint = share * math.sqrt(abs(cross(sides[0], sides[1])[2]))
-    color = blend_corners(paint, paint.colors, triangle, u, v)
+    color = blend_corners(buffers, buffers.colors, triangle, u, v)
     color = mul(color, triple(materials, material, layout.COLOR))
     if materials[material, layout.TINTED]:
         color = mul(color, triple(scene.body_poses, body, layout.TINT))
-    color = mul(color, sample(paint, material, np.int64(layout.COLOR_MAP), uv, footprint))
+    color = mul(color, sample(buffers, material, np.int64(layout.COLOR_MAP), uv, footprint))
     if materials[material, layout.SEPARATE_UV]:
-        uv, footprint = other_uv_at(paint, triangle, np.int64(0), u, v, share)
-    finish = sample(paint, material, np.int64(layout.METAL_MAP), uv, footprint)
+        uv, footprint = other_uv_at(buffers, triangle, np.int64(0), u, v, share)
+    finish = sample(buffers, material, np.int64(layout.METAL_MAP), uv, footprint)
     needs = int(materials[material, layout.SWITCHED_BY])
     is_on = needs == 0 or needs & int(scene.body_poses[body, layout.SWITCHES]) != 0
     power = 1.0 if is_on else sky.darkness * (needs & layout.DARK)
     if materials[material, layout.SEPARATE_UV]:
-        uv, footprint = other_uv_at(paint, triangle, np.int64(2), u, v, share)
-    glow = sample(paint, material, np.int64(layout.EMISSION_MAP), uv, footprint)
+        uv, footprint = other_uv_at(buffers, triangle, np.int64(2), u, v, share)
+    glow = sample(buffers, material, np.int64(layout.EMISSION_MAP), uv, footprint)
     return (
         color,
         scale(mul(glow, triple(materials, material, layout.EMISSION)), power),
@@ -110,16 +112,16 @@ def _surface(
 
 
 @inner
-def _lamplight(
+def _lamp_lighting(
     sky: Sky,
     point: Vec,
     normal: Vec,
     view: Vec,
     finish: tuple[Vec, Vec, float],
-    chance: float,
+    random: float,
 ) -> tuple[Vec, Vec]:
     """The light of all lamps, were none shaded; and the way to one, drawn by its share of that."""
-    matt, gloss, roughness = finish
+    diffuse, specular, roughness = finish
     total, chosen, weights = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
     column, row = math.floor(point[0] / layout.CELL_M), math.floor(point[1] / layout.CELL_M)
     lamps, cell = sky.lamps, column % layout.CELLS * layout.CELLS + row % layout.CELLS
@@ -134,102 +136,106 @@ def _lamplight(
         if beam == 0:
             continue
         fade = beam * beam * (1 - squared / lamps[lamp, layout.REACH])
-        response = add(matt, _highlight(normal, view, to_lamp, roughness, gloss))
+        response = add(diffuse, _specular(normal, view, to_lamp, roughness, specular))
         light = mul(response, triple(lamps, lamp, layout.GLOW))
         light = scale(light, fade * dot(normal, to_lamp) / (squared + 3))
         weight = light[0] + light[1] + light[2] + 1e-12
         total, weights = add(total, light), weights + weight
-        share = weight / weights  # what is left of `chance` is as random as it was
-        if chance < share:
-            chosen, chance = offset, chance / share
+        share = weight / weights  # what is left of `random` is as random as it was
+        if random < share:
+            chosen, random = offset, random / share
         else:
-            chance = (chance - share) / (1 - share)
+            random = (random - share) / (1 - share)
     return total, chosen
 
 
 @inner
 def shade(
     scene: Geometry,
-    paint: Paint,
+    buffers: MaterialBuffers,
     sky: Sky,
     origin: Vec,
     direction: Vec,
     pixel_rad: float,
-    chance: tuple[float, float, float, float],
+    randoms: tuple[float, float, float, float],
     stack: np.ndarray,
 ) -> tuple[Vec, Vec, float]:
     """Linear colour; the sky's light on the first hit, were it all open; and how open it was.
 
     That is from 0 to 1, or negative if nothing was hit, or UNLIT.
     """
-    total, carried, travelled = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.0
-    skylit, first_openness = (0.0, 0.0, 0.0), -1.0
+    total, throughput, travelled = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.0
+    sky_light, first_openness = (0.0, 0.0, 0.0), -1.0
     for bounce in range(2):
-        hit = trace(scene, paint, origin, direction, np.inf, np.bool_(False), FRONT, stack)
+        hit = trace(scene, buffers, origin, direction, np.inf, np.bool_(False), FRONT, stack)
         if hit[1] < 0:
-            return add(total, mul(carried, seen_sky(sky, direction))), skylit, first_openness
+            return add(total, mul(throughput, seen_sky(sky, direction))), sky_light, first_openness
         travelled += hit[0]
         haze = hit[0] / (hit[0] + 1 / (1 / _HAZE_M + sky.rain / _RAIN_HAZE_M))
         haze *= hit[0] / (hit[0] + _CLEAR_M)
-        total = along(total, mul(carried, clear_sky(sky, direction)), haze)
-        carried = scale(carried, 1 - haze)
+        total = along(total, mul(throughput, clear_sky(sky, direction)), haze)
+        throughput = scale(throughput, 1 - haze)
 
-        flat, normal, per_m = _normals(scene, paint, hit, direction)
+        flat, normal, per_m = _normals(scene, buffers, hit, direction)
         view = scale(direction, -1.0)
         point = along(along(origin, direction, hit[0]), flat, 1e-5 * travelled)
         share = 0.6 * pixel_rad * travelled * per_m / math.sqrt(max(dot(flat, view), 1e-3))
-        color, light, roughness, metallic = _surface(scene, paint, sky, hit, share)
-        if paint.materials[paint.triangle_materials[hit[2]], layout.UNLIT]:
-            return add(total, mul(carried, color)), skylit, first_openness if bounce else UNLIT
+        color, light, roughness, metallic = _surface(scene, buffers, sky, hit, share)
+        if buffers.materials[buffers.triangle_materials[hit[2]], layout.UNLIT]:
+            return (
+                add(total, mul(throughput, color)),
+                sky_light,
+                first_openness if bounce else UNLIT,
+            )
         if sky.rain > 0 and roughness > _MIRROR_ROUGHNESS:
             wet = clamp(3 * sky.rain)
             color = scale(color, 1 - wet * (0.15 + 0.3 * clamp(flat[2])))
-            porous = paint.materials[paint.triangle_materials[hit[2]], layout.POROUS]
+            porous = buffers.materials[buffers.triangle_materials[hit[2]], layout.POROUS]
             if flat[2] > 0.98 and not porous:
-                level = patchiness(0.4 * point[0], 0.4 * point[1]) + 0.2 * sky.rain
+                level = value_noise(0.4 * point[0], 0.4 * point[1]) + 0.2 * sky.rain
                 roughness += wet * (0.24 - 0.17 * clamp(14 * (level - 0.68)) - roughness)
-        matt, gloss = scale(color, 1 - metallic), mix((0.04, 0.04, 0.04), color, metallic)
+        diffuse, specular = scale(color, 1 - metallic), mix((0.04, 0.04, 0.04), color, metallic)
 
         # Lifted a little on curved surfaces, whose flat triangles would shade each other.
         bulge = math.sqrt(clamp(1 - dot(normal, flat)))
         start = along(point, normal, min(pixel_rad * travelled * 6, 0.3) * bulge)
         for source in range(2 if len(sky.lamps) else 1):
             if source == 0:
-                response = add(matt, _highlight(normal, view, sky.to_sun, roughness, gloss))
+                response = add(diffuse, _specular(normal, view, sky.to_sun, roughness, specular))
                 direct, limit = scale(mul(response, sky.sun), dot(normal, sky.to_sun)), np.inf
                 way = around(
-                    sky.to_sun, sky.sun_radius * math.sqrt(chance[0]), math.tau * chance[1]
+                    sky.to_sun, sky.sun_radius * math.sqrt(randoms[0]), math.tau * randoms[1]
                 )
             else:
-                finish, limit = (matt, gloss, roughness), 0.99
-                direct, way = _lamplight(sky, point, normal, view, finish, chance[0])
+                finish, limit = (diffuse, specular, roughness), 0.99
+                direct, way = _lamp_lighting(sky, point, normal, view, finish, randoms[0])
             if direct[0] + direct[1] + direct[2] > 0:
-                blocker = trace(scene, paint, start, way, limit, np.bool_(True), BACK, stack)[1]
+                blocker = trace(scene, buffers, start, way, limit, np.bool_(True), BACK, stack)[1]
                 light = add(light, direct) if blocker < 0 else light
 
-        openness, from_sky = 0.7, mul(matt, ambient(sky, normal))
+        openness, from_sky = 0.7, mul(diffuse, ambient(sky, normal))
         if bounce == 0:
             reach = _OCCLUSION_REACH * travelled
-            outwards = around(flat, math.sqrt(chance[2]), math.tau * chance[3])
-            clear = trace(scene, paint, point, outwards, reach, np.bool_(False), BACK, stack)[0]
+            outwards = around(flat, math.sqrt(randoms[2]), math.tau * randoms[3])
+            clear = trace(scene, buffers, point, outwards, reach, np.bool_(False), BACK, stack)[0]
             openness = 1 - 0.9 * (1 - clear / reach) ** 2
-            skylit, first_openness = mul(carried, from_sky), openness
+            sky_light, first_openness = mul(throughput, from_sky), openness
         light = along(light, from_sky, openness)
 
         facing = clamp(dot(normal, view))
-        sheen = mix(gloss, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
+        sheen = mix(specular, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
         mirrored = along(direction, normal, 2 * facing)
-        total = add(total, mul(carried, light))
-        carried = mul(carried, sheen)
+        total = add(total, mul(throughput, light))
+        throughput = mul(throughput, sheen)
         if bounce or roughness > _MIRROR_ROUGHNESS or dot(mirrored, flat) <= 0:
-            from_sky = mul(carried, reflected(sky, mirrored, roughness))
+            from_sky = mul(throughput, reflected(sky, mirrored, roughness))
             total = along(total, from_sky, openness)
-            skylit = skylit if bounce else add(skylit, from_sky)
+            sky_light = sky_light if bounce else add(sky_light, from_sky)
             break
         # Roughness scatters a glancing reflection mostly up and down, as on a wet road.
-        scatter = 3 * roughness * roughness * (2 * chance[1] - 1) * min(4 * facing, 1.0)
+        scatter = 3 * roughness * roughness * (2 * randoms[1] - 1) * min(4 * facing, 1.0)
         origin, direction = point, unit(along(mirrored, flat, scatter))
-    return total, skylit, first_openness
+    return total, sky_light, first_openness
 
 
 @inner
@@ -240,6 +246,6 @@ def _roll_off(value: float) -> float:
 
 
 @inner
-def expose(light: Vec) -> Vec:
+def tone_map(light: Vec) -> Vec:
     """Bring highlights smoothly under 1, before samples are averaged, so that edges stay soft."""
     return _roll_off(light[0]), _roll_off(light[1]), _roll_off(light[2])

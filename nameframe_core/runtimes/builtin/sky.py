@@ -24,7 +24,7 @@ def _lattice(x: int, y: int) -> float:
 
 
 @inner
-def patchiness(x: float, y: float) -> float:
+def value_noise(x: float, y: float) -> float:
     """From 0 to 1, in patches about a unit across: the shapes of clouds and puddles."""
     total, weight = 0.0, 0.5
     for _ in range(5):
@@ -53,7 +53,7 @@ def seen_sky(sky: Sky, direction: Vec) -> Vec:
         return color
     reach = 1.6 / (direction[2] + 0.12)  # to a flat layer of cloud
     x, y = direction[0] * reach + 40 * sky.to_sun[0], direction[1] * reach + 40 * sky.to_sun[1]
-    thickness = patchiness(x, y) - 0.72 + 0.5 * sky.clouds
+    thickness = value_noise(x, y) - 0.72 + 0.5 * sky.clouds
     cloud = scale(along(sky.horizon, sky.sun, 0.28), 1 - 0.9 * clamp(thickness))
     return mix(color, cloud, clamp(5 * thickness) * clamp(14 * direction[2]))
 

@@ -5,36 +5,40 @@ import math
 import numpy as np
 
 from nameframe_core.runtimes.builtin import layout
-from nameframe_core.runtimes.builtin.layout import Paint
+from nameframe_core.runtimes.builtin.layout import MaterialBuffers
 from nameframe_core.runtimes.builtin.vectors import Vec, along, cross, inner, mix, scale, triple
 
 
 @inner
-def blend_corners(paint: Paint, table: np.ndarray, triangle: int, u: float, v: float) -> Vec:
+def blend_corners(
+    buffers: MaterialBuffers, table: np.ndarray, triangle: int, u: float, v: float
+) -> Vec:
     """The value at barycentric (u, v), from a table that has a triple for each vertex."""
-    value = scale(triple(table, paint.corners[triangle, 0], 0), 1 - u - v)
-    value = along(value, triple(table, paint.corners[triangle, 1], 0), u)
-    return along(value, triple(table, paint.corners[triangle, 2], 0), v)
+    value = scale(triple(table, buffers.corners[triangle, 0], 0), 1 - u - v)
+    value = along(value, triple(table, buffers.corners[triangle, 1], 0), u)
+    return along(value, triple(table, buffers.corners[triangle, 2], 0), v)
 
 
 @inner
-def corner_uv(paint: Paint, triangle: int, corner: int) -> Vec:
-    vertex = paint.corners[triangle, corner]
-    return np.float64(paint.uv[vertex, 0]), np.float64(paint.uv[vertex, 1]), 0.0
+def corner_uv(buffers: MaterialBuffers, triangle: int, corner: int) -> Vec:
+    vertex = buffers.corners[triangle, corner]
+    return np.float64(buffers.uv[vertex, 0]), np.float64(buffers.uv[vertex, 1]), 0.0
 
 
 @inner
-def uv_at(paint: Paint, triangle: int, u: float, v: float) -> Vec:
-    value = scale(corner_uv(paint, triangle, 0), 1 - u - v)
-    return along(along(value, corner_uv(paint, triangle, 1), u), corner_uv(paint, triangle, 2), v)
+def uv_at(buffers: MaterialBuffers, triangle: int, u: float, v: float) -> Vec:
+    value = scale(corner_uv(buffers, triangle, 0), 1 - u - v)
+    return along(
+        along(value, corner_uv(buffers, triangle, 1), u), corner_uv(buffers, triangle, 2), v
+    )
 
 
 @inner
 def other_uv_at(
-    paint: Paint, triangle: int, column: int, u: float, v: float, footprint: float
+    buffers: MaterialBuffers, triangle: int, column: int, u: float, v: float, footprint: float
 ) -> tuple[Vec, float]:
     """The coordinates from `column` of `other_uv`, and the footprint in those."""
-    table, corners = paint.other_uv, paint.corners
+    table, corners = buffers.other_uv, buffers.corners
     a, b, c = corners[triangle, 0], corners[triangle, 1], corners[triangle, 2]
     first = np.float64(table[a, column]), np.float64(table[a, column + 1]), 0.0
     to_b = table[b, column] - first[0], table[b, column + 1] - first[1], 0.0
@@ -55,18 +59,22 @@ def _wrap(index: int, size: int, mode: int) -> int:
 
 
 @inner
-def _bilinear(paint: Paint, texture: int, level: int, uv: Vec) -> Vec:
-    first, width, height = paint.levels[level, 0], paint.levels[level, 1], paint.levels[level, 2]
+def _bilinear(buffers: MaterialBuffers, texture: int, level: int, uv: Vec) -> Vec:
+    first, width, height = (
+        buffers.levels[level, 0],
+        buffers.levels[level, 1],
+        buffers.levels[level, 2],
+    )
     x, y = uv[0] * width - 0.5, uv[1] * height - 0.5
-    if paint.textures[texture, 5]:
+    if buffers.textures[texture, 5]:
         x, y = np.floor(x + 0.5), np.floor(y + 0.5)
     left, top = math.floor(x), math.floor(y)
-    x0 = _wrap(left, width, paint.textures[texture, 2])
-    x1 = _wrap(left + 1, width, paint.textures[texture, 2])
-    table, texels, to_linear = paint.textures[texture, 4], paint.texels, paint.to_linear
+    x0 = _wrap(left, width, buffers.textures[texture, 2])
+    x1 = _wrap(left + 1, width, buffers.textures[texture, 2])
+    table, texels, to_linear = buffers.textures[texture, 4], buffers.texels, buffers.to_linear
     total = (0.0, 0.0, 0.0)
     for row, row_weight in ((top, top + 1 - y), (top + 1, y - top)):
-        start = first + width * _wrap(row, height, paint.textures[texture, 3])
+        start = first + width * _wrap(row, height, buffers.textures[texture, 3])
         for at, weight in ((start + x0, left + 1 - x), (start + x1, x - left)):
             red, green, blue = texels[at, 0], texels[at, 1], texels[at, 2]
             texel = to_linear[table, red], to_linear[table, green], to_linear[table, blue]
@@ -75,45 +83,49 @@ def _bilinear(paint: Paint, texture: int, level: int, uv: Vec) -> Vec:
 
 
 @inner
-def sample(paint: Paint, material: int, slot: int, uv: Vec, footprint: float) -> Vec:
+def sample(buffers: MaterialBuffers, material: int, slot: int, uv: Vec, footprint: float) -> Vec:
     """A material's texture, averaged over `footprint` of its width. White if there is none."""
-    texture = int(paint.materials[material, slot])
+    texture = int(buffers.materials[material, slot])
     if texture < 0:
         return 1.0, 1.0, 1.0
-    first, count = paint.textures[texture, 0], paint.textures[texture, 1]
-    texels = footprint * max(paint.levels[first, 1], paint.levels[first, 2])
+    first, count = buffers.textures[texture, 0], buffers.textures[texture, 1]
+    texels = footprint * max(buffers.levels[first, 1], buffers.levels[first, 2])
     detail = min(math.log2(texels), count - 1.0) if texels > 1 else 0.0
     level = int(detail)
-    color = _bilinear(paint, texture, first + level, uv)
+    color = _bilinear(buffers, texture, first + level, uv)
     if detail > level:
-        color = mix(color, _bilinear(paint, texture, first + level + 1, uv), detail - level)
+        color = mix(color, _bilinear(buffers, texture, first + level + 1, uv), detail - level)
     return color
 
 
 @inner
-def _texture_alpha(paint: Paint, texture: int, uv: Vec, linear: bool) -> float:
-    level = paint.textures[texture, 0]
-    first, width, height = paint.levels[level, 0], paint.levels[level, 1], paint.levels[level, 2]
+def _texture_alpha(buffers: MaterialBuffers, texture: int, uv: Vec, linear: bool) -> float:
+    level = buffers.textures[texture, 0]
+    first, width, height = (
+        buffers.levels[level, 0],
+        buffers.levels[level, 1],
+        buffers.levels[level, 2],
+    )
     x, y = uv[0] * width, uv[1] * height
     x, y = (x - 0.5, y - 0.5) if linear else (np.floor(x), np.floor(y))
     left, top, total = math.floor(x), math.floor(y), 0.0
     for row in range(top, top + 1 + linear):
-        start = first + width * _wrap(row, height, paint.textures[texture, 3])
+        start = first + width * _wrap(row, height, buffers.textures[texture, 3])
         for column in range(left, left + 1 + linear):
-            alpha = paint.texels[start + _wrap(column, width, paint.textures[texture, 2]), 3]
+            alpha = buffers.texels[start + _wrap(column, width, buffers.textures[texture, 2]), 3]
             total += alpha * (1 - abs(column - x)) * (1 - abs(row - y))
     return total / 255
 
 
 @inner
-def is_cut_out(paint: Paint, triangle: int, u: float, v: float) -> bool:
-    material, materials, alpha = paint.triangle_materials[triangle], paint.materials, 1.0
+def is_cut_out(buffers: MaterialBuffers, triangle: int, u: float, v: float) -> bool:
+    material, materials, alpha = buffers.triangle_materials[triangle], buffers.materials, 1.0
     if materials[material, layout.VERTEX_ALPHA]:
-        alpha = (1 - u - v) * paint.alpha[paint.corners[triangle, 0]]
-        alpha += u * paint.alpha[paint.corners[triangle, 1]]
-        alpha += v * paint.alpha[paint.corners[triangle, 2]]
+        alpha = (1 - u - v) * buffers.alpha[buffers.corners[triangle, 0]]
+        alpha += u * buffers.alpha[buffers.corners[triangle, 1]]
+        alpha += v * buffers.alpha[buffers.corners[triangle, 2]]
     texture = int(materials[material, layout.COLOR_MAP])
     if texture >= 0:
         linear = materials[material, layout.LINEAR_ALPHA] > 0
-        alpha *= _texture_alpha(paint, texture, uv_at(paint, triangle, u, v), linear)
+        alpha *= _texture_alpha(buffers, texture, uv_at(buffers, triangle, u, v), linear)
     return alpha < materials[material, layout.CUTOFF] - 1e-6  # rounding must not cut at equality

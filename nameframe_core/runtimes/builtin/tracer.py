@@ -12,7 +12,15 @@ from nameframe_core.dump.rle import encode_runs
 from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
-from nameframe_core.runtimes.builtin.layout import CELL_M, CELLS, EXCESS, Geometry, Lens, Paint, Sky
+from nameframe_core.runtimes.builtin.layout import (
+    CELL_M,
+    CELLS,
+    EXCESS,
+    CameraRays,
+    Geometry,
+    MaterialBuffers,
+    Sky,
+)
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
 from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, further_samples
 from nameframe_core.runtimes.contract import Pixels, paint_identity
@@ -20,16 +28,16 @@ from nameframe_core.runtimes.srgb import to_bytes, to_light
 from nameframe_core.world.environment.light import Lamp, Light
 from nameframe_core.world.snapshot import Body, Snapshot, View
 
-Setting = tuple[Geometry, Paint, Lens]
+KernelInputs = tuple[Geometry, MaterialBuffers, CameraRays]
 
 _ROWS_PER_TASK = 8
 _AMODAL_TASKS = 8
 
 
-def _lens(view: View) -> Lens:
+def _camera_rays(view: View) -> CameraRays:
     camera_to_world = np.linalg.inv(view.world_to_camera)
     right, down, corner = (camera_to_world[:3, :3] @ np.linalg.inv(view.K)).T
-    return Lens(*(tuple(v.tolist()) for v in (camera_to_world[:3, 3], corner, right, down)))
+    return CameraRays(*(tuple(v.tolist()) for v in (camera_to_world[:3, 3], corner, right, down)))
 
 
 def _lamp_cells(lamps: Sequence[Lamp]) -> tuple[np.ndarray, np.ndarray]:
@@ -69,7 +77,7 @@ def _sky(light: Light, backdrop: np.ndarray | None) -> Sky:
     )
 
 
-def _patches(view: View, corners: np.ndarray) -> np.ndarray:
+def _screen_bounds(view: View, corners: np.ndarray) -> np.ndarray:
     """Left, top, right and bottom (half-open) of the pixels that each box may touch."""
     in_camera, size = transform(view.world_to_camera, corners), (view.width, view.height)
     scaled = in_camera @ view.K.T
@@ -98,50 +106,50 @@ class Tracer:
         tops = range(0, height, _ROWS_PER_TASK)
         list(self._pool.map(lambda top: work(top, min(top + _ROWS_PER_TASK, height)), tops))
 
-    def prepare(self, snapshot: Snapshot) -> tuple[list[Body], np.ndarray, Setting]:
+    def prepare(self, snapshot: Snapshot) -> tuple[list[Body], np.ndarray, KernelInputs]:
         """The bodies that can matter, the pixels that each may touch, and the kernels' input."""
         corners = world_corners(snapshot.bodies)
-        patches = _patches(snapshot.view, corners)
+        patches = _screen_bounds(snapshot.view, corners)
         # What is out of view still casts shadows, and shows in glass.
         matters = ((patches[:, 2:] - patches[:, :2]).min(axis=1) > 0) | ("rgb" in self._modalities)
         bodies = list(compress(snapshot.bodies, matters))
-        setting = *self._packer.pack(bodies, corners[matters]), _lens(snapshot.view)
-        return bodies, patches[matters], setting
+        inputs = *self._packer.pack(bodies, corners[matters]), _camera_rays(snapshot.view)
+        return bodies, patches[matters], inputs
 
-    def primary(self, view: View, setting: Setting) -> tuple[np.ndarray, np.ndarray]:
+    def primary(self, view: View, inputs: KernelInputs) -> tuple[np.ndarray, np.ndarray]:
         """The body (-1 for none) and the depth at the centre of each pixel."""
         owners = np.empty((view.height, view.width), np.int32)
         depth = np.empty(owners.shape, np.float32)
-        self._by_rows(view.height, lambda a, b: kernels.primary(*setting, a, b, owners, depth))
+        self._by_rows(view.height, lambda a, b: kernels.trace_primary(*inputs, a, b, owners, depth))
         return owners, depth
 
     def render(self, snapshot: Snapshot) -> Pixels:
-        bodies, patches, setting = self.prepare(snapshot)
-        owners, depth = self.primary(snapshot.view, setting)
+        bodies, patches, inputs = self.prepare(snapshot)
+        owners, depth = self.primary(snapshot.view, inputs)
         seen = np.zeros(len(bodies) + 1, bool)
         seen[owners] = True
         wants = self._modalities
         return Pixels(
             identity=paint_identity(bodies, owners),
-            rgb=self._rgb(snapshot, setting, owners, depth) if "rgb" in wants else None,
+            rgb=self._rgb(snapshot, inputs, owners, depth) if "rgb" in wants else None,
             depth=depth if "depth" in wants else None,
-            amodal=self.amodal(bodies, patches, setting, owners) if "amodal" in wants else None,
+            amodal=self.amodal(bodies, patches, inputs, owners) if "amodal" in wants else None,
             visible_actors=int(seen[:-1].sum()),
         )
 
     def amodal(
-        self, bodies: list[Body], patches: np.ndarray, setting: Setting, owners: np.ndarray
+        self, bodies: list[Body], patches: np.ndarray, inputs: KernelInputs, owners: np.ndarray
     ) -> dict[int, str]:
         is_thing = np.array([body.is_thing for body in bodies], bool)
         things = np.c_[np.arange(len(bodies)), patches][is_thing]
         shares = np.array_split(things, _AMODAL_TASKS)
-        found = self._pool.map(lambda share: kernels.alone(*setting, share, owners), shares)
+        found = self._pool.map(lambda share: kernels.trace_amodal(*inputs, share, owners), shares)
         body, x, top, bottom = np.concatenate(list(found)).reshape(-1, 4).T.astype(np.int32)
         masks = encode_runs(Runs(owners.shape[1], owners.shape[0], body, x, top, bottom))
         return {bodies[n].actor.id: m for n, m in zip(np.unique(body).tolist(), masks, strict=True)}
 
     def _rgb(
-        self, snapshot: Snapshot, setting: Setting, owners: np.ndarray, depth: np.ndarray
+        self, snapshot: Snapshot, inputs: KernelInputs, owners: np.ndarray, depth: np.ndarray
     ) -> np.ndarray:
         light, shape = snapshot.light, depth.shape
         sky = _sky(light, snapshot.backdrop)
@@ -151,7 +159,9 @@ class Tracer:
         def add(samples: np.ndarray, wanted: np.ndarray) -> None:
             self._by_rows(
                 shape[0],
-                lambda a, b: kernels.colour(*setting, sky, a, b, samples, wanted, total, variance),
+                lambda a, b: kernels.trace_color(
+                    *inputs, sky, a, b, samples, wanted, total, variance
+                ),
             )
             np.add(counts, len(samples), out=counts, where=wanted)
 
@@ -161,7 +171,7 @@ class Tracer:
         picture = np.empty((*shape, 3), np.float32)
         self._by_rows(
             shape[0],
-            lambda a, b: kernels.develop(setting[2], a, b, owners, depth, counts, total, picture),
+            lambda a, b: kernels.resolve(inputs[2], a, b, owners, depth, counts, total, picture),
         )
         if light.darkness:
             add_glare(picture, total[..., EXCESS:] / counts[..., None])

@@ -78,7 +78,7 @@ def triple(table: np.ndarray, row: int, column: int) -> Vec:
 
 
 @inner
-def turn(table: np.ndarray, row: int, a: Vec) -> Vec:
+def transform(table: np.ndarray, row: int, a: Vec) -> Vec:
     """Multiply by the 3 x 3 matrix whose rows begin `table[row]`."""
     return (
         dot(triple(table, row, 0), a),
@@ -88,7 +88,7 @@ def turn(table: np.ndarray, row: int, a: Vec) -> Vec:
 
 
 @inner
-def turn_normal(table: np.ndarray, row: int, a: Vec) -> Vec:
+def transform_normal(table: np.ndarray, row: int, a: Vec) -> Vec:
     """Multiply by that matrix's transpose."""
     partial = along(scale(triple(table, row, 0), a[0]), triple(table, row, 3), a[1])
     return along(partial, triple(table, row, 6), a[2])

@@ -14,7 +14,7 @@ from PIL import ImageOps
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.world.draws import Drawn, outcomes
-from nameframe_core.world.models.images import UNREADABLE, in_eight_bits, open_image
+from nameframe_core.world.models.images import DECODE_ERRORS, in_eight_bits, open_image
 from nameframe_core.world.models.meshes import Material, Texture
 from nameframe_core.world.plan import Files
 
@@ -74,7 +74,7 @@ def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
             with suppress(SyntaxError, struct.error):  # damaged EXIF leaves the pixels sound
                 ImageOps.exif_transpose(image, in_place=True)
             photo = in_eight_bits(image).convert("RGB")
-    except UNREADABLE:
+    except DECODE_ERRORS:
         raise InputError(f"{path} is cut short or damaged. Replace it, or remove it.") from None
     return np.asarray(photo.reduce(max(min(photo.size) // side_px, 1)))
 

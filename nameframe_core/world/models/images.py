@@ -12,7 +12,7 @@ from nameframe_core.base.errors import InputError
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "DDS", "TGA")
-UNREADABLE = (OSError, SyntaxError, ValueError, EOFError)  # what Pillow raises at damage
+DECODE_ERRORS = (OSError, SyntaxError, ValueError, EOFError)  # what Pillow raises at damage
 
 
 def open_image(source: Path | io.BytesIO) -> Image.Image:
@@ -47,7 +47,7 @@ class TextureDecoder:
                 f"{self._model}: {name} is over the limit of {limits.TEXTURE_PIXELS:,} pixels, "
                 f"or of {limits.TEXELS_PER_MODEL:,} with the others. Scale it down."
             ) from None
-        except UNREADABLE:
+        except DECODE_ERRORS:
             raise InputError(
                 f"{self._model}: {name} cannot be read. Use PNG or JPEG textures."
             ) from None

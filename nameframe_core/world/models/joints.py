@@ -1,4 +1,4 @@
-"""How deep a joint lies under a model's skin, which labelling needs to tell seen from hidden."""
+"""A joint's radius: its depth under the surface, by which labelling tells visible from occluded."""
 
 import numpy as np
 
@@ -14,8 +14,8 @@ def _directions() -> np.ndarray:
     return np.stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z], 1)
 
 
-def flesh_radius(mesh: Mesh, joint: np.ndarray) -> float:
-    """The median distance from a joint out to the open air. It is 0 for a point on the skin."""
+def joint_radius(mesh: Mesh, joint: np.ndarray) -> float:
+    """The median distance from a joint to the outer surface. It is 0 for a point on that."""
     corners = mesh.vertices[mesh.faces] - joint
     nearest = np.argsort(np.linalg.norm(corners, axis=2).min(axis=1), kind="stable")
     a, b, c = corners[nearest[:_NEAREST_TRIANGLES]].transpose(1, 0, 2)

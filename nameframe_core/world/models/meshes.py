@@ -77,7 +77,7 @@ def simple_mesh(
     return Mesh(vertices.astype(np.float32), normals, uv, white, faces, first, (material,))
 
 
-def refinished(mesh: Mesh, roughness: float | None, metallic: float | None) -> Mesh:
+def with_roughness_metallic(mesh: Mesh, roughness: float | None, metallic: float | None) -> Mesh:
     """With these in place of its materials' own."""
     given: dict[str, Any] = {"roughness": roughness, "metallic": metallic}
     given = {name: value for name, value in given.items() if value is not None}

@@ -13,7 +13,7 @@ from nameframe_core.dump.camera import quaternion_rotation, rigid
 from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.models.meshes import Mesh, join_meshes
 
-_REACH_SAMPLES = 24
+_BOUNDS_SAMPLES = 24
 UNITS_M = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
 # From a file's axes to an actor's, by the axis that is up. With y up it faces +z, as glTF does.
 UP_AXES = {
@@ -145,20 +145,24 @@ class Model:
         mesh = replace(rest, vertices=pose.mesh.vertices, normals=pose.mesh.normals, rest=rest)
         return replace(pose, mesh=mesh)
 
-    def reach(self, clip: int) -> np.ndarray:
+    def clip_bounds(self, clip: int) -> np.ndarray:
         """The bounds that the model sweeps in the course of a clip."""
-        times = np.linspace(0, self.clips[clip].duration_s, _REACH_SAMPLES)
+        times = np.linspace(0, self.clips[clip].duration_s, _BOUNDS_SAMPLES)
         shown = [c.times_s for c in self.clips[clip].channels if c.property == "visible"]
         times = np.unique(np.concatenate([times, *shown]))
         corners = np.concatenate([self.pose(clip, time).mesh.bounds for time in times])
         return np.array([corners.min(axis=0), corners.max(axis=0)])
 
-    def placed(self, state: dict[int, dict[str, np.ndarray]]) -> dict[int | None, np.ndarray]:
+    def node_matrices(
+        self, state: dict[int, dict[str, np.ndarray]]
+    ) -> dict[int | None, np.ndarray]:
         """From each node's axes to the actor's. A node that `state` leaves out is at rest."""
-        placed: dict[int | None, np.ndarray] = {None: self.to_actor}
+        to_actor: dict[int | None, np.ndarray] = {None: self.to_actor}
         for index, node in self.nodes.items():
-            placed[index] = placed[node.parent] @ _local_matrix(state.get(index, node.properties))
-        return placed
+            to_actor[index] = to_actor[node.parent] @ _local_matrix(
+                state.get(index, node.properties)
+            )
+        return to_actor
 
     def _pose(self, channels: tuple[Channel, ...], time_s: float) -> tuple[Pose, tuple[int, ...]]:
         """With each part's winding: 1 as it is stored, -1 if mirrored, and 0 if hidden."""
@@ -169,13 +173,13 @@ class Model:
                 is_it = np.arange(len(own[channel.property])) == channel.element
                 value = np.where(is_it, value, own[channel.property])
             own[channel.property] = value
-        placed, visible = self.placed(state), visible_nodes(self.nodes, state)
-        posed = [_posed(part, placed, state[part.node]["weights"]) for part in self.parts]
+        to_actor, visible = self.node_matrices(state), visible_nodes(self.nodes, state)
+        posed = [_posed(part, to_actor, state[part.node]["weights"]) for part in self.parts]
         windings = tuple(
             w * (p.node in visible) for p, (_, w) in zip(self.parts, posed, strict=True)
         )
         mesh = _joined([mesh for mesh, _ in posed], windings)
-        return Pose(mesh, {index: placed[index][:3, 3] for index in self.nodes}), windings
+        return Pose(mesh, {index: to_actor[index][:3, 3] for index in self.nodes}), windings
 
 
 def visible_nodes(nodes: dict[int, Node], state: dict[int, dict[str, np.ndarray]]) -> set[int]:
@@ -230,7 +234,7 @@ def normal_matrices(linear: np.ndarray) -> np.ndarray:
 
 
 def _posed(
-    part: Part, placed: dict[int | None, np.ndarray], weights: np.ndarray
+    part: Part, to_actor: dict[int | None, np.ndarray], weights: np.ndarray
 ) -> tuple[Mesh, int]:
     """With its winding. A part that is scaled to a point is hidden."""
     vertices, normals = part.mesh.vertices, part.mesh.normals
@@ -238,9 +242,11 @@ def _posed(
         vertices = vertices + weights[target] * part.morphs[target]
         if part.normal_morphs is not None:
             normals = normals + weights[target] * part.normal_morphs[target]
-    matrices = placed[part.node][None, :3]
+    matrices = to_actor[part.node][None, :3]
     if skin := part.skin:
-        joints = (np.array([placed[node] for node in skin.joint_nodes]) @ skin.inverse_binds)[:, :3]
+        joints = (np.array([to_actor[node] for node in skin.joint_nodes]) @ skin.inverse_binds)[
+            :, :3
+        ]
         matrices = np.einsum("vi,vijk->vjk", skin.weights, joints[skin.joints])
     linear = matrices[..., :3]
     normals = (normal_matrices(linear) @ normals[..., None])[..., 0]

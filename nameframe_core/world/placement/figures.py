@@ -15,8 +15,8 @@ from nameframe_core.world.environment.pictures import PICTURES, Picture
 from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
 from nameframe_core.world.models.catalog.people import RADII, person_pose
 from nameframe_core.world.models.catalog.vehicles import vehicle_mesh
-from nameframe_core.world.models.joints import flesh_radius
-from nameframe_core.world.models.meshes import Rgb, Switch, refinished
+from nameframe_core.world.models.joints import joint_radius
+from nameframe_core.world.models.meshes import Rgb, Switch, with_roughness_metallic
 from nameframe_core.world.models.model import Model, Pose
 from nameframe_core.world.models.shapes import CLUTTER, clutter_mesh, shape_mesh
 from nameframe_core.world.models.surfaces import surface_material
@@ -28,14 +28,14 @@ from nameframe_core.world.snapshot import Body
 
 _PICTURE_PX = 128
 
-_reach = lru_cache(maxsize=256)(Model.reach)
-_refinished = lru_cache(maxsize=16)(refinished)
+_reach = lru_cache(maxsize=256)(Model.clip_bounds)
+_with_roughness_metallic = lru_cache(maxsize=16)(with_roughness_metallic)
 _standing = cache(person_pose)
 
 
 @lru_cache(maxsize=4096)
-def _flesh(model: Model, node: int) -> float:
-    return flesh_radius(model.rest.mesh, model.rest.node_positions[node])
+def _joint_radius(model: Model, node: int) -> float:
+    return joint_radius(model.rest.mesh, model.rest.node_positions[node])
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,10 @@ class Figure:
     def _radii(self) -> dict[str, float]:
         radii = RADII if "look" in self.drawn else {}
         if self.model:
-            radii = {name: _flesh(self.model, n) for name, n in (self.plan.keypoints or {}).items()}
+            radii = {
+                name: _joint_radius(self.model, n)
+                for name, n in (self.plan.keypoints or {}).items()
+            }
         return {name: round(r * float(self.scale.mean()), 6) for name, r in radii.items()}
 
     def pose(self, time_s: float, walked_m: float = 0.0, pace: float = 0.0) -> Pose:
@@ -221,7 +224,7 @@ def _finished(pose: Pose, drawn: dict[str, Any]) -> Pose:
     finish = drawn.get("roughness"), drawn.get("metallic")
     if finish == (None, None):
         return pose
-    mesh = _refinished(pose.mesh.rest or pose.mesh, *finish)
+    mesh = _with_roughness_metallic(pose.mesh.rest or pose.mesh, *finish)
     if pose.mesh.rest:
         mesh = replace(pose.mesh, materials=mesh.materials, rest=mesh)
     return replace(pose, mesh=mesh)

@@ -93,12 +93,12 @@ class Lighting:
         sun.data.color, sun.data.energy = Vector(light["sun"]) / strongest, math.pi * strongest
         sun.data.angle = 2 * light["sun_radius_rad"]
         nodes = Nodes.of(world)
-        color = self._photograph(nodes, hdri, light["to_sun"]) if hdri else _sky(nodes, light)
+        color = self._environment_map(nodes, hdri, light["to_sun"]) if hdri else _sky(nodes, light)
         nodes.add("OutputWorld", {"Surface": nodes.out("Background", {"Color": color})})
         # A smooth sky has no bright spot that is worth a map to aim rays by.
         world.cycles.sampling_method = "AUTOMATIC" if hdri else "NONE"
 
-    def _photograph(self, nodes: Nodes, file: str, to_sun: Any) -> Socket:
+    def _environment_map(self, nodes: Nodes, file: str, to_sun: Any) -> Socket:
         """The middle of the picture lies towards the sun's azimuth."""
         if self._hdri is None or self._hdri.filepath != file:
             if self._hdri:

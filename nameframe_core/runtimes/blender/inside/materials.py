@@ -45,12 +45,12 @@ def make_image(name: str, rgba: np.ndarray, srgb: bool) -> Any:
     return image
 
 
-def _look_up(
-    nodes: Nodes, values: dict[str, Any], slot: str, held: dict[str, Any], linear: bool = True
+def _sample(
+    nodes: Nodes, values: dict[str, Any], slot: str, datablocks: dict[str, Any], linear: bool = True
 ) -> Any:
     """Blender has one way of wrapping for both axes, and glTF one for each."""
     texture, separate = values[slot], values["separate_uv"] and slot != "color_texture"
-    image, axes = held[texture["image"]], {}
+    image, axes = datablocks[texture["image"]], {}
     how = "Linear" if linear and not texture["nearest"] else "Closest"
     uv = nodes.parts(nodes.attribute(f"{slot}_uv" if separate else "vertex_uv"))
     for axis, (wrap, texels) in enumerate(zip(texture["wrap"], image.size, strict=True)):
@@ -110,21 +110,21 @@ def _single_sided(nodes: Nodes, surface: Socket) -> tuple[Socket, Socket]:
     return nodes.out("AddShader", {0: surface, 1: through}), culled
 
 
-def _cut_out(nodes: Nodes, values: dict[str, Any], held: dict[str, Any]) -> Socket:
+def _cut_out(nodes: Nodes, values: dict[str, Any], datablocks: dict[str, Any]) -> Socket:
     alpha = nodes.attribute("vertex_alpha") if values["vertex_alpha"] else 1
     if values["color_texture"]:
-        texel = _look_up(nodes, values, "color_texture", held, values["linear_alpha"])[1]
+        texel = _sample(nodes, values, "color_texture", datablocks, values["linear_alpha"])[1]
         alpha = nodes.math("MULTIPLY", alpha, texel)
     return nodes.math("LESS_THAN", alpha, values["alpha_cutoff"] - 1e-6)
 
 
-def make_material(values: dict[str, Any], held: dict[str, Any], weather: Weather) -> Any:
+def make_material(values: dict[str, Any], datablocks: dict[str, Any], weather: Weather) -> Any:
     material = bpy.data.materials.new(values["name"])
     nodes = Nodes.of(material)
     shared = nodes.add("Group", node_tree=weather.group).outputs
 
     def textured(factor: Any, slot: str) -> Socket:
-        texel = _look_up(nodes, values, slot, held)[0] if values[slot] else (1, 1, 1)
+        texel = _sample(nodes, values, slot, datablocks)[0] if values[slot] else (1, 1, 1)
         return nodes.product(factor, texel)
 
     color = nodes.product(
@@ -149,7 +149,7 @@ def make_material(values: dict[str, Any], held: dict[str, Any], weather: Weather
     if not values["double_sided"]:
         surface, gap = _single_sided(nodes, surface)
     if values["alpha_cutoff"]:
-        gap = nodes.math("MAXIMUM", gap, _cut_out(nodes, values, held))
+        gap = nodes.math("MAXIMUM", gap, _cut_out(nodes, values, datablocks))
     if gap:
         surface = nodes.out("MixShader", {0: gap, 1: surface, 2: nodes.out("BsdfTransparent")})
     if unlit:

@@ -38,19 +38,19 @@ def _answer(requests: SimpleQueue[None], folder: Path) -> None:
         )
     import numpy as np
 
-    from .studio import Studio
+    from .scene import BlenderScene
 
     _say(f"{protocol.RELEASE}Blender {bpy.app.version_string}")
-    studio = None
+    scene = None
     while True:
         requests.get()
         request = json.loads((folder / protocol.REQUEST).read_bytes())
-        if studio is None:
-            studio = Studio(request["settings"])
+        if scene is None:
+            scene = BlenderScene(request["settings"])
             bpy.app.handlers.render_stats.append(lambda *_: _say(protocol.ALIVE))
         with np.load(folder / protocol.ARRAYS) as arrays:
-            studio.arrange(request, arrays)
-        studio.render(folder)
+            scene.update(request, arrays)
+        scene.render(folder)
         _say(protocol.DONE)
 
 

@@ -5,8 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nameframe_core.dump.records import Color
-from nameframe_core.world.models.catalog.kit import GLASS, MATT, METAL, WHITE, Kit, grid
-from nameframe_core.world.models.catalog.textures import SHOPS, finish, lettered, shop_window
+from nameframe_core.world.models.catalog.builder import GLASS, MATT, METAL, WHITE, MeshBuilder, grid
+from nameframe_core.world.models.catalog.textures import (
+    SHOPS,
+    lettered,
+    pattern_material,
+    shop_window,
+)
 from nameframe_core.world.models.meshes import Material, Mesh
 
 DEPTH_M = 13.0
@@ -60,7 +65,7 @@ def building(random: np.random.Generator, width_m: float) -> Building:
     wall = str(random.choice(["brick", "brick", "plaster", "plaster", "stone"]))
     office, bay_m = wall == "stone" and random.random() < 0.6, random.uniform(2.5, 3.1)
     style = _Style(
-        wall=finish(wall, tinted=True),
+        wall=pattern_material(wall, tinted=True),
         storeys=int(random.integers(5, 9) if office else random.integers(2, 5)),
         storey_m=random.uniform(3.0, 3.4),
         bay_m=bay_m,
@@ -69,20 +74,22 @@ def building(random: np.random.Generator, width_m: float) -> Building:
         office=office,
         balconies=not office and random.random() < 0.35,
     )
-    kit, height = Kit(), _SHOP_M + style.storeys * style.storey_m + 0.6
-    kit.boxes((0, 0, height / 2), (width_m, DEPTH_M, height), WHITE, style.wall)
+    builder, height = MeshBuilder(), _SHOP_M + style.storeys * style.storey_m + 0.6
+    builder.boxes((0, 0, height / 2), (width_m, DEPTH_M, height), WHITE, style.wall)
     for z, proud, thick in ((0.25, 0.05, 0.7), (_SHOP_M, 0.12, 0.22), (height - 0.2, 0.3, 0.3)):
         size = (width_m + 2 * proud, DEPTH_M + 2 * proud, thick)
-        kit.boxes((0, 0, z), size, (120, 118, 114) if z < 1 else style.trim, finish("plaster"))
-    _roof(kit, random, width_m, height, pitched=not office and random.random() < 0.5)
+        builder.boxes(
+            (0, 0, z), size, (120, 118, 114) if z < 1 else style.trim, pattern_material("plaster")
+        )
+    _roof(builder, random, width_m, height, pitched=not office and random.random() < 0.5)
     for quarter in range(4):
-        first = kit.vertex_count
+        first = builder.vertex_count
         across, deep = (DEPTH_M, width_m) if quarter % 2 else (width_m, DEPTH_M)
-        _windows(kit, random, style, across, -deep / 2, plain=quarter == 2)
+        _windows(builder, random, style, across, -deep / 2, plain=quarter == 2)
         if quarter != 2:
-            _shops(kit, random, across, -deep / 2)
-        kit.turn(first, quarter)
-    return Building(kit.mesh(), width_m, _WALLS[wall])
+            _shops(builder, random, across, -deep / 2)
+        builder.turn(first, quarter)
+    return Building(builder.mesh(), width_m, _WALLS[wall])
 
 
 def _upright(centres: np.ndarray, width: float, height: float) -> np.ndarray:
@@ -91,22 +98,31 @@ def _upright(centres: np.ndarray, width: float, height: float) -> np.ndarray:
     return np.reshape(centres, (-1, 1, 3)) + corners
 
 
-def _roof(kit: Kit, random: np.random.Generator, width: float, z: float, pitched: bool) -> None:
+def _roof(
+    builder: MeshBuilder, random: np.random.Generator, width: float, z: float, pitched: bool
+) -> None:
     if pitched:
         eaves = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]) * (width / 2, DEPTH_M / 2)
         low, high = np.c_[eaves, [z] * 4], np.c_[eaves - 2.4 * np.sign(eaves), [z + 2.6] * 4]
         slopes = np.stack([low, np.roll(low, -1, 0), np.roll(high, -1, 0), high], axis=1)
         tiles = (134, 72, 52) if random.random() < 0.5 else (72, 76, 84)
-        kit.sheets([*slopes, high], tiles, finish("paving"))
+        builder.quads([*slopes, high], tiles, pattern_material("paving"))
     else:
-        kit.boxes((0, 0, z), (width - 0.6, DEPTH_M - 0.6, 0.06), (96, 96, 98), finish("asphalt"))
+        builder.boxes(
+            (0, 0, z), (width - 0.6, DEPTH_M - 0.6, 0.06), (96, 96, 98), pattern_material("asphalt")
+        )
     for x in random.uniform(-0.4, 0.4, 2) * width:
         size = (0.7, 1.1, 3.6) if pitched else (2.2, 2.6, 1.8)
-        kit.boxes((x, random.uniform(-4, 3), z + size[2] / 2), size, (150, 132, 120))
+        builder.boxes((x, random.uniform(-4, 3), z + size[2] / 2), size, (150, 132, 120))
 
 
 def _windows(
-    kit: Kit, random: np.random.Generator, style: _Style, across: float, y: float, plain: bool
+    builder: MeshBuilder,
+    random: np.random.Generator,
+    style: _Style,
+    across: float,
+    y: float,
+    plain: bool,
 ) -> None:
     bays, (width, height) = int((across - 0.6) / style.bay_m), style.window
     x = (np.arange(bays) - (bays - 1) / 2) * (across - 0.6) / bays
@@ -121,44 +137,44 @@ def _windows(
     for number, material in enumerate([GLASS, *_LIT]):
         if len(chosen := at[glazing == number]):
             shades = pane * random.uniform(0.65, 1.2, (len(chosen), 1))
-            kit.sheets(_upright(moved(0, 0.015, 0, chosen), width, height), shades, material)
-    kit.sheets(_upright(moved(0, 0.04, 0), 0.07, height), style.trim)
+            builder.quads(_upright(moved(0, 0.015, 0, chosen), width, height), shades, material)
+    builder.quads(_upright(moved(0, 0.04, 0), 0.07, height), style.trim)
     if plain:
         return
-    kit.sheets(_upright(moved(0, 0.042, height * 0.2), width, 0.06), style.trim)
+    builder.quads(_upright(moved(0, 0.042, height * 0.2), width, 0.06), style.trim)
     if len(drawn := at[random.random(len(at)) < 0.3]):
         blinds = _upright(moved(0, 0.025, height * 0.3, drawn), width, height * 0.4)
-        kit.sheets(blinds, (176, 170, 156), _BLIND)
+        builder.quads(blinds, (176, 170, 156), _BLIND)
     jambs = np.r_[moved(-width / 2, 0, 0), moved(width / 2, 0, 0)]
-    kit.boxes(jambs, (0.1, 0.18, height), style.trim)
+    builder.boxes(jambs, (0.1, 0.18, height), style.trim)
     ledges = np.r_[moved(0, 0, -height / 2 - 0.05), moved(0, 0, height / 2 + 0.05)]
-    kit.boxes(ledges, (width + 0.3, 0.16 if style.office else 0.34, 0.14), style.trim)
+    builder.boxes(ledges, (width + 0.3, 0.16 if style.office else 0.34, 0.14), style.trim)
     if style.balconies:
         floors = moved(0, 0.4, -height / 2 - 0.15, at[np.arange(len(at)) % bays % 2 == 1])
-        kit.boxes(floors, (width + 0.8, 0.8, 0.12), style.trim)
-        kit.boxes(moved(0, 0.38, 1, floors), (width + 0.8, 0.04, 0.05), (36, 36, 38))
+        builder.boxes(floors, (width + 0.8, 0.8, 0.12), style.trim)
+        builder.boxes(moved(0, 0.38, 1, floors), (width + 0.8, 0.04, 0.05), (36, 36, 38))
         for x in np.linspace(-0.5, 0.5, 13) * (width + 0.76):
-            kit.sheets(_upright(moved(x, 0.38, 0.5, floors), 0.035, 1), (36, 36, 38))
+            builder.quads(_upright(moved(x, 0.38, 0.5, floors), 0.035, 1), (36, 36, 38))
 
 
-def _shops(kit: Kit, random: np.random.Generator, across: float, y: float) -> None:
+def _shops(builder: MeshBuilder, random: np.random.Generator, across: float, y: float) -> None:
     count = max(round(across / 7), 1)
     width = across / count - 1.1
     for x in (np.arange(count) - (count - 1) / 2) * across / count:
         color = _SHOP_COLORS[random.integers(len(_SHOP_COLORS))]
         uv = np.array([(0, 1), (1, 1), (1, 0), (0, 0)]) * (width / 3, 1) + (random.random(), 0)
         glass = shop_window(lit=random.random() < 0.8)
-        kit.sheets(_upright(grid(x, y - 0.06, 1.7), width, 2.9), WHITE, glass, uv)
+        builder.quads(_upright(grid(x, y - 0.06, 1.7), width, 2.9), WHITE, glass, uv)
         posts = grid(x + np.array([-0.5, -0.1, 0.28, 0.5]) * width, y, 1.65)
-        kit.boxes(posts, (0.12, 0.3, 3.1), color)
-        kit.boxes((x - 0.11 * width, y, 0.4), (0.78 * width, 0.26, 0.6), color)
-        kit.boxes((x, y, 3.5), (width + 0.3, 0.4, 0.8), color)
-        kit.boxes((x + 0.32 * width, y - 0.12, 1.2), (0.03, 0.06, 0.5), (200, 200, 200), METAL)
+        builder.boxes(posts, (0.12, 0.3, 3.1), color)
+        builder.boxes((x - 0.11 * width, y, 0.4), (0.78 * width, 0.26, 0.6), color)
+        builder.boxes((x, y, 3.5), (width + 0.3, 0.4, 0.8), color)
+        builder.boxes((x + 0.32 * width, y - 0.12, 1.2), (0.03, 0.06, 0.5), (200, 200, 200), METAL)
         sign = _upright(grid(x, y - 0.21, 3.52), min(width, 3.8), 0.62)
-        kit.sheets(sign, (250, 240, 214), *lettered(SHOPS[random.integers(len(SHOPS))]))
+        builder.quads(sign, (250, 240, 214), *lettered(SHOPS[random.integers(len(SHOPS))]))
         if random.random() < 0.4:
             edges, striped = x + np.linspace(-0.5, 0.5, 16) * width, random.random() < 0.5
             stripes = [(222, 216, 202) if n % 2 and striped else color for n in range(15)]
             sides = np.c_[edges[:-1], edges[1:], edges[1:], edges[:-1]]
             for out, z in (((0.2, 1.3), (3.1, 2.65)), ((1.3, 1.3), (2.65, 2.45))):
-                kit.sheets(grid(sides, y - np.repeat(out, 2), np.repeat(z, 2)), stripes, MATT)
+                builder.quads(grid(sides, y - np.repeat(out, 2), np.repeat(z, 2)), stripes, MATT)

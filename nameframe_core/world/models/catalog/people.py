@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nameframe_core.dump.records import Keypoints
-from nameframe_core.world.models.catalog.kit import MATT, WHITE, Kit, circle, grid
-from nameframe_core.world.models.catalog.textures import finish
+from nameframe_core.world.models.catalog.builder import MATT, WHITE, MeshBuilder, circle, grid
+from nameframe_core.world.models.catalog.textures import pattern_material
 from nameframe_core.world.models.meshes import Material, Mesh
 from nameframe_core.world.models.model import Pose
 
@@ -66,24 +66,24 @@ class _Person:
 
 
 class _Figure:
-    """A kit that notes the bone of each vertex."""
+    """A builder that notes the bone of each vertex."""
 
     def __init__(self) -> None:
-        self.kit = Kit()
+        self.builder = MeshBuilder()
         self.bones: list[int] = []
 
     def form(self, rows: list[tuple], color: ArrayLike, material: Material, sides: int = 8) -> None:
         """Level rings, from rows of bone, x, y, z, half depth and half width."""
         bone, x, y, z, depth, width = np.array(rows).T[..., None]
         cos, sin = circle(sides, 0.85)
-        self.kit.skin(grid(x + depth * cos, y + width * sin, z), color, material)
+        self.builder.loft(grid(x + depth * cos, y + width * sin, z), color, material)
         self.bones += np.repeat(bone.astype(int), sides).tolist()
 
-    def blob(
+    def ellipsoid(
         self, bone: int, centre: tuple, radii: tuple, color: ArrayLike, sides: int = 6
     ) -> None:
-        self.kit.blob(centre, radii, color, _SKIN, 0.85, sides)
-        self.bones += [bone] * (self.kit.vertex_count - len(self.bones))
+        self.builder.ellipsoid(centre, radii, color, _SKIN, 0.85, sides)
+        self.bones += [bone] * (self.builder.vertex_count - len(self.bones))
 
 
 @cache
@@ -97,7 +97,11 @@ def _person(look: int) -> _Person:
     waist, hips = (0.128 if woman else 0.152) * build**1.3, (0.178 if woman else 0.168) * build
     legwear = random.choice(["long"] * 5 + (["skirt"] * 3 if woman else ["shorts"]))
     coat, long_sleeves = random.random() < 0.25, random.random() < 0.6
-    top, cloth, deep = finish("plaster", tinted=True), finish("plaster"), 0.112 * build**1.3
+    top, cloth, deep = (
+        pattern_material("plaster", tinted=True),
+        pattern_material("plaster"),
+        0.112 * build**1.3,
+    )
 
     hem = 0.72 if coat else 0.9
     trunk = [
@@ -120,7 +124,7 @@ def _person(look: int) -> _Person:
     figure.form(seat, trousers, cloth, 12)
     _head(figure, random, skin, hair, long_hair=woman and random.random() < 0.8)
     if random.random() < 0.25:
-        figure.blob(0, (-deep - 0.06, 0, 1.23), (0.09, 0.145, 0.21), _TROUSERS[look % 6], 8)
+        figure.ellipsoid(0, (-deep - 0.06, 0, 1.23), (0.09, 0.145, 0.21), _TROUSERS[look % 6], 8)
 
     joints: dict[str, tuple[float, ...]] = {}
     for name, side, first in (("left", 1, 0), ("right", -1, _PER_SIDE)):
@@ -139,7 +143,7 @@ def _person(look: int) -> _Person:
         figure.form(leg[:covered], trousers, cloth)
         if covered < len(leg):
             figure.form(leg[covered - 1 :], skin, _SKIN)
-        figure.blob(foot, (0.05, y, 0.045), (0.13, 0.048, 0.045), shoes, 8)
+        figure.ellipsoid(foot, (0.05, y, 0.045), (0.13, 0.048, 0.045), shoes, 8)
         out = side * (max(shoulder, hips) + 0.045)
         sleeve = [
             (0, -0.005, side * (shoulder - 0.04), 1.46, 0.02, 0.02),
@@ -154,9 +158,9 @@ def _person(look: int) -> _Person:
             figure.form(
                 [(*row[:4], row[4] * 0.88, row[5] * 0.88) for row in sleeve[2:]], skin, _SKIN
             )
-        figure.blob(forearm, (0.005, out, 0.8), (0.04, 0.022, 0.085), skin)
+        figure.ellipsoid(forearm, (0.005, out, 0.8), (0.04, 0.022, 0.085), skin)
         if side < 0 and random.random() < 0.2:
-            figure.blob(forearm, (0, out, 0.6), (0.16, 0.045, 0.14), _SHOES[look % 3], 8)
+            figure.ellipsoid(forearm, (0, out, 0.6), (0.16, 0.045, 0.14), _SHOES[look % 3], 8)
         joints |= {
             f"{name}_eye": (0, 0.094, side * 0.032, 1.645),
             f"{name}_ear": (0, 0, side * 0.08, 1.63),
@@ -168,7 +172,7 @@ def _person(look: int) -> _Person:
             f"{name}_ankle": (shin, 0, y, 0.085),
         }
     marks = np.array([(0, 0.115, 0, 1.612), *(joints[name] for name in list(RADII)[1:])])
-    rest = figure.kit.mesh()
+    rest = figure.builder.mesh()
     bones = np.r_[figure.bones, marks[:, 0]].astype(int)
     return _Person(rest, bones, np.r_[rest.vertices, marks[:, 1:]], random.uniform(0.6, 1.2))
 
@@ -185,14 +189,14 @@ def _head(
         (0, 0, 0, 1.72, 0.07, 0.056),
     ]
     figure.form(rows, skin, _SKIN, 12)
-    figure.blob(0, (0.101, 0, 1.617), (0.018, 0.014, 0.025), skin, 4)
-    figure.blob(
+    figure.ellipsoid(0, (0.101, 0, 1.617), (0.018, 0.014, 0.025), skin, 4)
+    figure.ellipsoid(
         0, (0.094, 0, 1.573), (0.007, 0.024, 0.007), np.multiply(skin, (0.8, 0.55, 0.55)), 4
     )
     for side in (-1, 1):
-        figure.blob(0, (0.089, side * 0.032, 1.645), (0.009, 0.015, 0.008), (40, 30, 28), 4)
-        figure.blob(0, (0.091, side * 0.033, 1.664), (0.008, 0.022, 0.005), hair, 4)
-        figure.blob(0, (0, side * 0.076, 1.63), (0.016, 0.009, 0.028), skin, 4)
+        figure.ellipsoid(0, (0.089, side * 0.032, 1.645), (0.009, 0.015, 0.008), (40, 30, 28), 4)
+        figure.ellipsoid(0, (0.091, side * 0.033, 1.664), (0.008, 0.022, 0.005), hair, 4)
+        figure.ellipsoid(0, (0, side * 0.076, 1.63), (0.016, 0.009, 0.028), skin, 4)
     capped = random.random() < 0.15
     cover = [
         (0, -0.055, 0, 1.42, 0.05, 0.09) if long_hair else (0, -0.035, 0, 1.575, 0.04, 0.048),
@@ -204,8 +208,8 @@ def _head(
     figure.form(cover, hair, MATT, 12)
     if capped:
         color = TOPS[random.integers(len(TOPS))]
-        figure.blob(0, (0, 0, 1.705), (0.108, 0.089, 0.05), color, 8)
-        figure.blob(0, (0.11, 0, 1.69), (0.07, 0.065, 0.008), color)
+        figure.ellipsoid(0, (0, 0, 1.705), (0.108, 0.089, 0.05), color, 8)
+        figure.ellipsoid(0, (0.11, 0, 1.69), (0.07, 0.065, 0.008), color)
 
 
 def _angles(cycle: float, pace: float, swing: float) -> list[float]:

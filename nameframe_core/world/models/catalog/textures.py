@@ -50,7 +50,7 @@ _PATTERNS: dict[str, Callable[[], np.ndarray]] = {
 
 
 @cache
-def finish(name: str, tinted: bool = False) -> Material:
+def pattern_material(name: str, tinted: bool = False) -> Material:
     return replace(patterned(_PATTERNS[name](), 0.9), tinted=tinted)
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from nameframe_core.world.models.catalog.kit import GLASS, MATT, METAL, WHITE, Kit, grid
+from nameframe_core.world.models.catalog.builder import GLASS, MATT, METAL, WHITE, MeshBuilder, grid
 from nameframe_core.world.models.catalog.textures import lettered
 from nameframe_core.world.models.catalog.wheels import SPOKES, STEEL, Wheel, add_wheel, turn_wheels
 from nameframe_core.world.models.meshes import Material, Mesh
@@ -104,17 +104,17 @@ VEHICLES = {
 
 @cache
 def _built(kind: str) -> tuple[Mesh, tuple[Wheel, ...]]:
-    design, kit, wheels = VEHICLES[kind], Kit(), []
-    _shell(kit, design)
-    _cabin(kit, design)
-    _ends(kit, design)
+    design, builder, wheels = VEHICLES[kind], MeshBuilder(), []
+    _shell(builder, design)
+    _cabin(builder, design)
+    _ends(builder, design)
     for side in (-1, 1):
-        _flank(kit, design, side)
+        _flank(builder, design, side)
         face_y = side * (design.size[1] / 2 - 0.015)
         for axle in design.axles:
-            wheels.append(add_wheel(kit, _x(design, axle), face_y, design.wheel_m, axle > 0.5))
-    _equipment(kit, design, kind)
-    return kit.mesh(), tuple(wheels)
+            wheels.append(add_wheel(builder, _x(design, axle), face_y, design.wheel_m, axle > 0.5))
+    _equipment(builder, design, kind)
+    return builder.mesh(), tuple(wheels)
 
 
 def vehicle_mesh(kind: str) -> Mesh:
@@ -153,7 +153,7 @@ def _deck(design: Design, x: np.ndarray) -> np.ndarray:
     return design.waist_m * np.interp(x, places, (0.9, 0.98, 1.02, 1, 0.91, 0.83, 0.74))
 
 
-def _shell(kit: Kit, design: Design) -> None:
+def _shell(builder: MeshBuilder, design: Design) -> None:
     """All below the windows, with arches cut for the wheels."""
     length, width, _ = design.size
     arch, sill = design.wheel_m * 1.17, design.wheel_m * 0.62
@@ -170,14 +170,14 @@ def _shell(kit: Kit, design: Design) -> None:
     y = _half_width(design, x)[:, None] * widths
     rings = grid(x[:, None], np.c_[y, -y[:, ::-1]], np.c_[z, z[:, ::-1]])
     grime = np.interp(rings[..., 2:], (sill, sill + 0.2), (170, 255))
-    kit.skin(rings, grime, _PAINT, closed=False)
+    builder.loft(rings, grime, _PAINT, closed=False)
     for ring in (rings[0], rings[-1]):
         back = ring[::-1]
-        kit.sheets(np.stack([ring[:8], ring[1:9], back[1:9], back[:8]], axis=1), WHITE, _PAINT)
-    kit.boxes((0, 0, sill + 0.24), (length - 0.3, width - 0.42, 0.56), (10, 10, 10))
+        builder.quads(np.stack([ring[:8], ring[1:9], back[1:9], back[:8]], axis=1), WHITE, _PAINT)
+    builder.boxes((0, 0, sill + 0.24), (length - 0.3, width - 0.42, 0.56), (10, 10, 10))
 
 
-def _cabin(kit: Kit, design: Design) -> None:
+def _cabin(builder: MeshBuilder, design: Design) -> None:
     """Roof, pillars and glass: strips of one surface, each painted or glazed."""
     rear_foot, rear_top, front_top, front_foot = design.cabin
     post = 0.045 / design.size[0]
@@ -199,7 +199,7 @@ def _cabin(kit: Kit, design: Design) -> None:
         part = rings[(shares >= start - 2e-5) & (shares <= end + 2e-5), rows]
         for side in (1, -1):
             if len(part) > 1:
-                kit.skin(part * (1, side, 1), color, material, closed=False)
+                builder.loft(part * (1, side, 1), color, material, closed=False)
 
     strip(0, 1, slice(0, 2), WHITE, _PAINT)
     strip(0, 1, slice(2, 5), WHITE, _PAINT)
@@ -214,16 +214,16 @@ def _cabin(kit: Kit, design: Design) -> None:
     if tall and not design.load:
         middle = design.waist_m + 0.55 * (design.size[2] - design.waist_m)
         at = (_x(design, rear_top) - 0.04, 0, middle)
-        kit.boxes(at, (0.1, design.size[1] * 0.68, 0.5), _PANE, GLASS)
+        builder.boxes(at, (0.1, design.size[1] * 0.68, 0.5), _PANE, GLASS)
 
 
-def _board(kit: Kit, word: str, centre: tuple, across: tuple, height: float) -> None:
+def _board(builder: MeshBuilder, word: str, centre: tuple, across: tuple, height: float) -> None:
     right, up = np.array(across) / 2, np.array([0, 0, height / 2])
     corners = np.array([-right - up, right - up, right + up, up - right]) + centre
-    kit.sheets(corners, (236, 236, 226), *lettered(word, dark_letters=True))
+    builder.quads(corners, (236, 236, 226), *lettered(word, dark_letters=True))
 
 
-def _ends(kit: Kit, design: Design) -> None:
+def _ends(builder: MeshBuilder, design: Design) -> None:
     """Lamps, grille, bumpers and plates."""
     length, width, _ = design.size
     nose, sill = length / 2, design.wheel_m * 0.62
@@ -231,75 +231,81 @@ def _ends(kit: Kit, design: Design) -> None:
     for side in (-1, 1):
         y = side * (width / 2 - 0.33)
         at = (nose - 0.13, y, front)
-        kit.blob((nose - 0.14, y, front), (0.16, 0.235, 0.085), _BLACK, _GLOSS, 0.5, 12)
-        kit.blob(at, (0.165, 0.21, 0.062), (226, 232, 238), _HEADLAMP, 0.5, 12)
+        builder.ellipsoid((nose - 0.14, y, front), (0.16, 0.235, 0.085), _BLACK, _GLOSS, 0.5, 12)
+        builder.ellipsoid(at, (0.165, 0.21, 0.062), (226, 232, 238), _HEADLAMP, 0.5, 12)
         at = (0.12 - nose, y, back)
-        kit.blob(at, (0.15, 0.235, 0.075), (150, 12, 14), _TAIL_LAMP, 0.45, 12)
-        kit.boxes((-nose - 0.025, y, back), (0.02, 0.16, 0.06), (170, 20, 18), _BRAKE_LAMP)
-        kit.boxes((nose, y * 0.98, sill + 0.13), (0.03, 0.2, 0.08), _BLACK)
-    kit.blob((nose - 0.02, 0, front - 0.04), (0.05, width * 0.2, 0.085), _BLACK, MATT, 0.4, 12)
+        builder.ellipsoid(at, (0.15, 0.235, 0.075), (150, 12, 14), _TAIL_LAMP, 0.45, 12)
+        builder.boxes((-nose - 0.025, y, back), (0.02, 0.16, 0.06), (170, 20, 18), _BRAKE_LAMP)
+        builder.boxes((nose, y * 0.98, sill + 0.13), (0.03, 0.2, 0.08), _BLACK)
+    builder.ellipsoid(
+        (nose - 0.02, 0, front - 0.04), (0.05, width * 0.2, 0.085), _BLACK, MATT, 0.4, 12
+    )
     bars = grid(nose + 0.03, 0, front - np.array([0, 0.07]))
-    kit.boxes(bars, (0.012, width * 0.35, 0.014), STEEL, METAL)
-    kit.boxes((nose, 0, sill + 0.09), (0.04, width * 0.46, 0.14), _BLACK)
-    kit.blob((0.1 - nose, 0, sill + 0.06), (0.14, width * 0.45, 0.09), _BLACK, MATT, 0.4, 12)
-    kit.boxes((-nose, 0, sill + 0.28), (0.01, width - 0.42, 0.012), _BLACK)
-    _board(kit, "NF 204 K", (nose + 0.035, 0, sill + 0.2), (0, 0.5, 0), 0.11)
-    _board(kit, "NF 204 K", (-nose - 0.02, 0, back - 0.12), (0, -0.5, 0), 0.11)
+    builder.boxes(bars, (0.012, width * 0.35, 0.014), STEEL, METAL)
+    builder.boxes((nose, 0, sill + 0.09), (0.04, width * 0.46, 0.14), _BLACK)
+    builder.ellipsoid(
+        (0.1 - nose, 0, sill + 0.06), (0.14, width * 0.45, 0.09), _BLACK, MATT, 0.4, 12
+    )
+    builder.boxes((-nose, 0, sill + 0.28), (0.01, width - 0.42, 0.012), _BLACK)
+    _board(builder, "NF 204 K", (nose + 0.035, 0, sill + 0.2), (0, 0.5, 0), 0.11)
+    _board(builder, "NF 204 K", (-nose - 0.02, 0, back - 0.12), (0, -0.5, 0), 0.11)
 
 
-def _flank(kit: Kit, design: Design, side: int) -> None:
+def _flank(builder: MeshBuilder, design: Design, side: int) -> None:
     """A mirror, and the doors' seams and handles."""
     y, waist = side * design.size[1] / 2, design.waist_m
     mirror = (_x(design, design.windows[-1]) - 0.12, y + side * 0.02, waist + 0.08)
-    kit.blob(mirror, (0.05, 0.1, 0.065 if waist < 1.15 else 0.17), WHITE, _PAINT, 0.6)
+    builder.ellipsoid(mirror, (0.05, 0.1, 0.065 if waist < 1.15 else 0.17), WHITE, _PAINT, 0.6)
     for place in design.windows[-2:]:
         x = _x(design, place)
         if min(abs(x - _x(design, axle)) for axle in design.axles) > design.wheel_m * 1.2:
-            kit.boxes((x, y - side * 0.008, waist * 0.58), (0.014, 0.02, waist * 0.52), _BLACK)
+            builder.boxes((x, y - side * 0.008, waist * 0.58), (0.014, 0.02, waist * 0.52), _BLACK)
     for place in design.windows[-3:-1]:
         at = (_x(design, place) + 0.2, y - side * 0.005, waist * 0.86)
-        kit.boxes(at, (0.17, 0.04, 0.03), STEEL, METAL)
+        builder.boxes(at, (0.17, 0.04, 0.03), STEEL, METAL)
 
 
-def _equipment(kit: Kit, design: Design, kind: str) -> None:
+def _equipment(builder: MeshBuilder, design: Design, kind: str) -> None:
     """Loads, signs, stripes and beacons."""
     length, width, height = design.size
     if design.load:
         long, top, floor = design.load[0] * length, design.load[1], design.wheel_m * 2.3
         middle = (long - length) / 2
         paint = ((232, 232, 228), _GLOSS) if kind == "truck" else (WHITE, _PAINT)
-        kit.boxes((middle, 0, (top + floor) / 2), (long, width + 0.06, top - floor), *paint)
+        builder.boxes((middle, 0, (top + floor) / 2), (long, width + 0.06, top - floor), *paint)
         rails = grid(middle, 0, np.array([floor, top]))
-        kit.boxes(rails, (long + 0.03, width + 0.09, 0.08), (150, 152, 156), METAL)
+        builder.boxes(rails, (long + 0.03, width + 0.09, 0.08), (150, 152, 156), METAL)
         doors = grid(
             -length / 2, np.array([-0.48, -0.12, 0, 0.12, 0.48]) * width, (top + floor) / 2
         )
-        kit.boxes(doors, (0.04, 0.035, top - floor), (110, 112, 116), METAL)
+        builder.boxes(doors, (0.04, 0.035, top - floor), (110, 112, 116), METAL)
     word = {"police": "POLICE", "ambulance": "AMBULANCE", "truck": "MARKET"}.get(kind)
     for side in (-1, 1) if word else ():
         at, long = (0.05, side * (width / 2 + 0.012), 0.62), 1.5
         if design.load:
             at, long = (-0.17 * length, side * (width / 2 + 0.035), 2.1), 0.5 * length
-        _board(kit, str(word), at, (-side * long, 0, 0), long / 6)
+        _board(builder, str(word), at, (-side * long, 0, 0), long / 6)
     if kind == "taxi":
-        kit.boxes((-0.3, 0, height + 0.08), (0.14, 0.5, 0.14), (250, 226, 120), _HEADLAMP)
+        builder.boxes((-0.3, 0, height + 0.08), (0.14, 0.5, 0.14), (250, 226, 120), _HEADLAMP)
         for way in (-1, 1):
-            _board(kit, "TAXI", (-0.3 + way * 0.075, 0, height + 0.09), (0, way * 0.5, 0), 0.11)
+            _board(builder, "TAXI", (-0.3 + way * 0.075, 0, height + 0.09), (0, way * 0.5, 0), 0.11)
     if kind in ("police", "ambulance", "fire_engine"):
         at = (_x(design, design.cabin[2]) - 0.4, 0, height + 0.06)
-        kit.blob(at, (0.13, width * 0.3, 0.07), (20, 60, 220), _BEACON, 0.4)
+        builder.ellipsoid(at, (0.13, width * 0.3, 0.07), (20, 60, 220), _BEACON, 0.4)
     if kind == "police":
-        kit.boxes((0.02, 0, 0.44), (1.95, width + 0.012, 0.12), (20, 50, 150), _GLOSS)
+        builder.boxes((0.02, 0, 0.44), (1.95, width + 0.012, 0.12), (20, 50, 150), _GLOSS)
     if kind == "ambulance":
-        kit.boxes((-0.19 * length, 0, 1.35), (3.74, width + 0.08, 0.24), (214, 40, 24), _GLOSS)
+        builder.boxes((-0.19 * length, 0, 1.35), (3.74, width + 0.08, 0.24), (214, 40, 24), _GLOSS)
     if kind == "fire_engine":
         shutters = grid(np.array([-2.7, -1.05, 0.6]), 0, 1.9)
-        kit.boxes(shutters, (1.4, width + 0.1, 1.15), STEEL, METAL)
-        kit.boxes(grid(-0.7, np.array([-0.3, 0.3]), 2.85), (5.4, 0.06, 0.12), STEEL, METAL)
-        kit.boxes(grid(np.arange(-3.2, 2, 0.35), 0, 2.85), (0.04, 0.6, 0.04), STEEL, METAL)
+        builder.boxes(shutters, (1.4, width + 0.1, 1.15), STEEL, METAL)
+        builder.boxes(grid(-0.7, np.array([-0.3, 0.3]), 2.85), (5.4, 0.06, 0.12), STEEL, METAL)
+        builder.boxes(grid(np.arange(-3.2, 2, 0.35), 0, 2.85), (0.04, 0.6, 0.04), STEEL, METAL)
     if kind == "bus":
-        kit.blob((-1, 0, height + 0.04), (1.3, 0.8, 0.16), (220, 220, 216), _GLOSS, 0.3, 12)
+        builder.ellipsoid(
+            (-1, 0, height + 0.04), (1.3, 0.8, 0.16), (220, 220, 216), _GLOSS, 0.3, 12
+        )
         doors = grid(np.array([-0.5, 4.25]), 0.03 - width / 2, 1.45)
-        kit.boxes(doors, (1.15, 0.1, 2.1), _PANE, GLASS)
+        builder.boxes(doors, (1.15, 0.1, 2.1), _PANE, GLASS)
         sign = grid(length / 2 - 0.12, np.array([-0.8, 0.8, 0.8, -0.8]), [2.55, 2.55, 2.8, 2.8])
-        kit.sheets(sign, (255, 190, 60), *lettered("MARKET"))
+        builder.quads(sign, (255, 190, 60), *lettered("MARKET"))

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nameframe_core.world.models.gltf.file import GltfFile, sound
+from nameframe_core.world.models.gltf.file import GltfFile, finite
 from nameframe_core.world.models.model import Channel, Clip, Node
 
 _KEY_WIDTHS = {"translation": 3, "rotation": 4, "scale": 3, "visible": 1}
@@ -33,11 +33,11 @@ def read_clip(file: GltfFile, number: int, nodes: dict[int, Node]) -> Clip:
         if node not in nodes and not (pointer and node is None):
             continue
         interpolation = sampler.interpolation or "LINEAR"
-        times = sound(file.accessor(sampler.input).ravel(), what)
+        times = finite(file.accessor(sampler.input).ravel(), what)
         if (np.diff(times) < 0).any():
             raise ValueError(f"the key frames of {what} are out of order")
         keys, duration_s = len(times) * _ROWS_PER_KEY[interpolation], max(duration_s, times[-1])
-        values = sound(file.accessor(sampler.output), what).reshape(keys, -1)
+        values = finite(file.accessor(sampler.output), what).reshape(keys, -1)
         if node is None:
             if _SHAPE_POINTER.match(pointer) or _changes_alpha(file, pointer, values):
                 unplayable = f"animates {pointer}"

@@ -49,13 +49,13 @@ class _Document(pygltflib.GLTF2):
     def from_json(cls, text: str, **_: object) -> "_Document":
         """pygltflib's own decoder takes ten seconds over a character with many clips."""
         try:
-            return _decoder().validate_python(json.loads(text, object_hook=_wanted))
+            return _decoder().validate_python(json.loads(text, object_hook=_cleaned))
         except ValidationError as error:
             first = error.errors()[0]
             raise ValueError(f"{dotted(first['loc']) or 'its JSON'}: {first['msg']}") from None
 
 
-class Numbered(list[Any]):
+class IndexedList(list[Any]):
     """To Python, -1 is the last item. In glTF it is a mistake."""
 
     def __getitem__(self, index: Any) -> Any:
@@ -72,7 +72,7 @@ def parse_document(data: bytes) -> Any:
             document = _Document.from_json(decode_text(data))
     for name, value in vars(document).items():
         if isinstance(value, list):
-            setattr(document, name, Numbered(value))
+            setattr(document, name, IndexedList(value))
     return document
 
 
@@ -81,8 +81,8 @@ def _decoder() -> TypeAdapter[_Document]:
     return TypeAdapter(_Document)
 
 
-def _wanted(fields: dict[str, Any]) -> dict[str, Any]:
-    """One JSON object, in which null counts as left out, and any name becomes sound text."""
+def _cleaned(fields: dict[str, Any]) -> dict[str, Any]:
+    """One JSON object, in which null counts as left out, and any name becomes valid text."""
     if name := fields.pop("name", None):
         fields["name"] = str(name).encode(errors="replace").decode()
     return {key: value for key, value in fields.items() if value is not None and key not in _UNREAD}

@@ -11,7 +11,7 @@ import numpy as np
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
-from nameframe_core.world.models.gltf.document import Numbered, parse_document
+from nameframe_core.world.models.gltf.document import IndexedList, parse_document
 from nameframe_core.world.models.gltf.extensions import check_fallback, check_required, not_drawn
 from nameframe_core.world.models.images import TextureDecoder
 
@@ -33,7 +33,7 @@ class GltfFile:
         if (version := str((self.document.asset or {}).get("minVersion", "2.0"))) > "2.0":
             raise InputError(f"{path} needs glTF {version:.9}. Export it again as glTF 2.0.")
         check_required(path, self.document.extensionsRequired)
-        self._buffers = Numbered(
+        self._buffers = IndexedList(
             memoryview(self._load(buffer.uri) if buffer.uri else self._embedded(number))
             for number, buffer in enumerate(self.document.buffers)
         )
@@ -53,10 +53,10 @@ class GltfFile:
         name = unquote(uri).replace("\\", "/")
         if "://" in name or name.startswith("//"):  # which Windows would fetch from that host
             raise InputError(f"{self.path} names the URL {uri}. Put that file beside the model.")
-        beside = self.path.parent / name
-        if not beside.is_file():
-            raise InputError(f"{self.path} needs {beside}, which does not exist.")
-        data = read_bytes(beside)
+        sibling = self.path.parent / name
+        if not sibling.is_file():
+            raise InputError(f"{self.path} needs {sibling}, which does not exist.")
+        data = read_bytes(sibling)
         (self.extra_hashes if extra else self._hashes).append(hash_bytes(data))
         return data
 
@@ -106,7 +106,7 @@ class GltfFile:
 
 
 # What a damaged file raises on its way through pygltflib and numpy.
-DAMAGE = (
+PARSE_ERRORS = (
     ValueError,
     TypeError,
     LookupError,
@@ -118,7 +118,7 @@ DAMAGE = (
 )
 
 
-def sound(values: Any, what: str) -> np.ndarray:
+def finite(values: Any, what: str) -> np.ndarray:
     """The values as floats, if they are of a size that poses and pictures can be made from."""
     numbers = np.array(values, float)
     if not (abs(numbers) < LARGEST).all():

@@ -11,7 +11,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.world.environment.light import to_rgb
 from nameframe_core.world.models.alpha import LEAST_OPACITY, SEE_THROUGH, is_see_through
 from nameframe_core.world.models.gltf.extensions import check_fallback, not_drawn
-from nameframe_core.world.models.gltf.file import GltfFile, sound
+from nameframe_core.world.models.gltf.file import GltfFile, finite
 from nameframe_core.world.models.gltf.specular import with_specular
 from nameframe_core.world.models.meshes import Material, Texture, Wrap
 
@@ -36,9 +36,9 @@ class UvMapping:
         moved = reference.get("extensions", {}).get("KHR_texture_transform", {})
         return cls(
             f"TEXCOORD_{moved.get('texCoord', reference.get('texCoord', 0))}",
-            tuple(sound(moved.get("offset", (0, 0)), "a texture's offset")),
-            tuple(sound(moved.get("scale", (1, 1)), "a texture's scale")),
-            float(sound(moved.get("rotation", 0), "a texture's rotation")),
+            tuple(finite(moved.get("offset", (0, 0)), "a texture's offset")),
+            tuple(finite(moved.get("scale", (1, 1)), "a texture's scale")),
+            float(finite(moved.get("rotation", 0), "a texture's rotation")),
         )
 
     def apply(self, uv: np.ndarray) -> np.ndarray:
@@ -70,11 +70,11 @@ class Materials:
         if gloss is not None:
             names = {"baseColorFactor": "diffuseFactor", "baseColorTexture": "diffuseTexture"}
             pbr = _given({new: gloss.get(old) for new, old in names.items()})
-        red, green, blue, alpha = map(float, sound(pbr.get("baseColorFactor", (1, 1, 1, 1)), what))
+        red, green, blue, alpha = map(float, finite(pbr.get("baseColorFactor", (1, 1, 1, 1)), what))
         finish = pbr.get("roughnessFactor", 1), pbr.get("metallicFactor", 1)
-        roughness, metallic = map(float, sound(finish, what))
+        roughness, metallic = map(float, finite(finish, what))
         strength = extensions.get("KHR_materials_emissive_strength", {}).get("emissiveStrength", 1)
-        emission = sound(source.get("emissiveFactor") or (0, 0, 0), what) * sound(strength, what)
+        emission = finite(source.get("emissiveFactor") or (0, 0, 0), what) * finite(strength, what)
         mode = source["alphaMode"]
         cutoffs = {"OPAQUE": 0, "MASK": source.get("alphaCutoff", 0.5), "BLEND": LEAST_OPACITY}
         color, metal = pbr.get("baseColorTexture"), pbr.get("metallicRoughnessTexture")
@@ -83,8 +83,8 @@ class Materials:
             color=(red, green, blue),
             roughness=roughness,
             metallic=metallic,
-            emission=to_rgb(sound(emission, what)),
-            alpha_cutoff=max(float(sound(cutoffs[mode], what)), 0) / max(alpha, 1e-12),
+            emission=to_rgb(finite(emission, what)),
+            alpha_cutoff=max(float(finite(cutoffs[mode], what)), 0) / max(alpha, 1e-12),
             color_texture=self._texture(color, srgb=True),
             roughness_metallic_texture=self._texture(metal, srgb=False),
             emission_texture=self._texture(glow, srgb=True),
@@ -110,8 +110,8 @@ class Materials:
     def _with_specular(
         self, material: Material, gloss: dict[str, Any], aligned: bool, what: str
     ) -> Material:
-        specular = sound(gloss.get("specularFactor", (1, 1, 1)), what).reshape(3).clip(0, 1)
-        glossiness = float(sound(gloss.get("glossinessFactor", 1), what).clip(0, 1))
+        specular = finite(gloss.get("specularFactor", (1, 1, 1)), what).reshape(3).clip(0, 1)
+        glossiness = float(finite(gloss.get("glossinessFactor", 1), what).clip(0, 1))
         texture = self._texture(gloss.get("specularGlossinessTexture"), srgb=True, extra=True)
         if texture and not aligned:
             self._file.not_drawn.add("specular textures that lie otherwise than the diffuse ones")

@@ -12,7 +12,7 @@ from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.models.gltf.clips import read_clip
-from nameframe_core.world.models.gltf.file import DAMAGE, GltfFile, sound
+from nameframe_core.world.models.gltf.file import PARSE_ERRORS, GltfFile, finite
 from nameframe_core.world.models.gltf.materials import Materials
 from nameframe_core.world.models.gltf.primitives import (
     FAN,
@@ -61,8 +61,8 @@ def read_gltf(path: Path, variant: str | None = None) -> Model:
                 tuple(sorted(file.not_drawn)),
                 hash_value(file.extra_hashes) if file.extra_hashes else None,
             )
-            sound(model.rest.mesh.bounds, "a vertex")
-    except DAMAGE as error:
+            finite(model.rest.mesh.bounds, "a vertex")
+    except PARSE_ERRORS as error:
         reason = " ".join(str(error).split())[:100]
         raise InputError(f"{path} is not valid glTF 2.0 ({reason}). Export it again.") from None
     return model
@@ -98,7 +98,7 @@ def _nodes(document: Any) -> dict[int, Node]:
         if node.matrix:
             properties["matrix"] = np.array(node.matrix, float).reshape(4, 4).T
         for values in properties.values():
-            sound(values, f"node {index}")
+            finite(values, f"node {index}")
         nodes[index] = Node(node.name or f"node{index}", parent, properties)
         waiting += [(child, index) for child in node.children]
     return nodes
@@ -157,12 +157,12 @@ def _lamps(file: GltfFile, nodes: list[int]) -> Iterator[tuple[int, Lamp]]:
                 file.not_drawn.add("directional lights")
             elif 0 < power < math.inf:
                 what = f"the light of node {index}"
-                color = power * sound(light.get("color", (1, 1, 1)), what)
-                red, green, blue = map(float, sound(color, what))
-                cone = float(sound(light.get("spot", {}).get("outerConeAngle", math.pi / 4), what))
+                color = power * finite(light.get("color", (1, 1, 1)), what)
+                red, green, blue = map(float, finite(color, what))
+                cone = float(finite(light.get("spot", {}).get("outerConeAngle", math.pi / 4), what))
                 cone_deg = max(math.degrees(cone), 1) if light["type"] == "spot" else 180
                 reach_m = min(abs(float(light.get("range") or 8 * math.sqrt(power))), 1000)
-                sound(reach_m, what)
+                finite(reach_m, what)
                 yield index, Lamp((0, 0, 0), (0, 0, -1), (red, green, blue), cone_deg, reach_m)
 
 

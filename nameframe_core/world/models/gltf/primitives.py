@@ -9,7 +9,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import quaternion_rotation
 from nameframe_core.world.models.alpha import SEE_THROUGH, without_cut_faces
 from nameframe_core.world.models.gltf.extensions import check_fallback, unsupported
-from nameframe_core.world.models.gltf.file import LARGEST, GltfFile, sound
+from nameframe_core.world.models.gltf.file import LARGEST, GltfFile, finite
 from nameframe_core.world.models.gltf.materials import MappedMaterial, UvMapping
 from nameframe_core.world.models.meshes import Mesh
 from nameframe_core.world.models.model import Part, Skin, normal_matrices
@@ -38,7 +38,7 @@ def read_part(file: GltfFile, index: int, primitive: Any, material: MappedMateri
                 values = file.accessor(target[name])
                 if values.shape != own.shape:
                     raise ValueError(f"{what} does not fit its mesh")
-                own[:] = sound(values, what) if name == "POSITION" else _mended(values, 0)
+                own[:] = finite(values, what) if name == "POSITION" else _without_nan(values, 0)
         return found
 
     targeted = {name for target in primitive.targets for name in target}
@@ -76,14 +76,14 @@ def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial) -> Mesh:
         values = file.accessor(attributes[name])
         if len(values) != count or values.shape[1] not in widths:
             raise ValueError(f"the {name} of a primitive does not fit its vertices")
-        return _mended(values.astype(np.float32), default)
+        return _without_nan(values.astype(np.float32), default)
 
     def uv(mapping: UvMapping | None) -> np.ndarray:
         if mapping is None:
             return np.zeros((count, 2))
         if mapping.attribute not in attributes:
             file.not_drawn.add(f"textures on primitives that lack their {mapping.attribute}")
-        return _mended(mapping.apply(per_vertex(mapping.attribute, 0, 2)), 0)
+        return _without_nan(mapping.apply(per_vertex(mapping.attribute, 0, 2)), 0)
 
     colors, alpha = per_vertex("COLOR_0", 1, 3, 4), None
     if material.alpha_cutoff and (colors[:, 3:] < 1).any():
@@ -106,7 +106,7 @@ def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial) -> Mesh:
     return without_cut_faces(mesh)
 
 
-def _mended(values: np.ndarray, default: float) -> np.ndarray:
+def _without_nan(values: np.ndarray, default: float) -> np.ndarray:
     """Exporters leave NaN at degenerate triangles. It spoils only the look, so it is replaced."""
     return np.where(abs(values) < LARGEST, values, default)
 
@@ -146,7 +146,7 @@ def _instances(file: GltfFile, given: dict[str, int], what: str) -> tuple[np.nda
 
     def read(name: str, *default: float) -> np.ndarray:
         values = file.accessor(given[name]) if name in given else np.tile(default, (count, 1))
-        return sound(values, what).reshape(count, len(default))
+        return finite(values, what).reshape(count, len(default))
 
     if any(name.startswith("_COLOR") for name in given):
         file.not_drawn.add("the colours of instances")

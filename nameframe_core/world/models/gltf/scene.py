@@ -42,9 +42,9 @@ def _stage(model: Model) -> Stage:
         heights = (weights * corners[near, :, 2]).sum(axis=1)[over] / total[over]
         return float(min(heights, key=abs, default=0.0))
 
-    lamps, placed = [], model.placed({})
+    lamps, to_actor = [], model.node_matrices({})
     for node, lamp in model.lamps:
-        to_world = (scenery.bodies[0].mesh_to_world @ placed[node])[:3]
+        to_world = (scenery.bodies[0].mesh_to_world @ to_actor[node])[:3]
         aim = to_world[:, :3] @ lamp.direction
         aim /= np.linalg.norm(aim) or 1
         lamps.append(replace(lamp, position=tuple(to_world[:, 3]), direction=tuple(aim)))

@@ -12,8 +12,8 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.world.environment.light import to_rgb
 from nameframe_core.world.models.alpha import LEAST_OPACITY, SEE_THROUGH, is_see_through
 from nameframe_core.world.models.meshes import Material, Texture
-from nameframe_core.world.models.meshfiles.resolver import AssetResolver, shown, without_mark
-from nameframe_core.world.models.meshfiles.surface import BARE, Surface
+from nameframe_core.world.models.meshfiles.resolver import AssetResolver, shown, without_bom
+from nameframe_core.world.models.meshfiles.surface import DEFAULT_MATERIAL, Surface
 
 _MAP_OPTION = re.compile(
     rb"-(o|s|t|mm|bm|boost|texres)((?:\s+[-+.\d][-+.\de]*(?=\s)){1,3})\s+"
@@ -25,7 +25,7 @@ _MAPS = re.compile(rb"map_(?!kd$|ka$|d$).*|bump|norm|disp|decal|refl")
 def statements(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """The keyword of each line of an OBJ or MTL file, in lower case, and the rest of the line."""
     begun = b""
-    for line in without_mark(data).rstrip(b"\0\x1a").splitlines():
+    for line in without_bom(data).rstrip(b"\0\x1a").splitlines():
         if line.endswith(b"\\") and not line.lstrip().startswith(b"#"):
             begun += line[:-1] + b" "
         elif words := (begun + line).split(None, 1):
@@ -87,7 +87,7 @@ def in_material(
     """`surface.uv` is as the OBJ has it. `guessed` says that the OBJ does not name the material."""
     numbers = source.numbers
     material = Material(
-        color=to_rgb(np.resize(numbers(b"kd", *BARE.color), 3).clip(0, 1)),
+        color=to_rgb(np.resize(numbers(b"kd", *DEFAULT_MATERIAL.color), 3).clip(0, 1)),
         roughness=min(float(numbers(b"pr", (2 / (numbers(b"ns", 13)[0] + 2)) ** 0.25)[0]), 1),
         metallic=min(float(numbers(b"pm", 0)[0]), 1),
     )

@@ -78,7 +78,7 @@ def read_obj(data: bytes, files: AssetResolver) -> list[Surface]:
                 surface = in_material(surface, source, files, name in guessed)
                 if has_opaque and source.opacity < LEAST_OPACITY:
                     continue
-            surface = _painted(surface, srgb[corners[own]], name in materials)
+            surface = _with_vertex_colors(surface, srgb[corners[own]], name in materials)
             material = replace(surface.material, double_sided=not single_sided)
             surfaces.append(replace(surface, material=material))
     return surfaces
@@ -130,7 +130,7 @@ def _has_reverse(faces: np.ndarray) -> np.ndarray:
     return ((evens > 0) & (evens < sizes))[group.ravel()]
 
 
-def _painted(surface: Surface, srgb: np.ndarray, has_material: bool) -> Surface:
+def _with_vertex_colors(surface: Surface, srgb: np.ndarray, has_material: bool) -> Surface:
     """Vertex colours take the place of `Kd`, but not of a texture. They are -1 where left out."""
     if surface.uv is not None or srgb.max() < 0 or (has_material and is_one_grey(srgb)):
         return surface

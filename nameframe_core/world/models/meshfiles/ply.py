@@ -10,7 +10,7 @@ import numpy as np
 
 from nameframe_core.world.models.meshes import Material
 from nameframe_core.world.models.meshfiles.polygons import triangulate
-from nameframe_core.world.models.meshfiles.resolver import AssetResolver, shown, without_mark
+from nameframe_core.world.models.meshfiles.resolver import AssetResolver, shown, without_bom
 from nameframe_core.world.models.meshfiles.surface import Surface, at, is_one_grey
 
 _OLD_TYPES = ("char", "uchar", "short", "ushort", "int", "uint", "float", "double")
@@ -45,7 +45,7 @@ class _Element:
 
 
 def read_ply(data: bytes, files: AssetResolver) -> list[Surface]:
-    elements, pictures = _parse(without_mark(data))
+    elements, textures = _parse(without_bom(data))
     vertex, face = (elements.get(name, _Element(0)) for name in ("vertex", "face"))
     if not face.rows and "tristrips" in elements:
         face = _from_strips(elements["tristrips"])
@@ -57,13 +57,13 @@ def read_ply(data: bytes, files: AssetResolver) -> list[Surface]:
     own, owners = triangles.ravel(), owners.repeat(3)
     used = corners[own]
 
-    if pictures and (uv := _corner_uv(vertex, face, corners, sizes)) is not None:
+    if textures and (uv := _corner_uv(vertex, face, corners, sizes)) is not None:
         numbers = face.values.get("texnumber", np.zeros(face.rows, int))[owners]
         surfaces = []
         for number in np.unique(numbers).tolist():
             surface = Surface(points[used[numbers == number]])
-            if 0 <= number < len(pictures):  # MeshLab gives -1 to a face that has none
-                material = Material(color_texture=files.texture(pictures[number]))
+            if 0 <= number < len(textures):  # MeshLab gives -1 to a face that has none
+                material = Material(color_texture=files.texture(textures[number]))
                 surface = Surface(surface.corners, material, uv=uv[own[numbers == number]])
             surfaces.append(surface)
         return surfaces
@@ -101,13 +101,13 @@ def _parse(data: bytes) -> tuple[dict[str, _Element], list[bytes]]:
     if not (data[:3].lower() == b"ply" and end):
         raise ValueError("it has no header")
     elements: dict[str, _Element] = {}
-    element, pictures, encoding = _Element(0), [], "ascii"
+    element, textures, encoding = _Element(0), [], "ascii"
     for line in data[: end.start()].splitlines():
         match shown(line).lower().split():
             case ["format", name, *_]:
                 encoding = name
             case ["comment", "texturefile", _, *_]:
-                pictures.append(line.split(None, 2)[2])
+                textures.append(line.split(None, 2)[2])
             case ["element", name, rows]:
                 element = elements[name] = _Element(int(rows))
             case ["property", "list", length, kind, name]:
@@ -123,7 +123,7 @@ def _parse(data: bytes) -> tuple[dict[str, _Element], list[bytes]]:
         offset = _fill(element, body, offset, encoding)
     if body[offset:].strip(b"" if encoding == "ascii" else b"\0\r\n "):
         raise ValueError("it holds more than its header says")
-    return elements, pictures
+    return elements, textures
 
 
 def _fill(element: _Element, body: bytes, offset: int, encoding: str) -> int:

@@ -16,7 +16,7 @@ from nameframe_core.world.models.meshes import Texture
 _USUAL_FOLDERS = ("textures", "materials/textures", "materials", "images", "texture", "maps", "tex")
 
 
-def without_mark(data: bytes) -> bytes:
+def without_bom(data: bytes) -> bytes:
     """These formats declare no encoding, so they are parsed as bytes. Editors add a BOM."""
     return data.removeprefix(codecs.BOM_UTF8)
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from nameframe_core.world.models.meshes import Material
-from nameframe_core.world.models.meshfiles.resolver import AssetResolver, without_mark
+from nameframe_core.world.models.meshfiles.resolver import AssetResolver, without_bom
 from nameframe_core.world.models.meshfiles.surface import Surface, is_one_grey
 
 _HEADER = 84
@@ -46,7 +46,7 @@ def _colors(header: bytes, words: np.ndarray) -> np.ndarray | None:
 
 
 def _text_corners(data: bytes) -> np.ndarray:
-    lines = without_mark(data).lower().replace(b"\r", b"\n")
+    lines = without_bom(data).lower().replace(b"\r", b"\n")
     text = _NAME.sub(rb"\1", lines).rstrip(b"\0\x1a \t\n")  # a name may hold the word `vertex`
     if not re.search(rb"end ?solid[^\n]*$", text[-300:]):
         raise ValueError("it does not end with `endsolid`, so it is cut short")

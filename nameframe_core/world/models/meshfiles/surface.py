@@ -9,7 +9,7 @@ from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.world.models.alpha import without_cut_faces
 from nameframe_core.world.models.meshes import Material, Mesh
 
-BARE = Material((0.8, 0.8, 0.8))
+DEFAULT_MATERIAL = Material((0.8, 0.8, 0.8))
 _CREASE_COS = 0.8  # faces that meet more sharply than this keep their edge
 
 
@@ -18,7 +18,7 @@ class Surface:
     """Each triangle has corners of its own, so that it can have its own colour and edges."""
 
     corners: np.ndarray  # three rows to a triangle, as in the other arrays
-    material: Material = BARE
+    material: Material = DEFAULT_MATERIAL
     srgb: np.ndarray | None = None  # from 0 to 1
     uv: np.ndarray | None = None  # v runs up the picture
 

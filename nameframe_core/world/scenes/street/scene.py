@@ -11,8 +11,8 @@ from nameframe_core.world.agents.roads import Junction
 from nameframe_core.world.draws import generator
 from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.models.catalog import furniture
+from nameframe_core.world.models.catalog.builder import MeshBuilder, grid
 from nameframe_core.world.models.catalog.buildings import DEPTH_M, building
-from nameframe_core.world.models.catalog.kit import Kit, grid
 from nameframe_core.world.models.catalog.people import KEYPOINTS
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.surfaces import SURFACES, surface_material
@@ -90,9 +90,9 @@ class _Site(Scenery):
         self.add("sidewalk", slab)
         corners = paving.rectangle((low + high) / 2, high - low - 2 * frontage)
         if is_park:
-            lawn = Kit()
+            lawn = MeshBuilder()
             turf = grid(corners.real, corners.imag, KERB_HEIGHT_M + 0.03)
-            lawn.sheets(turf, SURFACES["grass"].color, surface_material("grass"))
+            lawn.quads(turf, SURFACES["grass"].color, surface_material("grass"))
             self.add("terrain", lawn.mesh())
             size = corners[2] - corners[0]
             for x, y in self.random.uniform(0.06, 0.94, (22, 2)).tolist():

@@ -10,8 +10,8 @@ from nameframe_core.world.agents.roads import Lane, Roads
 from nameframe_core.world.draws import generator
 from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.models.catalog import furniture
-from nameframe_core.world.models.catalog.kit import MATT, METAL, Kit, grid
-from nameframe_core.world.models.catalog.textures import SHOPS, finish, lettered
+from nameframe_core.world.models.catalog.builder import MATT, METAL, MeshBuilder, grid
+from nameframe_core.world.models.catalog.textures import SHOPS, lettered, pattern_material
 from nameframe_core.world.models.meshes import Material, Mesh
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.shapes import shape_mesh
@@ -47,10 +47,10 @@ def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
 @cache
 def lidar_mesh() -> Mesh:
     """The scanner on the expert's bonnet, in the car's axes."""
-    kit, z = Kit(), np.array([0.86, 0.98, 0.98, 1.04, 1.04, 1.07, 1.07])
+    builder, z = MeshBuilder(), np.array([0.86, 0.98, 0.98, 1.04, 1.04, 1.07, 1.07])
     shades = np.array([170, 170, 20, 20, 170, 170, 170])[:, None, None]
-    kit.tube(grid(1.75, 0, z), [0.08, 0.08, 0.075, 0.075, 0.08, 0.08, 0], shades, METAL, 20)
-    return kit.mesh()
+    builder.tube(grid(1.75, 0, z), [0.08, 0.08, 0.075, 0.075, 0.08, 0.08, 0], shades, METAL, 20)
+    return builder.mesh()
 
 
 def _beside(line: np.ndarray, right_m: float | np.ndarray) -> np.ndarray:
@@ -71,9 +71,9 @@ def _distance(places: np.ndarray, *lines: np.ndarray) -> np.ndarray:
 
 
 def _flat(quads: list[np.ndarray], color: tuple, material: Material) -> Mesh:
-    kit = Kit()
-    kit.sheets(np.concatenate(quads), color, material)
-    return kit.mesh()
+    builder = MeshBuilder()
+    builder.quads(np.concatenate(quads), color, material)
+    return builder.mesh()
 
 
 @lru_cache(maxsize=2)
@@ -94,7 +94,7 @@ def _stage(seed: int) -> Stage:
     site.add("nondrivable", plain("grass"), z=-0.01, color=SURFACES["grass"].color)
     asphalt = [_ribbon(middle, -2 * half - 0.3, 2 * half + 0.3, 0)]
     asphalt += [_ribbon(branch, -half - 0.3, half + 0.3, -0.002) for branch in branches]
-    site.add("road", _flat(asphalt, (88, 88, 92), finish("asphalt")))
+    site.add("road", _flat(asphalt, (88, 88, 92), pattern_material("asphalt")))
     _mark(site, middle, outer, branches)
     site.add("tunnel", _tunnel(middle[slice(*_TUNNEL)]))
     lamps = _line_the_road(site, random, middle, branches)
@@ -130,32 +130,32 @@ def _mark(site: Scenery, middle: np.ndarray, outer: np.ndarray, branches: list[n
     lines.append(line(middle, 2 * half, branches))
     for branch in branches:
         lines += [line(branch, side * half, [outer, middle]) for side in (-1, 1)]
-    site.add("lane", _flat(lines, _PAINT, finish("marking")))
+    site.add("lane", _flat(lines, _PAINT, pattern_material("marking")))
     for lane, at in [(outer, 356), (outer, 150), *((b, len(b) * 2 // 3) for b in branches)]:
         bar = lane[at] + np.array([0, 0.6]) * (step := lane[at + 1] - lane[at]) / abs(step)
         stop = _ribbon(bar, 0.15 - half, half - 0.15, 0.005)
-        site.add("stop", _flat([stop], _PAINT, finish("marking")))
+        site.add("stop", _flat([stop], _PAINT, pattern_material("marking")))
 
 
 def _tunnel(line: np.ndarray) -> Mesh:
-    kit, arc = Kit(), np.linspace(0, np.pi, 13)
+    builder, arc = MeshBuilder(), np.linspace(0, np.pi, 13)
     shells = []
     for width, height in ((5.4, 5.2), (6.1, 5.9)):
         places = np.stack([_beside(line, width * np.cos(angle)) for angle in arc], axis=1)
         shells.append(grid(places.real, places.imag, height * np.sin(arc) ** 0.6))
-        kit.skin(shells[-1], (168, 164, 156), finish("stone"), closed=False)
+        builder.loft(shells[-1], (168, 164, 156), pattern_material("stone"), closed=False)
     for end in (0, -1):
-        kit.skin(np.stack([shell[end] for shell in shells]), (196, 120, 50), MATT, closed=False)
-    return kit.mesh()
+        builder.loft(np.stack([shell[end] for shell in shells]), (196, 120, 50), MATT, closed=False)
+    return builder.mesh()
 
 
 def _adboard(word: str, color: np.ndarray) -> Mesh:
-    kit = Kit()
-    kit.boxes((0, 0, 1.5), (0.1, 6.2, 1.5), color)
-    kit.boxes(grid(-0.1, np.array([-2.4, 2.4]), 1), (0.1, 0.1, 2), (70, 72, 74), METAL)
+    builder = MeshBuilder()
+    builder.boxes((0, 0, 1.5), (0.1, 6.2, 1.5), color)
+    builder.boxes(grid(-0.1, np.array([-2.4, 2.4]), 1), (0.1, 0.1, 2), (70, 72, 74), METAL)
     face = grid(0.06, np.array([-3, 3, 3, -3]), [1, 1, 2, 2])
-    kit.sheets(face, (250, 244, 226), *lettered(word))
-    return kit.mesh()
+    builder.quads(face, (250, 244, 226), *lettered(word))
+    return builder.mesh()
 
 
 def _line_the_road(

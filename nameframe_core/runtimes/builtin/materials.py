@@ -47,7 +47,7 @@ def _mipmap(texture: Texture) -> list[np.ndarray]:
     return _mipmaps[texture]
 
 
-class Library:
+class MaterialPacker:
     def __init__(self) -> None:
         self._materials = Table(((CUTOFF + 1,), np.float64))
         self._textures, self._levels = Table(((6,), np.int64)), Table(((3,), np.int64))
@@ -55,7 +55,7 @@ class Library:
         self._tables = self._materials, self._textures, self._levels, self._texels
         self._numbers: dict[Material | Texture, int] = {}
 
-    def forget(self) -> None:
+    def clear(self) -> None:
         self._numbers.clear()
         for table in self._tables:
             table.used = 0
@@ -66,7 +66,7 @@ class Library:
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        """Paint's, from `materials` on."""
+        """The fields of MaterialBuffers, from `materials` on."""
         return *(table.arrays[0] for table in self._tables), _TO_LINEAR
 
     def number(self, material: Material) -> int:

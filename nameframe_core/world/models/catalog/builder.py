@@ -36,7 +36,7 @@ def grid(*parts: ArrayLike) -> np.ndarray:
     return np.stack(np.broadcast_arrays(*parts), axis=-1).astype(float)
 
 
-class Kit:
+class MeshBuilder:
     def __init__(self) -> None:
         self._vertices: list[np.ndarray] = []  # position, normal, colour, uv
         self._faces: list[np.ndarray] = []  # three corners and a material
@@ -51,7 +51,7 @@ class Kit:
         self._vertices.append(rows.reshape(-1, 11))
         self.vertex_count += len(self._vertices[-1])
 
-    def sheets(
+    def quads(
         self,
         corners: ArrayLike,
         color: ArrayLike,
@@ -74,9 +74,9 @@ class Kit:
     ) -> None:
         """One box, or one at each of many centres."""
         places, sizes = np.reshape(centres, (-1, 1, 1, 3)), np.reshape(size, (-1, 1, 1, 3))
-        self.sheets(places + _SIDES * sizes, color, material)
+        self.quads(places + _SIDES * sizes, color, material)
 
-    def skin(
+    def loft(
         self,
         rings: np.ndarray,
         color: ArrayLike,
@@ -112,9 +112,9 @@ class Kit:
         side /= np.linalg.norm(side)
         cos, sin = circle(sides)
         ring = cos[:, None] * side + sin[:, None] * np.cross(axis, side)
-        self.skin(points[:, None] + np.reshape(radii, (-1, 1, 1)) * ring, color, material)
+        self.loft(points[:, None] + np.reshape(radii, (-1, 1, 1)) * ring, color, material)
 
-    def blob(
+    def ellipsoid(
         self,
         centre: ArrayLike,
         radii: ArrayLike,
@@ -127,7 +127,7 @@ class Kit:
         cos, sin = circle(sides, squareness)
         rise = np.linspace(-np.pi / 2, np.pi / 2, sides // 2 + 2)[:, None]
         width, z = _bulged(np.cos(rise), squareness), _bulged(np.sin(rise), squareness)
-        self.skin(grid(width * cos, width * sin, z) * radii + centre, color, material)
+        self.loft(grid(width * cos, width * sin, z) * radii + centre, color, material)
 
     def turn(self, since: int, quarters: int) -> None:
         """Turn about z all that was added since `vertex_count` was `since`."""

@@ -56,7 +56,7 @@ def _set_up_cycles(scene: Any, settings: dict[str, Any]) -> None:
     image.file_format, image.color_depth, image.exr_codec = "OPEN_EXR_MULTILAYER", "32", "NONE"
 
 
-class Studio:
+class BlenderScene:
     def __init__(self, settings: dict[str, Any]) -> None:
         bpy.ops.wm.read_factory_settings(use_empty=True)
         self._scene, self._samples = bpy.context.scene, settings["samples"]
@@ -65,7 +65,7 @@ class Studio:
         self._origin = self._add("origin", None)
         self._lighting, self._weather = Lighting(self._scene), Weather()
         self._frames = 0
-        self._held: dict[str, Any] = {}  # images, materials and meshes, by our names for them
+        self._datablocks: dict[str, Any] = {}  # images, materials and meshes, by our names for them
         self._bodies: dict[int, tuple[Any, Any]] = {}  # actor id -> its object, and how it was set
 
     def _add(self, name: str, data: Any) -> Any:
@@ -73,18 +73,18 @@ class Studio:
         self._scene.collection.objects.link(added)
         return added
 
-    def arrange(self, request: dict[str, Any], arrays: Any) -> None:
+    def update(self, request: dict[str, Any], arrays: Any) -> None:
         for new in request["new"]:
-            self._held[new["name"]] = self._make(new, arrays)
-        self._place(request["bodies"], arrays["poses"].tolist())
-        bpy.data.batch_remove([self._held.pop(name) for name in request["forget"]])
-        self._aim(request["size"], request["K"], request["camera_to_world"])
+            self._datablocks[new["name"]] = self._make(new, arrays)
+        self._set_bodies(request["bodies"], arrays["poses"].tolist())
+        bpy.data.batch_remove([self._datablocks.pop(name) for name in request["forget"]])
+        self._set_camera(request["size"], request["K"], request["camera_to_world"])
         self._lighting.set(request["light"], request["hdri"])
         self._weather.set(request["light"], hazy=not request["hdri"])
         self._scene.render.film_transparent = request["has_backdrop"]
 
     def _make(self, new: dict[str, Any], arrays: Any) -> Any:
-        name, kind, held = new["name"], new["kind"], self._held
+        name, kind, datablocks = new["name"], new["kind"], self._datablocks
 
         def own(key: str) -> Any:
             return arrays.get(f"{name}.{key}")
@@ -92,24 +92,24 @@ class Studio:
         if kind == "image":
             return make_image(name, own("rgba"), new["srgb"])
         if kind == "material":
-            return make_material(new, held, self._weather)
+            return make_material(new, datablocks, self._weather)
         if kind == "pose":
-            return make_pose(held[new["rest"]], own)
-        materials = [held[material] for material in new["materials"]]
+            return make_pose(datablocks[new["rest"]], own)
+        materials = [datablocks[material] for material in new["materials"]]
         if kind == "variant":
-            return make_variant(held[new["like"]], materials)
+            return make_variant(datablocks[new["like"]], materials)
         return make_mesh(name, own, materials)
 
-    def _place(self, bodies: list[Any], poses: list[Any]) -> None:
+    def _set_bodies(self, bodies: list[Any], poses: list[Any]) -> None:
         earlier, self._bodies = self._bodies, {}
         for index, ((actor, *looks), pose) in enumerate(zip(bodies, poses, strict=True), 1):
             mesh, tint, switches = looks
             shown, state = earlier.pop(actor, (None, None))
             if shown is None:
-                shown = self._add(f"actor{actor}_", self._held[mesh])
+                shown = self._add(f"actor{actor}_", self._datablocks[mesh])
                 shown.parent = self._origin
             if state != (index, looks, pose):
-                shown.data, shown.color = self._held[mesh], (*tint, 1)
+                shown.data, shown.color = self._datablocks[mesh], (*tint, 1)
                 shown.pass_index = index % protocol.INDEX_BASE
                 # Its own matrix would be split into angles and scales, which loses any shear.
                 shown.matrix_parent_inverse = Matrix(pose)
@@ -120,7 +120,7 @@ class Studio:
             self._bodies[actor] = shown, (index, looks, pose)
         bpy.data.batch_remove([shown for shown, _ in earlier.values()])
 
-    def _aim(self, size: list[int], K: Any, camera_to_world: Any) -> None:
+    def _set_camera(self, size: list[int], K: Any, camera_to_world: Any) -> None:
         (fx, _, cx), (_, fy, cy), _ = K
         width, height = (max(side, _LEAST_SIDE_PX) for side in size)
         render, camera = self._scene.render, self._scene.camera.data
@@ -140,15 +140,15 @@ class Studio:
             self._scene.render.use_persistent_data = False
             self._scene.render.use_persistent_data = True
         self._frames += 1
-        self._shoot(folder / protocol.FRAME, self._samples)
+        self._render_to(folder / protocol.FRAME, self._samples)
         if len(self._bodies) >= protocol.INDEX_BASE:
             for shown, (index, *_) in self._bodies.values():
                 shown.pass_index = index // protocol.INDEX_BASE
-            self._shoot(folder / protocol.HIGH_DIGITS, 1)
+            self._render_to(folder / protocol.HIGH_DIGITS, 1)
             for shown, (index, *_) in self._bodies.values():
                 shown.pass_index = index % protocol.INDEX_BASE
 
-    def _shoot(self, file: Path, samples: int) -> None:
+    def _render_to(self, file: Path, samples: int) -> None:
         self._scene.cycles.samples, self._scene.cycles.use_denoising = samples, samples > 1
         file.unlink(missing_ok=True)
         if bpy.ops.render.render() != {"FINISHED"}:
