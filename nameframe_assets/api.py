@@ -2,60 +2,61 @@
 
 import os
 import signal
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from multiprocessing import active_children, get_context, parent_process
+from pathlib import Path
 from threading import Thread
 
 import dagster as dg
 
-from nameframe_assets.assets import COLLECT, DERIVE, GENERATE
-from nameframe_assets.instance import add_partitions, open_instance, sync_partitions
-from nameframe_assets.launch import Ending, Order, ending_of, execute, submit
-from nameframe_assets.resources import Site
-from nameframe_assets.runs import in_flight, selection
+from nameframe_assets.assets import COLLECT, DERIVE, GENERATE, Listener, selection
+from nameframe_assets.instance import add_partitions, in_flight, open_instance, sync_partitions
+from nameframe_assets.launch import RunResult, RunSpec, execute
 from nameframe_core.base.work import track, worker_count
+from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.dump.reader import is_dump
-from nameframe_core.pipeline import twins
-from nameframe_core.pipeline.collection import WorkspaceStatus, note_members, status
-from nameframe_core.pipeline.outcome import Outcome
-from nameframe_core.pipeline.stamps import FOLLOWS
+from nameframe_core.pipeline.materialize import write_members
+from nameframe_core.pipeline.registry import stages
+from nameframe_core.pipeline.runner import Runner
+from nameframe_core.pipeline.sources import Source
+from nameframe_core.pipeline.status import WorkspaceStatus, status
 from nameframe_core.pipeline.workspace import Partition, Workspace
-
-_POLL_S = 0.5
 
 
 def generate(
-    partitions: Sequence[Partition],
-    workers: int | None,
-    listen: Callable[[], Callable[[Outcome[object]], None]],
-) -> Iterator[tuple[Partition, Ending]]:
-    """Take each partition, and any twin that it gets, all the way. `listen` is called for each."""
+    partitions: Sequence[Partition], workers: int | None, tell: Listener
+) -> Iterator[tuple[Partition, RunResult]]:
+    """Take each partition all the way, and then any new dump that a stage derives from it."""
     workspace, waiting = partitions[0].workspace, list(partitions)
-    augment = workspace.settings().augment
+    below = Runner.of_dump(partitions[0], workspace.settings()).stages()
+    told: set[Path] = set()  # an import and the dump's own stage speak of one folder
+
+    def hear(stage: Stage, outcome: Outcome) -> None:
+        if outcome.path not in told:
+            told.add(outcome.path)
+            tell(stage, outcome)
+
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
         for partition in waiting:
             add_partitions(instance, [partition.key])
             origin = partition.origin()
-            first = (
-                ["capture_job"] if origin.scenario else ["source_import"] if origin.source else []
-            )
-            stages = [*first, *FOLLOWS, *["overlay_dump"] * bool(augment)]
-            order = Order(GENERATE, partition.key, selection(stages))
-            ending = execute(Site(workspace, workers, listen()), instance, order)
-            yield partition, ending
-            if augment and not ending.exit_code and twins.is_chosen(partition.dump(), augment):
-                twin = twins.twin_of(partition)
-                waiting += [twin] * (twin not in waiting and is_dump(twin.dump_path))
+            above = [s for s in stages().values() if isinstance(s, Source) and s.serves(origin)]
+            spec = RunSpec(GENERATE, partition.key, selection(s.name for s in (*above, *below)))
+            told.clear()
+            result = execute(workspace, instance, spec, workers, hear)
+            yield partition, result
+            if not result.exit_code:
+                made = [workspace.partition(path.parent.name) for path in told if is_dump(path)]
+                waiting += [new for new in made if new not in waiting]
 
 
 @dataclass(frozen=True)
 class Backfill:
-    ran: list[tuple[Order, Ending]]
+    ran: list[tuple[RunSpec, RunResult]]
     after: WorkspaceStatus
 
 
@@ -70,54 +71,57 @@ def adopt(workspace: Workspace) -> WorkspaceStatus:
 
 def backfill(workspace: Workspace, workers: int | None) -> Backfill:
     """Derive all that is stale, a run for each dump, and then refresh the collection."""
-    ran: list[tuple[Order, Ending]] = []
+    ran: list[tuple[RunSpec, RunResult]] = []
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
-        while True:  # a round can make new dumps, which are the overlay twins
+        while True:  # a round can make new dumps, such as augmented ones
             now = status(workspace.root)
             sync_partitions(instance, now)
-            tried = {(order.key, key) for order, _ in ran for key in order.assets}
-            orders = [Order(DERIVE, d.name, selection(d.to_derive(retry=True))) for d in now.dumps]
-            orders = [o for o in orders if o.assets and not tried & {(o.key, k) for k in o.assets}]
-            if not orders:
+            tried = {(spec.key, key) for spec, _ in ran for key in spec.assets}
+            specs = [RunSpec(DERIVE, d.name, selection(d.to_derive(retry=True))) for d in now.dumps]
+            specs = [s for s in specs if s.assets and not tried & {(s.key, k) for k in s.assets}]
+            if not specs:
                 break
-            ran += track(
-                _carry_out(orders, workspace, instance, workers), "Backfilling", len(orders)
-            )
-        if stages := now.to_collect():
-            ran += _carry_out(
-                [Order(COLLECT, None, selection(stages))], workspace, instance, workers
-            )
+            ran += track(_launch(specs, workspace, instance, workers), "Backfilling", len(specs))
+        if stale := now.to_collect():
+            ran += _launch([RunSpec(COLLECT, None, selection(stale))], workspace, instance, workers)
             now = status(workspace.root)
     if not now.membership.pending:
-        note_members(workspace, now.membership)
+        write_members(workspace, now.membership)
     return Backfill(ran, now)
 
 
-def _carry_out(
-    orders: list[Order], workspace: Workspace, instance: dg.DagsterInstance, workers: int | None
-) -> Iterator[tuple[Order, Ending]]:
+def _launch(
+    specs: list[RunSpec], workspace: Workspace, instance: dg.DagsterInstance, workers: int | None
+) -> Iterator[tuple[RunSpec, RunResult]]:
     cores = worker_count(workers)
-    at_once = min(cores, len(orders))
+    at_once = min(cores, len(specs))
     if not isinstance(instance.run_launcher, dg.DefaultRunLauncher):
-        yield from _on_workers(orders, workspace, instance)
+        from nameframe_assets.cluster import run_on_workers
+
+        yield from run_on_workers(specs, workspace, instance)
     elif at_once == 1:
-        site = Site(workspace, cores, lambda _: None)
-        yield from ((order, execute(site, instance, order)) for order in orders)
+        for spec in specs:
+            yield spec, execute(workspace, instance, spec, cores, lambda *_: None)
     else:
-        yield from _on_processes(orders, workspace, at_once, cores // at_once)
+        yield from _on_processes(specs, workspace, at_once, cores // at_once)
 
 
 def _on_processes(
-    orders: list[Order], workspace: Workspace, at_once: int, cores: int
-) -> Iterator[tuple[Order, Ending]]:
+    specs: list[RunSpec], workspace: Workspace, at_once: int, cores: int
+) -> Iterator[tuple[RunSpec, RunResult]]:
+    # Dagster's run queue needs the daemon, and its default launcher a code server and a new process
+    # for each run, which costs more than deriving a small dump. These processes take many runs.
     pool = ProcessPoolExecutor(at_once, get_context("spawn"), _follow_parent)
     others = set(active_children())
     try:
-        tasks = {pool.submit(_in_a_process, workspace, cores, order): order for order in orders}
+        tasks = {pool.submit(_in_a_process, workspace, cores, spec): spec for spec in specs}
         for task in as_completed(tasks):
             died = isinstance(task.exception(), BrokenProcessPool)
-            yield tasks[task], Ending(1, "a process died. Run it again.") if died else task.result()
+            yield (
+                tasks[task],
+                RunResult(1, "a process died. Run it again.") if died else task.result(),
+            )
     except BaseException:
         for process in set(active_children()) - others:
             process.kill()
@@ -138,17 +142,6 @@ def _follow_parent() -> None:
     Thread(target=wait, daemon=True).start()
 
 
-def _in_a_process(workspace: Workspace, cores: int, order: Order) -> Ending:
+def _in_a_process(workspace: Workspace, cores: int, spec: RunSpec) -> RunResult:
     with open_instance(workspace) as instance:
-        return execute(Site(workspace, cores), instance, order)
-
-
-def _on_workers(
-    orders: list[Order], workspace: Workspace, instance: dg.DagsterInstance
-) -> Iterator[tuple[Order, Ending]]:
-    waiting = {submit(Site(workspace), instance, order): order for order in orders}
-    while waiting:
-        time.sleep(_POLL_S)
-        for run_id in waiting.keys() - {run.run_id for run in in_flight(instance, workspace)}:
-            [run] = instance.get_runs(dg.RunsFilter(run_ids=[run_id]))
-            yield waiting.pop(run_id), ending_of(instance, run)
+        return execute(workspace, instance, spec, cores)

@@ -1,155 +1,187 @@
-"""The asset graph. Each asset finds its partition, calls one core step, and shows the outcome.
+"""The one factory of assets. Each runs its stage in the core, and shows the outcome.
 
 Freshness lives on disk, so an asset that is up to date does nothing but report its stamp.
 """
 
-import dagster as dg
+import base64
+import inspect
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
 
-from nameframe_assets.wrapping import (
-    GRADE_CHECK,
-    Context,
-    asset,
-    configured,
-    graded,
-    result,
-    verdict,
-    working,
-    working_on_dump,
-)
-from nameframe_core.derive.export.settings import DatasetSettings
-from nameframe_core.derive.label.settings import LabelRules
-from nameframe_core.derive.report.settings import ReportSettings
-from nameframe_core.derive.validate.settings import ValidateSettings
-from nameframe_core.pipeline import collection, sources, steps
+import dagster as dg
+from pydantic import Field, create_model
+
+from nameframe_assets.resources import WorkspaceResource
+from nameframe_core.base.errors import NameFrameError, plain_errors
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.work import logged_progress, showing_progress
+from nameframe_core.derive.contract import Outcome, Stage
+from nameframe_core.pipeline.materialize import materialize
+from nameframe_core.pipeline.registry import stages, upstream
+from nameframe_core.pipeline.runner import Overrides
+from nameframe_core.pipeline.sources import Source
 
 GENERATE, DERIVE, COLLECT = "generate", "derive", "collect"
+DUMPS = dg.DynamicPartitionsDefinition(name="dump")
+EXIT_CODE, CODE_TAG = "exit_code", "nameframe/code"
 _UNATTENDED_TAGS = {
     "dagster/backfill",
     "dagster/schedule_name",
     "dagster/sensor_name",
     "dagster/auto_materialize",
 }
+_MOST_ROWS = 100
+
+Listener = Callable[[Stage, Outcome], None]
+# Hears of each stage as it ends, in a run of this process. Its owner also shows the progress.
+listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-@asset("sources")
-def capture_job(context: Context) -> dg.MaterializeResult:
-    """The partition's scenario, compiled."""
-    with working_on_dump(context) as (partition, _):
-        return result(context, sources.capture_job(partition))
+def asset_key(name: str) -> dg.AssetKey:
+    return dg.AssetKey(name)
 
 
-@asset("sources")
-def source_import(context: Context) -> dg.MaterializeResult:
-    """The partition's capture from another simulator, imported."""
-    with working_on_dump(context) as (partition, workers):
-        return result(context, sources.source_import(partition, workers))
+def selection(names: Iterable[str]) -> list[dg.AssetKey]:
+    """The stages' assets, and those between them, or Dagster would run them in any order.
+
+    A stage that reads the dump brings that too, so that one that was never rendered here shows.
+    """
+    chosen = set(names)
+    for stage in [stages()[name] for name in chosen]:
+        if not isinstance(stage, Source):
+            chosen.update(name for name in stage.inputs if isinstance(stages()[name], Source))
+    between = (s for s in upstream(*sorted(chosen)) if chosen & {u.name for u in upstream(s.name)})
+    return sorted(asset_key(stage.name) for stage in between)
 
 
-@asset("boundary", "capture_job", "source_import")
-def raw_dump(context: Context) -> dg.MaterializeResult:
-    """The durable record: pixels, made once. No schedule, sensor or backfill ever renders it."""
-    asked = context.job_name != DERIVE and not _UNATTENDED_TAGS & context.run.tags.keys()
-    with working_on_dump(context) as (partition, workers):
-        return result(context, sources.raw_dump(partition, workers, render=asked))
+@cache
+def code_version() -> str:
+    """Differs between two installations that would derive different files."""
+    return hash_value({name: stage.code_version() for name, stage in stages().items()})[:12]
 
 
-@asset("derived", "raw_dump", check=("agrees_with_itself", "Verification found no error."))
-def verification(context: Context) -> dg.MaterializeResult:
-    """Whether the dump agrees with itself. Nothing is labelled until it does."""
-    with working_on_dump(context) as (partition, workers):
-        outcome = steps.verification(partition, workers)
-        first = next(map(str, outcome.result.findings), "No findings.")
-        return result(context, outcome, verdict(outcome.result.ok, stops=True, description=first))
+@cache
+def build_asset(stage: Stage) -> dg.AssetsDefinition:
+    key, partitions = asset_key(stage.name), DUMPS if stage.scope == "dump" else None
+
+    def compute(
+        context: dg.AssetExecutionContext, workspace: WorkspaceResource, config: Any = None
+    ) -> dg.MaterializeResult:
+        return _materialize(stage, context, workspace)
+
+    # Dagster reads the launchpad's form from the signature.
+    *parameters, config = inspect.signature(compute).parameters.values()
+    if stage.settings and stage.in_launchpad:
+        parameters.append(config.replace(default=config.empty, annotation=_config_of(stage)))
+    compute.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    compute.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+    checks = []
+    if stage.check_name:
+        with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+            checks.append(
+                dg.AssetCheckSpec(
+                    stage.check_name,
+                    asset=key,
+                    description=stage.check.__doc__,
+                    blocking=True,
+                    partitions_def=partitions,
+                )
+            )
+    group = "derived" if partitions else "collection"
+    return dg.asset(
+        key=key,
+        description=inspect.cleandoc(stage.__doc__ or ""),
+        deps=[asset_key(name) for name in stage.inputs],
+        partitions_def=partitions,
+        group_name=stage.group if isinstance(stage, Source) else group,
+        code_version=stage.code_version(),
+        check_specs=checks,
+        op_tags={CODE_TAG: code_version()},
+    )(compute)
 
 
-@asset("derived", "verification", config=LabelRules)
-def labels(context: Context) -> dg.MaterializeResult:
-    """Boxes, areas and masks, with the ledger of what was rejected."""
-    with working_on_dump(context) as (partition, workers):
-        rules = configured(context, partition.workspace.settings().label)
-        return result(context, steps.labels(partition, rules, workers))
+def _config_of(stage: Stage) -> type[dg.Config]:
+    """The stage's settings as a form. What it leaves empty comes from nameframe.yaml."""
+    assert stage.settings
+    fields: dict[str, Any] = {
+        name: (stage.settings.flag_type(name) | None, Field(None, description=field.description))
+        for name, field in stage.settings.model_fields.items()
+    }
+    return create_model(f"{stage.name}_config", __base__=dg.Config, **fields)
 
 
-@asset(
-    "derived",
-    "labels",
-    config=ReportSettings,
-    check=("quality_gates", "Warns of a failed gate, or fails with report.strict."),
-)
-def report(context: Context) -> dg.MaterializeResult:
-    """A page that shows the dump with its labels, and says what to change."""
-    with working_on_dump(context) as (partition, workers):
-        settings = configured(context, partition.workspace.settings().report)
-        outcome = steps.report(partition, settings, workers)
-        gates = outcome.result.failed_gates
-        words = " ".join(gates) or "No gate failed."
-        return result(
-            context, outcome, verdict(not gates, stops=settings.strict, description=words)
+def _overrides(context: dg.AssetExecutionContext) -> Overrides:
+    """Every asset's config, since a stage is checked against its inputs' settings too."""
+    if not context.run.run_config.get("ops"):
+        return {}
+    ops = dg.validate_run_config(context.job_def, context.run.run_config)["ops"]
+    forms = {n: ops.get(asset_key(n).to_python_identifier(), {}).get("config") for n in stages()}
+    given = {n: {k: v for k, v in (f or {}).items() if v is not None} for n, f in forms.items()}
+    return {name: values for name, values in given.items() if values}
+
+
+def _materialize(
+    stage: Stage, context: dg.AssetExecutionContext, resource: WorkspaceResource
+) -> dg.MaterializeResult:
+    if not isinstance(context.instance.run_launcher, dg.DefaultRunLauncher):
+        from nameframe_assets.cluster import refuse_other_code
+
+        refuse_other_code(context)
+    tell, logged = listener.get(), showing_progress(logged_progress(context.log.info))
+    try:
+        with plain_errors(), nullcontext() if tell else logged:
+            outcome = materialize(
+                resource.workspace,
+                stage.name,
+                context.partition_key if stage.scope == "dump" else None,
+                workers=resource.workers,
+                overrides=_overrides(context),
+                render=context.job_name != DERIVE and not _UNATTENDED_TAGS & {*context.run.tags},
+            )
+    except NameFrameError as error:  # in its own words, and with no traceback
+        raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None
+    if outcome is None:
+        note = {"note": "This is switched off, or does not apply to this partition."}
+        passed = [dg.AssetCheckResult(passed=True, metadata=note)] if stage.check_name else []
+        return dg.MaterializeResult(
+            metadata=note, data_version=dg.DataVersion("none"), check_results=passed
         )
+    if tell:
+        tell(stage, outcome)
+    checks = []
+    if verdict := outcome.verdict:
+        severity = dg.AssetCheckSeverity.ERROR if outcome.is_gate else dg.AssetCheckSeverity.WARN
+        # The UI reads a check's description as Markdown, and this one can hold users' text.
+        said = {"verdict": verdict.message}
+        checks = [
+            dg.AssetCheckResult(passed=bool(verdict.passed), severity=severity, metadata=said)
+        ]
+    return dg.MaterializeResult(
+        metadata=describe(stage, outcome),
+        data_version=dg.DataVersion(outcome.stamp),
+        check_results=checks,
+    )
 
 
-@asset("derived", "labels")
-def metadata(context: Context) -> dg.MaterializeResult:
-    """Parquet tables to query, and a dataset card."""
-    with working_on_dump(context) as (partition, workers):
-        return result(context, steps.metadata(partition, workers))
+def describe(stage: Stage, outcome: Outcome) -> dict[str, Any]:
+    """What the UI shows of a materialisation."""
+    facts = stage.facts(outcome.result, outcome.path)
+    facts |= {"notes": " ".join(outcome.notes)} if outcome.notes else {}
+    path = dg.MetadataValue.path(outcome.path.absolute())
+    return {k: _shown(v) for k, v in facts.items()} | {"path": path, "was_fresh": outcome.fresh}
 
 
-@asset("derived", "labels", config=DatasetSettings)
-def dataset(context: Context) -> dg.MaterializeResult:
-    """The split training set, in each format."""
-    with working_on_dump(context) as (partition, workers):
-        settings = configured(context, partition.workspace.settings().dataset)
-        return result(context, steps.dataset(partition, settings, workers))
-
-
-@asset("derived", "dataset", config=ValidateSettings, check=GRADE_CHECK)
-def validation(context: Context) -> dg.MaterializeResult:
-    """The dataset's grade."""
-    with working_on_dump(context) as (partition, workers):
-        settings = configured(context, partition.workspace.settings().validation)
-        return graded(context, steps.validation(partition, settings, workers), settings.fail_under)
-
-
-@asset("derived", "labels")
-def overlay_dump(context: Context) -> dg.MaterializeResult:
-    """A twin with a moving video overlay, for the share of dumps that `augment` asks for."""
-    with working_on_dump(context) as (partition, workers):
-        return result(context, steps.overlay_dump(partition, workers))
-
-
-@asset("collection", "labels")
-def collection_dataset(context: Context) -> dg.MaterializeResult:
-    """All the good dumps as one dataset, with splits that do not leak between them."""
-    with working(context) as site:
-        return result(context, collection.collection_dataset(site.workspace, site.workers))
-
-
-@asset("collection", "collection_dataset", check=GRADE_CHECK)
-def collection_validation(context: Context) -> dg.MaterializeResult:
-    """The collection's grade."""
-    with working(context) as site:
-        outcome = collection.collection_validation(site.workspace, site.workers)
-        return graded(context, outcome, site.workspace.settings().validation.fail_under)
-
-
-@asset("collection", "collection_validation")
-def published(context: Context) -> dg.MaterializeResult:
-    """The last collection dataset that passed the gate."""
-    with working(context) as site:
-        return result(context, collection.published(site.workspace))
-
-
-@asset("collection", "metadata")
-def analytics(context: Context) -> dg.MaterializeResult:
-    """Coverage, gaps, drift and cost, across the good dumps."""
-    with working(context) as site:
-        return result(context, collection.analytics(site.workspace, site.workers))
-
-
-DERIVED = [verification, labels, report, metadata, dataset, validation, overlay_dump]
-JOBS = {
-    GENERATE: [capture_job, source_import, raw_dump, *DERIVED],
-    DERIVE: [source_import, raw_dump, *DERIVED],
-    COLLECT: [collection_dataset, collection_validation, published, analytics],
-}
+def _shown(fact: Any) -> Any:
+    """Users' text goes in tables and plain text, never in Markdown."""
+    if isinstance(fact, bytes):
+        picture = base64.b64encode(fact).decode()
+        return dg.MetadataValue.md(f"![preview](data:image/jpeg;base64,{picture})")
+    if isinstance(fact, list):
+        rows = [dg.TableRecord(row) for row in fact[:_MOST_ROWS]]
+        return dg.MetadataValue.table(rows) if rows else "none"
+    return fact

@@ -4,17 +4,15 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from nameframe_assets.assets import COLLECT, DERIVE
-from nameframe_assets.instance import sync_partitions
-from nameframe_assets.metadata import describe
-from nameframe_assets.runs import PARTITION_TAG, in_flight, selection
+from nameframe_assets.assets import COLLECT, DERIVE, asset_key, describe, selection
+from nameframe_assets.instance import PARTITION_TAG, in_flight, sync_partitions
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.pipeline.collection import status
 from nameframe_core.pipeline.settings import Schedule
-from nameframe_core.pipeline.sources import raw_dump
+from nameframe_core.pipeline.sources import DumpStage
+from nameframe_core.pipeline.status import status
 from nameframe_core.pipeline.workspace import Workspace
 
-_RAW_DUMP = dg.AssetKey("raw_dump")
+_RAW_DUMP = DumpStage("raw_dump")
 _ADOPTED_IN_A_TICK = 200
 
 
@@ -28,19 +26,13 @@ def discovery(workspace: Workspace) -> dg.SensorDefinition:
         keys = sync_partitions(context.instance, now)
         if lost := [str(dump.reason) for dump in now.dumps if dump.state == "unreachable"]:
             raise dg.Failure(" ".join(lost))
-        known = context.instance.get_materialized_partitions(_RAW_DUMP)
-        whole = {
-            dump.name
-            for dump in now.dumps
-            if "labels" in dump.stages and "source_import" not in dump.stages
-        }
+        known = context.instance.get_materialized_partitions(asset := asset_key(_RAW_DUMP.name))
+        whole = {d.name for d in now.dumps if d.stages and not d.stages.keys() & _RAW_DUMP.inputs}
         events = []
         for key in sorted(keys & whole - known)[:_ADOPTED_IN_A_TICK]:
-            found = raw_dump(workspace.partition(key), None, render=False)
-            tags = {"dagster/data_version": found.stamp}
-            events.append(
-                dg.AssetMaterialization(_RAW_DUMP, "Adopted.", describe(found), key, tags)
-            )
+            found = _RAW_DUMP.produce(workspace.partition(key), None, None)
+            facts, tags = describe(_RAW_DUMP, found), {"dagster/data_version": found.stamp}
+            events.append(dg.AssetMaterialization(asset, "Adopted.", facts, key, tags))
         return dg.SensorResult(asset_events=events, skip_reason=" ".join(now.problems) or None)
 
     return discover_partitions

@@ -3,20 +3,15 @@
 import dagster as dg
 
 from nameframe_assets import automation
-from nameframe_assets.assets import COLLECT, DERIVE, GENERATE, JOBS
-from nameframe_assets.resources import Site, site_resource
+from nameframe_assets.assets import COLLECT, DERIVE, GENERATE, build_asset
+from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.base.errors import InputError
-from nameframe_core.pipeline.workspace import SETTINGS
-
-_DESCRIPTIONS = {
-    GENERATE: "From a scenario or another simulator's capture to a graded dataset.",
-    DERIVE: "Everything below the dump. It never renders.",
-    COLLECT: "All the good dumps together: dataset, grade, publication and analytics.",
-}
+from nameframe_core.pipeline.registry import stages
+from nameframe_core.pipeline.sources import Source
+from nameframe_core.pipeline.workspace import SETTINGS, Workspace
 
 
-def build_definitions(site: Site) -> dg.Definitions:
-    workspace = site.workspace
+def build_definitions(workspace: Workspace, workers: int | None = None) -> dg.Definitions:
     when = workspace.settings().schedule
     try:
         schedule = automation.rederivation(workspace, when)
@@ -25,12 +20,27 @@ def build_definitions(site: Site) -> dg.Definitions:
             f'{workspace.root / SETTINGS}: schedule has the cron "{when.cron}" and the timezone '
             f'"{when.timezone}", and one is not valid. Examples are "0 2 * * *" and "Europe/Oslo".'
         ) from None
+    of_dump = [stage for stage in stages().values() if stage.scope == "dump"]
+    jobs = {
+        GENERATE: ("From a scenario or another simulator's capture to a graded dataset.", of_dump),
+        DERIVE: (
+            "Everything below the dump. It never renders.",
+            [stage for stage in of_dump if not isinstance(stage, Source) or stage.unattended],
+        ),
+        COLLECT: (
+            "All the good dumps together: dataset, grade, publication and analytics.",
+            [stage for stage in stages().values() if stage.scope == "collection"],
+        ),
+    }
     return dg.Definitions(
-        assets=[*JOBS[GENERATE], *JOBS[COLLECT]],
-        jobs=[dg.define_asset_job(n, JOBS[n], description=d) for n, d in _DESCRIPTIONS.items()],
+        assets=[build_asset(stage) for stage in stages().values()],
+        jobs=[
+            dg.define_asset_job(name, list(map(build_asset, members)), description=description)
+            for name, (description, members) in jobs.items()
+        ],
         schedules=[schedule],
         sensors=[automation.discovery(workspace), automation.collecting(workspace, when)],
-        resources={"site": site_resource(site)},
-        # Steps use every core themselves, and a process for each would cost seconds to start.
+        resources={"workspace": WorkspaceResource(root=str(workspace.root), workers=workers)},
+        # Stages use every core themselves, and a process for each would cost seconds to start.
         executor=dg.in_process_executor,
     )

@@ -9,10 +9,11 @@ import dagster as dg
 from filelock import FileLock
 from sqlalchemy.exc import OperationalError
 
-from nameframe_assets.wrapping import DUMPS
+from nameframe_assets.assets import DUMPS
+from nameframe_assets.resources import is_abandoned
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import write_whole
-from nameframe_core.pipeline.collection import WorkspaceStatus
+from nameframe_core.pipeline.status import WorkspaceStatus
 from nameframe_core.pipeline.workspace import Workspace
 
 _CONFIG = """\
@@ -26,7 +27,16 @@ compute_logs:  # steps print nothing, and capturing that costs two processes a r
 concurrency:
   runs:
     max_concurrent_runs: 4
+    tag_concurrency_limits:  # a second run of a partition waits in the queue, and not on its lock
+      - {key: dagster/partition, value: {applyLimitPerUniqueValue: true}, limit: 1}
+run_monitoring:  # the daemon ends runs that never start, or never finish cancelling
+  enabled: true
 """
+PARTITION_TAG = "dagster/partition"
+_UNFINISHED = [
+    dg.DagsterRunStatus[name]
+    for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")
+]
 
 
 def dagster_home(workspace: Workspace) -> Path:
@@ -51,6 +61,18 @@ def open_instance(workspace: Workspace) -> Iterator[dg.DagsterInstance]:
             f"Dagster cannot use its database, set up in {home} ({error.orig}). The disk may be "
             "full. Mend that and run the command again; nothing is lost."
         ) from None
+
+
+def in_flight(instance: dg.DagsterInstance, workspace: Workspace) -> list[dg.DagsterRun]:
+    """Unfinished runs. One whose process has died is marked failed, or it would stay for ever."""
+    living = []
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+        if not is_abandoned(workspace, run):
+            living.append(run)
+        # Asked for again, as it may have come to its end since it was listed.
+        elif (now := instance.get_run_by_id(run.run_id)) and not now.is_finished:
+            instance.report_run_failed(now, "Its process died. The next run completes its work.")
+    return living
 
 
 def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:

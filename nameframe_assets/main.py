@@ -4,7 +4,7 @@ import os
 import shlex
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,7 +18,7 @@ from nameframe_core.cli.summaries import show
 from nameframe_core.cli.terminal import run_app, say
 
 if TYPE_CHECKING:
-    from nameframe_core.pipeline.outcome import Outcome
+    from nameframe_core.derive.contract import Outcome, Stage
     from nameframe_core.pipeline.prune import Superseded
     from nameframe_core.pipeline.workspace import Workspace
 
@@ -85,29 +85,32 @@ def run(
     from nameframe_assets.api import generate
 
     codes = []
-    for partition, ending in generate(partitions, workers, _step_printer):
-        codes.append(ending.exit_code)
-        if ending.problem:
-            say(f"error: {ending.problem}", error=True)
-        elif not ending.exit_code:
-            _print_ending(partition.folder)
+    for partition, result in generate(partitions, workers, _print_outcome):
+        codes.append(result.exit_code)
+        if result.problem:
+            say(f"error: {result.problem}", error=True)
+        elif not result.exit_code:
+            _print_grade(partition.folder)
     raise typer.Exit(max(codes))
 
 
-def _step_printer() -> "Callable[[Outcome[object]], None]":
-    told: set[Path] = set()  # an import and raw_dump speak of one folder
+def _print_outcome(stage: "Stage", outcome: "Outcome") -> None:
+    from nameframe_core.pipeline.registry import STAGES
 
-    def tell(outcome: "Outcome[object]") -> None:
-        if outcome.path not in told:
-            told.add(outcome.path)
-            show(outcome.result, outcome.path, prefix="fresh  " if outcome.fresh else "made   ")
-            for note in outcome.notes:
-                say(f"         {note}")
+    prefix, notes = "fresh  " if outcome.fresh else "made   ", outcome.notes
+    if stage.name in STAGES.built_in:
+        show(outcome.result, outcome.path, prefix=prefix)
+    else:
+        facts = stage.facts(outcome.result, outcome.path).items()
+        plain = (f", {key} {value}" for key, value in facts if not isinstance(value, list | bytes))
+        say(f"{prefix}{stage.name}{''.join(plain)} -> {outcome.path}")
+        if outcome.verdict and not outcome.verdict.passed:
+            notes += (f"{'FAILED' if outcome.is_gate else 'warning'}: {outcome.verdict.message}",)
+    for note in notes:
+        say(f"         {note}")
 
-    return tell
 
-
-def _print_ending(folder: Path) -> None:
+def _print_grade(folder: Path) -> None:
     from nameframe_core.base.documents import read_json
 
     grade = read_json(folder / "validation" / "validation.json")
@@ -161,15 +164,15 @@ def backfill(
     from nameframe_assets import api
 
     done = api.backfill(home, workers)
-    for order, ending in done.ran:
-        stages = ", ".join(key.to_user_string() for key in order.assets if key.path != ["raw_dump"])
-        word = "FAILED" if ending.exit_code else "made  "
-        say(f"{word} {order.key or 'collection'}: {ending.problem or stages}")
+    for spec, result in done.ran:
+        stages = ", ".join(key.to_user_string() for key in spec.assets if key.path != ["raw_dump"])
+        word = "FAILED" if result.exit_code else "made  "
+        say(f"{word} {spec.key or 'collection'}: {result.problem or stages}")
     if not done.ran:
         say("Nothing is stale.")
     show_status(done.after, brief=True)
     states = {d.state for d in done.after.dumps} | {s.state for s in done.after.collection.values()}
-    if states & {"failed", "unreachable"} or any(ending.exit_code for _, ending in done.ran):
+    if states & {"failed", "unreachable"} or any(result.exit_code for _, result in done.ran):
         raise typer.Exit(1)
 
 
@@ -205,11 +208,10 @@ def ui(
     from nameframe_assets.api import adopt
     from nameframe_assets.graph import build_definitions
     from nameframe_assets.instance import dagster_home
-    from nameframe_assets.resources import Site
     from nameframe_core.pipeline.workspace import ENVIRONMENT_VARIABLE, Workspace
 
     home = Workspace.at(workspace)
-    build_definitions(Site(home))  # so that a mistake in nameframe.yaml is told here
+    build_definitions(home)  # so that a mistake in nameframe.yaml is told here
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:

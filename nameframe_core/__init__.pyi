@@ -18,10 +18,10 @@ from .derive.validate.stage import validate as validate
 from .derive.verify.stage import verify as verify
 from .importers.settings import ImportSettings as ImportSettings
 from .importers.stage import import_capture as import_capture
-from .pipeline.collection import status as status
 from .pipeline.preview import preview as preview
 from .pipeline.prune import prune as prune
 from .pipeline.start import init as init
+from .pipeline.status import status as status
 from .runtimes.capture import capture as capture
 from .runtimes.capture import compile_scenario as compile_scenario
 from .runtimes.unreal.manifest import list_unreal as list_unreal

@@ -17,7 +17,7 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.report.settings import ReportSettings
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.importers.settings import ImportSettings
-from nameframe_core.pipeline.settings import CaptureSettings, WorkspaceSettings
+from nameframe_core.pipeline.settings import CaptureSettings, settings_model
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 app = typer.Typer(
@@ -80,17 +80,25 @@ def capture(
     workers: Workers = None,
 ) -> None:
     """Render a scenario into a dump. The same command resumes a capture that was cut off."""
-    from nameframe_core.pipeline.chain import Chain, capture_chain
+    from nameframe_core.pipeline.chain import capture_chain
 
     if settings.runtime != "unreal" and unreal != UnrealSettings():
         raise core.InputError("--host, --port and --timeout-s need --runtime unreal.")
-    chain = Chain(verify, label_out, report_out, dataset_out, validate_out)
+    if validate_out and not dataset_out:
+        raise core.InputError("--validate-out needs --dataset-out: there is nothing else to grade.")
+    outs = {
+        "labels": label_out,
+        "report": report_out,
+        "dataset": dataset_out,
+        "validation": validate_out,
+    }
+    asked = {name: out for name, out in outs.items() if out} | dict.fromkeys(
+        ["verification"] * verify
+    )
     rendering = dict(settings) | dict(unreal)
     sections = {"capture": rendering, "label": rules, "dataset": export, "validate": gate}
-    stages = capture_chain(
-        scenario, dump, chain, WorkspaceSettings.model_validate(sections), workers
-    )
-    for result, place in stages:
+    given = settings_model().model_validate(sections)
+    for result, place in capture_chain(scenario, dump, asked, given, workers):
         finish(result, place)
 
 

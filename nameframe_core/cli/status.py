@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from nameframe_core.cli.terminal import say
 
 if TYPE_CHECKING:
-    from nameframe_core.pipeline.collection import WorkspaceStatus
+    from nameframe_core.pipeline.status import WorkspaceStatus
 
 
 def show_status(now: "WorkspaceStatus", *, brief: bool = False) -> None:

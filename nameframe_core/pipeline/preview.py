@@ -71,7 +71,7 @@ def _min_visibility(scenario: Path) -> float:
     folder = scenario.absolute().parent
     if folder.name != "scenarios":
         return 0
-    return Workspace(folder.parent).settings().label.min_visibility
+    return Workspace(folder.parent).settings().section("label").min_visibility
 
 
 def _chosen(job: CaptureJob) -> list[int]:

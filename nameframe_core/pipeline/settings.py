@@ -2,17 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, create_model
 
 from nameframe_core.base.documents import models_in
 from nameframe_core.base.settings import ANY_CASE, Settings
-from nameframe_core.derive.augment.settings import AugmentSettings
-from nameframe_core.derive.export.settings import DatasetSettings
-from nameframe_core.derive.label.settings import LabelRules
-from nameframe_core.derive.report.settings import ReportSettings
-from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
@@ -23,14 +19,8 @@ class CaptureSettings(Settings):
     )
 
 
-class CapturePool(UnrealSettings, CaptureSettings):
+class CaptureSection(UnrealSettings, CaptureSettings):
     at_once: int = Field(default=1, ge=1, le=1000, description="How many captures may run at once.")
-
-
-class TwinSettings(AugmentSettings):
-    probability: float = Field(
-        default=0.5, ge=0, le=1, description="The share of dumps that get an overlay twin."
-    )
 
 
 class Schedule(Settings):
@@ -52,26 +42,45 @@ def _shorthand(key: str) -> BeforeValidator:
 
 
 class WorkspaceSettings(Settings):
-    capture: CapturePool = CapturePool()
-    label: LabelRules = LabelRules()
-    report: ReportSettings = ReportSettings()
-    dataset: DatasetSettings = DatasetSettings()
-    validation: ValidateSettings = Field(default=ValidateSettings(), alias="validate")
+    """The sections that are no stage's. `settings_model` adds the rest."""
+
+    capture: CaptureSection = CaptureSection()
     schedule: Annotated[Schedule, _shorthand("cron")] = Schedule()
-    augment: TwinSettings | None = None
     sources: tuple[Annotated[SourceFolders, _shorthand("glob")], ...] = ()
+
+    def section(self, name: str) -> Any:
+        """A stage's settings, by its command. None if it has none, or is off."""
+        return getattr(self, _field(name), None)
+
+
+def _field(section: str) -> str:
+    return f"{section}_" if hasattr(Settings, section) else section  # as `validate` is
+
+
+@cache
+def settings_model() -> type[WorkspaceSettings]:
+    from nameframe_core.pipeline.registry import stages  # which `--help` is spared
+
+    sections: dict[str, Any] = {}
+    for stage in stages().values():
+        if model := stage.settings:
+            off = stage.optional or any(f.is_required() for f in model.model_fields.values())
+            field = Field(None if off else model(), alias=stage.command)
+            sections[_field(stage.command)] = model | None if off else model, field
+    return create_model("WorkspaceSettings", __base__=WorkspaceSettings, **sections)
 
 
 def commented_defaults() -> Iterator[str]:
     """The lines of a nameframe.yaml that shows every setting, and changes none."""
     yield "# Settings for every dump in this workspace. Remove a # to change one."
     yield "# `nameframe run` then derives again only what that setting affects."
-    for name, section in WorkspaceSettings.model_fields.items():
+    for name, section in settings_model().model_fields.items():
         if name == "sources":
-            yield "\n# Other simulators' folders to import, each with its import options:"
-            yield "# sources: [{glob: incoming/*, unlisted: ignore}]"
             continue
         yield f"\n{section.alias or name}:"
         for key, field in next(models_in(section.annotation)).model_fields.items():
-            default = json.dumps(field.default).replace('"', "")
-            yield f"  # {f'{key}: {default}':<26} # {field.description}"
+            value = "" if field.is_required() else field.get_default(call_default_factory=True)
+            default = json.dumps(value, default=str).replace('"', "")
+            yield f"  # {f'{key}: {default}':<26} # {field.description or ''}"
+    yield "\n# Other simulators' folders to import, each with its import options:"
+    yield "# sources: [{glob: incoming/*, unlisted: ignore}]"

@@ -1,4 +1,4 @@
-"""The steps that give a partition its dump. Only these render or import, and none loses a dump."""
+"""The stages that give a partition its dump. Only these render or import, and none loses a dump."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count, cycle
 from pathlib import Path
+from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 
@@ -14,6 +15,7 @@ from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import write_whole
+from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.dump.records import Header, JobRecord
@@ -21,7 +23,6 @@ from nameframe_core.dump.writer import DumpResult
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stage import import_source, open_source
 from nameframe_core.pipeline.intake import tree_state
-from nameframe_core.pipeline.outcome import Outcome
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
 from nameframe_core.scenario.job import CaptureJob, changes
@@ -29,35 +30,139 @@ from nameframe_core.scenario.job import CaptureJob, changes
 SUPERSEDED = "superseded"
 _IMPORTED = ".imported"
 
+# Given to a run that may render, which must first pass its job through it.
+Preflight = Callable[[CaptureJob], None]
 
-def _compile(partition: Partition) -> CaptureJob | None:
+
+class StillGrowing(Exception):
+    """What a dump is to be made from has not stopped changing."""
+
+
+class Source(Stage):
+    """A stage above the dump. It has no stamped folder, and takes the partition's lock itself."""
+
+    inputs: ClassVar[tuple[str, ...]] = ()
+    group: ClassVar[str] = "sources"
+    unattended: ClassVar[bool] = True  # whether schedules and backfills may run it
+
+    def serves(self, origin: Origin) -> bool:
+        return True
+
+    def pending(self, partition: Partition, origin: Origin) -> str | None:
+        """Why a schedule or a backfill should run it. May raise StillGrowing."""
+        return None
+
+    def state(self, origin: Origin) -> str | None:
+        """A hash of its input, if a failure is to be remembered until that changes."""
+        return None
+
+    def produce(
+        self, partition: Partition, workers: int | None, preflight: Preflight | None
+    ) -> Outcome:
+        raise NotImplementedError
+
+    def facts(self, summary: Any, out: Path) -> dict[str, Any]:
+        return dump_facts(summary)
+
+
+def dump_facts(dump: DumpResult) -> dict[str, Any]:
+    notes = {"remarks": " ".join(dump.notes)} if dump.notes else {}
+    return {"frames": dump.frames, "new_frames": dump.written, **notes}
+
+
+class CompileStage(Source):
+    """The partition's scenario, compiled."""
+
+    unattended = False
+
+    def serves(self, origin: Origin) -> bool:
+        return origin.scenario is not None
+
+    def produce(
+        self, partition: Partition, workers: int | None, preflight: Preflight | None
+    ) -> Outcome:
+        job, notes = compile_origin(partition), []
+        assert job
+        if is_dump(partition.dump_path) and (old := _job_of(partition.dump())):
+            different = changes(
+                old.plan | {"runtime": old.runtime}, job.plan.stored() | {"runtime": job.runtime}
+            )
+            if different:
+                notes.append(f"The scenario changed: {'; '.join(different)}.")
+        path, content = partition.folder / records.JOB, to_json(job, indent=True)
+        with partition.locked():
+            fresh = path.is_file() and path.read_bytes() == content
+            if not fresh:
+                write_whole(path, content)
+        return Outcome(job, path, job.job_hash, fresh, tuple(notes))
+
+    def facts(self, summary: CaptureJob, out: Path) -> dict[str, Any]:
+        warnings = [{"field": d.field, "warning": d.message} for d in summary.diagnostics]
+        return {"job_hash": summary.job_hash, "frames": summary.frames, "warnings": warnings}
+
+
+class ImportStage(Source):
+    """The partition's capture from another simulator, imported."""
+
+    def serves(self, origin: Origin) -> bool:
+        return origin.source is not None
+
+    def pending(self, partition: Partition, origin: Origin) -> str | None:
+        if origin.settle_s is None:  # only what `sources` names is imported unasked
+            return None
+        (state, quiet_s), mark = _source_state(origin), partition.folder / _IMPORTED
+        if is_dump(partition.dump_path) and mark.is_file() and mark.read_bytes() == state.encode():
+            return None
+        if quiet_s < origin.settle_s:
+            raise StillGrowing(f"{origin.source} is still growing")
+        return f"{origin.source} is new or has changed"
+
+    def state(self, origin: Origin) -> str:
+        return _source_state(origin)[0]
+
+    def produce(
+        self, partition: Partition, workers: int | None, preflight: Preflight | None
+    ) -> Outcome:
+        origin = partition.origin()
+        assert origin.source
+        state = self.state(origin)
+        source = open_source(origin.source, origin.options or ImportSettings(), workers)
+        with partition.locked():
+            if is_dump(partition.dump_path) and partition.dump().header.source.kind != "import":
+                raise InputError(
+                    f"{origin.source} and {partition.dump_path} have one name. Rename one."
+                )
+            notes = _supersede(partition, lambda header: header.source == source.identity)
+            result = import_source(source, partition.dump_path, partition.key, workers)
+            if origin.settle_s is not None:
+                write_whole(partition.folder / _IMPORTED, state.encode())
+        return _outcome(partition, replace(result, notes=notes + result.notes))
+
+
+class DumpStage(Source):
+    """The durable record: pixels, made once. No schedule, sensor or backfill ever renders it."""
+
+    inputs = ("capture_job", "source_import")
+    group = "boundary"
+    folder = "dump"
+
+    def produce(
+        self, partition: Partition, workers: int | None, preflight: Preflight | None
+    ) -> Outcome:
+        if preflight and (job := compile_origin(partition)):
+            return _outcome(partition, _render(partition, job, workers, preflight))
+        frames = partition.dump().whole().header.frames
+        return _outcome(partition, DumpResult(partition.dump_path, frames, 0))
+
+
+def compile_origin(partition: Partition) -> CaptureJob | None:
     origin, runtime = partition.origin(), partition.workspace.settings().capture.runtime
     if origin.scenario is None:
         return None
     return capture.compile_scenario(origin.scenario, runtime=runtime, seed=origin.seed)
 
 
-def capture_job(partition: Partition) -> Outcome[CaptureJob] | None:
-    """Compile the partition's scenario, if it has one, and say how it differs from the dump."""
-    job = _compile(partition)
-    if job is None:
-        return None
-    notes = []
-    if is_dump(partition.dump_path) and (old := _job_of(partition.dump())):
-        different = changes(
-            old.plan | {"runtime": old.runtime}, job.plan.stored() | {"runtime": job.runtime}
-        )
-        if different:
-            notes.append(f"The scenario changed: {'; '.join(different)}.")
-    path, content = partition.folder / records.JOB, to_json(job, indent=True)
-    with partition.locked():
-        fresh = path.is_file() and path.read_bytes() == content
-        if not fresh:
-            write_whole(path, content)
-    return Outcome(job, path, job.job_hash, fresh, tuple(notes))
-
-
-def source_state(origin: Origin) -> tuple[str, float]:
+def _source_state(origin: Origin) -> tuple[str, float]:
     """A hash of a foreign capture's files and options, and the seconds since a file changed."""
     options = dict(origin.options or ImportSettings())
     trees = [tree_state(p) for p in (origin.source, *options.values()) if isinstance(p, Path)]
@@ -65,45 +170,23 @@ def source_state(origin: Origin) -> tuple[str, float]:
     return hash_value([[state for state, _ in trees], plain]), min(quiet for _, quiet in trees)
 
 
-def is_imported(partition: Partition, state: str) -> bool:
-    mark = partition.folder / _IMPORTED
-    return is_dump(partition.dump_path) and mark.is_file() and mark.read_text("utf-8") == state
-
-
-def source_import(partition: Partition, workers: int | None) -> Outcome[DumpResult] | None:
-    """Import the partition's foreign capture, if it has one."""
-    origin = partition.origin()
-    if origin.source is None:
-        return None
-    state, _ = source_state(origin)
-    source = open_source(origin.source, origin.options or ImportSettings(), workers)
-    with partition.locked():
-        if is_dump(partition.dump_path) and partition.dump().header.source.kind != "import":
-            raise InputError(
-                f"{origin.source} and {partition.dump_path} have one name. Rename one."
-            )
-        notes = _make_way(partition, lambda header: header.source == source.identity)
-        result = import_source(source, partition.dump_path, partition.key, workers)
-        if origin.settle_s is not None:
-            write_whole(partition.folder / _IMPORTED, state.encode())
-    return _landed(partition, replace(result, notes=notes + result.notes))
-
-
-def raw_dump(partition: Partition, workers: int | None, *, render: bool) -> Outcome[DumpResult]:
-    """Capture the partition's scenario if it has one, and `render`. Else take the dump as it is."""
-    job = _compile(partition) if render else None
-    if job is None:
-        frames = partition.dump().whole().header.frames
-        return _landed(partition, DumpResult(partition.dump_path, frames, 0))
-
+def _render(
+    partition: Partition, job: CaptureJob, workers: int | None, preflight: Preflight
+) -> DumpResult:
     def by_this_runtime(header: Header) -> bool:
         return getattr(header.source, "runtime_version", None) == job.runtime_version
 
     def fits(header: Header) -> bool:
         return job.is_job_of(header.source) and (header.complete or by_this_runtime(header))
 
+    def is_done() -> bool:
+        header = partition.dump().header if is_dump(partition.dump_path) else None
+        return header is not None and header.complete and fits(header)
+
     with partition.locked():
-        notes = _make_way(partition, fits)
+        if not is_done():
+            preflight(job)
+        notes = _supersede(partition, fits)
         alike = [
             dump
             for dump in superseded(partition)
@@ -111,31 +194,32 @@ def raw_dump(partition: Partition, workers: int | None, *, render: bool) -> Outc
             and getattr(_job_of(dump), "world_hash", None) == job.world_hash
         ]
         earlier = max(alike, key=lambda d: (d.header.complete, d.header.frames), default=None)
-        is_done = is_dump(partition.dump_path) and partition.dump().header.complete
-        with nullcontext() if is_done else _turn_to_capture(partition.workspace):
+        with nullcontext() if is_done() else _capture_slot(partition.workspace):
             unreal = partition.workspace.settings().capture
-            shoot = partial(capture.capture_job, job, partition.dump_path, workers, earlier, unreal)
+            render = partial(
+                capture.capture_job, job, partition.dump_path, workers, earlier, unreal
+            )
             try:
-                result = shoot()
+                result = render()
             except capture.OtherRelease as refusal:  # known only once the engine has started
                 resumable = None, refusal.release
-                notes += _make_way(partition, lambda h: fits(h) and h.source.engine in resumable)
-                result = shoot()
-    return _landed(partition, replace(result, notes=notes + result.notes))
+                notes += _supersede(partition, lambda h: fits(h) and h.source.engine in resumable)
+                result = render()
+    return replace(result, notes=notes + result.notes)
 
 
 @contextmanager
-def _turn_to_capture(workspace: Workspace) -> Iterator[None]:
-    """Wait for a place in the pool of captures.
+def _capture_slot(workspace: Workspace) -> Iterator[None]:
+    """Wait for one of `capture.at_once` slots.
 
-    The places are locks, so a run that is killed gives its own back. A slot in one of Dagster's
-    pools would stay taken until a daemon noticed.
+    They are file locks, so a run that is killed frees its own. A slot in one of Dagster's
+    concurrency pools stays taken until a daemon frees it, and `run` has no daemon.
     """
     folder = workspace.root / ".captures"
     folder.mkdir(exist_ok=True)
-    for place in cycle(range(workspace.settings().capture.at_once)):
+    for slot in cycle(range(workspace.settings().capture.at_once)):
         try:
-            held = FileLock(folder / f"{place}.lock").acquire(timeout=0.1)
+            held = FileLock(folder / f"{slot}.lock").acquire(timeout=0.1)
         except Timeout:
             continue
         with held:
@@ -143,7 +227,7 @@ def _turn_to_capture(workspace: Workspace) -> Iterator[None]:
         return
 
 
-def _landed(partition: Partition, result: DumpResult) -> Outcome[DumpResult]:
+def _outcome(partition: Partition, result: DumpResult) -> Outcome:
     fresh = not result.written and not result.reused
     return Outcome(result, result.path, partition.dump().fingerprint, fresh)
 
@@ -159,14 +243,14 @@ def superseded(partition: Partition) -> list[Dump]:
     return [Dump.open(folder) for folder in folders if is_dump(folder)]
 
 
-def _make_way(partition: Partition, fits: Callable[[Header], bool]) -> tuple[str, ...]:
+def _supersede(partition: Partition, fits: Callable[[Header], bool]) -> tuple[str, ...]:
     """Set aside a dump that does not fit, and bring back an earlier one that does."""
     place, notes = partition.dump_path, []
     if is_dump(place) and not fits((old := partition.dump()).header):
-        shelf = partition.folder / SUPERSEDED
-        shelf.mkdir(exist_ok=True)
+        archive = partition.folder / SUPERSEDED
+        archive.mkdir(exist_ok=True)
         names = (old.fingerprint[:12] + (f"-{n}" if n else "") for n in count())
-        aside = next(shelf / name for name in names if not os.path.lexists(shelf / name))
+        aside = next(archive / name for name in names if not os.path.lexists(archive / name))
         if place.is_symlink():  # a relative link would break if it were moved
             aside.symlink_to(place.resolve(), target_is_directory=True)
             place.unlink()

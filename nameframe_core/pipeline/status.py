@@ -1,26 +1,23 @@
 """What is fresh, stale or failed in a workspace, and why. It reads stamps, and opens no frame."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from nameframe_core.base.documents import read_json, read_record, to_json
+from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError, NameFrameError
-from nameframe_core.base.outputs import is_whole, read_stamp, write_whole
-from nameframe_core.derive.augment.stage import twin_is_current
-from nameframe_core.derive.export.classes import for_one_of_many
-from nameframe_core.derive.export.contract import FORMATS
-from nameframe_core.derive.export.real.album import fingerprint_of
-from nameframe_core.derive.validate.records import VALIDATION
-from nameframe_core.dump.reader import Dump, is_dump
+from nameframe_core.base.outputs import read_stamp, write_whole
+from nameframe_core.derive.contract import Stage, Verdict
+from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import Record
-from nameframe_core.pipeline import intake, sources, twins
+from nameframe_core.pipeline import intake
+from nameframe_core.pipeline.registry import stages, upstream
+from nameframe_core.pipeline.runner import Runner
 from nameframe_core.pipeline.settings import WorkspaceSettings
-from nameframe_core.pipeline.stamps import FOLLOWS, expected_stamps
-from nameframe_core.pipeline.workspace import Origin, Partition
+from nameframe_core.pipeline.sources import Source, StillGrowing
+from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 
 # blocked: a stage above it failed. waiting: there is no whole dump yet.
 State = Literal["fresh", "stale", "failed", "blocked", "waiting", "unreachable"]
@@ -29,6 +26,9 @@ State = Literal["fresh", "stale", "failed", "blocked", "waiting", "unreachable"]
 class StageStatus(Record):
     state: State
     reason: str | None = None
+    # It failed by an error, whose cause may have gone since. A check would come out the same.
+    retryable: bool = Field(default=False, exclude=True)
+    verdict: Verdict | None = Field(default=None, exclude=True)
 
 
 class DumpStatus(Record):
@@ -42,17 +42,207 @@ class DumpStatus(Record):
 
     def to_derive(self, *, retry: bool) -> list[str]:
         """The stages that a run should take. With `retry`, also those that an error stopped."""
-        stages = self.stages
-        stopped = {n for n, s in stages.items() if s.state == "failed" and isinstance(s, _Stopped)}
-        again = stopped if retry else set()
-        for name, stage in stages.items():
-            if stage.state == "blocked" and _ABOVE.get(name) in again:
-                again.add(name)
-        return [name for name, stage in stages.items() if stage.state == "stale" or name in again]
+        again = {name for name, stage in self.stages.items() if retry and stage.retryable}
+        stuck = {n for n, stage in self.stages.items() if stage.state == "failed"} - again
+        return [
+            name
+            for name, stage in self.stages.items()
+            if stage.state not in ("fresh", "waiting")
+            and not any(above.name in stuck for above in upstream(name))
+        ]
 
 
-class _Stopped(StageStatus):
-    """Failed by an error, whose cause may have gone since. A verdict would come out the same."""
+class Membership(Record):
+    """collection/members.json"""
+
+    members: tuple[str, ...]
+    excluded: dict[str, str]  # name -> the reason
+    pending: dict[str, str]  # would be members, but cannot be read now: the collection waits
+
+
+class WorkspaceStatus(Record):
+    """The output of `status --json`."""
+
+    dumps: tuple[DumpStatus, ...]
+    collection: dict[str, StageStatus]
+    membership: Membership
+    problems: tuple[str, ...]
+
+    def to_collect(self) -> list[str]:
+        """The collection's stages that are stale."""
+        return [name for name, stage in self.collection.items() if stage.state == "stale"]
+
+
+def status(workspace: Path | str | None = None) -> WorkspaceStatus:
+    """Say what is fresh, stale or failed in a workspace, and why. No frame is opened.
+
+    Parameters
+    ----------
+    workspace : path, optional
+        By default `$NAMEFRAME_WORKSPACE`, or else `_out`.
+
+    Returns
+    -------
+    WorkspaceStatus
+        `dumps` has the state of each dump and of its stages, `collection` those of the
+        collection's stages, and `membership` the dumps that it holds or leaves out. `problems`
+        names what cannot be a partition.
+
+    Raises
+    ------
+    InputError
+        If nameframe.yaml, or a stage that another package adds, is not valid.
+
+    Examples
+    --------
+    >>> [dump.name for dump in status("_out").dumps if dump.state != "fresh"]
+    ['yard']
+    """
+    home = Workspace.at(workspace)
+    settings, listing = home.settings(), home.listing()
+    dumps = tuple(_dump_status(p, origin, settings) for p, origin in listing.partitions.items())
+    membership = _membership(home, dumps, settings)
+    return WorkspaceStatus(
+        dumps=dumps,
+        collection=_collection_status(home, membership, settings),
+        membership=membership,
+        problems=tuple(listing.problems),
+    )
+
+
+def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettings) -> DumpStatus:
+    def whole(state: State, reason: object, *, growing: bool = False) -> DumpStatus:
+        arriving = growing or (state == "waiting" and not (origin.scenario or origin.source))
+        return DumpStatus(name=partition.key, state=state, reason=str(reason), arriving=arriving)
+
+    try:
+        intake.check_reachable(partition.dump_path)
+    except InputError as error:
+        return whole("unreachable", error)
+    runner = Runner.of_dump(partition, settings)
+    below = runner.stages()
+    try:
+        for stage in stages().values():
+            if isinstance(stage, Source) and (reason := stage.pending(partition, origin)):
+                first = _unless_failed(partition, stage, origin, runner, reason)
+                rest = StageStatus(state="stale", reason="its dump is to be imported")
+                rest = rest if first.state == "stale" else StageStatus(state="blocked")
+                return _summed(partition, {stage.name: first} | {s.name: rest for s in below})
+    except StillGrowing as error:
+        return whole("waiting", error, growing=True)
+    if not is_dump(partition.dump_path):
+        return whole(
+            "waiting", "it is not captured yet" if origin.scenario else "it has no dump.json"
+        )
+    is_new = read_stamp(below[0].place(partition.folder)) is None
+    if is_new and (lack := intake.still_arriving(partition.dump_path)):
+        return whole("waiting", f"it is still being written or copied: {lack}")
+    try:
+        [dump] = runner.dumps
+    except InputError as error:
+        return whole("failed", error)
+    if not dump.header.complete:
+        return whole("waiting", "its capture or import is not finished")
+
+    found = _stage_states(runner)
+    for name, own in found.items():
+        stage = stages()[name]
+        if own.state == "stale":
+            found[name] = _unless_failed(partition, stage, origin, runner, own.reason)
+        elif (
+            own.state == "failed"
+            and stage.rechecks
+            and not _last_failure(partition, stage, origin, runner)
+        ):
+            reason = "it failed, and the dump's files have changed since"
+            found[name] = StageStatus(state="stale", reason=reason)
+    return _summed(partition, _with_blocked(found, "{} is not sound"))
+
+
+def _stage_states(runner: Runner) -> dict[str, StageStatus]:
+    """The state of each output by itself, against the stamp that it should have."""
+    found, changed = {}, set()
+    for stage in filter(runner.applies, runner.stages()):
+        context = runner.context(stage)
+        runner.expected[stage.name] = stamp = stage.stamp(context)
+        if reason := stage.why_stale(context, stamp):
+            on_disk = read_stamp(context.out)
+            # A check only lets the next stage run, so its change is not the reason.
+            above = [
+                name for name in stage.inputs if name in changed and not stages()[name].check_name
+            ]
+            if on_disk != stamp:
+                changed.add(stage.name)
+                reason = f"{above[0]} changed" if above and on_disk else reason
+            found[stage.name] = StageStatus(state="stale", reason=reason)
+        elif (verdict := runner.verdict(stage)) and runner.stops(stage, verdict):
+            found[stage.name] = StageStatus(state="failed", reason=verdict.message, verdict=verdict)
+        else:
+            found[stage.name] = StageStatus(state="fresh", verdict=verdict)
+    return found
+
+
+def _with_blocked(found: dict[str, StageStatus], reason: str) -> dict[str, StageStatus]:
+    for name in found:
+        for above in stages()[name].inputs:
+            if above in found and found[above].state in ("failed", "blocked"):
+                found[name] = StageStatus(state="blocked", reason=reason.format(above))
+    return found
+
+
+def _summed(partition: Partition, found: dict[str, StageStatus]) -> DumpStatus:
+    verdicts = (stage.verdict for stage in found.values() if stage.verdict)
+    graded = next(({"grade": v.grade, "score": v.score} for v in verdicts if v.grade), {})
+    worst = (
+        {"state": state, "reason": f"{name}: {stage.reason}"}
+        for state in ("failed", "stale")
+        for name, stage in found.items()
+        if stage.state == state
+    )
+    overall = next(worst, {"state": "fresh"})
+    return DumpStatus.model_validate({"name": partition.key, "stages": found, **graded, **overall})
+
+
+def _membership(
+    workspace: Workspace, dumps: tuple[DumpStatus, ...], settings: WorkspaceSettings
+) -> Membership:
+    members, excluded, pending = [], {}, {}
+    collected = {n for s in stages().values() if s.scope == "collection" for n in s.inputs}
+    for dump in dumps:
+        runner = Runner.of_dump(Partition(workspace, dump.name), settings)
+        below = runner.stages()
+        gates = [stage for stage in below if stage.is_gate(runner.settings_of(stage))]
+        # One that may be in the collection already must not drop out while it is updated.
+        was_member = any(read_stamp(s.place(runner.home)) for s in gates if s.name in collected)
+        if dump.state == "unreachable":
+            pending[dump.name] = str(dump.reason)
+        elif dump.state == "failed":
+            excluded[dump.name] = str(dump.reason)
+        elif dump.state == "waiting":
+            (pending if was_member and dump.arriving else excluded)[dump.name] = str(dump.reason)
+        elif any(dump.stages[s.name].state != "fresh" for s in gates if s.name in dump.stages):
+            (pending if was_member else excluded)[dump.name] = f"it is stale ({dump.reason})"
+        elif reason := next(filter(None, (s.excludes(runner.context(s)) for s in below)), None):
+            excluded[dump.name] = reason
+        else:
+            members.append(dump.name)
+    return Membership(members=tuple(members), excluded=excluded, pending=pending)
+
+
+def _collection_status(
+    workspace: Workspace, membership: Membership, settings: WorkspaceSettings
+) -> dict[str, StageStatus]:
+    runner = Runner.of_collection(workspace, settings, lambda: membership.members)
+    if membership.pending or not membership.members:
+        reasons = (f"{name}: {why}" for name, why in membership.pending.items())
+        waiting = StageStatus(state="waiting", reason=next(reasons, "no dump is ready"))
+        return {stage.name: waiting for stage in runner.stages()}
+    found = _stage_states(runner)
+    for name in (name for name, stage in found.items() if stage.state == "stale"):
+        # With the stamp in it, the status differs for each set of inputs, which a sensor relies on.
+        reason = f"it is not yet made from the inputs {runner.expected[name][:12]}"
+        found[name] = StageStatus(state="stale", reason=reason)
+    return _with_blocked(found, "the collection failed the gate")
 
 
 class _Failure(Record):
@@ -61,187 +251,43 @@ class _Failure(Record):
     message: str
 
 
-_FRESH = StageStatus(state="fresh")
-_ABOVE = FOLLOWS | {"verification": "source_import", "overlay_dump": "labels"}
+def _failure_file(partition: Partition, stage: Stage) -> Path:
+    return partition.folder / f".{stage.name}-failed.json"
 
 
-def _stale(reason: str) -> StageStatus:
-    return StageStatus(state="stale", reason=reason)
-
-
-def _failure_file(partition: Partition, stage: str) -> Path:
-    return partition.folder / f".{stage}-failed.json"
-
-
-def _inputs(partition: Partition, stage: str, settings: WorkspaceSettings) -> tuple[str, str]:
+def _failure_inputs(stage: Stage, origin: Origin, runner: Runner) -> tuple[str | None, str]:
     """What a stage's outcome depends on: its stamp, and the state of the files that it reads."""
-    if stage == "source_import":
-        return sources.source_state(partition.origin())[0], ""
-    stamps = expected_stamps(partition.dump(), settings)
-    stamp = stamps.get(stage) or stamps["labels"] + to_json(settings.augment).decode()
-    return stamp, intake.tree_state(partition.dump_path)[0]
+    if isinstance(stage, Source):
+        return stage.state(origin), ""
+    for each in upstream(stage.name):
+        if each.name not in runner.expected and not isinstance(each, Source):
+            runner.expected[each.name] = each.stamp(runner.context(each))
+    return runner.expected[stage.name], intake.tree_state(runner.dumps[0].path)[0]
 
 
-def note_failure(partition: Partition, stage: str, message: str) -> None:
+def note_failure(partition: Partition, stage: Stage, message: str) -> None:
     """Remember a failure, so that schedules leave it alone until its inputs change."""
-    if stage in _ABOVE or stage == "source_import":
-        with suppress(NameFrameError):  # with no readable dump or settings, `status` says so itself
-            inputs, files = _inputs(partition, stage, partition.workspace.settings())
+    with suppress(NameFrameError):  # with no readable dump or settings, `status` says so itself
+        runner = Runner.of_dump(partition, partition.workspace.settings())
+        inputs, files = _failure_inputs(stage, partition.origin(), runner)
+        if inputs:
+            failure = _Failure(inputs=inputs, files=files, message=message)
             with partition.locked():
-                failure = _Failure(inputs=inputs, files=files, message=message)
                 write_whole(_failure_file(partition, stage), to_json(failure))
 
 
-def _failure(partition: Partition, stage: str, settings: WorkspaceSettings) -> str | None:
+def _last_failure(partition: Partition, stage: Stage, origin: Origin, runner: Runner) -> str | None:
     """The message of the stage's last failure, if nothing that it depends on has changed since."""
-    file = _failure_file(partition, stage)
-    if not file.is_file():
-        return None
-    failure = read_record(file, _Failure)
-    same = (failure.inputs, failure.files) == _inputs(partition, stage, settings)
-    return failure.message if same else None
+    if (file := _failure_file(partition, stage)).is_file():
+        failure = read_record(file, _Failure)
+        if (failure.inputs, failure.files) == _failure_inputs(stage, origin, runner):
+            return failure.message
+    return None
 
 
-def dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettings) -> DumpStatus:
-    def whole(state: State, reason: object) -> DumpStatus:
-        arriving = state == "waiting" and not (origin.scenario or origin.source)
-        return DumpStatus(name=partition.key, state=state, reason=str(reason), arriving=arriving)
-
-    try:
-        intake.check_reachable(partition.dump_path)
-    except InputError as error:
-        return whole("unreachable", error)
-    if origin.settle_s is not None and (status := _import_status(partition, origin, settings)):
-        return status
-    if not is_dump(partition.dump_path):
-        return whole(
-            "waiting", "it is not captured yet" if origin.scenario else "it has no dump.json"
-        )
-    unverified = read_stamp(partition.folder / "verification") is None
-    if unverified and (lack := intake.still_arriving(partition.dump_path)):
-        return whole("waiting", f"it is still being written or copied: {lack}")
-    try:
-        dump = partition.dump()
-    except InputError as error:
-        return whole("failed", error)
-    if not dump.header.complete:
-        return whole("waiting", "its capture or import is not finished")
-
-    stages: dict[str, StageStatus] = {}
-    for name, stage in _own_states(partition, dump, settings):
-        above = stages.get(_ABOVE[name] or "", _FRESH)
-        if above.state in ("failed", "blocked"):
-            stage = StageStatus(state="blocked", reason=f"{_ABOVE[name]} is not sound")
-        elif stage.state == "stale" and (message := _failure(partition, name, settings)):
-            stage = _Stopped(state="failed", reason=message)
-        stages[name] = stage
-    return _summed(partition, stages)
-
-
-def _summed(partition: Partition, stages: dict[str, StageStatus]) -> DumpStatus:
-    graded = {}
-    if (
-        (stage := stages.get("validation"))
-        and type(stage) is StageStatus
-        and stage.state in ("fresh", "failed")
-    ):
-        result = read_json(partition.folder / "validation" / VALIDATION)
-        graded = {"grade": result["grade"], "score": result["score"]}
-    for state in ("failed", "stale"):
-        if name := next((name for name, stage in stages.items() if stage.state == state), None):
-            reason = f"{name}: {stages[name].reason}"
-            return DumpStatus(
-                name=partition.key, state=state, reason=reason, stages=stages, **graded
-            )
-    return DumpStatus(name=partition.key, state="fresh", stages=stages, **graded)
-
-
-def _import_status(
-    partition: Partition, origin: Origin, settings: WorkspaceSettings
-) -> DumpStatus | None:
-    """None if the folder that `sources` names has been imported as it now is."""
-    state, quiet_s = sources.source_state(origin)
-    if sources.is_imported(partition, state):
-        return None
-    if quiet_s < (origin.settle_s or 0):
-        reason = f"{origin.source} is still growing"
-        return DumpStatus(name=partition.key, state="waiting", reason=reason, arriving=True)
-    first = _stale(f"{origin.source} is new or has changed")
-    rest = _stale("its dump is to be imported")
-    if message := _failure(partition, "source_import", settings):
-        first, rest = _Stopped(state="failed", reason=message), StageStatus(state="blocked")
-    return _summed(partition, {"source_import": first} | dict.fromkeys(FOLLOWS, rest))
-
-
-def _own_states(
-    partition: Partition, dump: Dump, settings: WorkspaceSettings
-) -> Iterator[tuple[str, StageStatus]]:
-    stamps = expected_stamps(dump, settings)
-    found = {name: read_stamp(partition.folder / name) for name in FOLLOWS}
-    for name, above in FOLLOWS.items():
-        folder = partition.folder / name
-        if found[name] is None:
-            yield name, _stale("it has not been made")
-        elif found[name] != stamps[name]:
-            follows = above not in (None, "verification") and found[above] != stamps[above]
-            yield (
-                name,
-                _stale(f"{above} changed" if follows else _why(name, folder, dump, settings)),
-            )
-        elif not is_whole(folder, deep=False):
-            yield name, _stale("some of its files are gone")
-        else:
-            yield name, _verdict(partition, name, settings)
-    if settings.augment and twins.is_chosen(dump, settings.augment):
-        try:
-            options = twins.options(partition.workspace, settings.augment)
-            current = twin_is_current(dump, twins.twin_of(partition).dump_path, options)
-            yield (
-                "overlay_dump",
-                _FRESH if current else _stale("its twin is missing or out of date"),
-            )
-        except InputError as error:
-            yield "overlay_dump", _Stopped(state="failed", reason=str(error))
-
-
-def _verdict(partition: Partition, stage: str, settings: WorkspaceSettings) -> StageStatus:
-    """Whether an output that is up to date says yes."""
-    file, problem = partition.folder / stage / f"{stage}.json", None
-    if stage == "verification" and not (result := read_json(file))["ok"]:
-        if not _failure(partition, stage, settings):
-            return _stale("it failed, and the dump's files have changed since")
-        first = result["findings"][0]
-        problem = (f"frame {first['frame']}: " if first.get("frame") else "") + first["message"]
-    elif stage == "validation" and (gate := settings.validation.fail_under):
-        score = read_json(file)["score"]
-        problem = f"the score {score:g} is below the gate of {gate:g}" if score < gate else None
-    elif stage == "report" and settings.report.strict:
-        problem = next(iter(read_json(file)["failed_gates"]), None)
-    return StageStatus(state="failed", reason=problem) if problem else _FRESH
-
-
-def _why(stage: str, folder: Path, dump: Dump, settings: WorkspaceSettings) -> str:
-    """Why an output is stale, though the one that it follows is not."""
-    changed: list[str] = []
-    with suppress(InputError, KeyError):
-        summary = read_json(folder / f"{stage}.json")
-        if stage == "labels":
-            if summary["fingerprint"] != dump.fingerprint:
-                return "the dump changed"
-            changed = _differences(summary["rules"], settings.label.model_dump(mode="json"))
-        elif stage == "dataset":
-            versions = {name: FORMATS.load(name).version for name in summary["versions"]}
-            own = for_one_of_many(dump, settings.dataset)
-            changed = _differences(summary["settings"], own.recorded())
-            if summary.get("real", {}).get("fingerprint") != fingerprint_of(own.real):
-                changed.append("the photographs changed")
-            changed += [f"the version of {c}" for c in _differences(summary["versions"], versions)]
-    return "; ".join(changed) or "its input, its settings or its version changed"
-
-
-def _differences(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    return [
-        f"{key} changed from {old[key]} to {new[key]}"
-        for key in new
-        if old.get(key, new[key]) != new[key]
-    ]
+def _unless_failed(
+    partition: Partition, stage: Stage, origin: Origin, runner: Runner, why_stale: str | None
+) -> StageStatus:
+    if message := _last_failure(partition, stage, origin, runner):
+        return StageStatus(state="failed", reason=message, retryable=True)
+    return StageStatus(state="stale", reason=why_stale)

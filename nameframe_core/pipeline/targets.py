@@ -10,7 +10,7 @@ from nameframe_core.base.names import to_name
 from nameframe_core.dump.reader import Dump, is_dump, read_header
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stage import formats_of, open_source
-from nameframe_core.pipeline.chain import check_export
+from nameframe_core.pipeline.runner import preflight_dump
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace, scenario_name
 from nameframe_core.runtimes.capture import compile_scenario
 
@@ -39,9 +39,8 @@ def register(
     workspace: Workspace, targets: Sequence[Path], seeds: Sequence[int] = ()
 ) -> list[Partition]:
     """A partition for each target. Nothing is written unless all of them are good."""
-    settings = workspace.settings()
-    check_export(settings)
-    runtime = settings.capture.runtime
+    preflight_dump(workspace, None)
+    runtime = workspace.settings().capture.runtime
     claims: dict[str, tuple[Path, _Claim]] = {}
     for target in {target.resolve(): target for target in targets}.values():
         if not target.exists():
@@ -82,6 +81,7 @@ def _clash(partition: Partition, target: Path, other: Path) -> InputError:
 def _scenario(workspace: Workspace, file: Path, seed: int | None, runtime: str) -> _Claim:
     job = compile_scenario(file, runtime=runtime, seed=seed)
     partition = workspace.partition(job.name)
+    preflight_dump(workspace, job)
     held = read_header(partition.dump_path).source if is_dump(partition.dump_path) else None
     if held and held.job is None:
         raise _clash(partition, file, partition.dump_path)

@@ -1,8 +1,7 @@
 """A workspace and its partitions: where everything lives, and where each dump comes from."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,12 +13,12 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import check_name, to_name
 from nameframe_core.base.outputs import refuse_inside_dump, write_whole
 from nameframe_core.base.settings import Settings, field_name
+from nameframe_core.derive.contract import NotReady
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.pipeline.intake import check_reachable, matching_folders
-from nameframe_core.pipeline.outcome import NotReady
-from nameframe_core.pipeline.settings import WorkspaceSettings
+from nameframe_core.pipeline.settings import WorkspaceSettings, settings_model
 
 S = TypeVar("S", bound=Settings)
 
@@ -61,6 +60,10 @@ class Workspace:
     def cache(self) -> Path:
         return self.root / ".cache"
 
+    @property
+    def collection(self) -> Path:
+        return self.root / "collection"
+
     def anchored(self, settings: S) -> S:
         """The settings, with their paths starting from the workspace."""
         paths = {name: self.root / v.expanduser() for name, v in settings if isinstance(v, Path)}
@@ -79,10 +82,10 @@ class Workspace:
     def settings(self) -> WorkspaceSettings:
         file = self.root / SETTINGS
         if not file.exists():
-            return WorkspaceSettings()
-        given = YamlFile.read(file).parse(WorkspaceSettings)
-        dataset = Workspace(self.root.absolute()).anchored(given.dataset)
-        return given.model_copy(update={"dataset": dataset})
+            return settings_model()()
+        given, home = YamlFile.read(file).parse(settings_model()), Workspace(self.root.absolute())
+        sections = {name: home.anchored(v) for name, v in given if isinstance(v, Settings)}
+        return given.model_copy(update=sections)
 
     def partition(self, key: str) -> "Partition":
         try:
@@ -134,6 +137,12 @@ class Workspace:
         return found
 
 
+def folder_lock(folder: Path) -> FileLock:
+    """Entered, it waits to be the only writer of a partition or of the collection."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / ".lock")
+
+
 def _leads_to_dump(folder: Path) -> bool:
     """True too where that cannot be told, so that a share that is down retires nothing."""
     try:
@@ -173,12 +182,8 @@ class Partition:
             )
         return Dump.open(self.dump_path, self.key)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Wait to be the only writer of this partition."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".lock"):
-            yield
+    def locked(self) -> FileLock:
+        return folder_lock(self.folder)
 
     def origin(self, declared: dict[str, list[Origin]] | None = None) -> Origin:
         """With paths that can be opened. It is empty for an archived dump, whose source is gone."""

@@ -95,7 +95,7 @@ def capture_job(
             earlier.header.source.engine != engine.release or _other_level(earlier, engine)
         ):
             earlier = None
-        header = _header(job, engine)
+        header = dump_header(job, engine)
         writer = stack.enter_context(writing_dump(path, header, to_json(job, indent=True)))
         shots = stack.enter_context(closing(_shoot(job, writer.done, cores, earlier, runtime)))
         encoded = ordered_map(lambda s: _encode(job, s), shots, min(cores, _FRAMES_ENCODED_AT_ONCE))
@@ -151,7 +151,7 @@ def _other_level(dump: Dump, engine: Engine) -> str | None:
     return None
 
 
-def _header(job: CaptureJob, engine: Engine) -> Header:
+def dump_header(job: CaptureJob, engine: Engine) -> Header:
     source = {
         "kind": "capture",
         "job": job.job_hash,

@@ -15,17 +15,19 @@ import pytest
 from dagster._core.storage.runs import SqlRunStorage
 
 import nameframe_core as nf
-from nameframe_assets.assets import JOBS, raw_dump
+from nameframe_assets.assets import build_asset
 from nameframe_assets.graph import build_definitions
 from nameframe_assets.instance import open_instance
-from nameframe_assets.launch import Order, execute
-from nameframe_assets.resources import Site
+from nameframe_assets.launch import RunSpec, execute
+from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.derive.export import contract
 from nameframe_core.derive.export.formats.coco import Coco
 from nameframe_core.derive.report import stage as report_stage
 from nameframe_core.derive.similar import memory
 from nameframe_core.derive.verify import stage as verify_stage
-from nameframe_core.pipeline import collection, intake, sources, steps
+from nameframe_core.pipeline import intake, publish
+from nameframe_core.pipeline.materialize import materialize
+from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes import capture
 from tests.support import scenes
@@ -48,7 +50,7 @@ def instance(root):
 
 
 def tick(root, name):
-    defs = build_definitions(Site(Workspace(root)))
+    defs = build_definitions(Workspace(root))
     with open_instance(Workspace(root)) as instance:
         places = {"instance": instance, "repository_def": defs.get_repository_def()}
         if name == "derive_stale":
@@ -127,7 +129,7 @@ def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, mon
     assert done.code == 0, done
     assert (len(decoded), set(copied)) == (5, {"d01"})
     after = json.loads((root / "published/splits.json").read_text())
-    assert all(set(before[side]) <= set(after[side]) for side in before)
+    assert all(set(before[split]) <= set(after[split]) for split in before)
     assert ("d00/f0004" in after["val"]) == ("d01/f0000" in after["val"])
     assert json.loads((root / "collection/validation/validation.json").read_text())["leaks"] == []
 
@@ -153,7 +155,7 @@ def test_the_gate_keeps_a_dump_out_and_holds_back_publication(nameframe, root):
 
 def execute_collection(root, name):
     with open_instance(Workspace(root)) as instance:
-        return execute(Site(Workspace(root)), instance, Order("collect", None, [dg.AssetKey(name)]))
+        return execute(Workspace(root), instance, RunSpec("collect", None, [dg.AssetKey(name)]))
 
 
 def test_the_sensor_adopts_waits_and_retires(root, instance, tmp_path):
@@ -218,7 +220,7 @@ def test_the_schedule_asks_for_exactly_what_is_stale_and_idle(nameframe, root, i
     configure(root, dataset={"val_frac": 0.4})
     assert scheduled(root) == dict.fromkeys(["d00", "d01"], frozenset({"dataset", "validation"}))
 
-    job = build_definitions(Site(Workspace(root))).resolve_job_def("derive")
+    job = build_definitions(Workspace(root)).resolve_job_def("derive")
     busy = instance.create_run_for_job(
         job, status=dg.DagsterRunStatus.STARTED, tags={"dagster/partition": "d00"}
     )
@@ -251,11 +253,19 @@ def test_no_schedule_sensor_or_backfill_can_render(nameframe, root, instance, mo
 
     assert list(scheduled(root)) == ["edited"]
     assert nameframe(*ONE).code == 0
-    site = Site(Workspace(root))
+    job = build_definitions(Workspace(root)).resolve_job_def("derive")
+    raw_dump, resources = (
+        build_asset(stages()["raw_dump"]),
+        {"workspace": WorkspaceResource(root=str(root))},
+    )
     for key in ("edited", "new"):
-        execute(site, instance, Order("derive", key, [asset.key for asset in JOBS["derive"]]))
+        execute(
+            Workspace(root),
+            instance,
+            RunSpec("derive", key, list(job.asset_layer.executable_asset_keys)),
+        )
         for tag in ("dagster/backfill", "dagster/schedule_name", "dagster/sensor_name"):
-            options = {"instance": instance, "resources": {"site": site}, "raise_on_error": False}
+            options = {"instance": instance, "resources": resources, "raise_on_error": False}
             dg.materialize([raw_dump], partition_key=key, tags={tag: "any"}, **options)
     assert (rendered, tree_bytes(root / "edited/dump")) == ([], before)
     dg.materialize([raw_dump], partition_key="new", **options)
@@ -287,7 +297,7 @@ def test_sources_are_imported_once_they_stop_growing(nameframe, root, instance):
     assert len(list(root.glob("done_masks/superseded/*"))) == 1
 
 
-def test_overlay_twins_flow_through_the_graph(nameframe, root):
+def test_augmented_dumps_flow_through_the_graph(nameframe, root):
     (root / "videos").mkdir()
     video = cv2.VideoWriter(
         str(root / "videos/a.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (32, 24)
@@ -295,15 +305,15 @@ def test_overlay_twins_flow_through_the_graph(nameframe, root):
     video.write(np.full((24, 32, 3), 200, np.uint8))
     video.release()
     parent = tree_bytes(add_dump(root, 0))
-    twins = []
+    augmented = []
     for scale in (0.1, 0.2):
         configure(
             root, augment={"overlay_video_path": "videos", "probability": 1, "overlay_scale": scale}
         )
         assert nameframe(*ONE).code == 0
-        twins.append(tree_bytes(root / "d00_overlay/dump"))
+        augmented.append(tree_bytes(root / "d00_overlay/dump"))
     assert list(states(nameframe)) == ["d00", "d00_overlay"]
-    assert (twins[0] != twins[1], tree_bytes(root / "d00/dump")) == (True, parent)
+    assert (augmented[0] != augmented[1], tree_bytes(root / "d00/dump")) == (True, parent)
     held_out = json.loads((root / "published/splits.json").read_text())["val"]
     assert held_out == [held_out[0], held_out[0].replace("d00", "d00_overlay")]
     configure(root, augment={"overlay_video_path": "videos", "probability": 0})
@@ -341,10 +351,13 @@ def test_the_pool_bounds_captures_and_a_partition_has_one_writer(root, monkeypat
         scenes.write(
             root / f"scenarios/{name}.yaml", scenes.staged(name=name, modalities=["identity"])
         )
-    partitions = [Workspace(root).partition(name) for name in "aabc"]
     threads = [
-        threading.Thread(target=sources.raw_dump, args=(p, 1), kwargs={"render": True})
-        for p in partitions
+        threading.Thread(
+            target=materialize,
+            args=(Workspace(root), "raw_dump", name),
+            kwargs={"workers": 1, "render": True},
+        )
+        for name in "aabc"
     ]
     for thread in threads:
         thread.start()
@@ -357,15 +370,15 @@ def test_the_pool_bounds_captures_and_a_partition_has_one_writer(root, monkeypat
 
 def test_prune_deletes_only_what_is_confirmed_and_ours(nameframe, root, tmp_path, monkeypatch):
     current = add_dump(root, 0)
-    shelf = [
+    old = [
         shutil.copytree(current, root / f"d00/superseded/{name}") for name in ("old", "annotated")
     ]
-    (shelf[1] / "notes.txt").write_text("mine")
+    (old[1] / "notes.txt").write_text("mine")
     (root / "d00/superseded/link").symlink_to(add_dump(tmp_path / "share", 1))
     monkeypatch.setattr("sys.stdin", io.StringIO())
     assert "Deleted 0 of 3" in nameframe("prune").out
     assert "Deleted 2 of 3" in nameframe("prune", "--yes").out
-    assert list((root / "d00/superseded").iterdir()) == [shelf[1]]
+    assert list((root / "d00/superseded").iterdir()) == [old[1]]
     assert nf.verify(current).ok
     assert nf.verify(tmp_path / "share/d01/dump").ok
 
@@ -388,7 +401,7 @@ def test_a_disk_that_fills_while_publishing_blocks_no_later_run(nameframe, root,
 
     add_dump(root, 0)
     with monkeypatch.context() as patch:
-        patch.setattr(collection, "share_tree", until_full)
+        patch.setattr(publish, "share_tree", until_full)
         assert "No space left" in nameframe(*ONE).out
     image = next(root.glob("collection/dataset/yolo/images/train/*"))
     image.rename(root / ".aside")
@@ -404,7 +417,7 @@ def test_a_run_whose_end_was_never_recorded_holds_up_no_schedule(nameframe, root
         raise MemoryError
 
     add_dump(root, 0)
-    monkeypatch.setattr(steps, "verification", no_memory)
+    monkeypatch.setattr(stages()["verification"], "run", no_memory)
     with monkeypatch.context() as patch:  # as on a full disk
         patch.setattr(SqlRunStorage, "handle_run_event", lambda *_, **__: None)
         done = nameframe("run", root / "d00")

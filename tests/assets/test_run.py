@@ -6,11 +6,12 @@ import shutil
 import dagster as dg
 import pytest
 
-from nameframe_assets.assets import labels
+from nameframe_assets.assets import build_asset
 from nameframe_assets.instance import open_instance
-from nameframe_assets.resources import Site
+from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.workspace import Workspace
 from tests.support import faults, scenes
 from tests.support.foreign import read_index, tree_bytes
@@ -183,7 +184,10 @@ def test_a_dump_that_fails_verification_gets_no_labels_by_any_road(nameframe, tm
         pytest.raises(dg.Failure, match="failed verification"),
     ):
         dg.materialize(
-            [labels], partition_key="bad", instance=instance, resources={"site": Site(workspace)}
+            [build_asset(stages()["labels"])],
+            partition_key="bad",
+            instance=instance,
+            resources={"workspace": WorkspaceResource(root=str(workspace.root))},
         )
     assert not (tmp_path / "_out/bad/labels").exists()
 

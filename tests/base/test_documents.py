@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 from nameframe_core.base import limits
 from nameframe_core.base.documents import YamlFile, parse_json
 from nameframe_core.base.errors import InputError
-from nameframe_core.pipeline.settings import WorkspaceSettings
+from nameframe_core.pipeline.settings import settings_model
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def read(tmp_path):
 )
 def test_what_cannot_be_seen_in_a_file_is_named(read, text, words):
     with pytest.raises(InputError, match=words):
-        read(text).parse(WorkspaceSettings)
+        read(text).parse(settings_model())
 
 
 @pytest.mark.filterwarnings("error")

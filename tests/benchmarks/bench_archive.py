@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nameframe_core as nf
-from nameframe_core.pipeline import collection, steps
+from nameframe_core.pipeline.materialize import materialize
 from nameframe_core.pipeline.workspace import Workspace
 from tests.benchmarks.timing import CACHE
 from tests.support import scenes
@@ -20,18 +20,11 @@ ARCHIVED = 1000
 
 def plain_loop(root):
     workspace = Workspace(Path(root))
-    settings = workspace.settings()
-    for partition in workspace.listing().partitions:
-        steps.verification(partition, None)
-        steps.labels(partition, settings.label, None)
-        steps.report(partition, settings.report, None)
-        steps.metadata(partition, None)
-        steps.dataset(partition, settings.dataset, None)
-        steps.validation(partition, settings.validation, None)
-    collection.collection_dataset(workspace, None)
-    collection.collection_validation(workspace, None)
-    collection.published(workspace)
-    collection.analytics(workspace, None)
+    for dump in nf.status(root).dumps:
+        for stage in dump.to_derive(retry=False):
+            materialize(workspace, stage, dump.name)
+    for stage in nf.status(root).to_collect():
+        materialize(workspace, stage)
 
 
 def wall_seconds(*command):

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import nameframe_core as nf
-from nameframe_core.pipeline.collection import collection_dataset
+from nameframe_core.pipeline.materialize import materialize
 from nameframe_core.pipeline.workspace import Workspace
 from tests.support import archive
 from tests.support.datasets import save, write_yolo
@@ -41,5 +41,5 @@ def test_a_workspace_follows_its_photographs(nameframe, tmp_path):
 
     save(real / "labels/val/va0.txt", "")
     assert stale() == (["dataset: the photographs changed"], collection)
-    assert not collection_dataset(Workspace(root), 1).fresh
+    assert not materialize(Workspace(root), "collection_dataset", workers=1).fresh
     assert yolo_boxes(root / "collection/dataset") == TRUTH | {"real_va0.png": []}

@@ -14,7 +14,7 @@ import pytest
 import nameframe_core as nf
 from nameframe_core.base.documents import read_json
 from nameframe_core.dump.reader import Dump
-from nameframe_core.pipeline import sources
+from nameframe_core.pipeline.materialize import materialize
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.blender.process import find_blender
 from nameframe_core.runtimes.capture import capture_job
@@ -222,7 +222,7 @@ def test_a_workspace_sets_aside_what_another_release_began(cut_off, tmp_path):
     write(tmp_path / "w/nameframe.yaml", {"capture": {"runtime": "blender"}})
     edit_json(cut_off / "dump.json", lambda header: header["source"].update(engine="Blender 4.5.0"))
     before = tree_bytes(shutil.copytree(cut_off, tmp_path / "w/yard/dump"))
-    sources.raw_dump(Workspace(tmp_path / "w").partition(scenario.stem), 1, render=True)
+    materialize(Workspace(tmp_path / "w"), "raw_dump", scenario.stem, workers=1, render=True)
     assert nf.verify(tmp_path / "w/yard/dump").ok
     assert source_of(tmp_path / "w/yard/dump")["engine"] != "Blender 4.5.0"
     assert [tree_bytes(old) for old in tmp_path.glob("w/yard/superseded/*")] == [before]

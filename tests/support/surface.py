@@ -16,12 +16,11 @@ from pydantic import BaseModel
 import nameframe_core as nf
 from nameframe_assets.graph import build_definitions
 from nameframe_assets.main import app
-from nameframe_assets.resources import Site
 from nameframe_core import script
 from nameframe_core.base.settings import Settings
 from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.importers.contract import IMPORTERS
-from nameframe_core.pipeline.settings import WorkspaceSettings
+from nameframe_core.pipeline.settings import settings_model
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.contract import RUNTIMES
 from nameframe_core.scenario.schema import Scenario
@@ -123,7 +122,7 @@ def commands():
 
 
 def dagster():
-    definitions = build_definitions(Site(Workspace(Path("no workspace"))))
+    definitions = build_definitions(Workspace(Path("no workspace")))
     for asset in definitions.assets:
         key, partitions = asset.key.to_user_string(), asset.partitions_def
         yield f"asset {key}", f"by {partitions.name}" if partitions else "whole"
@@ -144,7 +143,7 @@ def surface():
         "python": python_api(),
         "command": commands(),
         "scenario": fields("", Scenario),
-        "workspace": fields("", WorkspaceSettings),
+        "workspace": fields("", settings_model()),
         "dagster": dagster(),
         "part": parts(),
     }
