@@ -1,4 +1,4 @@
-# Read by `dagster dev` when DAGSTER_HOME is not set.
+# Read by `dg dev` and `dagster dev` when DAGSTER_HOME is not set.
 telemetry:
   enabled: false
 nux:

@@ -4,6 +4,7 @@ from functools import cache
 
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.plugins import Registry
+from nameframe_core.base.settings import Settings
 from nameframe_core.derive.contract import Stage
 
 _DERIVE, _HERE = "nameframe_core.derive", "nameframe_core.pipeline"
@@ -70,6 +71,8 @@ def _load(name: str) -> Stage:
         ) from None
     if not (isinstance(kind, type) and issubclass(kind, Stage)):
         raise InputError(f"The entry point of the stage {name} must name a subclass of Stage.")
+    if isinstance(kind.inputs, str):
+        raise InputError(f'The `inputs` of the stage {name} must be a tuple, such as ("labels",).')
     for unknown in (needed for needed in kind.inputs if needed not in STAGES.names()):
         hint = suggest(unknown, STAGES.names())
         raise InputError(f'The stage {name} has the input "{unknown}", which is no stage. {hint}')
@@ -88,6 +91,10 @@ def _problem(stage: Stage, earlier: dict[str, Stage]) -> str | None:
         return 'needs `inputs`, and "dump" or "collection" as its `scope`.'
     if stage.scope == "dump" and any(earlier[name].scope != "dump" for name in stage.inputs):
         return "is for one dump, so it cannot read a stage of the collection."
+    for name in (name for name in stage.inputs if not hasattr(earlier[name], "summary")):
+        return f'cannot read {name}, which makes no stamped folder. Try "verification".'
+    if stage.settings and not issubclass(stage.settings, Settings):
+        return "needs a subclass of Settings as its `settings`."
     if not hasattr(stage, "summary"):
         return "needs a `summary`: the type that its `run` returns."
     if (stage.check_name is None) != (type(stage).check is Stage.check):

@@ -100,10 +100,9 @@ def test_a_partition_materialises_by_clicks_and_shows_its_grade(browse, root):
     assert Dump.open(root / "yard/dump").header.source.job == job.job_hash
 
 
-def test_dagster_dev_shows_the_graph_and_materialises(browse, root):
-    with browse(
-        "dagster", "dev", "-w", "workspace.yaml", "--host", "127.0.0.1", cwd=REPOSITORY
-    ) as page:
+@pytest.mark.parametrize("command", ["dagster dev -w workspace.yaml", "dg dev"])
+def test_dagster_dev_shows_the_graph_and_materialises(browse, root, command):
+    with browse(*command.split(), "--host", "127.0.0.1", cwd=REPOSITORY) as page:
         page.goto("/asset-groups")
         for group in ("sources", "boundary", "derived", "collection"):
             expect(page.get_by_role("button", name=group).first).to_be_visible(timeout=PATIENCE_MS)

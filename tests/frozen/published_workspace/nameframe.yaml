@@ -1,0 +1,1 @@
+dataset: {format: [yolo, coco], val_frac: 0}

@@ -1,0 +1,28 @@
+"""A workspace that the first release made and published, less its two large pages."""
+
+import json
+import shutil
+from pathlib import Path
+
+import nameframe_core as nf
+from nameframe_core.runtimes import capture
+from tests.support.archive import identities
+
+FROZEN = Path(__file__).parents[1] / "frozen" / "published_workspace"
+
+
+def test_it_opens_and_is_brought_up_to_date_with_nothing_rendered(nameframe, tmp_path, monkeypatch):
+    root = shutil.copytree(FROZEN, tmp_path / "_out", symlinks=True)
+    before, splits = identities(root, "*/dump"), (root / "published/splits.json").read_text()
+    monkeypatch.setattr(capture, "writing_dump", None)  # so that any capture would fail
+    [dump] = nf.status(root).dumps
+    assert (dump.name, dump.state) == ("tiny", "stale")
+    assert {stage.state for stage in dump.stages.values()} <= {"fresh", "stale"}
+
+    assert nameframe("run", "_out/scenarios/tiny.yaml").code == 0
+    done = nameframe("backfill", "--workers", "1")
+    assert (done.code, "Collection of 1: fresh, and published" in done.out) == (0, True)
+    assert identities(root, "*/dump") == before != {}
+    assert not (root / "tiny/superseded").exists()
+    now = json.loads((root / "published/splits.json").read_text())
+    assert now["train"] == json.loads(splits)["train"] != []
