@@ -20,6 +20,7 @@ def discovery(workspace: Workspace) -> dg.SensorDefinition:
     @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
     def discover_partitions(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Keeps a partition for each scenario, dump and source. It launches nothing."""
+        in_flight(context.instance, workspace)  # a killed run must not hold its place in the queue
         now = status(workspace.root)
         for problem in now.problems:
             context.log.warning(problem)

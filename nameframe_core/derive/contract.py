@@ -15,6 +15,8 @@ from nameframe_core.base.outputs import is_whole, read_stamp, staged, tidy
 from nameframe_core.base.settings import Settings
 from nameframe_core.dump.reader import Dump
 
+UNEXPLAINED = "its input, its settings or its version changed"
+
 
 class NotReady(InputError):
     """A stage was asked for before its inputs. Nothing is wrong with the data."""
@@ -170,7 +172,7 @@ class Stage:
             with suppress(InputError, KeyError):  # an older summary may say less
                 if changes := "; ".join(self.changes(context)):
                     return changes
-            return "its input, its settings or its version changed"
+            return UNEXPLAINED
         return None if is_whole(context.out, deep=False) else "some of its files are gone"
 
     def changes(self, context: Context) -> Iterator[str]:

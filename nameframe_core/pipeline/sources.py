@@ -30,8 +30,8 @@ from nameframe_core.scenario.job import CaptureJob, changes
 SUPERSEDED = "superseded"
 _IMPORTED = ".imported"
 
-# Given to a run that may render, which must first pass its job through it.
-Preflight = Callable[[CaptureJob], None]
+# Checks a job before it is rendered. None in a run that may not render.
+Preflight = Callable[[CaptureJob], None] | None
 
 
 class StillGrowing(Exception):
@@ -56,9 +56,7 @@ class Source(Stage):
         """A hash of its input, if a failure is to be remembered until that changes."""
         return None
 
-    def produce(
-        self, partition: Partition, workers: int | None, preflight: Preflight | None
-    ) -> Outcome:
+    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
         raise NotImplementedError
 
     def facts(self, summary: Any, out: Path) -> dict[str, Any]:
@@ -78,9 +76,7 @@ class CompileStage(Source):
     def serves(self, origin: Origin) -> bool:
         return origin.scenario is not None
 
-    def produce(
-        self, partition: Partition, workers: int | None, preflight: Preflight | None
-    ) -> Outcome:
+    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
         job, notes = compile_origin(partition), []
         assert job
         if is_dump(partition.dump_path) and (old := _job_of(partition.dump())):
@@ -120,9 +116,7 @@ class ImportStage(Source):
     def state(self, origin: Origin) -> str:
         return _source_state(origin)[0]
 
-    def produce(
-        self, partition: Partition, workers: int | None, preflight: Preflight | None
-    ) -> Outcome:
+    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
         origin = partition.origin()
         assert origin.source
         state = self.state(origin)
@@ -146,9 +140,7 @@ class DumpStage(Source):
     group = "boundary"
     folder = "dump"
 
-    def produce(
-        self, partition: Partition, workers: int | None, preflight: Preflight | None
-    ) -> Outcome:
+    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
         if preflight and (job := compile_origin(partition)):
             return _outcome(partition, _render(partition, job, workers, preflight))
         frames = partition.dump().whole().header.frames
@@ -171,7 +163,7 @@ def _source_state(origin: Origin) -> tuple[str, float]:
 
 
 def _render(
-    partition: Partition, job: CaptureJob, workers: int | None, preflight: Preflight
+    partition: Partition, job: CaptureJob, workers: int | None, check: Callable[[CaptureJob], None]
 ) -> DumpResult:
     def by_this_runtime(header: Header) -> bool:
         return getattr(header.source, "runtime_version", None) == job.runtime_version
@@ -185,7 +177,7 @@ def _render(
 
     with partition.locked():
         if not is_done():
-            preflight(job)
+            check(job)
         notes = _supersede(partition, fits)
         alike = [
             dump

@@ -9,7 +9,7 @@ from pydantic import Field
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.base.outputs import read_stamp, write_whole
-from nameframe_core.derive.contract import Stage, Verdict
+from nameframe_core.derive.contract import UNEXPLAINED, Stage, Verdict
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.pipeline import intake
@@ -161,21 +161,21 @@ def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettin
 
 def _stage_states(runner: Runner) -> dict[str, StageStatus]:
     """The state of each output by itself, against the stamp that it should have."""
-    found, changed = {}, set()
+    found, changed = {}, set[str]()
     for stage in filter(runner.applies, runner.stages()):
         context = runner.context(stage)
         runner.expected[stage.name] = stamp = stage.stamp(context)
-        if reason := stage.why_stale(context, stamp):
-            on_disk = read_stamp(context.out)
-            # A check only lets the next stage run, so its change is not the reason.
-            above = [
-                name for name in stage.inputs if name in changed and not stages()[name].check_name
-            ]
-            if on_disk != stamp:
-                changed.add(stage.name)
-                reason = f"{above[0]} changed" if above and on_disk else reason
+        try:
+            reason = stage.why_stale(context, stamp)
+            verdict = None if reason else runner.verdict(stage)
+        except InputError as error:  # its summary is damaged, which a run of it will report
+            reason = str(error)
+        if reason:
+            if reason == UNEXPLAINED:
+                reason = next((f"{n} changed" for n in stage.inputs if n in changed), reason)
+            changed |= {stage.name} if read_stamp(context.out) != stamp else set()
             found[stage.name] = StageStatus(state="stale", reason=reason)
-        elif (verdict := runner.verdict(stage)) and runner.stops(stage, verdict):
+        elif verdict and runner.stops(stage, verdict):
             found[stage.name] = StageStatus(state="failed", reason=verdict.message, verdict=verdict)
         else:
             found[stage.name] = StageStatus(state="fresh", verdict=verdict)
