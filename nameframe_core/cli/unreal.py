@@ -32,6 +32,9 @@ def check_unreal(unreal: UnrealSettings) -> None:
     say(f"Self-test {'passed' if result.ok else 'FAILED'} in {result.level}")
     for check in result.checks:
         say(f"  {check.name:<6} {'ok' if check.ok else 'FAILED':<6} {check.detail}")
+    if result.unmasked:
+        names = ", ".join(result.unmasked[:10]) + ", ..." * (len(result.unmasked) > 10)
+        say(f"Not in Unreal's mask, so without depth wherever they show: {names}")
     raise typer.Exit(int(not result.ok))
 
 
@@ -41,6 +44,5 @@ def list_unreal(unreal: UnrealSettings) -> None:
     manifest = core.list_unreal(unreal)
     say(f"{len(manifest.objects):,} object(s) in {manifest.level}")
     for found in manifest.objects:
-        label = f" ({found.label})" if found.label not in (None, found.name) else ""
         low, high = found.bounds.round(2).tolist()
-        say(f"  {found.name}{label}: {'sky' if found.is_sky else f'{low} to {high}'}")
+        say(f"  {found.title}: {'sky' if found.is_sky else f'{low} to {high}'}")

@@ -121,14 +121,83 @@ def test_tumbled_actors_and_several_moving_cameras_match_the_tracer(tmp_path):
         assert actors_of(ours, "crate") == actors_of(theirs, "crate")
 
 
+CRATE = staged(box([0, 0, 0], (2, 2, 2)), scene="level", camera=SMALL)
+PANEL = (((-5, -150, 0), (5, 150, 300)),)
+BARS = tuple(((-5, y, 0), (5, y + 60, 300)) for y in (-150, 90))
+
+
 def test_a_landscape_hides_what_is_behind_it_although_the_mask_lacks_it(tmp_path):
-    hill = Thing(location=(-300, 100, 100), scale=(0.2, 2, 2), has_mesh=False)
-    scenario = staged(box([0, 0, 0], (2, 2, 2)), scene="level", camera=SMALL)
-    [frame] = captured(tmp_path, scenario, Project({"Landscape_0": hill}))
-    twins = [*scenario["actors"], box([-3, -1, 0], (0.2, 2, 2))]
+    hill = Thing(location=(-300, 100, 100), rotation=(0, 20, 0), scale=(0.2, 2, 2), has_mesh=False)
+    trigger = Thing(location=(-400, 0, 100), scale=(2, 2, 2), has_mesh=False, drawn=False)
+    project = Project({"Landscape_0": hill, "TriggerBox_0": trigger})
+    before = repr(project.things)
+    [frame] = captured(tmp_path, CRATE | {"level": {"stuff": {"hill": "Land*"}}}, project)
+    twins = [*CRATE["actors"], box([-3, -1, 0], (0.2, 2, 2), yaw_deg=-20)]
     ids = actor_ids(traced(tmp_path, staged(*twins, camera=SMALL))[0])
     assert np.array_equal(pixels_of(frame, "crate"), ids == 2)
-    assert np.array_equal(pixels_of(frame, "scenery"), ids == 3)
+    assert np.array_equal(pixels_of(frame, "hill"), ids == 3)
+    assert np.array_equal(np.isnan(depth_of(frame)), ids == 3)
+    assert repr(project.things) == before
+
+
+def test_foliage_is_labelled_where_its_instances_are_with_their_holes(tmp_path):
+    instances = ((-300, 0, 0), (-300, 400, 0))
+    trees = Thing(PANEL, cut_out=BARS, instances=instances, location=(-50, 0, 0))
+    scenario = CRATE | {"actors": [box([0, 0, 0], (2, 2, 2), yaw_deg=30)]}
+    [frame] = captured(tmp_path, scenario, Project({"InstancedFoliageActor_0": trees}))
+    bars = [box([-3.5, y, 0], (0.1, 0.6, 3)) for y in (1.2, -1.2, -2.8, -5.2)]
+    ids = actor_ids(traced(tmp_path, staged(*scenario["actors"], *bars, camera=SMALL))[0])
+    assert (ids == 2).sum() > 300
+    assert (pixels_of(frame, "crate") != (ids == 2)).sum() <= 2
+    assert (pixels_of(frame, "scenery") != (ids > 2)).sum() <= 2
+
+
+def test_the_holes_of_cut_out_stuff_are_sky_where_sky_shows(tmp_path):
+    fence = Thing(PANEL, location=(-300, 0, 0), cut_out=BARS)
+    [frame] = captured(tmp_path, CRATE | {"actors": []}, Project({"Fence": fence}))
+    assert (actor_ids(frame)[30:60, 70:90] == 0).all()
+    assert np.isposinf(depth_of(frame)[30:60, 70:90]).all()
+    assert pixels_of(frame, "scenery")[30:60, 58:64].all()
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "level", "cause"),
+    [
+        ("Fence", {"cut_out": BARS}, {}, "shows a labelled object through Fence"),
+        (
+            "Gate",
+            {"cut_out": BARS, "location": (-300, 400, 0)},
+            {"things": {"gate": "Gate"}},
+            "all the mask of Gate: it has holes",
+        ),
+        ("BP_Hedge", {"instances": ((0, -900, 0),), "location": (-300, 900, 0)}, {}, "BP_Hedge"),
+        ("Landscape_0", {"has_mesh": False}, {}, "whether Landscape_0 hides a crate"),
+        ("InstancedFoliageActor_0", {}, {"things": {"tree": "Inst*"}}, "InstancedFoliageActor_0"),
+    ],
+)
+def test_where_a_things_pixels_cannot_be_known_the_capture_stops_and_names_why(
+    tmp_path, name, fields, level, cause
+):
+    project = Project({name: Thing(PANEL, **{"location": (-300, 0, 0)} | fields)})
+    before = repr(project.things)
+    with pytest.raises(nf.InputError, match=cause):
+        captured(tmp_path, CRATE | {"level": level}, project)
+    assert not list(tmp_path.glob("dump/frames/*")) and repr(project.things) == before
+
+
+def test_a_plug_in_with_no_normal_picture_captures_only_what_its_mask_can_draw(tmp_path):
+    level = {"Landscape_0": Thing(has_mesh=False)}
+    with pytest.raises(nf.InputError, match="cannot draw Landscape_0 in its mask"):
+        captured(tmp_path, CRATE, Project(level, normals=False))
+    assert captured(tmp_path, CRATE, Project(normals=False))
+
+
+def test_a_build_with_no_console_is_named_unless_every_class_is_movable(tmp_path):
+    with pytest.raises(nf.InputError, match=r"`vbp`, which needs the console"):
+        captured(tmp_path, CRATE, Project(console=False))
+    cart = {"class": "cart", "model": "unreal:BP_Cart_C", "position": [0, 0, 0]}
+    [frame] = captured(tmp_path, CRATE | {"actors": [cart]}, Project(console=False))
+    assert pixels_of(frame, "cart").sum() > 50
 
 
 def test_a_near_backdrop_that_is_named_as_sky_is_sky_with_a_depth(tmp_path):

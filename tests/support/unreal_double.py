@@ -1,8 +1,11 @@
 """A stand-in for an Unreal project with the UnrealCV plug-in, on a loopback port of its own.
 
 It follows the plug-in's source: Server/ for the framing and the command patterns, Commands/ for
-the replies, and Sensor/ for the pictures. It shares no conversion with the runtime, as it makes
-none: the tracer is given Unreal's own centimetres and left-handed axes.
+the replies, and Sensor/ and AnnotationComponent.cpp for the pictures. It shares no conversion with
+the runtime, as it makes none: the tracer is given Unreal's own centimetres and left-handed axes.
+
+The mask and the depth draw annotation components alone: each is its mesh, once, with an opaque
+material. The lit and the normal pictures draw the level itself.
 """
 
 import io
@@ -11,7 +14,7 @@ import socket
 import struct
 import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -44,6 +47,9 @@ class Thing:
     is_static_mesh_actor: bool = True  # only such an actor has the function SetMobility
     has_mesh: bool = True  # a landscape is drawn, but takes no annotation
     drawn: bool = True  # a trigger has bounds, and nothing else
+    cut_out: tuple | None = None  # the boxes that a masked material leaves of the mesh
+    instances: tuple = ()  # of foliage: where its mesh is drawn, from its location
+    hidden: bool = False
     color: tuple | None = None
     lens: dict | None = field(default=None, repr=False)  # of a camera
 
@@ -56,10 +62,14 @@ class Thing:
         z, w = cr * cp * sy - sr * sp * cy, cr * cp * cy + sr * sp * sy
         return Rotation.from_quat([x, y, z, w]).as_matrix()
 
+    def seen(self):
+        boxes = np.array(self.cut_out or self.boxes, float)
+        return replace(self, boxes=[b + at for at in self.instances or [0] for b in boxes])
+
     def bounds(self):
         if not self.boxes:
             return np.zeros(6)
-        points = np.reshape(self.boxes, (-1, 3))
+        points = np.reshape(self.seen().boxes if self.instances else self.boxes, (-1, 3))
         corners = np.array(list(product(*zip(points.min(0), points.max(0), strict=True))))
         placed = (corners * self.scale) @ self.axes.T + self.location
         return np.r_[placed.min(0), placed.max(0)]
@@ -131,6 +141,25 @@ def _render(things, camera, colors, lit=False):
     return pixels.identity, pixels.depth, pixels.rgb
 
 
+def _normals(things, camera):
+    """Of the world, from -1 to 1 as 0 to 255. The sky has none."""
+    boxes = [replace(thing, boxes=[box]) for thing in things for box in thing.boxes]
+    numbers, depth, _ = _render(
+        boxes, camera, [(*divmod(n + 1, 256), 0) for n in range(len(boxes))]
+    )
+    numbers = numbers[..., 0].astype(int) * 256 + numbers[..., 1] - 1
+    (width, height), normals = camera.lens["size"], np.zeros((*depth.shape, 3))
+    focal = width / 2 / np.tan(np.radians(camera.lens["fov"] / 2))
+    for number in np.unique(numbers[numbers >= 0]):
+        box, (y, x) = boxes[number], np.nonzero(numbers == number)
+        rays = np.c_[np.full(len(x), focal), x + 0.5 - width / 2, height / 2 - y - 0.5] / focal
+        points = camera.location + rays @ camera.axes.T * depth[y, x, None] - box.location
+        gaps = abs((points @ box.axes)[:, None] - np.multiply(box.boxes[0], box.scale))
+        side, axis = np.divmod(gaps.reshape(-1, 6).argmin(axis=1), 3)
+        normals[y, x] = box.axes.T[axis] * (2 * side - 1)[:, None]
+    return np.rint(127.5 * (normals + 1)).astype(np.uint8)
+
+
 def _png(rgb, alpha):
     file = io.BytesIO()
     Image.fromarray(np.dstack([rgb, np.full(rgb.shape[:2], alpha, np.uint8)])).save(file, "PNG")
@@ -144,15 +173,15 @@ class Refused(Exception):
 class Project:
     """The game and the plug-in's commands."""
 
-    def __init__(self, level=None, *, name="Demo", editor=True):
+    def __init__(self, level=None, *, name="Demo", editor=True, console=True, normals=True):
         self.things = empty_level() | (level or {})
         for number, thing in enumerate(self.things.values()):  # as AnnotateWorld does
             if thing.boxes and thing.has_mesh:
                 thing.color = (255, 127, number % 256)
-        self.name = name
+        self.name, self._console = name, console
         self.paused, self.pausable = False, True
         self.running_pictures = 0  # taken while the game was not paused
-        self.alter_mask = self.alter_depth = lambda picture: picture
+        self.alter_mask = self.alter_depth = self.alter_normal = lambda picture: picture
         self._destroyed = set()
         xyz = "[float] [float] [float]"
         self._commands = {
@@ -162,6 +191,8 @@ class Project:
             "vget /object/[str]/color": self._color,
             "vset /object/[str]/color [uint] [uint] [uint]": self._set_color,
             "vset /object/[str]/destroy": self._destroy,
+            "vset /object/[str]/hide": lambda n: setattr(self._find(n), "hidden", True),
+            "vset /object/[str]/show": lambda n: setattr(self._find(n), "hidden", False),
             "vbp [str] [str] [str]": self._call,
             "vget /level/name": lambda: self.name,
             "vget /action/game/is_paused": lambda: str(self.paused).lower(),
@@ -177,6 +208,8 @@ class Project:
             "vget /camera/[uint]/object_mask [str]": self._mask,
             "vget /camera/[uint]/depth [str]": self._depth,
         }
+        if normals:
+            self._commands["vget /camera/[uint]/normal [str]"] = self._normal
         if editor:
             self._commands["vget /object/[str]/label"] = lambda n: self._find(n).label or n
         for path, find, keys in (
@@ -217,6 +250,8 @@ class Project:
         del self.things[name]
 
     def _call(self, name, function, argument):
+        if not self._console:  # the handler writes to the viewport's, which Shipping leaves out
+            raise Refused("No console is available")
         if function != "SetMobility" or not self._find(name).is_static_mesh_actor:
             raise Refused("Argument Invalid")
         self._find(name).movable = argument == "Movable"
@@ -250,17 +285,27 @@ class Project:
         colors = [thing.color or (0, 0, 0) for thing in things]
         return _render(things, self._sensor(number), colors, lit)
 
-    def _lit(self, number, kind):
+    def _seen(self):
         # A sky dome gives light, and would only shade the tracer's sun.
-        things = [t for t in self.things.values() if t.drawn and min(t.scale) < 10_000]
-        return _png(self._picture(number, kind, "png", things, lit=True)[2], alpha=0)
+        drawn = (t for t in self.things.values() if t.drawn and not t.hidden)
+        return [thing.seen() for thing in drawn if min(thing.scale) < 10_000]
+
+    def _annotated(self):
+        return [thing for thing in self.things.values() if thing.color and not thing.hidden]
+
+    def _lit(self, number, kind):
+        return _png(self._picture(number, kind, "png", self._seen(), lit=True)[2], alpha=0)
+
+    def _normal(self, number, kind):
+        self._picture(number, kind, "png", [])
+        return _png(self.alter_normal(_normals(self._seen(), self._sensor(number))), alpha=255)
 
     def _mask(self, number, kind):
-        things = [thing for thing in self.things.values() if thing.color]
-        return _png(self.alter_mask(self._picture(number, kind, "png", things)[0]), alpha=255)
+        mask = self._picture(number, kind, "png", self._annotated())[0]
+        return _png(self.alter_mask(mask), alpha=255)
 
     def _depth(self, number, kind):
-        things = [thing for thing in self.things.values() if thing.drawn]
+        things = self._annotated()
         depth = self.alter_depth(self._picture(number, kind, "npy", things)[1])
         file = io.BytesIO()
         np.save(file, np.minimum(depth, 65504).astype(np.float16).astype(np.float32))

@@ -5,58 +5,57 @@ Camera 0 will not do: it rides on the player's pawn, and follows it only while t
 
 import io
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from nameframe_core.dump.images import decode_image
-from nameframe_core.runtimes.unreal.axes import CM_PER_M, camera_placement, fov_deg
+from nameframe_core.runtimes.unreal.axes import CM_PER_M, Placement, camera_placement, fov_deg
 from nameframe_core.runtimes.unreal.game import CAMERA, Game
 from nameframe_core.world.snapshot import View
 
 _MOST_CM = 65504  # depth passes through float16
 
 
-@dataclass(frozen=True)
-class Pictures:
-    mask: np.ndarray
-    depth_m: np.ndarray  # +inf wherever it is beyond float16, which is from 655 m on
-    lit: np.ndarray | None
-
-
 class Camera:
     def __init__(self, game: Game) -> None:
         self._game, self._link = game, game.link
         self._lens: tuple[int, int, float] | None = None
+        self._placed: dict[str, Placement] = {}
         before = self._locations()
-        game.spawn(CAMERA, 1)
+        (name,) = game.spawn(CAMERA, 1)
         after = self._locations()
         if len(after) != len(before) + 1:
             raise self._link.error("did not add a camera. Press Play, with a pawn in the level.")
         # Cameras are listed under one name and in no set order, so only its place tells ours.
         moved = (n for n, location in enumerate(before) if location != after[n])
         self._path = f"/camera/{next(moved, len(before))}"
+        probes = f"vset /object/{name}/show", f"vget {self._path}/normal png"
+        self.has_normals = all(map(game.knows, probes))
 
     def _locations(self) -> list[list[float]]:
         listed = self._link.text("vget /cameras")
         numbers = range(0 if listed == "ok" else len(listed.split()))
         return self._game.read([f"/camera/{number}/location" for number in numbers], 3).tolist()
 
-    def shoot(self, view: View, *, lit: bool) -> Pictures:
+    def aim(self, view: View) -> None:
         self._set_lens(view)
-        placed = {self._path: camera_placement(view)}
-        self._game.place(placed)
-        kinds = ["object_mask png", "depth npy", *(["lit png"] if lit else [])]
-        replies = self._link.ask(*(f"vget {self._path}/{kind}" for kind in kinds))
+        self._placed = {self._path: camera_placement(view)}
+        self._game.place(self._placed)
+
+    def picture(self, kind: str) -> np.ndarray:
+        """`object_mask`, `lit` or `normal`, as RGB."""
+        return self._take(f"{kind} png", decode_image)
+
+    def depth_m(self) -> np.ndarray:
+        """+inf wherever it is beyond float16, which is from 655 m on."""
+        return self._take("depth npy", _depth)
+
+    def check(self) -> None:
+        """Read it back. This follows the pictures, so that it vouches for them."""
         if not self._game.is_paused():
             raise self._link.error("was resumed during a frame. Leave it paused, and run again.")
-        if problem := self._game.misplaced(placed):
+        if problem := self._game.misplaced(self._placed):
             raise self._link.error(f"{problem}. Stop whatever else moves that camera.")
-        mask, depth, *colour = (
-            self._decode(view, kind, reply, _depth if kind.endswith("npy") else decode_image)
-            for kind, reply in zip(kinds, replies, strict=True)
-        )
-        return Pictures(mask, depth, colour[0] if colour else None)
 
     def _set_lens(self, view: View) -> None:
         lens = width, height, fov = view.width, view.height, fov_deg(view)
@@ -70,9 +69,9 @@ class Camera:
             raise self._link.error(f"has a field of view of {found:g}°, not {fov:g}°. See its log.")
         self._lens = lens
 
-    def _decode(
-        self, view: View, kind: str, reply: bytes, decode: Callable[[bytes], np.ndarray]
-    ) -> np.ndarray:
+    def _take(self, kind: str, decode: Callable[[bytes], np.ndarray]) -> np.ndarray:
+        assert self._lens
+        (width, height, _), (reply,) = self._lens, self._link.ask(f"vget {self._path}/{kind}")
         asked = f"answered `vget {self._path}/{kind}` with"
         try:
             picture = decode(reply) if reply else None
@@ -80,8 +79,8 @@ class Camera:
             picture = None
         if picture is None:
             raise self._link.error(f"{asked} {reply[:20]!r}, which is no picture. See its log.")
-        if picture.shape[:2] != (view.height, view.width):
-            sizes = f"{picture.shape[1]} x {picture.shape[0]}, not {view.width} x {view.height}"
+        if picture.shape[:2] != (height, width):
+            sizes = f"{picture.shape[1]} x {picture.shape[0]}, not {width} x {height}"
             raise self._link.error(f"{asked} {sizes}. Use the UnrealCV plug-in for Unreal 5.")
         return picture
 

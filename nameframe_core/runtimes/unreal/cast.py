@@ -13,6 +13,10 @@ from nameframe_core.runtimes.unreal.axes import Placement, bounds_in_metres, pla
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 
 _NOWHERE_SPECIAL = (120.0, -340.0, 560.0)
+_NO_CONSOLE = (
+    "It refused `vbp`, which needs the console that a Shipping build lacks. Package the project as "
+    "Development, or spawn a Movable class of its own in place of builtin:box."
+)
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,13 @@ class Cast:
         probe = {path: Placement(_NOWHERE_SPECIAL, (0, 0, 0), scale)}
         game.place(probe)
         if is_static := bool(game.misplaced(probe)):  # as a StaticMeshActor is, such as the cube
-            self._link.attempt(_unfixing(name))
+            (freed,) = self._link.attempt(_unfixing(name))
             game.place(probe)
             if game.misplaced(probe):
-                raise self._link.error(f"cannot move {noun}. Make its root component Movable.")
+                advice = "Make its root component Movable."
+                if unreal_class == CUBE and freed is None:
+                    advice = _NO_CONSOLE
+                raise self._link.error(f"cannot move {noun}. {advice}")
         bounds = bounds_in_metres(game.read([f"{path}/bounds"], 6) - np.tile(_NOWHERE_SPECIAL, 2))
         if not np.ptp(bounds, axis=0).min() > 0:
             raise self._link.error(f"gives {noun} no volume. Spawn a class that has a solid mesh.")
@@ -68,19 +75,19 @@ class Cast:
         game.destroy([name])
         return _Measures(bounds, scale, is_static)
 
-    def stage(self, roles: Sequence[Role]) -> list[int]:
-        """Put an actor in each role, and no others. Gives the number of each one's colour."""
+    def stage(self, roles: Sequence[Role]) -> list[tuple[str, int]]:
+        """Put an actor in each role, and no others. Gives each one's name and colour number."""
         by_class: dict[str, list[int]] = {key: [] for key in self._actors}
         for index, role in enumerate(roles):
             by_class.setdefault(role.unreal_class, []).append(index)
-        numbers, placed = [0] * len(roles), {}
+        found, placed = [("", 0)] * len(roles), {}
         for unreal_class, indices in by_class.items():
             actors = self._hire(unreal_class, len(indices))
-            for index, (name, number) in zip(indices, actors, strict=True):
-                numbers[index], placed[f"/object/{name}"] = number, self._placement(roles[index])
+            for index, actor in zip(indices, actors, strict=True):
+                found[index], placed[f"/object/{actor[0]}"] = actor, self._placement(roles[index])
         self._game.place({p: new for p, new in placed.items() if new != self._placed.get(p)})
         self._placed = placed
-        return numbers
+        return found
 
     def _hire(self, unreal_class: str, wanted: int) -> list[tuple[str, int]]:
         measures, actors = self._measured(unreal_class), self._actors[unreal_class]

@@ -14,7 +14,13 @@ from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.axes import to_rotation
 from nameframe_core.runtimes.unreal.game import Game
-from nameframe_core.runtimes.unreal.manifest import LevelObject, level_name, read_manifest
+from nameframe_core.runtimes.unreal.manifest import (
+    THINNEST_M,
+    LevelObject,
+    level_name,
+    read_manifest,
+    unmasked,
+)
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.placement import ambient
@@ -26,7 +32,6 @@ from nameframe_core.world.snapshot import Body, Snapshot
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
 _NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)
-_THINNEST_M = 1e-3
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class Furnishing:
 
     def __init__(self, game: Game, plan: Plan) -> None:
         self._plan = plan
-        by_class = _classify(game, plan, read_manifest(game))
+        self.objects = read_manifest(game)
+        by_class = _classify(game, plan, self.objects)
         # A far dome is no surface. A nearer backdrop has a depth, and is an actor like any stuff.
         sky = [found for found in by_class[level.SKY.name] if found.is_sky]
         by_class[level.SKY.name] = [found for found in by_class[level.SKY.name] if not found.is_sky]
@@ -56,11 +62,16 @@ class Furnishing:
         for number, fixture in enumerate(self.fixtures, 1):
             colors |= {found.name: palette.mask_color(number) for found in fixture.objects}
         game.paint(colors)
-        things = [f.objects[0] for f in self.fixtures if f.body.is_thing]
-        game.check_colors(
-            {thing.name: colors[thing.name] for thing in things},
-            "It has no static or skeletal mesh of its own: keep it out of `level.things`.",
-        )
+        missing = unmasked(game, [o for f in self.fixtures for o in f.objects], colors)
+        self.unmasked: dict[int, list[LevelObject]] = {}  # by their fixture's place
+        for number, fixture in enumerate(self.fixtures):
+            if objects := [found for found in fixture.objects if found.name in missing]:
+                self.unmasked[number] = objects
+                if fixture.body.is_thing:
+                    raise game.link.error(
+                        f"cannot draw {objects[0].title} in its mask. It is instanced, or has no "
+                        "static or skeletal mesh of its own: keep it out of `level.things`."
+                    )
         named = {
             c: [o.name for o in found] for c, found in by_class.items() if c != level.SCENERY.name
         }
@@ -68,7 +79,7 @@ class Furnishing:
         self.facts = {"level": level_name(game), "level_objects": hash_value(named)[:12]}
         self._floors = np.reshape([o.bounds for o in by_class.get(level.GROUND, [])], (-1, 2, 3))
         self._obstacles = tuple(
-            (fixture.body.actor.id, Stand(_bottom_centre(o.bounds), 0, np.ptp(o.bounds, axis=0)))
+            (fixture.body.actor.id, Stand(o.box_to_world[:3, 3], 0, np.ptp(o.bounds, axis=0)))
             for fixture in self.fixtures
             if fixture.body.actor.class_name not in _NO_OBSTACLES
             for o in fixture.objects
@@ -123,10 +134,8 @@ def _fixtures(
         fields: dict[str, Any] = {"id": number, "class": name, "color": identity_color(number)}
         box_to_world = np.eye(4)
         if turn is not None:
-            bounds = objects[0].bounds
-            size = np.ptp(bounds, axis=0).clip(_THINNEST_M)
-            box_to_world = rigid(np.diag(size), _bottom_centre(bounds))
-            fields |= _own_box(bounds, turn)
+            box_to_world = objects[0].box_to_world
+            fields |= _own_box(objects[0].bounds, turn)
         mesh = shape_mesh(level.CUBE, "plain")
         body = Body(Actor.model_validate(fields), turn is not None, mesh, box_to_world, (1, 1, 1))
         fixtures.append(Fixture(body, tuple(objects)))
@@ -148,13 +157,9 @@ def _own_box(bounds: np.ndarray, turn: np.ndarray) -> dict[str, Any]:
     square = turn.round() + 0.0
     if abs(turn - square).max() > _SQUARE:
         return {}
-    size = abs(square.T) @ np.ptp(bounds, axis=0).clip(_THINNEST_M)
+    size = abs(square.T) @ np.ptp(bounds, axis=0).clip(THINNEST_M)
     to_world = rigid(square, bounds.mean(axis=0) - square[:, 2] * size[2] / 2)
     return {"actor_to_world": (to_world.round(9) + 0.0).tolist(), "size": size.round(9).tolist()}
-
-
-def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
-    return np.array([*bounds.mean(axis=0)[:2], bounds[0, 2]])
 
 
 def _spawn(actor: Actor) -> Spawn:

@@ -19,6 +19,8 @@ CUBE, CAMERA = "CubeActor", "FusionCameraActor"  # the plug-in's own classes
 _OURS = re.compile(r"NameFrame_[0-9a-f]{8}_\d+")
 # An empty actor that stays for as long as the pause is ours, so that it outlives a killed run.
 _PAUSE_MARK = re.compile(r"NameFrame_[0-9a-f]{8}_paused")
+# Another for each object of the level that we hide, so that the next run can show it again.
+_HIDDEN_MARK = re.compile(r"NameFrame_[0-9a-f]{8}_hid_(.+)")
 _COLOR = re.compile(r"R=(\d+),G=(\d+),B=(\d+)")
 # Replies have three decimals, and Unreal snaps a pitch that is within 0.1° of the vertical.
 _TOLERANCES = {"location": 0.05, "rotation": 3e-3, "scale": 1e-3}
@@ -35,6 +37,7 @@ class Game:
         self._prefix, self._numbers = f"NameFrame_{secrets.token_hex(4)}", count()
         self._colors: dict[str, Color] = {}  # as the level had them
         self._was_running = False
+        self._hidden, self._marked = set[str](), set[str]()
         try:
             self.objects = self._enter()
         except BaseException:
@@ -54,7 +57,9 @@ class Game:
             )
         names = self._list()
         self.destroy(list(filter(_OURS.fullmatch, names)))  # left by a run that was killed
-        return sorted({n for n in names if not (_OURS.fullmatch(n) or _PAUSE_MARK.fullmatch(n))})
+        self.link.attempt(*_unhiding(names))
+        marks = _OURS, _PAUSE_MARK, _HIDDEN_MARK
+        return sorted({name for name in names if not any(m.fullmatch(name) for m in marks)})
 
     def is_paused(self) -> bool:
         return self.link.text(_IS_PAUSED).lower() != "false"
@@ -93,6 +98,29 @@ class Game:
 
     def destroy(self, names: Sequence[str]) -> None:
         self.link.ask(*_destroying(names))
+
+    def knows(self, command: str) -> bool:
+        """Whether the plug-in has a handler for a command, which is run to find out."""
+        try:
+            self.link.ask(command)
+        except UnrealError as error:
+            if "handler" not in str(error).lower():
+                raise
+            return False
+        return True
+
+    def hide(self, names: Sequence[str]) -> None:
+        new = [name for name in names if not _OURS.fullmatch(name) and name not in self._marked]
+        self.link.ask(*(f"vset /objects/spawn Actor {self._prefix}_hid_{name}" for name in new))
+        self._marked.update(new)
+        self._hidden.update(names)
+        self.link.ask(*(f"vset /object/{name}/hide" for name in names))
+
+    def show(self, names: Iterable[str] | None = None) -> None:
+        """By default, all that we have hidden."""
+        shown = sorted(self._hidden if names is None else names)
+        self.link.ask(*(f"vset /object/{name}/show" for name in shown))
+        self._hidden.difference_update(shown)
 
     def colors(self, names: Sequence[str]) -> list[Color | None]:
         found = []
@@ -155,6 +183,7 @@ class Game:
         marks = list(filter(_PAUSE_MARK.fullmatch, listed))
         self.link.attempt(
             *_destroying(filter(_OURS.fullmatch, listed)),
+            *_unhiding(listed),
             *_painting(self._colors),
             *(["vset /action/game/resume"] if self._was_running or marks else []),
             *_destroying(marks),
@@ -163,6 +192,11 @@ class Game:
 
 def _destroying(names: Iterable[str]) -> list[str]:
     return [f"vset /object/{name}/destroy" for name in names]
+
+
+def _unhiding(listed: Iterable[str]) -> list[str]:
+    marks = [mark for name in listed if (mark := _HIDDEN_MARK.fullmatch(name))]
+    return [f"vset /object/{mark[1]}/show" for mark in marks] + _destroying(m[0] for m in marks)
 
 
 def _painting(colors: Mapping[str, Color]) -> list[str]:

@@ -1,17 +1,20 @@
 """What the open level holds: each object's name and bounds, and the class that it is given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
 
+from nameframe_core.dump.camera import rigid
+from nameframe_core.dump.records import Color
 from nameframe_core.runtimes.unreal.axes import bounds_in_metres
 from nameframe_core.runtimes.unreal.game import Game
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 _DOME_M = 2000  # only a sky is this long, wide and high
+THINNEST_M = 1e-3
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,20 @@ class LevelObject:
     @property
     def is_sky(self) -> bool:
         return bool(np.ptp(self.bounds, axis=0).min() > _DOME_M)
+
+    @property
+    def is_foliage(self) -> bool:
+        return self.matches("*InstancedFoliageActor*")
+
+    @property
+    def title(self) -> str:
+        return self.name if self.label in (None, self.name) else f"{self.name} ({self.label})"
+
+    @property
+    def box_to_world(self) -> np.ndarray:
+        """From the unit box, whose origin is its bottom centre, to its bounds."""
+        bottom_centre = np.array([*self.bounds.mean(axis=0)[:2], self.bounds[0, 2]])
+        return rigid(np.diag(np.ptp(self.bounds, axis=0).clip(THINNEST_M)), bottom_centre)
 
     def matches(self, pattern: str) -> bool:
         return any(fnmatchcase(n.lower(), pattern.lower()) for n in (self.name, self.label) if n)
@@ -49,6 +66,12 @@ def read_manifest(game: Game) -> Sequence[LevelObject]:
     if any(labels) and None in labels:  # a pattern could then miss it in silence
         raise game.link.error(f"gave no label for {list(solid)[labels.index(None)]}. See its log.")
     return [LevelObject(n, label, solid[n]) for n, label in zip(solid, labels, strict=True)]
+
+
+def unmasked(game: Game, objects: Sequence[LevelObject], colors: Mapping[str, Color]) -> set[str]:
+    """Of objects that were given these colours, the names of those that the mask cannot draw."""
+    taken = zip(objects, game.colors([found.name for found in objects]), strict=True)
+    return {o.name for o, color in taken if color != colors[o.name] or o.is_foliage}
 
 
 def level_name(game: Game) -> str:

@@ -11,12 +11,12 @@ from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.colors import explain_unlisted
 from nameframe_core.runtimes.contract import Engine, Pixels, paint_identity
 from nameframe_core.runtimes.unreal import palette
-from nameframe_core.runtimes.unreal.buffers import NOBODY, missing_from_mask, settled_depth
 from nameframe_core.runtimes.unreal.camera import Camera
 from nameframe_core.runtimes.unreal.cast import Cast, Role
 from nameframe_core.runtimes.unreal.furnishing import Furnishing
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
+from nameframe_core.runtimes.unreal.visibility import NOBODY, Thing, Visibility
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.models.model import Model, Node, Part
@@ -29,12 +29,13 @@ from nameframe_core.world.snapshot import Body, Snapshot
 _SLAB_M = 0.01  # thick; a table's edge should hardly show
 _NOT_OURS_TO_SAY = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}
 _UNLISTED = -2
+_NEVER_DRAWN = ("Volume", "Trigger", "PlayerStart", "Light", "Capture", "Camera", "Fog")
 
 
 class UnrealRuntime:
     capabilities = Capabilities(
         name="unreal",
-        version="1",
+        version="2",
         modalities=frozenset({"rgb", "identity", "depth"}),
         scenes=frozenset({"ground", level.SCENE}),
         features=frozenset({"engine", "level"}),
@@ -51,7 +52,16 @@ class UnrealRuntime:
         self._cast = Cast(game, first_color=len(self._level.fixtures) + 1)
         names = dict.fromkeys(group.model for group in self._plan.actors)
         self._models = {name: _box(name, self._size_of(name)) for name in names}
+        if level.CUBE in names or self._plan.ground:
+            self._cast.size_of(CUBE)  # so that a build that cannot move it begins no dump
         self._camera = Camera(game)
+        unmasked = (found for objects in self._level.unmasked.values() for found in objects)
+        drawn = [o.title for o in unmasked if not any(o.matches(f"*{n}*") for n in _NEVER_DRAWN)]
+        if drawn and not self._camera.has_normals:
+            raise game.link.error(
+                f"cannot draw {', '.join(drawn[:5])} in its mask, and has no normal picture by "
+                "which to find them. Use the UnrealCV plug-in for Unreal 5, or remove them."
+            )
         return Engine(level=self._level.facts)
 
     def _size_of(self, model: str) -> np.ndarray:
@@ -70,29 +80,50 @@ class UnrealRuntime:
         scenery = len(bodies) - len(self._level.fixtures)  # the first of the level's own
         groups = {spawn.id: spawn.group for spawn in snapshot.spawns}
         roles = [self._role(body, groups.get(body.actor.id)) for body in bodies[:scenery]]
-        numbers = [*self._cast.stage(roles), *range(1, len(self._level.fixtures) + 1)]
-        pictures = self._camera.shoot(snapshot.view, lit="rgb" in wants)
+        spawned, fixtures = self._cast.stage(roles), self._level.fixtures
+        camera, visibility = self._camera, None
+        camera.aim(snapshot.view)
+        lit = camera.picture("lit") if "rgb" in wants else None
+        if camera.has_normals:
+            visibility = Visibility(self._game, camera, snapshot.view, self._level.objects)
+            visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
+        mask, depth_m = camera.picture("object_mask"), camera.depth_m()
+        camera.check()
         self._cast.check()
+        owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(fixtures) + 1)))
+        if visibility:
+            things = {
+                n: Thing(name, f"a {bodies[n].actor.class_name} ({roles[n].unreal_class})", True)
+                for n, (name, _) in enumerate(spawned)
+                if bodies[n].is_thing
+            } | {
+                n: Thing(fixture.objects[0].name, fixture.objects[0].title, False)
+                for n, fixture in enumerate(fixtures, scenery)
+                if fixture.body.is_thing
+            }
+            owners, depth_m = visibility.corrected(owners, depth_m, lit, things, scenery)
+            self._game.show()
+            camera.check()
+        # NaN is a surface that Unreal does not measure: one that is too far, or not in the mask.
+        depth_m = np.where((depth_m > 0) & np.isfinite(depth_m), depth_m, np.nan)
+        depth_m = np.where(owners == NOBODY, np.inf, depth_m).astype(np.float32)
+        return Pixels(paint_identity(bodies, owners), lit, depth_m if "depth" in wants else None)
 
+    def _owners(self, mask: np.ndarray, numbers: list[int]) -> np.ndarray:
+        """Each pixel's place among the colours' `numbers`."""
+        assert self._game
         owner_of = np.full(palette.COLORS + 2, _UNLISTED, np.int32)  # the last is for UNKNOWN
-        owner_of[[palette.SKY, *numbers]] = [NOBODY, *range(len(bodies))]
-        owners = owner_of[palette.numbers_of(pictures.mask)]
+        owner_of[[palette.SKY, *numbers]] = [NOBODY, *range(len(numbers))]
+        owners = owner_of[palette.numbers_of(mask)]
         if (owners == _UNLISTED).any():
             listed = [palette.mask_color(number) for number in numbers]
             # The colours that were known are left out, as they may be a few levels off.
-            strange = np.where((owners == _UNLISTED)[..., None], pictures.mask, 0)
+            strange = np.where((owners == _UNLISTED)[..., None], mask, 0)
             raise self._game.link.error(
                 f"drew a mask in which {explain_unlisted(strange, listed)} "
                 "`nameframe check-unreal` tests the project."
             )
-        boxes = {n: r.box_to_world for n, r in enumerate(roles) if bodies[n].actor.id in groups}
-        boxes |= {n: b.mesh_to_world for n, b in enumerate(bodies) if n >= scenery and b.is_thing}
-        owners[missing_from_mask(snapshot.view, owners, pictures.depth_m, boxes)] = scenery
-        return Pixels(
-            identity=paint_identity(bodies, owners),
-            rgb=pictures.lit,
-            depth=settled_depth(owners, pictures.depth_m) if "depth" in wants else None,
-        )
+        return owners
 
     def _role(self, body: Body, group: int | None) -> Role:
         size = np.ptp(body.mesh.bounds, axis=0)

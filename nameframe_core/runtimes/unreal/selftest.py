@@ -9,12 +9,12 @@ import numpy as np
 
 from nameframe_core.dump.camera import intrinsics, look_at, quaternion_rotation, rigid
 from nameframe_core.runtimes.unreal import palette
-from nameframe_core.runtimes.unreal.buffers import entry_depths
-from nameframe_core.runtimes.unreal.camera import Camera, Pictures
+from nameframe_core.runtimes.unreal.camera import Camera
 from nameframe_core.runtimes.unreal.cast import Cast, Role
 from nameframe_core.runtimes.unreal.game import CUBE, Game
-from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest
+from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest, unmasked
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
+from nameframe_core.runtimes.unreal.visibility import differs, entry_depths
 from nameframe_core.world.snapshot import View
 
 # Nothing here is symmetric, so a flipped axis, a swapped angle or a vertical field of view shows.
@@ -37,6 +37,7 @@ class Check:
 class SelfTest:
     level: str
     checks: tuple[Check, ...]
+    unmasked: tuple[str, ...] = ()  # the level's objects that Unreal's mask and depth cannot draw
 
     @property
     def ok(self) -> bool:
@@ -52,20 +53,37 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
         box_to_world = rigid(_TURN * _SIZE_M, place)
         to_camera = look_at(place + _EYE, place + _TARGET, _ROLL_DEG)
         view = View(_WIDTH, _HEIGHT, intrinsics(_WIDTH, _HEIGHT, _FOV_DEG), to_camera)
-        game.paint({o.name: palette.mask_color(palette.SKY) for o in objects})
-        cast = Cast(game, first_color=1)
-        (number,) = cast.stage([Role(CUBE, box_to_world)])
-        pictures = Camera(game).shoot(view, lit=True)
+        black = {o.name: palette.mask_color(palette.SKY) for o in objects}
+        game.paint(black)
+        missing = unmasked(game, [o for o in objects if not o.is_sky], black)
+        cast, camera = Cast(game, first_color=1), Camera(game)
+        ((name, number),) = cast.stage([Role(CUBE, box_to_world)])
+        camera.aim(view)
+        checks = list(_judge(camera, view, box_to_world, number))
+        if camera.has_normals:
+            checks.append(_judge_normals(game, camera, name))
+        camera.check()
         cast.check()
-        return SelfTest(level_name(game), tuple(_judge(pictures, view, box_to_world, number)))
+        titles = tuple(o.title for o in objects if o.name in missing)
+        return SelfTest(level_name(game), tuple(checks), titles)
 
 
-def _judge(
-    pictures: Pictures, view: View, box_to_world: np.ndarray, number: int
-) -> Iterator[Check]:
+def _judge_normals(game: Game, camera: Camera, cube: str) -> Check:
+    drawn = palette.numbers_of(camera.picture("object_mask")) != palette.SKY
+    normals = camera.picture("normal")
+    game.hide([cube])
+    changed = differs(normals, camera.picture("normal"))
+    game.show()
+    overlap = (drawn & changed).sum() / max((drawn | changed).sum(), 1)
+    detail = f"what changes when the cube is hidden overlaps its mask by {overlap:.1%}"
+    return Check("normal", bool(overlap >= _LEAST_OVERLAP), detail)
+
+
+def _judge(camera: Camera, view: View, box_to_world: np.ndarray, number: int) -> Iterator[Check]:
+    mask = camera.picture("object_mask")
     y, x = np.indices((view.height, view.width))
     expected = entry_depths(view, box_to_world, x, y)
-    due, drawn = np.isfinite(expected), palette.numbers_of(pictures.mask) != palette.SKY
+    due, drawn = np.isfinite(expected), palette.numbers_of(mask) != palette.SKY
     overlap = (due & drawn).sum() / (due | drawn).sum()
     box, due_box = (cv2.boundingRect(pixels.astype(np.uint8)) for pixels in (drawn, due))
     yield Check(
@@ -75,7 +93,7 @@ def _judge(
     )
 
     inner = cv2.erode(due.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-    depths = pictures.depth_m[inner]
+    depths = camera.depth_m()[inner]
     error = float(
         np.quantile(np.nan_to_num(abs(depths / expected[inner] - 1), nan=9, posinf=9), 0.99)
     )
@@ -86,7 +104,7 @@ def _judge(
         f"view axis; off by up to {error:.2%}",
     )
 
-    color, shown = palette.mask_color(number), pictures.mask[drawn].astype(int)
+    color, shown = palette.mask_color(number), mask[drawn].astype(int)
     off = int(abs(shown - color).max()) if len(shown) else 255
     usual = tuple(np.median(shown, axis=0).astype(int).tolist()) if len(shown) else "nothing"
     yield Check(
@@ -96,6 +114,5 @@ def _judge(
         "allowed",
     )
 
-    assert pictures.lit is not None
-    colors = len(np.unique(pictures.lit.reshape(-1, 3), axis=0))
+    colors = len(np.unique(camera.picture("lit").reshape(-1, 3), axis=0))
     yield Check("lit", colors > 1, f"{colors:,} colour(s) in the lit picture")

@@ -21,8 +21,16 @@ def test_the_self_test_passes_and_leaves_the_level_as_it_was(nameframe):
         result = nameframe("check-unreal", *unreal.flags)
     assert (result.code, result.err) == (0, "")
     assert result.out.startswith("Self-test passed in Sample/Demo\n")
-    assert verdicts(result) == dict.fromkeys(("box", "depth", "colour", "lit"), "ok")
+    assert verdicts(result) == dict.fromkeys(("box", "depth", "colour", "lit", "normal"), "ok")
     assert (repr(project.things), project.paused, project.running_pictures) == (before, False, 0)
+
+
+def test_the_self_test_names_what_the_mask_lacks(nameframe):
+    level = FLOOR | {"Landscape_0": Thing(has_mesh=False), "InstancedFoliageActor_0": Thing()}
+    with UnrealDouble(Project(level)) as unreal:
+        result = nameframe("check-unreal", *unreal.flags)
+    assert result.code == 0
+    assert result.out.endswith("wherever they show: InstancedFoliageActor_0, Landscape_0\n")
 
 
 def along_the_ray(depth):
@@ -35,8 +43,9 @@ def along_the_ray(depth):
     [
         ("depth", along_the_ray, "depth"),
         ("depth", lambda depth: depth / 100, "depth"),
-        ("mask", np.flipud, "box"),
-        ("mask", lambda mask: np.roll(mask, 2, axis=1), "box"),
+        ("mask", np.flipud, "box normal"),
+        ("mask", lambda mask: np.roll(mask, 2, axis=1), "box normal"),
+        ("normal", np.zeros_like, "normal"),
         ("mask", lambda mask: mask[..., ::-1], "colour"),
         ("mask", lambda mask: (255 * linear_to_srgb(mask / 255)).astype(np.uint8), "colour"),
     ],
@@ -46,7 +55,9 @@ def test_the_self_test_names_what_is_wrong(nameframe, picture, change, check):
         setattr(unreal.project, f"alter_{picture}", change)
         result = nameframe("check-unreal", *unreal.flags)
     assert result.code == 1
-    assert [name for name, verdict in verdicts(result).items() if verdict == "FAILED"] == [check]
+    assert [
+        name for name, verdict in verdicts(result).items() if verdict == "FAILED"
+    ] == check.split()
 
 
 @pytest.mark.parametrize("signs", [(-1, 1, 1), (1, -1, 1), (1, 1, -1)])

@@ -1,0 +1,192 @@
+"""Hold Unreal's mask against what the camera really sees.
+
+The mask and the depth draw a solid stand-in for each static or skeletal mesh, and nothing else. So
+they lack landscapes and brushes, have one copy of instanced foliage in the wrong place, and fill
+the holes of cut-out materials. The normal picture draws the level as it is, and without light.
+Where it changes as an object is hidden, that object is in view.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nameframe_core.runtimes.unreal.camera import Camera
+from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.link import UnrealError
+from nameframe_core.runtimes.unreal.manifest import LevelObject
+from nameframe_core.world.snapshot import View
+
+NOBODY = -1
+_NOISE = 2  # levels by which two pictures of one view may differ
+_FEW_PIXELS, _SMALL_SHARE = 4, 0.01  # of a thing, which may disagree by chance or at its edge
+_OTHER_SLOPE = 0.8  # the cosine between two normals that no picture would show alike
+_SLACK = 0.005  # float16 rounds depth by up to 0.05%, and bounds can be a little tight
+_MOST_NAMED = 5
+_BLOCK = np.ones((3, 3), np.uint8)
+_REMEDY = (
+    "UnrealCV's mask is wrong for cut-out and see-through materials, and for instanced meshes. "
+    "Give it an opaque mesh of its own, remove it, or keep it out of the view."
+)
+
+
+def entry_depths(view: View, box_to_world: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The depth at which each pixel's ray enters a box; +inf where it misses."""
+    to_box = np.linalg.inv(view.world_to_camera @ box_to_world)
+    pixels = np.stack([x + 0.5, y + 0.5, np.ones(x.shape)], axis=-1)
+    rays = pixels @ (to_box[:3, :3] @ np.linalg.inv(view.K)).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        low, high = (
+            ((-0.5, -0.5, 0) - to_box[:3, 3]) / rays,
+            ((0.5, 0.5, 1) - to_box[:3, 3]) / rays,
+        )
+    enters, leaves = np.fmin(low, high).max(axis=-1), np.fmax(low, high).min(axis=-1)
+    return np.where((enters <= leaves) & (leaves > 0), enters, np.inf)
+
+
+def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return cv2.absdiff(a, b).max(axis=-1) > _NOISE
+
+
+def _eroded(pixels: np.ndarray) -> np.ndarray:
+    return cv2.erode(pixels.astype(np.uint8), _BLOCK) > 0
+
+
+def _dilated(pixels: np.ndarray) -> np.ndarray:
+    return cv2.dilate(pixels.astype(np.uint8), _BLOCK) > 0
+
+
+def _slopes(view: View, depth_m: np.ndarray) -> np.ndarray:
+    """Unit normals from depth, and zero for the sky. On a plane, 1 / depth is linear."""
+    inverse = np.where(depth_m > 0, 1 / depth_m.clip(1e-6), 0)
+    (dy, dx), (y, x) = np.gradient(inverse), np.indices(depth_m.shape) + 0.5
+    normals = np.stack([dx, dy, inverse - x * dx - y * dy], axis=-1) @ view.K
+    return normals / np.linalg.norm(normals, axis=-1, keepdims=True).clip(1e-12)
+
+
+@dataclass(frozen=True)
+class Thing:
+    """An actor that gets a box."""
+
+    name: str  # in Unreal
+    title: str  # in a message
+    is_ours: bool
+
+
+class Visibility:
+    """One frame's pictures. `owners` has each pixel's place among the bodies, or NOBODY."""
+
+    def __init__(
+        self, game: Game, camera: Camera, view: View, objects: Sequence[LevelObject]
+    ) -> None:
+        self._game, self._camera, self._view, self._objects = game, camera, view, objects
+        self._normals = self._bare = camera.picture("normal")
+        self._unmasked: Sequence[LevelObject] = ()
+        self._claims = np.full(self._normals.shape[:2], NOBODY, np.int32)
+
+    def hide_unmasked(self, groups: Mapping[int, Sequence[LevelObject]]) -> None:
+        """Hide what the mask cannot draw, and note the pixels that each owner had."""
+        for owner, objects in groups.items():
+            self._game.hide([found.name for found in objects])
+            before, self._bare = self._bare, self._camera.picture("normal")
+            self._claims[differs(before, self._bare) & (self._claims == NOBODY)] = owner
+        self._unmasked = [found for objects in groups.values() for found in objects]
+
+    def corrected(
+        self,
+        owners: np.ndarray,
+        depth_m: np.ndarray,
+        lit: np.ndarray | None,
+        things: Mapping[int, Thing],
+        scenery: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The true owners and depths. Raises where a thing's pixels cannot be known."""
+        self._check_things(owners, depth_m, None if self._unmasked else lit, things)
+        true = owners.copy()
+        if (sky := self._bare[_eroded(owners == NOBODY)]).size:
+            usual = np.broadcast_to(np.median(sky, axis=0).astype(np.uint8), self._bare.shape)
+            empty = ~differs(self._bare, usual.copy())
+            if empty[owners == NOBODY].mean() > 0.5:  # not so under a dome that has normals
+                true[empty & _eroded(owners != NOBODY) & ~np.isin(owners, list(things))] = NOBODY
+                true[~empty & _eroded(owners == NOBODY)] = scenery
+        claimed = self._claims != NOBODY
+        true[claimed] = self._claims[claimed]
+        return true, np.where(claimed | (true != owners), np.nan, depth_m)
+
+    def _check_things(
+        self,
+        owners: np.ndarray,
+        depth_m: np.ndarray,
+        lit: np.ndarray | None,
+        things: Mapping[int, Thing],
+    ) -> None:
+        in_mask = np.isin(owners, list(things))
+        areas = np.bincount(owners[in_mask], minlength=max(things, default=0) + 1)
+        # One of the level's that is not in the mask may be hidden already, and must stay so.
+        names = [thing.name for n, thing in things.items() if thing.is_ours or areas[n]]
+        if not names:
+            return
+        camera, open_to_view = self._camera, self._claims == NOBODY
+        lit = camera.picture("lit") if lit is None else lit
+        self._game.hide(names)
+        behind = camera.picture("normal")
+        seen = differs(self._bare, behind)
+        through = seen & open_to_view & ~_dilated(in_mask)
+        if through.sum() > _FEW_PIXELS:
+            fronts = self._in_front(through, depth_m * (1 + 2 * _SLACK), self._objects)
+            raise self._error(f"shows a labelled object through {fronts or 'an actor'}")
+
+        def worst(pixels: np.ndarray) -> tuple[np.ndarray, str] | None:
+            counts = np.bincount(owners[pixels], minlength=len(areas))
+            over = counts - np.maximum(_FEW_PIXELS, _SMALL_SHARE * areas)
+            owner = int(over.argmax())
+            return (pixels & (owners == owner), things[owner].title) if over[owner] > 0 else None
+
+        unseen = in_mask & open_to_view & ~seen
+        if worst(unseen):
+            # It may only slope as what is behind it does, or be glass, which tints the light.
+            slopes = _slopes(self._view, depth_m) * _slopes(self._view, camera.depth_m())
+            absent = unseen & _eroded(in_mask & (slopes.sum(axis=-1) < _OTHER_SLOPE))
+            if worst(absent):
+                change = cv2.absdiff(lit, camera.picture("lit")).max(axis=-1)
+                elsewhere = np.quantile(change[~in_mask], 0.9) if not in_mask.all() else 0
+                absent &= change <= _NOISE + elsewhere  # exposure and noise change all pixels
+            if found := worst(absent):
+                fronts = self._in_front(found[0], depth_m, self._objects, but=names)
+                cause = f", or it is behind {fronts}" if fronts else ""
+                raise self._error(f"does not show all the mask of {found[1]}: it has holes{cause}")
+        if not self._unmasked:
+            return
+        # Where an unmasked object has the very normal of a thing, only bounds tell which is nearer.
+        self._game.show([found.name for found in self._unmasked])
+        with_unmasked = camera.picture("normal")
+        alike = differs(with_unmasked, behind) & ~differs(with_unmasked, self._normals)
+        alike &= in_mask & open_to_view
+        y, x = np.nonzero(alike)
+        enters = [entry_depths(self._view, o.box_to_world, x, y) for o in self._unmasked]
+        alike[y, x] = np.min(enters, axis=0) < depth_m[y, x] * (1 - _SLACK)
+        if found := worst(alike):
+            fronts = self._in_front(found[0], depth_m, self._unmasked)
+            raise self._error(f"does not tell whether {fronts} hides {found[1]}")
+
+    def _in_front(
+        self,
+        pixels: np.ndarray,
+        depth_m: np.ndarray,
+        objects: Sequence[LevelObject],
+        but: Sequence[str] = (),
+    ) -> str:
+        """The names of those whose bounds begin before these pixels' depths, the smallest first."""
+        y, x = (axis[:: max(len(axis) // 16, 1)] for axis in np.nonzero(pixels))
+        found = [
+            o
+            for o in objects
+            if not o.is_sky and o.name not in but
+            if (entry_depths(self._view, o.box_to_world, x, y) < depth_m[y, x] * (1 - _SLACK)).any()
+        ]
+        found.sort(key=lambda o: np.ptp(o.bounds, axis=0).sum())
+        return " or ".join(o.title for o in found[:_MOST_NAMED])
+
+    def _error(self, problem: str) -> UnrealError:
+        return self._game.link.error(f"{problem}. {_REMEDY}")
