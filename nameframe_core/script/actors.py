@@ -26,6 +26,8 @@ _IN_LANE_M = 1.75
 
 @dataclass(frozen=True)
 class Obstacle:
+    """What `Actor.obstacle_ahead` found: the `actor`, and its `distance_m` from the nose."""
+
     actor: "Actor"
     distance_m: float  # from the nose
 
@@ -58,7 +60,18 @@ def _if_free(simulation: Simulation, figure: Figure, stand: Stand) -> Stand:
 
 @dataclass(frozen=True)
 class Actor:
-    """A vehicle, a person or any other thing. A command holds until the next one."""
+    """A vehicle, a person or any other thing, from `World.spawn` or `World.actors`.
+
+    A command holds until the next one. `id` is the actor's id in the labels. Every method raises
+    `InputError` for a bad argument, for a command that is not for its kind, and after `destroy`.
+
+    Examples
+    --------
+    >>> car = world.spawn("taxi", (-48, -1.75))
+    >>> car.control(throttle=0.6)
+    >>> world.tick(20)
+    >>> car.autopilot(route=["left"])
+    """
 
     id: int  # as in the labels
     _simulation: Simulation = field(repr=False)
@@ -71,27 +84,36 @@ class Actor:
 
     @property
     def alive(self) -> bool:
+        """False once it has been destroyed."""
         return self.id in self._simulation.players
 
     @property
     def class_name(self) -> str:
+        """Its label."""
         return self._player.figure.plan.class_name
 
     @property
     def position(self) -> tuple[float, float, float]:
+        """The (x, y, z) of its box's bottom centre, in metres."""
         x, y, z = self._player.stand.position.tolist()
         return x, y, z
 
     @property
     def yaw_deg(self) -> float:
+        """Its heading, counter-clockwise from east."""
         return self._player.stand.yaw_deg
 
     @property
     def speed_mps(self) -> float:
+        """Its speed, which is negative when it reverses."""
         return self._player.agent.speed_mps
 
     def move(self, position: SpawnPoint | Point, yaw_deg: float | None = None) -> None:
-        """Put it somewhere at once, at rest and with no command."""
+        """Put it somewhere at once, at rest and with no command.
+
+        `position` is as for `World.spawn`, and must be free. `yaw_deg` is by default the spawn
+        point's, or its own.
+        """
         if yaw_deg is None:
             yaw_deg = (position if isinstance(position, SpawnPoint) else self).yaw_deg
         self._put(free_stand(self._simulation, self._player.figure, position, yaw_deg))
@@ -106,6 +128,7 @@ class Actor:
         self._simulation.traffic.changed()
 
     def destroy(self) -> None:
+        """Remove it from the world."""
         self._simulation.remove(self._player.agent.id)
 
     def _agent(self, walks: bool, command: str) -> Agent:
@@ -124,7 +147,14 @@ class Actor:
         *,
         reverse: bool = False,
     ) -> None:
-        """Pedals from 0 to 1. Steering from -1, full right, to 1, full left."""
+        """Drive a vehicle by hand. It stops dead at any actor or scenery: see `blocked_by`.
+
+        Parameters
+        ----------
+        throttle, brake : From 0 to 1.
+        steer : From -1, which is 35 degrees right, to 1, which is left.
+        reverse : Makes the throttle pull backwards.
+        """
         pedals = number("throttle", throttle, 0, 1), number("brake", brake, 0, 1)
         pilot = Pedals(*pedals, number("steer", steer, -1, 1), bool(reverse))
         self._steer(self._agent(False, "control"), pilot)
@@ -143,7 +173,11 @@ class Actor:
         return pilot.blocked_by if isinstance(pilot, Solid) else None
 
     def autopilot(self, route: Sequence[str] = ()) -> None:
-        """Join the nearest lane, or pavement, and go with the traffic. `route` lists turns."""
+        """Join the nearest lane, or for a person the nearest pavement, and go with the traffic.
+
+        `route` lists a vehicle's next turns, each "left", "straight" or "right". Raises
+        `InputError` if the scene has no lanes or pavements, or the place in the lane is taken.
+        """
         player, simulation = self._player, self._simulation
         agent, roads = player.agent, simulation.stage.roads
         is_list = isinstance(route, Iterable) and not isinstance(route, str)
@@ -165,7 +199,10 @@ class Actor:
         simulation.set_going(agent, turns)
 
     def obstacle_ahead(self, within_m: float = 40.0) -> Obstacle | None:
-        """The first actor that it would touch: along its route on autopilot, else straight on."""
+        """Return the first actor within `within_m` that it would touch, or None.
+
+        It looks along its route on autopilot, and else straight on. Scenery does not count.
+        """
         agent, within_m = self._player.agent, number("within_m", within_m, _PROBE_M, 200)
         # The probe is as wide as the actor, and its front edge starts at the nose.
         gaps = np.arange(0, within_m, _PROBE_M)
@@ -190,7 +227,11 @@ class Actor:
         return None
 
     def walk_to(self, position: SpawnPoint | Point) -> None:
-        """Go by pavements and crossings, as far as they lead, and stop there."""
+        """Send a person to a spawn point or (x, y), by pavements and round obstacles.
+
+        If the place cannot be reached, the person has `arrived` as near to it as can be, and
+        `blocked_by` names what is in the way.
+        """
         goal, _ = arguments.point(position)
         self._simulation.set_going(self._agent(True, "walk_to"), goal=goal)
 
@@ -200,6 +241,6 @@ class Actor:
         return isinstance(pilot := self._player.agent.pilot, Walker) and pilot.arrived
 
     def walk(self, yaw_deg: float, speed_mps: float = 1.4) -> None:
-        """Go straight on, until something is in the way."""
+        """Send a person straight on towards `yaw_deg`, until something is in the way."""
         stride = Stride(arguments.heading(yaw_deg), number("speed_mps", speed_mps, 0, 12))
         self._steer(self._agent(True, "walk"), stride)

@@ -27,6 +27,8 @@ _PLACE = re.compile(
 
 @dataclass(frozen=True)
 class SpawnPoint:
+    """A free `position` (x, y), with the `yaw_deg` of the lane or pavement there."""
+
     position: tuple[float, float]
     yaw_deg: float
 

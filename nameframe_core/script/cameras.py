@@ -39,7 +39,16 @@ def script_header(name: str, classes: tuple[ObjectClass, ...]) -> Header:
 
 @dataclass(frozen=True)
 class Label:
-    """One visible thing, as `nameframe label` would keep it."""
+    """One visible thing, as `nameframe label` would keep it.
+
+    Attributes
+    ----------
+    actor_id, class_name : Of the `Actor`.
+    box_xywh, area : Of its visible pixels.
+    occlusion : The share of it that is hidden, or None if the runtime cannot tell.
+    truncated : Whether the image's edge cuts it.
+    keypoints : Rows of x, y and COCO's visibility, or None.
+    """
 
     actor_id: int
     class_name: str
@@ -66,7 +75,21 @@ class _FrameInMemory(Frame):
 
 
 class Shot:
-    """All that a camera saw at one instant. Arrays are height x width."""
+    """All that a camera saw at one instant, from `Camera.read`. Images are height x width.
+
+    Attributes
+    ----------
+    rgb : uint8, with three channels.
+    depth : Metres along the view axis, with inf for sky.
+    class_names : The classes that `semantic` indexes.
+    K, world_to_camera : The 3 x 3 intrinsics and the 4 x 4 pose: x right, y down, z forward.
+    time_s : The world's time.
+
+    Examples
+    --------
+    >>> shot = camera.read()
+    >>> distances = [np.median(shot.depth[label.mask]) for label in shot.labels]
+    """
 
     def __init__(
         self, snapshot: Snapshot, pixels: Pixels, classes: tuple[ObjectClass, ...]
@@ -105,6 +128,7 @@ class Shot:
 
     @cached_property
     def labels(self) -> list[Label]:
+        """The things in view that pass the default label rules."""
         view = self._snapshot.view
         return [
             Label(
@@ -124,6 +148,14 @@ class Shot:
 
 
 class Camera:
+    """A pinhole camera, from `World.camera`. `name` is its stream's in a recording.
+
+    Examples
+    --------
+    >>> camera.place((9, 0, 6), look_at=(0, 0, 0))
+    >>> rgb = camera.read().rgb
+    """
+
     def __init__(
         self,
         simulation: Simulation,
@@ -136,28 +168,31 @@ class Camera:
         self.name: str = plan.name
 
     def place(self, position: Point, look_at: Point) -> None:
-        """In the world's axes, or in its carrier's if it has one."""
+        """Move it. Both points are (x, y, z), in its carrier's axes if it has one."""
         fields = arguments.aim(position, look_at)
         plan, _ = arguments.compiled(self._runtime().capabilities, camera=fields)
         moved = self._take.plan.model_copy(update={"path": plan.camera.path})
         self._take = CameraTake.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")
 
     def read(self) -> Shot:
-        """Render the present step."""
+        """Render the present step. Raises `InputError` if its carrier has been destroyed."""
         simulation, carrier = self._simulation, self._carrier._player if self._carrier else None
         snapshot = simulation.snapshot(self._take, carrier, simulation.steps)
         return Shot(snapshot, self._runtime().render(snapshot), simulation.plan.classes)
 
 
 class Recording:
-    """A dump that is being written: one sequence, with a stream for each camera."""
+    """A dump that `World.record` is writing: one sequence, with a stream for each camera."""
 
     def __init__(self, writer: DumpWriter, header: Header, cameras: Sequence[Camera]) -> None:
         self._writer, self._header, self._cameras = writer, header, cameras
         self._open = True
 
     def add(self) -> list[Shot]:
-        """Record what each camera sees now."""
+        """Store what each camera sees now, and return the shots in the cameras' order.
+
+        Raises `InputError` after the `with` block, or if a new class was spawned within it.
+        """
         if not self._open:
             raise InputError("The recording has ended. Call add() inside its `with` block.")
         step, shots = self._writer.done // len(self._cameras), [c.read() for c in self._cameras]

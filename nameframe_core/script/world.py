@@ -47,12 +47,41 @@ _SPAWN_ROOM_M = (14.0, 2.6, 3.0)  # enough for a bus
 
 @dataclass(frozen=True)
 class Junction:
+    """A signalled junction of the street: its `id`, and the `position` (x, y) of its centre."""
+
     id: int
     position: tuple[float, float]
 
 
 class World:
-    """A scene in which time passes only at `tick`. The same calls give the same pixels."""
+    """A scene in which time passes only at `tick`. The same calls give the same pixels.
+
+    Lengths are metres, with x east, y north and z up. Yaw is in degrees, anticlockwise from x.
+
+    Parameters
+    ----------
+    scene : "street", "track", "ground", or the path of a glTF file.
+    seed : Decides the town or the course, the traffic and the weather.
+    step_s : Seconds in one step of `tick`.
+    vehicles, people : How many ambient ones there are. By default, the scene's usual numbers.
+    models : Built-in kind to model file, for ambient actors: ``{"sedan": "mine.glb"}``.
+    samples : Rays for a pixel at the edge of an object or a shadow.
+    runtime : The renderer, such as "builtin" or "blender". It starts at the first `Camera.read`.
+    workers : Cores to render on. By default, all.
+
+    Raises
+    ------
+    InputError
+        For a bad argument, here and in every method.
+
+    Examples
+    --------
+    >>> with World("ground") as world:
+    ...     crate = world.spawn("box", (4, 0), class_name="crate")
+    ...     shot = world.camera((-4, 0, 1), (0, 0, 1), resolution=(64, 48)).read()
+    >>> [label.class_name for label in shot.labels]
+    ['crate']
+    """
 
     def __init__(
         self,
@@ -67,7 +96,6 @@ class World:
         runtime: str = "builtin",
         workers: int | None = None,
     ) -> None:
-        """`vehicles`, `people` and `models` are a scenario's `ambient`."""
         self._runtime_type = RUNTIMES.load(str(runtime).lower())
         self._workers = worker_count(workers)
         self._renderer: Runtime | None = None
@@ -104,21 +132,24 @@ class World:
 
     @property
     def time_s(self) -> float:
+        """Seconds since the world was made."""
         return self._simulation.time_s
 
     def tick(self, steps: int = 1) -> None:
+        """Advance by `steps` steps of `step_s` each. Nothing is rendered."""
         self._simulation.advance(number("steps", steps, 0, 1e9, whole=True))
 
     def blueprints(self) -> list[str]:
+        """Return the names that `spawn` takes: the vehicles, "person" and the shapes."""
         return [name.removeprefix("builtin:") for name in BUILT_IN]
 
     def junctions(self) -> list[Junction]:
-        """The nearest to the origin first."""
+        """Return the signalled junctions, the nearest to the origin first."""
         found = sorted(self._simulation.stage.roads.junctions, key=lambda j: abs(j.centre))
         return [Junction(j.number, (j.centre.real, j.centre.imag)) for j in found]
 
     def signal(self, junction: Junction, yaw_deg: float) -> Signal:
-        """The light for traffic that arrives at a junction with this heading."""
+        """Return "green", "amber" or "red" for traffic that reaches `junction` heading `yaw_deg`."""
         if junction not in self.junctions():
             raise InputError(f"{junction!r} is not one of this world's junctions().")
         way, traffic = arguments.heading(yaw_deg), self._simulation.traffic
@@ -126,7 +157,7 @@ class World:
         return traffic.roads.junctions[junction.id].signal(axis, traffic.clock_s)
 
     def spawn_points(self, *, people: bool = False) -> list[SpawnPoint]:
-        """Free places in lanes, or on pavements. The nearest to the origin first."""
+        """Return free places in lanes, or on pavements for `people`, nearest the origin first."""
         roads, room = self._simulation.stage.roads, np.array(_SPAWN_ROOM_M)
         places = [
             (lane.at(along_m), lane.heading(along_m))
@@ -149,7 +180,7 @@ class World:
         return points
 
     def actors(self) -> list[Actor]:
-        """All that can be moved, the ambient ones too. On the track, the first is the expert."""
+        """Return every actor, the ambient ones too. On the track, the first is the expert."""
         return [Actor(n, self._simulation) for n in self._simulation.players]
 
     def spawn(
@@ -164,7 +195,27 @@ class World:
         height: float | None = None,
         allow_overlap: bool = False,
     ) -> Actor:
-        """Place a blueprint or a model file, at rest. At (x, y), it stands on the ground."""
+        """Add an actor, at rest, and return it.
+
+        Parameters
+        ----------
+        blueprint : One of `blueprints()`, or the path of a model file.
+        at : A spawn point, (x, y) on the ground, or the (x, y, z) of the box's bottom centre.
+        yaw_deg : By default the spawn point's, or 0.
+        class_name : Its label. By default the blueprint's usual class, or the file's name.
+        color : [r, g, b] from 0 to 255, or "#rrggbb".
+        size, height : Length, width and height; or a height alone, which scales it evenly.
+        allow_overlap : Lets it stand in other actors and in the scenery.
+
+        Raises
+        ------
+        InputError
+            If the place is taken, the model cannot be read, or the class is the scene's stuff.
+
+        Examples
+        --------
+        >>> car = world.spawn("taxi", world.spawn_points()[0])
+        """
         simulation, name = self._simulation, str(blueprint).removeprefix("builtin:")
         if not Path(name).suffix and name not in self.blueprints():
             raise InputError(f'"{name}" is no blueprint. {suggest(name, self.blueprints())}')
@@ -203,7 +254,15 @@ class World:
         sun_azimuth_deg: float | None = None,
         sun_elevation_deg: float | None = None,
     ) -> None:
-        """What is given overrides the preset, and the rest stays as it is."""
+        """Change the light and the weather. What is not given stays as it is.
+
+        Parameters
+        ----------
+        preset : "clear", "overcast", "rain", "golden", "dusk", "night" or "rainy_night".
+        time_of_day : "day", "golden", "dusk" or "night". It and the rest override the preset.
+        rain, clouds : From 0 to 1.
+        sun_azimuth_deg, sun_elevation_deg : Where the sun is. Azimuth is measured like yaw.
+        """
         if preset is not None and str(preset) not in WEATHERS:
             raise InputError(f'"{preset}" is no weather preset. {suggest(str(preset), WEATHERS)}')
         given = {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}
@@ -215,7 +274,7 @@ class World:
         simulation.weather = draw_weather(plan.environment, simulation.plan.seed, 0)
 
     def set_ambient(self, *, vehicles: int | None = None, people: int | None = None) -> None:
-        """Add or remove ambient actors. Those that were spawned are left alone."""
+        """Bring the ambient `vehicles` or `people` to a number. Spawned actors are left alone."""
         simulation, scene = self._simulation, SCENES[self._simulation.plan.scene]
         counts = {
             walks: number(name, count, 0, room[1] if room else 0, whole=True)
@@ -238,7 +297,17 @@ class World:
         fov_deg: float = 60.0,
         name: str | None = None,
     ) -> Camera:
-        """With `attach_to`, both points are in that actor's axes: x forward, y left, z up."""
+        """Return a new camera. It renders only when it is read.
+
+        Parameters
+        ----------
+        position, look_at : (x, y, z), in the world's axes or else in the carrier's.
+        attach_to : The actor that carries it: x is forward, y left and z up. The carrier is left
+            out of this camera's labels.
+        resolution : Width and height in pixels.
+        fov_deg : The horizontal field of view.
+        name : Names its stream in a recording. By default "camera0", "camera1" and so on.
+        """
         if attach_to is not None and attach_to not in self.actors():
             raise InputError(
                 f"attach_to is {attach_to!r}, which is not one of this world's actors()."
@@ -253,7 +322,25 @@ class World:
 
     @contextmanager
     def record(self, dump: str | Path, *cameras: Camera) -> Iterator[Recording]:
-        """Write a new dump, which is complete when the block ends without an error."""
+        """Write a new dump, which is complete when the `with` block ends without an error.
+
+        Parameters
+        ----------
+        dump : A folder that is new or empty.
+        *cameras : Each gives a frame at every `Recording.add`.
+
+        Raises
+        ------
+        InputError
+            If the folder holds a dump already, or two cameras share a name.
+
+        Examples
+        --------
+        >>> with world.record("film", camera) as recording:
+        ...     for _ in range(100):
+        ...         recording.add()
+        ...         world.tick()
+        """
         path, names = Path(dump), {c.name.lower() for c in cameras if isinstance(c, Camera)}
         if not cameras or len(names) < len(cameras):
             raise InputError(
