@@ -1,4 +1,4 @@
-"""The capture loop: play the world, render each snapshot, and land it in the dump."""
+"""The capture loop: play the world, render each snapshot, and write it to the dump."""
 
 import time
 from collections.abc import Generator, Iterator
@@ -97,13 +97,17 @@ def capture_job(
             earlier = None
         header = dump_header(job, engine)
         writer = stack.enter_context(writing_dump(path, header, to_json(job, indent=True)))
-        shots = stack.enter_context(closing(_shoot(job, writer.done, cores, earlier, runtime)))
-        encoded = ordered_map(lambda s: _encode(job, s), shots, min(cores, _FRAMES_ENCODED_AT_ONCE))
-        for shot, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
-            writer.add(frame_entry(writer.done, shot.snapshot), files, shot.seconds)
-            rendered += isinstance(shot.content, Pixels)
-            reused += not isinstance(shot.content, Pixels)
-            refused += sum(spawn.reason is not None for spawn in shot.snapshot.spawns)
+        frames = stack.enter_context(
+            closing(_render_frames(job, writer.done, cores, earlier, runtime))
+        )
+        encoded = ordered_map(
+            lambda s: _encode(job, s), frames, min(cores, _FRAMES_ENCODED_AT_ONCE)
+        )
+        for frame, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
+            writer.add(frame_entry(writer.done, frame.snapshot), files, frame.seconds)
+            rendered += isinstance(frame.content, Pixels)
+            reused += not isinstance(frame.content, Pixels)
+            refused += sum(spawn.reason is not None for spawn in frame.snapshot.spawns)
     note = (
         f"{refused:,} spawns were refused for want of room; each frame's spawn_manifest.json says "
         "why. Widen `region`, or lower `count`."
@@ -144,7 +148,7 @@ def _resuming(dump: Dump, engine: Engine) -> Engine:
 
 def _other_level(dump: Dump, engine: Engine) -> str | None:
     """The name of the level that the dump shows, if that is not the engine's."""
-    for frame in _landed_frames(dump) if engine.level else ():
+    for frame in _written_frames(dump) if engine.level else ():
         with suppress(CheckFailed):
             recorded = frame.record.environment or {}
             return None if engine.level.items() <= recorded.items() else str(recorded.get("level"))
@@ -170,15 +174,15 @@ def dump_header(job: CaptureJob, engine: Engine) -> Header:
 
 
 @dataclass(frozen=True)
-class _Shot:
+class _Rendered:
     snapshot: Snapshot
     content: Pixels | dict[str, bytes]  # new pixels, or the files of an earlier dump's frame
     seconds: dict[str, float]
 
 
-def _shoot(
+def _render_frames(
     job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None, runtime: Runtime | None
-) -> Generator[_Shot, None, None]:
+) -> Generator[_Rendered, None, None]:
     old_frames = _earlier_frames(earlier)
     old_place, old_frame = (-1, -1), None
     if job.plan.level:
@@ -196,7 +200,7 @@ def _shoot(
                 with suppress(CheckFailed):  # a damaged frame is rendered again
                     files = {name: old_frame.read(name) for name in old_frame.entry.files}
             if files:
-                yield _Shot(snapshot, files, {})
+                yield _Rendered(snapshot, files, {})
             else:
                 posed = time.perf_counter()
                 if runtime is None:
@@ -205,37 +209,37 @@ def _shoot(
                     )
                 pixels = runtime.render(snapshot)
                 seconds = {"world_s": posed - began, "render_s": time.perf_counter() - posed}
-                yield _Shot(snapshot, pixels, seconds)
+                yield _Rendered(snapshot, pixels, seconds)
             began = time.perf_counter()
 
 
 def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Frame | None]]:
-    """Each frame with its take, and its place in that."""
+    """Each frame with its episode, and its place in that."""
     if earlier:
         steps = read_record(earlier.path / records.JOB, JobRecord).steps
-        for number, frame in enumerate(_landed_frames(earlier)):
+        for number, frame in enumerate(_written_frames(earlier)):
             yield divmod(number, steps), frame
 
 
-def _landed_frames(dump: Dump) -> Iterator[Frame]:
+def _written_frames(dump: Dump) -> Iterator[Frame]:
     with suppress(CheckFailed):  # a cut-off dump may have no index yet, or a torn last line
         yield from dump.frames()
 
 
-def _encode(job: CaptureJob, shot: _Shot) -> tuple[_Shot, dict[str, bytes]]:
-    snapshot, pixels = shot.snapshot, shot.content
+def _encode(job: CaptureJob, frame: _Rendered) -> tuple[_Rendered, dict[str, bytes]]:
+    snapshot, pixels = frame.snapshot, frame.content
     if not isinstance(pixels, Pixels):
-        return shot, pixels
+        return frame, pixels
     began = time.perf_counter()
     files = frame_files(snapshot, pixels) | {records.SPAWNS: to_json(_manifest(job, snapshot))}
-    return replace(shot, seconds=shot.seconds | {"encode_s": time.perf_counter() - began}), files
+    return replace(frame, seconds=frame.seconds | {"encode_s": time.perf_counter() - began}), files
 
 
 def _manifest(job: CaptureJob, snapshot: Snapshot) -> SpawnManifest:
     outcome = dict.fromkeys(("position", "yaw_deg", "drawn", "reason"))
     return SpawnManifest(
         world_hash=job.world_hash,
-        take=snapshot.take,
+        take=snapshot.episode,
         step=snapshot.step,
         requested=tuple(spawn.model_copy(update=outcome) for spawn in snapshot.spawns),
         placed=tuple(spawn for spawn in snapshot.spawns if spawn.reason is None),

@@ -14,10 +14,10 @@ def frame_entry(number: int, snapshot: Snapshot) -> Entry:
     timed = snapshot.time_s is not None
     return Entry(
         frame=f"plugin_{number:06}",
-        sequence=f"s{snapshot.take}" if timed else None,
+        sequence=f"s{snapshot.episode}" if timed else None,
         step=snapshot.step if timed else None,
         camera=snapshot.camera,
-        group=snapshot.camera and f"s{snapshot.take}_{snapshot.step}",
+        group=snapshot.camera and f"s{snapshot.episode}_{snapshot.step}",
     )
 
 

@@ -74,15 +74,15 @@ def compile_plan(
 def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
     name = reading.scenario.name or to_name(reading.file.path.stem)
     plan, models = compile_plan(reading, runtime, seed)
-    frames_in_take = plan.steps * (1 + len(plan.cameras))
+    frames_in_episode = plan.steps * (1 + len(plan.cameras))
     job_hash, world_hash = job_hashes(plan.stored(), runtime.name)
     return CaptureJob(
         job_hash=job_hash,
         world_hash=world_hash,
         takes=plan.takes,
-        steps=frames_in_take,
+        steps=frames_in_episode,
         name=name if seed is None else f"{name}-{seed}",
-        frames=plan.takes * frames_in_take,
+        frames=plan.takes * frames_in_episode,
         runtime=runtime.name,
         # Frames are continued or reused only where both the renderer and the world are the same.
         runtime_version=f"{runtime.version}+world{simulation.VERSION}"

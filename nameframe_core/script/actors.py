@@ -9,16 +9,16 @@ import numpy as np
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.script import arguments
 from nameframe_core.script.arguments import Point, SpawnPoint, number
-from nameframe_core.script.contact import Solid
-from nameframe_core.world.agents.agents import Agent, Pedals, Pilot, Stride
+from nameframe_core.script.contact import StopOnContact
+from nameframe_core.world.agents.agents import Agent, Controller, VehicleControl, WalkerControl
 from nameframe_core.world.agents.driving import Autopilot
 from nameframe_core.world.agents.roads import TURNS, Signal
 from nameframe_core.world.agents.traffic import first_blocked
 from nameframe_core.world.agents.walking import Walker
-from nameframe_core.world.placement.actors import on_its_way, stand_at
-from nameframe_core.world.placement.collisions import Stand
-from nameframe_core.world.placement.figures import Figure
-from nameframe_core.world.simulation import Player, Simulation
+from nameframe_core.world.placement.actors import place_at, snap_to_route
+from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.placement.specs import ActorSpec
+from nameframe_core.world.simulation import ActorState, Simulation
 
 _PROBE_M = 0.05
 _IN_LANE_M = 1.75
@@ -32,26 +32,29 @@ class Obstacle:
     distance_m: float  # from the nose
 
 
-def free_stand(
-    simulation: Simulation, figure: Figure, position: SpawnPoint | Point, yaw_deg: float
-) -> Stand:
+def free_placement(
+    simulation: Simulation, spec: ActorSpec, position: SpawnPoint | Point, yaw_deg: float
+) -> Placement:
     place, z = arguments.point(position)
-    stand = stand_at(place, arguments.heading(yaw_deg), figure, simulation.stage)
+    placement = place_at(place, arguments.heading(yaw_deg), spec, simulation.scene)
     if z is not None:
-        stand = replace(stand, position=np.array([place.real, place.imag, z]))
-    return _if_free(simulation, figure, stand)
+        placement = replace(placement, position=np.array([place.real, place.imag, z]))
+    return _if_free(simulation, spec, placement)
 
 
-def _if_free(simulation: Simulation, figure: Figure, stand: Stand) -> Stand:
-    if figure.plan.allow_overlap:
-        return stand
-    stage, blocker = simulation.stage, simulation.lot(without=figure.id).blocker(stand)
-    if not (blocker := blocker or min(stage.scenery.touching(stand), default=None)):
-        return stand
+def _if_free(simulation: Simulation, spec: ActorSpec, placement: Placement) -> Placement:
+    if spec.plan.allow_overlap:
+        return placement
+    scene, blocker = (
+        simulation.scene,
+        simulation.collision_index(without=spec.id).blocker(placement),
+    )
+    if not (blocker := blocker or min(scene.scenery.touching(placement), default=None)):
+        return placement
     name = f"actor {blocker}"
-    if blocker <= len(stage.bodies):
-        name = f"the scene's {stage.bodies[blocker - 1].actor.class_name} (id {blocker})"
-    x, y = stand.position[:2]
+    if blocker <= len(scene.bodies):
+        name = f"the scene's {scene.bodies[blocker - 1].actor.class_name} (id {blocker})"
+    x, y = placement.position[:2]
     raise InputError(
         f"({x:.1f}, {y:.1f}) is taken by {name}. Choose a free place, or spawn with "
         "allow_overlap=True."
@@ -77,36 +80,36 @@ class Actor:
     _simulation: Simulation = field(repr=False)
 
     @property
-    def _player(self) -> Player:
+    def _state(self) -> ActorState:
         if not self.alive:
             raise InputError(f"Actor {self.id} has been destroyed.")
-        return self._simulation.players[self.id]
+        return self._simulation.actors[self.id]
 
     @property
     def alive(self) -> bool:
         """False once it has been destroyed."""
-        return self.id in self._simulation.players
+        return self.id in self._simulation.actors
 
     @property
     def class_name(self) -> str:
         """Its label."""
-        return self._player.figure.plan.class_name
+        return self._state.spec.plan.class_name
 
     @property
     def position(self) -> tuple[float, float, float]:
         """The (x, y, z) of its box's bottom centre, in metres."""
-        x, y, z = self._player.stand.position.tolist()
+        x, y, z = self._state.placement.position.tolist()
         return x, y, z
 
     @property
     def yaw_deg(self) -> float:
         """Its heading, counter-clockwise from east."""
-        return self._player.stand.yaw_deg
+        return self._state.placement.yaw_deg
 
     @property
     def speed_mps(self) -> float:
         """Its speed, which is negative when it reverses."""
-        return self._player.agent.speed_mps
+        return self._state.agent.speed_mps
 
     def move(self, position: SpawnPoint | Point, yaw_deg: float | None = None) -> None:
         """Put it somewhere at once, at rest and with no command.
@@ -116,28 +119,28 @@ class Actor:
         """
         if yaw_deg is None:
             yaw_deg = (position if isinstance(position, SpawnPoint) else self).yaw_deg
-        self._put(free_stand(self._simulation, self._player.figure, position, yaw_deg))
+        self._put(free_placement(self._simulation, self._state.spec, position, yaw_deg))
 
-    def _put(self, stand: Stand) -> None:
-        player, agent = self._player, self._player.agent
-        player.stand, player.pace = stand, 0.0
-        agent.place, agent.heading = stand.place, arguments.heading(stand.yaw_deg)
-        agent.speed_mps, agent.steer_rad, agent.pilot = 0.0, 0.0, None
-        agent.lift_m = stand.position[2] - self._simulation.stage.height_m(stand.place)
+    def _put(self, placement: Placement) -> None:
+        state, agent = self._state, self._state.agent
+        state.placement, state.pace = placement, 0.0
+        agent.place, agent.heading = placement.place, arguments.heading(placement.yaw_deg)
+        agent.speed_mps, agent.steer_rad, agent.controller = 0.0, 0.0, None
+        agent.lift_m = placement.position[2] - self._simulation.scene.height_m(placement.place)
         agent.in_traffic = False
         self._simulation.traffic.changed()
 
     def destroy(self) -> None:
         """Remove it from the world."""
-        self._simulation.remove(self._player.agent.id)
+        self._simulation.remove(self._state.agent.id)
 
     def _agent(self, walks: bool, command: str) -> Agent:
-        if self._player.agent.walks != walks:
+        if self._state.agent.walks != walks:
             who = "people" if walks else "vehicles"
             raise InputError(
                 f"{command}() is for {who}, and actor {self.id} is a {self.class_name}."
             )
-        return self._player.agent
+        return self._state.agent
 
     def control(
         self,
@@ -156,21 +159,21 @@ class Actor:
         reverse : Makes the throttle pull backwards.
         """
         pedals = number("throttle", throttle, 0, 1), number("brake", brake, 0, 1)
-        pilot = Pedals(*pedals, number("steer", steer, -1, 1), bool(reverse))
-        self._steer(self._agent(False, "control"), pilot)
+        controller = VehicleControl(*pedals, number("steer", steer, -1, 1), bool(reverse))
+        self._steer(self._agent(False, "control"), controller)
 
-    def _steer(self, agent: Agent, pilot: Pilot) -> None:
-        if not isinstance(agent.pilot, Solid):
+    def _steer(self, agent: Agent, controller: Controller) -> None:
+        if not isinstance(agent.controller, StopOnContact):
             self._simulation.traffic.changed()
-        agent.pilot, agent.in_traffic = Solid(pilot, self._simulation), False
+        agent.controller, agent.in_traffic = StopOnContact(controller, self._simulation), False
 
     @property
     def blocked_by(self) -> int | None:
         """The id of the actor or the scenery that has stopped it."""
-        pilot = self._player.agent.pilot
-        if isinstance(pilot, Walker):
-            return pilot.blocked_by if pilot.arrived else None
-        return pilot.blocked_by if isinstance(pilot, Solid) else None
+        controller = self._state.agent.controller
+        if isinstance(controller, Walker):
+            return controller.blocked_by if controller.arrived else None
+        return controller.blocked_by if isinstance(controller, StopOnContact) else None
 
     def autopilot(self, route: Sequence[str] = ()) -> None:
         """Join the nearest lane, or for a person the nearest pavement, and go with the traffic.
@@ -178,8 +181,8 @@ class Actor:
         `route` lists a vehicle's next turns, each "left", "straight" or "right". Raises
         `InputError` if the scene has no lanes or pavements, or the place in the lane is taken.
         """
-        player, simulation = self._player, self._simulation
-        agent, roads = player.agent, simulation.stage.roads
+        state, simulation = self._state, self._simulation
+        agent, roads = state.agent, simulation.scene.roads
         is_list = isinstance(route, Iterable) and not isinstance(route, str)
         turns: list[Any] = list(route) if is_list else [] if route is None else [route]
         if unknown := [turn for turn in turns if turn not in TURNS]:
@@ -188,28 +191,28 @@ class Actor:
             raise InputError(f"This scene has no {'pavements' if agent.walks else 'lanes'}.")
         if turns and (agent.walks or not roads.junctions):
             raise InputError("A route is for a vehicle in the street.")
-        if isinstance(agent.pilot, Autopilot):
-            agent.pilot.reroute(turns)
+        if isinstance(agent.controller, Autopilot):
+            agent.controller.reroute(turns)
             return
         if not agent.walks:
-            stand = on_its_way(agent.place, player.figure, simulation.stage)
+            placement = snap_to_route(agent.place, state.spec, simulation.scene)
             speed_mps = max(agent.speed_mps, 0.0)
-            self._put(_if_free(simulation, player.figure, stand))
+            self._put(_if_free(simulation, state.spec, placement))
             agent.speed_mps = speed_mps
-        simulation.set_going(agent, turns)
+        simulation.start_autopilot(agent, turns)
 
     def obstacle_ahead(self, within_m: float = 40.0) -> Obstacle | None:
         """Return the first actor within `within_m` that it would touch, or None.
 
         It looks along its route on autopilot, and else straight on. Scenery does not count.
         """
-        agent, within_m = self._player.agent, number("within_m", within_m, _PROBE_M, 200)
+        agent, within_m = self._state.agent, number("within_m", within_m, _PROBE_M, 200)
         # The probe is as wide as the actor, and its front edge starts at the nose.
         gaps = np.arange(0, within_m, _PROBE_M)
         reach = (agent.length_m - agent.width_m) / 2 + gaps
         path = agent.place + agent.heading * reach
-        if isinstance(agent.pilot, Autopilot):
-            path = agent.pilot.ahead(reach)
+        if isinstance(agent.controller, Autopilot):
+            path = agent.controller.ahead(reach)
         others = list(self._simulation.traffic.agents.values())
         [probe], [other] = first_blocked([agent], path[None], others, 0.0)
         if other < 0:
@@ -218,7 +221,7 @@ class Actor:
 
     def signal(self) -> Signal | None:
         """The light at the end of the lane that it is in. None in a junction, or off the lanes."""
-        agent, traffic = self._player.agent, self._simulation.traffic
+        agent, traffic = self._state.agent, self._simulation.traffic
         for lane in traffic.roads.lanes:
             apart_m, along_m = lane.nearest(agent.place)
             aligned = (agent.heading / lane.heading(along_m)).real > 0.5
@@ -233,14 +236,14 @@ class Actor:
         `blocked_by` names what is in the way.
         """
         goal, _ = arguments.point(position)
-        self._simulation.set_going(self._agent(True, "walk_to"), goal=goal)
+        self._simulation.start_autopilot(self._agent(True, "walk_to"), goal=goal)
 
     @property
     def arrived(self) -> bool:
         """Whether it has reached the place given to `walk_to`."""
-        return isinstance(pilot := self._player.agent.pilot, Walker) and pilot.arrived
+        return isinstance(controller := self._state.agent.controller, Walker) and controller.arrived
 
     def walk(self, yaw_deg: float, speed_mps: float = 1.4) -> None:
         """Send a person straight on towards `yaw_deg`, until something is in the way."""
-        stride = Stride(arguments.heading(yaw_deg), number("speed_mps", speed_mps, 0, 12))
+        stride = WalkerControl(arguments.heading(yaw_deg), number("speed_mps", speed_mps, 0, 12))
         self._steer(self._agent(True, "walk"), stride)

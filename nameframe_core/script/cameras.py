@@ -20,7 +20,7 @@ from nameframe_core.runtimes.frames import frame_entry, frame_files
 from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point
-from nameframe_core.world.cameras import CameraTake
+from nameframe_core.world.cameras import CameraRig
 from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.simulation import Simulation
 from nameframe_core.world.snapshot import Snapshot
@@ -164,20 +164,20 @@ class Camera:
         carrier: Actor | None,
     ) -> None:
         self._simulation, self._runtime, self._carrier = simulation, runtime, carrier
-        self._take = CameraTake.drawn(plan, simulation.plan.seed, 0, f"cameras.{plan.name}")
+        self._rig = CameraRig.drawn(plan, simulation.plan.seed, 0, f"cameras.{plan.name}")
         self.name: str = plan.name
 
     def place(self, position: Point, look_at: Point) -> None:
         """Move it. Both points are (x, y, z), in its carrier's axes if it has one."""
         fields = arguments.aim(position, look_at)
         plan, _ = arguments.compiled(self._runtime().capabilities, camera=fields)
-        moved = self._take.plan.model_copy(update={"path": plan.camera.path})
-        self._take = CameraTake.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")
+        moved = self._rig.plan.model_copy(update={"path": plan.camera.path})
+        self._rig = CameraRig.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")
 
     def read(self) -> Shot:
         """Render the present step. Raises `InputError` if its carrier has been destroyed."""
-        simulation, carrier = self._simulation, self._carrier._player if self._carrier else None
-        snapshot = simulation.snapshot(self._take, carrier, simulation.steps)
+        simulation, carrier = self._simulation, self._carrier._state if self._carrier else None
+        snapshot = simulation.snapshot(self._rig, carrier, simulation.steps)
         return Shot(snapshot, self._runtime().render(snapshot), simulation.plan.classes)
 
 

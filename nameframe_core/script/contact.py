@@ -6,46 +6,46 @@ from dataclasses import replace
 
 import numpy as np
 
-from nameframe_core.world.agents.agents import Agent, Pilot
-from nameframe_core.world.placement.collisions import Stand
-from nameframe_core.world.simulation import Player, Simulation
+from nameframe_core.world.agents.agents import Agent, Controller
+from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.simulation import ActorState, Simulation
 
 _CHECK_EVERY_M = 0.1
 _CORE = 0.5  # the share of its footprint that still stops one that touches something already
 
 
-def _stand(simulation: Simulation, player: Player) -> Stand:
+def _placement(simulation: Simulation, state: ActorState) -> Placement:
     """Where it is within a step."""
-    agent = player.agent
-    if not agent.pilot:
-        return player.stand
+    agent = state.agent
+    if not agent.controller:
+        return state.placement
     position = np.array(
-        [agent.place.real, agent.place.imag, simulation.stage.height_m(agent.place)]
+        [agent.place.real, agent.place.imag, simulation.scene.height_m(agent.place)]
     )
-    return Stand(position, agent.yaw_deg, player.stand.size)
+    return Placement(position, agent.yaw_deg, state.placement.size)
 
 
 def _contacts(simulation: Simulation, agent: Agent, share: float = 1.0) -> set[int]:
     """The ids of all that it touches."""
-    own = _stand(simulation, simulation.players[agent.id])
+    own = _placement(simulation, simulation.actors[agent.id])
     if agent.walks:  # a box that does not turn, so that a person can always turn away
         width = own.size[:2].max()
-        own = Stand(own.position, 0.0, np.array([width, width, own.size[2]]))
+        own = Placement(own.position, 0.0, np.array([width, width, own.size[2]]))
     own, reach = replace(own, size=own.size * (share, share, 1)), float(own.size[:2].sum())
-    return simulation.stage.scenery.touching(own) | {
+    return simulation.scene.scenery.touching(own) | {
         other.id
         for other in simulation.traffic.agents.values()
         if other is not agent
         and abs(other.place - agent.place) < (reach + other.length_m + other.width_m) / 2
-        and own.overlaps(_stand(simulation, simulation.players[other.id]))
+        and own.overlaps(_placement(simulation, simulation.actors[other.id]))
     }
 
 
-class Solid:
-    """Follows a pilot as far as the way is free. It can leave what it already touches."""
+class StopOnContact:
+    """Follows a controller as far as the way is free. It can leave what it already touches."""
 
-    def __init__(self, pilot: Pilot, simulation: Simulation) -> None:
-        self._pilot, self._simulation = pilot, simulation
+    def __init__(self, controller: Controller, simulation: Simulation) -> None:
+        self._pilot, self._simulation = controller, simulation
         self.blocked_by: int | None = None
 
     def move(self, agent: Agent, step_s: float) -> None:

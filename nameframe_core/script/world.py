@@ -16,7 +16,7 @@ from nameframe_core.dump.writer import holds_dump, writing_dump
 from nameframe_core.runtimes.contract import RUNTIMES, Runtime
 from nameframe_core.scenario.actors import BUILT_IN
 from nameframe_core.script import arguments
-from nameframe_core.script.actors import Actor, free_stand
+from nameframe_core.script.actors import Actor, free_placement
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
 from nameframe_core.world.agents.roads import Signal
@@ -24,8 +24,8 @@ from nameframe_core.world.environment.weather import draw_weather
 from nameframe_core.world.models.catalog.kinds import KINDS
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement.ambient import kind_plan
-from nameframe_core.world.placement.collisions import Stand
-from nameframe_core.world.placement.figures import draw_figure
+from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.placement.specs import draw_spec
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.registry import SCENES
 from nameframe_core.world.simulation import Simulation
@@ -108,8 +108,8 @@ class World:
             render={"samples": samples},
             ambient=ambient if any(value is not None for value in ambient.values()) else None,
         )
-        stage = SCENES[plan.scene].stage(plan, self._models, 0)
-        self._simulation = Simulation(plan, self._models, stage, 0)
+        built = SCENES[plan.scene].build(plan, self._models, 0)
+        self._simulation = Simulation(plan, self._models, built, 0)
 
     def _compiled(self, **fields: Any) -> tuple[Plan, dict[str, Model]]:
         return arguments.compiled(self._runtime_type.capabilities, **fields)
@@ -145,11 +145,11 @@ class World:
 
     def junctions(self) -> list[Junction]:
         """Return the signalled junctions, the nearest to the origin first."""
-        found = sorted(self._simulation.stage.roads.junctions, key=lambda j: abs(j.centre))
+        found = sorted(self._simulation.scene.roads.junctions, key=lambda j: abs(j.centre))
         return [Junction(j.number, (j.centre.real, j.centre.imag)) for j in found]
 
     def signal(self, junction: Junction, yaw_deg: float) -> Signal:
-        """Return "green", "amber" or "red" for traffic that reaches `junction` heading `yaw_deg`."""
+        """Return "green", "amber" or "red" for traffic that reaches `junction` at `yaw_deg`."""
         if junction not in self.junctions():
             raise InputError(f"{junction!r} is not one of this world's junctions().")
         way, traffic = arguments.heading(yaw_deg), self._simulation.traffic
@@ -158,7 +158,7 @@ class World:
 
     def spawn_points(self, *, people: bool = False) -> list[SpawnPoint]:
         """Return free places in lanes, or on pavements for `people`, nearest the origin first."""
-        roads, room = self._simulation.stage.roads, np.array(_SPAWN_ROOM_M)
+        roads, room = self._simulation.scene.roads, np.array(_SPAWN_ROOM_M)
         places = [
             (lane.at(along_m), lane.heading(along_m))
             for lane in roads.lanes
@@ -172,16 +172,19 @@ class World:
                 for way in [(b - a) / abs(b - a)]
                 for along_m in np.arange(4, abs(b - a) - 3, 8).tolist()
             ]
-        lot, points = self._simulation.lot(), []
+        index, points = self._simulation.collision_index(), []
         for place, way in sorted(places, key=lambda pair: abs(pair[0])):
             yaw_deg = float(np.angle(way, deg=True))
-            if lot.blocker(Stand(np.array([place.real, place.imag, 0]), yaw_deg, room)) is None:
+            if (
+                index.blocker(Placement(np.array([place.real, place.imag, 0]), yaw_deg, room))
+                is None
+            ):
                 points.append(SpawnPoint((place.real, place.imag), yaw_deg))
         return points
 
     def actors(self) -> list[Actor]:
         """Return every actor, the ambient ones too. On the track, the first is the expert."""
-        return [Actor(n, self._simulation) for n in self._simulation.players]
+        return [Actor(n, self._simulation) for n in self._simulation.actors]
 
     def spawn(
         self,
@@ -233,10 +236,10 @@ class World:
         self._models.update(models)
         actor_id = simulation.new_id()
         random = simulation.random(f"spawn.{actor_id}")
-        figure = draw_figure(actor_id, 0, plan.actors[0], self._models, lambda _: random)
+        spec = draw_spec(actor_id, 0, plan.actors[0], self._models, lambda _: random)
         if isinstance(at, SpawnPoint) and yaw_deg is None:
             yaw_deg = at.yaw_deg
-        simulation.add(replace(figure, stand=free_stand(simulation, figure, at, yaw_deg or 0)))
+        simulation.add(replace(spec, placement=free_placement(simulation, spec, at, yaw_deg or 0)))
         known = known or new.model_copy(update={"color": class_color(len(classes))})
         classes[new.name.lower()] = known.model_copy(
             update={"keypoints": known.keypoints or new.keypoints}
@@ -285,7 +288,7 @@ class World:
             if count is not None
         }
         for walks, count in counts.items():
-            simulation.set_ambient(walks, count, simulation.lot())
+            simulation.set_ambient(walks, count, simulation.collision_index())
 
     def camera(
         self,

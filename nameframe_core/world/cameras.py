@@ -1,4 +1,4 @@
-"""The camera of one take, at any moment of it."""
+"""The camera of one episode, at any moment of it."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from nameframe_core.world.snapshot import View
 
 
 @dataclass(frozen=True)
-class CameraTake:
+class CameraRig:
     plan: CameraPlan
     fov_deg: float
     roll_deg: float
@@ -23,9 +23,11 @@ class CameraTake:
     effects: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def drawn(cls, plan: CameraPlan, seed: int, take: int, prefix: str = "camera") -> "CameraTake":
+    def drawn(
+        cls, plan: CameraPlan, seed: int, episode: int, prefix: str = "camera"
+    ) -> "CameraRig":
         def value(purpose: str, drawn: Any) -> Any:
-            return draw(drawn, generator(seed, take, f"{prefix}.{purpose}"))
+            return draw(drawn, generator(seed, episode, f"{prefix}.{purpose}"))
 
         positions = value("position", [key.position for key in plan.path])
         targets = value("look_at", [key.look_at for key in plan.path])

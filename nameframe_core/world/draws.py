@@ -13,9 +13,9 @@ Drawn = Any
 _REDRAWS = 32
 
 
-def generator(seed: int, take: int, purpose: str) -> np.random.Generator:
-    """Draws for one purpose in one take. No other draw, earlier or later, can shift them."""
-    return np.random.default_rng([zlib.crc32(purpose.encode()), take, seed])
+def generator(seed: int, episode: int, purpose: str) -> np.random.Generator:
+    """Draws for one purpose in one episode. No other draw, earlier or later, can shift them."""
+    return np.random.default_rng([zlib.crc32(purpose.encode()), episode, seed])
 
 
 def draw(value: Drawn, random: np.random.Generator) -> Any:

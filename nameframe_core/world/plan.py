@@ -116,8 +116,8 @@ class LevelPlan(Record):
 class Plan(Record):
     seed: int
     scene: str
-    takes: int  # a take is one still or one sequence: what is drawn together
-    steps: int  # recorded instants in each take; each gives a frame for every camera
+    takes: int  # episodes, each one still or one sequence: what is drawn together
+    steps: int  # recorded instants in each episode; each gives a frame for every camera
     step_s: float | None  # None for stills
     stride: int
     modalities: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""One take as it runs: a stage, its actors and its weather, giving a Snapshot at any step."""
+"""One episode, which is a still or a sequence, as it runs. It gives a Snapshot at any step."""
 
 import cmath
 import math
@@ -14,7 +14,7 @@ from nameframe_core.world.agents.agents import Agent
 from nameframe_core.world.agents.driving import Autopilot
 from nameframe_core.world.agents.traffic import Traffic
 from nameframe_core.world.agents.walking import Walker
-from nameframe_core.world.cameras import CameraTake
+from nameframe_core.world.cameras import CameraRig
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.environment.weather import draw_weather, light_of, needs_headlights
@@ -23,11 +23,11 @@ from nameframe_core.world.models.catalog.vehicles import VEHICLES, driven_mesh
 from nameframe_core.world.models.meshes import Switch
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement import ambient
-from nameframe_core.world.placement.actors import populate, stand_at
-from nameframe_core.world.placement.collisions import Lot, Stand
-from nameframe_core.world.placement.figures import Figure, draw_figure
+from nameframe_core.world.placement.actors import place_at, populate
+from nameframe_core.world.placement.collisions import CollisionIndex, Placement
+from nameframe_core.world.placement.specs import ActorSpec, draw_spec
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track import expert
 from nameframe_core.world.scenes.track.scene import lidar_mesh
 from nameframe_core.world.snapshot import Body, Snapshot
@@ -40,44 +40,44 @@ _STRIDE_M = 0.75
 
 
 @dataclass(eq=False)
-class Player:
+class ActorState:
     """A placed actor: how it looks, and how it moves."""
 
-    figure: Figure
+    spec: ActorSpec
     agent: Agent
-    stand: Stand
+    placement: Placement
     pace: float = 0.0
     _shown: tuple[Any, Body, Spawn] | None = None
 
     @property
     def to_world(self) -> np.ndarray:
-        return self.figure.to_world(self.stand)
+        return self.spec.to_world(self.placement)
 
     def shown(self, time_s: float, lights_on: bool) -> tuple[Body, Spawn]:
-        agent, figure = self.agent, self.figure
+        agent, spec = self.agent, self.spec
         switches: list[Switch] = []
-        if agent.pilot and not agent.walks:
+        if agent.controller and not agent.walks:
             switches += ["lights"] if lights_on else []
             switches += ["brake"] if agent.braking else []
-        if "animation" not in figure.drawn:
+        if "animation" not in spec.drawn:
             time_s = 0
-        elif agent.walks and agent.pilot:
+        elif agent.walks and agent.controller:
             time_s = agent.travelled_m / _STROLL_MPS
-        where = self.stand.position.tobytes(), self.stand.yaw_deg
-        state = where, self.pace, agent.steer_rad, time_s, switches
-        if not self._shown or self._shown[0] != state:
-            pose = figure.pose(time_s, agent.travelled_m, self.pace)
-            if (kind := kind_of(figure.plan.model)) and kind in VEHICLES:
-                rolled_m = agent.travelled_m / figure.scale[2]
+        where = self.placement.position.tobytes(), self.placement.yaw_deg
+        key = where, self.pace, agent.steer_rad, time_s, switches
+        if not self._shown or self._shown[0] != key:
+            pose = spec.pose(time_s, agent.travelled_m, self.pace)
+            if (kind := kind_of(spec.plan.model)) and kind in VEHICLES:
+                rolled_m = agent.travelled_m / spec.scale[2]
                 pose = replace(pose, mesh=driven_mesh(kind, pose.mesh, rolled_m, agent.steer_rad))
-            body = figure.body(self.stand, pose, tuple(switches))
-            self._shown = state, body, figure.spawn((self.stand, body))
+            body = spec.body(self.placement, pose, tuple(switches))
+            self._shown = key, body, spec.spawn((self.placement, body))
         return self._shown[1:]
 
     def headlights(self) -> Lamp:
         way = self.agent.heading
         at = self.agent.place + way * (self.agent.length_m / 2 + 0.1)
-        position = at.real, at.imag, float(self.stand.position[2]) + 0.75
+        position = at.real, at.imag, float(self.placement.position[2]) + 0.75
         return Lamp(position, (0.98 * way.real, 0.98 * way.imag, -0.2), (80, 76, 66), 34, 40)
 
 
@@ -86,133 +86,137 @@ class Simulation:
         self,
         plan: Plan,
         models: Mapping[str, Model],
-        stage: Stage,
-        take: int,
-        cameras: Sequence[CameraTake] = (),
+        scene: StaticScene,
+        episode: int,
+        cameras: Sequence[CameraRig] = (),
     ) -> None:
         """No actor is put where one of `cameras` starts."""
-        self.plan, self.models, self.stage, self.take = plan, models, stage, take
-        self.weather = draw_weather(plan.environment, plan.seed, take)
-        self.traffic = Traffic(stage, self.random("signals").uniform(0, 1000))
-        self.players: dict[int, Player] = {}
-        self.refused: list[Figure] = []
+        self.plan, self.models, self.scene, self.episode = plan, models, scene, episode
+        self.weather = draw_weather(plan.environment, plan.seed, episode)
+        self.traffic = Traffic(scene, self.random("signals").uniform(0, 1000))
+        self.actors: dict[int, ActorState] = {}
+        self.refused: list[ActorSpec] = []
         self.steps = 0
         self._step_s = plan.step_s or 0.0
-        self._crowds = {
-            walks: ambient.Ambient(plan, models, stage, self.random(f"ambient.{walks}"))
+        self._ambient = {
+            walks: ambient.Ambient(plan, models, scene, self.random(f"ambient.{walks}"))
             for walks in (False, True)
         }
         self._lidar: tuple[int, Actor] | None = None  # with the id of its car
-        self._last_id = len(stage.bodies)
+        self._last_id = len(scene.bodies)
 
-        lot = Lot(stage.obstacles, [c.keys[0, 0] for c in cameras if not c.plan.attach_to])
+        index = CollisionIndex(
+            scene.obstacles, [c.keys[0, 0] for c in cameras if not c.plan.attach_to]
+        )
         if plan.track:
-            self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), lot)
-        asked = populate(plan, models, take, self._last_id + 1, lot, stage)
+            self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), index)
+        asked = populate(plan, models, episode, self._last_id + 1, index, scene)
         self._last_id += len(asked)
-        for figure in asked:
-            self.add(figure)
+        for spec in asked:
+            self.add(spec)
         # Those who were asked for by place wait there, while the rest settle in around them.
-        held = {player: player.agent.pilot for player in self.players.values()}
-        for player in held:
-            player.agent.pilot = None
+        held = {state: state.agent.controller for state in self.actors.values()}
+        for state in held:
+            state.agent.controller = None
         if plan.ambient:
             for walks, count in ((False, plan.ambient.vehicles), (True, plan.ambient.people)):
-                self.set_ambient(walks, draw(count, self.random(f"ambient.{walks}.count")), lot)
-            self._up_to_speed([p for p in self.players.values() if p not in held])
-            self._advance(_WARM_UP_S if stage.roads.junctions else 0)
-        for player, pilot in held.items():
-            player.agent.pilot = pilot
-        self._up_to_speed(list(held))
+                self.set_ambient(walks, draw(count, self.random(f"ambient.{walks}.count")), index)
+            self._set_initial_speeds([p for p in self.actors.values() if p not in held])
+            self._advance(_WARM_UP_S if scene.roads.junctions else 0)
+        for state, controller in held.items():
+            state.agent.controller = controller
+        self._set_initial_speeds(list(held))
 
     @property
     def time_s(self) -> float:
         return round(self.steps * self._step_s, 9)
 
     def random(self, purpose: str) -> np.random.Generator:
-        return generator(self.plan.seed, self.take, purpose)
+        return generator(self.plan.seed, self.episode, purpose)
 
     def new_id(self) -> int:
         self._last_id += 1
         return self._last_id
 
-    def add(self, figure: Figure) -> None:
-        if not (stand := figure.stand):
-            self.refused.append(figure)
+    def add(self, spec: ActorSpec) -> None:
+        if not (placement := spec.placement):
+            self.refused.append(spec)
             return
-        heading = cmath.rect(1, math.radians(stand.yaw_deg))
-        length, width, height = stand.size.tolist()
-        agent = Agent(figure.id, stand.place, heading, length, width, height, figure.walks)
-        agent.lift_m = stand.position[2] - self.stage.height_m(stand.place)
-        agent.in_traffic = figure.group == ambient.GROUP
-        self.players[figure.id] = Player(figure, agent, stand)
-        self.traffic.agents[figure.id] = agent
-        if figure.plan.autopilot:
-            self.set_going(agent, figure.plan.route)
+        heading = cmath.rect(1, math.radians(placement.yaw_deg))
+        length, width, height = placement.size.tolist()
+        agent = Agent(spec.id, placement.place, heading, length, width, height, spec.walks)
+        agent.lift_m = placement.position[2] - self.scene.height_m(placement.place)
+        agent.in_traffic = spec.group == ambient.GROUP
+        self.actors[spec.id] = ActorState(spec, agent, placement)
+        self.traffic.agents[spec.id] = agent
+        if spec.plan.autopilot:
+            self.start_autopilot(agent, spec.plan.route)
         self.traffic.changed()
 
     def remove(self, actor_id: int) -> None:
-        del self.players[actor_id], self.traffic.agents[actor_id]
+        del self.actors[actor_id], self.traffic.agents[actor_id]
         self.traffic.changed()
 
-    def set_going(
+    def start_autopilot(
         self, agent: Agent, route: Sequence[str] = (), goal: complex | None = None
     ) -> None:
         """Put it on autopilot. A vehicle must already stand in a lane."""
-        roads, random = self.stage.roads, self.random(f"pilot.{agent.id}.{self.steps}")
+        roads, random = self.scene.roads, self.random(f"pilot.{agent.id}.{self.steps}")
         if agent.walks:
-            agent.pilot = Walker(roads, agent, self.traffic.may_cross, random, goal)
+            agent.controller = Walker(roads, agent, self.traffic.may_cross, random, goal)
         else:
-            agent.pilot = Autopilot(*roads.nearest_lane(agent.place, agent.length_m), route, random)
+            agent.controller = Autopilot(
+                *roads.nearest_lane(agent.place, agent.length_m), route, random
+            )
         agent.in_traffic = True
         self.traffic.changed()
 
-    def lot(self, without: int | None = None) -> Lot:
+    def collision_index(self, without: int | None = None) -> CollisionIndex:
         """Where everyone now stands."""
-        lot = Lot(self.stage.obstacles)
-        for actor_id, player in self.players.items():
-            if actor_id != without and not player.figure.plan.allow_overlap:
-                lot.add(actor_id, player.stand)
-        return lot
+        index = CollisionIndex(self.scene.obstacles)
+        for actor_id, state in self.actors.items():
+            if actor_id != without and not state.spec.plan.allow_overlap:
+                index.add(actor_id, state.placement)
+        return index
 
-    def set_ambient(self, walks: bool, count: int, lot: Lot) -> None:
+    def set_ambient(self, walks: bool, count: int, index: CollisionIndex) -> None:
         """Bring the ambient people, or vehicles, to a number. The newest go first."""
         present = [
             actor_id
-            for actor_id, player in self.players.items()
-            if player.figure.group == ambient.GROUP
-            and player.figure.plan.name is None
-            and player.agent.walks == walks
+            for actor_id, state in self.actors.items()
+            if state.spec.group == ambient.GROUP
+            and state.spec.plan.name is None
+            and state.agent.walks == walks
         ]
         for actor_id in present[count:]:
             self.remove(actor_id)
         for number in range(len(present), count):
-            self.add(self._crowds[walks].figure(self.new_id(), walks, number, lot))
+            self.add(self._ambient[walks].spec(self.new_id(), walks, number, index))
 
-    def _add_expert(self, steer_noise: float, lot: Lot) -> None:
-        driver = expert.Expert(self.stage.course, steer_noise, self.random("expert"))
+    def _add_expert(self, steer_noise: float, index: CollisionIndex) -> None:
+        driver = expert.Expert(self.scene.course, steer_noise, self.random("expert"))
         bare = self.plan.model_copy(update={"ambient": None})  # the lidar fits only this car
         car = ambient.kind_plan("sedan", bare, {}).model_copy(update={"name": expert.NAME})
-        figure = draw_figure(self.new_id(), ambient.GROUP, car, {}, self.random)
-        stand = stand_at(driver.line.at(0), driver.line.heading(0), figure, self.stage)
-        lot.add(figure.id, stand)
-        lot.expert_line = driver.line.points
-        self.add(replace(figure, stand=stand))
-        agent, number = self.players[figure.id].agent, self.new_id()
-        agent.pilot, agent.speed_mps = driver, driver.speed_mps
+        spec = draw_spec(self.new_id(), ambient.GROUP, car, {}, self.random)
+        placement = place_at(driver.line.at(0), driver.line.heading(0), spec, self.scene)
+        index.add(spec.id, placement)
+        index.expert_line = driver.line.points
+        self.add(replace(spec, placement=placement))
+        agent, number = self.actors[spec.id].agent, self.new_id()
+        agent.controller, agent.speed_mps = driver, driver.speed_mps
         lidar = {"id": number, "class": "lidar", "color": identity_color(number)}
-        self._lidar = figure.id, Actor.model_validate(lidar)
+        self._lidar = spec.id, Actor.model_validate(lidar)
 
-    def _up_to_speed(self, players: list[Player]) -> None:
+    def _set_initial_speeds(self, actors: list[ActorState]) -> None:
         self.traffic.look()
         standing = [agent for agent in self.traffic.agents.values() if not agent.in_traffic]
-        for player in players:
-            if isinstance(pilot := player.agent.pilot, Autopilot):
-                player.agent.speed_mps = pilot.safe_speed_mps(player.agent)
-            elif isinstance(pilot, Walker):
-                if any(other.gap_m(player.agent.place) < _STRIDE_M for other in standing):
+        for state in actors:
+            if isinstance(controller := state.agent.controller, Autopilot):
+                state.agent.speed_mps = controller.safe_speed_mps(state.agent)
+            elif isinstance(controller, Walker):
+                if any(other.gap_m(state.agent.place) < _STRIDE_M for other in standing):
                     continue  # it starts from rest, as a foot would reach into that
-                player.agent.speed_mps, player.pace = _STROLL_MPS, 1.0
+                state.agent.speed_mps, state.pace = _STROLL_MPS, 1.0
 
     def advance(self, steps: int) -> None:
         for _ in range(steps):
@@ -221,70 +225,70 @@ class Simulation:
         self.steps += steps
 
     def _advance(self, step_s: float, last: bool = True) -> None:
-        moving = [player for player in self.players.values() if player.agent.pilot]
+        moving = [state for state in self.actors.values() if state.agent.controller]
         if moving:
             self.traffic.advance(step_s)
         else:
             self.traffic.clock_s += step_s
         most = _PACE_PER_S * step_s
-        for player in moving:
-            agent = player.agent
+        for state in moving:
+            agent = state.agent
             if agent.walks:
                 wanted = min(agent.speed_mps / _STROLL_MPS, 1.2)
-                player.pace = min(max(wanted, player.pace - most), player.pace + most)
+                state.pace = min(max(wanted, state.pace - most), state.pace + most)
             if last:
-                position = agent.place.real, agent.place.imag, self.stage.height_m(agent.place)
-                player.stand = Stand(np.array(position), agent.yaw_deg, player.stand.size)
+                position = agent.place.real, agent.place.imag, self.scene.height_m(agent.place)
+                state.placement = Placement(np.array(position), agent.yaw_deg, state.placement.size)
 
-    def named(self, name: str) -> Player | None:
-        return next((p for p in self.players.values() if p.figure.plan.name == name), None)
+    def named(self, name: str) -> ActorState | None:
+        return next((p for p in self.actors.values() if p.spec.plan.name == name), None)
 
-    def snapshot(self, camera: CameraTake, carrier: Player | None, step: int) -> Snapshot:
-        bodies, lamps = list(self.stage.bodies), list(self.stage.lamps)
+    def snapshot(self, camera: CameraRig, carrier: ActorState | None, step: int) -> Snapshot:
+        bodies, lamps = list(self.scene.bodies), list(self.scene.lamps)
         clock_s, lights_on = self.traffic.clock_s, needs_headlights(self.weather)
-        for head in self.stage.signals:
+        for head in self.scene.signals:
             lit: Switch = head.junction.signal(head.axis, clock_s)
             if head.for_walkers:
                 lit = "walk" if head.junction.may_walk(head.axis, clock_s) else "wait"
             bodies[head.body] = replace(bodies[head.body], switches=(lit,))
-        spawns = [figure.spawn(None) for figure in self.refused]
-        spawns += [_fixture(body.actor) for body in bodies if body.is_thing]
-        for actor_id, player in self.players.items():
-            body, spawn = player.shown(self.time_s, lights_on)
-            if player is carrier:
+        spawns = [spec.spawn(None) for spec in self.refused]
+        spawns += [_static_spawn(body.actor) for body in bodies if body.is_thing]
+        for actor_id, state in self.actors.items():
+            body, spawn = state.shown(self.time_s, lights_on)
+            if state is carrier:
                 body = replace(body, actor=body.actor.model_copy(update={"ego": True}))
             bodies.append(body)
             spawns.append(spawn)
             if "lights" in body.switches:
-                lamps.append(player.headlights())
+                lamps.append(state.headlights())
             if self._lidar and self._lidar[0] == actor_id:
-                bodies.append(Body(self._lidar[1], False, lidar_mesh(), player.to_world, (1, 1, 1)))
+                bodies.append(Body(self._lidar[1], False, lidar_mesh(), state.to_world, (1, 1, 1)))
         lens = {"fov_deg": camera.fov_deg, "roll_deg": camera.roll_deg}
         return Snapshot(
-            take=self.take,
+            episode=self.episode,
             step=step,
             time_s=self.time_s if self.plan.step_s else None,
             view=camera.view(self.time_s, carrier.to_world if carrier else None),
-            light=light_of(self.weather, self.stage.albedo, lamps),
+            light=light_of(self.weather, self.scene.albedo, lamps),
             bodies=tuple(bodies),
-            environment=self.weather | self.stage.drawn | lens | self._drive(carrier),
+            environment=self.weather | self.scene.drawn | lens | self._drive(carrier),
             spawns=tuple(sorted(spawns, key=lambda spawn: spawn.id)),
         )
 
-    def _drive(self, carrier: Player | None) -> dict[str, Any]:
+    def _drive(self, carrier: ActorState | None) -> dict[str, Any]:
         """What the camera's carrier is doing, or else the expert."""
-        if not (player := carrier or (self.named(expert.NAME) if self.plan.track else None)):
+        if not (state := carrier or (self.named(expert.NAME) if self.plan.track else None)):
             return {}
-        agent, facts = player.agent, dict[str, Any]()
-        if isinstance(agent.pilot, expert.Expert):
-            facts["route"] = agent.pilot.route(agent)
-        elif isinstance(agent.pilot, Autopilot):
-            facts["route"] = {"turns": agent.pilot.turns}
+        agent, facts = state.agent, dict[str, Any]()
+        if isinstance(agent.controller, expert.Expert):
+            facts["route"] = agent.controller.route(agent)
+        elif isinstance(agent.controller, Autopilot):
+            facts["route"] = {"turns": agent.controller.turns}
         return facts | ({"ego_speed_mps": round(agent.speed_mps, 6)} if carrier else {})
 
 
-def _fixture(actor: Actor) -> Spawn:
-    """A thing that is part of the stage."""
+def _static_spawn(actor: Actor) -> Spawn:
+    """A thing that is part of the static scene."""
     position = [row[3] for row in (actor.actor_to_world or ())[:3]]
     fields = {"id": actor.id, "class": actor.class_name, "position": position}
     return Spawn.model_validate(fields | {"group": ambient.GROUP})

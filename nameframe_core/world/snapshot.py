@@ -33,7 +33,7 @@ class Body:
 
 @dataclass(frozen=True)
 class Snapshot:
-    take: int
+    episode: int
     step: int
     time_s: float | None
     view: View

@@ -59,7 +59,7 @@ def test_a_crash_or_a_hang_is_an_error_and_the_capture_resumes(
     render, struck = blender.runtime.render, []
 
     def strike(self, snapshot):
-        if snapshot.take == 1:
+        if snapshot.episode == 1:
             [process] = blenders()
             if sent == signal.SIGSTOP:
                 self._started[2]._timeout_s = 1  # only now, so that a slow start cannot trip it

@@ -11,7 +11,8 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.dump.colors import linear_to_srgb
-from nameframe_core.runtimes.unreal import game, link
+from nameframe_core.runtimes.unreal import connection as connection
+from nameframe_core.runtimes.unreal import game
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from tests.support.scenes import box, staged, write
 from tests.support.unreal_double import Project, Thing, UnrealDouble, frame
@@ -93,7 +94,7 @@ def test_no_kind_of_command_can_fail_and_leave_a_wrong_frame(
         dump = tmp_path / str(step)
         with UnrealDouble(project()) as unreal:
             unreal.fail(fault, "", after=step)
-            with suppress(link.UnrealError):
+            with suppress(connection.UnrealError):
                 nf.capture(scenario, dump, runtime="unreal", unreal=unreal.settings)
             found = {p: data for p, data in files_of(dump).items() if p.suffix != ".json"}
             assert found.items() <= whole.items(), commands[step]

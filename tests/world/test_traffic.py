@@ -8,7 +8,7 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.world.draws import generator
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.street.layout import Town
 from nameframe_core.world.simulation import Simulation
 from tests.support.scenes import write
@@ -21,7 +21,7 @@ def bare_town(tmp_path, seed, **fields):
     scenario = {"scene": "street", "seed": seed, "camera": {}, "sequence": {"step_s": 0.1}} | fields
     plan = nf.compile_scenario(write(tmp_path / "s.yaml", scenario)).plan
     town = Town.drawn(generator(seed, 0, "town.layout"))
-    return town, Simulation(plan, {}, Stage((), (0, 0, 0), town.height_m, town.roads), 0)
+    return town, Simulation(plan, {}, StaticScene((), (0, 0, 0), town.height_m, town.roads), 0)
 
 
 def rectangle(agent):
@@ -39,7 +39,7 @@ def from_middles(town, places):
 def test_a_minute_of_traffic_is_lawful_and_never_locks(tmp_path, seed):
     town, simulation = bare_town(tmp_path, seed, ambient={"vehicles": 110, "people": 50})
     agents = list(simulation.traffic.agents.values())
-    drivers = [agent for agent in agents if agent.pilot and not agent.walks]
+    drivers = [agent for agent in agents if agent.controller and not agent.walks]
     people = np.array([agent.walks for agent in agents])
     assert (len(drivers), people.sum()) == (55, 50)
     half = np.array([complex(agent.length_m, agent.width_m) / 2 for agent in drivers])

@@ -22,7 +22,7 @@ def add_glare(picture: np.ndarray, excess: np.ndarray) -> None:
 def add_rain(picture: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None:
     """Streaks that slant with the world's down, and hide behind whatever is nearer."""
     view, light = snapshot.view, snapshot.light
-    moment = view.world_to_camera.tobytes() + repr((snapshot.take, snapshot.time_s)).encode()
+    moment = view.world_to_camera.tobytes() + repr((snapshot.episode, snapshot.time_s)).encode()
     random = np.random.default_rng(zlib.crc32(moment))
     count = int(_DROPS_PER_COLUMN * view.width * light.rain**1.5)
     z = _NEAREST_M + (_FARTHEST_M - _NEAREST_M) * random.random(count) ** 0.8

@@ -17,7 +17,7 @@ _FLIP = np.array([1.0, -1.0, 1.0])
 
 
 @dataclass(frozen=True)
-class Placement:
+class Transform:
     """As the plug-in takes it."""
 
     location: Vector3
@@ -37,7 +37,7 @@ def bounds_in_metres(bounds: np.ndarray) -> np.ndarray:
     return np.sort(to_metres(bounds.reshape(2, 3)), axis=0)
 
 
-def placement(to_world: np.ndarray, own_scale: Vector3 | None = None) -> Placement:
+def to_transform(to_world: np.ndarray, own_scale: Vector3 | None = None) -> Transform:
     """Of an actor whose axes are `to_world`, which scales it further from `own_scale`."""
     scale = np.linalg.norm(to_world[:3, :3], axis=0)
     forward, right, up = (_FLIP[:, None] * to_world[:3, :3] / scale * _FLIP).T
@@ -45,15 +45,15 @@ def placement(to_world: np.ndarray, own_scale: Vector3 | None = None) -> Placeme
     level_right = np.array([-math.sin(yaw), math.cos(yaw), 0])
     pitch = math.atan2(forward[2], math.hypot(*forward[:2]))
     roll = math.atan2(up @ level_right, right @ level_right)
-    return Placement(
+    return Transform(
         tuple((to_world[:3, 3] * _FLIP * CM_PER_M).tolist()),
         tuple(np.degrees([pitch, yaw, roll]).tolist()),
         own_scale and tuple((scale * own_scale).tolist()),
     )
 
 
-def camera_placement(view: View) -> Placement:
-    return placement(np.linalg.inv(view.world_to_camera) @ FROM_BODY)
+def camera_transform(view: View) -> Transform:
+    return to_transform(np.linalg.inv(view.world_to_camera) @ FROM_BODY)
 
 
 def to_rotation(rotator: np.ndarray | Vector3) -> np.ndarray:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nameframe_core.dump.images import decode_image
-from nameframe_core.runtimes.unreal.axes import CM_PER_M, Placement, camera_placement, fov_deg
+from nameframe_core.runtimes.unreal.axes import CM_PER_M, Transform, camera_transform, fov_deg
 from nameframe_core.runtimes.unreal.game import CAMERA, Game
 from nameframe_core.world.snapshot import View
 
@@ -18,14 +18,16 @@ _MOST_CM = 65504  # depth passes through float16
 
 class Camera:
     def __init__(self, game: Game) -> None:
-        self._game, self._link = game, game.link
-        self._lens: tuple[int, int, float] | None = None
-        self._placed: dict[str, Placement] = {}
+        self._game, self._connection = game, game.connection
+        self._intrinsics: tuple[int, int, float] | None = None
+        self._placed: dict[str, Transform] = {}
         before = self._locations()
         (name,) = game.spawn(CAMERA, 1)
         after = self._locations()
         if len(after) != len(before) + 1:
-            raise self._link.error("did not add a camera. Press Play, with a pawn in the level.")
+            raise self._connection.error(
+                "did not add a camera. Press Play, with a pawn in the level."
+            )
         # Cameras are listed under one name and in no set order, so only its place tells ours.
         moved = (n for n, location in enumerate(before) if location != after[n])
         self._path = f"/camera/{next(moved, len(before))}"
@@ -33,55 +35,66 @@ class Camera:
         self.has_normals = all(map(game.knows, probes))
 
     def _locations(self) -> list[list[float]]:
-        listed = self._link.text("vget /cameras")
+        listed = self._connection.text("vget /cameras")
         numbers = range(0 if listed == "ok" else len(listed.split()))
         return self._game.read([f"/camera/{number}/location" for number in numbers], 3).tolist()
 
     def aim(self, view: View) -> None:
-        self._set_lens(view)
-        self._placed = {self._path: camera_placement(view)}
+        self._set_intrinsics(view)
+        self._placed = {self._path: camera_transform(view)}
         self._game.place(self._placed)
 
     def picture(self, kind: str) -> np.ndarray:
         """`object_mask`, `lit` or `normal`, as RGB."""
-        return self._take(f"{kind} png", decode_image)
+        return self._fetch(f"{kind} png", decode_image)
 
     def depth_m(self) -> np.ndarray:
         """+inf wherever it is beyond float16, which is from 655 m on."""
-        return self._take("depth npy", _depth)
+        return self._fetch("depth npy", _depth)
 
     def check(self) -> None:
         """Read it back. This follows the pictures, so that it vouches for them."""
         if not self._game.is_paused():
-            raise self._link.error("was resumed during a frame. Leave it paused, and run again.")
+            raise self._connection.error(
+                "was resumed during a frame. Leave it paused, and run again."
+            )
         if problem := self._game.misplaced(self._placed):
-            raise self._link.error(f"{problem}. Stop whatever else moves that camera.")
+            raise self._connection.error(f"{problem}. Stop whatever else moves that camera.")
 
-    def _set_lens(self, view: View) -> None:
-        lens = width, height, fov = view.width, view.height, fov_deg(view)
-        if lens == self._lens:
+    def _set_intrinsics(self, view: View) -> None:
+        intrinsics = width, height, fov = view.width, view.height, fov_deg(view)
+        if intrinsics == self._intrinsics:
             return
-        if not self._lens or lens[:2] != self._lens[:2]:  # it makes new render targets each time
-            self._link.ask(f"vset {self._path}/size {width} {height}")
-        self._link.ask(f"vset {self._path}/fov {fov:.6f}")
+        if (
+            not self._intrinsics or intrinsics[:2] != self._intrinsics[:2]
+        ):  # it makes new render targets each time
+            self._connection.ask(f"vset {self._path}/size {width} {height}")
+        self._connection.ask(f"vset {self._path}/fov {fov:.6f}")
         found = self._game.read([f"{self._path}/fov"], 1).item()
         if not abs(found - fov) < 1e-2:
-            raise self._link.error(f"has a field of view of {found:g}°, not {fov:g}°. See its log.")
-        self._lens = lens
+            raise self._connection.error(
+                f"has a field of view of {found:g}°, not {fov:g}°. See its log."
+            )
+        self._intrinsics = intrinsics
 
-    def _take(self, kind: str, decode: Callable[[bytes], np.ndarray]) -> np.ndarray:
-        assert self._lens
-        (width, height, _), (reply,) = self._lens, self._link.ask(f"vget {self._path}/{kind}")
+    def _fetch(self, kind: str, decode: Callable[[bytes], np.ndarray]) -> np.ndarray:
+        assert self._intrinsics
+        (width, height, _), (reply,) = (
+            self._intrinsics,
+            self._connection.ask(f"vget {self._path}/{kind}"),
+        )
         asked = f"answered `vget {self._path}/{kind}` with"
         try:
             picture = decode(reply) if reply else None
         except (ValueError, EOFError):
             picture = None
         if picture is None:
-            raise self._link.error(f"{asked} {reply[:20]!r}, which is no picture. See its log.")
+            raise self._connection.error(
+                f"{asked} {reply[:20]!r}, which is no picture. See its log."
+            )
         if picture.shape[:2] != (height, width):
             sizes = f"{picture.shape[1]} x {picture.shape[0]}, not {width} x {height}"
-            raise self._link.error(f"{asked} {sizes}. Use the UnrealCV plug-in for Unreal 5.")
+            raise self._connection.error(f"{asked} {sizes}. Use the UnrealCV plug-in for Unreal 5.")
         return picture
 
 

@@ -10,8 +10,8 @@ from itertools import count
 import numpy as np
 
 from nameframe_core.dump.records import Color, Vector3
-from nameframe_core.runtimes.unreal.axes import Placement, to_rotation
-from nameframe_core.runtimes.unreal.link import Link, UnrealError
+from nameframe_core.runtimes.unreal.axes import Transform, to_rotation
+from nameframe_core.runtimes.unreal.connection import Connection, UnrealError
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 CUBE, CAMERA = "CubeActor", "FusionCameraActor"  # the plug-in's own classes
@@ -32,7 +32,7 @@ _HANDOVER_S = 0.3  # the plug-in takes a moment to listen again
 
 class Game:
     def __init__(self, settings: UnrealSettings) -> None:
-        self.link = Link(settings)
+        self.connection = Connection(settings)
         # Unreal crashes if an actor takes the name of one that is destroyed but not yet collected.
         self._prefix, self._numbers = f"NameFrame_{secrets.token_hex(4)}", count()
         self._colors: dict[str, Color] = {}  # as the level had them
@@ -46,37 +46,37 @@ class Game:
 
     def _enter(self) -> list[str]:
         """Pause, and list the level's own objects."""
-        self._was_running = self.link.text(_IS_PAUSED).lower() != "true"
+        self._was_running = self.connection.text(_IS_PAUSED).lower() != "true"
         if self._was_running:  # in older plug-ins, `pause` toggles
-            self.link.attempt(f"vset /objects/spawn Actor {self._prefix}_paused")
-            self.link.ask("vset /action/game/pause")
+            self.connection.attempt(f"vset /objects/spawn Actor {self._prefix}_paused")
+            self.connection.ask("vset /action/game/pause")
         if not self.is_paused():
-            raise self.link.error(
+            raise self.connection.error(
                 "did not pause, so its pictures would be of different instants. Press Play, and "
                 "use a game mode that allows pausing."
             )
         names = self._list()
         self.destroy(list(filter(_OURS.fullmatch, names)))  # left by a run that was killed
-        self.link.attempt(*_unhiding(names))
+        self.connection.attempt(*_unhiding(names))
         marks = _OURS, _PAUSE_MARK, _HIDDEN_MARK
         return sorted({name for name in names if not any(m.fullmatch(name) for m in marks)})
 
     def is_paused(self) -> bool:
-        return self.link.text(_IS_PAUSED).lower() != "false"
+        return self.connection.text(_IS_PAUSED).lower() != "false"
 
     def _list(self) -> list[str]:
-        listed = self.link.text("vget /objects")
+        listed = self.connection.text("vget /objects")
         return [] if listed == "ok" else listed.split()
 
     def read(self, paths: Sequence[str], length: int) -> np.ndarray:
         """A row of numbers for each of `paths`, such as /object/Wall/bounds."""
         rows = np.empty((len(paths), length))
-        replies = self.link.ask(*(f"vget {path}" for path in paths))
+        replies = self.connection.ask(*(f"vget {path}" for path in paths))
         for row, path, reply in zip(rows, paths, replies, strict=True):
             try:
                 row[:] = np.array(reply.split(), float).reshape(length)
             except ValueError:
-                raise self.link.error(
+                raise self.connection.error(
                     f"answered `vget {path}` with {reply[:60]!r}, not with {length} number(s). "
                     "Use the UnrealCV plug-in for Unreal 5."
                 ) from None
@@ -91,18 +91,18 @@ class Game:
         command = f"vset /objects/spawn {unreal_class}"
         names = [f"{self._prefix}_{next(self._numbers)}" for _ in range(number)]
         advice = "See its log." if unreal_class in (CUBE, CAMERA) else _LOADED
-        replies = self.link.ask(*(f"{command} {name}" for name in names), advice=advice)
+        replies = self.connection.ask(*(f"{command} {name}" for name in names), advice=advice)
         if replies != [name.encode() for name in names] and not set(names) <= set(self._list()):
-            raise self.link.error(f"made no actor at `{command}`. See its log.")
+            raise self.connection.error(f"made no actor at `{command}`. See its log.")
         return names
 
     def destroy(self, names: Sequence[str]) -> None:
-        self.link.ask(*_destroying(names))
+        self.connection.ask(*_destroying(names))
 
     def knows(self, command: str) -> bool:
         """Whether the plug-in has a handler for a command, which is run to find out."""
         try:
-            self.link.ask(command)
+            self.connection.ask(command)
         except UnrealError as error:
             if "handler" not in str(error).lower():
                 raise
@@ -111,20 +111,22 @@ class Game:
 
     def hide(self, names: Sequence[str]) -> None:
         new = [name for name in names if not _OURS.fullmatch(name) and name not in self._marked]
-        self.link.ask(*(f"vset /objects/spawn Actor {self._prefix}_hid_{name}" for name in new))
+        self.connection.ask(
+            *(f"vset /objects/spawn Actor {self._prefix}_hid_{name}" for name in new)
+        )
         self._marked.update(new)
         self._hidden.update(names)
-        self.link.ask(*(f"vset /object/{name}/hide" for name in names))
+        self.connection.ask(*(f"vset /object/{name}/hide" for name in names))
 
     def show(self, names: Iterable[str] | None = None) -> None:
         """By default, all that we have hidden."""
         shown = sorted(self._hidden if names is None else names)
-        self.link.ask(*(f"vset /object/{name}/show" for name in shown))
+        self.connection.ask(*(f"vset /object/{name}/show" for name in shown))
         self._hidden.difference_update(shown)
 
     def colors(self, names: Sequence[str]) -> list[Color | None]:
         found = []
-        for reply in self.link.ask(*(f"vget /object/{name}/color" for name in names)):
+        for reply in self.connection.ask(*(f"vget /object/{name}/color" for name in names)):
             match = _COLOR.search(reply.decode(errors="replace"))
             found.append(match and (int(match[1]), int(match[2]), int(match[3])))
         return found
@@ -133,22 +135,24 @@ class Game:
         """Set the colours that objects have in the mask."""
         theirs = [n for n in colors if not _OURS.fullmatch(n) and n not in self._colors]
         self._colors |= {n: c for n, c in zip(theirs, self.colors(theirs), strict=True) if c}
-        self.link.ask(*_painting(colors))
+        self.connection.ask(*_painting(colors))
 
     def check_colors(self, colors: Mapping[str, Color], advice: str) -> None:
         for (name, color), found in zip(colors.items(), self.colors(list(colors)), strict=True):
             if found != color:
-                raise self.link.error(f"gave {name} the mask colour {found}, not {color}. {advice}")
+                raise self.connection.error(
+                    f"gave {name} the mask colour {found}, not {color}. {advice}"
+                )
 
-    def place(self, placements: Mapping[str, Placement]) -> None:
+    def place(self, transforms: Mapping[str, Transform]) -> None:
         """The keys are paths: /object/<name> or /camera/<number>."""
         # The plug-in's pattern for a number takes no exponent.
-        told = _by_path(placements).items()
-        self.link.ask(*(f"vset {path} {a:.6f} {b:.6f} {c:.6f}" for path, (a, b, c) in told))
+        told = _by_path(transforms).items()
+        self.connection.ask(*(f"vset {path} {a:.6f} {b:.6f} {c:.6f}" for path, (a, b, c) in told))
 
-    def misplaced(self, placements: Mapping[str, Placement]) -> str | None:
+    def misplaced(self, transforms: Mapping[str, Transform]) -> str | None:
         """Describe the first that is not as it was put. The plug-in says `ok` in any case."""
-        told = _by_path(placements)
+        told = _by_path(transforms)
         for (path, wanted), found in zip(told.items(), self.read(list(told), 3), strict=True):
             field = path.rpartition("/")[2]
             if field == "rotation":  # other angles can mean the same
@@ -164,24 +168,24 @@ class Game:
         failing = sys.exception() is not None
         try:
             if failing:
-                self.link.hurry(_AFTER_ERROR_S)
-            if not self.link.is_open:
+                self.connection.hurry(_AFTER_ERROR_S)
+            if not self.connection.is_open:
                 time.sleep(_HANDOVER_S)
-                self.link.connect()
+                self.connection.connect()
             self._restore()
         except UnrealError:
             if not failing:
-                raise self.link.error(
+                raise self.connection.error(
                     "stopped answering during the clean-up. The work itself is done, and the next "
                     "command that connects removes what is left in the level."
                 ) from None
         finally:
-            self.link.close()
+            self.connection.close()
 
     def _restore(self) -> None:
         listed = self._list()
         marks = list(filter(_PAUSE_MARK.fullmatch, listed))
-        self.link.attempt(
+        self.connection.attempt(
             *_destroying(filter(_OURS.fullmatch, listed)),
             *_unhiding(listed),
             *_painting(self._colors),
@@ -203,5 +207,5 @@ def _painting(colors: Mapping[str, Color]) -> list[str]:
     return [f"vset /object/{name}/color {r} {g} {b}" for name, (r, g, b) in colors.items()]
 
 
-def _by_path(placements: Mapping[str, Placement]) -> dict[str, Vector3]:
-    return {f"{path}/{k}": v for path, placed in placements.items() for k, v in placed.fields()}
+def _by_path(transforms: Mapping[str, Transform]) -> dict[str, Vector3]:
+    return {f"{path}/{k}": v for path, placed in transforms.items() for k, v in placed.fields()}

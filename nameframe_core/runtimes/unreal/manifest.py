@@ -62,9 +62,11 @@ def read_manifest(game: Game) -> Sequence[LevelObject]:
     rows = game.read([f"/object/{name}/bounds" for name in game.objects], 6)
     boxes = zip(game.objects, map(bounds_in_metres, rows), strict=True)
     solid = {name: box for name, box in boxes if np.ptp(box, axis=0).max() > 0}
-    labels = game.link.attempt(*(f"vget /object/{name}/label" for name in solid))
+    labels = game.connection.attempt(*(f"vget /object/{name}/label" for name in solid))
     if any(labels) and None in labels:  # a pattern could then miss it in silence
-        raise game.link.error(f"gave no label for {list(solid)[labels.index(None)]}. See its log.")
+        raise game.connection.error(
+            f"gave no label for {list(solid)[labels.index(None)]}. See its log."
+        )
     return [LevelObject(n, label, solid[n]) for n, label in zip(solid, labels, strict=True)]
 
 
@@ -75,5 +77,5 @@ def unmasked(game: Game, objects: Sequence[LevelObject], colors: Mapping[str, Co
 
 
 def level_name(game: Game) -> str:
-    (name,) = game.link.attempt("vget /level/name")
-    return "/".join(part for part in (game.link.project, name) if part)
+    (name,) = game.connection.attempt("vget /level/name")
+    return "/".join(part for part in (game.connection.project, name) if part)

@@ -11,10 +11,10 @@ from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.colors import explain_unlisted
 from nameframe_core.runtimes.contract import Engine, Pixels, paint_identity
 from nameframe_core.runtimes.unreal import palette
+from nameframe_core.runtimes.unreal.actor_pool import ActorPool, ActorRequest
 from nameframe_core.runtimes.unreal.camera import Camera
-from nameframe_core.runtimes.unreal.cast import Cast, Role
-from nameframe_core.runtimes.unreal.furnishing import Furnishing
 from nameframe_core.runtimes.unreal.game import CUBE, Game
+from nameframe_core.runtimes.unreal.level_actors import LevelActors
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.runtimes.unreal.visibility import NOBODY, Thing, Visibility
 from nameframe_core.scenario.job import Capabilities
@@ -27,7 +27,7 @@ from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import Body, Snapshot
 
 _SLAB_M = 0.01  # thick; a table's edge should hardly show
-_NOT_OURS_TO_SAY = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}
+_SET_BY_THE_LEVEL = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}
 _UNLISTED = -2
 _NEVER_DRAWN = ("Volume", "Trigger", "PlayerStart", "Light", "Capture", "Camera", "Fog")
 
@@ -48,17 +48,17 @@ class UnrealRuntime:
     def open(self, settings: Settings | None) -> Engine:
         unreal = settings if isinstance(settings, UnrealSettings) else UnrealSettings()
         game = self._game = Game(unreal)
-        self._level = Furnishing(game, self._plan)
-        self._cast = Cast(game, first_color=len(self._level.fixtures) + 1)
+        self._level = LevelActors(game, self._plan)
+        self._pool = ActorPool(game, first_color=len(self._level.level_actors) + 1)
         names = dict.fromkeys(group.model for group in self._plan.actors)
         self._models = {name: _box(name, self._size_of(name)) for name in names}
         if level.CUBE in names or self._plan.ground:
-            self._cast.size_of(CUBE)  # so that a build that cannot move it begins no dump
+            self._pool.size_of(CUBE)  # so that a build that cannot move it begins no dump
         self._camera = Camera(game)
         unmasked = (found for objects in self._level.unmasked.values() for found in objects)
         drawn = [o.title for o in unmasked if not any(o.matches(f"*{n}*") for n in _NEVER_DRAWN)]
         if drawn and not self._camera.has_normals:
-            raise game.link.error(
+            raise game.connection.error(
                 f"cannot draw {', '.join(drawn[:5])} in its mask, and has no normal picture by "
                 "which to find them. Use the UnrealCV plug-in for Unreal 5, or remove them."
             )
@@ -66,21 +66,21 @@ class UnrealRuntime:
 
     def _size_of(self, model: str) -> np.ndarray:
         """A cube is scaled to a metre, as in any runtime. A class has its size in Unreal."""
-        return np.ones(3) if model == level.CUBE else self._cast.size_of(_class_of(model))
+        return np.ones(3) if model == level.CUBE else self._pool.size_of(_class_of(model))
 
     def play(self, first_frame: int) -> Iterator[Snapshot]:
-        for snapshot in play(self._plan, self._models, first_frame, self._level.furnish):
-            drawn = {k: v for k, v in snapshot.environment.items() if k not in _NOT_OURS_TO_SAY}
+        for snapshot in play(self._plan, self._models, first_frame, self._level.add_level):
+            drawn = {k: v for k, v in snapshot.environment.items() if k not in _SET_BY_THE_LEVEL}
             yield self._level.added_to(replace(snapshot, environment=drawn))
 
     def render(self, snapshot: Snapshot) -> Pixels:
         if self._game is None:
             raise InputError("Only a scenario can drive Unreal. Use `nameframe capture-unreal`.")
         bodies, wants = snapshot.bodies, self._plan.modalities
-        scenery = len(bodies) - len(self._level.fixtures)  # the first of the level's own
+        scenery = len(bodies) - len(self._level.level_actors)  # the first of the level's own
         groups = {spawn.id: spawn.group for spawn in snapshot.spawns}
-        roles = [self._role(body, groups.get(body.actor.id)) for body in bodies[:scenery]]
-        spawned, fixtures = self._cast.stage(roles), self._level.fixtures
+        requests = [self._request(body, groups.get(body.actor.id)) for body in bodies[:scenery]]
+        spawned, level_actors = self._pool.arrange(requests), self._level.level_actors
         camera, visibility = self._camera, None
         camera.aim(snapshot.view)
         lit = camera.picture("lit") if "rgb" in wants else None
@@ -89,17 +89,17 @@ class UnrealRuntime:
             visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
         mask, depth_m = camera.picture("object_mask"), camera.depth_m()
         camera.check()
-        self._cast.check()
-        owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(fixtures) + 1)))
+        self._pool.check()
+        owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(level_actors) + 1)))
         if visibility:
             things = {
-                n: Thing(name, f"a {bodies[n].actor.class_name} ({roles[n].unreal_class})", True)
+                n: Thing(name, f"a {bodies[n].actor.class_name} ({requests[n].unreal_class})", True)
                 for n, (name, _) in enumerate(spawned)
                 if bodies[n].is_thing
             } | {
-                n: Thing(fixture.objects[0].name, fixture.objects[0].title, False)
-                for n, fixture in enumerate(fixtures, scenery)
-                if fixture.body.is_thing
+                n: Thing(level_actor.objects[0].name, level_actor.objects[0].title, False)
+                for n, level_actor in enumerate(level_actors, scenery)
+                if level_actor.body.is_thing
             }
             owners, depth_m = visibility.corrected(owners, depth_m, lit, things, scenery)
             self._game.show()
@@ -119,18 +119,20 @@ class UnrealRuntime:
             listed = [palette.mask_color(number) for number in numbers]
             # The colours that were known are left out, as they may be a few levels off.
             strange = np.where((owners == _UNLISTED)[..., None], mask, 0)
-            raise self._game.link.error(
+            raise self._game.connection.error(
                 f"drew a mask in which {explain_unlisted(strange, listed)} "
                 "`nameframe check-unreal` tests the project."
             )
         return owners
 
-    def _role(self, body: Body, group: int | None) -> Role:
+    def _request(self, body: Body, group: int | None) -> ActorRequest:
         size = np.ptp(body.mesh.bounds, axis=0)
         if group is None:  # the ground, which is flat, and becomes the top of a slab
-            return Role(CUBE, rigid(np.diag([*size[:2], _SLAB_M]), np.array([0, 0, -_SLAB_M])))
+            return ActorRequest(
+                CUBE, rigid(np.diag([*size[:2], _SLAB_M]), np.array([0, 0, -_SLAB_M]))
+            )
         unreal_class = _class_of(self._plan.actors[group].model)
-        return Role(unreal_class, body.mesh_to_world * (*size, 1))
+        return ActorRequest(unreal_class, body.mesh_to_world * (*size, 1))
 
     def close(self) -> None:
         game, self._game = self._game, None

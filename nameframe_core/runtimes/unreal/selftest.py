@@ -9,8 +9,8 @@ import numpy as np
 
 from nameframe_core.dump.camera import intrinsics, look_at, quaternion_rotation, rigid
 from nameframe_core.runtimes.unreal import palette
+from nameframe_core.runtimes.unreal.actor_pool import ActorPool, ActorRequest
 from nameframe_core.runtimes.unreal.camera import Camera
-from nameframe_core.runtimes.unreal.cast import Cast, Role
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest, unmasked
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
@@ -56,19 +56,19 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
         black = {o.name: palette.mask_color(palette.SKY) for o in objects}
         game.paint(black)
         missing = unmasked(game, [o for o in objects if not o.is_sky], black)
-        cast, camera = Cast(game, first_color=1), Camera(game)
-        ((name, number),) = cast.stage([Role(CUBE, box_to_world)])
+        pool, camera = ActorPool(game, first_color=1), Camera(game)
+        ((name, number),) = pool.arrange([ActorRequest(CUBE, box_to_world)])
         camera.aim(view)
-        checks = list(_judge(camera, view, box_to_world, number))
+        checks = list(_check_pictures(camera, view, box_to_world, number))
         if camera.has_normals:
-            checks.append(_judge_normals(game, camera, name))
+            checks.append(_check_normals(game, camera, name))
         camera.check()
-        cast.check()
+        pool.check()
         titles = tuple(o.title for o in objects if o.name in missing)
         return SelfTest(level_name(game), tuple(checks), titles)
 
 
-def _judge_normals(game: Game, camera: Camera, cube: str) -> Check:
+def _check_normals(game: Game, camera: Camera, cube: str) -> Check:
     drawn = palette.numbers_of(camera.picture("object_mask")) != palette.SKY
     normals = camera.picture("normal")
     game.hide([cube])
@@ -79,7 +79,9 @@ def _judge_normals(game: Game, camera: Camera, cube: str) -> Check:
     return Check("normal", bool(overlap >= _LEAST_OVERLAP), detail)
 
 
-def _judge(camera: Camera, view: View, box_to_world: np.ndarray, number: int) -> Iterator[Check]:
+def _check_pictures(
+    camera: Camera, view: View, box_to_world: np.ndarray, number: int
+) -> Iterator[Check]:
     mask = camera.picture("object_mask")
     y, x = np.indices((view.height, view.width))
     expected = entry_depths(view, box_to_world, x, y)

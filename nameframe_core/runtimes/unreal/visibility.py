@@ -13,8 +13,8 @@ import cv2
 import numpy as np
 
 from nameframe_core.runtimes.unreal.camera import Camera
+from nameframe_core.runtimes.unreal.connection import UnrealError
 from nameframe_core.runtimes.unreal.game import Game
-from nameframe_core.runtimes.unreal.link import UnrealError
 from nameframe_core.runtimes.unreal.manifest import LevelObject
 from nameframe_core.world.snapshot import View
 
@@ -189,4 +189,4 @@ class Visibility:
         return " or ".join(o.title for o in found[:_MOST_NAMED])
 
     def _error(self, problem: str) -> UnrealError:
-        return self._game.link.error(f"{problem}. {_REMEDY}")
+        return self._game.connection.error(f"{problem}. {_REMEDY}")

@@ -13,7 +13,7 @@ _PULL_MPS2, _BRAKE_MPS2, _DRAG_PER_S = 4.0, 8.0, 0.12
 _TURN_RAD_S = 5.0
 
 
-class Pilot(Protocol):
+class Controller(Protocol):
     def move(self, agent: "Agent", step_s: float) -> None: ...
 
 
@@ -26,13 +26,13 @@ class Agent:
     width_m: float
     height_m: float
     walks: bool
-    lift_m: float = 0.0  # above the ground; one that has a pilot is on it
+    lift_m: float = 0.0  # above the ground; one that has a controller is on it
     in_traffic: bool = False  # it is in a lane, in a bay or on a footway, and keeps to their rules
     speed_mps: float = 0.0
     travelled_m: float = 0.0
     braking: bool = False
     steer_rad: float = 0.0  # of the front wheels; left is positive
-    pilot: Pilot | None = None  # without one it stands still
+    controller: Controller | None = None  # without one it stands still
 
     @property
     def yaw_deg(self) -> float:
@@ -72,7 +72,7 @@ def roll(agent: Agent, steer: float, step_s: float) -> None:
 
 
 @dataclass(frozen=True)
-class Pedals:
+class VehicleControl:
     throttle: float
     brake: float
     steer: float
@@ -88,7 +88,7 @@ class Pedals:
 
 
 @dataclass(frozen=True)
-class Stride:
+class WalkerControl:
     """Walks one way."""
 
     direction: complex

@@ -8,8 +8,8 @@ import numpy as np
 from nameframe_core.world.agents.agents import Agent
 from nameframe_core.world.agents.pathfinding import OccupancyGrid, personal_space_m
 from nameframe_core.world.agents.walking import Walker
-from nameframe_core.world.placement.collisions import Stand
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.scenes.static import StaticScene
 
 _NOTICE_M = 1.5
 _HEADWAY_S = 0.6  # that is left in front of a moving vehicle
@@ -22,10 +22,10 @@ _MOST_PLANS = 4  # from one spot, before the way counts as closed
 
 
 class Detour:
-    """A pilot that follows a walker, and takes over while its way is blocked."""
+    """A controller that follows a walker, and takes over while its way is blocked."""
 
-    def __init__(self, walker: Walker, stage: Stage) -> None:
-        self._walker, self._stage = walker, stage
+    def __init__(self, walker: Walker, scene: StaticScene) -> None:
+        self._walker, self._build = walker, scene
         self.near: list[Agent] = []
         self.others: Sequence[Agent] = []
         self.path: list[complex] = []
@@ -78,9 +78,9 @@ class Detour:
 
     def _touching(self, agent: Agent, place: complex, share: float) -> set[int]:
         side = share * max(agent.length_m, agent.width_m)
-        position = np.array([place.real, place.imag, self._stage.height_m(place)])
-        box = Stand(position, 0.0, np.array([side, side, agent.height_m]))
-        return self._stage.scenery.touching(box)
+        position = np.array([place.real, place.imag, self._build.height_m(place)])
+        box = Placement(position, 0.0, np.array([side, side, agent.height_m]))
+        return self._build.scenery.touching(box)
 
     def _blocked(self, agent: Agent, blocker: int) -> None:
         """Wait for what moves, and plan a way round what does not."""
@@ -109,7 +109,7 @@ class Detour:
         ]
         for reach_m in _REACHES_M[: None if self._walker.goal is not None else -1]:
             near = [other for other in obstacles if other.gap_m(agent.place) < 1.5 * reach_m]
-            grid = OccupancyGrid(agent, near, self._stage, reach_m)
+            grid = OccupancyGrid(agent, near, self._build, reach_m)
             reached = np.pad(grid.reaches(line), (0, 3), "edge")
             clear = np.flatnonzero(np.convolve(reached, np.ones(4), "valid") == 4)
             if len(clear) or grid.is_enclosed or grid.is_occupied(end):
@@ -151,30 +151,34 @@ class Detour:
 
 def _meets(agent: Agent, other: Agent) -> bool:
     """Whether they are at one height, and `other` is no pedestrian who steps aside in turn."""
-    if isinstance(other.pilot, Walker):
-        return other.pilot.arrived
+    if isinstance(other.controller, Walker):
+        return other.controller.arrived
     if other.walks and other.in_traffic:
         return False
-    return bool(other.pilot) or -other.height_m < other.lift_m < agent.height_m
+    return bool(other.controller) or -other.height_m < other.lift_m < agent.height_m
 
 
 def find_detours(
     walkers: Sequence[tuple[Agent, Walker]],
     agents: Sequence[Agent],
     earlier: dict[Walker, Detour],
-    stage: Stage,
+    scene: StaticScene,
 ) -> dict[Walker, Detour]:
     """One for each walker that has anything to look out for.
 
     The footways are clear of the scenery, and of vehicles that keep to the rules of the road.
     """
-    strays = [
+    obstacles = [
         agent
         for agent in agents
-        if (agent.pilot.arrived if isinstance(agent.pilot, Walker) else not agent.in_traffic)
+        if (
+            agent.controller.arrived
+            if isinstance(agent.controller, Walker)
+            else not agent.in_traffic
+        )
     ]
     detours = {}
-    for others, off_footway in ((strays, False), (agents, True)):
+    for others, off_footway in ((obstacles, False), (agents, True)):
         group = [pair for pair in walkers if pair[1].off_footway == off_footway]
         if not (group and others):
             continue
@@ -184,7 +188,7 @@ def find_detours(
         near = abs(places - [other.place for other in others]) - radii < spaces
         for number in np.flatnonzero(near.any(axis=1)).tolist():
             agent, walker = group[number]
-            detour = detours[walker] = earlier.get(walker) or Detour(walker, stage)
+            detour = detours[walker] = earlier.get(walker) or Detour(walker, scene)
             close = (others[n] for n in np.flatnonzero(near[number]).tolist())
             detour.near = [other for other in close if other is not agent and _meets(agent, other)]
             detour.others = agents

@@ -13,7 +13,7 @@ from nameframe_core.world.agents.roads import Lane
 BRAKE_MPS2 = 3.2
 _PULL_MPS2 = 2.4
 _PLANNED_M = 40.0
-_LIKING = {"left": 1.0, "straight": 3.0, "right": 1.3}
+_TURN_WEIGHTS = {"left": 1.0, "straight": 3.0, "right": 1.3}
 
 
 class Autopilot:
@@ -27,7 +27,7 @@ class Autopilot:
         self._behind: Lane | None = None
         self._route, self._random = deque(route), random
         self._asked: set[Lane] = set()  # links that the route chose
-        self._haste = random.uniform(0.85, 1.1)
+        self._speed_factor = random.uniform(0.85, 1.1)
         self._plan()
 
     @property
@@ -44,8 +44,8 @@ class Autopilot:
             elif len(exits) == 1:
                 [turn] = exits
             else:
-                liking = np.array([_LIKING[turn] for turn in exits])
-                turn = list(exits)[self._random.choice(len(exits), p=liking / liking.sum())]
+                weights = np.array([_TURN_WEIGHTS[turn] for turn in exits])
+                turn = list(exits)[self._random.choice(len(exits), p=weights / weights.sum())]
             self.lanes.append(exits[turn])
         starts = np.cumsum([0, *(lane.length for lane in self.lanes)])
         self._along = np.concatenate(
@@ -95,7 +95,9 @@ class Autopilot:
     def safe_speed_mps(self, agent: Agent) -> float:
         lane, following = self.lanes[:2]
         slowing = 2 * BRAKE_MPS2 * max(self.to_line_m(agent), 0)
-        limit = min(lane.speed_mps, math.sqrt(following.speed_mps**2 + slowing)) * self._haste
+        limit = (
+            min(lane.speed_mps, math.sqrt(following.speed_mps**2 + slowing)) * self._speed_factor
+        )
         return min(limit, math.sqrt(2 * BRAKE_MPS2 * max(self.free_m, 0)))
 
     def move(self, agent: Agent, step_s: float) -> None:

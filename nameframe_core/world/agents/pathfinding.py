@@ -8,7 +8,7 @@ import numpy as np
 
 from nameframe_core.world.agents.agents import Agent
 from nameframe_core.world.placement.scenery import STEP_M
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.static import StaticScene
 
 _SMOOTHED = 5  # cells
 
@@ -22,7 +22,7 @@ class OccupancyGrid:
     """Where `agent` can walk to, within `reach_m` along each axis."""
 
     def __init__(
-        self, agent: Agent, obstacles: Sequence[Agent], stage: Stage, reach_m: float
+        self, agent: Agent, obstacles: Sequence[Agent], scene: StaticScene, reach_m: float
     ) -> None:
         from scipy.sparse import csgraph, csr_array  # slow to load
 
@@ -40,7 +40,7 @@ class OccupancyGrid:
         free = np.ones(places.shape, bool)
         for gaps, wanted_m in (
             (to_actors, personal_space_m(agent)),
-            (self._to_scenery(agent, stage, reach_m), max(agent.length_m, agent.width_m) / 2 + 0.1),
+            (self._to_scenery(agent, scene, reach_m), max(agent.length_m, agent.width_m) / 2 + 0.1),
         ):
             # One who starts too close to something may step away from it.
             leaving = (abs(offsets) < 1) & (gaps >= max(gaps[half, half], 1.1 * self._cell_m))
@@ -62,12 +62,12 @@ class OccupancyGrid:
         local = (places - self._centre) / self._cell_m
         return np.rint(np.stack([local.real, local.imag], axis=-1) + self._half).astype(np.int32)
 
-    def _to_scenery(self, agent: Agent, stage: Stage, reach_m: float) -> np.ndarray:
-        x, y, z = agent.place.real, agent.place.imag, stage.height_m(agent.place)
+    def _to_scenery(self, agent: Agent, scene: StaticScene, reach_m: float) -> np.ndarray:
+        x, y, z = agent.place.real, agent.place.imag, scene.height_m(agent.place)
         low = np.array([x - reach_m, y - reach_m, z + min(STEP_M, agent.height_m / 2)])
         high = np.array([x + reach_m, y + reach_m, z + agent.height_m])
         clear = np.ones((2 * self._half + 1,) * 2, np.uint8)
-        for _, walls in stage.scenery.walls(low, high):
+        for _, walls in scene.scenery.walls(low, high):
             cv2.polylines(clear, list(self._cells(walls[..., 0] + 1j * walls[..., 1])), True, [0])
         return cv2.distanceTransform(clear, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) * self._cell_m
 

@@ -15,9 +15,9 @@ from nameframe_core.world.agents.agents import Agent
 from nameframe_core.world.agents.detours import Detour, find_detours
 from nameframe_core.world.agents.driving import BRAKE_MPS2, Autopilot
 from nameframe_core.world.agents.roads import Crossing, Lane
-from nameframe_core.world.agents.walking import Walker, make_way
-from nameframe_core.world.placement.collisions import Stand
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.agents.walking import Walker, set_repulsion
+from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track.expert import Expert
 
 _LONGEST_STEP_S = 0.1
@@ -32,17 +32,19 @@ Driver = tuple[Agent, Autopilot]
 
 
 class Traffic:
-    def __init__(self, stage: Stage, clock_s: float) -> None:
-        self._stage, self.roads, self.clock_s = stage, stage.roads, clock_s
+    def __init__(self, scene: StaticScene, clock_s: float) -> None:
+        self._build, self.roads, self.clock_s = scene, scene.roads, clock_s
         self.agents: dict[int, Agent] = {}
         self._detours: dict[Walker, Detour] = {}
         self._next_look_s = -math.inf
 
     def _drivers(self) -> list[Driver]:
-        return [(a, a.pilot) for a in self.agents.values() if isinstance(a.pilot, Autopilot)]
+        return [
+            (a, a.controller) for a in self.agents.values() if isinstance(a.controller, Autopilot)
+        ]
 
     def _walkers(self) -> list[tuple[Agent, Walker]]:
-        return [(a, a.pilot) for a in self.agents.values() if isinstance(a.pilot, Walker)]
+        return [(a, a.controller) for a in self.agents.values() if isinstance(a.controller, Walker)]
 
     def may_cross(self, crossing: Crossing) -> bool:
         if not crossing.junction.may_walk(crossing.axis, self.clock_s):
@@ -59,88 +61,104 @@ class Traffic:
             if self.clock_s >= self._next_look_s:
                 self.look()
             for agent in self.agents.values():
-                if pilot := agent.pilot:
-                    detour = self._detours.get(pilot) if isinstance(pilot, Walker) else None
-                    (detour or pilot).move(agent, step_s / parts)
+                if controller := agent.controller:
+                    detour = (
+                        self._detours.get(controller) if isinstance(controller, Walker) else None
+                    )
+                    (detour or controller).move(agent, step_s / parts)
             self.clock_s += step_s / parts
 
     def look(self) -> None:
         self._next_look_s = self.clock_s + _LOOK_EVERY_S - 1e-6
         agents, drivers, walkers = list(self.agents.values()), self._drivers(), self._walkers()
         if walkers:
-            make_way(walkers, [agent for agent in agents if agent.length_m < 2])
-            self._detours = find_detours(walkers, agents, self._detours, self._stage)
+            set_repulsion(walkers, [agent for agent in agents if agent.length_m < 2])
+            self._detours = find_detours(walkers, agents, self._detours, self._build)
         # The probes follow the middle of a lane, which is enough among other traffic.
-        strays = [agent for agent in agents if not agent.in_traffic]
-        strays += [agent for agent, walker in walkers if agent.in_traffic and walker.off_footway]
+        obstacles = [agent for agent in agents if not agent.in_traffic]
+        obstacles += [agent for agent, walker in walkers if agent.in_traffic and walker.off_footway]
         for agent in agents:
-            if isinstance(expert := agent.pilot, Expert):
+            if isinstance(expert := agent.controller, Expert):
                 path = expert.ahead(agent.length_m / 2 + _PROBES_M)
-                [probe], _ = first_blocked([agent], path[None], [agent, *strays], expert.weave_m)
+                [probe], _ = first_blocked([agent], path[None], [agent, *obstacles], expert.weave_m)
                 free = probe == len(_PROBES_M)
                 expert.free_m = math.inf if free else (probe - 2) * float(_PROBES_M[1])
         if not drivers:
             return
         self._grant(drivers, {walker.crossing for _, walker in walkers})
-        paths = np.array([pilot.ahead(agent.length_m / 2 + _PROBES_M) for agent, pilot in drivers])
+        paths = np.array(
+            [controller.ahead(agent.length_m / 2 + _PROBES_M) for agent, controller in drivers]
+        )
         probes, _ = first_blocked([agent for agent, _ in drivers], paths, agents, 0.15)
-        for (agent, pilot), probe in zip(drivers, probes.tolist(), strict=True):
-            pilot.free_m = (probe - 2) * float(_PROBES_M[1])
-            pilot.free_m = min(pilot.free_m, self._swept_free_m(agent, pilot, strays))
-            if pilot.lanes[0].junction and pilot.claim is not pilot.lanes[1]:
-                pilot.free_m = min(pilot.free_m, pilot.to_line_m(agent) - _SHORT_OF_LINE_M)
+        for (agent, controller), probe in zip(drivers, probes.tolist(), strict=True):
+            controller.free_m = (probe - 2) * float(_PROBES_M[1])
+            controller.free_m = min(
+                controller.free_m, self._swept_free_m(agent, controller, obstacles)
+            )
+            if controller.lanes[0].junction and controller.claim is not controller.lanes[1]:
+                controller.free_m = min(
+                    controller.free_m, controller.to_line_m(agent) - _SHORT_OF_LINE_M
+                )
 
-    def _swept_free_m(self, agent: Agent, pilot: Autopilot, strays: list[Agent]) -> float:
+    def _swept_free_m(self, agent: Agent, controller: Autopilot, obstacles: list[Agent]) -> float:
         """How far its whole box can go. In a turn, that swings wide of its lane."""
         size = agent.length_m, agent.width_m, agent.height_m
         is_outsize = any(own > most for own, most in zip(size, _GAUGE_M, strict=True))
         reach_m = _SWEEP_M[-1] + agent.length_m
-        near = [a for a in strays if abs(a.place - agent.place) < reach_m + a.length_m + a.width_m]
+        near = [
+            a for a in obstacles if abs(a.place - agent.place) < reach_m + a.length_m + a.width_m
+        ]
         if not (near or is_outsize):
             return math.inf
-        places, headings = pilot.poses(agent, _SWEEP_M)
+        places, headings = controller.poses(agent, _SWEEP_M)
         met, padded = np.zeros(len(places), bool), replace(agent, width_m=agent.width_m + 0.2)
         for other in near:
             met |= padded.overlaps(other, places, headings)
         for n in range(0, len(places), 3) if is_outsize else ():
             position = np.array([places[n].real, places[n].imag, 0])
-            box = Stand(position, np.angle(headings[n], deg=True), np.add(size, (2.4, 0.2, 0)))
-            met[n] |= bool(self._stage.scenery.touching(box))
+            box = Placement(position, np.angle(headings[n], deg=True), np.add(size, (2.4, 0.2, 0)))
+            met[n] |= bool(self._build.scenery.touching(box))
         return float(_SWEEP_M[met.argmax()] - 2 * _SWEEP_M[0]) if met.any() else math.inf
 
     def _grant(self, drivers: list[Driver], walked_on: set[Crossing | None]) -> None:
         taken = Counter[Lane]()  # centimetres of each lane, for those in it or bound for it
         first: dict[Lane, Driver] = {}  # in each lane, of those that have no claim
-        for agent, pilot in drivers:
-            lane = pilot.lanes[0]
-            if lane.junction and pilot.claim is pilot.lanes[1]:
-                can_stop = pilot.to_line_m(agent) > agent.speed_mps**2 / (2 * BRAKE_MPS2)
+        for agent, controller in drivers:
+            lane = controller.lanes[0]
+            if lane.junction and controller.claim is controller.lanes[1]:
+                can_stop = controller.to_line_m(agent) > agent.speed_mps**2 / (2 * BRAKE_MPS2)
                 if can_stop and lane.junction.signal(lane.axis, self.clock_s) != "green":
-                    pilot.claim = None
-            for held in {lane, pilot.claim.exits["straight"] if pilot.claim else lane}:
+                    controller.claim = None
+            for held in {lane, controller.claim.exits["straight"] if controller.claim else lane}:
                 taken[held] += round(100 * (agent.length_m + _GAP_M))
-            waits = lane.junction and pilot.claim is not pilot.lanes[1]
-            if waits and (lane not in first or first[lane][1].along_m < pilot.along_m):
-                first[lane] = agent, pilot
-        claims = [pilot.claim for _, pilot in drivers if pilot.claim]
-        for lane, (agent, pilot) in sorted(first.items(), key=lambda item: -item[1][1].waited_s):
+            waits = lane.junction and controller.claim is not controller.lanes[1]
+            if waits and (lane not in first or first[lane][1].along_m < controller.along_m):
+                first[lane] = agent, controller
+        claims = [controller.claim for _, controller in drivers if controller.claim]
+        for lane, (agent, controller) in sorted(
+            first.items(), key=lambda item: -item[1][1].waited_s
+        ):
             assert lane.junction
-            near = pilot.to_line_m(agent) < agent.speed_mps**2 / (2 * BRAKE_MPS2) + 5
-            if pilot.claim or not near or lane.junction.signal(lane.axis, self.clock_s) != "green":
+            near = controller.to_line_m(agent) < agent.speed_mps**2 / (2 * BRAKE_MPS2) + 5
+            if (
+                controller.claim
+                or not near
+                or lane.junction.signal(lane.axis, self.clock_s) != "green"
+            ):
                 continue
             needs = round(100 * (agent.length_m + _GAP_M))
             # Without a route, whoever is held up takes any way that is open.
             links = [
                 link
-                for link in pilot.links()[: None if pilot.waited_s > 1 else 1]
+                for link in controller.links()[: None if controller.waited_s > 1 else 1]
                 if walked_on.isdisjoint(link.crossings)
                 and taken[beyond := link.exits["straight"]] + needs <= 100 * beyond.length
             ]
             link = next((a for a in links if not any(_conflict(a, b) for b in claims)), None)
             if link:
-                pilot.take(link)
+                controller.take(link)
                 taken[link.exits["straight"]] += needs
-            if link or (links and pilot.waited_s > 1):
+            if link or (links and controller.waited_s > 1):
                 claims.append(link or links[0])  # later comers must not keep it waiting
 
 

@@ -147,7 +147,7 @@ class Walker:
             agent.travelled_m += distance
 
 
-def make_way(walkers: list[tuple[Agent, Walker]], others: list[Agent]) -> None:
+def set_repulsion(walkers: list[tuple[Agent, Walker]], others: list[Agent]) -> None:
     """Set each walker's push: aside from whoever is ahead, and away from whoever is close."""
     places = np.array([agent.place for agent in others])
     own = np.array([agent.place for agent, _ in walkers])

@@ -1,4 +1,4 @@
-"""What a scenario puts round its scene for one take: a room's lights, a backdrop or an HDRI."""
+"""What a scenario puts round its scene for one episode: a room's lights, a backdrop or an HDRI."""
 
 import cmath
 import math
@@ -20,15 +20,15 @@ _LAMP_ELEVATION_DEG = (25, 85)
 
 
 class Surroundings:
-    def __init__(self, plan: Plan, take: int, albedo: Rgb) -> None:
+    def __init__(self, plan: Plan, episode: int, albedo: Rgb) -> None:
         self._plan, self._facts = plan, dict[str, Any]()
         self._room: Light | None = None
         self._backdrop: Picture | None = None
         if plan.indoor:
-            self._facts = _draw_room(plan.indoor, plan.seed, take)
+            self._facts = _draw_room(plan.indoor, plan.seed, episode)
             self._room = _room_light(self._facts, albedo)
         if plan.backdrop:
-            random = generator(plan.seed, take, "backdrop")
+            random = generator(plan.seed, episode, "backdrop")
             kind = self._facts["backdrop"] = draw(plan.backdrop, random)
             if kind in PICTURES:
                 self._backdrop = Picture.drawn(kind, plan.photos, random)
@@ -48,9 +48,9 @@ class Surroundings:
         )
 
 
-def _draw_room(plan: IndoorPlan, seed: int, take: int) -> dict[str, Any]:
+def _draw_room(plan: IndoorPlan, seed: int, episode: int) -> dict[str, Any]:
     def random(purpose: str) -> np.random.Generator:
-        return generator(seed, take, f"indoor.{purpose}")
+        return generator(seed, episode, f"indoor.{purpose}")
 
     place, warmth = random("place"), random("temperature_k")
     weights = np.sort(place.uniform(0.2, 1, draw(plan.lamps, random("lamps"))))[::-1]

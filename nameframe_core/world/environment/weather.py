@@ -1,4 +1,4 @@
-"""The weather of one take: its drawn values, and the light that they give."""
+"""The weather of one episode: its drawn values, and the light that they give."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,11 +14,11 @@ WEATHER = tuple(EnvironmentPlan.model_fields)
 _SKY_GLOW = (0.03, 0.022, 0.016)  # the lamps' own light, which the air gives back
 
 
-def draw_weather(plan: EnvironmentPlan, seed: int, take: int) -> dict[str, Any]:
-    values = {name: draw(drawn, generator(seed, take, name)) for name, drawn in plan}
+def draw_weather(plan: EnvironmentPlan, seed: int, episode: int) -> dict[str, Any]:
+    values = {name: draw(drawn, generator(seed, episode, name)) for name, drawn in plan}
     if values["sun_elevation_deg"] is None:
         usual = {"uniform": TIMES_OF_DAY[values["time_of_day"]].elevation_deg}
-        values["sun_elevation_deg"] = draw(usual, generator(seed, take, "sun_elevation_deg"))
+        values["sun_elevation_deg"] = draw(usual, generator(seed, episode, "sun_elevation_deg"))
     return values
 
 

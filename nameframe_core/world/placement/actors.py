@@ -1,4 +1,4 @@
-"""Draw a take's actors from the plan, and find each a place."""
+"""Draw an episode's actors from the plan, and find each a place."""
 
 import cmath
 import math
@@ -11,11 +11,11 @@ import numpy as np
 from nameframe_core.world.agents.walking import HALF_WIDTH_M
 from nameframe_core.world.draws import draw, generator, is_constant
 from nameframe_core.world.models.model import Model
-from nameframe_core.world.placement.collisions import Lot, Stand
-from nameframe_core.world.placement.figures import Figure, draw_figure
+from nameframe_core.world.placement.collisions import CollisionIndex, Placement
 from nameframe_core.world.placement.scenery import STEP_M
+from nameframe_core.world.placement.specs import ActorSpec, draw_spec
 from nameframe_core.world.plan import ActorPlan, Plan
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.static import StaticScene
 
 TRIES = 60
 _GROUND_ROUGHNESS_M = 0.05  # a lower ledge may reach into a scattered actor's box
@@ -23,86 +23,95 @@ _HALF_LANE_M = 2.2
 
 
 def populate(
-    plan: Plan, models: Mapping[str, Model], take: int, first_id: int, lot: Lot, stage: Stage
-) -> list[Figure]:
-    """Every actor that the take asks for, in order of id, each with a stand or a refusal."""
-    figures: list[Figure] = []
+    plan: Plan,
+    models: Mapping[str, Model],
+    episode: int,
+    first_id: int,
+    index: CollisionIndex,
+    scene: StaticScene,
+) -> list[ActorSpec]:
+    """Every actor that the episode asks for, in order of id, each with a placement or a refusal."""
+    specs: list[ActorSpec] = []
     for group, actors in enumerate(plan.actors):
-        random = _generators(plan.seed, take, group)
+        random = _generators(plan.seed, episode, group)
         if actors.absent and random("absent").random() < actors.absent:
             continue
         for _ in range(draw(actors.count, random("count"))):
-            number, moves = first_id + len(figures), plan.step_s is not None
-            figures.append(draw_figure(number, group, actors, models, random, moves, plan.photos))
+            number, moves = first_id + len(specs), plan.step_s is not None
+            specs.append(draw_spec(number, group, actors, models, random, moves, plan.photos))
 
-    places = [generator(plan.seed, take, f"actors[{n}].place") for n in range(len(plan.actors))]
+    places = [generator(plan.seed, episode, f"actors[{n}].place") for n in range(len(plan.actors))]
     # Actors with a place of their own go first, so that scattered ones cannot take it.
-    in_turn = sorted(figures, key=lambda f: (f.plan.position is None, not _is_fixed(f.plan)))
-    placed = [_place(figure, lot, places[figure.group], stage) for figure in in_turn]
-    return sorted(placed, key=lambda figure: figure.id)
+    in_turn = sorted(specs, key=lambda f: (f.plan.position is None, not _is_fixed(f.plan)))
+    placed = [_place(spec, index, places[spec.group], scene) for spec in in_turn]
+    return sorted(placed, key=lambda spec: spec.id)
 
 
-def _generators(seed: int, take: int, group: int) -> Callable[[str], np.random.Generator]:
-    return cache(lambda purpose: generator(seed, take, f"actors[{group}].{purpose}"))
+def _generators(seed: int, episode: int, group: int) -> Callable[[str], np.random.Generator]:
+    return cache(lambda purpose: generator(seed, episode, f"actors[{group}].{purpose}"))
 
 
 def _is_fixed(plan: ActorPlan) -> bool:
     return plan.position is not None and is_constant(plan.position)
 
 
-def stand_at(place: complex, heading: complex, figure: Figure, stage: Stage) -> Stand:
-    position = np.array([place.real, place.imag, stage.height_m(place)])
-    return Stand(position, math.degrees(cmath.phase(heading)), figure.size)
+def place_at(place: complex, heading: complex, spec: ActorSpec, scene: StaticScene) -> Placement:
+    position = np.array([place.real, place.imag, scene.height_m(place)])
+    return Placement(position, math.degrees(cmath.phase(heading)), spec.size)
 
 
-def on_its_way(place: complex, figure: Figure, stage: Stage) -> Stand:
-    """The nearest stand in a lane, or for one who walks, on a pavement."""
-    if figure.walks:
-        start, end, foot = stage.roads.nearest_pavement(place)
+def snap_to_route(place: complex, spec: ActorSpec, scene: StaticScene) -> Placement:
+    """The nearest placement in a lane, or for one who walks, on a pavement."""
+    if spec.walks:
+        start, end, foot = scene.roads.nearest_pavement(place)
         beside = (place - foot) / max(abs(place - foot) / HALF_WIDTH_M, 1)
-        return stand_at(foot + beside, end - start, figure, stage)
-    lane, along_m = stage.roads.nearest_lane(place, figure.size[0])
-    return stand_at(lane.at(along_m), lane.heading(along_m), figure, stage)
+        return place_at(foot + beside, end - start, spec, scene)
+    lane, along_m = scene.roads.nearest_lane(place, spec.size[0])
+    return place_at(lane.at(along_m), lane.heading(along_m), spec, scene)
 
 
-def _obstacle(figure: Figure, stand: Stand, lot: Lot, stage: Stage) -> str | None:
+def _obstacle(
+    spec: ActorSpec, placement: Placement, index: CollisionIndex, scene: StaticScene
+) -> str | None:
     """What keeps an actor from standing there, if anything does."""
-    plan = figure.plan
+    plan = spec.plan
     if not plan.allow_overlap:
-        room = stand.with_headway() if plan.autopilot and not figure.walks else stand
-        if (blocker := lot.blocker(room)) is not None:
+        room = placement.with_headway() if plan.autopilot and not spec.walks else placement
+        if (blocker := index.blocker(room)) is not None:
             return f"actor {blocker}"
         scattered = bool(plan.region) and not plan.autopilot
-        scenery = stage.scenery
-        met = scenery.touching(stand, _GROUND_ROUGHNESS_M if scattered else STEP_M)
+        scenery = scene.scenery
+        met = scenery.touching(placement, _GROUND_ROUGHNESS_M if scattered else STEP_M)
         if scattered and not met:
-            met = scenery.enclosing(stand.position + np.array([0, 0, stand.size[2] / 2]))
-            if met and (not lot.cameras or any(map(scenery.enclosing, lot.cameras))):
+            met = scenery.enclosing(placement.position + np.array([0, 0, placement.size[2] / 2]))
+            if met and (not index.cameras or any(map(scenery.enclosing, index.cameras))):
                 met = set()  # a closed shell that may hold the camera is a room, and no solid
-            met = met or scenery.capping(stand)
+            met = met or scenery.capping(placement)
         if met:
             return f"actor {min(met)}"
-        if scattered and (stand.distances_m(lot.expert_line) < _HALF_LANE_M).any():
+        if scattered and (placement.distances_m(index.expert_line) < _HALF_LANE_M).any():
             return "the expert's lane"
-    return "the camera" if not _is_fixed(plan) and lot.holds_camera(stand) else None
+    return "the camera" if not _is_fixed(plan) and index.holds_camera(placement) else None
 
 
-def _place(figure: Figure, lot: Lot, random: np.random.Generator, stage: Stage) -> Figure:
-    plan, size = figure.plan, figure.size
+def _place(
+    spec: ActorSpec, index: CollisionIndex, random: np.random.Generator, scene: StaticScene
+) -> ActorSpec:
+    plan, size = spec.plan, spec.size
     for _ in range(1 if _is_fixed(plan) else TRIES):
         if plan.region:
             x, y = random.uniform(*plan.region).tolist()
-            position = [x, y, stage.height_m(complex(x, y))]
+            position = [x, y, scene.height_m(complex(x, y))]
         else:
             position = draw(plan.position, random)
-        stand = Stand(np.array(position, float), draw(plan.yaw_deg, random), size)
+        placement = Placement(np.array(position, float), draw(plan.yaw_deg, random), size)
         if plan.autopilot:
-            stand = on_its_way(stand.place, figure, stage)
-        if (obstacle := _obstacle(figure, stand, lot, stage)) is None:
+            placement = snap_to_route(placement.place, spec, scene)
+        if (obstacle := _obstacle(spec, placement, index, scene)) is None:
             if not plan.allow_overlap:
-                lot.add(figure.id, stand)
-            return replace(figure, stand=stand)
+                index.add(spec.id, placement)
+            return replace(spec, placement=placement)
     if _is_fixed(plan):
-        return replace(figure, refusal=f"overlap: its position is taken by {obstacle}")
+        return replace(spec, refusal=f"overlap: its position is taken by {obstacle}")
     refusal = f"overlap: no free place in {TRIES} tries; the last was taken by {obstacle}"
-    return replace(figure, refusal=refusal)
+    return replace(spec, refusal=refusal)

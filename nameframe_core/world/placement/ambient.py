@@ -10,11 +10,11 @@ from nameframe_core.world.agents.walking import HALF_WIDTH_M
 from nameframe_core.world.models.catalog.kinds import PERSON, usual_class, usual_looks
 from nameframe_core.world.models.catalog.vehicles import VEHICLES
 from nameframe_core.world.models.model import Model
-from nameframe_core.world.placement.actors import TRIES, stand_at
-from nameframe_core.world.placement.collisions import Lot
-from nameframe_core.world.placement.figures import Figure, draw_figure
+from nameframe_core.world.placement.actors import TRIES, place_at
+from nameframe_core.world.placement.collisions import CollisionIndex
+from nameframe_core.world.placement.specs import ActorSpec, draw_spec
 from nameframe_core.world.plan import ActorPlan, Plan
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.static import StaticScene
 
 GROUP = -1  # in a spawn manifest: the scene's own, and not of the scenario's `actors`
 _LONGEST_PARKED_M = 5.3
@@ -41,29 +41,33 @@ def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
 
 class Ambient:
     def __init__(
-        self, plan: Plan, models: Mapping[str, Model], stage: Stage, random: np.random.Generator
+        self,
+        plan: Plan,
+        models: Mapping[str, Model],
+        scene: StaticScene,
+        random: np.random.Generator,
     ) -> None:
-        self._plan, self._models, self._stage, self._random = plan, models, stage, random
+        self._plan, self._models, self._build, self._random = plan, models, scene, random
 
-    def _likely(self, places: list[complex]) -> Iterator[int]:
+    def _sample(self, places: list[complex]) -> Iterator[int]:
         """Draws from the places, favouring those near the origin."""
         weights = 1 / (1 + (abs(np.array(places)) / _BUSY_M) ** 3)
         return iter(self._random.choice(len(places), TRIES, p=weights / weights.sum()).tolist())
 
-    def _starts(self, figure: Figure, parked: bool) -> Iterator[tuple[complex, complex]]:
-        roads, random = self._stage.roads, self._random
+    def _starts(self, spec: ActorSpec, parked: bool) -> Iterator[tuple[complex, complex]]:
+        roads, random = self._build.roads, self._random
         if parked:
-            for n in self._likely([place for place, _ in roads.bays]):
+            for n in self._sample([place for place, _ in roads.bays]):
                 place, way = roads.bays[n]
                 yield place + way * complex(*random.uniform((-0.3, -0.06), (0.3, 0.06))), way
-        elif figure.walks:
-            for n in self._likely([(a + b) / 2 for a, b in roads.pavements]):
+        elif spec.walks:
+            for n in self._sample([(a + b) / 2 for a, b in roads.pavements]):
                 a, b = roads.pavements[n]
                 right = -1j * (b - a) / abs(b - a) * random.uniform(0.05, HALF_WIDTH_M)
                 yield a + (b - a) * random.uniform(0.02, 0.98) + right, b - a
         else:
-            for n in self._likely([lane.at(lane.length / 2) for lane in roads.lanes]):
-                lane, margin = roads.lanes[n], figure.size[0] / 2 + 1
+            for n in self._sample([lane.at(lane.length / 2) for lane in roads.lanes]):
+                lane, margin = roads.lanes[n], spec.size[0] / 2 + 1
                 along_m = random.uniform(margin, lane.length - margin)
                 yield lane.at(along_m), lane.heading(along_m)
 
@@ -72,16 +76,16 @@ class Ambient:
         shares = np.array([d.share * (d.size[0] < longest) for d in VEHICLES.values()])
         return list(VEHICLES)[self._random.choice(len(shares), p=shares / shares.sum())]
 
-    def figure(self, actor_id: int, walks: bool, number: int, lot: Lot) -> Figure:
+    def spec(self, actor_id: int, walks: bool, number: int, index: CollisionIndex) -> ActorSpec:
         """The `number`th person or vehicle. Where there are bays, every second vehicle parks."""
-        parked = not walks and number % 2 == 1 and bool(self._stage.roads.bays)
+        parked = not walks and number % 2 == 1 and bool(self._build.roads.bays)
         plan = kind_plan(PERSON if walks else self._vehicle_kind(parked), self._plan, self._models)
         plan = plan.model_copy(update={"autopilot": not parked})
-        figure = draw_figure(actor_id, GROUP, plan, self._models, lambda _: self._random)
-        for place, heading in self._starts(figure, parked):
-            stand = stand_at(place, heading, figure, self._stage)
-            room = stand if walks or parked else stand.with_headway()
-            if lot.blocker(room) is None and not lot.holds_camera(stand):
-                lot.add(actor_id, stand)
-                return replace(figure, stand=stand)
-        return replace(figure, refusal=f"overlap: no free place in {TRIES} tries")
+        spec = draw_spec(actor_id, GROUP, plan, self._models, lambda _: self._random)
+        for place, heading in self._starts(spec, parked):
+            placement = place_at(place, heading, spec, self._build)
+            room = placement if walks or parked else placement.with_headway()
+            if index.blocker(room) is None and not index.holds_camera(placement):
+                index.add(actor_id, placement)
+                return replace(spec, placement=placement)
+        return replace(spec, refusal=f"overlap: no free place in {TRIES} tries")

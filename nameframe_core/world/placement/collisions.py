@@ -12,7 +12,7 @@ _HEADWAY_M = 2.0
 
 
 @dataclass(frozen=True)
-class Stand:
+class Placement:
     """Where an actor's box stands: its bottom centre, its turn and its size."""
 
     position: np.ndarray
@@ -23,7 +23,7 @@ class Stand:
     def place(self) -> complex:
         return complex(self.position[0], self.position[1])
 
-    def with_headway(self) -> "Stand":
+    def with_headway(self) -> "Placement":
         """With the room that a vehicle leaves before and behind it."""
         return replace(self, size=self.size + np.array([2 * _HEADWAY_M, 0, 0]))
 
@@ -43,7 +43,7 @@ class Stand:
         local = abs(np.stack([offsets.real, offsets.imag], axis=-1) @ self.axes.T)
         return np.linalg.norm((local - self.size[:2] / 2).clip(0), axis=-1)
 
-    def overlaps(self, other: "Stand") -> bool:
+    def overlaps(self, other: "Placement") -> bool:
         """True unless a gap shows along the vertical, or along a side of either box."""
         offset = other.position - self.position
         if not -other.size[2] + _TOUCHING_M < offset[2] < self.size[2] - _TOUCHING_M:
@@ -53,31 +53,36 @@ class Stand:
         return bool((abs(directions @ offset[:2]) < reach - _TOUCHING_M).all())
 
 
-class Lot:
+class CollisionIndex:
     """The boxes that have been placed so far."""
 
     def __init__(
-        self, obstacles: Iterable[tuple[int, Stand]] = (), cameras: Sequence[np.ndarray] = ()
+        self, obstacles: Iterable[tuple[int, Placement]] = (), cameras: Sequence[np.ndarray] = ()
     ) -> None:
         self.cameras = cameras
         self.expert_line = np.empty(0, complex)  # on the track; scattered actors keep off it
         self._circles = np.empty((64, 3))  # x, y and radius, to find neighbours at once
-        self._stands: list[tuple[int, Stand]] = []
-        for actor_id, stand in obstacles:
-            self.add(actor_id, stand)
+        self._placements: list[tuple[int, Placement]] = []
+        for actor_id, placement in obstacles:
+            self.add(actor_id, placement)
 
-    def add(self, actor_id: int, stand: Stand) -> None:
-        if len(self._stands) == len(self._circles):
+    def add(self, actor_id: int, placement: Placement) -> None:
+        if len(self._placements) == len(self._circles):
             self._circles = np.concatenate([self._circles, self._circles])
-        self._circles[len(self._stands)] = *stand.position[:2], np.hypot(*stand.size[:2]) / 2
-        self._stands.append((actor_id, stand))
+        self._circles[len(self._placements)] = (
+            *placement.position[:2],
+            np.hypot(*placement.size[:2]) / 2,
+        )
+        self._placements.append((actor_id, placement))
 
-    def holds_camera(self, stand: Stand) -> bool:
-        return any(map(stand.holds, self.cameras))
+    def holds_camera(self, placement: Placement) -> bool:
+        return any(map(placement.holds, self.cameras))
 
-    def blocker(self, stand: Stand) -> int | None:
+    def blocker(self, placement: Placement) -> int | None:
         """The id of an actor that is in the way, if any is."""
-        x, y, radius = self._circles[: len(self._stands)].T
-        gap = np.hypot(x - stand.position[0], y - stand.position[1]) - radius
-        near = (self._stands[i] for i in np.flatnonzero(gap < np.hypot(*stand.size[:2]) / 2))
-        return next((actor_id for actor_id, other in near if other.overlaps(stand)), None)
+        x, y, radius = self._circles[: len(self._placements)].T
+        gap = np.hypot(x - placement.position[0], y - placement.position[1]) - radius
+        near = (
+            self._placements[i] for i in np.flatnonzero(gap < np.hypot(*placement.size[:2]) / 2)
+        )
+        return next((actor_id for actor_id, other in near if other.overlaps(placement)), None)

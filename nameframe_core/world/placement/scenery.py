@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nameframe_core.dump.camera import transform, yaw_rotation
-from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.snapshot import Body
 
 STEP_M = 0.3  # anything lower, such as a kerb, is stepped or driven over
@@ -64,18 +64,20 @@ class SceneryIndex:
             if len(walls := triangles.corners[near[triangles.steep[near]]]):
                 yield actor_id, walls
 
-    def touching(self, stand: Stand, step_m: float = STEP_M) -> set[int]:
+    def touching(self, placement: Placement, step_m: float = STEP_M) -> set[int]:
         """The ids of the bodies that have a wall in a box, more than `step_m` above its bottom."""
-        step_m = min(step_m, stand.size[2] / 2)
-        half = (stand.size - (0, 0, step_m)) / 2
-        centre = stand.position + np.array([0, 0, step_m + half[2]])
-        turn, half = yaw_rotation(stand.yaw_deg), (half - _TOUCHING_M).clip(0)
+        step_m = min(step_m, placement.size[2] / 2)
+        half = (placement.size - (0, 0, step_m)) / 2
+        centre = placement.position + np.array([0, 0, step_m + half[2]])
+        turn, half = yaw_rotation(placement.yaw_deg), (half - _TOUCHING_M).clip(0)
         near = self.walls(centre - abs(turn) @ half, centre + abs(turn) @ half)
         return {actor_id for actor_id, walls in near if _cuts((walls - centre) @ turn, half)}
 
-    def capping(self, stand: Stand) -> set[int]:
+    def capping(self, placement: Placement) -> set[int]:
         """The ids of those with a surface through the middle of a box, as a low shelf has."""
-        foot, top = (stand.position + _NUDGE + (0, 0, k * stand.size[2]) for k in (0.1, 0.99))
+        foot, top = (
+            placement.position + _NUDGE + (0, 0, k * placement.size[2]) for k in (0.1, 0.99)
+        )
         return {
             actor_id
             for actor_id, triangles in self._near(foot, top)

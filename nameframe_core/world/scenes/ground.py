@@ -13,7 +13,7 @@ from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.shapes import rectangle
 from nameframe_core.world.models.surfaces import SURFACES, surface_material
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.scenes.stage import SKY, Scenery, Stage, to_tint
+from nameframe_core.world.scenes.static import SKY, SceneBuilder, StaticScene, to_tint
 
 CLASSES = (
     ObjectClass(name="ground", kind="stuff", color=(128, 64, 128)),
@@ -35,11 +35,11 @@ def plain(surface: str) -> Mesh:
     return _square(surface_material(surface), _SIDE_M, _SIDE_M / _PATTERN_M)
 
 
-def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
+def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
     assert plan.ground
 
     def random(purpose: str) -> np.random.Generator:
-        return generator(plan.seed, take, f"ground_{purpose}")
+        return generator(plan.seed, episode, f"ground_{purpose}")
 
     surface = draw(plan.ground.surface, random("surface"))
     drawn = {"ground_surface": surface}
@@ -54,6 +54,6 @@ def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
     if plan.ground.size is not None:
         drawn["ground_size"] = draw(plan.ground.size, random("size"))
         mesh = _square(mesh.materials[0], drawn["ground_size"], 1)
-    scenery = Scenery()
+    scenery = SceneBuilder()
     scenery.add("ground", mesh, color=color)
-    return Stage(tuple(scenery.bodies), to_tint(color), drawn=drawn)
+    return StaticScene(tuple(scenery.bodies), to_tint(color), drawn=drawn)

@@ -22,7 +22,7 @@ from tests.support.unreal_double import Thing
 def test_a_camera_in_unreals_terms(target, roll_deg, rotator):
     to_camera = look_at(np.array([1.0, 2, 3]), np.array(target), roll_deg)
     view = View(200, 100, intrinsics(200, 100, 70), to_camera)
-    placed = axes.camera_placement(view)
+    placed = axes.camera_transform(view)
     assert placed.location == pytest.approx((100, -200, 300))
     assert placed.rotation == pytest.approx(rotator)
     assert axes.fov_deg(view) == pytest.approx(70)
@@ -32,7 +32,7 @@ def test_any_turn_moves_a_point_as_unreal_would():
     quarter_turns = Rotation.create_group("O")  # with straight up and straight down among them
     point, scale, mirror = np.array([0.3, -0.7, 1.1]), np.array([1, 2, 3]), np.array([1, -1, 1])
     for turn in (*Rotation.random(100, 0).as_matrix(), *quarter_turns.as_matrix()):
-        placed = axes.placement(rigid(turn * scale, np.array([4, 5, 6])), (1, 1, 1))
+        placed = axes.to_transform(rigid(turn * scale, np.array([4, 5, 6])), (1, 1, 1))
         theirs = Thing(rotation=placed.rotation).axes @ (100 * mirror * point * placed.scale)
         ours = turn @ (scale * point) + (4, 5, 6)
         np.testing.assert_allclose(theirs + placed.location, 100 * mirror * ours, atol=1e-6)

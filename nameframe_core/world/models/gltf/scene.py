@@ -9,7 +9,7 @@ import numpy as np
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
-from nameframe_core.world.scenes.stage import SKY, Scenery, Stage
+from nameframe_core.world.scenes.static import SKY, SceneBuilder, StaticScene
 
 CLASSES = (
     ObjectClass(name="scenery", kind="stuff", color=(128, 64, 128)),
@@ -18,14 +18,14 @@ CLASSES = (
 _FACING = -1j  # a model's forward is glTF's +z
 
 
-def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
+def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
     assert plan.scene_model
-    return _stage(models[plan.scene_model])
+    return _build(models[plan.scene_model])
 
 
 @lru_cache(maxsize=2)
-def _stage(model: Model) -> Stage:
-    mesh, scenery = model.rest.mesh, Scenery()
+def _build(model: Model) -> StaticScene:
+    mesh, scenery = model.rest.mesh, SceneBuilder()
     scenery.add("scenery", mesh, facing=_FACING)
     corners = mesh.vertices[mesh.faces].astype(float)
     plan = (corners[..., 0] + 1j * corners[..., 1]) * _FACING
@@ -48,4 +48,4 @@ def _stage(model: Model) -> Stage:
         aim = to_world[:, :3] @ lamp.direction
         aim /= np.linalg.norm(aim) or 1
         lamps.append(replace(lamp, position=tuple(to_world[:, 3]), direction=tuple(aim)))
-    return Stage(tuple(scenery.bodies), (0.25, 0.25, 0.25), height_m, lamps=tuple(lamps))
+    return StaticScene(tuple(scenery.bodies), (0.25, 0.25, 0.25), height_m, lamps=tuple(lamps))

@@ -18,7 +18,7 @@ from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.surfaces import SURFACES, surface_material
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.ground import plain
-from nameframe_core.world.scenes.stage import SKY, Scenery, SignalHead, Stage
+from nameframe_core.world.scenes.static import SKY, SceneBuilder, SignalHead, StaticScene
 from nameframe_core.world.scenes.street import layout, paving
 from nameframe_core.world.scenes.street.layout import FRONTAGE_M, KERB_HEIGHT_M, KERB_M, Town
 
@@ -44,39 +44,39 @@ _OPEN_M = 29.0  # about the origin stand only poles, so that a camera there has 
 _FURNITURE_M = 6.35  # from the middle of a street: between the kerb and where people walk
 
 
-def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
-    """One town serves all the takes of a seed."""
-    return _stage(plan.seed)
+def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
+    """One town serves all the episodes of a seed."""
+    return _build(plan.seed)
 
 
 @lru_cache(maxsize=2)
-def _stage(seed: int) -> Stage:
+def _build(seed: int) -> StaticScene:
     town = Town.drawn(generator(seed, 0, "town.layout"))
-    site = _Site(town, generator(seed, 0, "town.looks"))
-    site.add("road", paving.road(town, site.random))
-    site.add("terrain", plain("grass"), z=-0.02, color=SURFACES["grass"].color)
+    builder = _TownBuilder(town, generator(seed, 0, "town.looks"))
+    builder.add("road", paving.road(town, builder.random))
+    builder.add("terrain", plain("grass"), z=-0.02, color=SURFACES["grass"].color)
     blocks = town.blocks()
     away = [block for block in blocks if block[0].real > 0 or block[0].imag > 0]
-    park = away[site.random.integers(len(away))]
+    park = away[builder.random.integers(len(away))]
     for block in blocks:
-        site.block(*block, is_park=block == park)
-    site.outskirts()
+        builder.block(*block, is_park=block == park)
+    builder.outskirts()
     for a, b, way in town.streets:
-        site.kerbside(a.centre, abs(b.centre - a.centre), way)
-        site.signals_at(b, way)
-    lamps, signals = tuple(site.lamps), tuple(site.signals)
-    return Stage(
-        tuple(site.bodies),
+        builder.kerbside(a.centre, abs(b.centre - a.centre), way)
+        builder.signals_at(b, way)
+    lamps, signals = tuple(builder.lamps), tuple(builder.signals)
+    return StaticScene(
+        tuple(builder.bodies),
         (0.2, 0.19, 0.18),
         town.height_m,
         town.roads,
         lamps,
         signals,
-        obstacles=tuple(site.obstacles),
+        obstacles=tuple(builder.obstacles),
     )
 
 
-class _Site(Scenery):
+class _TownBuilder(SceneBuilder):
     def __init__(self, town: Town, random: np.random.Generator) -> None:
         super().__init__()
         self.town, self.random = town, random

@@ -18,7 +18,7 @@ from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.models.surfaces import SURFACES
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.ground import plain
-from nameframe_core.world.scenes.stage import Scenery, Stage
+from nameframe_core.world.scenes.static import SceneBuilder, StaticScene
 
 CLASSES = (
     ObjectClass(name="road", kind="stuff", color=(128, 64, 128)),
@@ -40,8 +40,8 @@ _TUNNEL = (160, 186)
 _PAINT = (232, 232, 224)
 
 
-def stage(plan: Plan, models: Mapping[str, Model], take: int) -> Stage:
-    return _stage(plan.seed)
+def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
+    return _build(plan.seed)
 
 
 @cache
@@ -77,8 +77,8 @@ def _flat(quads: list[np.ndarray], color: tuple, material: Material) -> Mesh:
 
 
 @lru_cache(maxsize=2)
-def _stage(seed: int) -> Stage:
-    random, site = generator(seed, 0, "track"), Scenery()
+def _build(seed: int) -> StaticScene:
+    random, builder = generator(seed, 0, "track"), SceneBuilder()
     turn, (first, second) = np.radians(np.arange(361)), random.uniform(0, 2 * np.pi, 2)
     radius = 52 * (1 + 0.13 * np.cos(2 * turn + first) + 0.07 * np.cos(3 * turn + second))
     middle, half = radius * np.exp(1j * turn), _HALF_LANE_M
@@ -91,13 +91,13 @@ def _stage(seed: int) -> Stage:
         for a, b in _BRANCHES
     ]
 
-    site.add("nondrivable", plain("grass"), z=-0.01, color=SURFACES["grass"].color)
+    builder.add("nondrivable", plain("grass"), z=-0.01, color=SURFACES["grass"].color)
     asphalt = [_ribbon(middle, -2 * half - 0.3, 2 * half + 0.3, 0)]
     asphalt += [_ribbon(branch, -half - 0.3, half + 0.3, -0.002) for branch in branches]
-    site.add("road", _flat(asphalt, (88, 88, 92), pattern_material("asphalt")))
-    _mark(site, middle, outer, branches)
-    site.add("tunnel", _tunnel(middle[slice(*_TUNNEL)]))
-    lamps = _line_the_road(site, random, middle, branches)
+    builder.add("road", _flat(asphalt, (88, 88, 92), pattern_material("asphalt")))
+    _mark(builder, middle, outer, branches)
+    builder.add("tunnel", _tunnel(middle[slice(*_TUNNEL)]))
+    lamps = _line_the_road(builder, random, middle, branches)
 
     course, done = [], 0
     for (a, b), branch in zip(_BRANCHES, branches, strict=True):
@@ -108,17 +108,19 @@ def _stage(seed: int) -> Stage:
     there, back = Lane.through(inner[:181], _SPEED_MPS), Lane.through(inner[180:], _SPEED_MPS)
     there.exits, back.exits = {"straight": back}, {"straight": there}
     roads = Roads((there, back))  # all other traffic comes the other way
-    return Stage(
-        tuple(site.bodies),
+    return StaticScene(
+        tuple(builder.bodies),
         (0.12, 0.16, 0.07),
         roads=roads,
         lamps=lamps,
         course=stretches,
-        obstacles=tuple(site.obstacles),
+        obstacles=tuple(builder.obstacles),
     )
 
 
-def _mark(site: Scenery, middle: np.ndarray, outer: np.ndarray, branches: list[np.ndarray]) -> None:
+def _mark(
+    builder: SceneBuilder, middle: np.ndarray, outer: np.ndarray, branches: list[np.ndarray]
+) -> None:
     def line(along: np.ndarray, right_m: float, clear_of: list[np.ndarray]) -> np.ndarray:
         """Left out where it would cross another lane."""
         quads = _ribbon(along, right_m - 0.08, right_m + 0.08, 0.004)
@@ -130,11 +132,11 @@ def _mark(site: Scenery, middle: np.ndarray, outer: np.ndarray, branches: list[n
     lines.append(line(middle, 2 * half, branches))
     for branch in branches:
         lines += [line(branch, side * half, [outer, middle]) for side in (-1, 1)]
-    site.add("lane", _flat(lines, _PAINT, pattern_material("marking")))
+    builder.add("lane", _flat(lines, _PAINT, pattern_material("marking")))
     for lane, at in [(outer, 356), (outer, 150), *((b, len(b) * 2 // 3) for b in branches)]:
         bar = lane[at] + np.array([0, 0.6]) * (step := lane[at + 1] - lane[at]) / abs(step)
         stop = _ribbon(bar, 0.15 - half, half - 0.15, 0.005)
-        site.add("stop", _flat([stop], _PAINT, pattern_material("marking")))
+        builder.add("stop", _flat([stop], _PAINT, pattern_material("marking")))
 
 
 def _tunnel(line: np.ndarray) -> Mesh:
@@ -159,7 +161,10 @@ def _adboard(word: str, color: np.ndarray) -> Mesh:
 
 
 def _line_the_road(
-    site: Scenery, random: np.random.Generator, middle: np.ndarray, branches: list[np.ndarray]
+    builder: SceneBuilder,
+    random: np.random.Generator,
+    middle: np.ndarray,
+    branches: list[np.ndarray],
 ) -> tuple[Lamp, ...]:
     """Boards, obstacles, lamps and trees, wherever they are clear of the road and each other."""
     taken = [middle[slice(*_TUNNEL)]]
@@ -176,14 +181,14 @@ def _line_the_road(
     lamps = [Lamp((p.real, p.imag, 4.8), (0, 0, -1), (12, 8, 3), 100, 14) for p in taken[0][4::8]]
     for at in range(3, 360, 24):
         if found := spot(at, -5.4, 0.3):
-            site.add("background", furniture.street_lamp(), found[0], facing=found[1] * -1j)
+            builder.add("background", furniture.street_lamp(), found[0], facing=found[1] * -1j)
             head, z = found[0] + found[1] * -1j * furniture.LAMP_HEAD[0], furniture.LAMP_HEAD[2]
             lamps.append(Lamp((head.real, head.imag, z), (0, 0, -1), (34, 28, 20), 100, 26))
     for at in range(10, 360, 17):
         side = int(random.choice([-1, 1]))
         if found := spot(at, side * 9, 3.3):
             board = _adboard(SHOPS[at % len(SHOPS)], random.uniform(30, 220, 3))
-            site.add("adboard", board, found[0], facing=found[1] * (-0.8 + 0.6j * side))
+            builder.add("adboard", board, found[0], facing=found[1] * (-0.8 + 0.6j * side))
     kinds = (
         (shape_mesh("builtin:cone", "stripes"), (0.45, 0.45, 0.75), (242, 96, 12)),
         (shape_mesh("builtin:cylinder", "plain"), (0.6, 0.6, 0.9), (30, 96, 176)),
@@ -192,12 +197,12 @@ def _line_the_road(
     for at in random.integers(0, 360, 60).tolist():
         mesh, size, color = kinds[random.integers(len(kinds))]
         if found := spot(at, random.choice([-1, 1]) * random.uniform(5.3, 6.5), 0.7):
-            site.add("obstacle", mesh, found[0], -0.01, found[1], size, color, is_thing=True)
-            site.solid(size)
+            builder.add("obstacle", mesh, found[0], -0.01, found[1], size, color, is_thing=True)
+            builder.solid(size)
     for at in random.integers(0, 360, 110).tolist():
         if found := spot(at, random.uniform(-25, 60), 6):
             size = (random.uniform(1, 1.8),) * 3
-            site.add(
+            builder.add(
                 "background", furniture.tree(at % furniture.TREES), found[0], 0, found[1], size
             )
     return tuple(lamps)

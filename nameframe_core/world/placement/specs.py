@@ -1,4 +1,4 @@
-"""One actor of a take: its drawn looks, and its body at any moment."""
+"""One actor of an episode: its drawn looks, and its body at any moment."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -20,10 +20,10 @@ from nameframe_core.world.models.meshes import Rgb, Switch, with_roughness_metal
 from nameframe_core.world.models.model import Model, Pose
 from nameframe_core.world.models.shapes import CLUTTER, clutter_mesh, shape_mesh
 from nameframe_core.world.models.surfaces import surface_material
-from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.poses import UPRIGHT, draw_tilt
 from nameframe_core.world.plan import ActorPlan, Files
-from nameframe_core.world.scenes.stage import to_tint
+from nameframe_core.world.scenes.static import to_tint
 from nameframe_core.world.snapshot import Body
 
 _PICTURE_PX = 128
@@ -39,7 +39,7 @@ def _joint_radius(model: Model, node: int) -> float:
 
 
 @dataclass(frozen=True)
-class Figure:
+class ActorSpec:
     """One actor that the plan asks for, with its looks drawn."""
 
     id: int
@@ -49,8 +49,8 @@ class Figure:
     drawn: dict[str, Any]
     first_pose: Pose
     scale: np.ndarray
-    bounds: np.ndarray  # of the room that it needs during the take, in the model's units
-    stand: Stand | None = None
+    bounds: np.ndarray  # of the room that it needs during the episode, in the model's units
+    placement: Placement | None = None
     refusal: str | None = None
     tilt: np.ndarray | None = None  # a rotation that comes after the scale and before the yaw
 
@@ -84,9 +84,9 @@ class Figure:
             return rigid(self.tilt * self.scale, -_bottom_centre(self._room))
         return rigid(np.diag(self.scale), -self.scale * _bottom_centre(self.bounds))
 
-    def to_world(self, stand: Stand) -> np.ndarray:
+    def to_world(self, placement: Placement) -> np.ndarray:
         """Its own axes, for what rides on it. They tilt with it, but do not sway with a clip."""
-        level = rigid(yaw_rotation(stand.yaw_deg), stand.position)
+        level = rigid(yaw_rotation(placement.yaw_deg), placement.position)
         if self.tilt is None:
             return level
         return level @ rigid(self.tilt, transform(self._to_actor, _bottom_centre(self.bounds)))
@@ -109,9 +109,9 @@ class Figure:
             return _finished(pose, self.drawn)
         return self.first_pose
 
-    def body(self, stand: Stand, pose: Pose, switches: tuple[Switch, ...] = ()) -> Body:
-        turn = yaw_rotation(stand.yaw_deg)
-        to_world = rigid(turn, stand.position) @ self._to_actor
+    def body(self, placement: Placement, pose: Pose, switches: tuple[Switch, ...] = ()) -> Body:
+        turn = yaw_rotation(placement.yaw_deg)
+        to_world = rigid(turn, placement.position) @ self._to_actor
         turn = turn if self.tilt is None else turn @ self.tilt
         low, high = bounds = pose.mesh.bounds
         origin = transform(to_world, _bottom_centre(bounds))
@@ -137,12 +137,12 @@ class Figure:
         )
         return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
 
-    def spawn(self, placed: tuple[Stand, Body] | None) -> Spawn:
+    def spawn(self, placed: tuple[Placement, Body] | None) -> Spawn:
         fields: dict[str, Any] = {"reason": self.refusal}
         if placed:
-            stand, body = placed
+            placement, body = placed
             position = [row[3] for row in (body.actor.actor_to_world or ())[:3]]
-            fields = {"position": position, "yaw_deg": stand.yaw_deg, "drawn": self.drawn}
+            fields = {"position": position, "yaw_deg": placement.yaw_deg, "drawn": self.drawn}
         return Spawn.model_validate(
             {"id": self.id, "class": self.plan.class_name, "group": self.group, **fields}
         )
@@ -159,7 +159,7 @@ _LOOKS = (
 )
 
 
-def draw_figure(
+def draw_spec(
     actor_id: int,
     group: int,
     plan: ActorPlan,
@@ -167,7 +167,7 @@ def draw_figure(
     random: Callable[[str], np.random.Generator],
     moves: bool = True,
     photos: Files | None = None,
-) -> Figure:
+) -> ActorSpec:
     """`random` gives the generator for each of the plan's fields."""
     drawn = {
         name: draw(value, random(name))
@@ -192,7 +192,7 @@ def draw_figure(
     if drawn.get("pose", UPRIGHT) != UPRIGHT:
         tilt = draw_tilt(drawn["pose"], pose.mesh, scale, random("tilt"))
     pose = _finished(pose, drawn)
-    return Figure(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
+    return ActorSpec(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
 
 
 def _built_in(

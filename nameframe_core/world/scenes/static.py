@@ -13,7 +13,7 @@ from nameframe_core.dump.records import Actor, ObjectClass
 from nameframe_core.world.agents.roads import Junction, Lane, Roads
 from nameframe_core.world.environment.light import Lamp, to_rgb
 from nameframe_core.world.models.meshes import Mesh, Rgb
-from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.scenery import SceneryIndex
 from nameframe_core.world.snapshot import Body
 
@@ -26,14 +26,14 @@ def to_tint(color: Any) -> Rgb:
 
 @dataclass(frozen=True)
 class SignalHead:
-    body: int  # its place among the stage's bodies
+    body: int  # its place among the static scene's bodies
     junction: Junction
     axis: int
     for_walkers: bool
 
 
 @dataclass(frozen=True)
-class Stage:
+class StaticScene:
     bodies: tuple[Body, ...]  # their ids count from 1
     albedo: Rgb  # of the ground
     height_m: Callable[[complex], float] = lambda place: 0.0  # of the ground at x + iy
@@ -42,26 +42,28 @@ class Stage:
     signals: tuple[SignalHead, ...] = ()
     course: tuple[dict[str, Lane], ...] = ()  # a lap's stretches, each with its branches by name
     drawn: dict[str, Any] = field(default_factory=dict)
-    obstacles: tuple[tuple[int, Stand], ...] = ()  # where no actor is put, each with an actor's id
+    obstacles: tuple[
+        tuple[int, Placement], ...
+    ] = ()  # where no actor is put, each with an actor's id
 
     @cached_property
     def scenery(self) -> SceneryIndex:
         return SceneryIndex(self.bodies)
 
 
-class Scenery:
-    """Gathers a stage's bodies."""
+class SceneBuilder:
+    """Gathers a static scene's bodies."""
 
     def __init__(self) -> None:
         self.bodies: list[Body] = []
-        self.obstacles: list[tuple[int, Stand]] = []
+        self.obstacles: list[tuple[int, Placement]] = []
 
     def solid(self, size: tuple[float, float, float]) -> None:
         """Keep actors out of a box that stands where the last body does."""
         body = self.bodies[-1]
         (cos, sin, _), position = body.mesh_to_world[:3, [0, 3]].T
         yaw_deg = math.degrees(math.atan2(sin, cos))
-        self.obstacles.append((body.actor.id, Stand(position, yaw_deg, np.array(size))))
+        self.obstacles.append((body.actor.id, Placement(position, yaw_deg, np.array(size))))
 
     def add(
         self,
@@ -77,11 +79,11 @@ class Scenery:
         number = len(self.bodies) + 1
         fields = {"id": number, "class": class_name, "color": identity_color(number)}
         cos, sin = facing.real, facing.imag
-        stand = np.array(
+        placement = np.array(
             [[cos, -sin, 0, place.real], [sin, cos, 0, place.imag], [0, 0, 1, z], [0, 0, 0, 1]]
         )
         if is_thing:
-            fields["actor_to_world"] = stand.round(9).tolist()
+            fields["actor_to_world"] = placement.round(9).tolist()
             fields["size"] = (np.ptp(mesh.bounds, axis=0) * scale).round(9).tolist()
         actor = Actor.model_validate(fields)
-        self.bodies.append(Body(actor, is_thing, mesh, stand * (*scale, 1), to_tint(color)))
+        self.bodies.append(Body(actor, is_thing, mesh, placement * (*scale, 1), to_tint(color)))

@@ -24,10 +24,10 @@ from nameframe_core.runtimes.unreal.manifest import (
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.placement import ambient
-from nameframe_core.world.placement.collisions import Stand
+from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes import level
-from nameframe_core.world.scenes.stage import Stage
+from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.snapshot import Body, Snapshot
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
@@ -35,15 +35,15 @@ _NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)
 
 
 @dataclass(frozen=True)
-class Fixture:
+class LevelActor:
     """One thing of the level, or all its objects of one class of stuff."""
 
     body: Body  # its mesh is the unit box, and a thing's is put round its bounds
     objects: tuple[LevelObject, ...]
 
 
-class Furnishing:
-    """Reads the level, and paints each fixture with the mask colour of its number, from 1."""
+class LevelActors:
+    """Reads the level, and paints each actor with the mask colour of its number, from 1."""
 
     def __init__(self, game: Game, plan: Plan) -> None:
         self._plan = plan
@@ -54,21 +54,21 @@ class Furnishing:
         by_class[level.SKY.name] = [found for found in by_class[level.SKY.name] if not found.is_sky]
         # After every id that the scenario can use, so that those are as in any other runtime.
         first_id = 2 + sum(max(outcomes(group.count)) for group in plan.actors)
-        self.fixtures = _fixtures(game, plan, by_class, first_id)
-        if len(self.fixtures) >= palette.COLORS:
+        self.level_actors = _level_actors(game, plan, by_class, first_id)
+        if len(self.level_actors) >= palette.COLORS:
             problem = f"can tell {palette.COLORS:,} things apart. Match fewer under `level.things`."
-            raise game.link.error(problem)
+            raise game.connection.error(problem)
         colors = {found.name: palette.mask_color(palette.SKY) for found in sky}
-        for number, fixture in enumerate(self.fixtures, 1):
-            colors |= {found.name: palette.mask_color(number) for found in fixture.objects}
+        for number, level_actor in enumerate(self.level_actors, 1):
+            colors |= {found.name: palette.mask_color(number) for found in level_actor.objects}
         game.paint(colors)
-        missing = unmasked(game, [o for f in self.fixtures for o in f.objects], colors)
-        self.unmasked: dict[int, list[LevelObject]] = {}  # by their fixture's place
-        for number, fixture in enumerate(self.fixtures):
-            if objects := [found for found in fixture.objects if found.name in missing]:
+        missing = unmasked(game, [o for f in self.level_actors for o in f.objects], colors)
+        self.unmasked: dict[int, list[LevelObject]] = {}  # by their actor's index
+        for number, level_actor in enumerate(self.level_actors):
+            if objects := [found for found in level_actor.objects if found.name in missing]:
                 self.unmasked[number] = objects
-                if fixture.body.is_thing:
-                    raise game.link.error(
+                if level_actor.body.is_thing:
+                    raise game.connection.error(
                         f"cannot draw {objects[0].title} in its mask. It is instanced, or has no "
                         "static or skeletal mesh of its own: keep it out of `level.things`."
                     )
@@ -79,16 +79,19 @@ class Furnishing:
         self.facts = {"level": level_name(game), "level_objects": hash_value(named)[:12]}
         self._floors = np.reshape([o.bounds for o in by_class.get(level.GROUND, [])], (-1, 2, 3))
         self._obstacles = tuple(
-            (fixture.body.actor.id, Stand(o.box_to_world[:3, 3], 0, np.ptp(o.bounds, axis=0)))
-            for fixture in self.fixtures
-            if fixture.body.actor.class_name not in _NO_OBSTACLES
-            for o in fixture.objects
+            (
+                level_actor.body.actor.id,
+                Placement(o.box_to_world[:3, 3], 0, np.ptp(o.bounds, axis=0)),
+            )
+            for level_actor in self.level_actors
+            if level_actor.body.actor.class_name not in _NO_OBSTACLES
+            for o in level_actor.objects
         )
-        self._spawns = tuple(_spawn(f.body.actor) for f in self.fixtures if f.body.is_thing)
+        self._spawns = tuple(_spawn(f.body.actor) for f in self.level_actors if f.body.is_thing)
 
-    def furnish(self, stage: Stage) -> Stage:
-        height_m = self._height_m if self._plan.scene == level.SCENE else stage.height_m
-        return replace(stage, height_m=height_m, obstacles=self._obstacles)
+    def add_level(self, scene: StaticScene) -> StaticScene:
+        height_m = self._height_m if self._plan.scene == level.SCENE else scene.height_m
+        return replace(scene, height_m=height_m, obstacles=self._obstacles)
 
     def _height_m(self, place: complex) -> float:
         """Of the floor there that is nearest to z = 0."""
@@ -99,7 +102,7 @@ class Furnishing:
     def added_to(self, snapshot: Snapshot) -> Snapshot:
         return replace(
             snapshot,
-            bodies=(*snapshot.bodies, *(fixture.body for fixture in self.fixtures)),
+            bodies=(*snapshot.bodies, *(level_actor.body for level_actor in self.level_actors)),
             spawns=snapshot.spawns + self._spawns,
             environment=snapshot.environment | self.facts,
         )
@@ -113,7 +116,7 @@ def _classify(
     by_class: dict[str, list[LevelObject]] = defaultdict(list)
     for pattern, name in plan.level.patterns:
         if not any(found.matches(pattern) for found in objects):  # its labels would be missing
-            raise game.link.error(
+            raise game.connection.error(
                 f'has no object that matches "{pattern}", a pattern for {name} under `level`. '
                 "`nameframe list-unreal` shows the names."
             )
@@ -123,14 +126,14 @@ def _classify(
     return by_class
 
 
-def _fixtures(
+def _level_actors(
     game: Game, plan: Plan, by_class: dict[str, list[LevelObject]], first_id: int
-) -> list[Fixture]:
+) -> list[LevelActor]:
     """The scenery is first, and is there even if it has no objects."""
-    fixtures: list[Fixture] = []
+    level_actors: list[LevelActor] = []
 
     def add(name: str, objects: Sequence[LevelObject], turn: np.ndarray | None = None) -> None:
-        number = first_id + len(fixtures)
+        number = first_id + len(level_actors)
         fields: dict[str, Any] = {"id": number, "class": name, "color": identity_color(number)}
         box_to_world = np.eye(4)
         if turn is not None:
@@ -138,7 +141,7 @@ def _fixtures(
             fields |= _own_box(objects[0].bounds, turn)
         mesh = shape_mesh(level.CUBE, "plain")
         body = Body(Actor.model_validate(fields), turn is not None, mesh, box_to_world, (1, 1, 1))
-        fixtures.append(Fixture(body, tuple(objects)))
+        level_actors.append(LevelActor(body, tuple(objects)))
 
     add(level.SCENERY.name, by_class.get(level.SCENERY.name, []))
     for known in plan.classes:
@@ -149,7 +152,7 @@ def _fixtures(
                 add(known.name, [found], to_rotation(rotator))
         elif objects and known.name != level.SCENERY.name:
             add(known.name, objects)
-    return fixtures
+    return level_actors
 
 
 def _own_box(bounds: np.ndarray, turn: np.ndarray) -> dict[str, Any]:

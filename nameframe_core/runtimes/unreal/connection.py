@@ -50,7 +50,7 @@ class _Inbox(io.BytesIO):
     recv = io.BytesIO.read
 
 
-class Link:
+class Connection:
     def __init__(self, settings: UnrealSettings) -> None:
         try:
             from unrealcv import SocketMessage
