@@ -72,7 +72,7 @@ def test_a_fault_in_the_third_frame_keeps_two_cleans_up_and_resumes(
     with UnrealDouble(project(), linux=linux) as unreal:
         before = repr(unreal.project.things)
         command = "capture-unreal", scenario, "dump", "--port", unreal.port, "--workers", 2
-        unreal.fail(fault, "depth npy", after=2)
+        unreal.fail(lambda: unreal.fail(fault, "depth npy"), "object_mask", after=2)
         assert_one_error(nameframe(*command, "--timeout-s", PATIENCE_S), unreal.port, cause)
         assert (repr(unreal.project.things), unreal.project.paused) == (before, False)
         assert "4 frames (2 new)" in nameframe(*command, "--timeout-s", 60).out
@@ -108,8 +108,12 @@ def test_after_a_hang_the_next_run_skips_the_late_replies_and_cleans_up(
     """With the default limits, as this is the longest wait: a reply, and then the clean-up."""
     with UnrealDouble(project()) as unreal:
         names, stalled = list(unreal.project.things), []
-        unreal.fail(lambda: stalled.append(time.monotonic()), "object_mask", after=1)
-        unreal.fail("hang", "lit png", after=1)
+
+        def stall():
+            stalled.append(time.monotonic())
+            unreal.fail("hang", "lit png")
+
+        unreal.fail(stall, "object_mask", after=1)
         result = nameframe("capture-unreal", scenario, "dump", "--port", unreal.port)
         assert time.monotonic() - stalled[0] < 20
         assert_one_error(result, unreal.port, "did not answer `vget /camera/1/lit png` within 10 s")
@@ -183,7 +187,7 @@ def test_the_default_is_loopback_and_fails_within_20_s():
 
 def ours(unreal, camera):
     spawned = (t for name, t in unreal.project.things.items() if name.startswith("NameFrame"))
-    return [thing for thing in spawned if bool(thing.lens) == camera][-1]
+    return [thing for thing in spawned if (thing.lens if camera else thing.boxes)][-1]
 
 
 def blended(mask):

@@ -116,13 +116,22 @@ class Game:
         )
         self._marked.update(new)
         self._hidden.update(names)
-        self.connection.ask(*(f"vset /object/{name}/hide" for name in names))
+        self._set_visibility(names, "hide")
 
     def show(self, names: Iterable[str] | None = None) -> None:
         """By default, all that we have hidden."""
         shown = sorted(self._hidden if names is None else names)
-        self.connection.ask(*(f"vset /object/{name}/show" for name in shown))
+        self._set_visibility(shown, "show")
         self._hidden.difference_update(shown)
+
+    def _set_visibility(self, names: Sequence[str], verb: str) -> None:
+        """It cannot be read back, so the reply must vouch for it."""
+        commands = [f"vset /object/{name}/{verb}" for name in names]
+        for command, reply in zip(commands, self.connection.ask(*commands), strict=True):
+            if reply != b"ok":
+                raise self.connection.error(
+                    f"answered `{command}` with {reply[:60]!r}. See its log."
+                )
 
     def colors(self, names: Sequence[str]) -> list[Color | None]:
         found = []

@@ -83,11 +83,13 @@ class UnrealRuntime:
         spawned, level_actors = self._pool.arrange(requests), self._level.level_actors
         camera, visibility = self._camera, None
         camera.aim(snapshot.view)
+        mask, depth_m = camera.picture("object_mask"), camera.depth_m()
         lit = camera.picture("lit") if "rgb" in wants else None
         if camera.has_normals:
             visibility = Visibility(self._game, camera, snapshot.view, self._level.objects)
             visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
-        mask, depth_m = camera.picture("object_mask"), camera.depth_m()
+            if self._level.unmasked:  # again, without the stray copy that foliage has in them
+                mask, depth_m = camera.picture("object_mask"), camera.depth_m()
         camera.check()
         self._pool.check()
         owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(level_actors) + 1)))
