@@ -45,7 +45,18 @@ test-cluster: install
 test-install: install
 	$(BIN)/pytest -q tests/install
 
-test-peers: .venv-peers/.installed
+# TrackEval asks for opencv-python, which would overwrite the headless build. The rest is there.
+.venv-peers/.trackeval: .venv-peers/.installed
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --no-deps trackeval
+	touch $@
+
+# FiftyOne needs older releases of OpenCV and others than we test with.
+.venv-fiftyone/.installed:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile fiftyone==1.22.1
+	touch $@
+
+test-peers: .venv-peers/.trackeval .venv-fiftyone/.installed
 	$(PEERS)/pytest -q tests/peers
 
 test-engines: install $(if $(NAMEFRAME_BLENDER),,install-blender)

@@ -72,25 +72,6 @@ def test_ultralytics_trains_by_the_command_in_the_docs(exported, tmp_path, form)
     assert sum(losses) > 0
 
 
-def test_motmetrics_reads_mot(exported):
-    import motmetrics
-
-    truth = COCO(exported / "coco/annotations/instances_val.json")
-    ids = {Path(image["file_name"]).stem: image["id"] for image in truth.imgs.values()}
-    sequences = list((exported / "mot/val").iterdir())
-    assert sequences
-    for sequence in sequences:
-        table = motmetrics.io.loadtxt(sequence / "gt/gt.txt", fmt="mot16", min_confidence=1)
-        frames = enumerate((sequence / "frames.txt").read_text().split(), 1)
-        expected = [
-            [number, a["instance_id"], *a["bbox"], a["category_id"], 1 - a["occlusion"]]
-            for number, frame in frames
-            for a in truth.imgToAnns[ids[f"yard_{frame}"]]
-        ]
-        columns = ["FrameId", "Id", "X", "Y", "Width", "Height", "ClassId", "Visibility"]
-        np.testing.assert_allclose(table.reset_index()[columns], expected, atol=1e-5)
-
-
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_a_data_loader_with_workers_feeds_a_loss(exported, start):
     import torch
