@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from nameframe_core.base.errors import InputError, suggest
-from nameframe_core.derive.export.real.album import readable_album
+from nameframe_core.derive.export.real.album import readable_real_dataset
 from nameframe_core.derive.export.real.matching import match_classes
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.dump.reader import Dump
@@ -80,8 +80,8 @@ def for_one_of_many(dump: Dump, settings: DatasetSettings) -> DatasetSettings:
 
 
 def _real_names(settings: DatasetSettings) -> Sequence[str]:
-    album = readable_album(settings.real)
-    return album.class_names if album else ()
+    real_set = readable_real_dataset(settings.real)
+    return real_set.class_names if real_set else ()
 
 
 def backdrop(dump: Dump) -> str | None:

@@ -70,7 +70,7 @@ class DatasetSettings(Settings):
 
     @property
     def fractions(self) -> dict[str, float]:
-        """The share of the frames for each side that is to have any."""
+        """The share of the frames for each split that is to have any."""
         held_out = {"val": 0 if self.real else self.val_frac, "test": self.test_frac}
         return {"train": 1 - sum(held_out.values())} | {s: f for s, f in held_out.items() if f}
 

@@ -14,13 +14,18 @@ from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Forma
 from nameframe_core.derive.export.needs import check_chosen_classes, check_needs, lack_images
 from nameframe_core.derive.export.real import guard
 from nameframe_core.derive.export.real.album import fingerprint_of
-from nameframe_core.derive.export.real.choice import Chosen, check_apart, check_real, choose
+from nameframe_core.derive.export.real.choice import (
+    RealSplit,
+    check_apart,
+    check_real,
+    select_real_split,
+)
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.summary import (
     SUMMARY,
     DatasetSource,
     DatasetSummary,
-    Earlier,
+    PreviousExport,
     SplitCount,
     write_splits,
 )
@@ -59,7 +64,37 @@ def dataset(
 ) -> DatasetSummary:
     """Split the dumps' frames, and export them to `out` in each format.
 
-    Labels are derived by `rules`, unless `labels` names a folder of them for each dump.
+    Parameters
+    ----------
+    dumps
+        One dump or several, whose classes merge by name.
+    out
+        A new or empty folder, or an earlier export, whose frames keep their splits.
+    settings
+        The formats, the split and the classes.
+    rules
+        Which visible things become labels. The others are ignore regions.
+    labels
+        For each dump, a folder that `label` wrote, to use in place of `rules`.
+    workers
+        How many cores to use; all by default.
+
+    Returns
+    -------
+    DatasetSummary
+        What dataset.json holds: counts by split and class, rejections, and notes.
+
+    Raises
+    ------
+    InputError
+        A format needs what a dump lacks, or a chosen class would get no boxes.
+    CheckFailed
+        A frame is damaged, unless `rules.skip_bad_frames` is set.
+
+    Examples
+    --------
+    >>> summary = nf.dataset("dump", "dataset", nf.DatasetSettings(format="coco,kitti"))
+    >>> summary.counts["train"].images
     """
     opened = _open(dumps)
     return export(
@@ -84,16 +119,16 @@ def export(
     With `keep_ids`, its classes keep their order, and new ones come after them. With `whole`, these
     are all the dumps that the settings are for, so each class that they choose must have a label.
     """
-    if album := check_real(settings):
-        check_apart(album, out)
+    if real_set := check_real(settings):
+        check_apart(real_set, out)
     check_output(out, "dataset")
-    earlier = Earlier.read(out)
+    earlier = PreviousExport.read(out)
     order = earlier.summary.all_classes if keep_ids and earlier.summary else ()
     classes = merge_classes(opened, settings, order)
     all_classes = tuple(c.name for c in classes.classes)
     formats = {name: FORMATS.load(name) for name in settings.format}
     check_needs(formats, opened, classes, settings)
-    real = choose(album, classes, settings, workers) if album else None
+    real = select_real_split(real_set, classes, settings, workers) if real_set else None
     photographs = real.photographs if real else []
     if real:
         guard.refuse_ingredients(opened, photographs)
@@ -109,10 +144,12 @@ def export(
         if real:
             guard.check_file_names(found, photographs)
             guard.drop_copies(found, opened, photographs, workers)
-        split = _split(found, settings, earlier.sides(settings), workers)
+        split = _split(found, settings, earlier.assignments(settings), workers)
         inputs = {source.dump.name: read_stamp(source.path) for source in sources}
-        sides = {item.name: side for item, side in zip(found.items, split.sides, strict=True)}
-        basis = hash_value([VERSION, list(inputs.items()), list(sides.items()), all_classes])
+        assignments = {
+            item.name: assigned for item, assigned in zip(found.items, split.sides, strict=True)
+        }
+        basis = hash_value([VERSION, list(inputs.items()), list(assignments.items()), all_classes])
         basis += real.source.fingerprint if real else ""
         stamps = {
             name: _format_stamp(name, kind, settings, basis) for name, kind in formats.items()
@@ -127,10 +164,10 @@ def export(
                 writers.append(kind(folder / name, classes, settings))
                 writers[-1].earlier = out / name if reuse else None
                 stack.enter_context(writers[-1].open_files)
-                if album:
-                    writers[-1].add_photographs(photographs, album.listing.credit)
+                if real_set:
+                    writers[-1].add_photographs(photographs, real_set.listing.credit)
         counts, rejected = write_samples(
-            sources, sides, classes, writers, settings.drop_rejected, workers
+            sources, assignments, classes, writers, settings.drop_rejected, workers
         )
         counts |= {"val": _count(real, classes)} if real else {}
         write_splits(folder, found.items, split.sides, photographs)
@@ -153,7 +190,7 @@ def export(
             notes=(*split.notes, *(real.notes if real else ())),
         )
         (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
-    by_key = {item.key: side for item, side in zip(found.items, split.sides, strict=True)}
+    by_key = {item.key: assigned for item, assigned in zip(found.items, split.sides, strict=True)}
     return summary.model_copy(
         update={"notes": (*summary.notes, *earlier.warnings(summary, by_key))}
     )
@@ -206,7 +243,7 @@ def _split(
     return Split(split.sides, (*split.notes, *notes))
 
 
-def _count(real: Chosen, classes: ClassTable) -> SplitCount:
+def _count(real: RealSplit, classes: ClassTable) -> SplitCount:
     found = Counter(label.class_name for each in real.photographs for label in each.labels)
     instances = {c.name: found[c.name] for c in classes.things}
     return SplitCount(images=len(real.photographs), instances=instances)

@@ -67,17 +67,20 @@ class DatasetSummary(Record):
 
 
 def write_splits(
-    folder: Path, items: Sequence[Item], sides: Sequence[str], photographs: Sequence[Photograph]
+    folder: Path,
+    items: Sequence[Item],
+    assignments: Sequence[str],
+    photographs: Sequence[Photograph],
 ) -> None:
-    names: dict[str, list[str]] = {side: [] for side in (*SIDES, DROPPED)}
+    names: dict[str, list[str]] = {split: [] for split in (*SIDES, DROPPED)}
     with (folder / _PROVENANCE).open("wb") as file:
-        for item, side in zip(items, sides, strict=True):
-            names[side].append(item.name)
+        for item, split in zip(items, assignments, strict=True):
+            names[split].append(item.name)
             line = {
                 "stem": item.name.replace("/", "_"),
                 "frame": item.name,
                 "key": item.key,
-                "split": side,
+                "split": split,
                 "sequence": item.sequence,
                 "step": item.step,
                 "group": item.instant,
@@ -97,14 +100,14 @@ def write_splits(
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PreviousExport:
     """What the export that is about to be replaced has to pass on."""
 
     summary: DatasetSummary | None = None
-    frames: dict[str, tuple[str, str]] = field(default_factory=dict)  # key -> dump's name, side
+    frames: dict[str, tuple[str, str]] = field(default_factory=dict)  # key -> dump's name, split
 
     @classmethod
-    def read(cls, folder: Path) -> "Earlier":
+    def read(cls, folder: Path) -> "PreviousExport":
         if read_stamp(folder) is None:
             return cls()
         try:
@@ -120,36 +123,36 @@ class Earlier:
             return cls(read_record(folder / SUMMARY, DatasetSummary), frames)
         except (InputError, OSError, ValueError, KeyError, TypeError):
             raise InputError(
-                f"The export in {folder} is damaged, so its frames' sides cannot be kept. Remove "
-                "the folder, and they are dealt afresh."
+                f"The export in {folder} is damaged, so its frames cannot keep their splits. "
+                "Remove the folder, and they are assigned anew."
             ) from None
 
-    def sides(self, settings: DatasetSettings) -> dict[str, str]:
+    def assignments(self, settings: DatasetSettings) -> dict[str, str]:
         """By key. There are none if the frames were split by other settings."""
         before = self.summary.settings if self.summary else {}
         if any(before.get(name) != getattr(settings, name) for name in _SPLIT_SETTINGS):
             return {}
         if self.summary and bool(self.summary.real) != bool(settings.real):
             return {}
-        return {key: side for key, (_, side) in self.frames.items()}
+        return {key: split for key, (_, split) in self.frames.items()}
 
     def write_absent(
         self, folder: Path, present: Collection[str], settings: DatasetSettings
     ) -> None:
-        """Remember the sides of dumps that are left out this time, for when they come back."""
-        kept = self.sides(settings) if settings.split_strategy == "grouped" else {}
+        """Remember the splits of dumps that are left out this time, for when they come back."""
+        kept = self.assignments(settings) if settings.split_strategy == "grouped" else {}
         lines = [
-            to_json({"key": key, "frame": name, "split": side})
-            for key, (name, side) in self.frames.items()
+            to_json({"key": key, "frame": name, "split": split})
+            for key, (name, split) in self.frames.items()
             if key in kept and name not in present
         ]
         if lines:
             (folder / _ABSENT).write_bytes(b"".join(lines))
 
-    def warnings(self, now: DatasetSummary, sides: Mapping[str, str]) -> Iterator[str]:
+    def warnings(self, now: DatasetSummary, assignments: Mapping[str, str]) -> Iterator[str]:
         """What breaks a comparison with a model that was trained on the earlier export."""
         if self.summary and self.summary.classes != now.classes[: len(self.summary.classes)]:
             yield "Class ids differ from those of the last export here."
-        trained = (key for key, (_, side) in self.frames.items() if side == "train")
-        if moved := sum(sides.get(key, "train") in ("val", "test") for key in trained):
+        trained = (key for key, (_, split) in self.frames.items() if split == "train")
+        if moved := sum(assignments.get(key, "train") in ("val", "test") for key in trained):
             yield f"{moved:,} frame(s) that the last export here trained on are now held out."

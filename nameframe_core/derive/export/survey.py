@@ -116,7 +116,7 @@ class _Lineage:
         if source.parent in self._parents:
             parent, entries = self._parents[source.parent]
             return self.origin(parent, entries.get(entry.parent or entry.frame, entry))
-        # Twins of an absent parent still belong with each other.
+        # Augmented dumps of an absent parent still belong with each other.
         name = getattr(source, "parent_name", source.parent) or dump.name
         if entry.group is not None:
             return name, entry.group

@@ -20,7 +20,7 @@ _COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
 
 def write_samples(
     sources: Sequence[Labels],
-    sides: Mapping[str, str],
+    assignments: Mapping[str, str],
     classes: ClassTable,
     writers: Sequence[Format],
     drop_rejected: bool,
@@ -28,7 +28,7 @@ def write_samples(
 ) -> tuple[dict[str, SplitCount], dict[str, dict[str, int]]]:
     """Returns the counts by split, and the rejections by class and rule."""
     columns = list(dict.fromkeys([*_COLUMNS, *(c for writer in writers for c in writer.columns)]))
-    images = Counter(side for side in sides.values() if side != DROPPED)
+    images = Counter(split for split in assignments.values() if split != DROPPED)
     instances: Counter[tuple[str, int]] = Counter()
     rejected: dict[str, Counter[str]] = defaultdict(Counter)
     waiting: deque[Sample] = deque()
@@ -37,8 +37,8 @@ def write_samples(
     def samples() -> Iterator[Sample]:
         for labels in sources:
             for frame, rows in labels.by_frame(columns):
-                side = sides.get(f"{labels.dump.name}/{frame.name}", DROPPED)
-                if side == DROPPED:
+                split = assignments.get(f"{labels.dump.name}/{frame.name}", DROPPED)
+                if split == DROPPED:
                     continue
                 visible = [r for r in rows if r["area"] and r["class"] in classes.thing_index]
                 kept, lost = ([r for r in visible if bool(r["rejected"]) == b] for b in (0, 1))
@@ -47,7 +47,7 @@ def write_samples(
                     rejected[name][row["rejected"]] += 1
                 # The camera's own carrier is background: no detector should report it.
                 ignored = [r for r in lost if r["rejected"] != "ego" and not drop_rejected]
-                waiting.append(Sample(frame, side, kept, ignored, next(numbers)))
+                waiting.append(Sample(frame, split, kept, ignored, next(numbers)))
                 yield waiting[-1]
 
     for writer in writers:
@@ -69,11 +69,11 @@ def write_samples(
     for writer in writers:
         writer.finish()
     counts = {
-        side: SplitCount(
-            images=images[side],
-            instances={c.name: instances[side, n] for n, c in enumerate(classes.things)},
+        split: SplitCount(
+            images=images[split],
+            instances={c.name: instances[split, n] for n, c in enumerate(classes.things)},
         )
-        for side in SIDES
+        for split in SIDES
     }
     return counts, {name: dict(sorted(rejected[name].items())) for name in sorted(rejected)}
 

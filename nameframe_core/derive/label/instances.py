@@ -7,7 +7,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.derive.label.keypoints import frame_keypoints
 from nameframe_core.derive.label.occlusion import Occluders
 from nameframe_core.derive.label.outlines import trace_outlines
-from nameframe_core.derive.label.overlays import Cover
+from nameframe_core.derive.label.overlays import OverlayOcclusion
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.slivers import SLIVER_ASPECT, is_sliver
 from nameframe_core.dump import records, rle
@@ -47,26 +47,26 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
     runs = frame.runs(identity)
     owners, boxes, areas = runs.owners.tolist(), runs.boxes_xywh(), runs.areas()
     outlines, masks = trace_outlines(runs), rle.encode_runs(runs)
-    fragments, cover = outlines.fragments, Cover.of(frame, owners, boxes, areas)
-    if cover:
-        owners, boxes, areas = cover.owners, cover.boxes, cover.areas
-        fragments = cover.spread(fragments, 0)
-        masks = cover.spread(
+    fragments, overlay = outlines.fragments, OverlayOcclusion.of(frame, owners, boxes, areas)
+    if overlay:
+        owners, boxes, areas = overlay.owners, overlay.boxes, overlay.areas
+        fragments = overlay.spread(fragments, 0)
+        masks = overlay.spread(
             np.array(masks, object), rle.encode_empty(runs.width, runs.height)
         ).tolist()
     actors = [frame.record.actors[owner] for owner in owners]
     polygons = pa.ListArray.from_arrays(outlines.offsets, outlines.xy)
-    uncovered = cover.parent_boxes if cover else boxes
-    whole_boxes, whole_areas = _whole(frame, actors, uncovered, areas, rules)
-    visibility = areas / np.maximum(whole_areas, 1)
+    parent_boxes = overlay.parent_boxes if overlay else boxes
+    amodal_boxes, amodal_areas = _amodal_extents(frame, actors, parent_boxes, areas, rules)
+    visibility = areas / np.maximum(amodal_areas, 1)
     measured = frame.has(records.AMODAL)
-    low, high = whole_boxes[:, :2], whole_boxes[:, :2] + whole_boxes[:, 2:]
-    rejected = _broken_rules(actors, boxes, areas, visibility, cover, rules)
+    low, high = amodal_boxes[:, :2], amodal_boxes[:, :2] + amodal_boxes[:, 2:]
+    rejected = _broken_rules(actors, boxes, areas, visibility, overlay, rules)
     if rules.max_aspect is None:
         scene = Occluders(frame, runs)
         is_thin = boxes[:, 2:].max(axis=1) > SLIVER_ASPECT * boxes[:, 2:].min(axis=1)
         for n in np.flatnonzero(is_thin):
-            if not rejected[n] and is_sliver(scene, owners[n], boxes[n], whole_boxes[n]):
+            if not rejected[n] and is_sliver(scene, owners[n], boxes[n], amodal_boxes[n]):
                 rejected[n] = "max_aspect"
     columns = {
         "frame": [frame.name] * len(actors),
@@ -79,7 +79,7 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
         "rejected": rejected,
         "truncated": ((low == 0) | (high == (runs.width, runs.height))).any(axis=1),
         "occlusion": (1 - visibility).round(6) if measured else [None] * len(actors),
-        "amodal_bbox": whole_boxes.tolist() if measured else [None] * len(actors),
+        "amodal_bbox": amodal_boxes.tolist() if measured else [None] * len(actors),
         "keypoints": frame_keypoints(frame, identity, actors),
         "rle": masks,
         "polygons": pa.ListArray.from_arrays(np.append(0, np.cumsum(fragments)), polygons),
@@ -87,7 +87,7 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
     return pa.RecordBatch.from_pydict(columns, SCHEMA)
 
 
-def _whole(
+def _amodal_extents(
     frame: Frame, actors: list[Actor], boxes: np.ndarray, areas: np.ndarray, rules: LabelRules
 ) -> tuple[np.ndarray, np.ndarray]:
     """Amodal boxes and areas, or the visible ones where the dump has no amodal masks."""
@@ -112,7 +112,7 @@ def _broken_rules(
     boxes: np.ndarray,
     areas: np.ndarray,
     visibility: np.ndarray,
-    cover: Cover | None,
+    overlay: OverlayOcclusion | None,
     rules: LabelRules,
 ) -> list[str | None]:
     """The first rule that each instance breaks, or None."""
@@ -120,7 +120,7 @@ def _broken_rules(
     broken = {
         "ego": np.array([actor.ego for actor in actors], bool),
         "ignore": np.array([actor.ignore for actor in actors], bool),
-        "overlay": cover.too_hidden if cover else np.zeros(len(actors), bool),
+        "overlay": overlay.too_hidden if overlay else np.zeros(len(actors), bool),
         "min_size": short < rules.min_size,
         "min_area": areas < rules.min_area,
         "max_aspect": long / short > (rules.max_aspect or np.inf),

@@ -12,10 +12,10 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, Camera
 
 _ABSENT = (0.0, 0.0, 0.0)
-# A joint counts as seen through this much of its own flesh: a limb is often met at a slant.
-_RADII_SEEN_THROUGH = 1.6
-_LEAST_SKIN_SHARE = 0.015  # of the actor's greatest dimension
-_UNKNOWN_SKIN_SHARE = 0.12  # the same, where the dump does not say how deep joints lie
+# A joint is visible this many joint radii under its actor's surface, as rays meet limbs at a slant.
+_TOLERANCE_RADII = 1.6
+_MIN_TOLERANCE_SHARE = 0.015  # of the actor's greatest dimension
+_DEFAULT_TOLERANCE_SHARE = 0.12  # the same, where the dump does not say how deep joints lie
 _BESIDE = np.indices((3, 3)).reshape(2, -1) - 1
 
 
@@ -62,7 +62,7 @@ def _projected(
     if not boned:
         return {}
     joints = _joints(camera, boned, frame.record.width, frame.record.height)
-    seen = _are_seen(joints, np.asarray(identity), depth, camera.K[0][0]).tolist()
+    seen = _are_visible(joints, np.asarray(identity), depth, camera.K[0][0]).tolist()
     points: dict[int, dict[str, records.Vector3]] = {actor.id: {} for actor in boned}
     for actor, name, (x, y), is_seen in zip(
         joints.actors, joints.names, joints.xy.tolist(), seen, strict=True
@@ -87,7 +87,7 @@ def _joints(camera: Camera, actors: list[Actor], width: int, height: int) -> _Jo
     return _Joints([actor for actor, _ in kept], [name for _, name in kept], xy[inside], z[inside])
 
 
-def _are_seen(
+def _are_visible(
     joints: _Joints, identity: np.ndarray, depth: np.ndarray | None, focal_px: float
 ) -> np.ndarray:
     height, width, _ = identity.shape
@@ -100,17 +100,17 @@ def _are_seen(
     if depth is None:
         return is_own
     surface = depth[y, x]
-    skin = np.array(list(map(_skin_m, joints.actors, joints.names)))
+    tolerance = np.array(list(map(_depth_tolerance_m, joints.actors, joints.names)))
     # A thin limb can miss the pixel's centre, but some of it must show beside that.
     by_depth = np.where(
-        is_own, z - surface <= skin + z / focal_px, (z <= surface) & beside.any(axis=1)
+        is_own, z - surface <= tolerance + z / focal_px, (z <= surface) & beside.any(axis=1)
     )
     return np.where(np.isnan(surface), is_own, by_depth)
 
 
-def _skin_m(actor: Actor, name: str) -> float:
+def _depth_tolerance_m(actor: Actor, name: str) -> float:
     """How far behind the actor's own surface a joint can lie, and still be what is seen there."""
     extent = max(actor.size) if actor.size else np.inf
     if actor.bone_radii and name in actor.bone_radii:
-        return max(_RADII_SEEN_THROUGH * actor.bone_radii[name], _LEAST_SKIN_SHARE * extent)
-    return _UNKNOWN_SKIN_SHARE * extent
+        return max(_TOLERANCE_RADII * actor.bone_radii[name], _MIN_TOLERANCE_SHARE * extent)
+    return _DEFAULT_TOLERANCE_SHARE * extent

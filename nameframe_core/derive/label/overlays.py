@@ -1,4 +1,4 @@
-"""What an overlay took from each thing in a frame of a twin."""
+"""What an overlay took from each thing in a frame of an augmented dump."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from nameframe_core.dump.reader import Frame
 
 
 @dataclass(frozen=True)
-class Cover:
+class OverlayOcclusion:
     """A row for each thing that had pixels in the parent, so that both ledgers have the same rows.
 
     One that is wholly hidden has an area of 0, and the box that it had.
@@ -25,7 +25,7 @@ class Cover:
     @classmethod
     def of(
         cls, frame: Frame, showing: list[int], boxes: np.ndarray, areas: np.ndarray
-    ) -> "Cover | None":
+    ) -> "OverlayOcclusion | None":
         """From the things that have pixels now. None for a dump that has no overlay."""
         recipe = frame.dump.header.source.overlay
         if recipe is None:
@@ -37,7 +37,7 @@ class Cover:
         for actor in listed:
             if not (actor.parent_area and actor.parent_box and min(actor.parent_box[2:]) > 0):
                 problem = (
-                    f"actor {actor.id} lacks its parent_area or its parent_box. Remove the twin, "
+                    f"actor {actor.id} lacks its parent_area or its parent_box. Remove the dump, "
                     "and run `augment` again."
                 )
                 raise BadFrame("records", frame.name, problem)

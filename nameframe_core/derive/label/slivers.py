@@ -10,8 +10,8 @@ _CUT = 2  # a sliver's whole is at least this many times as thick
 _ALONG = 0.5  # the share of a long side that a cut must run along
 
 
-def is_sliver(scene: Occluders, owner: int, box: np.ndarray, whole_box: np.ndarray) -> bool:
-    """For a box over SLIVER_ASPECT. `whole_box` holds the hidden parts that are known."""
+def is_sliver(scene: Occluders, owner: int, box: np.ndarray, amodal_box: np.ndarray) -> bool:
+    """For a box over SLIVER_ASPECT. `amodal_box` holds the hidden parts that are known."""
     frame, thin = scene.frame, int(box[2:].argmin())
 
     def is_cut_from(size_wh: np.ndarray) -> bool:
@@ -19,17 +19,17 @@ def is_sliver(scene: Occluders, owner: int, box: np.ndarray, whole_box: np.ndarr
         return bool(thickness >= _CUT * box[2 + thin] and length <= SLIVER_ASPECT * thickness)
 
     picture = frame.record.width, frame.record.height
-    at_edge = whole_box[thin] == 0 or whole_box[thin] + whole_box[2 + thin] == picture[thin]
+    at_edge = amodal_box[thin] == 0 or amodal_box[thin] + amodal_box[2 + thin] == picture[thin]
     has_amodal = frame.has(records.AMODAL)
-    if is_cut_from(whole_box[2:]):
+    if is_cut_from(amodal_box[2:]):
         return True
     if has_amodal and not at_edge:
         return False
-    solid = projected_box(frame.record, frame.record.actors[owner])
-    if solid is None:
+    projected = projected_box(frame.record, frame.record.actors[owner])
+    if projected is None:
         return not _class_is_thin(scene, owner) and _has_cut_side(scene, owner, thin, has_amodal)
     # A 3D box may be loose, so depth, where there is any, must confirm the cut.
-    return is_cut_from(solid[1] - solid[0]) and (
+    return is_cut_from(projected[1] - projected[0]) and (
         has_amodal or scene.depth is None or _has_cut_side(scene, owner, thin, has_amodal)
     )
 

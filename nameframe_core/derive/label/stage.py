@@ -40,7 +40,35 @@ def label(
     *,
     workers: int | None = None,
 ) -> LabelSummary:
-    """Derive boxes, areas and masks for every visible thing, and write the ledger to `out`."""
+    """Derive boxes, areas and masks for every visible thing, and write the ledger to `out`.
+
+    Parameters
+    ----------
+    dump
+        A complete dump, or its folder.
+    out
+        A new or empty folder, or this function's last output.
+    rules
+        Which visible things become labels.
+    workers
+        How many cores to use; all by default.
+
+    Returns
+    -------
+    LabelSummary
+        What labels.json holds: how many things were kept and rejected, by class and by rule.
+
+    Raises
+    ------
+    InputError
+        The dump is unreadable or lacks what a rule needs, or `out` holds other files.
+    CheckFailed
+        A frame is damaged, unless `rules.skip_bad_frames` is set.
+
+    Examples
+    --------
+    >>> nf.label("dump", "labels", nf.LabelRules(min_size=8)).rejected
+    """
     source = Dump.open(dump).whole()
     counts: Counter[tuple[str, str | None]] = Counter()
     skipped: dict[str, str] = {}

@@ -28,7 +28,37 @@ def metadata(
     labels: Path | str | None = None,
     workers: int | None = None,
 ) -> MetadataSummary:
-    """Write tables of frames, actors, instances, tracks, spawns and timings, and a dataset card."""
+    """Write tables of frames, actors, instances, tracks, spawns and timings, and a dataset card.
+
+    Parameters
+    ----------
+    dump
+        A complete dump, or its folder.
+    out
+        A new or empty folder, or this function's last output.
+    rules
+        Which visible things become labels.
+    labels
+        A folder that `label` wrote, to use in place of `rules`.
+    workers
+        How many cores to use; all by default.
+
+    Returns
+    -------
+    MetadataSummary
+        The number of rows in each table, with the label counts.
+
+    Raises
+    ------
+    InputError
+        The dump is unreadable or lacks what a rule needs, or `out` holds other files.
+    CheckFailed
+        A frame is damaged, unless `rules.skip_bad_frames` is set.
+
+    Examples
+    --------
+    >>> nf.metadata("dump", "metadata").rows
+    """
     source = Dump.open(dump).whole()
     check_output(Path(out), "metadata")
     with (

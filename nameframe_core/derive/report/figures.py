@@ -173,13 +173,13 @@ def _time(timings: pl.LazyFrame) -> Chart:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class SpawnOutcomes:
     total: Spawned
     by_class: dict[str, Spawned]
     reasons: list[tuple[str, int]]  # why spawns were refused, the commonest first
 
 
-def spawn_ledger(tables: Path, counts: MetadataSummary) -> Ledger | None:
+def spawn_outcomes(tables: Path, counts: MetadataSummary) -> SpawnOutcomes | None:
     if not counts.rows[SPAWNS.name]:
         return None
     spawns = scan(tables, SPAWNS)
@@ -202,7 +202,7 @@ def spawn_ledger(tables: Path, counts: MetadataSummary) -> Ledger | None:
     # A reason reads "kind: details", and the details name the actor that was in the way.
     kind = pl.col("reason").fill_null("no reason given").str.split(":").list.first()
     reasons = spawns.filter(outcome="refused").group_by(kind).len()
-    return Ledger(
+    return SpawnOutcomes(
         of(list(counts.classes)),
         {name: of([name]) for name in counts.classes},
         reasons.sort("len", "reason", descending=[True, False])

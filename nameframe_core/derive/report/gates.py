@@ -63,7 +63,7 @@ def percent(share: float) -> str:
     return f"{min(round(100 * share, 1), 100 if share == 1 else 99.9):g}%"
 
 
-def judge(
+def evaluate_gates(
     source: Source, tables: Path, counts: MetadataSummary, sample: Sample, settings: ReportSettings
 ) -> dict[str, Gate]:
     measures = {
@@ -127,15 +127,15 @@ def _empty(counts: MetadataSummary) -> _Measure | str:
 
 def _rejected(counts: MetadataSummary) -> _Measure | str:
     by_rule = Counter({r: n for r, n in counts.rejected.items() if r not in BY_DESIGN})
-    lost, judged = by_rule.total(), counts.kept + by_rule.total()
-    if not judged:
+    lost, total = by_rule.total(), counts.kept + by_rule.total()
+    if not total:
         return "There is no visible thing to keep or reject."
     rule = max(by_rule, key=by_rule.__getitem__, default="")
     in_scenario, elsewhere, relax = _FOR_RULE.get(rule, ("", "change the scene", "relax that rule"))
-    aside = " Ego and ignored actors are not counted." if judged < counts.visible else ""
+    aside = " Ego and ignored actors are not counted." if total < counts.visible else ""
     return _Measure(
-        lost / judged,
-        f"The rules rejected {lost:,} of {judged:,} visible things.{aside}",
+        lost / total,
+        f"The rules rejected {lost:,} of {total:,} visible things.{aside}",
         f"`{rule}` rejected the most: {in_scenario or elsewhere}, or {relax}.",
         f"`{rule}` rejected the most: {elsewhere}, or {relax}.",
     )
@@ -167,15 +167,15 @@ def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
 
 
 def _images(sample: Sample) -> str:
-    return f"{sample.judged:,} {'sampled ' if sample.judged < sample.images else ''}images"
+    return f"{sample.sampled:,} {'sampled ' if sample.sampled < sample.images else ''}images"
 
 
 def _exposure(sample: Sample) -> _Measure | str:
-    if not sample.judged:
+    if not sample.sampled:
         return _NO_IMAGES
     dark, bright = len(sample.dark), len(sample.bright)
     return _Measure(
-        (dark + bright) / sample.judged,
+        (dark + bright) / sample.sampled,
         f"{dark:,} too dark and {bright:,} too bright, of {_images(sample)}.",
         "Draw a brighter `environment.time_of_day` more often, and keep the camera out of walls."
         if dark >= bright
@@ -185,11 +185,11 @@ def _exposure(sample: Sample) -> _Measure | str:
 
 
 def _duplicates(sample: Sample) -> _Measure | str:
-    if sample.judged < 2:
+    if sample.sampled < 2:
         return "It takes two colour images to compare." if sample.images else _NO_IMAGES
     repeats = len(sample.repeats)
     return _Measure(
-        repeats / sample.judged,
+        repeats / sample.sampled,
         f"{repeats:,} like an earlier one, of {_images(sample)}.",
         "Raise `sequence.stride`, or move the camera faster. "
         "For tracking, where neighbours should be alike, raise `max_duplicates`."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nameframe_core.derive.report import gates
 from nameframe_core.derive.report.charting import Chart, charted_page
 from nameframe_core.derive.report.choice import Strip
-from nameframe_core.derive.report.figures import Ledger
+from nameframe_core.derive.report.figures import SpawnOutcomes
 from nameframe_core.derive.report.previews import thing_colors
 from nameframe_core.derive.report.records import ReportSummary
 from nameframe_core.derive.report.views import View
@@ -31,7 +31,7 @@ def report_page(
     strips: Sequence[Strip],
     views: dict[str, View],
     charts: Sequence[Chart],
-    ledger: Ledger | None,
+    ledger: SpawnOutcomes | None,
 ) -> bytes:
     colors = thing_colors(dump.header)
     place = {name: number for number, name in enumerate(views)}

@@ -19,7 +19,7 @@ _BRIGHT_FROM, _BRIGHT_SHARE = 250, 0.5
 @dataclass
 class Sample:
     images: int  # in the whole dump
-    judged: int = 0  # the images that the shares are of
+    sampled: int = 0  # the images that the shares are of
     dark: dict[str, float] = field(default_factory=dict)  # frame -> mean grey level
     bright: dict[str, float] = field(default_factory=dict)
     repeats: dict[str, str] = field(default_factory=dict)  # frame -> an earlier one like it
@@ -28,44 +28,44 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class _Look:
+class _ImageStats:
     frame: str
     signature: Signature
     greys: np.ndarray  # the share of the pixels at each level
 
 
 def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int | None) -> Sample:
-    """All the images of a small dump are judged, and a seeded draw of those of a large one.
+    """All the images of a small dump are sampled, and a seeded draw of those of a large one.
 
     Two frames drawn from a long video are seldom alike, though each is like its neighbour. So the
     frame before each drawn one is decoded too, to be compared with. Hashes find exact copies.
     """
-    pictured = frames.drop_nulls("image").with_columns(
+    with_images = frames.drop_nulls("image").with_columns(
         before=pl.col("frame").shift().over("sequence", "camera"),
         original=pl.col("frame").first().over("image_sha256"),
     )
-    sample, judged = Sample(len(pictured)), pictured
-    if len(pictured) > MOST_DECODED:
-        drawn = np.random.default_rng(0).choice(len(pictured), MOST_DECODED // 2, replace=False)
-        judged = pictured[np.sort(drawn)]
-    wanted = {*judged["frame"], *judged["before"].drop_nulls()}
+    sample, sampled = Sample(len(with_images)), with_images
+    if len(with_images) > MOST_DECODED:
+        drawn = np.random.default_rng(0).choice(len(with_images), MOST_DECODED // 2, replace=False)
+        sampled = with_images[np.sort(drawn)]
+    wanted = {*sampled["frame"], *sampled["before"].drop_nulls()}
     chosen = (frame for frame in dump.frames() if frame.name in wanted)
-    looks: dict[str, _Look] = {}
-    results = map_frames(_look, chosen, workers, skip_bad=skip_bad)
+    stats: dict[str, _ImageStats] = {}
+    results = map_frames(_image_stats, chosen, workers, skip_bad=skip_bad)
     for result in track(results, f"Sampling {dump.name}", len(wanted)):
         if isinstance(result, BadFrame):
             sample.skipped[result.frame] = result.problem
         else:
-            looks[result.frame] = result
+            stats[result.frame] = result
 
-    names = list(looks)
-    lowest = clusters([look.signature for look in looks.values()], workers)
+    names = list(stats)
+    lowest = clusters([each.signature for each in stats.values()], workers)
     first_alike = {name: names[first] for name, first in zip(names, lowest, strict=True)}
-    for name, sequence, original in judged.select("frame", "sequence", "original").rows():
-        if name not in looks:
+    for name, sequence, original in sampled.select("frame", "sequence", "original").rows():
+        if name not in stats:
             continue
-        sample.judged += 1
-        greys = looks[name].greys
+        sample.sampled += 1
+        greys = stats[name].greys
         mean = float(greys @ np.arange(256))
         if greys[:_DARK_BELOW].sum() >= _DARK_SHARE:
             sample.dark[name] = mean
@@ -77,11 +77,11 @@ def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int
     return sample
 
 
-def _look(frame: Frame) -> _Look:
+def _image_stats(frame: Frame) -> _ImageStats:
     # Signed as the split and `validate` sign it, or they would find other near-duplicates.
     rough = frame.rough_rgb()
     is_whole = rough.shape[:2] == (frame.record.height, frame.record.width)
     rgb = rough if is_whole else frame.rgb()
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     counts = cv2.calcHist([grey], [0], None, [256], [0, 256]).ravel().astype(np.float64)
-    return _Look(frame.name, signature(rough), counts / grey.size)
+    return _ImageStats(frame.name, signature(rough), counts / grey.size)

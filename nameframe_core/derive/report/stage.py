@@ -46,6 +46,39 @@ def report(
     """Judge a dump by the gates, and write a page on it that opens from disk with no server.
 
     Verifying decodes every image, so it is not done here: the page shows the one that is given.
+
+    Parameters
+    ----------
+    dump
+        A complete dump, or its folder.
+    out
+        A new or empty folder, or this function's last output.
+    settings
+        The gates' thresholds, and how many frames to show.
+    rules
+        Which visible things become labels.
+    labels
+        A folder that `label` wrote, to use in place of `rules`.
+    verification
+        What `verify` returned, to show on the page.
+    workers
+        How many cores to use; all by default.
+
+    Returns
+    -------
+    ReportSummary
+        What report.json holds. A failed gate raises nothing, and is listed in `failed_gates`.
+
+    Raises
+    ------
+    InputError
+        The dump is unreadable or lacks what a rule needs, or `out` holds other files.
+    CheckFailed
+        A frame is damaged, unless `rules.skip_bad_frames` is set.
+
+    Examples
+    --------
+    >>> nf.report("dump", "report").failed_gates
     """
     source, skip_bad = Dump.open(dump).whole(), rules.skip_bad_frames
     check_output(Path(out), "report")
@@ -64,16 +97,16 @@ def report(
             strips = choose(tables, frames, counts, sample, verification, settings.previews)
             shown = (name for strip in strips for name in strip.frames)
             gallery = draw_gallery(made, shown, skip_bad, workers)
-            judged = gates.judge(source.header.source, tables, counts, sample, settings)
-            ledger = figures.spawn_ledger(tables, counts)
+            results = gates.evaluate_gates(source.header.source, tables, counts, sample, settings)
+            ledger = figures.spawn_outcomes(tables, counts)
             summary = ReportSummary(
                 **counts.model_dump(exclude={"skipped", "rows"}),
                 skipped=counts.skipped | sample.skipped | gallery.skipped,
                 verification=_state(verification),
-                gates=judged,
-                failed_gates=tuple(_failures(verification, judged)),
+                gates=results,
+                failed_gates=tuple(_failures(verification, results)),
                 spawns=ledger.total if ledger else None,
-                sampled=sample.judged,
+                sampled=sample.sampled,
                 previews=tuple(gallery.views),
             )
             charts = figures.charts(tables, counts)
@@ -89,8 +122,8 @@ def _state(verification: Verification | None) -> State:
     return "skipped" if verification is None else "passed" if verification.ok else "failed"
 
 
-def _failures(verification: Verification | None, judged: dict[str, Gate]) -> Iterator[str]:
+def _failures(verification: Verification | None, results: dict[str, Gate]) -> Iterator[str]:
     if verification and not verification.ok:
         failed = ", ".join(name for name, state in verification.checks.items() if state == "failed")
         yield f"Verification failed ({failed}). `nameframe verify` says what to mend."
-    yield from (gates.failure(name, gate) for name, gate in judged.items() if gate.advice)
+    yield from (gates.failure(name, gate) for name, gate in results.items() if gate.advice)

@@ -69,9 +69,9 @@ class Kitti(Format):
             actor = record.actors[owner]
             hidden = scene.hidden_share(owner) if scene else row["occlusion"]
             occluded = 3 if hidden is None else 0 if hidden < 0.1 else 1 if hidden < 0.5 else 2
-            alpha, solid = _solid(actor, np.array(record.camera.world_to_camera))
+            alpha, box_3d = _box_3d(actor, np.array(record.camera.world_to_camera))
             truncated, box = self._truncation(record, actor, row), _corners(self.benchmark_box(row))
-            lines.append(f"{kind} {truncated:.2f} {occluded} {alpha} {box} {solid}")
+            lines.append(f"{kind} {truncated:.2f} {occluded} {alpha} {box} {box_3d}")
         # Loaders take the first rows for the objects, so these come last.
         for row in (*ignored, *sample.ignore_regions()):
             box = _corners([row[key] for key in "xywh"])
@@ -141,7 +141,7 @@ def _corners(box_xywh: Sequence[int]) -> str:
     return f"{x:.2f} {y:.2f} {x + w:.2f} {y + h:.2f}"
 
 
-def _solid(actor: Actor, world_to_camera: np.ndarray) -> tuple[str, str]:
+def _box_3d(actor: Actor, world_to_camera: np.ndarray) -> tuple[str, str]:
     """alpha; and the dimensions, location and rotation_y."""
     if not (actor.actor_to_world and actor.size):
         return _NO_ANGLE, _NO_BOX

@@ -20,7 +20,7 @@ _State = tuple[int, int, int] | None
 
 
 @dataclass(frozen=True)
-class Album:
+class RealDataset:
     root: Path
     listing: Listing
     digests: dict[Path, str]  # of each of its files that exists
@@ -32,13 +32,13 @@ class Album:
 
 
 # A workspace's status asks once for each dump, and the UI asks every few seconds.
-_opened: dict[Path, tuple[Album, dict[Path, _State]]] = {}
+_opened: dict[Path, tuple[RealDataset, dict[Path, _State]]] = {}
 
 
-def open_album(given: Path) -> Album:
+def open_real_dataset(given: Path) -> RealDataset:
     path = tidy(given.expanduser())
-    album, states = _opened.get(path, (None, {}))
-    if album is None or states != _states(states):
+    real_set, states = _opened.get(path, (None, {}))
+    if real_set is None or states != _states(states):
         root, listing = _list(path)
         listed = (file for p in listing.photographs for file in (p.path, p.label_file))
         files = dict.fromkeys([*listing.files, *listed])
@@ -48,21 +48,21 @@ def open_album(given: Path) -> Album:
         contents = [(_relative(file, root), digests.get(file)) for file in files]
         used = {label.class_name for p in listing.photographs for label in p.labels or ()}
         names = tuple(name for name in dict.fromkeys(listing.class_names) if name in used)
-        album = Album(root, listing, digests, hash_value(contents), names)
-        _opened[path] = album, states
-    return album
+        real_set = RealDataset(root, listing, digests, hash_value(contents), names)
+        _opened[path] = real_set, states
+    return real_set
 
 
-def readable_album(path: Path | None) -> Album | None:
+def readable_real_dataset(path: Path | None) -> RealDataset | None:
     """For stamps, which cannot fail. The export then says what is wrong."""
     with suppress(InputError, OSError):
-        return open_album(path) if path else None
+        return open_real_dataset(path) if path else None
     return None
 
 
 def fingerprint_of(path: Path | None) -> str | None:
-    if album := readable_album(path):
-        return album.fingerprint
+    if real_set := readable_real_dataset(path):
+        return real_set.fingerprint
     return "unreadable" if path else None
 
 

@@ -11,7 +11,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import to_name
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import FORMATS, Photograph
-from nameframe_core.derive.export.real.album import Album, open_album
+from nameframe_core.derive.export.real.album import RealDataset, open_real_dataset
 from nameframe_core.derive.export.real.labels import Label, Listed
 from nameframe_core.derive.export.real.matching import match_classes
 from nameframe_core.derive.export.settings import DatasetSettings
@@ -24,13 +24,13 @@ _NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Chosen:
+class RealSplit:
     photographs: list[Photograph]
     source: RealSource
     notes: list[str]
 
 
-def check_real(settings: DatasetSettings) -> Album | None:
+def check_real(settings: DatasetSettings) -> RealDataset | None:
     """What can be refused before any dump exists."""
     if settings.real is None:
         return None
@@ -41,41 +41,41 @@ def check_real(settings: DatasetSettings) -> Album | None:
                 f"The {name} format needs more than labelled photographs hold, so --real cannot "
                 f"fill its val split. Export it apart, and use --real with {', '.join(able)}."
             )
-    return open_album(settings.real)
+    return open_real_dataset(settings.real)
 
 
-def check_apart(album: Album, out: Path) -> None:
+def check_apart(real_set: RealDataset, out: Path) -> None:
     place = out.resolve()
-    images = {listed.path.parent.resolve() for listed in album.listing.photographs}
+    images = {listed.path.parent.resolve() for listed in real_set.listing.photographs}
     if any(place.is_relative_to(f) or f.is_relative_to(place) for f in images):
         raise InputError(
             f"{out} overlaps the photographs, which are only read. Name another folder."
         )
 
 
-def choose(
-    album: Album, classes: ClassTable, settings: DatasetSettings, workers: int | None
-) -> Chosen:
+def select_real_split(
+    real_set: RealDataset, classes: ClassTable, settings: DatasetSettings, workers: int | None
+) -> RealSplit:
     things = [thing.name for thing in classes.things]
-    matched = match_classes(album.class_names, things, settings.rename)
-    if not album.class_names:
+    matched = match_classes(real_set.class_names, things, settings.rename)
+    if not real_set.class_names:
         raise InputError(f"--real: no photograph in {settings.real} has a label.")
     if not matched:
         raise InputError(
-            f"--real: the photographs show {_some(album.class_names)}, and the export has "
+            f"--real: the photographs show {_some(real_set.class_names)}, and the export has "
             f"{_some(things)}. Match them by name, as in --rename "
-            f"{printable(album.class_names[0])}={things[0]}."
+            f"{printable(real_set.class_names[0])}={things[0]}."
         )
     remarks: dict[str, list[str]] = {}
-    listed = _once_each(album, remarks)
+    listed = _deduplicate(real_set, remarks)
     pictures = Pictures(workers).read([each.path for each in listed], "Reading photographs")
     if faulty := [(e.path, p.fault[1]) for e, p in zip(listed, pictures, strict=True) if p.fault]:
         more = f" {len(faulty) - 1:,} more cannot be read." if faulty[1:] else ""
         raise InputError(f"{faulty[0][0]} {faulty[0][1]}.{more} Replace or remove it.")
 
     photographs, left_out = [], Counter[str]()
-    for each, picture, stem in zip(listed, pictures, _stems(listed, album), strict=True):
-        name, labels = album.name(each.path), []
+    for each, picture, stem in zip(listed, pictures, _stems(listed, real_set), strict=True):
+        name, labels = real_set.name(each.path), []
         assert picture.upright_wh
         for label in _upright(each, picture):
             if label.class_name not in matched:
@@ -94,15 +94,15 @@ def choose(
         f"{len(set(names)):,} photograph(s), such as {names[0]}, {remark}."
         for remark, names in remarks.items()
     ]
-    notes += _remarks(listed, left_out, [t for t in things if t not in matched.values()], settings)
+    notes += _notes(listed, left_out, [t for t in things if t not in matched.values()], settings)
     source = RealSource(
-        format=album.listing.kind,
-        fingerprint=album.fingerprint,
+        format=real_set.listing.kind,
+        fingerprint=real_set.fingerprint,
         photographs=len(photographs),
         classes=matched,
         left_out={printable(name): count for name, count in left_out.items()},
     )
-    return Chosen(photographs, source, notes)
+    return RealSplit(photographs, source, notes)
 
 
 def _some(names: Sequence[str]) -> str:
@@ -110,27 +110,27 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(f'"{printable(name)}"' for name in names[:_NAMES_SHOWN]) + more
 
 
-def _once_each(album: Album, remarks: dict[str, list[str]]) -> list[Listed]:
+def _deduplicate(real_set: RealDataset, remarks: dict[str, list[str]]) -> list[Listed]:
     """Those of labelled splits, in the order of their names. A repeat would count twice."""
-    listed = album.listing.photographs
+    listed = real_set.listing.photographs
     labelled = {each.split for each in listed if each.labels}
     kept: dict[object, Listed] = {}
-    for each in sorted(listed, key=lambda each: (not each.labels, album.name(each.path))):
+    for each in sorted(listed, key=lambda each: (not each.labels, real_set.name(each.path))):
         if each.split not in labelled:
             remark = f"are left out, as {each.split} has no labels at all"
-        elif kept.setdefault(album.digests.get(each.path, each.path), each).path != each.path:
+        elif kept.setdefault(real_set.digests.get(each.path, each.path), each).path != each.path:
             remark = "are copies of others, and are left out"
         else:
             continue
-        remarks.setdefault(remark, []).append(album.name(each.path))
-    return sorted(kept.values(), key=lambda each: album.name(each.path))
+        remarks.setdefault(remark, []).append(real_set.name(each.path))
+    return sorted(kept.values(), key=lambda each: real_set.name(each.path))
 
 
-def _stems(listed: Sequence[Listed], album: Album) -> list[str]:
+def _stems(listed: Sequence[Listed], real_set: RealDataset) -> list[str]:
     stems = [f"real_{to_name(each.path.stem)}" for each in listed]
     counts = Counter(map(str.casefold, stems))
     return [
-        stem if counts[stem.casefold()] == 1 else f"{stem}-{album.digests[each.path][:8]}"
+        stem if counts[stem.casefold()] == 1 else f"{stem}-{real_set.digests[each.path][:8]}"
         for stem, each in zip(stems, listed, strict=True)
     ]
 
@@ -160,7 +160,7 @@ def _clipped(label: Label, size_wh: tuple[int, int]) -> Label | None:
     return replace(label, box=(left, top, right - left, bottom - top))
 
 
-def _remarks(
+def _notes(
     listed: Sequence[Listed],
     left_out: Mapping[str, int],
     unseen: Sequence[str],
