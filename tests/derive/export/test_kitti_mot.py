@@ -57,8 +57,8 @@ def test_truncated_is_estimated_without_a_3d_box(tmp_path):
     whole, cut, disc = np.zeros((3, 100, 200), int)
     whole[10:30, 10:50] = cut[10:30, :30] = 1
     y, x = np.ogrid[:100, :200]
-    disc[np.hypot(y - 50, x + 0.5 - 24) < 40] = 1  # 16 px of its 80 are outside
-    folder = export(imported(tmp_path, [whole, cut, disc]))
+    disc[np.hypot(y - 50, x + 0.5 - 24) < 40] = 2  # 16 px of its 80 are outside
+    folder = export(imported(tmp_path, [whole, cut, disc], ("ball", "car")))
     assert [float(rows(folder, n)[0][1]) for n in range(3)] == pytest.approx(
         [0, 0.25, 0.2], abs=0.02
     )

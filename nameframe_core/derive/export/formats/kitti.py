@@ -70,7 +70,8 @@ class Kitti(Format):
             hidden = scene.hidden_share(owner) if scene else row["occlusion"]
             occluded = 3 if hidden is None else 0 if hidden < 0.1 else 1 if hidden < 0.5 else 2
             alpha, box_3d = _box_3d(actor, np.array(record.camera.world_to_camera))
-            truncated, box = self._truncation(record, actor, row), _corners(self.benchmark_box(row))
+            truncated = self._truncation(record, actor, row, bool(scene and hidden))
+            box = _corners(self.benchmark_box(row))
             lines.append(f"{kind} {truncated:.2f} {occluded} {alpha} {box} {box_3d}")
         # Loaders take the first rows for the objects, so these come last.
         for row in (*ignored, *sample.ignore_regions()):
@@ -93,28 +94,33 @@ class Kitti(Format):
             self.append(self.path("ImageSets", f"{image_set}.txt"), [name])
         self.append(self.path("mapping.txt"), [f"{name} {frame.dump.name}/{frame.name}"])
 
-    def _truncation(self, record: FrameRecord, actor: Actor, row: Row) -> float:
+    def _truncation(
+        self, record: FrameRecord, actor: Actor, row: Row, may_hide_more: bool
+    ) -> float:
         """The share of the whole object's 2D box that lies outside the picture."""
-        if not row["truncated"]:
+        if not (row["truncated"] or may_hide_more):
             return 0
         picture = record.width, record.height
         if (whole := projected_box(record, actor)) is not None and np.ptp(whole, axis=0).all():
             return 1 - np.ptp(whole.clip(0, picture), axis=0).prod() / np.ptp(whole, axis=0).prod()
+        if not row["truncated"]:
+            return 0
         return _estimate_truncation(row, picture, self._aspects.get(row["class"]))
 
 
 def _estimate_truncation(row: Row, picture_wh: tuple[int, int], aspect: float | None) -> float:
-    """Without a 3D box: from how the outline meets the edge, or from the class's usual shape."""
+    """Without a 3D box: from how the outline meets the edge, and from the class's usual shape."""
     box = [row[key] for key in "xywh"]
     mask = Masks.decode([row["rle"]], *picture_wh).patch(0, box)
     inside = 1.0
     for axis, lines in enumerate((mask.T, mask)):
         ends = [0] * (box[axis] == 0) + [-1] * (box[axis] + box[2 + axis] == picture_wh[axis])
         chords = lines[ends].sum(axis=1) / lines.sum(axis=1).max()
-        if aspect and (chords > 0.9).any():
-            inside *= min(1, box[2 + axis] / (box[3 - axis] * aspect ** (1 - 2 * axis)))
-        else:  # as if it were an ellipse, which its longest chord cuts in half
-            inside *= np.prod((1 + np.sqrt(1 - chords**2)) / 2)
+        # Both run low: an ellipse, which its longest chord cuts in half, and the usual shape.
+        share = np.prod((1 + np.sqrt(1 - chords**2)) / 2)
+        if aspect and ends:
+            share = min(share, box[2 + axis] / (box[3 - axis] * aspect ** (1 - 2 * axis)))
+        inside *= share
     return min(max(1 - inside, 0.01), 0.99)
 
 
