@@ -119,7 +119,8 @@ def _estimate_truncation(row: Row, picture_wh: tuple[int, int], aspect: float | 
         # Both run low: an ellipse, which its longest chord cuts in half, and the usual shape.
         share = np.prod((1 + np.sqrt(1 - chords**2)) / 2)
         if aspect and ends:
-            share = min(share, box[2 + axis] / (box[3 - axis] * aspect ** (1 - 2 * axis)))
+            usual = box[2 + axis] / (box[3 - axis] * aspect ** (1 - 2 * axis))
+            share = min(usual, 1 if chords.max() > 0.9 else share)  # a full chord tells nothing
         inside *= share
     return min(max(1 - inside, 0.01), 0.99)
 
