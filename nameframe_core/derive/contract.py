@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -14,6 +15,7 @@ from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.base.outputs import is_whole, read_stamp, staged, tidy
 from nameframe_core.base.settings import Settings
 from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.records import Record
 
 UNEXPLAINED = "its input, its settings or its version changed"
 
@@ -189,8 +191,14 @@ class Stage:
     def build(self, context: Context) -> Any:
         """Put a whole, stamped output in place. For a function that does so itself, override it."""
         with staged(context.out, self.command, self.stamp(context)) as new:
-            summary = self.run(replace(context, out=new))
-            (new / f"{self.folder}.json").write_bytes(to_json(summary, indent=True))
+            summary = self.summary.model_validate(self.run(replace(context, out=new)))
+            # Our records leave out fields that are None. Another model may require them.
+            saved = (
+                summary
+                if isinstance(summary, Record)
+                else summary.model_dump(mode="json", by_alias=True)
+            )
+            (new / f"{self.folder}.json").write_bytes(to_json(saved, indent=True))
         return summary
 
     def update(self, context: Context) -> Outcome:
@@ -206,8 +214,13 @@ class Stage:
 
 def _content(path: Path) -> dict[str, str]:
     """A path in the settings counts by what it holds, so that a workspace can move."""
-    files = (file for file in (path, *path.rglob("*")) if file.is_file())
-    return {file.relative_to(path).as_posix(): hash_file(file) for file in files}
+    files = ((file, file.stat()) for file in (path, *path.rglob("*")) if file.is_file())
+    return {f.relative_to(path).as_posix(): _hash(f, s.st_size, s.st_ctime_ns) for f, s in files}
+
+
+@lru_cache(maxsize=100_000)
+def _hash(file: Path, size: int, changed_ns: int) -> str:
+    return hash_file(file)
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

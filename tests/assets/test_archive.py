@@ -92,8 +92,9 @@ def test_a_new_format_version_rebuilds_that_format_alone(nameframe, root, monkey
     add_dump(root, 0)
     nameframe(*ONE)
     before = identities(root)
-    monkeypatch.setattr(Coco, "version", 2)
-    assert states(nameframe)["d00"]["reason"] == "dataset: the version of coco changed from 1 to 2"
+    reason = f"dataset: the version of coco changed from {Coco.version} to 99"
+    monkeypatch.setattr(Coco, "version", 99)
+    assert states(nameframe)["d00"]["reason"] == reason
     nameframe(*ONE)
     assert touched(before, identities(root)) == {"dataset", "dataset/coco", "validation"}
 

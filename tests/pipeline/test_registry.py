@@ -21,6 +21,7 @@ from tests.support.archive import add_dump, configure
 
 class Count(BaseModel):
     count: int
+    note: str | None
 
 
 class CountSettings(Settings):
@@ -34,7 +35,7 @@ class Frames(Stage):
     check_name = "enough"
 
     def run(self, context):
-        return Count(count=context.dump.header.frames)
+        return Count(count=context.dump.header.frames, note=None)
 
     def check(self, summary, settings):
         return Verdict(summary.count >= settings.least, f"only {summary.count} frames")
@@ -45,7 +46,7 @@ class After(Stage):
     summary = Count
 
     def run(self, context):
-        return Count(count=len(list(context.input("frames").glob("*.json"))))
+        return Count(count=len(list(context.input("frames").glob("*.json"))), note=None)
 
 
 class Files(Stage):
@@ -56,7 +57,7 @@ class Files(Stage):
     summary = Count
 
     def run(self, context):
-        return Count(count=len(list(context.input("published").glob("yolo/images/*/*"))))
+        return Count(count=len(list(context.input("published").glob("yolo/images/*/*"))), note=None)
 
 
 def variant(base, **declared):
@@ -119,7 +120,7 @@ def test_a_version_and_the_content_of_a_path_make_a_stage_stale(register, tmp_pa
         materialize(Workspace(root), name, "d00")
     root = root.rename(tmp_path / "there")
     assert materialize(Workspace(root), "frames", "d00").fresh
-    (root / "table.txt").write_text("b")
+    (root / "table.txt").write_text("bb")
     assert nf.status(root).dumps[0].stages["after"].reason == "frames changed"
     (root / "table.txt").write_text("a")
     register(after=variant(After, version=2))

@@ -101,7 +101,10 @@ def test_a_partition_materialises_by_clicks_and_shows_its_grade(browse, root):
 
 
 @pytest.mark.parametrize("command", ["dagster dev -w workspace.yaml", "dg dev"])
-def test_dagster_dev_shows_the_graph_and_materialises(browse, root, command):
+def test_dagster_dev_shows_the_graph_and_materialises(browse, root, command, monkeypatch):
+    if command == "dg dev":  # as the docs say: only there does dg read that telemetry is off
+        runs(root)
+        monkeypatch.setenv("DAGSTER_HOME", str(root / ".dagster"))
     with browse(*command.split(), "--host", "127.0.0.1", cwd=REPOSITORY) as page:
         page.goto("/asset-groups")
         for group in ("sources", "boundary", "derived", "collection"):
