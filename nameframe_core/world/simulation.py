@@ -105,9 +105,10 @@ class Simulation:
         self._lidar: tuple[int, Actor] | None = None  # with the id of its car
         self._last_id = len(scene.bodies)
 
-        index = CollisionIndex(
-            scene.obstacles, [c.keys[0, 0] for c in cameras if not c.plan.attach_to]
-        )
+        index = CollisionIndex(scene.obstacles)
+        for camera in cameras:
+            index.mounted_cameras.setdefault(camera.plan.attach_to, []).append(camera.keys[0, 0])
+        index.cameras = index.mounted_cameras.pop(None, [])
         if plan.track:
             self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), index)
         asked = populate(plan, models, episode, self._last_id + 1, index, scene)

@@ -177,6 +177,15 @@ def test_a_person_is_sent_round_walls_and_never_through_one(tmp_path):
             assert (person.arrived, person.blocked_by) == (True, blocker)
 
 
+def test_no_scattered_actor_lands_on_a_camera_that_another_carries(tmp_path):
+    crowd = CRATE | {"count": 6, "size": [1.5, 1.5, 2]}
+    carrier = CRATE | {"class": "rig", "name": "rig", "size": [0.3] * 3}
+    camera = {"attach_to": "rig", "position": [-1.5, 0, 1], "look_at": [0, 0, 0]}
+    for frame in frames(tmp_path, frames=10, camera=camera, actors=[crowd, carrier, crowd]):
+        eye = np.linalg.inv(frame.view.world_to_camera)[None, :3, 3]
+        assert not any(holds_any(crate, eye) for crate in things(frame, "crate"))
+
+
 def test_a_camera_tilts_with_its_carrier(tmp_path):
     carrier = CRATE | {"name": "rig", "position": [1, 2, 3], "size": [2, 1, 0.5], "pose": "any"}
     camera = {"attach_to": "rig", "position": [1.5, 0.2, 1], "look_at": [9, 0.2, 1]}

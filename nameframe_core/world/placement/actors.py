@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 
+from nameframe_core.dump.camera import transform
 from nameframe_core.world.agents.walking import HALF_WIDTH_M
 from nameframe_core.world.draws import draw, generator, is_constant
 from nameframe_core.world.models.model import Model
@@ -91,7 +92,17 @@ def _obstacle(
             return f"actor {min(met)}"
         if scattered and (placement.distances_m(index.expert_line) < _HALF_LANE_M).any():
             return "the expert's lane"
-    return "the camera" if not _is_fixed(plan) and index.holds_camera(placement) else None
+    if _is_fixed(plan):
+        return None
+    for point in _cameras_on(spec, placement, index):
+        if (blocker := index.blocker(Placement(point, 0, np.full(3, 1e-3)))) is not None:
+            return f"actor {blocker}, where its camera would be"
+    return "the camera" if index.holds_camera(placement) else None
+
+
+def _cameras_on(spec: ActorSpec, placement: Placement, index: CollisionIndex) -> list[np.ndarray]:
+    mounted = index.mounted_cameras.get(spec.plan.name, [])
+    return [transform(spec.to_world(placement), point) for point in mounted]
 
 
 def _place(
@@ -110,6 +121,7 @@ def _place(
         if (obstacle := _obstacle(spec, placement, index, scene)) is None:
             if not plan.allow_overlap:
                 index.add(spec.id, placement)
+            index.cameras += _cameras_on(spec, placement, index)
             return replace(spec, placement=placement)
     if _is_fixed(plan):
         return replace(spec, refusal=f"overlap: its position is taken by {obstacle}")

@@ -1,6 +1,6 @@
 """Keep upright boxes from overlapping."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,10 +56,10 @@ class Placement:
 class CollisionIndex:
     """The boxes that have been placed so far."""
 
-    def __init__(
-        self, obstacles: Iterable[tuple[int, Placement]] = (), cameras: Sequence[np.ndarray] = ()
-    ) -> None:
-        self.cameras = cameras
+    def __init__(self, obstacles: Iterable[tuple[int, Placement]] = ()) -> None:
+        self.cameras: list[np.ndarray] = []  # where each one starts
+        # Those that ride on an actor, by its name and in its axes, until it is placed.
+        self.mounted_cameras: dict[str | None, list[np.ndarray]] = {}
         self.expert_line = np.empty(0, complex)  # on the track; scattered actors keep off it
         self._circles = np.empty((64, 3))  # x, y and radius, to find neighbours at once
         self._placements: list[tuple[int, Placement]] = []

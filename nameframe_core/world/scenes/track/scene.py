@@ -16,6 +16,8 @@ from nameframe_core.world.models.meshes import Material, Mesh
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.models.surfaces import SURFACES
+from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.placement.scenery import SceneryIndex
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.ground import plain
 from nameframe_core.world.scenes.static import SceneBuilder, StaticScene
@@ -194,9 +196,13 @@ def _line_the_road(
         (shape_mesh("builtin:cylinder", "plain"), (0.6, 0.6, 0.9), (30, 96, 176)),
         (shape_mesh("builtin:box", "planks"), (1.0, 0.9, 0.8), (186, 138, 86)),
     )
+    boards = SceneryIndex(tuple(builder.bodies))
     for at in random.integers(0, 360, 60).tolist():
         mesh, size, color = kinds[random.integers(len(kinds))]
         if found := spot(at, random.choice([-1, 1]) * random.uniform(5.3, 6.5), 0.7):
+            foot = np.array([found[0].real, found[0].imag, 0])
+            if boards.touching(Placement(foot, np.angle(found[1], deg=True), np.array(size))):
+                continue
             builder.add("obstacle", mesh, found[0], -0.01, found[1], size, color, is_thing=True)
             builder.solid(size)
     for at in random.integers(0, 360, 110).tolist():
