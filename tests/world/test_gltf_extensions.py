@@ -282,3 +282,10 @@ def test_what_cannot_be_honoured_is_refused(tmp_path, spoil, words):
     spoil(model.document)
     with pytest.raises(nf.InputError, match=words):
         read_gltf(model.save(tmp_path / "m.glb", node))
+
+
+def test_a_model_too_far_out_to_keep_its_shape_is_refused(tmp_path):
+    model = Gltf()
+    node = {"mesh": model.mesh(), "translation": [6.4e6, 0, 0]}
+    with pytest.raises(nf.InputError, match=r"lies 6\.4e\+06 m from its origin"):
+        read_gltf(model.save(tmp_path / "m.glb", node))

@@ -32,6 +32,7 @@ from nameframe_core.world.models.model import (
 
 _LIGHTS, _VARIANTS = "KHR_lights_punctual", "KHR_materials_variants"
 _CANDELA = 90.0  # in a unit of a lamp's colour, so that 3,000 is like a street lamp
+_FARTHEST = 1e5  # times its length: there, 32-bit floats are a hundredth of that apart
 _NUMBERS_PER_VERTEX = 11  # its place, normal, colour and texture coordinates
 
 
@@ -61,7 +62,12 @@ def read_gltf(path: Path, variant: str | None = None) -> Model:
                 tuple(sorted(file.not_drawn)),
                 hash_value(file.extra_hashes) if file.extra_hashes else None,
             )
-            finite(model.rest.mesh.bounds, "a vertex")
+            bounds = finite(model.rest.mesh.bounds, "a vertex")
+            if abs(bounds).max() > _FARTHEST * np.ptp(bounds, axis=0).max():
+                raise InputError(
+                    f"{path} lies {abs(bounds).max():.3g} m from its origin, too far for its shape "
+                    "to be kept. Move it to the origin, and export it again."
+                )
     except PARSE_ERRORS as error:
         reason = " ".join(str(error).split())[:100]
         raise InputError(f"{path} is not valid glTF 2.0 ({reason}). Export it again.") from None
