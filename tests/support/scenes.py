@@ -21,7 +21,7 @@ FOX_BONES = {
 def example(example_name, resolution, **fields):
     """An example that ships, at another size."""
     file = files("nameframe_core.scenario") / "examples" / f"{example_name}.yaml"
-    scenario = YAML(typ="safe").load(file.read_text())
+    scenario = YAML(typ="safe", pure=True).load(file.read_text())
     scenario["camera"]["resolution"] = list(resolution)
     return scenario | fields
 
