@@ -126,6 +126,7 @@ CHANGES = {
     "actors.skeleton": (FILM, [["left_hand", "right_hand"]]),
     "actors.units": (MODEL, "cm"),
     "actors.up": (MODEL, "z"),
+    "actors.variant": (MODEL, "Red"),
     "actors.pose": (MODEL, "any"),
     "actors.roughness": (FILM, 0.1),
     "actors.metallic": (SHAPES, 1),

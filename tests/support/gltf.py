@@ -101,6 +101,10 @@ def puppet(path):
     """A trunk 2 m tall and 0.6 m square, with a small hand 0.6 m to each side of its middle."""
     model = Gltf()
     trunk, hand = (model.mesh(*cuboid((0, 0, 0), half)) for half in ((0.3, 1, 0.3), 0.08))
+    variants, red = "KHR_materials_variants", model.material((1, 0, 0, 1))
+    model.document["extensions"] = {variants: {"variants": [{"name": "Red"}]}}
+    mapped = {variants: {"mappings": [{"material": red, "variants": [0]}]}}
+    model.document["meshes"][trunk]["primitives"][0]["extensions"] = mapped
     model.clip("Wave", 1, "translation", [0, 1], [[0.6, 0, 0], [0.6, 0.8, 0]])
     model.clip("Reach", 2, "translation", [0, 1], [[-0.6, 0, 0], [-0.6, 0, 0.8]])
     return model.save(
