@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +21,12 @@ from nameframe_core.scenario.job import CaptureJob
 
 # By a stage's name, settings that hold for one run, as a launchpad gives them.
 Overrides = Mapping[str, Mapping[str, Any]]
+
+
+@lru_cache(maxsize=64)
+def _place(stage: Stage, home: Path) -> Path:
+    """Cached, as `status` asks for each many times, and making a path is slow."""
+    return stage.place(home)
 
 
 @dataclass
@@ -77,7 +83,7 @@ class Runner:
         return Runner("dump", home, self.settings, lambda: [dump], self.workspace)
 
     def _out(self, stage: Stage) -> Path:
-        return self.folders.get(stage.name) or stage.place(self.home)
+        return self.folders.get(stage.name) or _place(stage, self.home)
 
     def settings_of(self, stage: Stage) -> Any:
         section = self.settings.section(stage.command)
@@ -92,7 +98,7 @@ class Runner:
 
     def is_on(self, stage: Stage) -> bool:
         """Whether it, and all that it depends on, is switched on."""
-        return all(not s.settings or self.settings_of(s) for s in upstream(stage.name))
+        return all(self.settings_of(s) is not None for s in upstream(stage.name) if s.settings)
 
     def stages(self) -> list[Stage]:
         """Those of this scope that lie below the dump, and are switched on."""

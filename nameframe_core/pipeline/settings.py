@@ -50,9 +50,10 @@ class WorkspaceSettings(Settings):
 
     def section(self, name: str) -> Any:
         """A stage's settings, by its command. None if it has none, or is off."""
-        return getattr(self, _field(name), None)
+        return vars(self).get(_field(name))
 
 
+@cache
 def _field(section: str) -> str:
     return f"{section}_" if hasattr(Settings, section) else section  # as `validate` is
 

@@ -208,10 +208,11 @@ def _membership(
 ) -> Membership:
     members, excluded, pending = [], {}, {}
     collected = {n for s in stages().values() if s.scope == "collection" for n in s.inputs}
+    every = Runner("dump", workspace.root, settings, list, workspace)
+    gates = [stage for stage in every.stages() if stage.is_gate(every.settings_of(stage))]
+    below = [stage for stage in every.stages() if type(stage).excludes is not Stage.excludes]
     for dump in dumps:
         runner = Runner.of_dump(Partition(workspace, dump.name), settings)
-        below = runner.stages()
-        gates = [stage for stage in below if stage.is_gate(runner.settings_of(stage))]
         # One that may be in the collection already must not drop out while it is updated.
         was_member = any(read_stamp(s.place(runner.home)) for s in gates if s.name in collected)
         if dump.state == "unreachable":
