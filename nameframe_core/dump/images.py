@@ -31,7 +31,7 @@ def image_size(data: bytes) -> tuple[int, int]:
     return _header(data).size
 
 
-def is_turned(data: bytes) -> bool:
+def has_exif_orientation(data: bytes) -> bool:
     """Whether an EXIF tag turns or mirrors it. Some readers obey that tag, and others do not."""
     image = _header(data)
     return "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)

@@ -1,15 +1,14 @@
 """Open a dump and stream its frames. Every file is checked against the index as it is read."""
 
-import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import parse_record, read_json, read_record
@@ -19,28 +18,30 @@ from nameframe_core.base.hashing import hash_bytes, hash_file
 from nameframe_core.dump import images, records
 from nameframe_core.dump.colors import explain_unlisted
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.modalities import (
+    AMODAL,
+    DEPTH,
+    IDENTITY,
+    RESTORE,
+    RGB,
+    Amodal,
+    BadFile,
+    Modality,
+    Size,
+    checked_image,
+)
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.records import Actor, Color, Entry, FrameRecord, Header
-from nameframe_core.dump.rle import Masks
 from nameframe_core.dump.runs import Runs, UnlistedColors, find_runs
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 
 _LINE_BYTES = limits.TABLE_BYTES
-_RESTORE = "Restore it from a copy, or capture or import the dump again."
 
 
 class BadIndex(CheckFailed):
     """index.jsonl is missing, or does not agree with dump.json or with itself."""
-
-
-class _Rle(BaseModel):
-    size: tuple[int, int]
-    counts: str | list[int]
-
-
-_AmodalMasks = RootModel[dict[int, _Rle]]
 
 
 def is_dump(path: Path) -> bool:
@@ -75,11 +76,11 @@ def read_header(path: Path) -> Header:
 def _read_index(index: Path) -> Iterator[tuple[int, Entry]]:
     """Each entry, with the number of its line."""
     if not index.is_file():
-        raise BadIndex(f"{index} is missing. {_RESTORE}")
+        raise BadIndex(f"{index} is missing. {RESTORE}")
     with index.open("rb") as file:
         for number, line in enumerate(iter(partial(file.readline, _LINE_BYTES), b""), 1):
             if len(line) == _LINE_BYTES:
-                raise BadIndex(f"{index}:{number} is over {_LINE_BYTES:,} bytes long. {_RESTORE}")
+                raise BadIndex(f"{index}:{number} is over {_LINE_BYTES:,} bytes long. {RESTORE}")
             if line.strip():
                 try:
                     yield number, parse_record(line, Entry)
@@ -145,7 +146,7 @@ class Dump:
             yield entry
         if self.header.complete and count != self.header.frames:
             raise BadIndex(
-                f"{index} lists {count} frames, but dump.json says {self.header.frames}. {_RESTORE}"
+                f"{index} lists {count} frames, but dump.json says {self.header.frames}. {RESTORE}"
             )
 
     def frames(self) -> Iterator["Frame"]:
@@ -172,14 +173,14 @@ class Frame:
 
     def read(self, file: str) -> bytes:
         if not self.has(file):
-            raise BadFrame("index", self.name, f"the index lists no {file} for it. {_RESTORE}")
+            raise BadFrame("index", self.name, f"the index lists no {file} for it. {RESTORE}")
         try:
             data = read_file(self.path / file)
         except OSError as error:
-            problem = f"{file} is in the index but cannot be read ({error.strerror}). {_RESTORE}"
+            problem = f"{file} is in the index but cannot be read ({error.strerror}). {RESTORE}"
             raise BadFrame("hashes", self.name, problem) from None
         if hash_bytes(data) != self.entry.files[file].lower():
-            problem = f"{file} does not match its hash: it changed after it was written. {_RESTORE}"
+            problem = f"{file} does not match its hash: it changed after it was written. {RESTORE}"
             raise BadFrame("hashes", self.name, problem)
         return data
 
@@ -216,46 +217,43 @@ class Frame:
                     raise BadFrame("records", self.name, problem)
         return record
 
-    def _check_size(self, file: str, width: int, height: int) -> None:
-        if (width, height) != (self.record.width, self.record.height):
-            problem = (
-                f"{file} is {width} x {height}, but frame.json says {self.record.width} x "
-                f"{self.record.height}. Write all of a frame's files at one size."
-            )
-            raise BadFrame("sizes", self.name, problem)
+    def file_of(self, modality: Modality[Any]) -> str | None:
+        return next(filter(self.has, modality.files), None)
 
-    def _image(self, file: str, decode: Callable[[bytes], T], data: bytes | None = None) -> T:
-        data = data or self.read(file)
+    def load(self, modality: Modality[T]) -> T:
+        return self._decode(modality, modality.decode)
+
+    def _decode(
+        self,
+        modality: Modality[Any],
+        decode: Callable[[bytes, str, Size], T],
+        data: bytes | None = None,
+    ) -> T:
+        file = self.file_of(modality) or modality.file
         try:
-            self._check_size(file, *images.image_size(data))
-            if file != records.SEG and images.is_turned(data):
-                problem = (
-                    f"{file} has an EXIF orientation, by which a trainer would turn it away from "
-                    "its labels. Remove the tag, and make the mask fit the stored pixels."
-                )
-                raise BadFrame("images", self.name, problem)
-            return decode(data)
-        except ValueError as error:
-            raise BadFrame("images", self.name, f"{file} {error}. {_RESTORE}") from None
+            return decode(data or self.read(file), file, self.record.size)
+        except BadFile as error:
+            check, problem = error.args
+            raise BadFrame(check, self.name, problem) from None
 
     def image_bytes(self) -> bytes:
         """The colour image as it is stored, with its size checked but nothing decoded."""
-        return self._image(self.entry.image or records.IMAGES[0], bytes)
+        return self._decode(RGB, partial(checked_image, bytes))
 
     def rgb(self) -> np.ndarray:
-        return self._image(self.entry.image or records.IMAGES[0], images.decode_image)
+        return self.load(RGB)
 
     def rough_rgb(self, data: bytes | None = None) -> np.ndarray:
         """The colour image, perhaps at a fraction of its size. `data` is from `image_bytes`."""
-        decode = partial(images.decode_roughly, size_wh=(self.record.width, self.record.height))
-        return self._image(self.entry.image or records.IMAGES[0], decode, data)
+        decode = partial(images.decode_roughly, size_wh=self.record.size)
+        return self._decode(RGB, partial(checked_image, decode), data)
 
     def identity(self) -> np.ndarray:
-        return self._image(records.SEG, images.decode_identity)
+        return self.load(IDENTITY)
 
     def inflated_identity(self) -> Identity:
         """Quicker than `identity`, where only its runs are wanted."""
-        return self._image(records.SEG, images.inflate_identity)
+        return self._decode(IDENTITY, partial(checked_image, images.inflate_identity))
 
     def runs(self, identity: Identity, *, things_only: bool = True) -> Runs:
         """The pixels of each actor. An owner is a place in `record.actors`."""
@@ -289,33 +287,7 @@ class Frame:
             raise BadFrame("colors", self.name, problem)
 
     def depth(self) -> np.ndarray:
-        data = io.BytesIO(self.read(records.DEPTH))
-        try:
-            depth = np.lib.format.read_array(data, allow_pickle=False)
-        except (ValueError, MemoryError):
-            depth = np.empty(0)
-        if depth.ndim != 2 or depth.dtype.kind != "f":
-            problem = "depth.npy is not a 2D array of floats. Save float32 metres, a value a pixel."
-            raise BadFrame("images", self.name, problem)
-        self._check_size(records.DEPTH, depth.shape[1], depth.shape[0])
-        return depth
+        return self.load(DEPTH)
 
-    def amodal(self) -> "Amodal":
-        masks = self.parse(records.AMODAL, _AmodalMasks, "records").root
-        for height, width in {mask.size for mask in masks.values()}:
-            self._check_size("a mask in amodal.json", width, height)
-        counts = [mask.counts for mask in masks.values()]
-        try:
-            decoded = Masks.decode(counts, self.record.width, self.record.height)
-        except ValueError as error:
-            problem = f"a mask in amodal.json is broken: {error}. {_RESTORE}"
-            raise BadFrame("records", self.name, problem) from None
-        return Amodal({actor_id: number for number, actor_id in enumerate(masks)}, decoded)
-
-
-@dataclass(frozen=True)
-class Amodal:
-    """What each actor would cover with nothing in front of it."""
-
-    numbers: dict[int, int]  # by actor id, its mask's place in `masks`
-    masks: Masks
+    def amodal(self) -> Amodal:
+        return self.load(AMODAL)

@@ -83,7 +83,7 @@ class ObjectClass(Record):
 
 
 class OverlayRecipe(Record):
-    """What `augment` made a twin from. A scale or a shape that is absent was drawn."""
+    """What `augment` made a dump from. A scale or a shape that is absent was drawn."""
 
     version: int
     video_sha256: str
@@ -164,12 +164,12 @@ class Actor(Record):
     ignore: bool | None = None
     ego: bool | None = None
     inferred: bool | None = None  # a connected region of a semantic mask; its id is no track
-    parent_area: int | None = Field(default=None, ge=1)  # in a twin: the pixels that it had before
+    parent_area: int | None = Field(default=None, ge=1)  # if augmented: its pixels in the parent
     parent_box: PixelBox | None = None
 
 
 class Overlay(Record):
-    """The rectangle of video in one frame of a twin."""
+    """The rectangle of video in one frame of an augmented dump."""
 
     box: PixelBox
     actor: int  # the id of the actor that owns its pixels
@@ -194,6 +194,10 @@ class FrameRecord(Record):
             raise ValueError(f"the image is over the limit of {limits.IMAGE_PIXELS:,} pixels")
         _refuse_repeats((actor.id for actor in self.actors), "actor id")
         return self
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
 
 class Spawn(Record):

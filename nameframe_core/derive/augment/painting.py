@@ -1,4 +1,4 @@
-"""One frame of a twin: the parent's files, with the overlay in each of them."""
+"""One frame of an augmented dump: the parent's files, with the overlay in each of them."""
 
 from itertools import count
 from typing import Any
@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base.documents import parse_json, to_json
-from nameframe_core.derive.augment.depth import blank_depth
 from nameframe_core.derive.augment.video import fill
 from nameframe_core.dump import png, records
 from nameframe_core.dump.colors import identity_color
+from nameframe_core.dump.modalities import IDENTITY, MODALITIES
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, Overlay, PixelBox
-
-# Always a PNG: a second JPEG would alter the pixels that the overlay leaves alone.
-_IMAGE = records.IMAGES[0]
-FILES = frozenset({_IMAGE, records.SEG, records.DEPTH, records.AMODAL, records.FRAME})
 
 _ACTOR_ID = 2_000_000_000  # far from real ids, as it is a track and has to be free in every frame
 
@@ -29,29 +25,31 @@ def paint(
     screen = _new_actor(frame, class_name)
     overlay = Overlay(box=box_xywh, actor=screen.id, video_frame=video_frame)
     files = {records.FRAME: to_json(_record(frame, inflated, screen, overlay))}
-    identity = np.require(inflated, requirements="W")
-    identity[covered] = np.tile(np.array(screen.color, np.uint8), (w, 1))  # by rows, for speed
-    files[records.SEG] = png.encode_png(identity)
-    if frame.entry.image:
-        rgb = np.require(frame.rgb(), requirements="W")
-        rgb[covered] = fill(picture, w, h)
-        files[_IMAGE] = png.encode_png(rgb)
-    if frame.has(records.DEPTH):
-        files[records.DEPTH] = blank_depth(frame, covered)
-    if frame.has(records.AMODAL):
-        files[records.AMODAL] = frame.read(records.AMODAL)
+    color_row = np.tile(np.array(screen.color, np.uint8), (w, 1))  # quicker than one pixel
+    for modality in filter(frame.file_of, MODALITIES.values()):
+        if modality.overlay == "unchanged":
+            files[modality.file] = frame.read(modality.file)
+            continue
+        values = np.require(inflated if modality is IDENTITY else frame.load(modality), None, "W")
+        if modality.overlay == "unknown":
+            values[covered] = np.nan
+        else:
+            values[covered] = color_row if modality is IDENTITY else fill(picture, w, h)
+        # A JPEG becomes a PNG: encoding it again would alter the pixels outside the overlay.
+        files[modality.file] = modality.encode(values, frame.record.size)
     return files
+
+
+def written_files() -> set[str]:
+    return {records.FRAME, *(modality.file for modality in MODALITIES.values())}
 
 
 def check_frame(frame: Frame) -> None:
     """Raise what `paint` would, without its cost."""
     frame.runs(frame.inflated_identity())
-    if frame.entry.image:
-        frame.rgb()
-    if frame.has(records.DEPTH):
-        frame.depth()
-    if frame.has(records.AMODAL):
-        frame.read(records.AMODAL)
+    for modality in filter(frame.file_of, MODALITIES.values()):
+        if modality is not IDENTITY:
+            frame.load(modality)
 
 
 def _new_actor(frame: Frame, class_name: str) -> Actor:

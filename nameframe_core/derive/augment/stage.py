@@ -1,4 +1,4 @@
-"""The `augment` stage: a dump and a video to a twin of that dump."""
+"""The `augment` stage: a dump and a video to an augmented dump."""
 
 import os
 from collections.abc import Iterator
@@ -12,12 +12,13 @@ import numpy as np
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.names import to_name
 from nameframe_core.base.work import track, worker_count
-from nameframe_core.derive.augment import twins, video
-from nameframe_core.derive.augment.course import Course, Size, draw_course, pick
-from nameframe_core.derive.augment.painting import FILES, check_frame, paint
+from nameframe_core.derive.augment import replacing, video
+from nameframe_core.derive.augment.painting import check_frame, paint
 from nameframe_core.derive.augment.settings import AugmentSettings
+from nameframe_core.derive.augment.trajectory import OverlayTrajectory, Size, draw_trajectory, pick
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.modalities import modality_files
 from nameframe_core.dump.reader import Dump, Frame, read_header
 from nameframe_core.dump.records import Entry, Header, ObjectClass, OverlayRecipe, Record, Source
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
@@ -40,13 +41,28 @@ def augment(
     *,
     workers: int | None = None,
 ) -> DumpResult:
-    """Write `new_dump`: the dump with a moving video over it, in pictures and labels alike.
+    """Write a copy of a dump with a moving video over it, in images and labels alike.
 
-    A twin that is there already is left alone if it is current, finished if it was cut off, and
-    otherwise replaced.
+    Args:
+        dump: The folder of a complete dump that has no overlay.
+        new_dump: The folder to write. An augmented dump there is kept if it is current, finished
+            if it was cut off, and otherwise replaced.
+        settings: The video, and how it is laid over the frames.
+        workers: How many threads to use; by default, one for each core.
+
+    Returns:
+        The new dump's `path`, its number of `frames`, how many were `written` now, and `notes`.
+
+    Raises:
+        InputError: A video cannot be read, the overlay does not fit, or `new_dump` holds
+            anything else.
+        CheckFailed: The dump is incomplete, or a frame is damaged.
+
+    Example:
+        >>> nf.augment("dump", "covered", nf.AugmentSettings(overlay_video_path="videos"))
     """
     parent, path, workers = Dump.open(dump).whole(), Path(new_dump), worker_count(workers)
-    if twins.is_twin(parent.header):
+    if replacing.is_augmented(parent.header):
         raise InputError(f"{parent.path} has an overlay already. Augment its parent instead.")
     videos = video.find_videos(settings.overlay_video_path)
     chosen, recipe = _recipe(parent, videos, settings)
@@ -54,22 +70,22 @@ def augment(
     if found and _is_current(path, found, parent, recipe, settings):
         return DumpResult(path, found.frames, 0, _notes(parent, found, chosen))
     if found:
-        twins.check_replaceable(path, found)
+        replacing.check_replaceable(path, found)
     for each in videos:  # all of them, so that a broken one is an error under every seed
         video.check_video(each)
 
-    sizes, skipped = _look_ahead(parent, settings, workers)
-    course = draw_course(settings, recipe.seed, sizes)
+    sizes, skipped = _scan(parent, settings, workers)
+    trajectory = draw_trajectory(settings, recipe.seed, sizes)
     screen = _overlay_class(parent.header)
-    header = _header(parent, path, screen, recipe, course, skipped)
+    header = _header(parent, path, screen, recipe, trajectory, skipped)
 
     def make(job: tuple[_Step, tuple[int, np.ndarray]]) -> tuple[Entry, dict[str, bytes]]:
         (frame, step), (number, picture) = job
-        box = course.box_xywh((frame.record.width, frame.record.height), step)
+        box = trajectory.box_xywh(frame.record.size, step)
         files = paint(frame, box, number, picture, screen.name)
         return frame.entry.model_copy(update={"parent": frame.name}), files
 
-    with writing_dump(path, header, make_way=partial(twins.clear, path)) as writer:
+    with writing_dump(path, header, make_way=partial(replacing.clear, path)) as writer:
         remaining = header.frames - writer.done
         steps = islice((s for s in _steps(parent) if s[0].name not in skipped), writer.done, None)
         with closing(video.play(chosen, writer.done)) as pictures:
@@ -96,7 +112,7 @@ def twin_is_current(dump: Dump, new_dump: Path, settings: AugmentSettings) -> bo
 def _recipe(
     parent: Dump, videos: list[Path], settings: AugmentSettings
 ) -> tuple[Path, OverlayRecipe]:
-    """The video that is drawn, and all that the twin depends on besides its parent."""
+    """The video that is drawn, and all that the output depends on besides its parent."""
     seed = int(parent.fingerprint[:8], 16) if settings.seed is None else settings.seed
     by_name = {file.name: file for file in videos}
     chosen = by_name[pick(seed, "video", list(by_name))]
@@ -117,11 +133,11 @@ def _is_current(
     return (
         (found.source.parent, found.source.overlay) == (parent.fingerprint, recipe)
         and (found.frames == parent.header.frames or settings.skip_bad_frames)
-        and twins.listed_frames(path, found) is not None
+        and replacing.listed_frames(path, found) is not None
     )
 
 
-def _look_ahead(
+def _scan(
     parent: Dump, settings: AugmentSettings, workers: int
 ) -> tuple[set[Size], dict[str, str]]:
     """What has to be known before anything is written: sizes to fit, and frames to leave out."""
@@ -133,7 +149,7 @@ def _look_ahead(
             check_frame(frame)
         size = frame.parse(records.FRAME, _Size, "records")
         if min(size.width, size.height) < 1:
-            return frame.record.width, frame.record.height  # which says what is wrong
+            return frame.record.size  # which says what is wrong
         return size.width, size.height
 
     if not (settings.overlay_scale or settings.skip_bad_frames):
@@ -165,7 +181,7 @@ def _header(
     path: Path,
     screen: ObjectClass,
     recipe: OverlayRecipe,
-    course: Course,
+    trajectory: OverlayTrajectory,
     skipped: dict[str, str],
 ) -> Header:
     place = Path(os.path.abspath(path))  # noqa: PTH100, as `resolve` would follow a link's name
@@ -174,7 +190,7 @@ def _header(
         "parent": parent.fingerprint,
         "parent_name": parent.name,
         "overlay": recipe,
-        "course": course.model_dump(mode="json"),
+        "course": trajectory.model_dump(mode="json"),
     }
     return Header(
         format_version=records.FORMAT_VERSION,
@@ -196,15 +212,17 @@ def _steps(parent: Dump) -> Iterator[_Step]:
         yield frame, latest[stream]
 
 
-def _notes(parent: Dump, twin: Header, chosen: Path) -> tuple[str, ...]:
-    assert twin.source.overlay
-    notes = [f"The overlay shows {chosen.name}, under seed {twin.source.overlay.seed}."]
+def _notes(parent: Dump, augmented: Header, chosen: Path) -> tuple[str, ...]:
+    assert augmented.source.overlay
+    notes = [f"The overlay shows {chosen.name}, under seed {augmented.source.overlay.seed}."]
     files = {file for entry in parent.entries() for file in entry.files}
     if files.isdisjoint(records.IMAGES):
         notes.append(f"{parent.name} has no colour images, so only its masks are covered.")
-    if unknown := sorted(files - FILES - {*records.IMAGES, records.SPAWNS}):
-        notes.append(f"The overlay cannot be put into {', '.join(unknown)}, so the twin has none.")
-    if twin.name.casefold() == parent.name.casefold():
-        notes.append(f'Both dumps are named "{twin.name}", so one dataset cannot hold them both.')
-    skipped = getattr(twin.source, "skipped", {})
+    if unknown := sorted(files - modality_files() - {records.FRAME, records.SPAWNS}):
+        notes.append(f"The overlay cannot be put into {', '.join(unknown)}, so it is left out.")
+    if augmented.name.casefold() == parent.name.casefold():
+        notes.append(
+            f'Both dumps are named "{augmented.name}", so one dataset cannot hold them both.'
+        )
+    skipped = getattr(augmented.source, "skipped", {})
     return (*notes, *(f"Left out frame {frame}: {why}" for frame, why in skipped.items()))

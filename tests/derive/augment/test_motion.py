@@ -9,8 +9,8 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.base.documents import override
-from nameframe_core.derive.augment.course import draw_course
 from nameframe_core.derive.augment.settings import AugmentSettings
+from nameframe_core.derive.augment.trajectory import draw_trajectory
 from tests.support.augment import (
     COLORS,
     covered,
@@ -28,7 +28,7 @@ HD = 1920, 1080
 
 @pytest.mark.parametrize("seed", range(6))
 def test_it_moves_as_a_ball_that_is_stepped_and_reflected(seed):
-    course = draw_course(AugmentSettings(), seed, [])
+    course = draw_trajectory(AugmentSettings(), seed, [])
     boxes = np.array([course.box_xywh(HD, step) for step in range(500)])
     room, turn = np.subtract(HD, boxes[0, 2:]), np.radians(course.direction_deg)
     place, step = room * course.start, 0.02 * np.hypot(*HD) * np.array([np.cos(turn), np.sin(turn)])
@@ -45,7 +45,7 @@ def test_it_moves_as_a_ball_that_is_stepped_and_reflected(seed):
 
 
 def test_what_is_drawn_spans_its_range_and_is_shrunk_to_fit():
-    courses = [draw_course(AugmentSettings(), seed, []) for seed in range(300)]
+    courses = [draw_trajectory(AugmentSettings(), seed, []) for seed in range(300)]
     scales = [course.scale for course in courses]
     assert 0.10 <= min(scales) < 0.11 and 0.34 < max(scales) <= 0.35
     assert {course.aspect_ratio for course in courses} == {"16:9", "9:16", "4:3", "1:1"}
@@ -69,7 +69,7 @@ def test_a_given_size_is_kept_or_refused(tmp_path, parent, clip):
         twin_of(parent, tmp_path / "b", clip, overlay_scale=0.95)
     assert not (tmp_path / "b").exists()
     wide = AugmentSettings(overlay_scale=0.9)
-    assert {draw_course(wide, seed, [HD]).aspect_ratio for seed in range(20)} == {"16:9"}
+    assert {draw_trajectory(wide, seed, [HD]).aspect_ratio for seed in range(20)} == {"16:9"}
 
 
 def test_a_size_has_to_fit_the_last_frame_too(tmp_path, clip):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from nameframe_core.derive.augment import twins
+from nameframe_core.derive.augment import replacing as twins
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.augment.stage import augment, twin_is_current
 from nameframe_core.dump.reader import Dump, Frame

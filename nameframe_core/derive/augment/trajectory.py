@@ -14,20 +14,20 @@ _SCALES = 0.10, 0.35
 _SHAPES = "16:9", "9:16", "4:3", "1:1"
 _SPEED = 0.02
 # Never along an axis: an overlay as tall or as wide as the frame still has to move.
-_SLANTS_DEG = 20, 70
+_ANGLES_DEG = 20, 70
 
 
-def share(seed: int, *purpose: str) -> float:
+def uniform(seed: int, *purpose: str) -> float:
     """From 0 up to 1. Each purpose has its own draw, so giving one setting moves no other."""
     return int(hash_value(["augment", seed, *purpose])[:13], 16) / 16**13
 
 
 def pick(seed: int, purpose: str, names: Sequence[str]) -> str:
     """One of the names. A new name changes the pick only by being picked."""
-    return min(names, key=lambda name: share(seed, purpose, name))
+    return min(names, key=lambda name: uniform(seed, purpose, name))
 
 
-class Course(Record):
+class OverlayTrajectory(Record):
     """The overlay's size and motion, in terms that hold for a frame of any size."""
 
     scale: float
@@ -50,20 +50,22 @@ class Course(Record):
         return x, y, w, h
 
 
-def draw_course(settings: AugmentSettings, seed: int, frames: Collection[Size]) -> Course:
+def draw_trajectory(
+    settings: AugmentSettings, seed: int, frames: Collection[Size]
+) -> OverlayTrajectory:
     """`frames` are the sizes that a given scale has to fit."""
 
     def between(low: float, high: float, purpose: str) -> float:
-        return round(low + (high - low) * share(seed, purpose), 6)
+        return round(low + (high - low) * uniform(seed, purpose), 6)
 
     shapes = [settings.overlay_aspect_ratio] if settings.overlay_aspect_ratio else list(_SHAPES)
     if settings.overlay_scale:
-        shapes = _that_fit(settings.overlay_scale, shapes, frames)
-    return Course(
+        shapes = _fitting_shapes(settings.overlay_scale, shapes, frames)
+    return OverlayTrajectory(
         scale=settings.overlay_scale or between(*_SCALES, "scale"),
         aspect_ratio=pick(seed, "shape", shapes),
         start=(between(0, 1, "x"), between(0, 1, "y")),
-        direction_deg=round(90 * int(4 * share(seed, "way")) + between(*_SLANTS_DEG, "slant"), 6),
+        direction_deg=round(90 * int(4 * uniform(seed, "way")) + between(*_ANGLES_DEG, "slant"), 6),
         speed=_SPEED,
     )
 
@@ -73,7 +75,7 @@ def _sides(scale: float, shape: str, frame: Size) -> tuple[float, float]:
     return math.sqrt(area * aspect), math.sqrt(area / aspect)
 
 
-def _that_fit(scale: float, shapes: list[str], frames: Collection[Size]) -> list[str]:
+def _fitting_shapes(scale: float, shapes: list[str], frames: Collection[Size]) -> list[str]:
     def fits(shape: str, frame: Size) -> bool:
         width, height = _sides(scale, shape, frame)
         return round(width) <= frame[0] and round(height) <= frame[1]

@@ -1,4 +1,4 @@
-"""Tell a twin that `augment` made from anything else, and take a stale one away."""
+"""Recognise a dump that `augment` made, and empty a stale one."""
 
 import shutil
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import write_whole
-from nameframe_core.derive.augment.painting import FILES
+from nameframe_core.derive.augment.painting import written_files
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump
 from nameframe_core.dump.records import Header
@@ -16,7 +16,7 @@ from nameframe_core.dump.records import Header
 _OF_FILE_MANAGERS = (".DS_Store", "Thumbs.db")
 
 
-def is_twin(header: Header) -> bool:
+def is_augmented(header: Header) -> bool:
     return header.source.kind == "derived" and header.source.overlay is not None
 
 
@@ -30,38 +30,39 @@ def listed_frames(path: Path, header: Header) -> set[str] | None:
 
 def check_replaceable(path: Path, found: Header) -> None:
     """Refuse the dump at `path` unless `augment` wrote it, and all that is in it."""
-    if not is_twin(found):
+    if not is_augmented(found):
         raise InputError(
             f"{path} holds a dump that `augment` did not make, and dumps never change. "
             "Name a new or empty folder."
         )
-    for stranger in _strangers(path, listed_frames(path, found)):
+    for foreign in _foreign_files(path, listed_frames(path, found)):
         raise InputError(
-            f"{path} holds {stranger.relative_to(path).as_posix()}, which `augment` did not "
+            f"{path} holds {foreign.relative_to(path).as_posix()}, which `augment` did not "
             "write. Move it away, or name another folder."
         )
 
 
-def _strangers(path: Path, frames: set[str] | None) -> Iterator[Path]:
+def _foreign_files(path: Path, frames: set[str] | None) -> Iterator[Path]:
     def children(folder: Path) -> Iterator[Path]:
         return (child for child in folder.iterdir() if child.name not in _OF_FILE_MANAGERS)
 
     def is_folder(child: Path) -> bool:
         return child.is_dir() and not child.is_symlink()
 
+    ours = written_files()
     for child in children(path):
         if child.name == records.FRAMES and is_folder(child):
             for frame in children(child):
                 if not is_folder(frame) or (frames is not None and frame.name not in frames):
                     yield frame
                 else:
-                    yield from (f for f in children(frame) if f.name not in FILES or f.is_dir())
+                    yield from (f for f in children(frame) if f.name not in ours or f.is_dir())
         elif child.name not in (records.HEADER, records.INDEX) and ".nameframe-" not in child.name:
             yield child
 
 
 def clear(path: Path, found: Header) -> None:
-    """Empty a twin. Cut off at any step, this leaves one that is incomplete, and can be resumed."""
+    """Empty an augmented dump. If this is cut off, the dump is incomplete, and can be resumed."""
     check_replaceable(path, found)
     unfinished = found.model_copy(update={"complete": False})
     write_whole(path / records.HEADER, to_json(unfinished, indent=True))
