@@ -221,8 +221,6 @@ def _notes(parent: Dump, augmented: Header, chosen: Path) -> tuple[str, ...]:
     if unknown := sorted(files - modality_files() - {records.FRAME, records.SPAWNS}):
         notes.append(f"The overlay cannot be put into {', '.join(unknown)}, so it is left out.")
     if augmented.name.casefold() == parent.name.casefold():
-        notes.append(
-            f'Both dumps are named "{augmented.name}", so one dataset cannot hold them both.'
-        )
+        notes.append(f'Both dumps are named "{augmented.name}", so no dataset can hold both.')
     skipped = getattr(augmented.source, "skipped", {})
     return (*notes, *(f"Left out frame {frame}: {why}" for frame, why in skipped.items()))

@@ -28,10 +28,10 @@ HD = 1920, 1080
 
 @pytest.mark.parametrize("seed", range(6))
 def test_it_moves_as_a_ball_that_is_stepped_and_reflected(seed):
-    course = draw_trajectory(AugmentSettings(), seed, [])
-    boxes = np.array([course.box_xywh(HD, step) for step in range(500)])
-    room, turn = np.subtract(HD, boxes[0, 2:]), np.radians(course.direction_deg)
-    place, step = room * course.start, 0.02 * np.hypot(*HD) * np.array([np.cos(turn), np.sin(turn)])
+    path = draw_trajectory(AugmentSettings(), seed, [])
+    boxes = np.array([path.box_xywh(HD, step) for step in range(500)])
+    room, turn = np.subtract(HD, boxes[0, 2:]), np.radians(path.direction_deg)
+    place, step = room * path.start, 0.02 * np.hypot(*HD) * np.array([np.cos(turn), np.sin(turn)])
     for box in boxes:
         assert abs(box[:2] - place).max() <= 0.5001
         place = place + step
@@ -45,18 +45,18 @@ def test_it_moves_as_a_ball_that_is_stepped_and_reflected(seed):
 
 
 def test_what_is_drawn_spans_its_range_and_is_shrunk_to_fit():
-    courses = [draw_trajectory(AugmentSettings(), seed, []) for seed in range(300)]
-    scales = [course.scale for course in courses]
+    paths = [draw_trajectory(AugmentSettings(), seed, []) for seed in range(300)]
+    scales = [path.scale for path in paths]
     assert 0.10 <= min(scales) < 0.11 and 0.34 < max(scales) <= 0.35
-    assert {course.aspect_ratio for course in courses} == {"16:9", "9:16", "4:3", "1:1"}
-    assert {course.direction_deg // 90 for course in courses} == {0, 1, 2, 3}
-    for course in courses:
-        across, down = map(int, course.aspect_ratio.split(":"))
+    assert {path.aspect_ratio for path in paths} == {"16:9", "9:16", "4:3", "1:1"}
+    assert {path.direction_deg // 90 for path in paths} == {0, 1, 2, 3}
+    for path in paths:
+        across, down = map(int, path.aspect_ratio.split(":"))
         for frame in (HD, (2000, 100), (100, 2000), (1, 1)):
-            x, y, w, h = course.box_xywh(frame, 17)
+            x, y, w, h = path.box_xywh(frame, 17)
             assert 0 <= x < x + w <= frame[0] and 0 <= y < y + h <= frame[1]
             assert abs(w * down - h * across) <= across + down
-            full = w * h == pytest.approx(course.scale * frame[0] * frame[1], rel=0.01)
+            full = w * h == pytest.approx(path.scale * frame[0] * frame[1], rel=0.01)
             assert full or w == frame[0] or h == frame[1]
 
 
