@@ -1,4 +1,4 @@
-"""Poses and pinhole projection.
+"""Poses and boxes, and the axes that they are in.
 
 World: metres, x east, y north, z up. Actor: x forward, y left, z up, origin at the bottom centre
 of its box. Camera: x right, y down, z forward. Pixel (i, j) covers [i, i+1) x [j, j+1).
@@ -10,16 +10,9 @@ from itertools import product
 import numpy as np
 
 _UNIT_BOX = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0))))
-_BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 NEAR_M = 1e-6
 # Takes a point in the axes of an actor to those of a camera that it carries, looking forward.
 FROM_BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
-
-
-def intrinsics(width: int, height: int, fov_deg: float) -> np.ndarray:
-    """K for square pixels and a horizontal field of view."""
-    focal = width / 2 / math.tan(math.radians(fov_deg) / 2)
-    return np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
 
 
 def look_at(position: np.ndarray, target: np.ndarray, roll_deg: float = 0.0) -> np.ndarray:
@@ -66,26 +59,6 @@ def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 def box_corners(size: np.ndarray) -> np.ndarray:
     """The eight corners of an actor's box, in its own axes."""
     return _UNIT_BOX * size
-
-
-def project(K: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Image coordinates of points in camera axes, which must lie in front of the camera."""
-    return (points @ K.T)[..., :2] / points[..., 2:]
-
-
-def project_box(K: np.ndarray, corners: np.ndarray) -> np.ndarray:
-    """Image points whose convex hull is the part of a box that is in front of the camera.
-
-    `corners` are in camera axes, ordered as by `box_corners`. There are none if all is behind.
-    """
-    ahead = corners[:, 2] >= NEAR_M
-    if ahead.all():
-        return project(K, corners)
-    cut = _BOX_EDGES[ahead[_BOX_EDGES[:, 0]] != ahead[_BOX_EDGES[:, 1]]]
-    a, b = corners[cut[:, 0]], corners[cut[:, 1]]
-    crossings = a + (b - a) * ((NEAR_M - a[:, 2:]) / (b[:, 2:] - a[:, 2:]))
-    crossings[:, 2] = NEAR_M
-    return project(K, np.concatenate([corners[ahead], crossings]))
 
 
 def pixel_bounds(points: np.ndarray, width: int, height: int) -> tuple[int, int, int, int]:

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from nameframe_core.base import limits
 from nameframe_core.base.hashing import hash_value
+from nameframe_core.dump.camera_models import CameraModel, Pinhole
 
 FORMAT_VERSION = 1
 OVERLAY = "overlay"
@@ -21,8 +23,6 @@ FRAMES = "frames"
 
 IMAGES = ("rgb.png", "rgb.jpg", "rgb.jpeg")
 SEG = "seg.png"
-DEPTH = "depth.npy"
-AMODAL = "amodal.json"
 FRAME = "frame.json"
 SPAWNS = "spawn_manifest.json"
 
@@ -198,6 +198,12 @@ class FrameRecord(Record):
     @property
     def size(self) -> tuple[int, int]:
         return self.width, self.height
+
+    @property
+    def camera_model(self) -> CameraModel | None:
+        """None without a K that has an inverse, which `verify` reports."""
+        K = self.camera and self.camera.K
+        return Pinhole(K) if K and np.linalg.det(K) else None
 
 
 class Spawn(Record):

@@ -1,14 +1,11 @@
 """Write a dump one frame at a time, so that a cut-off run loses nothing and can be resumed."""
 
-import io
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
@@ -32,12 +29,6 @@ class DumpResult:
     written: int  # made by this call
     notes: tuple[str, ...] = ()
     reused: int = 0  # copied from an earlier dump of the same world
-
-
-def encode_depth(depth: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    np.save(buffer, depth.astype("<f4", copy=False), allow_pickle=False)
-    return buffer.getvalue()
 
 
 class DumpWriter:

@@ -14,12 +14,15 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump import records
-from nameframe_core.dump.camera import intrinsics
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.colors import identity_color
+from nameframe_core.dump.modalities import (
+    DEPTH,
+    encode_modalities,
+)
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import Color, FrameRecord, ObjectClass
 from nameframe_core.dump.runs import find_runs
-from nameframe_core.dump.writer import encode_depth
 from nameframe_core.importers.contract import Extent, ForeignFrame, Layer, Owner, Shot
 from nameframe_core.importers.files import is_sky
 from nameframe_core.importers.geometry import ray_lengths
@@ -57,7 +60,7 @@ class FrameConverter:
 
         K, fov_deg = frame.K, self.settings.fov_deg
         if K is None and fov_deg:
-            K = intrinsics(width, height, fov_deg)
+            K = Pinhole.from_fov(width, height, fov_deg).K
         if frame.depth and (K is not None or not frame.depth.radial):
             check_same_size(frame.depth.file, frame.depth.metres.shape, mask.file, mask.codes.shape)
             metres = frame.depth.metres
@@ -67,7 +70,7 @@ class FrameConverter:
             stuff = {c.name for c in self.classes if c.kind == "stuff" and is_sky(c.name)}
             if sky := [index for index, owner in enumerate(owners) if owner.class_name in stuff]:
                 metres = np.where(np.isin(owner_map, sky), np.inf, metres)
-            files[records.DEPTH] = encode_depth(metres)
+            files[DEPTH.file] = DEPTH.encode(metres, (width, height))
         stats = compare_with_source(owners, _extents(identity, colors, owners)).model_copy(
             update={
                 "changed_pixels": dict(sorted((+changed).items())),
@@ -75,7 +78,7 @@ class FrameConverter:
                 "without_instance": tuple(
                     sorted({o.class_name for o in owners if self._lacks_instance(o)})
                 ),
-                "depth_left_out": frame.depth is not None and records.DEPTH not in files,
+                "depth_left_out": frame.depth is not None and DEPTH.file not in files,
             }
         )
         camera = {"K": _to_json_value(K), "world_to_camera": _to_json_value(frame.world_to_camera)}
@@ -90,14 +93,8 @@ class FrameConverter:
             "validation": stats.model_dump(exclude_defaults=True) or None,
         }
         files[records.FRAME] = to_json(parse(record, FrameRecord, f"The labels of {mask.file}"))
-        files[records.SEG] = encode_png(identity)
-        if frame.amodal is not None:
-            files[records.AMODAL] = to_json(
-                {
-                    str(n): {"size": [height, width], "counts": c}
-                    for n, c in sorted(frame.amodal.items())
-                }
-            )
+        amodal = frame.amodal and dict(sorted(frame.amodal.items()))
+        files |= encode_modalities({"identity": identity, "amodal": amodal}, (width, height))
         return files, stats
 
     def _merge_layers(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nameframe_core.dump.camera import rigid
+from nameframe_core.dump.camera_models import Pinhole
 
 # Takes a point in the axes of a camera that has y up and looks along -z to ours.
 FROM_OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
@@ -26,10 +27,8 @@ def from_projection(rows: np.ndarray, width: int, height: int) -> np.ndarray:
 
 
 def ray_lengths(K: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """For each pixel, the distance along its ray that one metre of depth takes."""
     y, x = np.ogrid[: shape[0], : shape[1]]
-    right, down = (x + 0.5 - K[0, 2]) / K[0, 0], (y + 0.5 - K[1, 2]) / K[1, 1]
-    return np.sqrt(1 + right**2 + down**2)
+    return Pinhole(K).ray_lengths(x, y)
 
 
 def median_depth(metres: np.ndarray) -> float | None:

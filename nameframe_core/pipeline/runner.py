@@ -10,6 +10,9 @@ from nameframe_core.base.documents import override
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.contract import Context, NotReady, Outcome, Stage, Verdict
 from nameframe_core.dump import records
+from nameframe_core.dump.modalities import (
+    MODALITIES,
+)
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.pipeline.registry import stages, upstream
 from nameframe_core.pipeline.settings import WorkspaceSettings
@@ -153,8 +156,7 @@ class PlannedDump(Dump):
 
     @classmethod
     def of(cls, job: CaptureJob) -> Self:
-        files = {"rgb": records.IMAGES[0], "depth": records.DEPTH, "amodal": records.AMODAL}
-        made = [records.FRAME, records.SEG, *(files[m] for m in job.plan.modalities if m in files)]
+        made = [records.FRAME, *(MODALITIES[name].file for name in job.plan.modalities)]
         sequence = None if job.plan.step_s is None else "s0"
         entry = records.Entry(frame="planned", sequence=sequence, files=dict.fromkeys(made, ""))
         return cls(Path(job.name, "dump"), dump_header(job, Engine()), job.name, entry)

@@ -22,6 +22,7 @@ class Pixels:
     depth: np.ndarray | None = None  # metres along the view axis; +inf for sky
     amodal: dict[int, str] | None = None  # actor id -> COCO RLE counts, for things in view
     visible_actors: int | None = None
+    extra: Mapping[str, np.ndarray] = field(default_factory=dict)  # other modalities, by name
 
 
 def paint_identity(bodies: Sequence[Body], owners: np.ndarray) -> np.ndarray:

@@ -2,9 +2,8 @@
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.dump import records
-from nameframe_core.dump.png import encode_png
+from nameframe_core.dump.modalities import encode_modalities
 from nameframe_core.dump.records import Entry, FrameRecord
-from nameframe_core.dump.writer import encode_depth
 from nameframe_core.runtimes.contract import Pixels
 from nameframe_core.runtimes.effects import image_file
 from nameframe_core.world.snapshot import Snapshot
@@ -22,19 +21,14 @@ def frame_entry(number: int, snapshot: Snapshot) -> Entry:
 
 
 def frame_files(snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
-    files = {
-        records.SEG: encode_png(pixels.identity),
-        records.FRAME: to_json(_frame_record(snapshot, pixels)),
-    }
+    values = {"identity": pixels.identity, "depth": pixels.depth, "amodal": pixels.amodal}
+    files = encode_modalities(
+        values | dict(pixels.extra), (snapshot.view.width, snapshot.view.height)
+    )
+    files[records.FRAME] = to_json(_frame_record(snapshot, pixels))
     if pixels.rgb is not None:
         name, content = image_file(pixels.rgb, snapshot.effects)
         files[name] = content
-    if pixels.depth is not None:
-        files[records.DEPTH] = encode_depth(pixels.depth)
-    if pixels.amodal is not None:
-        size = pixels.identity.shape[:2]
-        masks = {str(key): {"size": size, "counts": rle} for key, rle in pixels.amodal.items()}
-        files[records.AMODAL] = to_json(masks)
     return files
 
 

@@ -1,12 +1,15 @@
 """The scenario's public fields. A default is part of a job's identity, so none may ever change."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
 from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_name
+from nameframe_core.dump.modalities import (
+    MODALITIES,
+)
 from nameframe_core.dump.records import Matrix3
 from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
 from nameframe_core.world.agents.roads import TURNS
@@ -174,16 +177,19 @@ class Actors(Section):
     labelled: bool = True
 
 
+if TYPE_CHECKING:
+    _ModalityName = str
+else:
+    _ModalityName = Literal[tuple(MODALITIES)]
+
+
 class Scenario(Section):
     name: Annotated[str, AfterValidator(check_name)] | None = None
     seed: int = Field(default=0, ge=0, lt=2**63)
     scene: Name | None = None
     frames: int = Field(default=24, ge=1, le=limits.FRAMES)
-    modalities: Annotated[tuple[Literal["rgb", "identity", "depth", "amodal"], ...], WORD_LIST] = (
-        "rgb",
-        "identity",
-        "depth",
-        "amodal",
+    modalities: Annotated[tuple[_ModalityName, ...], WORD_LIST] = tuple(
+        name for name, modality in MODALITIES.items() if modality.default
     )
     photos: Name | None = None
     sequence: Sequence | None = None

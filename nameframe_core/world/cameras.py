@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.camera import intrinsics, look_at, quaternion_rotation, rigid, yaw_rotation
+from nameframe_core.dump.camera import look_at, quaternion_rotation, rigid, yaw_rotation
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.snapshot import View
@@ -41,8 +42,7 @@ class CameraRig:
         keys = np.stack([positions, targets], axis=1)
         fov_deg = value("fov_deg", plan.fov_deg)
         if plan.K:
-            (focal, _, centre), _, _ = plan.K
-            fov_deg = sum(math.degrees(math.atan(x / focal)) for x in (centre, plan.width - centre))
+            fov_deg = Pinhole(plan.K).fov_deg(plan.width)
         effects = {name: value(f"effects.{name}", drawn) for name, drawn in plan.effects.items()}
         return cls(plan, fov_deg, value("roll_deg", plan.roll_deg), keys, orbit, effects)
 
@@ -68,13 +68,15 @@ class CameraRig:
                 "has no direction. Keep them apart."
             )
         width, height = self.plan.width, self.plan.height
-        K = np.array(self.plan.K) if self.plan.K else intrinsics(width, height, self.fov_deg)
+        camera = (
+            Pinhole(self.plan.K) if self.plan.K else Pinhole.from_fov(width, height, self.fov_deg)
+        )
         to_camera = look_at(position, target, self.roll_deg)
         if self.orbit:  # turn aside, so that the target shows at the drawn pixel
             pixel = (np.array(self.orbit["off_center"]) + 1) / 2 * (width, height)
-            x, y, z = ray = np.linalg.solve(K, (*pixel, 1))
+            x, y, z = ray = camera.rays(pixel)
             aside = quaternion_rotation(np.array([-y, x, 0, z + np.linalg.norm(ray)]))
             to_camera = rigid(aside, np.zeros(3)) @ to_camera
         if carrier_to_world is not None:
             to_camera = to_camera @ np.linalg.inv(carrier_to_world)
-        return View(width, height, K, to_camera)
+        return View(width, height, camera, to_camera)

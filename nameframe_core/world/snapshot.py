@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.environment.light import Light
 from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
@@ -15,8 +16,12 @@ from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
 class View:
     width: int
     height: int
-    K: np.ndarray
+    camera: Pinhole
     world_to_camera: np.ndarray
+
+    @property
+    def K(self) -> np.ndarray:
+        return self.camera.K
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from embreex import mesh_construction, rtcore_scene
 
 import nameframe_core as nf
 from nameframe_core.dump.camera import transform
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.runtimes.builtin.tracer import Tracer
 from nameframe_core.world.scenes.registry import play
 from tests.benchmarks.timing import cpu_seconds
@@ -113,7 +114,7 @@ def noise(name, snapshot):
 
     def alone(row):
         K = view.K - [[0, 0, 0], [0, 0, row], [0, 0, 0]]
-        return tracer.render(replace(snapshot, view=replace(view, height=1, K=K))).rgb
+        return tracer.render(replace(snapshot, view=replace(view, height=1, camera=Pinhole(K)))).rgb
 
     many = np.vstack([alone(row) for row in rows]).astype(float)
     for samples in (4, 8, 16):

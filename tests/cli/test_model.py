@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from nameframe_core.dump.camera import box_corners, project, transform
+from nameframe_core.dump.camera import box_corners, transform
 from nameframe_core.pipeline.targets import register
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.world.scenes.registry import play
@@ -34,7 +34,7 @@ def widths(path):
             corners = transform(
                 frame.view.world_to_camera @ actor.actor_to_world, box_corners(actor.size)
             )
-            found.append(np.ptp(project(frame.view.K, corners)[:, 0]) / frame.view.width)
+            found.append(np.ptp(frame.view.camera.project(corners)[:, 0]) / frame.view.width)
     return found
 
 

@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 import nameframe_core as nf
-from nameframe_core.dump.camera import intrinsics, look_at, rigid, yaw_rotation
+from nameframe_core.dump.camera import look_at, rigid, yaw_rotation
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.colors import identity_color, srgb_to_linear
 from nameframe_core.runtimes.blender import messages
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
@@ -28,7 +29,7 @@ BLACK = (0.0, 0.0, 0.0)
 DARK = Light((0.0, 0.0, 1.0), BLACK, 0.01, BLACK, BLACK, BLACK, 0.0)
 GREY = Material(color=(0.5, 0.5, 0.5), roughness=1)
 # From 4 m above the origin, with north up and 8 pixels to a metre of ground.
-ABOVE = View(64, 48, intrinsics(64, 48, 90), look_at(np.array([0, 0, 4.0]), np.zeros(3)))
+ABOVE = View(64, 48, Pinhole.from_fov(64, 48, 90), look_at(np.array([0, 0, 4.0]), np.zeros(3)))
 RED, GREEN, BLUE, WHITE = (255, 0, 0, 255), (0, 255, 0, 255), (0, 0, 255, 255), (255,) * 4
 
 
@@ -97,7 +98,7 @@ def texture(texels, **fields):
     ],
 )
 def test_any_intrinsics_and_size_give_the_pixels_of_the_arithmetic(cycles, size, fx, fy, cx, cy):
-    view = View(*size, np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), ABOVE.world_to_camera)
+    view = View(*size, Pinhole([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]), ABOVE.world_to_camera)
     pixels = cycles.render(shot(body(sheet(GREY, (1.03, 0.92)), at=(0.31, 0.2, 0)), view=view))
     y, x = np.mgrid[: size[1], : size[0]] + 0.5
     inside = (abs(4 * (x - cx) / fx - 0.31) < 1.03) & (abs(4 * (cy - y) / fy - 0.2) < 0.92)

@@ -11,6 +11,7 @@ import pytest
 from pycocotools.mask import encode
 
 import nameframe_core as nf
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.runtimes.builtin import packing
 from nameframe_core.runtimes.builtin.tracer import Tracer
@@ -67,7 +68,9 @@ def test_a_backdrop_shows_exactly_and_lights_nothing(floating, samples):
 
 def test_an_edge_blends_with_the_backdrop_by_its_coverage(floating):
     black = replace(made_of(floating, glowing()), backdrop=np.full((40, 64, 3), 255, np.uint8))
-    fine = replace(black.view, width=640, height=400, K=black.view.K * [[10], [10], [1]])
+    fine = replace(
+        black.view, width=640, height=400, camera=Pinhole(black.view.K * [[10], [10], [1]])
+    )
     missed = np.isinf(render(replace(floating, view=fine), 4).depth)
     uncovered = missed.reshape(40, 10, 64, 10).mean(axis=(1, 3))
     shown = srgb_to_linear(render(black).rgb[..., 0] / 255)
@@ -78,7 +81,7 @@ def test_an_edge_blends_with_the_backdrop_by_its_coverage(floating):
 @pytest.mark.parametrize("skew", [0, 9])
 def test_any_intrinsics_are_honoured(floating, skew):
     K = np.array([[55, skew, 12.3], [0, 31, 27.9], [0, 0, 1]])
-    snapshot = replace(made_of(floating, glowing()), view=replace(floating.view, K=K))
+    snapshot = replace(made_of(floating, glowing()), view=replace(floating.view, camera=Pinhole(K)))
     pixels, expected = render(snapshot), brute_force_depth(snapshot)
     np.testing.assert_allclose(pixels.depth, expected, rtol=1e-5)
     assert ((pixels.rgb[..., 2] < 150) != np.isfinite(expected)).sum() <= 8
@@ -105,10 +108,15 @@ def test_few_samples_come_near_to_many(tmp_path):
     groups = [g | {"count": 8} for g in scenes.yard()["actors"]]
     whole = first_snapshot(tmp_path, scenes.yard(1, (640, 360), actors=groups))
     K = whole.view.K - [[0, 0, 270], [0, 0, 170], [0, 0, 0]]
-    part = replace(whole, view=replace(whole.view, width=96, height=64, K=K))
+    part = replace(whole, view=replace(whole.view, width=96, height=64, camera=Pinhole(K)))
     # Rows that are rendered apart cannot be smoothed with each other.
     rows = [
-        replace(part, view=replace(part.view, height=1, K=K - [[0, 0, 0], [0, 0, y], [0, 0, 0]]))
+        replace(
+            part,
+            view=replace(
+                part.view, height=1, camera=Pinhole(K - [[0, 0, 0], [0, 0, y], [0, 0, 0]])
+            ),
+        )
         for y in range(4, 64, 8)
     ]
     many = np.vstack([render(row, 128).rgb for row in rows]).astype(float)

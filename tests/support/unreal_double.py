@@ -23,6 +23,7 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.records import Actor
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.world.environment.light import daylight
@@ -136,7 +137,7 @@ def _render(things, camera, colors, lit=False):
     to_camera[:3, :3] = right, -up, forward
     to_camera[:3, 3] = -to_camera[:3, :3] @ camera.location * shrink
     light = daylight("day", 40, 50, 0.3, (0.3, 0.3, 0.3), 0)
-    view = View(width, height, K, to_camera)
+    view = View(width, height, Pinhole(K), to_camera)
     pixels = _tracer(lit).render(Snapshot(0, 0, None, view, light, tuple(bodies), {}, ()))
     return pixels.identity, pixels.depth, pixels.rgb
 

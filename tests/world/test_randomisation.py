@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from nameframe_core.dump.camera import project, transform
+from nameframe_core.dump.camera import transform
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.reader import Dump
 from nameframe_core.world.models.meshes import (
     Material,
@@ -84,7 +85,7 @@ def test_an_orbit_is_where_the_frame_says_and_aims_off_centre(snapshots):
         assert np.linalg.norm(offset) == pytest.approx(drawn["distance"])
         assert np.degrees(np.arctan2(z, np.hypot(x, y))) == pytest.approx(drawn["elevation_deg"])
         assert np.degrees(np.arctan2(y, x)) % 360 == pytest.approx(drawn["azimuth_deg"])
-        pixel = project(np.array(K), transform(view.world_to_camera, np.array([[1.0, 2, 3]])))[0]
+        pixel = Pinhole(K).project(transform(view.world_to_camera, np.array([[1.0, 2, 3]])))[0]
         seen.append(pixel / (160, 100) - 1)
         assert seen[-1] == pytest.approx(drawn["off_center"])
     assert 0.7 < abs(np.array(seen)).max(axis=0).min() <= abs(np.array(seen)).max() <= 0.8

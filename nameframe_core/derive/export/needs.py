@@ -9,8 +9,11 @@ from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import FORMATS, Format
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.split.items import Item
-from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.modalities import (
+    MODALITIES,
+    RGB,
+)
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import FrameRecord
 
@@ -75,8 +78,7 @@ NEEDS = {
         _in_every_frame(lambda frame: not any(actor.inferred for actor in frame.actors)),
         "Its instances were inferred in each frame alone. Import instance masks.",
     ),
-    "depth": _modality("depth", records.DEPTH),
-    "amodal": _modality("amodal", records.AMODAL),
+    **{name: _modality(name, each.file) for name, each in MODALITIES.items() if each is not RGB},
 }
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.camera import NEAR_M, box_corners, project, project_box
+from nameframe_core.dump.camera import NEAR_M, box_corners
+from nameframe_core.dump.camera_models import CameraModel
 from nameframe_core.dump.records import FrameRecord
 
 _Image = tuple[list[Any], list[float] | None]  # of a box: its corners, and what bounds it
@@ -27,10 +28,10 @@ def boxes_3d(record: FrameRecord, actor_ids: Iterable[int]) -> dict[int, dict[st
         centres = pose[:, :3, 3] + pose[:, :3, 2] * sizes[:, 2:] / 2
         for box, centre, turn in zip(boxes, _short(centres), _short(pose[:, :3, :3]), strict=True):
             box[f"center_{axes}"], box[f"rotation_{axes}"] = centre, turn
-    if "camera" in poses and camera and camera.K:
+    if "camera" in poses and (model := record.camera_model):
         pose = poses["camera"]
         corners = box_corners(sizes[:, None]) @ pose[:, :3, :3].mT + pose[:, None, :3, 3]
-        seen = _in_image(np.array(camera.K), corners, (record.width, record.height))
+        seen = _in_image(model, corners, record.size)
         for box, in_camera, (in_image, bounds) in zip(boxes, _short(corners), seen, strict=True):
             box |= {"corners_camera": in_camera, "corners_2d": in_image, "projected_bbox": bounds}
     return {actor.id: box for actor, box in zip(posed, boxes, strict=True)}
@@ -40,19 +41,21 @@ def _short(values: np.ndarray, digits: int = 6) -> list[Any]:
     return (values.round(digits) + 0.0).tolist()
 
 
-def _in_image(K: np.ndarray, corners: np.ndarray, size_wh: tuple[int, int]) -> Iterator[_Image]:
+def _in_image(
+    model: CameraModel, corners: np.ndarray, size_wh: tuple[int, int]
+) -> Iterator[_Image]:
     """Boxes that are wholly ahead, which are nearly all, are projected together."""
     ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
-    points = project(K, corners[ahead])
+    points = model.project(corners[ahead])
     whole = zip(_short(points, 3), _bounds(points, size_wh), strict=True)
     for box, is_ahead in zip(corners, ahead, strict=True):
-        yield next(whole) if is_ahead else _partly_in_image(K, box, size_wh)
+        yield next(whole) if is_ahead else _partly_in_image(model, box, size_wh)
 
 
-def _partly_in_image(K: np.ndarray, corners: np.ndarray, size_wh: tuple[int, int]) -> _Image:
+def _partly_in_image(model: CameraModel, corners: np.ndarray, size_wh: tuple[int, int]) -> _Image:
     # A corner behind the camera has no image: dividing by its depth would mirror it.
     ahead = corners[:, 2] > 0
-    images, outline = iter(_short(project(K, corners[ahead]), 3)), project_box(K, corners)
+    images, outline = iter(_short(model.project(corners[ahead]), 3)), model.project_box(corners)
     bounds = _bounds(outline, size_wh) if len(outline) else None
     return [next(images) if is_ahead else None for is_ahead in ahead], bounds
 

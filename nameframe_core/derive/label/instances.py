@@ -10,8 +10,11 @@ from nameframe_core.derive.label.outlines import trace_outlines
 from nameframe_core.derive.label.overlays import OverlayOcclusion
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.slivers import SLIVER_ASPECT, is_sliver
-from nameframe_core.dump import records, rle
+from nameframe_core.dump import rle
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.modalities import (
+    AMODAL,
+)
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor
@@ -59,7 +62,7 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
     parent_boxes = overlay.parent_boxes if overlay else boxes
     amodal_boxes, amodal_areas = _amodal_extents(frame, actors, parent_boxes, areas, rules)
     visibility = areas / np.maximum(amodal_areas, 1)
-    measured = frame.has(records.AMODAL)
+    measured = frame.has(AMODAL.file)
     low, high = amodal_boxes[:, :2], amodal_boxes[:, :2] + amodal_boxes[:, 2:]
     rejected = _broken_rules(actors, boxes, areas, visibility, overlay, rules)
     if rules.max_aspect is None:
@@ -91,7 +94,7 @@ def _amodal_extents(
     frame: Frame, actors: list[Actor], boxes: np.ndarray, areas: np.ndarray, rules: LabelRules
 ) -> tuple[np.ndarray, np.ndarray]:
     """Amodal boxes and areas, or the visible ones where the dump has no amodal masks."""
-    if not frame.has(records.AMODAL):
+    if not frame.has(AMODAL.file):
         if rules.min_visibility:
             raise InputError(
                 f"--min-visibility needs amodal masks, and frame {frame.name} of {frame.dump.path} "

@@ -6,10 +6,14 @@ from itertools import compress
 import numpy as np
 
 from nameframe_core.dump import records
-from nameframe_core.dump.camera import project, transform
+from nameframe_core.dump.camera import transform
+from nameframe_core.dump.camera_models import CameraModel
+from nameframe_core.dump.modalities import (
+    DEPTH,
+)
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
-from nameframe_core.dump.records import Actor, Camera
+from nameframe_core.dump.records import Actor
 
 _ABSENT = (0.0, 0.0, 0.0)
 # A joint is visible this many joint radii under its actor's surface, as rays meet limbs at a slant.
@@ -54,15 +58,15 @@ def _projected(
     frame: Frame, identity: Identity, actors: list[Actor]
 ) -> dict[int, dict[str, records.Vector3]]:
     """By id, for the actors that have bones and no keypoints of their own."""
-    camera = frame.record.camera
-    if not (camera and camera.K and camera.world_to_camera and any(a.bones for a in actors)):
+    camera, model = frame.record.camera, frame.record.camera_model
+    if not (model and camera and camera.world_to_camera and any(a.bones for a in actors)):
         return {}
-    depth = frame.depth() if frame.has(records.DEPTH) else None
+    depth = frame.depth() if frame.has(DEPTH.file) else None
     boned = [actor for actor in actors if actor.bones and not actor.keypoints_2d]
     if not boned:
         return {}
-    joints = _joints(camera, boned, frame.record.width, frame.record.height)
-    seen = _are_visible(joints, np.asarray(identity), depth, camera.K[0][0]).tolist()
+    joints = _joints(model, np.array(camera.world_to_camera), boned, frame.record.size)
+    seen = _are_visible(joints, np.asarray(identity), depth, model.focal_px[0]).tolist()
     points: dict[int, dict[str, records.Vector3]] = {actor.id: {} for actor in boned}
     for actor, name, (x, y), is_seen in zip(
         joints.actors, joints.names, joints.xy.tolist(), seen, strict=True
@@ -71,18 +75,19 @@ def _projected(
     return points
 
 
-def _joints(camera: Camera, actors: list[Actor], width: int, height: int) -> _Joints:
-    K, world_to_camera = np.array(camera.K), np.array(camera.world_to_camera)
+def _joints(
+    model: CameraModel, world_to_camera: np.ndarray, actors: list[Actor], size: tuple[int, int]
+) -> _Joints:
     bones, images, depths = [], [], []
     for actor in actors:  # one product for all would round an actor's joints by its company
         assert actor.bones
         places = transform(world_to_camera, np.array(list(actor.bones.values())))
         ahead = places[:, 2] > 0
         bones += [(actor, name) for name in compress(actor.bones, ahead.tolist())]
-        images.append(project(K, places[ahead]))
+        images.append(model.project(places[ahead]))
         depths.append(places[ahead, 2])
     xy, z = np.concatenate(images), np.concatenate(depths)
-    inside = ((xy >= 0) & (xy < (width, height))).all(axis=1)
+    inside = ((xy >= 0) & (xy < size)).all(axis=1)
     kept = [bones[n] for n in np.flatnonzero(inside).tolist()]
     return _Joints([actor for actor, _ in kept], [name for _, name in kept], xy[inside], z[inside])
 

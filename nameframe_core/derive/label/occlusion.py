@@ -7,7 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from nameframe_core.dump import records
-from nameframe_core.dump.camera import box_corners, pixel_bounds, project_box, transform
+from nameframe_core.dump.camera import box_corners, pixel_bounds, transform
+from nameframe_core.dump.modalities import (
+    DEPTH,
+)
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.runs import Runs
 
@@ -29,16 +32,15 @@ def projected_box(record: records.FrameRecord, actor: records.Actor) -> np.ndarr
     """The low and the high corner of the image of an actor's 3D box, not clipped to the picture."""
     if (pose := _actor_to_camera(record, actor)) is None:
         return None
-    assert record.camera
-    points = project_box(
-        np.array(record.camera.K), transform(pose, box_corners(np.array(actor.size)))
-    )
+    assert record.camera_model
+    points = record.camera_model.project_box(transform(pose, box_corners(np.array(actor.size))))
     return np.stack([points.min(axis=0), points.max(axis=0)]) if len(points) else None
 
 
 def _actor_to_camera(record: records.FrameRecord, actor: records.Actor) -> np.ndarray | None:
     camera = record.camera
-    if camera and camera.K and camera.world_to_camera and actor.actor_to_world and actor.size:
+    is_posed = actor.actor_to_world and actor.size
+    if is_posed and camera and camera.world_to_camera and record.camera_model:
         return np.array(camera.world_to_camera) @ actor.actor_to_world
     return None
 
@@ -59,7 +61,7 @@ class Occluders:
 
     @cached_property
     def depth(self) -> np.ndarray | None:
-        return self.frame.depth() if self.frame.has(records.DEPTH) else None
+        return self.frame.depth() if self.frame.has(DEPTH.file) else None
 
     def border(self, owner: int, step_yx: Sequence[int]) -> Border:
         x, y, w, h = self.boxes[owner]
@@ -99,13 +101,12 @@ class Occluders:
         pose, bounds = _actor_to_camera(record, actor), projected_box(record, actor)
         if pose is None or bounds is None:
             return None
-        assert record.camera
+        assert record.camera_model
         left, top, right, bottom = pixel_bounds(bounds, record.width, record.height)
         step = max(1, min(right - left, bottom - top) // _RAYS_PER_SIDE)
         y, x = np.mgrid[top:bottom:step, left:right:step]
         to_actor = np.linalg.pinv(pose)
-        to_ray = to_actor[:3, :3] @ np.linalg.pinv(np.array(record.camera.K))
-        rays = np.dstack([x + 0.5, y + 0.5, np.ones_like(x)]) @ to_ray.T
+        rays = record.camera_model.pixel_rays(x, y) @ to_actor[:3, :3].T
         faces = box_corners(np.array(actor.size))[[0, -1]] - to_actor[:3, 3]
         with np.errstate(divide="ignore", invalid="ignore"):
             depths = faces[:, None, None] / rays

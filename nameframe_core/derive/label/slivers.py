@@ -3,7 +3,9 @@
 import numpy as np
 
 from nameframe_core.derive.label.occlusion import SIDES_YX, Occluders, projected_box
-from nameframe_core.dump import records
+from nameframe_core.dump.modalities import (
+    AMODAL,
+)
 
 SLIVER_ASPECT = 20
 _CUT = 2  # a sliver's whole is at least this many times as thick
@@ -20,7 +22,7 @@ def is_sliver(scene: Occluders, owner: int, box: np.ndarray, amodal_box: np.ndar
 
     picture = frame.record.width, frame.record.height
     at_edge = amodal_box[thin] == 0 or amodal_box[thin] + amodal_box[2 + thin] == picture[thin]
-    has_amodal = frame.has(records.AMODAL)
+    has_amodal = frame.has(AMODAL.file)
     if is_cut_from(amodal_box[2:]):
         return True
     if has_amodal and not at_edge:

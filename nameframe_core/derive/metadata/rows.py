@@ -10,6 +10,9 @@ from pydantic_core import to_json
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.derive.metadata.bins import SIZES
 from nameframe_core.dump import records
+from nameframe_core.dump.modalities import (
+    DEPTH,
+)
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, FrameRecord, SpawnManifest
 
@@ -74,7 +77,7 @@ def _frame(frame: Frame, eye: list[float] | None, ledger: Sequence[Row]) -> Row:
         "time_s": record.time_s,
         "width": record.width,
         "height": record.height,
-        "has_depth": frame.has(records.DEPTH),
+        "has_depth": frame.has(DEPTH.file),
         **_conditions(record.environment or {}),
         "environment": _json(record.environment),
         "visible": len(ledger),
@@ -85,10 +88,8 @@ def _frame(frame: Frame, eye: list[float] | None, ledger: Sequence[Row]) -> Row:
         row["image_sha256"] = entry.files[entry.image].lower()
     if eye:
         row |= {f"camera_{axis}": _short(at) for axis, at in zip(_PLACE, eye, strict=True)}
-    if record.camera and record.camera.K:
-        focal, _, centre = record.camera.K[0]
-        halves = math.atan2(centre, focal) + math.atan2(record.width - centre, focal)
-        row["fov_deg"] = _short(math.degrees(halves))
+    if camera := record.camera_model:
+        row["fov_deg"] = _short(camera.fov_deg(record.width))
     return row
 
 

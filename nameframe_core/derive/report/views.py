@@ -13,8 +13,10 @@ from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.derive.pages import data_uri
 from nameframe_core.derive.report import previews
-from nameframe_core.dump import records
 from nameframe_core.dump.colors import unpack
+from nameframe_core.dump.modalities import (
+    DEPTH,
+)
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.rle import Masks
@@ -33,7 +35,7 @@ def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
     owners = _owners(rows, record.width, record.height)
     sizes = [_fitted(record.width, record.height, side) for side in _LONGEST_SIDES]
     depth = depth_range = None
-    if frame.has(records.DEPTH):
+    if frame.has(DEPTH.file):
         depth, depth_range = _depth(_nearest(frame.depth(), sizes[0]))
     environment = record.environment or {}
     found: View = {

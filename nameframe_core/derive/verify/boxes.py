@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import NEAR_M, box_corners, project, project_box
+from nameframe_core.dump.camera import NEAR_M, box_corners
+from nameframe_core.dump.camera_models import CameraModel
 from nameframe_core.dump.records import Actor
 
 _BATCH = 64  # with 400 points each, they stay in the processor's cache
@@ -26,7 +27,9 @@ class Boxes:
     points: np.ndarray  # of the image, whose hull is the box's; NaN if it is behind the camera
 
     @classmethod
-    def of(cls, actors: tuple[Actor, ...], K: np.ndarray, world_to_camera: np.ndarray) -> "Boxes":
+    def of(
+        cls, actors: tuple[Actor, ...], camera: CameraModel, world_to_camera: np.ndarray
+    ) -> "Boxes":
         owners = [n for n, actor in enumerate(actors) if actor.actor_to_world and actor.size]
         sizes = np.array([actors[n].size for n in owners]).reshape(-1, 3)
         poses = np.array([actors[n].actor_to_world for n in owners]).reshape(-1, 4, 4)
@@ -34,9 +37,9 @@ class Boxes:
         corners = box_corners(sizes[:, None]) @ to_camera[:, :3, :3].mT + to_camera[:, None, :3, 3]
         points = np.full((len(owners), _MOST_OUTLINE, 2), np.nan)
         ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
-        points[ahead] = project(K, corners[ahead])[:, np.arange(_MOST_OUTLINE) % 8]
+        points[ahead] = camera.project(corners[ahead])[:, np.arange(_MOST_OUTLINE) % 8]
         for row in np.flatnonzero(~ahead & (corners[:, :, 2].max(axis=1) > 0)):
-            if len(part := project_box(K, corners[row])):
+            if len(part := camera.project_box(corners[row])):
                 points[row] = np.resize(part, (_MOST_OUTLINE, 2))
         return cls(np.array(owners, int), sizes, np.linalg.inv(to_camera), corners, points)
 

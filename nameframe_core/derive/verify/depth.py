@@ -50,14 +50,11 @@ def _impossible(seen: Evidence, depth: np.ndarray) -> str | None:
 
 def _along_the_ray(seen: Evidence, depth: np.ndarray) -> str | None:
     """Across a flat surface, 1 / depth runs in a straight line. With the ray's length it bends."""
-    if seen.K is None or min(depth.shape) < 32:
+    if not seen.camera or min(depth.shape) < 32:
         return None
     step = max(depth.shape) // 32
     y, x = np.ogrid[: depth.shape[0] : step, : depth.shape[1] : step]
-    K = seen.K
-    length = np.sqrt(
-        1 + ((x + 0.5 - K[0, 2]) / K[0, 0]) ** 2 + ((y + 0.5 - K[1, 2]) / K[1, 1]) ** 2
-    )
+    length = seen.camera.ray_lengths(x, y)
     inverse = 1 / depth[y, x].astype(float)
 
     def straight(values: np.ndarray) -> float:

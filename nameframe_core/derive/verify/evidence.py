@@ -46,11 +46,14 @@ class Evidence:
             had = {n: a.parent_area for n, a in enumerate(self.actors) if a.parent_area}
             self.parent_areas = {n: a for n, a in self.areas.items() if n != self.screen} | had
         camera = record.camera
-        self.K = np.array(camera.K) if camera and camera.K else None
+        self.camera = record.camera_model
+        if camera and camera.K and not self.camera:
+            raise np.linalg.LinAlgError
         self.boxes: Boxes | None = None
-        if self.K is not None and camera and camera.world_to_camera:
-            self._from_image = np.linalg.inv(self.K)
-            self.boxes = Boxes.of(self.actors, self.K, np.array(camera.world_to_camera)) or None
+        if self.camera and camera and camera.world_to_camera:
+            self.boxes = (
+                Boxes.of(self.actors, self.camera, np.array(camera.world_to_camera)) or None
+            )
 
     def show(self, owners: np.ndarray) -> np.ndarray:
         """Whether each has any pixel."""
@@ -84,7 +87,8 @@ class Evidence:
 
     def rays(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Through the centres of pixels, in camera axes, with z = 1, as (actor, axis, pixel)."""
-        return self._from_image @ np.stack([x + 0.5, y + 0.5, np.ones(x.shape)], axis=1)
+        assert self.camera
+        return np.ascontiguousarray(self.camera.pixel_rays(x, y).swapaxes(1, 2))
 
 
 def _borders(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

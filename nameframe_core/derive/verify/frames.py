@@ -19,13 +19,16 @@ from nameframe_core.derive.verify.rgb import check_rgb
 from nameframe_core.derive.verify.spawns import check_spawns
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.modalities import (
+    IDENTITY,
+    MODALITIES,
+    modality_files,
+)
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
 T = TypeVar("T")
-
-_KNOWN_FILES = {*records.IMAGES, records.SEG, records.DEPTH, records.AMODAL, records.SPAWNS}
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
             "index", "it is in the index, but its folder is missing. Restore it from a copy."
         )
         return Examined(frame.entry, notes)
-    for file in sorted(_KNOWN_FILES - frame.entry.files.keys()):
+    for file in sorted({*modality_files(), records.SPAWNS} - frame.entry.files.keys()):
         if (frame.path / file).exists():
             notes.error(
                 "index", f"{file} is in its folder, but not in the index. List or remove it."
@@ -66,12 +69,12 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
     actors = tuple((actor.id, actor.class_name) for actor in record.actors)
     notes.ran |= {"images", "sizes"}
     identity = attempt(frame.inflated_identity)
-    rgb = attempt(frame.rgb) if frame.entry.image else None
-    depth = attempt(frame.depth) if frame.has(records.DEPTH) else None
-    amodal = attempt(frame.amodal) if frame.has(records.AMODAL) else None
+    present = [each for each in MODALITIES.values() if frame.file_of(each) and each is not IDENTITY]
+    loaded = {each.name: attempt(partial(frame.load, each)) for each in present}
+    rgb, depth, amodal = map(loaded.get, ("rgb", "depth", "amodal"))
     if job:
         attempt(lambda: check_spawns(frame, number, job, notes))
-    read = {records.FRAME, records.SEG, records.DEPTH, records.AMODAL, frame.entry.image}
+    read = {records.FRAME, records.SEG, *map(frame.file_of, present)}
     for file in sorted(frame.entry.files.keys() - read - ({records.SPAWNS} if job else set())):
         attempt(partial(frame.read, file))
     runs = None if identity is None else attempt(lambda: frame.runs(identity, things_only=False))

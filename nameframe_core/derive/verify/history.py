@@ -8,7 +8,9 @@ from operator import itemgetter
 
 from nameframe_core.derive.verify.findings import Notes
 from nameframe_core.derive.verify.frames import Examined
-from nameframe_core.dump import records
+from nameframe_core.dump.modalities import (
+    DEPTH,
+)
 from nameframe_core.dump.records import Actor, Entry
 
 
@@ -45,7 +47,7 @@ class History:
         before = self._before.get(frame.entry.camera)
         self._before[frame.entry.camera] = frame
         if before and before.layout and frame.layout and before.layout != frame.layout:
-            for check, file in (("rgb", frame.entry.image), ("depth", records.DEPTH)):
+            for check, file in (("rgb", frame.entry.image), ("depth", DEPTH.file)):
                 _check_repeat(before, frame, check, file)
 
     def changed_tracks(self) -> list[Notes]:

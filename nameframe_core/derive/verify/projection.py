@@ -7,8 +7,7 @@ import numpy as np
 from nameframe_core.derive.verify.boxes import Boxes, batches
 from nameframe_core.derive.verify.evidence import Evidence, Samples
 from nameframe_core.derive.verify.findings import Notes
-from nameframe_core.dump.camera import project
-from nameframe_core.dump.reader import Amodal
+from nameframe_core.dump.modalities import Amodal
 from nameframe_core.dump.records import Actor
 
 # Other simulators' boxes leave out mirrors and swinging arms, so a few strays prove nothing.
@@ -67,12 +66,14 @@ def _least_extents(seen: Evidence, boxes: Boxes) -> np.ndarray:
     However hollow it is, it touches all six faces. Zeros unless the box is wholly in view, and
     too thick to slip between the pixels' centres.
     """
-    assert seen.K is not None
+    assert seen.camera
     extents, ahead = np.zeros((len(boxes), 2)), boxes.are_ahead()
     corners = boxes.corners[ahead]
-    points = project(seen.K, corners)
+    points = seen.camera.project(corners)
     in_view = ((points >= 0) & (points <= (seen.runs.width, seen.runs.height))).all(axis=(1, 2))
-    thinnest_px = boxes.sizes[ahead].min(axis=1) * seen.K[0, 0] / corners[..., 2].max(axis=1)
+    thinnest_px = (
+        boxes.sizes[ahead].min(axis=1) * seen.camera.focal_px[0] / corners[..., 2].max(axis=1)
+    )
     faces = points[:, _FACES]
     spans = faces.min(axis=2).max(axis=1) - faces.max(axis=2).min(axis=1)
     extents[ahead] = np.where((in_view & (thinnest_px >= _THINNEST_PX))[:, None], spans, 0)

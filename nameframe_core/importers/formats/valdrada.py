@@ -10,7 +10,8 @@ from pydantic import AliasChoices, Field, RootModel
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
-from nameframe_core.dump.camera import FROM_BODY, body_rotation, intrinsics, rigid, yaw_rotation
+from nameframe_core.dump.camera import FROM_BODY, body_rotation, rigid, yaw_rotation
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import (
     Depth,
@@ -200,7 +201,7 @@ class Valdrada(Importer):
         return ForeignFrame(
             layers,
             depth=_depth(shot.files["depth"]) if "depth" in shot.files else None,
-            K=intrinsics(width, height, labels.fov) if labels.fov else None,
+            K=Pinhole.from_fov(width, height, labels.fov).K if labels.fov else None,
             world_to_camera=to_camera,
             time_s=labels.timestamp,
         )

@@ -27,10 +27,10 @@ def add_rain(picture: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None
     count = int(_DROPS_PER_COLUMN * view.width * light.rain**1.5)
     z = _NEAREST_M + (_FARTHEST_M - _NEAREST_M) * random.random(count) ** 0.8
     pixels = random.uniform((0, -0.05 * view.height), (view.width, view.height), (count, 2))
-    starts = np.c_[pixels, np.ones(count)] @ np.linalg.inv(view.K).T * z[:, None]
+    starts = view.camera.rays(pixels) * z[:, None]
     falls = (random.normal((0.12, 0.08, -1), 0.03, (count, 3))) @ view.world_to_camera[:3, :3].T
-    ends = (starts + _FALL_M * falls) @ view.K.T
-    lines = (np.c_[pixels, ends[:, :2] / ends[:, 2:]] * 16).astype(int)
+    ends = view.camera.project(starts + _FALL_M * falls)
+    lines = (np.c_[pixels, ends] * 16).astype(int)
     x, y = pixels.clip(0).astype(int).T
     streaks = np.zeros(depth.shape, np.uint8)
     for n in np.argsort(-z, kind="stable").tolist():

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from nameframe_core.dump.camera import pixel_bounds, project_box, transform
+from nameframe_core.dump.camera import transform
 from nameframe_core.dump.rle import encode_runs
 from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
@@ -36,7 +36,7 @@ _AMODAL_TASKS = 8
 
 def _camera_rays(view: View) -> CameraRays:
     camera_to_world = np.linalg.inv(view.world_to_camera)
-    right, down, corner = (camera_to_world[:3, :3] @ np.linalg.inv(view.K)).T
+    right, down, corner = (camera_to_world[:3, :3] @ view.camera.ray_basis()).T
     return CameraRays(*(tuple(v.tolist()) for v in (camera_to_world[:3, 3], corner, right, down)))
 
 
@@ -79,18 +79,7 @@ def _sky(light: Light, backdrop: np.ndarray | None) -> Sky:
 
 def _screen_bounds(view: View, corners: np.ndarray) -> np.ndarray:
     """Left, top, right and bottom (half-open) of the pixels that each box may touch."""
-    in_camera, size = transform(view.world_to_camera, corners), (view.width, view.height)
-    scaled = in_camera @ view.K.T
-    xy, z = scaled[..., :2], scaled[..., 2:]
-    beyond_planes = np.concatenate([xy < 0, xy > z * size, z <= 0], axis=2)
-    outside = np.any(beyond_planes.all(axis=1), axis=1)
-    points = xy / np.maximum(z, 1e-6)
-    low, high = np.floor(points.min(axis=1)), np.ceil(points.max(axis=1))
-    patches = np.hstack([low.clip(0, size), high.clip(0, size)]).astype(np.int64)
-    patches[outside] = 0
-    for body in np.flatnonzero(~outside & (z < 1e-6).any(axis=(1, 2))):
-        patches[body] = pixel_bounds(project_box(view.K, in_camera[body]), *size)
-    return patches
+    return view.camera.box_bounds(transform(view.world_to_camera, corners), view.width, view.height)
 
 
 class Tracer:

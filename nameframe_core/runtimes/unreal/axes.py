@@ -64,4 +64,4 @@ def to_rotation(rotator: np.ndarray | Vector3) -> np.ndarray:
 
 def fov_deg(view: View) -> float:
     """Horizontal, as Unreal's is."""
-    return math.degrees(2 * math.atan(view.width / 2 / view.K[0, 0]))
+    return view.camera.fov_deg(view.width)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import intrinsics, look_at, quaternion_rotation, rigid
+from nameframe_core.dump.camera import look_at, quaternion_rotation, rigid
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.actor_pool import ActorPool, ActorRequest
 from nameframe_core.runtimes.unreal.camera import Camera
@@ -52,7 +53,7 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
         place = np.array([3.0, -2.0, min(top_m + _CLEARANCE_M, _HIGHEST_M)])
         box_to_world = rigid(_TURN * _SIZE_M, place)
         to_camera = look_at(place + _EYE, place + _TARGET, _ROLL_DEG)
-        view = View(_WIDTH, _HEIGHT, intrinsics(_WIDTH, _HEIGHT, _FOV_DEG), to_camera)
+        view = View(_WIDTH, _HEIGHT, Pinhole.from_fov(_WIDTH, _HEIGHT, _FOV_DEG), to_camera)
         black = {o.name: palette.mask_color(palette.SKY) for o in objects}
         game.paint(black)
         missing = unmasked(game, [o for o in objects if not o.is_sky], black)

@@ -34,8 +34,7 @@ _REMEDY = (
 def entry_depths(view: View, box_to_world: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The depth at which each pixel's ray enters a box; +inf where it misses."""
     to_box = np.linalg.inv(view.world_to_camera @ box_to_world)
-    pixels = np.stack([x + 0.5, y + 0.5, np.ones(x.shape)], axis=-1)
-    rays = pixels @ (to_box[:3, :3] @ np.linalg.inv(view.K)).T
+    rays = view.camera.pixel_rays(x, y) @ to_box[:3, :3].T
     with np.errstate(divide="ignore", invalid="ignore"):
         low, high = (
             ((-0.5, -0.5, 0) - to_box[:3, 3]) / rays,
@@ -58,10 +57,8 @@ def _dilated(pixels: np.ndarray) -> np.ndarray:
 
 
 def _slopes(view: View, depth_m: np.ndarray) -> np.ndarray:
-    """Unit normals from depth, and zero for the sky. On a plane, 1 / depth is linear."""
-    inverse = np.where(depth_m > 0, 1 / depth_m.clip(1e-6), 0)
-    (dy, dx), (y, x) = np.gradient(inverse), np.indices(depth_m.shape) + 0.5
-    normals = np.stack([dx, dy, inverse - x * dx - y * dy], axis=-1) @ view.K
+    """Unit normals from depth, and zero for the sky."""
+    normals = view.camera.normals(np.where(depth_m > 0, 1 / depth_m.clip(1e-6), 0))
     return normals / np.linalg.norm(normals, axis=-1, keepdims=True).clip(1e-12)
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from nameframe_core.dump.camera import intrinsics, look_at, rigid
+from nameframe_core.dump.camera import look_at, rigid
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.runtimes.unreal import axes, palette
 from nameframe_core.world.snapshot import View
 from tests.support.unreal_double import Thing
@@ -21,7 +22,7 @@ from tests.support.unreal_double import Thing
 )
 def test_a_camera_in_unreals_terms(target, roll_deg, rotator):
     to_camera = look_at(np.array([1.0, 2, 3]), np.array(target), roll_deg)
-    view = View(200, 100, intrinsics(200, 100, 70), to_camera)
+    view = View(200, 100, Pinhole.from_fov(200, 100, 70), to_camera)
     placed = axes.camera_transform(view)
     assert placed.location == pytest.approx((100, -200, 300))
     assert placed.rotation == pytest.approx(rotator)
