@@ -3,7 +3,6 @@
 import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.parser import RoundTripParser
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
@@ -26,7 +25,6 @@ M = TypeVar("M", bound=BaseModel)
 FieldPath = Sequence[str | int]
 
 _CHARACTERS_PER_VALUE = 64
-_QUICKLY_PARSED_BYTES = 10_000
 
 
 def dotted(path: FieldPath) -> str:
@@ -139,8 +137,8 @@ class YamlFile:
         yaml.composer.warn_double_anchors = False  # YAML allows them
         hint = _space_hint(data)
         try:
-            if len(data) > _QUICKLY_PARSED_BYTES:
-                _count_quickly(data)
+            if data.count(b",") + data.count(b"\n") > limits.YAML_VALUES:
+                raise _TooLarge  # the parser would take seconds to get that far
             tree = yaml.load(data)
             return cls(path, _plain(tree, limits.YAML_DEPTH), tree, hint)
         except MarkedYAMLError as error:
@@ -227,14 +225,6 @@ class _CountingParser(RoundTripParser):
     def get_event(self) -> Any:
         self._counter.add(event := super().get_event())
         return event
-
-
-def _count_quickly(data: bytes) -> None:
-    """The parser that keeps line numbers takes seconds to reach a limit. The C parser does not."""
-    counter = _ValueCounter()
-    with suppress(YAMLError):  # it reads only YAML 1.1, so it does not decide what is valid
-        for event in YAML(typ="safe").parse(data):
-            counter.add(event)
 
 
 def _plain(node: Any, depth: int) -> Any:

@@ -73,7 +73,7 @@ class Pinhole(CameraModel):
     def from_fov(cls, width: int, height: int, fov_deg: float) -> Self:
         """With square pixels and a horizontal field of view."""
         focal = width / 2 / math.tan(math.radians(fov_deg) / 2)
-        return cls([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
+        return cls(np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]]))
 
     def project(self, points: np.ndarray) -> np.ndarray:
         return (points @ self.K.T)[..., :2] / points[..., 2:]

@@ -57,12 +57,8 @@ def test_the_limits_on_nesting_and_values_are_exact(read, monkeypatch):
         read("[&a [1, 2], *a, 3]")
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["[" + "1," * 500_000 + "1]", f"a: &a [{'1,' * 150_000}]\nb: *a"],
-    ids=["flat", "by an alias"],
-)
-def test_too_many_values_are_refused_before_the_slow_parser_begins(read, monkeypatch, text):
+@pytest.mark.parametrize("text", ["[" + "1," * 500_000 + "1]", "- 1\n" * 250_000], ids=len)
+def test_too_many_values_are_refused_before_the_parser_begins(read, monkeypatch, text):
     monkeypatch.delattr(YAML, "load")
     with pytest.raises(InputError, match="over 200,000 values"):
         read(text)

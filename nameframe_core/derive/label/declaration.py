@@ -11,7 +11,7 @@ from nameframe_core.derive.contract import Context, Stage, differences
 from nameframe_core.derive.label.ledger import SUMMARY, LabelSummary
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import VERSION, label, label_stamp
-from nameframe_core.dump.records import AMODAL
+from nameframe_core.dump.modalities import AMODAL
 
 
 def rules_of(labels: Path) -> LabelRules:
@@ -44,7 +44,9 @@ class LabelStage(Stage):
 
     def preflight(self, context: Context) -> None:
         dump = context.dump
-        if context.settings.min_visibility and any(AMODAL not in e.files for e in dump.entries()):
+        if context.settings.min_visibility and any(
+            AMODAL.file not in e.files for e in dump.entries()
+        ):
             raise InputError(
                 f"--min-visibility needs amodal masks, which {dump.name} lacks. Add `amodal` "
                 "to the scenario's `modalities`, or leave the rule at 0."
