@@ -10,7 +10,7 @@ from nameframe_core.dump import png
 
 _PNG = b"\x89PNG"
 _PNG_BIT_DEPTH_OFFSET = 24
-_ROUGH_PX = 100
+_ROUGH_PX = 160
 _REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # despite their names, these flags say nothing of colour
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import check_output
-from nameframe_core.derive.similar.memory import remembering
+from nameframe_core.derive.similar.signature_cache import caching_signatures
 from nameframe_core.dump.reader import Dump
 from nameframe_core.pipeline.registry import stages, upstream
 from nameframe_core.pipeline.runner import PlannedDump, Runner
@@ -48,7 +48,7 @@ def capture_chain(
         yield capture(job, dump, workers=workers, unreal=settings.capture), dump
         for stage in chosen:
             # The split signs every image, so the grade need not decode them again.
-            with remembering(home / ".cache") if len(folders) > 1 else nullcontext():
+            with caching_signatures(home / ".cache") if len(folders) > 1 else nullcontext():
                 outcome = runner.run(stage)
             if stage.name in asked:
                 yield outcome.result, asked[stage.name]

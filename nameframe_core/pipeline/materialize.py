@@ -8,7 +8,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.base.outputs import write_whole
 from nameframe_core.derive.contract import NotReady, Outcome, Stage
-from nameframe_core.derive.similar.memory import remembering
+from nameframe_core.derive.similar.signature_cache import caching_signatures
 from nameframe_core.dump.reader import Dump
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.runner import Overrides, PlannedDump, Runner, preflight_dump
@@ -51,7 +51,7 @@ def materialize(
 
 def _run(runner: Runner, stage: Stage) -> Outcome | None:
     assert runner.workspace
-    with folder_lock(runner.home), remembering(runner.workspace.cache):
+    with folder_lock(runner.home), caching_signatures(runner.workspace.cache):
         if not runner.applies(stage):
             return None
         runner.require_inputs(stage)

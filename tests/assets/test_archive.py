@@ -23,7 +23,7 @@ from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.derive.export import contract
 from nameframe_core.derive.export.formats.coco import Coco
 from nameframe_core.derive.report import stage as report_stage
-from nameframe_core.derive.similar import memory
+from nameframe_core.derive.similar import signature_cache
 from nameframe_core.derive.verify import stage as verify_stage
 from nameframe_core.pipeline import intake, publish
 from nameframe_core.pipeline.materialize import materialize
@@ -120,8 +120,10 @@ def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, mon
     done = nameframe(*ONE)
     assert done.code == 0, done
     before, decoded, copied = json.loads((root / "published/splits.json").read_text()), [], []
-    signature, reflink = memory.signature, contract._reflink
-    monkeypatch.setattr(memory, "signature", lambda rgb: decoded.append(1) or signature(rgb))
+    signature, reflink = signature_cache.signature, contract._reflink
+    monkeypatch.setattr(
+        signature_cache, "signature", lambda rgb: decoded.append(1) or signature(rgb)
+    )
     monkeypatch.setattr(
         contract, "_reflink", lambda a, b: copied.append(b.name[:3]) or reflink(a, b)
     )

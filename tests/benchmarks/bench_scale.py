@@ -13,7 +13,6 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from nameframe_core.derive.similar.relation import STORED
 from tests.benchmarks.stages import measure
 from tests.support.augment import write_video
 from tests.support.plates import write_plates
@@ -53,7 +52,7 @@ def length(scratch):
         line = f"  {stage:<10}{a.cpu_s:6.1f} to {b.cpu_s:6.1f} CPU s, {time:5.1f} x;"
         line += f"{a.peak_mb:6.0f} to {b.peak_mb:4.0f} MB, {memory:.2f} x"
         if stage in SIGNING:
-            each_mb = STORED.itemsize / 2**20
+            each_mb = 16 / 1024  # a signature
             memory = (b.peak_mb - LONG * each_mb) / (a.peak_mb - SHORT * each_mb)
             line += f" ({memory:.2f} x without signatures)"
         print(line + "  MISSED" * (time > MOST_TIME or memory > MOST_MEMORY))

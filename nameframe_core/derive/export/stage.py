@@ -34,12 +34,13 @@ from nameframe_core.derive.export.writing import write_samples
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import labels_of
+from nameframe_core.derive.similar import View
 from nameframe_core.derive.split import strategies
 from nameframe_core.derive.split.grouped import grouped_split
 from nameframe_core.derive.split.items import DROPPED, Split
 from nameframe_core.dump.reader import Dump
 
-VERSION = 3
+VERSION = 4
 
 DumpLike = Path | str | Dump
 
@@ -143,7 +144,7 @@ def export(
             check_chosen_classes(settings, classes, found.items)
         if real:
             guard.check_file_names(found, photographs)
-            guard.drop_copies(found, opened, photographs, workers)
+            guard.drop_copies(found, opened, photographs, classes, workers)
         split = _split(found, settings, earlier.assignments(settings), workers)
         inputs = {source.dump.name: read_stamp(source.path) for source in sources}
         assignments = {
@@ -236,7 +237,10 @@ def _split(
     if not items:
         raise InputError("There are no frames to export.")
     if strategy == "grouped":
-        split = grouped_split(items, found.signatures, fractions, earlier, workers)
+        views = found.views
+        if settings.format == ("semantic",):  # it has no boxes, so `validate` will see none
+            views = [view and View(view.signature) for view in views]
+        split = grouped_split(items, views, fractions, earlier, workers)
     else:
         split = strategies.BY_NAME_ALONE[strategy](items, fractions)
     notes = strategies.shortfalls(items, split.sides, fractions, strategy)

@@ -5,26 +5,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.work import track
 from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels
-from nameframe_core.derive.similar import Signature
-from nameframe_core.derive.similar.memory import signature_of
+from nameframe_core.derive.similar import View
+from nameframe_core.derive.similar.signature_cache import signature_of
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import SEG, Entry
 
-_Seen = tuple[Item, Signature | None]
+_Seen = tuple[Item, View | None]
 
 
 @dataclass
 class Survey:
     items: list[Item] = field(default_factory=list)
-    signatures: list[Signature | None] = field(default_factory=list)
+    views: list[View | None] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # item's name -> what is wrong with it
 
 
@@ -38,13 +40,15 @@ def survey(
     found = Survey()
     lineage = _Lineage([labels.dump for labels in sources])
 
-    def look(pair: tuple[Frame, Item]) -> _Seen:
-        frame, item = pair
+    def look(chosen: tuple[Frame, Item, np.ndarray]) -> _Seen:
+        frame, item, boxes = chosen
         if frame.entry.image:
             data = frame.image_bytes()
-            if settings.split_strategy == "grouped":
+            if settings.split_strategy == "grouped" or settings.real:
                 digest = frame.entry.files[frame.entry.image].lower()
-                return item, signature_of(digest, partial(frame.rough_rgb, data))
+                signature = signature_of(digest, partial(frame.rough_rgb, data))
+                size_wh = frame.record.width, frame.record.height
+                return item, View.labelled(signature, boxes[:, 0], boxes[:, 1:], size_wh)
         return item, None
 
     for labels in sources:
@@ -56,18 +60,19 @@ def survey(
                 found.skipped[f"{name}/{result.frame}"] = result.problem
             else:
                 found.items.append(result[0])
-                found.signatures.append(result[1])
+                found.views.append(result[1])
     _check_file_names(found.items)
     return found
 
 
 def _chosen(
     labels: Labels, classes: ClassTable, lineage: "_Lineage", stride: int
-) -> Iterator[tuple[Frame, Item]]:
+) -> Iterator[tuple[Frame, Item, np.ndarray]]:
+    """With each frame, a row of class and xywh for each box that is exported."""
     dump = labels.dump
     seen: Counter[tuple[str | None, str | None]] = Counter()
     class_sets: dict[frozenset[str], frozenset[str]] = {}  # so that frames share them
-    for frame, rows in labels.by_frame(["class"]):
+    for frame, rows in labels.by_frame(["class", "area", "crowd", *"xywh"]):
         entry = frame.entry
         seen[entry.sequence, entry.camera] += 1
         if (seen[entry.sequence, entry.camera] - 1) % stride:
@@ -88,8 +93,19 @@ def _chosen(
             sequence=None if entry.sequence is None else "/".join(filter(None, stream)),
             step=entry.step,
             classes=class_sets.setdefault(names, names),
+            may_be_video=entry.sequence is None and not is_rendered(dump),
         )
-        yield frame, item
+        boxes = [
+            (classes.thing_index[row["class"]], *(row[key] for key in "xywh"))
+            for row in rows
+            if row["area"] and not (row["rejected"] or row["crowd"])
+            if row["class"] in classes.thing_index
+        ]
+        yield frame, item, np.array(boxes, float).reshape(-1, 5)
+
+
+def is_rendered(dump: Dump) -> bool:
+    return dump.header.source.kind in ("capture", "script")
 
 
 def _place(entry: Entry) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nameframe_core.base.work import track
-from nameframe_core.derive.similar import Signature, clusters, signature
+from nameframe_core.derive.similar import Search, Signature, View, components, signature
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.reader import Dump, Frame
 
@@ -59,7 +59,8 @@ def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int
             stats[result.frame] = result
 
     names = list(stats)
-    lowest = clusters([each.signature for each in stats.values()], workers)
+    search = Search([View(each.signature) for each in stats.values()], workers)
+    lowest = components(len(names), search.links(range(len(names)), quick=True))
     first_alike = {name: names[first] for name, first in zip(names, lowest, strict=True)}
     for name, sequence, original in sampled.select("frame", "sequence", "original").rows():
         if name not in stats:

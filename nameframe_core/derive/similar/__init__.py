@@ -1,6 +1,7 @@
-"""Find pictures that are nearly the same. Splits and validation share this one relation."""
+"""Find images that show the same thing. Splits, validation and `--real` share this one relation."""
 
-from nameframe_core.derive.similar.relation import Signature, alike, signature
-from nameframe_core.derive.similar.search import closest_matches, clusters, near_duplicates
+from nameframe_core.derive.similar.relation import Match, compare, contains
+from nameframe_core.derive.similar.search import Search, components
+from nameframe_core.derive.similar.signatures import Signature, View, signature
 
-__all__ = ["Signature", "alike", "closest_matches", "clusters", "near_duplicates", "signature"]
+__all__ = ["Match", "Search", "Signature", "View", "compare", "components", "contains", "signature"]

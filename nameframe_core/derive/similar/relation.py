@@ -1,198 +1,280 @@
-"""When two pictures are near-duplicates: each shows nothing that the other does not.
+"""When two images are near-duplicates: they show the same objects in the same arrangement.
 
-A thumbnail is read as *tones*: each cell's rank within its colour channel, which no change of
-brightness, contrast or gamma alters, and how far the cell stands out from those around it. Its
-*envelope* is the range of tones that each cell could take after noise and a move of one cell.
-A tone outside the other picture's envelope is a *stray*. All comparisons are of integers, so the
-answer is the same alone and in a batch.
+One is laid over the other. Then each box must show the same thing in both, which its label and its
+pixels decide together, and what lies outside the boxes must not have been replaced.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-_THUMBNAIL_WH = (64, 40)
-_OUTLINE_WH = (12, 8)
-_OUTLINE_LENGTH = 1024  # short enough for float32 to hold every dot product exactly
-_OUTLINE_NOISE = 0.25  # grey levels; an outline fainter than this has no direction
-_MIN_CORRELATION = 0.85
-
-_BLANK_SPREAD = 6  # grey levels
-_BLANK_TOLERANCE = 2
-_MIN_SPREAD = 120  # a fainter picture is not amplified further, as that would amplify noise
-_MIN_NOISE = 7  # grey levels
-_NOISE_SHARE = 0.05  # of the picture's spread
-_RANK_SLACK = 6  # of 254
-_DETAIL_GAIN = 1.5
-_DETAIL_SLACK = 12  # of 254
-_CLIPPED_BELOW, _CLIPPED_FROM = 4, 248
-_MAX_CLIPPED_SHARE = 0.9  # beyond this, black or white is the ground and hides nothing
-_ANY = 255  # a tone that cannot stray, such as that of a clipped cell, whose true rank is lost
-
-_BASE_STRAYS = 5
-_STILL_PROBES = 3
-_STRAYS_PER_MOVED_PROBE = 1
-# An even scatter of cells over the three rank planes, which tells how much of the picture moved.
-PROBES = np.arange(384) * 1013 % (_THUMBNAIL_WH[0] * _THUMBNAIL_WH[1]) * 4 + np.arange(384) % 3
-
-VERSION = 1  # raised whenever a picture would get another signature
-_LAYOUT = np.dtype(
-    [
-        ("outline", "<i2", 3 * _OUTLINE_WH[0] * _OUTLINE_WH[1] + 1),  # a vector of fixed length
-        ("color", "<i2", 3),  # the mean
-        ("spread", "<i2"),  # from darkest to brightest, in the channel where that is most
-    ]
+from nameframe_core.derive.similar.alignment import (
+    feature_transform,
+    frame_transform,
+    layout_correlations,
 )
-STORED = np.dtype([("thumbnail", "u1", (*_THUMBNAIL_WH[::-1], 3)), *_LAYOUT.descr])
+from nameframe_core.derive.similar.difference import Overlay
+from nameframe_core.derive.similar.signatures import View
 
-_LEVELS = np.arange(256)
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Signature:
-    """All that is kept of a picture: about 8 kB, in one block."""
-
-    stored: bytes  # one record of STORED
-
-    @property
-    def thumbnail(self) -> np.ndarray:
-        return np.frombuffer(self.stored, STORED)["thumbnail"][0]
-
-    @property
-    def spread(self) -> int:
-        return int(np.frombuffer(self.stored, STORED)["spread"][0])
+_SLACK = 1.5  # by which every tolerance widens for a likely match
+_MIN_OVERLAP = 0.6
+_SCENE_INLIERS, _COPY_INLIERS = 12, 40
+_BLANK_SPREAD, _BLANK_TOLERANCE = 6, 2  # grey levels
+_GROW = np.array([-1, -1, 1, 1])
+_TINY_PX, _SMALL_PX = 3, 12  # of a thumbnail
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Envelope:
-    """Bounds on tones. Cells run along the first axis; a second axis may list pictures."""
+class Match(IntEnum):
+    """How closely two images are related. Each level includes those below it."""
 
-    low: np.ndarray
-    high: np.ndarray
-    still_low: np.ndarray  # at the probes, with no move allowed
-    still_high: np.ndarray
-
-
-Profile = tuple[np.ndarray, Envelope]
+    NONE = 0
+    SCENE = 1  # one background, or one place from another viewpoint
+    LIKELY = 2  # a near-duplicate if something else, such as the file names, says so too
+    SAME = 3
 
 
-def signature(rgb: np.ndarray) -> Signature:
-    thumbnail = _shrink(rgb)
-    smooth = cv2.blur(thumbnail.astype(np.float32), (3, 3))
-    coarse = cv2.resize(smooth, _OUTLINE_WH, interpolation=cv2.INTER_AREA).reshape(-1, 3)
-    color = coarse.sum(axis=0, dtype=np.float64) / len(coarse)
-    outline = np.append(coarse - color, _OUTLINE_NOISE * np.sqrt(coarse.size))
-    outline *= _OUTLINE_LENGTH / np.sqrt(np.square(outline).sum())
-    spread = max(high - low for low, high, *_ in map(cv2.minMaxLoc, cv2.split(thumbnail)))
-    record = thumbnail, np.rint(outline), np.rint(color), spread
-    return Signature(np.array([record], STORED).tobytes())
+def compare(a: View, b: View) -> Match:
+    """The relation itself, which is symmetric. To search many images, use `search`."""
+    if (b.signature.stored, b.boxes.tobytes()) < (a.signature.stored, a.boxes.tobytes()):
+        a, b = b, a
+    if a.signature.stored == b.signature.stored and not (len(a.boxes) and len(b.boxes)):
+        return Match.SAME
+    images = a.signature.thumbnail(), b.signature.thumbnail()
+    blank = [view.signature.spread <= _BLANK_SPREAD for view in (a, b)]
+    if any(blank):  # it has nothing but its colour, so for it brightness counts
+        apart = np.abs(np.subtract(cv2.mean(images[0]), cv2.mean(images[1]))).max()
+        is_same = all(blank) and apart <= _BLANK_TOLERANCE and np.array_equal(a.boxes, b.boxes)
+        return Match.SAME if is_same else Match.NONE
+    best = Match.NONE
+    for pair, floor in _alignments(a, b, images):
+        best = max(best, floor, pair.verdict() if pair else floor)
+        if best is Match.SAME:
+            break
+    return best
 
 
-def _shrink(rgb: np.ndarray) -> np.ndarray:
-    # Halving is many times quicker than averaging over cells that cut through pixels.
-    size = rgb.shape[1::-1]
-    while all(n % 2 == 0 and n >= 4 * cells for n, cells in zip(size, _THUMBNAIL_WH, strict=True)):
-        size = size[0] // 2, size[1] // 2
-        rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
-    return cv2.resize(rgb, _THUMBNAIL_WH, interpolation=cv2.INTER_AREA)
+def contains(frame: View, photograph: View) -> bool:
+    """Whether a copy of the photograph, with its objects, lies behind the frame's own objects."""
+    matrix, inliers = feature_transform(photograph.signature, frame.signature)
+    if matrix is None or inliers < _SCENE_INLIERS:
+        return False
+    images = photograph.signature.thumbnail(), frame.signature.thumbnail()
+    return _Pair(photograph, frame, images, matrix).shows(photograph)
 
 
-def alike(a: Signature, b: Signature) -> bool:
-    """The relation itself. To search many pictures, use the functions of `search`."""
-    return bool(Outlines([a]).match(Outlines([b]))[0, 0]) and agree(profile(a), profile(b))
+def labels_overlap(a: View, b: View) -> bool:
+    """A quick screen: false if both have boxes, and few lie near a box of their class."""
+    if not (len(a.boxes) and len(b.boxes)):
+        return True
+    grown = [view.boxes[:, 1:] + 0.02 * _GROW for view in (a, b)]
+    near = (_ious(*grown) > 0.4) & (a.boxes[:, :1] == b.boxes[:, 0])
+    return bool(near.any(axis=0).sum() + near.any(axis=1).sum() >= 0.6 * sum(near.shape))
 
 
-class Outlines:
-    """The coarse layouts of many pictures, which rule out unrelated ones in one product."""
+def _alignments(
+    a: View, b: View, images: tuple[np.ndarray, np.ndarray]
+) -> Iterator[tuple["_Pair | None", Match]]:
+    """The ways in which b might lie on a, the likeliest first, with what each proves by itself."""
+    correlations = layout_correlations(a.signature, b.signature)
 
-    def __init__(self, signatures: list[Signature]) -> None:
-        layouts = np.frombuffer(
-            b"".join(s.stored[-_LAYOUT.itemsize :] for s in signatures), _LAYOUT
+    def framed(form: int) -> _Pair:
+        return _Pair(a, b, images, frame_transform(a.signature, b.signature, form), form)
+
+    same_boxes = len(a.boxes) == len(b.boxes) > 0
+    unmoved = framed(0) if correlations[0] > 0.75 or same_boxes else None
+    # A fixed camera rules out the rest, as a tiled floor or a chessboard would fit them too.
+    if unmoved and correlations[0] > 0.8 and unmoved.is_fixed_camera:
+        yield unmoved, Match.SCENE
+        return
+    form = int(correlations.argmax())
+    if form and correlations[form] > 0.97:
+        yield framed(form), Match.NONE
+    matrix, inliers = feature_transform(a.signature, b.signature)
+    if matrix is not None:
+        pair = _Pair(a, b, images, matrix)
+        # Only a close copy overrules its labels, and a close copy has many features in common.
+        is_hopeless = inliers < _COPY_INLIERS and pair.labels_differ
+        yield None if is_hopeless else pair, Match(inliers >= _SCENE_INLIERS)
+    if unmoved and (correlations[0] > 0.88 or unmoved.has_same_layout):
+        yield unmoved, Match.NONE
+    if form and 0.88 < correlations[form] <= 0.97 and matrix is None:
+        yield framed(form), Match.NONE
+
+
+class _Pair:
+    """Two views under one transform. `form` is given if that maps frame onto frame."""
+
+    def __init__(
+        self,
+        a: View,
+        b: View,
+        images: tuple[np.ndarray, np.ndarray],
+        matrix: np.ndarray,
+        form: int | None = None,
+    ) -> None:
+        if abs(np.linalg.det(matrix[:, :2])) > 1:
+            a, b, images, matrix = b, a, images[::-1], cv2.invertAffineTransform(matrix)
+        self._a, self._b, self._images, self._matrix, self._form = a, b, images, matrix, form
+
+    @cached_property
+    def overlay(self) -> Overlay:
+        return Overlay(*self._images, self._matrix)
+
+    @cached_property
+    def _boxes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Both views' boxes in the overlay, and each one's best IoU in its class and in any."""
+        a, b = (v.boxes[:, 1:] * np.tile(v.signature.size_wh, 2) for v in (self._a, self._b))
+        linear, shift = self._matrix[:, :2], self._matrix[:, 2]
+        centres = ((a[:, :2] + a[:, 2:]) / 2 - 0.5) @ linear.T + shift + 0.5
+        # The box of the turned ellipse, since that of the turned box would be too large.
+        halves = np.sqrt(np.square(a[:, 2:] - a[:, :2]) @ np.square(linear.T)) / 2
+        a = np.hstack([centres - halves, centres + halves])
+        ious = _ious(a + _GROW, b + _GROW)
+        in_class = ious * (self._a.boxes[:, :1] == self._b.boxes[:, 0])
+        best = (
+            np.append(m.max(axis=1, initial=0), m.max(axis=0, initial=0)) for m in (in_class, ious)
         )
-        self._vectors = layouts["outline"].astype(np.float32)
-        self._squares = np.square(self._vectors).sum(axis=1)
-        self._colors = layouts["color"].copy()
-        self._blank = layouts["spread"] <= _BLANK_SPREAD
+        return np.vstack([a, b]), next(best), next(best)
 
-    def distances(self, picture: Signature, places: np.ndarray) -> np.ndarray:
-        """How far the outline at each of the places is from the picture's, squared."""
-        outline = np.frombuffer(picture.stored, STORED)["outline"][0].astype(np.float32)
-        return self._squares[places] + outline @ outline - 2 * (self._vectors[places] @ outline)
+    @cached_property
+    def is_fixed_camera(self) -> bool:
+        rough = self.overlay.rough
+        return self._form == 0 and len(rough.cells) >= 24 and (rough.cells < 0.1).mean() >= 0.6
 
-    def match(self, others: "Outlines") -> np.ndarray:
-        found = self._vectors @ others._vectors.T >= int(_MIN_CORRELATION * _OUTLINE_LENGTH**2)
-        # A blank picture has nothing but its colour, so for it brightness counts.
-        if self._blank.any() or others._blank.any():
-            apart = np.zeros_like(found)
-            for ours, theirs in zip(self._colors.T, others._colors.T, strict=True):
-                apart |= np.abs(ours[:, None] - theirs) > _BLANK_TOLERANCE
-            found &= ~(apart & (self._blank[:, None] | others._blank))
-        return found
+    @property
+    def _is_resampled(self) -> bool:
+        """Whether one was zoomed, turned or mirrored, so that fine detail cannot be the same."""
+        return bool(np.abs(self._matrix[:, :2] - np.eye(2)).max() > 0.06)
+
+    @property
+    def labels_differ(self) -> bool:
+        """Whether both have boxes, and most of those that both could show have no counterpart."""
+        if not (len(self._a.boxes) and len(self._b.boxes)):
+            return False
+        paired = self._boxes[1] >= 0.2
+        return bool(paired.sum() < 1.2 * min(len(self._a.boxes), len(self._b.boxes)))
+
+    @property
+    def has_same_layout(self) -> bool:
+        return self._form == 0 and bool(len(ious := self._boxes[1])) and ious.min() >= 0.85
+
+    def verdict(self) -> Match:
+        if self._is_relit():
+            return Match.SAME
+        if self._is_refuted() or self.overlay.fine.typical > 0.35 * _SLACK:
+            return Match.NONE
+        if self._agrees(1):
+            return Match.SAME
+        return Match.LIKELY if self._agrees(_SLACK) else Match.NONE
+
+    def shows(self, photograph: View) -> bool:
+        """Whether the photograph's boxes, or all of it if it has none, are in the other view."""
+        boxes, split = self._boxes[0], len(self._a.boxes)
+        its, others = boxes[:split], boxes[split:]
+        if photograph is not self._a:
+            its, others = others, its
+        fine = Overlay(*self._images, self._matrix, others + 2 * _GROW).fine
+        if (fine.cells < 0.15).sum() < 8:
+            return False
+        if not len(its):
+            return fine.typical < 0.1 and fine.changed() < 0.01
+        difference, strength, area = fine.within(its)
+        seen = (area > 0.5 * (its[:, 2:] - its[:, :2]).prod(axis=1)) & (strength > 1)
+        close = difference[seen] <= min(0.02 + 2 * fine.typical, 0.15)
+        return bool(seen.any() and close.mean() >= 0.75)
+
+    def _is_refuted(self) -> bool:
+        """By what is quick to see."""
+        boxes, ious, _ = self._boxes
+        if self.overlay.overlap < _MIN_OVERLAP or (
+            self._form is None and self.overlay.rough.typical > 0.9
+        ):
+            return True
+        difference, _, area = self.overlay.rough.within(boxes)
+        seen = area > 0.4 * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+        return bool(((ious < 0.15) & (difference > 0.5))[seen].sum() > seen.sum() / 2)
+
+    def _is_relit(self) -> bool:
+        """Whether the labels are the very same, and outline things that are there in both."""
+        if not self.has_same_layout:
+            return False
+        rough = self.overlay.rough
+        difference, strength, _ = rough.within(self._boxes[0])
+        if len(difference) >= 6:
+            return bool(np.median(difference) < 0.7 and (strength > rough.strength).mean() >= 0.5)
+        stands_out = (strength > 1.3 * rough.strength).all() and self._boxes[1].min() > 0.97
+        return bool(
+            stands_out and difference.max() < 0.6 and rough.whole > 0.1 and rough.typical > 0.05
+        )
+
+    @cached_property
+    def _support(self) -> int:
+        """How many cells of the background agree."""
+        fine = self.overlay.fine
+        centres = (fine.cells_xyxy[:, None, :2] + fine.cells_xyxy[:, None, 2:]) / 2
+        boxes = self._boxes[0] + 6 * _GROW
+        covered = ((centres > boxes[:, :2]) & (centres < boxes[:, 2:])).all(axis=2).any(axis=1)
+        return int((fine.cells[~covered] < 0.3).sum())
+
+    def _agrees(self, slack: float) -> bool:
+        fine, (boxes, ious, any_ious) = self.overlay.fine, self._boxes
+        if fine.typical > 0.35 * slack or fine.whole > 0.45 * slack:
+            return False
+        difference, strength, area = fine.within(boxes)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        inner = np.rint(boxes[:, 2:]) - np.rint(boxes[:, :2])
+        seen = area >= 0.4 * inner.prod(axis=1)
+        size, has_background = np.sqrt(sides.prod(axis=1)), self._support >= 6
+
+        # Labels that agree need little from the pixels, and the more of them the less.
+        paired = ious >= 0.5 / slack
+        count = int((paired & seen).sum()) // 2
+        tolerance = slack * (0.15 if not has_background else 0.4 if count < 3 else 0.8)
+        agrees = paired & ((difference <= tolerance) | (size < _SMALL_PX))
+        agrees |= (ious >= 0.2 / slack) & (difference <= 0.15 * slack)
+        # Pixels that agree closely overrule a label that is missing, or even of another class.
+        conflict = any_ious > np.maximum(ious, 0.3)
+        close = np.where(conflict, 0.012 + 1.5 * fine.typical, 0.03 + 2 * fine.typical)
+        is_copy = difference <= np.minimum(close, 0.25)
+        agrees |= (size >= _TINY_PX) & (is_copy | (~conflict & (strength < 0.7)))
+        share = 0.85 if self.is_fixed_camera else 0.75
+        if agrees[seen].sum() < (1 - (1 - share) * slack) * seen.sum():
+            return False
+
+        # One object on a plain ground can be laid over any other view of it.
+        distinct = (fine.cells < 0.3).sum() >= 14 and fine.whole < 0.06
+        if self._form is None and not (
+            count >= 2 or distinct or self._support >= (6 if count else 12)
+        ):
+            return False
+        # Nor do a few flat shapes prove a transform that leaves other objects out of view.
+        if not has_background and seen.sum() < 0.8 * len(seen) and self.overlay.overlap < 0.95:
+            return False
+        if len(boxes) and not seen.any() and self.overlay.overlap < 0.9:
+            return False
+
+        if np.array_equal(self._a.boxes, self._b.boxes) and count < 3:
+            count = 0  # placeholders, or a fixture: they say nothing that the pixels do not
+        ignored = boxes[paired & agrees & bool(count)] + 3 * _GROW
+        if (changed := fine.changed(ignored)) > 0.06 * slack**2:
+            return False
+        if self._is_resampled and changed <= 0.0005 * slack + 0.01 * self.overlay.recoloured:
+            return True
+        is_rigid = (
+            self.is_fixed_camera or min(self.overlay.rough.typical, 1.5 * fine.typical) < 0.03
+        )
+        if count >= 3 or (count and not is_rigid):
+            return True
+        allowed = 0.0004 if is_rigid else 0.002 + 0.25 * fine.typical
+        allowed += 0.02 * self.overlay.recoloured + 0.01 * bool(count)
+        return fine.replaced(ignored) <= allowed * slack
 
 
-def profile(picture: Signature) -> Profile:
-    """A picture's tones and its envelope. Each cell has four: three ranks, then its detail."""
-    thumbnail, spread = picture.thumbnail, picture.spread
-    below = _share_below(thumbnail)
-    clipped = np.zeros((256, 3), bool)
-    clipped[:_CLIPPED_BELOW] = below[_CLIPPED_BELOW] < 254 * _MAX_CLIPPED_SHARE
-    clipped[_CLIPPED_FROM:] = below[_CLIPPED_FROM] > 254 * (1 - _MAX_CLIPPED_SHARE)
-    noise = max(round(_NOISE_SHARE * spread), _MIN_NOISE)
-    least = below[np.maximum(_LEVELS - noise, 0)] - _RANK_SLACK
-    most = below[np.minimum(_LEVELS + noise, 255) + 1] + _RANK_SLACK
-
-    # Ranks alone miss a small thing on a plain ground, and its detail does not.
-    contrast = _greatest_channel(cv2.absdiff(thumbnail, cv2.blur(thumbnail, (5, 5))))
-    detail = np.minimum(_LEVELS * (254 / max(spread, _MIN_SPREAD)), 254)
-    cells = cv2.merge([thumbnail, contrast])
-    tones = _look_up(cells, np.where(clipped, _ANY, (below[:-1] + below[1:]) / 2), detail)
-    low = _look_up(cells, least, 0)
-    high = _look_up(cells, most, detail * _DETAIL_GAIN + _DETAIL_SLACK)
-    high[..., 3][_greatest_channel(tones) == _ANY] = 255  # clipping may have wiped detail out
-    tones[[0, -1]] = tones[:, [0, -1]] = _ANY  # a move of one cell brings new things in here
-    return tones.ravel(), Envelope(
-        cv2.erode(low, _NEIGHBOURS).ravel(),
-        cv2.dilate(high, _NEIGHBOURS).ravel(),
-        low.ravel()[PROBES],
-        high.ravel()[PROBES],
-    )
-
-
-def strays(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    return ((values < low) | (values > high)) & (values != _ANY)
-
-
-def allowance(moved_probes: np.ndarray | int) -> np.ndarray:
-    """How many strays are forgiven. A moving camera uncovers things; a still one does not."""
-    moved = np.maximum(moved_probes, _STILL_PROBES) - _STILL_PROBES
-    return _BASE_STRAYS + _STRAYS_PER_MOVED_PROBE * moved
-
-
-def agree(a: Profile, b: Profile) -> bool:
-    return _fits(a[0], b[1]) and _fits(b[0], a[1])
-
-
-def _fits(values: np.ndarray, bounds: Envelope) -> bool:
-    moved = np.count_nonzero(strays(values[PROBES], bounds.still_low, bounds.still_high))
-    return bool(np.count_nonzero(strays(values, bounds.low, bounds.high)) <= allowance(int(moved)))
-
-
-def _share_below(thumbnail: np.ndarray) -> np.ndarray:
-    """For levels 0 to 256 and each channel, the share of cells below that level, out of 254."""
-    below = np.zeros((257, 3))
-    for channel in range(3):
-        below[1:, channel] = cv2.calcHist([thumbnail], [channel], None, [256], [0, 256]).ravel()
-    return below.cumsum(axis=0) * (254 / (thumbnail.size // 3))
-
-
-def _look_up(cells: np.ndarray, ranks: np.ndarray, detail: np.ndarray | int) -> np.ndarray:
-    table = np.empty((1, 256, 4))
-    table[..., :3], table[..., 3] = ranks, detail
-    return cv2.LUT(cells, np.minimum(np.maximum(table, 0), 255).astype(np.uint8))
-
-
-def _greatest_channel(image: np.ndarray) -> np.ndarray:
-    red, green, blue, *_ = cv2.split(image)
-    return np.maximum(np.maximum(red, green), blue)
+def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
+    shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+    areas = [(boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]) for boxes in (a, b)]
+    return shared / (areas[0][:, None] + areas[1] - shared)

@@ -1,186 +1,115 @@
-"""Find the near-duplicates among many pictures without comparing all their thumbnails.
+"""Find near-duplicates among many images, with a bounded number of comparisons for each."""
 
-Outlines rule out unrelated pictures. Those that share a background all pass that test, so they
-are then sifted by the few cells in which the picture at hand is unusual. Neither step ever drops
-a pair that `relation.alike` accepts.
-"""
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from nameframe_core.base.work import ordered_map, track
+from nameframe_core.derive.similar.relation import Match, compare, labels_overlap
+from nameframe_core.derive.similar.retrieval import candidates
+from nameframe_core.derive.similar.signatures import View
 
-import numpy as np
+Pair = tuple[int, int]
 
-from nameframe_core.base.work import ordered_map
-from nameframe_core.derive.similar.relation import (
-    PROBES,
-    Envelope,
-    Outlines,
-    Profile,
-    Signature,
-    agree,
-    allowance,
-    profile,
-    strays,
-)
-
-# Pictures whose envelopes, of 50 kB each, are in memory at once. Each picture meets every shelf, so
-# among many pictures a shelf is larger, as long as it stays small beside their signatures.
-_SHELF_SIZE = 2048
-_SHELF_SHARE, _MOST_SHELF_GROWTH = 1 / 16, 8
-_BATCH_SIZE = 256
-_FEW = 6  # candidates that are quicker to compare than to sift
-_SIFTING_CELLS = 96
+_FROM_EACH_RANKING = 3
+_UNSCREENED = 2  # the first candidates, which are compared whatever their labels say
+_MOST_COMPARED = 5
+_LINKING_ROUNDS = 3
 
 
-def near_duplicates(
-    signatures: Sequence[Signature],
-    others: Sequence[Signature] | None = None,
-    workers: int | None = None,
-) -> Iterator[tuple[int, int]]:
-    """Each pair `i < j` of `signatures`, or each `(i in signatures, j in others)`, once."""
-    asked = signatures if others is None else others
-    for query in _queries(asked, signatures, others is None, workers):
-        yield from ((i, query.index) for i in query.sifted().tolist() if query.matches(i))
+class Search:
+    """Searches among `views`, which it names by index. A pair is compared only once.
 
+    No result depends on the number of workers. A view that is None matches nothing.
+    """
 
-def closest_matches(
-    signatures: Sequence[Signature], others: Sequence[Signature], workers: int | None = None
-) -> dict[int, int]:
-    """For each of `signatures` that has near-duplicates in `others`, the closest in outline."""
-    best: dict[int, tuple[int, int]] = {}
-    for query in _queries(signatures, others, False, workers):
-        if found := query.closest():
-            best[query.index] = min(found, best.get(query.index, found))
-    return {index: match for index, (_, match) in sorted(best.items())}
-
-
-def clusters(signatures: Sequence[Signature], workers: int | None = None) -> list[int]:
-    """For each picture, the lowest index that a chain of near-duplicates joins it to."""
-    lowest = np.arange(len(signatures))
-    for query in _queries(signatures, signatures, True, workers):
-        rest = query.candidates
-        sifted = False
-        # Latest first: in a video that one joins the picture to all the others at once.
-        while len(rest := rest[lowest[rest] != lowest[query.index]]):
-            other, rest = int(rest[-1]), rest[:-1]
-            if query.matches(other):
-                kept, merged = sorted((lowest[other], lowest[query.index]))
-                lowest[lowest == merged] = kept
-            elif not sifted:
-                rest, sifted = query.sifted(rest), True
-    return lowest.tolist()
-
-
-class _Shelf:
-    """A run of pictures, made ready to be compared with."""
-
-    def __init__(self, signatures: Sequence[Signature], start: int, workers: int | None) -> None:
-        self.start = start
-        self.signatures = list(signatures)
-        self.outlines = Outlines(self.signatures)
+    def __init__(self, views: Sequence[View | None], workers: int | None) -> None:
+        self._views = {n: view for n, view in enumerate(views) if view}
         self._workers = workers
-        self._ready: dict[int, Profile] = {}
+        self._known: dict[Pair, Match] = {}
 
-    def picture(self, place: int) -> Profile:
-        if place not in self._ready:
-            self._ready[place] = profile(self.signatures[place])
-        return self._ready[place]
+    def match(self, a: int, b: int) -> Match:
+        pair = min(a, b), max(a, b)
+        if pair not in self._known:
+            is_seen = a in self._views and b in self._views
+            self._known[pair] = compare(self._views[a], self._views[b]) if is_seen else Match.NONE
+        return self._known[pair]
 
-    @cached_property
-    def by_cell(self) -> Envelope:
-        """All the envelopes, so that one cell of every picture lies together in memory."""
-        places = range(len(self.signatures))
-        rows = [bounds for _, bounds in ordered_map(self.picture, places, self._workers)]
-        return Envelope(
-            *(np.array([getattr(r, name) for r in rows]).T.copy() for name in Envelope.__slots__)
-        )
+    def matches(self, pairs: Iterable[Pair]) -> list[Match]:
+        return list(ordered_map(lambda pair: self.match(*pair), pairs, self._workers))
 
+    def candidates(
+        self, queries: Iterable[int], among: Iterable[int], count: int = _FROM_EACH_RANKING
+    ) -> dict[int, list[int]]:
+        """For each query, the views that are most worth comparing with it, the best first."""
+        asked, known = ([n for n in some if n in self._views] for some in (queries, among))
+        ours, theirs = ([self._views[n] for n in some] for some in (asked, known))
+        found = candidates(ours, theirs, count)
+        return {
+            query: [known[k] for k in near if known[k] != query]
+            for query, near in zip(asked, found, strict=True)
+        }
 
-class _Query:
-    """One picture, and the pictures of one shelf that have its outline."""
+    def closest(
+        self, queries: Iterable[int], among: Iterable[int], enough: Match = Match.SAME
+    ) -> dict[int, tuple[int, Match]]:
+        """For each query that has any, its closest match. One that is `enough` ends its search."""
 
-    def __init__(self, index: int, picture: Signature, shelf: _Shelf, places: np.ndarray) -> None:
-        self.index = index
-        self.candidates = places + shelf.start
-        self._picture = picture
-        self._shelf = shelf
-
-    @cached_property
-    def _profile(self) -> Profile:
-        place = self.index - self._shelf.start
-        is_shelved = 0 <= place < len(self._shelf.signatures)
-        if is_shelved and self._shelf.signatures[place] is self._picture:
-            return self._shelf.picture(place)
-        return profile(self._picture)
-
-    @property
-    def _tones(self) -> np.ndarray:
-        return self._profile[0]
-
-    def matches(self, candidate: int) -> bool:
-        return agree(self._profile, self._shelf.picture(candidate - self._shelf.start))
-
-    def closest(self) -> tuple[int, int] | None:
-        """The distance and the index of the closest match."""
-        distances = self._shelf.outlines.distances(
-            self._picture, self.candidates - self._shelf.start
-        )
-        # If anything matches it is nearly always the closest, so try that before sifting.
-        first = int(self.candidates[distances.argmin()])
-        if self.matches(first):
-            return int(distances.min()), first
-        rest = self.sifted(self.candidates[self.candidates != first])
-        apart = distances[np.searchsorted(self.candidates, rest)].astype(int)
-        ranked = sorted(zip(apart.tolist(), rest.tolist(), strict=True))
-        return next((found for found in ranked if self.matches(found[1])), None)
-
-    def sifted(self, candidates: np.ndarray | None = None) -> np.ndarray:
-        """The candidates, less those in which a few cells already show too many strays."""
-        places = (self.candidates if candidates is None else candidates) - self._shelf.start
-        if len(places) > _FEW:
-            table = self._shelf.by_cell
-            spare = allowance(self._count(PROBES, table.still_low, table.still_high, places))
-            unread = np.ones(len(self._tones), bool)
-            while len(places) > _FEW and len(cells := self._telling_cells(places, unread)):
-                unread[cells] = False
-                span = slice(places[-1] + 1)
-                spare -= self._count(cells, table.low[cells, span], table.high[cells, span], places)
-                before = len(places)
-                places, spare = places[spare >= 0], spare[spare >= 0]
-                if before - len(places) < 2:
+        def search(listed: tuple[int, list[int]]) -> tuple[int, Match]:
+            query, near = listed
+            best = query, Match.NONE
+            for other in islice(self._screened(query, near, _UNSCREENED), _MOST_COMPARED):
+                if (match := self.match(query, other)) > best[1]:
+                    best = other, match
+                if match >= enough:
                     break
-        return places + self._shelf.start
+            return best
 
-    def _count(
-        self, cells: np.ndarray, low: np.ndarray, high: np.ndarray, places: np.ndarray
-    ) -> np.ndarray:
-        span = slice(places[0], places[-1] + 1)
-        is_dense = 8 * len(places) > span.stop - span.start  # a slice is far quicker than a gather
-        columns = span if is_dense else places
-        found = strays(self._tones[cells, None], low[:, columns], high[:, columns])
-        counts = found.view(np.uint8).sum(axis=0, dtype=np.int16)
-        return counts[places - span.start] if is_dense else counts
+        listed = self.candidates(queries, among)
+        found = ordered_map(search, listed.items(), self._workers)
+        results = zip(track(found, "Looking for leaks", len(listed)), listed, strict=True)
+        return {query: best for best, query in results if best[1]}
 
-    def _telling_cells(self, places: np.ndarray, unread: np.ndarray) -> np.ndarray:
-        """The cells that most often stray from a sample of the candidates."""
-        votes = np.zeros(len(self._tones), np.int8)
-        for place in places[:: len(places) // 4].tolist():
-            bounds = self._shelf.picture(place)[1]
-            votes += strays(self._tones, bounds.low, bounds.high)
-        cells = np.flatnonzero((votes > 0) & unread)
-        return cells[np.argsort(-votes[cells], kind="stable")[:_SIFTING_CELLS]]
+    def links(
+        self, among: Sequence[int], joined: Iterable[Pair] = (), quick: bool = False
+    ) -> list[Pair]:
+        """Pairs of near-duplicates, enough to connect each cluster, beyond the pairs `joined`.
+
+        A `quick` search passes over labelled images whose boxes lie in other places, and gives up
+        on an image at its first miss.
+        """
+        listed = self.candidates(among, among, 2 * _FROM_EACH_RANKING)
+        links, joined, count = list[Pair](), list(joined), max(among, default=-1) + 1
+        for turn in range(_LINKING_ROUNDS):
+            cluster, tried = components(count, [*joined, *links]), []
+            for query, near in listed.items():
+                near[:] = [n for n in near if cluster[n] != cluster[query]]
+                exempt = not quick and turn < _UNSCREENED
+                for other in islice(self._screened(query, near[:_MOST_COMPARED], exempt), 1):
+                    tried.append((query, other))
+                    near.remove(other)
+            for (query, other), match in zip(tried, self.matches(tried), strict=True):
+                if match is Match.SAME:
+                    links.append((query, other))
+                elif quick:
+                    del listed[query]
+        return links
+
+    def _screened(self, query: int, near: list[int], exempt: int) -> Iterable[int]:
+        view = self._views[query]
+        return (n for k, n in enumerate(near) if k < exempt or labels_overlap(view, self._views[n]))
 
 
-def _queries(
-    asked: Sequence[Signature], shelved: Sequence[Signature], one_list: bool, workers: int | None
-) -> Iterator[_Query]:
-    """Each asked picture against each shelf. Within one list, it meets only those before it."""
-    size = min(max(_SHELF_SIZE, int(_SHELF_SHARE * len(shelved))), _MOST_SHELF_GROWTH * _SHELF_SIZE)
-    for start in range(0, len(shelved), size):
-        shelf = _Shelf(shelved[start : start + size], start, workers)
-        for first in range(start if one_list else 0, len(asked), _BATCH_SIZE):
-            batch = list(asked[first : first + _BATCH_SIZE])
-            for index, row in enumerate(Outlines(batch).match(shelf.outlines), first):
-                places = np.flatnonzero(row[: index - start] if one_list else row)
-                if len(places):
-                    yield _Query(index, asked[index], shelf, places)
+def components(count: int, pairs: Iterable[Pair]) -> list[int]:
+    """For each of `count` indices, the lowest index that a chain of the pairs joins it to."""
+    root = list(range(count))
+
+    def find(n: int) -> int:
+        while root[n] != n:
+            root[n] = root[root[n]]
+            n = root[n]
+        return n
+
+    for a, b in pairs:
+        low, high = sorted((find(a), find(b)))
+        root[high] = low
+    return [find(n) for n in range(count)]

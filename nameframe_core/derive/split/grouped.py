@@ -1,31 +1,102 @@
-"""The `grouped` split: frames that would leak into each other stay on one side."""
+"""The `grouped` split: frames that would leak into each other stay in one split."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from nameframe_core.derive.similar import Signature, clusters, near_duplicates
+from nameframe_core.derive.similar import Match, Search, View, components
+from nameframe_core.derive.similar.search import Pair
 from nameframe_core.derive.split.balance import Group, deal
 from nameframe_core.derive.split.blocks import Cut, cut_block
-from nameframe_core.derive.split.items import DROPPED, Item, Split, gather
+from nameframe_core.derive.split.items import DROPPED, SIDES, Item, Split, gather
 
 MOST_DROPPED = 0.15
+MOST_DROPPED_AS_LAST_RESORT = 0.5  # when a split would otherwise be empty
 _MOST_CUTS = 4
 _NEAR_ENOUGH = 0.05
+_MOST_PLANS = 4
+_VIDEO_WINDOW = 4  # pairs of frames on each side of a doubtful one
 
 
 def grouped_split(
     items: Sequence[Item],
-    signatures: Sequence[Signature | None],
+    views: Sequence[View | None],
     fractions: Mapping[str, float],
     earlier: Mapping[str, str],
     workers: int | None,
 ) -> Split:
-    """`earlier` gives, by key, the sides of the last export, which are kept if they can be."""
+    """`earlier` gives, by key, the splits of the last export, which are kept if they can be.
+
+    The result is searched for leaks as `validate` will search it, and amended until it has none.
+    """
+    if len(fractions) == 1:
+        return Split(["train"] * len(items))
     guarded = {item.instant for item in items if earlier.get(item.key) == DROPPED}
-    if sum(item.instant in guarded for item in items) > MOST_DROPPED * len(items):
+    if sum(item.instant in guarded for item in items) > MOST_DROPPED_AS_LAST_RESORT * len(items):
         guarded, earlier = set(), {}
-    groups = _groups(items, signatures, guarded, workers)
+    search, everything = Search(views, workers), range(len(items))
+    items = _with_videos(items, search)
+    ties = _ties(items, guarded)
+    links = search.links(everything, ties, quick=True)
+    for plan in range(_MOST_PLANS):
+        for share in (MOST_DROPPED, MOST_DROPPED_AS_LAST_RESORT):
+            most_dropped = int(share * len(items))
+            groups, splits = _plan(items, ties, links, guarded, fractions, earlier, most_dropped)
+            if fractions.keys() <= set(splits):
+                break
+        if not (leaks := _leaks(splits, search)):
+            break
+        links += leaks + _reach(items, leaks, search)
+        if plan == 0:
+            links += search.links(everything, ties + links)
+    while leaks:
+        _withdraw({n for n, _ in leaks}, items, groups, splits, most_dropped)
+        leaks = _leaks(splits, search)
+    return Split(splits, tuple(_notes(items, splits, earlier)))
+
+
+def _with_videos(items: Sequence[Item], search: Search) -> list[Item]:
+    """Give a sequence to the frames whose pixels show that they follow one another."""
+    found = list(items)
+    for run in gather(item.may_be_video and item.name.partition("/")[0] for item in items):
+        if not items[run[0]].may_be_video:
+            continue
+        matches = search.matches(pairwise(run))
+        for k, (a, b) in enumerate(pairwise(run)):
+            # Blur or a jolt may hide one step of a video, among others that are plain to see.
+            around = matches[max(k - _VIDEO_WINDOW, 0) : k + _VIDEO_WINDOW + 1]
+            in_video = sum(match >= Match.LIKELY for match in around) > 0.6 * len(around)
+            if matches[k] >= (Match.SCENE if in_video else Match.LIKELY):
+                found[a] = replace(found[a], sequence=found[a].sequence or found[a].name)
+                found[b] = replace(found[b], sequence=found[a].sequence)
+    return found
+
+
+def _ties(items: Sequence[Item], guarded: set[str]) -> list[Pair]:
+    """Frames that are joined by an instant, a layout, or a stretch of a sequence."""
+    kept = [n for n, item in enumerate(items) if item.instant not in guarded]
+    ties = []
+    # A guard frame parts a sequence, but the frames that share its layout are still alike.
+    for tie, among in (("instant", kept), ("layout", kept), ("sequence", range(len(items)))):
+        runs = gather(getattr(items[n], tie) or n for n in among)
+        ties += [(among[a], among[b]) for run in runs for a, b in pairwise(run)]
+    return ties
+
+
+def _plan(
+    items: Sequence[Item],
+    ties: list[Pair],
+    links: list[Pair],
+    guarded: set[str],
+    fractions: Mapping[str, float],
+    earlier: Mapping[str, str],
+    most_dropped: int,
+) -> tuple[list[list[int]], list[str]]:
+    """The groups, and each frame's split."""
+    is_kept = [item.instant not in guarded for item in items]
+    cluster = components(len(items), (p for p in ties + links if is_kept[p[0]] and is_kept[p[1]]))
+    groups = [members for members in gather(cluster) if is_kept[members[0]]]
 
     def describe(members: list[int]) -> Group:
         before = Counter(earlier[items[n].key] for n in members if items[n].key in earlier)
@@ -34,14 +105,13 @@ def grouped_split(
         return Group(len(members), frozenset().union(*(items[n].classes for n in members)), pinned)
 
     def cut(members: list[int], frames: float) -> Cut | None:
-        pictured = [k for k, n in enumerate(members) if signatures[n] is not None]
-        pairs = near_duplicates(_present(signatures, members), workers=workers)
+        place = {n: k for k, n in enumerate(members)}
         return cut_block(
             [items[n] for n in members],
-            ((pictured[a], pictured[b]) for a, b in pairs),
+            ((place[a], place[b]) for a, b in links if a in place and b in place),
             [items[n].key not in earlier for n in members],
             frames / len(members),
-            int(MOST_DROPPED * len(items)) - (len(items) - sum(map(len, groups))),
+            most_dropped - (len(items) - sum(map(len, groups))),
         )
 
     dealt = deal([describe(members) for members in groups], fractions)
@@ -70,40 +140,63 @@ def grouped_split(
     for members, side in zip(groups, dealt, strict=True):
         for n in members:
             sides[n] = side
-    return Split(sides, tuple(_notes(items, sides, earlier)))
+    return groups, sides
 
 
-def _present(signatures: Sequence[Signature | None], places: list[int]) -> list[Signature]:
-    return [signature for n in places if (signature := signatures[n]) is not None]
+def _leaks(splits: list[str], search: Search) -> list[Pair]:
+    """Held-out frames with their sources. Likely ones count, as exported boxes are rounded."""
+    train, val, test = ([n for n, s in enumerate(splits) if s == split] for split in SIDES)
+    found = search.closest(val, train, Match.LIKELY) | search.closest(
+        test, train + val, Match.LIKELY
+    )
+    return [(n, source) for n, (source, match) in found.items() if match >= Match.LIKELY]
 
 
-def _groups(
+def _reach(items: Sequence[Item], leaks: list[Pair], search: Search) -> list[Pair]:
+    """Where a cut leaked, link all the sequence's frames as far apart as they still match there."""
+    links = []
+    for run in gather(item.sequence for item in items):
+        place = {n: k for k, n in enumerate(run)}
+        inside = [(place[a], place[b]) for a, b in leaks if a in place and b in place]
+        if items[run[0]].sequence is None or not inside:
+            continue
+        start, source = min(inside, key=lambda pair: abs(pair[0] - pair[1]))
+        onward = run[start:] if source > start else run[start::-1]
+        gap, step = 0, 1  # the step doubles while frames match, and then halves
+        while step:
+            further = onward[gap + step : gap + step + 1]
+            if further and search.match(onward[0], further[0]) >= Match.LIKELY:
+                gap, step = gap + step, 2 * step
+            else:
+                step //= 2
+        links += [(n, run[min(k + gap, len(run) - 1)]) for k, n in enumerate(run)]
+        links += [(run[0], n) for n in run[:gap]]
+    return links
+
+
+def _withdraw(
+    leaked: set[int],
     items: Sequence[Item],
-    signatures: Sequence[Signature | None],
-    guarded: set[str],
-    workers: int | None,
-) -> list[list[int]]:
-    """Frames that are joined by an instant, a layout, a stretch of a sequence, or likeness."""
-    root = list(range(len(items)))
-
-    def find(n: int) -> int:
-        while root[n] != n:
-            root[n] = root[root[n]]
-            n = root[n]
-        return n
-
-    kept = [n for n, item in enumerate(items) if item.instant not in guarded]
-    pictured = [n for n in kept if signatures[n] is not None]
-    firsts = clusters(_present(signatures, pictured), workers=workers)
-    links = [(n, pictured[first]) for n, first in zip(pictured, firsts, strict=True)]
-    # A guard frame parts a sequence, but the frames that share its layout are still alike.
-    for tie, among in (("instant", kept), ("layout", kept), ("sequence", range(len(items)))):
-        runs = gather(getattr(items[n], tie) or n for n in among)
-        links += [(among[a], among[b]) for run in runs for a, b in pairwise(run)]
-    for a, b in links:
-        if items[a].instant not in guarded and items[b].instant not in guarded:
-            root[find(a)] = find(b)
-    return [[kept[k] for k in members] for members in gather(map(find, kept))]
+    groups: list[list[int]],
+    splits: list[str],
+    most_dropped: int,
+) -> None:
+    """Make guards of the leaked frames of a block, while there is room. Other groups train."""
+    cut = {items[n].sequence for n, split in enumerate(splits) if split == DROPPED} - {None}
+    room = most_dropped - splits.count(DROPPED)
+    for group in groups:
+        members = [n for n in group if splits[n] != DROPPED]
+        instants = {items[n].instant for n in members if n in leaked}
+        guards = [n for n in members if items[n].instant in instants]
+        if len(guards) <= room and any(items[n].sequence in cut for n in guards):
+            room -= len(guards)
+            for n in guards:
+                splits[n] = DROPPED
+        elif guards:
+            for n in members:
+                splits[n] = "train"
+    if set(splits) <= {"train", DROPPED}:  # nothing is left to guard
+        splits[:] = ["train"] * len(splits)
 
 
 def _notes(items: Sequence[Item], sides: list[str], earlier: Mapping[str, str]) -> Iterator[str]:

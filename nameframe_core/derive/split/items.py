@@ -18,6 +18,7 @@ class Item:
     sequence: str | None
     step: int | None
     classes: frozenset[str]
+    may_be_video: bool = False  # its source did not say whether it follows the frame before it
 
 
 @dataclass(frozen=True)

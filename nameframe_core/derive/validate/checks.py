@@ -75,6 +75,9 @@ CHECKS: dict[str, Check] = {
     "near_duplicate_leak": _leak("Keep them in one split, as the `grouped` strategy does."),
     "provenance_leak": _leak("Keep them in one split, as the `grouped` strategy does."),
     "photograph_in_train": _leak("Scores on val no longer tell how the frames alone transfer."),
+    "shared_scenes": _doubt(
+        "leakage", 4, "Scores will not tell how a model does elsewhere. Hold out whole recordings."
+    ),
     "no_held_out_split": _doubt("leakage", 2, "Nothing can be measured on unseen images."),
     "degenerate_box": _wrong(40, "Trainers discard such a box, or stop on it."),
     "mask_box_mismatch": _wrong(40, "One of the two is wrong."),

@@ -6,12 +6,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from nameframe_core.derive.similar import closest_matches
+from nameframe_core.derive.similar import Match, Search
 from nameframe_core.derive.validate.export import Origin
 from nameframe_core.derive.validate.samples import SPLITS, Format, ImageKey, Sample
 
 # Roboflow keeps the uploaded file's name in every version and augmentation made from it.
 _ROBOFLOW_NAME = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)
+_NUMBERED_NAME = re.compile(r"(|.*\D)(\d{1,18})(\D*)")
+_MOST_RELATIVES = 3  # that are compared for one name
+_SHARED_SCENES = 0.8  # of the held-out images
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,20 @@ class Leak:
     held_out: Sample
 
 
+@dataclass(frozen=True)
+class Leakage:
+    leaks: list[Leak]  # one for each image of val or test that has a source in an earlier split
+    # If nearly all the held-out images show a scene of train: those that do, and are no leak.
+    shared_scenes: list[Leak]
+
+
 def find_leaks(
     datasets: list[Format], origins: Callable[[], Iterable[Origin]], workers: int | None
-) -> list[Leak]:
-    """One leak for each image of val or test that has a source in an earlier split."""
+) -> Leakage:
     leaks: dict[ImageKey, Leak] = {}
+    scenes: dict[ImageKey, Leak] = {}
+    # An export numbers its stills as it does the frames of a video, and its provenance says more.
+    is_export = any(True for _ in origins())
     searched: list[dict[ImageKey, str | None]] = []
     for dataset in datasets:
         samples = sorted(dataset.samples, key=_rank)
@@ -36,11 +48,16 @@ def find_leaks(
         searched.append(content)
         for leak in _copies(samples):
             leaks.setdefault(leak.held_out.key, leak)
-        for leak in _near_copies(samples, set(leaks), workers):
-            leaks.setdefault(leak.held_out.key, leak)
+        for leak in _near_copies(samples, set(leaks), not is_export, workers):
+            (scenes if leak.check == "shared_scenes" else leaks).setdefault(leak.held_out.key, leak)
         for leak in _relatives(samples, origins()):
             leaks.setdefault(leak.held_out.key, leak)
-    return sorted(leaks.values(), key=lambda leak: (_rank(leak.held_out), leak.held_out.key))
+    held_out = {s.key for dataset in datasets for s in dataset.samples if s.split != "train"}
+    is_shared = not is_export and len(leaks | scenes) >= _SHARED_SCENES * len(held_out)
+    return Leakage(
+        sorted(leaks.values(), key=lambda leak: (_rank(leak.held_out), leak.held_out.key)),
+        [scenes[key] for key in sorted(scenes.keys() - leaks.keys()) if is_shared],
+    )
 
 
 def _rank(sample: Sample) -> int:
@@ -63,23 +80,59 @@ def _copies(samples: list[Sample]) -> Iterator[Leak]:
 
 
 def _near_copies(
-    samples: list[Sample], known: set[ImageKey], workers: int | None
+    samples: list[Sample], known: set[ImageKey], by_name: bool, workers: int | None
 ) -> Iterator[Leak]:
-    signed = [(s, s.picture.signature) for s in samples if s.picture.signature]
+    views = [
+        s.picture.view(s.classes, s.boxes_xywh, s.size_wh == s.picture.upright_wh) for s in samples
+    ]
+    search = Search(views, workers)
     for rank in (1, 2):
-        held_out = [pair for pair in signed if _rank(pair[0]) == rank and pair[0].key not in known]
-        seen = [pair for pair in signed if _rank(pair[0]) < rank]
-        matches = closest_matches([p[1] for p in held_out], [p[1] for p in seen], workers)
-        for i, j in matches.items():
-            yield Leak("near_duplicate_leak", "is a near-duplicate of", seen[j][0], held_out[i][0])
+        held_out = [n for n, s in enumerate(samples) if _rank(s) == rank and s.key not in known]
+        seen = [n for n, s in enumerate(samples) if _rank(s) < rank]
+        found = search.closest(held_out, seen)
+        for n, (k, match) in found.items():
+            if match is Match.SAME:
+                yield Leak("near_duplicate_leak", "is a near-duplicate of", samples[k], samples[n])
+            else:
+                yield Leak("shared_scenes", "shows the same scene as", samples[k], samples[n])
+        rest = [n for n in held_out if found.get(n, (n, None))[1] is not Match.SAME]
+        named = list(_named_alike(samples, rest, seen)) if by_name else []
+        for (n, k, is_upload), match in zip(
+            named, search.matches(e[:2] for e in named), strict=True
+        ):
+            source, sample = samples[k], samples[n]
+            same_classes = sorted(source.classes) == sorted(sample.classes) != []
+            if is_upload and match >= (Match.SCENE if same_classes else Match.LIKELY):
+                yield Leak("provenance_leak", "comes from the same upload as", source, sample)
+            elif match >= Match.LIKELY:
+                yield Leak("near_duplicate_leak", "is the frame next to", source, sample)
+
+
+def _named_alike(
+    samples: list[Sample], held_out: list[int], seen: list[int]
+) -> Iterator[tuple[int, int, bool]]:
+    """Pairs that are named as one upload (True) or as neighbouring frames. Pixels must confirm."""
+
+    def parts(n: int) -> tuple[str, int, str, bool]:
+        upload = _ROBOFLOW_NAME.fullmatch(stem := samples[n].stem)
+        stem = upload[1] if upload else stem
+        name = _NUMBERED_NAME.fullmatch(stem)
+        return (
+            (name[1], int(name[2]), name[3], bool(upload)) if name else (stem, -2, "", bool(upload))
+        )
+
+    by_name = defaultdict(list)
+    for n in seen:
+        by_name[parts(n)].append(n)
+    for n in held_out:
+        prefix, number, suffix, is_upload = parts(n)
+        for step in (0, -1, 1) if is_upload else (-1, 1):
+            relatives = by_name.get((prefix, number + step, suffix, is_upload), [])
+            yield from ((n, k, step == 0) for k in relatives[: 1 if step else _MOST_RELATIVES])
 
 
 def _relatives(samples: list[Sample], origins: Iterable[Origin]) -> Iterator[Leak]:
     check = "provenance_leak"
-    uploads = ((_ROBOFLOW_NAME.fullmatch(s.stem), s) for s in samples)
-    yield from _sharing(
-        ((name[1], s) for name, s in uploads if name), check, "comes from the same upload as"
-    )
     # Where a file is counts, not where it was put. A frame that is not there acts as a guard.
     by_stem = {sample.stem: sample for sample in reversed(samples)}
     groups: dict[str, str | None] = {}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from deflate import crc32
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from nameframe_core.base import limits
@@ -17,8 +18,8 @@ from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.work import ordered_map, track
-from nameframe_core.derive.similar import Signature
-from nameframe_core.derive.similar.memory import signature_of
+from nameframe_core.derive.similar import Signature, View
+from nameframe_core.derive.similar.signature_cache import signature_of
 from nameframe_core.dump.images import decode_image, decode_roughly
 
 # The suffixes that Ultralytics looks for.
@@ -45,6 +46,18 @@ class Picture:
         if self.size_wh and self.orientation in (5, 6, 7, 8):
             return self.size_wh[1], self.size_wh[0]
         return self.size_wh
+
+    def view(self, classes: ArrayLike, boxes_xywh: ArrayLike, upright: bool = True) -> View | None:
+        """For the leak search. Boxes are in pixels of the upright image, or else the stored one."""
+        if not (self.signature and self.size_wh and self.upright_wh):
+            return None
+        boxes = np.array(boxes_xywh, float).reshape(-1, 2, 2)
+        if upright:  # undo what EXIF does: a transposition, and then flips
+            for axis, flips in enumerate(((2, 3, 6, 7), (3, 4, 7, 8))):
+                if self.orientation in flips:
+                    boxes[:, 0, axis] = self.upright_wh[axis] - boxes[:, :, axis].sum(axis=1)
+            boxes = boxes[..., ::-1] if self.orientation in (5, 6, 7, 8) else boxes
+        return View.labelled(self.signature, np.asarray(classes)[: len(boxes)], boxes, self.size_wh)
 
 
 class Pictures:

@@ -29,7 +29,7 @@ from nameframe_core.derive.validate.yolo import read_yolo
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 3
+VERSION = 4
 
 _READERS = {"yolo": read_yolo, "coco": read_coco, "semantic": read_semantic}
 
@@ -68,8 +68,9 @@ def validate(
     check_agreement(datasets, layout.export, notes)
     if layout.export:
         check_rejections(layout.export, [*(d.name for d in datasets), *layout.not_graded], notes)
-    leaks = find_leaks(datasets, origins, workers)
-    for leak in leaks:
+    leakage = find_leaks(datasets, origins, workers)
+    leaks = leakage.leaks
+    for leak in (*leaks, *leakage.shared_scenes):
         text = f"({leak.held_out.split}) {leak.relation} {notes.name(leak.source.path)}"
         notes.on_image(leak.check, leak.held_out, f"{text} ({leak.source.split})")
     images = {sample.key for each in datasets for sample in each.samples}

@@ -10,7 +10,7 @@ import nameframe_core as nf
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.report import sample, stage
-from nameframe_core.derive.similar import memory, signature
+from nameframe_core.derive.similar import signature, signature_cache
 from nameframe_core.dump import png
 from tests.support.augment import flat_video, twin_of
 from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
@@ -203,7 +203,7 @@ def test_the_sample_signs_a_jpeg_as_the_split_does(tmp_path, monkeypatch):
     Image.fromarray(noise).save(dump / "frames/f0000/rgb.jpg")
     rehash(dump)
     signed = []
-    for module in (sample, memory):
+    for module in (sample, signature_cache):
         monkeypatch.setattr(module, "signature", lambda rgb: signed.append(rgb) or signature(rgb))
     nf.report(dump, tmp_path / "report")
     nf.dataset(dump, tmp_path / "dataset")

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from nameframe_core.derive.split.grouped import MOST_DROPPED, grouped_split
+from nameframe_core.derive.split.grouped import MOST_DROPPED_AS_LAST_RESORT, grouped_split
 from nameframe_core.derive.split.items import DROPPED, Item
 from nameframe_core.derive.split.strategies import BY_NAME_ALONE
 
@@ -47,7 +47,7 @@ def sides_by(tie, items, sides):
 
 def assert_no_leak(items, sides, fractions):
     assert set(sides.values()) <= {*fractions, DROPPED}
-    assert list(sides.values()).count(DROPPED) <= MOST_DROPPED * len(items)
+    assert list(sides.values()).count(DROPPED) <= MOST_DROPPED_AS_LAST_RESORT * len(items)
     assert all(len(set(tied)) == 1 for tied in sides_by("instant", items, sides))
     assert all(len(set(tied) - {DROPPED}) <= 1 for tied in sides_by("layout", items, sides))
     for run in sides_by("sequence", items, sides):

@@ -1,12 +1,15 @@
 """Keep the photographs out of training, by whatever way they may have got into a dump."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.work import ordered_map
+from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import Photograph
-from nameframe_core.derive.export.survey import Survey
-from nameframe_core.derive.similar import closest_matches
+from nameframe_core.derive.export.survey import Survey, is_rendered
+from nameframe_core.derive.similar import Match, Search, contains
+from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import JOB
 
@@ -20,14 +23,22 @@ def refuse_ingredients(dumps: Sequence[Dump], photographs: Sequence[Photograph])
         job = dump.path / JOB
         for digest in _SHA_256.findall(job.read_bytes()) if job.is_file() else ():
             if photograph := by_digest.get(digest.decode()):
-                raise InputError(
-                    f"{dump.name} was rendered with the photograph {photograph.name}, so a model "
-                    "would train on what scores it. Capture it with other pictures."
-                )
+                raise _rendered_with(dump.name, photograph)
+
+
+def _rendered_with(name: str, photograph: Photograph) -> InputError:
+    return InputError(
+        f"{name} was rendered with the photograph {photograph.name} or a copy of it, so a model "
+        "would train on what scores it. Capture it with other pictures."
+    )
 
 
 def drop_copies(
-    found: Survey, dumps: Sequence[Dump], photographs: Sequence[Photograph], workers: int | None
+    found: Survey,
+    dumps: Sequence[Dump],
+    photographs: Sequence[Photograph],
+    classes: ClassTable,
+    workers: int | None,
 ) -> None:
     """Skip the frames that repeat a photograph, and the others of their instants."""
     digests = {photograph.picture.digest for photograph in photographs}
@@ -37,17 +48,52 @@ def drop_copies(
         for entry in dump.entries()
         if entry.image and entry.files[entry.image].lower() in digests
     }
-    signed = [(i.name, s) for i, s in zip(found.items, found.signatures, strict=True) if s]
-    theirs = [s for photograph in photographs if (s := photograph.picture.signature)]
-    copies |= {signed[n][0] for n in closest_matches([s for _, s in signed], theirs, workers)}
+    rendered = {dump.name for dump in dumps if is_rendered(dump) or dump.header.source.parent}
+    for item, photograph, is_backdrop in _appearances(found, photographs, classes, workers):
+        if is_backdrop and item.name.partition("/")[0] in rendered:
+            raise _rendered_with(item.name, photograph)
+        copies.add(item.name)
     instants = {item.instant for item in found.items if item.name in copies}
     gone = [item.name for item in found.items if item.instant in instants]
     kept = [n for n, item in enumerate(found.items) if item.instant not in instants]
     found.items = [found.items[n] for n in kept]
-    found.signatures = [found.signatures[n] for n in kept]
+    found.views = [found.views[n] for n in kept]
     found.skipped |= dict.fromkeys(gone, "it repeats one of the photographs")
     if gone and not kept:
         raise InputError("Every frame repeats one of the photographs, so none is left to train on.")
+
+
+def _appearances(
+    found: Survey, photographs: Sequence[Photograph], classes: ClassTable, workers: int | None
+) -> Iterator[tuple[Item, Photograph, bool]]:
+    """Each frame that shows a photograph, and whether it does so only behind its own objects."""
+    ids, count = {thing.name: n for n, thing in enumerate(classes.things)}, len(found.views)
+    views = found.views + [
+        each.picture.view(
+            [ids[label.class_name] for label in each.labels if not label.crowd],
+            [label.box for label in each.labels if not label.crowd],
+        )
+        for each in photographs
+    ]
+    search, left, tried = Search(views, workers), set(range(count)), set[tuple[int, int]]()
+
+    def judge(pair: tuple[int, int]) -> tuple[bool, bool]:
+        frame, photograph = views[pair[0]], views[pair[1]]
+        assert frame and photograph
+        match = search.match(*pair)
+        return match >= Match.LIKELY, match is Match.SCENE and contains(frame, photograph)
+
+    while True:  # frames that go make room among the candidates for others
+        listed = search.candidates(range(count, len(views)), sorted(left))
+        pairs = sorted({(n, k) for k, near in listed.items() for n in near} - tried)
+        tried.update(pairs)
+        before = len(left)
+        for (n, k), verdicts in zip(pairs, ordered_map(judge, pairs, workers), strict=True):
+            if any(verdicts):
+                left.discard(n)
+                yield found.items[n], photographs[k - count], verdicts[1]
+        if len(left) == before:
+            return
 
 
 def check_file_names(found: Survey, photographs: Sequence[Photograph]) -> None:

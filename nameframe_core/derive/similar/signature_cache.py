@@ -5,16 +5,17 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from uuid import uuid4
+from zlib import crc32
 
 import numpy as np
 
-from nameframe_core.derive.similar.relation import STORED, VERSION, Signature, signature
+from nameframe_core.derive.similar.signatures import VERSION, Signature, signature
 
 _folder: ContextVar[Path | None] = ContextVar("signatures", default=None)
 
 
 @contextmanager
-def remembering(folder: Path) -> Iterator[None]:
+def caching_signatures(folder: Path) -> Iterator[None]:
     """Keep signatures in `folder` for all work inside this block. It may be deleted at any time."""
     token = _folder.set(folder / f"signatures-{VERSION}")
     try:
@@ -30,16 +31,21 @@ def signature_of(digest: str, decode: Callable[[], np.ndarray]) -> Signature:
         return signature(decode())
     file = folder / digest[:2] / digest
     with suppress(FileNotFoundError):
-        if len(stored := file.read_bytes()) == STORED.itemsize:
-            return Signature(stored)
+        data = file.read_bytes()
+        if data[4:] and data[:4] == _checksum(data[4:]):
+            return Signature(data[4:])
     made = signature(decode())
     with suppress(OSError):  # a cache that cannot be written only costs time
         _store(file, made)
     return made
 
 
+def _checksum(stored: bytes) -> bytes:
+    return crc32(stored).to_bytes(4)
+
+
 def _store(file: Path, made: Signature) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     aside = file.with_name(f".{uuid4().hex}")  # other runs may be writing the same one
-    aside.write_bytes(made.stored)
+    aside.write_bytes(_checksum(made.stored) + made.stored)
     aside.replace(file)
