@@ -11,7 +11,7 @@ from PIL import Image
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.derive.export.legend import Legend, read_classes
-from nameframe_core.derive.split.items import SIDES
+from nameframe_core.derive.split.items import SPLITS
 
 MANIFEST = "manifest.jsonl"
 
@@ -29,8 +29,8 @@ class SemanticDataset:
         split: str = "train",
         transform: Callable[[np.ndarray, np.ndarray], Any] | None = None,
     ) -> None:
-        if split not in SIDES:
-            raise InputError(f'"{split}" is not a split. {suggest(split, SIDES)}')
+        if split not in SPLITS:
+            raise InputError(f'"{split}" is not a split. {suggest(split, SPLITS)}')
         root = Path(folder).absolute()
         self._root = root / "semantic" if (root / "semantic" / MANIFEST).is_file() else root
         lines = map(orjson.loads, read_bytes(self._root / MANIFEST).splitlines())

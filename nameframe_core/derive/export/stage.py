@@ -37,7 +37,7 @@ from nameframe_core.derive.label.stage import labels_of
 from nameframe_core.derive.similar import View
 from nameframe_core.derive.split import strategies
 from nameframe_core.derive.split.grouped import grouped_split
-from nameframe_core.derive.split.items import DROPPED, Split
+from nameframe_core.derive.split.items import DROPPED, SplitResult
 from nameframe_core.dump.reader import Dump
 
 VERSION = 4
@@ -148,7 +148,7 @@ def export(
         split = _split(found, settings, earlier.assignments(settings), workers)
         inputs = {source.dump.name: read_stamp(source.path) for source in sources}
         assignments = {
-            item.name: assigned for item, assigned in zip(found.items, split.sides, strict=True)
+            item.name: assigned for item, assigned in zip(found.items, split.splits, strict=True)
         }
         basis = hash_value([VERSION, list(inputs.items()), list(assignments.items()), all_classes])
         basis += real.source.fingerprint if real else ""
@@ -171,7 +171,7 @@ def export(
             sources, assignments, classes, writers, settings.drop_rejected, workers
         )
         counts |= {"val": _count(real, classes)} if real else {}
-        write_splits(folder, found.items, split.sides, photographs)
+        write_splits(folder, found.items, split.splits, photographs)
         earlier.write_absent(folder, inputs, settings)
         summary = DatasetSummary(
             formats=settings.format,
@@ -186,12 +186,12 @@ def export(
             counts=counts,
             rejected=rejected,
             unmarked=tuple(n for n, kind in formats.items() if not _marks_rejected(kind, settings)),
-            dropped=split.sides.count(DROPPED),
+            dropped=split.splits.count(DROPPED),
             skipped=found.skipped,
             notes=(*split.notes, *(real.notes if real else ())),
         )
         (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
-    by_key = {item.key: assigned for item, assigned in zip(found.items, split.sides, strict=True)}
+    by_key = {item.key: assigned for item, assigned in zip(found.items, split.splits, strict=True)}
     return summary.model_copy(
         update={"notes": (*summary.notes, *earlier.warnings(summary, by_key))}
     )
@@ -232,7 +232,7 @@ def _describe(labels: Labels) -> DatasetSource:
 
 def _split(
     found: Survey, settings: DatasetSettings, earlier: Mapping[str, str], workers: int | None
-) -> Split:
+) -> SplitResult:
     items, fractions, strategy = found.items, settings.fractions, settings.split_strategy
     if not items:
         raise InputError("There are no frames to export.")
@@ -243,8 +243,8 @@ def _split(
         split = grouped_split(items, views, fractions, earlier, workers)
     else:
         split = strategies.BY_NAME_ALONE[strategy](items, fractions)
-    notes = strategies.shortfalls(items, split.sides, fractions, strategy)
-    return Split(split.sides, (*split.notes, *notes))
+    notes = strategies.shortfalls(items, split.splits, fractions, strategy)
+    return SplitResult(split.splits, (*split.notes, *notes))
 
 
 def _count(real: RealSplit, classes: ClassTable) -> SplitCount:

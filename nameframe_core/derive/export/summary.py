@@ -13,7 +13,7 @@ from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.export.contract import Photograph
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
-from nameframe_core.derive.split.items import DROPPED, SIDES, Item
+from nameframe_core.derive.split.items import DROPPED, SPLITS, Item
 from nameframe_core.dump.records import Record
 
 SUMMARY = "dataset.json"
@@ -72,7 +72,7 @@ def write_splits(
     assignments: Sequence[str],
     photographs: Sequence[Photograph],
 ) -> None:
-    names: dict[str, list[str]] = {split: [] for split in (*SIDES, DROPPED)}
+    names: dict[str, list[str]] = {split: [] for split in (*SPLITS, DROPPED)}
     with (folder / _PROVENANCE).open("wb") as file:
         for item, split in zip(items, assignments, strict=True):
             names[split].append(item.name)

@@ -13,7 +13,7 @@ from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.contract import Format, Sample
 from nameframe_core.derive.export.summary import SplitCount
 from nameframe_core.derive.label.ledger import Labels
-from nameframe_core.derive.split.items import DROPPED, SIDES
+from nameframe_core.derive.split.items import DROPPED, SPLITS
 
 _COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
 
@@ -73,7 +73,7 @@ def write_samples(
             images=images[split],
             instances={c.name: instances[split, n] for n, c in enumerate(classes.things)},
         )
-        for split in SIDES
+        for split in SPLITS
     }
     return counts, {name: dict(sorted(rejected[name].items())) for name in sorted(rejected)}
 

@@ -1,15 +1,15 @@
-"""Deal whole groups of frames to sides: near the asked fractions, with every class on each."""
+"""Assign whole groups of frames to splits: near the asked fractions, with every class in each."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-# The cost of a deal is its distance from the fractions (0 to 2), plus these.
-_EMPTY_SIDE = 10.0
+# The cost of an assignment is its distance from the fractions (0 to 2), plus these.
+_EMPTY_SPLIT = 10.0
 _CLASS_NOT_TRAINED = 0.4
 _CLASS_NOT_HELD_OUT = 0.15
-_CANDIDATES_PER_SIDE = 40
+_CANDIDATES_PER_SPLIT = 40
 _EXACT_SEARCH_BITS = 1 << 28
 
 
@@ -17,70 +17,72 @@ _EXACT_SEARCH_BITS = 1 << 28
 class Group:
     size: int
     classes: frozenset[str]
-    pinned: str | None = None  # the side that it had before, and keeps
+    pinned: str | None = None  # the split that it had before, and keeps
 
 
-def deal(groups: Sequence[Group], fractions: Mapping[str, float]) -> list[str]:
-    """A side for each group. `fractions` holds only the sides that are wanted."""
-    best = _Deal(groups, fractions, _in_turn(groups, fractions))
+def assign(groups: Sequence[Group], fractions: Mapping[str, float]) -> list[str]:
+    """A split for each group. `fractions` holds only the splits that are wanted."""
+    best = _Assignment(groups, fractions, _in_turn(groups, fractions))
     if not best.is_exact() and len(groups) * best.total <= _EXACT_SEARCH_BITS:
-        summed = _Deal(groups, fractions, _by_subset_sums(groups, fractions))
-        best = min(best, summed, key=_Deal.cost)
+        summed = _Assignment(groups, fractions, _by_subset_sums(groups, fractions))
+        best = min(best, summed, key=_Assignment.cost)
     while best.improve():
         pass
-    return best.sides
+    return best.splits
 
 
 def _in_turn(groups: Sequence[Group], fractions: Mapping[str, float]) -> list[str]:
-    """Give each group to the side that is furthest behind. Later groups change no earlier one."""
+    """Give each group to the split that is furthest behind. Later groups change no earlier one."""
     sizes: Counter[str] = Counter()
     for group in groups:
         if group.pinned:
             sizes[group.pinned] += group.size
-    sides = []
+    splits = []
     for group in groups:
-        side = group.pinned
-        if side is None:
+        split = group.pinned
+        if split is None:
             total = sizes.total() + group.size
-            side = max(fractions, key=lambda side: round(fractions[side] * total - sizes[side], 9))
-            sizes[side] += group.size
-        sides.append(side)
-    return sides
+            split = max(
+                fractions, key=lambda split: round(fractions[split] * total - sizes[split], 9)
+            )
+            sizes[split] += group.size
+        splits.append(split)
+    return splits
 
 
 def _by_subset_sums(groups: Sequence[Group], fractions: Mapping[str, float]) -> list[str]:
-    """Fill each held-out side with the free groups whose sizes add up nearest to its share."""
+    """Fill each held-out split with the free groups whose sizes add up nearest to its share."""
     total = sum(group.size for group in groups)
-    sides = [group.pinned or "train" for group in groups]
-    for side in sorted(set(fractions) - {"train"}, key=lambda side: (fractions[side], side)):
-        free = [n for n, group in enumerate(groups) if not group.pinned and sides[n] == "train"]
-        held = sum(group.size for group in groups if group.pinned == side)
+    splits = [group.pinned or "train" for group in groups]
+    for split in sorted(set(fractions) - {"train"}, key=lambda split: (fractions[split], split)):
+        free = [n for n, group in enumerate(groups) if not group.pinned and splits[n] == "train"]
+        held = sum(group.size for group in groups if group.pinned == split)
         reachable = [1]  # bit s of entry k: some of the first k groups add up to s
         for n in free:
             reachable.append(reachable[-1] | reachable[-1] << groups[n].size)
         sums = [s for s, bit in enumerate(reversed(f"{reachable[-1]:b}")) if bit == "1"]
-        left = min(sums, key=lambda s: (held + s == 0, abs(held + s - fractions[side] * total)))
+        left = min(sums, key=lambda s: (held + s == 0, abs(held + s - fractions[split] * total)))
         for k in reversed(range(len(free))):
             if not reachable[k] >> left & 1:
-                sides[free[k]], left = side, left - groups[free[k]].size
-    return sides
+                splits[free[k]], left = split, left - groups[free[k]].size
+    return splits
 
 
-class _Deal:
+class _Assignment:
     def __init__(
-        self, groups: Sequence[Group], fractions: Mapping[str, float], sides: list[str]
+        self, groups: Sequence[Group], fractions: Mapping[str, float], splits: list[str]
     ) -> None:
-        self.groups, self.fractions, self.sides = groups, fractions, sides
+        self.groups, self.fractions, self.splits = groups, fractions, splits
         self.total = sum(group.size for group in groups)
         self.classes = frozenset().union(*{group.classes for group in groups})
         self.sizes = dict.fromkeys(fractions, 0)
-        self.holders: dict[str, dict[str, int]] = {side: {} for side in fractions}
-        for group, side in zip(groups, sides, strict=True):
-            self._count(group, side, 1)
+        self.holders: dict[str, dict[str, int]] = {split: {} for split in fractions}
+        for group, split in zip(groups, splits, strict=True):
+            self._count(group, split, 1)
 
-    def _count(self, group: Group, side: str, change: int) -> None:
-        self.sizes[side] += change * group.size
-        holders = self.holders[side]
+    def _count(self, group: Group, split: str, change: int) -> None:
+        self.sizes[split] += change * group.size
+        holders = self.holders[split]
         for name in group.classes:
             holders[name] = holders.get(name, 0) + change
             if not holders[name]:
@@ -91,39 +93,39 @@ class _Deal:
 
     def cost(self) -> float:
         cost = 0.0
-        for side, fraction in self.fractions.items():
-            missing = len(self.classes) - len(self.holders[side])
-            cost += abs(self.sizes[side] / self.total - fraction)
-            cost += missing * (_CLASS_NOT_TRAINED if side == "train" else _CLASS_NOT_HELD_OUT)
-            cost += (self.sizes[side] == 0) * _EMPTY_SIDE * (2 if side == "train" else 1)
+        for split, fraction in self.fractions.items():
+            missing = len(self.classes) - len(self.holders[split])
+            cost += abs(self.sizes[split] / self.total - fraction)
+            cost += missing * (_CLASS_NOT_TRAINED if split == "train" else _CLASS_NOT_HELD_OUT)
+            cost += (self.sizes[split] == 0) * _EMPTY_SPLIT * (2 if split == "train" else 1)
         return round(cost, 9)
 
     def _apply(self, moves: dict[int, str]) -> dict[int, str]:
-        """Move groups to other sides, and give the moves that undo this."""
-        back = {number: self.sides[number] for number in moves}
-        for number, side in moves.items():
+        """Move groups to other splits, and give the moves that undo this."""
+        back = {number: self.splits[number] for number in moves}
+        for number, split in moves.items():
             self._count(self.groups[number], back[number], -1)
-            self._count(self.groups[number], side, 1)
-            self.sides[number] = side
+            self._count(self.groups[number], split, 1)
+            self.splits[number] = split
         return back
 
     def _candidates(self) -> Iterator[int]:
-        """A few unlike groups of each side: the latest, and first those with a lacking class."""
+        """A few unlike groups of each split: the latest, and first those with a lacking class."""
         lacking = {c for held in self.holders.values() for c in self.classes if c not in held}
-        for side in self.fractions:
-            unlike = {g: n for n, g in enumerate(self.groups) if self.sides[n] == side}
+        for split in self.fractions:
+            unlike = {g: n for n, g in enumerate(self.groups) if self.splits[n] == split}
             free = [n for group, n in unlike.items() if not group.pinned]
             free.sort(key=lambda n: (not self.groups[n].classes & lacking, -n))
-            yield from free[:_CANDIDATES_PER_SIDE]
+            yield from free[:_CANDIDATES_PER_SPLIT]
 
     def improve(self) -> bool:
         """Make the best move of one group, or else the best swap of two, if any lowers the cost."""
         numbers = list(self._candidates())
-        moves = [{n: side} for n in numbers for side in self.fractions if side != self.sides[n]]
+        moves = [{n: split} for n in numbers for split in self.fractions if split != self.splits[n]]
         swaps = (
-            {a: self.sides[b], b: self.sides[a]}
+            {a: self.splits[b], b: self.splits[a]}
             for a, b in combinations(numbers, 2)
-            if self.sides[a] != self.sides[b]
+            if self.splits[a] != self.splits[b]
         )
 
         def cost_after(change: dict[int, str]) -> float:

@@ -7,16 +7,16 @@ from itertools import pairwise
 
 from nameframe_core.derive.similar import Match, Search, View, components
 from nameframe_core.derive.similar.search import Pair
-from nameframe_core.derive.split.balance import Group, deal
+from nameframe_core.derive.split.balance import Group, assign
 from nameframe_core.derive.split.blocks import Cut, cut_block
-from nameframe_core.derive.split.items import DROPPED, SIDES, Item, Split, gather
+from nameframe_core.derive.split.items import DROPPED, SPLITS, Item, SplitResult, gather
 
 MOST_DROPPED = 0.15
 MOST_DROPPED_AS_LAST_RESORT = 0.5  # when a split would otherwise be empty
 _MOST_CUTS = 4
 _NEAR_ENOUGH = 0.05
 _MOST_PLANS = 4
-_VIDEO_WINDOW = 4  # pairs of frames on each side of a doubtful one
+_VIDEO_WINDOW = 4  # pairs of frames before and after a doubtful one
 
 
 def grouped_split(
@@ -25,13 +25,13 @@ def grouped_split(
     fractions: Mapping[str, float],
     earlier: Mapping[str, str],
     workers: int | None,
-) -> Split:
+) -> SplitResult:
     """`earlier` gives, by key, the splits of the last export, which are kept if they can be.
 
     The result is searched for leaks as `validate` will search it, and amended until it has none.
     """
     if len(fractions) == 1:
-        return Split(["train"] * len(items))
+        return SplitResult(["train"] * len(items))
     guarded = {item.instant for item in items if earlier.get(item.key) == DROPPED}
     if sum(item.instant in guarded for item in items) > MOST_DROPPED_AS_LAST_RESORT * len(items):
         guarded, earlier = set(), {}
@@ -53,7 +53,7 @@ def grouped_split(
     while leaks:
         _withdraw({n for n, _ in leaks}, items, groups, splits, most_dropped)
         leaks = _leaks(splits, search)
-    return Split(splits, tuple(_notes(items, splits, earlier)))
+    return SplitResult(splits, tuple(_notes(items, splits, earlier)))
 
 
 def _with_videos(items: Sequence[Item], search: Search) -> list[Item]:
@@ -114,38 +114,38 @@ def _plan(
             most_dropped - (len(items) - sum(map(len, groups))),
         )
 
-    dealt = deal([describe(members) for members in groups], fractions)
+    assigned = assign([describe(members) for members in groups], fractions)
     for _ in range(_MOST_CUTS):
         kept = sum(map(len, groups))
-        lack = {side: fraction * kept for side, fraction in fractions.items()}
-        for members, side in zip(groups, dealt, strict=True):
-            lack[side] -= len(members)
-        # Whole groups are better than exact fractions: cut only for a side that has under half
+        lack = {split: fraction * kept for split, fraction in fractions.items()}
+        for members, split in zip(groups, assigned, strict=True):
+            lack[split] -= len(members)
+        # Whole groups are better than exact fractions: cut only for a split that has under half
         # its share, or to carry on an earlier cut.
         needy = [
             frames
-            for side, frames in lack.items()
-            if frames > fractions[side] * kept / 2 or (guarded and frames > _NEAR_ENOUGH * kept)
+            for split, frames in lack.items()
+            if frames > fractions[split] * kept / 2 or (guarded and frames > _NEAR_ENOUGH * kept)
         ]
         richest = min(lack, key=lack.__getitem__)
-        source = max((g for g, s in zip(groups, dealt, strict=True) if s == richest), key=len)
+        source = max((g for g, s in zip(groups, assigned, strict=True) if s == richest), key=len)
         if not needy or not (made := cut(source, max(needy))):
             break
         gone = {*made.block, *made.guards}
         groups.append([source[k] for k in made.block])
         source[:] = [n for k, n in enumerate(source) if k not in gone]
-        dealt = deal([describe(members) for members in groups], fractions)
+        assigned = assign([describe(members) for members in groups], fractions)
 
-    sides = [DROPPED] * len(items)
-    for members, side in zip(groups, dealt, strict=True):
+    splits = [DROPPED] * len(items)
+    for members, split in zip(groups, assigned, strict=True):
         for n in members:
-            sides[n] = side
-    return groups, sides
+            splits[n] = split
+    return groups, splits
 
 
 def _leaks(splits: list[str], search: Search) -> list[Pair]:
     """Held-out frames with their sources. Likely ones count, as exported boxes are rounded."""
-    train, val, test = ([n for n, s in enumerate(splits) if s == split] for split in SIDES)
+    train, val, test = ([n for n, s in enumerate(splits) if s == split] for split in SPLITS)
     found = search.closest(val, train, Match.LIKELY) | search.closest(
         test, train + val, Match.LIKELY
     )
@@ -199,20 +199,20 @@ def _withdraw(
         splits[:] = ["train"] * len(splits)
 
 
-def _notes(items: Sequence[Item], sides: list[str], earlier: Mapping[str, str]) -> Iterator[str]:
-    if dropped := sides.count(DROPPED):
+def _notes(items: Sequence[Item], splits: list[str], earlier: Mapping[str, str]) -> Iterator[str]:
+    if dropped := splits.count(DROPPED):
         yield (
             f"A long run of frames was cut into blocks, and {dropped:,} guard frame(s) between "
             "them were dropped. splits.json lists them."
         )
     moved = [
-        f"{item.name} ({earlier[item.key]} to {side})"
-        for item, side in zip(items, sides, strict=True)
-        if earlier.get(item.key, side) != side
+        f"{item.name} ({earlier[item.key]} to {split})"
+        for item, split in zip(items, splits, strict=True)
+        if earlier.get(item.key, split) != split
     ]
     if moved:
         yield (
             f"{len(moved):,} frame(s) were forced to move, because new frames tie them to another "
-            f"side: {', '.join(moved[:10])}{', ...' * (len(moved) > 10)}. Scores from before and "
+            f"split: {', '.join(moved[:10])}{', ...' * (len(moved) > 10)}. Scores from before and "
             "after are not comparable."
         )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-SIDES = ("train", "val", "test")
+SPLITS = ("train", "val", "test")
 DROPPED = "dropped"
 
 
@@ -13,7 +13,7 @@ class Item:
     name: str  # "<dump name>/<frame>"
     key: str  # from its content: the same if its dump is renamed, or its frames are renumbered
     origin: str  # the name of the dump that rendered it: its own, or its parent's
-    instant: str  # shared by frames that can never part: one moment's cameras, a frame's twins
+    instant: str  # shared by frames that never part: a moment's cameras, a frame's augmentations
     layout: str | None  # shared by frames with the very same things in the very same pixels
     sequence: str | None
     step: int | None
@@ -22,8 +22,8 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Split:
-    sides: list[str]  # for each item: one of SIDES, or DROPPED
+class SplitResult:
+    splits: list[str]  # for each item: one of SPLITS, or DROPPED
     notes: tuple[str, ...] = ()
 
 

@@ -4,25 +4,25 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_fraction
-from nameframe_core.derive.split.balance import Group, deal
-from nameframe_core.derive.split.items import Item, Split, gather
+from nameframe_core.derive.split.balance import Group, assign
+from nameframe_core.derive.split.items import Item, SplitResult, gather
 
 _FAR_FROM_ASKED = 0.1
 
 
-def hash_split(items: Sequence[Item], fractions: Mapping[str, float]) -> Split:
-    """Each frame's side follows from its name alone, so no other frame can ever move it."""
+def hash_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
+    """Each frame's split follows from its name alone, so no other frame can ever move it."""
 
-    def side(item: Item) -> str:
+    def split(item: Item) -> str:
         place = hash_fraction(item.instant)
         if place < fractions.get("val", 0):
             return "val"
         return "test" if place >= 1 - fractions.get("test", 0) else "train"
 
-    return Split([side(item) for item in items])
+    return SplitResult([split(item) for item in items])
 
 
-def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> Split:
+def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
     dumps = sorted(gather(item.origin for item in items), key=lambda run: items[run[0]].origin)
     if len(dumps) < len(fractions):
         raise InputError(
@@ -31,44 +31,46 @@ def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> Spli
             "--split-strategy."
         )
     groups = [Group(len(run), frozenset().union(*(items[n].classes for n in run))) for run in dumps]
-    sides = dict(zip((items[run[0]].origin for run in dumps), deal(groups, fractions), strict=True))
-    return Split([sides[item.origin] for item in items])
+    splits = dict(
+        zip((items[run[0]].origin for run in dumps), assign(groups, fractions), strict=True)
+    )
+    return SplitResult([splits[item.origin] for item in items])
 
 
-def sequential_split(items: Sequence[Item], fractions: Mapping[str, float]) -> Split:
+def sequential_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
     """Of each dump, the first frames train, the next validate and the last test."""
-    sides: dict[str, str] = {}
+    splits: dict[str, str] = {}
     for run in gather(item.origin for item in items):
         instants = list(dict.fromkeys(items[n].instant for n in run))
-        for side in ("test", "val"):
-            if side in fractions:
-                count = max(1, round(fractions[side] * len({items[n].instant for n in run})))
-                sides |= {instants.pop(): side for _ in range(min(count, len(instants) - 1))}
-    return Split([sides.get(item.instant, "train") for item in items])
+        for split in ("test", "val"):
+            if split in fractions:
+                count = max(1, round(fractions[split] * len({items[n].instant for n in run})))
+                splits |= {instants.pop(): split for _ in range(min(count, len(instants) - 1))}
+    return SplitResult([splits.get(item.instant, "train") for item in items])
 
 
 BY_NAME_ALONE = {"hash": hash_split, "by_dump": by_dump_split, "sequential": sequential_split}
 
 
 def shortfalls(
-    items: Sequence[Item], sides: Sequence[str], fractions: Mapping[str, float], strategy: str
+    items: Sequence[Item], splits: Sequence[str], fractions: Mapping[str, float], strategy: str
 ) -> Iterator[str]:
     """Where the split is not what was asked for."""
-    members: dict[str, list[Item]] = {side: [] for side in fractions}
-    for item, side in zip(items, sides, strict=True):
-        members.get(side, []).append(item)
+    members: dict[str, list[Item]] = {split: [] for split in fractions}
+    for item, split in zip(items, splits, strict=True):
+        members.get(split, []).append(item)
     total = sum(map(len, members.values()))
     classes = frozenset().union(*(item.classes for item in items))
     cause = {
         "grouped": "too few frames can be parted without leaking. Capture more varied frames",
         "by_dump": "dumps are kept whole. Add more of them",
     }.get(strategy, "there are too few frames. Add more")
-    for side, held in members.items():
+    for split, held in members.items():
         if not held:
-            yield f"The {side} split is empty: {cause}, or choose another --split-strategy."
+            yield f"The {split} split is empty: {cause}, or choose another --split-strategy."
             continue
-        if side != "train" and abs(len(held) / total - fractions[side]) > _FAR_FROM_ASKED:
-            got, asked = len(held) / total, fractions[side]
-            yield f"The {side} split has {got:.0%} of the frames, not {asked:.0%}: {cause}."
+        if split != "train" and abs(len(held) / total - fractions[split]) > _FAR_FROM_ASKED:
+            got, asked = len(held) / total, fractions[split]
+            yield f"The {split} split has {got:.0%} of the frames, not {asked:.0%}: {cause}."
         if missing := sorted(classes.difference(*(item.classes for item in held))):
-            yield f"The {side} split has no {', '.join(missing)}. Capture more frames with them."
+            yield f"The {split} split has no {', '.join(missing)}. Capture more frames with them."

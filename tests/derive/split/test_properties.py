@@ -33,24 +33,24 @@ def random_fractions(random):
 
 
 def split(items, fractions, earlier=None):
-    sides = grouped_split(items, [None] * len(items), fractions, earlier or {}, 1).sides
-    return {item.key: side for item, side in zip(items, sides, strict=True)}
+    assigned = grouped_split(items, [None] * len(items), fractions, earlier or {}, 1).splits
+    return {item.key: split_name for item, split_name in zip(items, assigned, strict=True)}
 
 
-def sides_by(tie, items, sides):
+def splits_by(tie, items, assigned):
     found = defaultdict(list)
     for item in items:
         if getattr(item, tie):
-            found[getattr(item, tie)].append(sides[item.key])
+            found[getattr(item, tie)].append(assigned[item.key])
     return found.values()
 
 
-def assert_no_leak(items, sides, fractions):
-    assert set(sides.values()) <= {*fractions, DROPPED}
-    assert list(sides.values()).count(DROPPED) <= MOST_DROPPED_AS_LAST_RESORT * len(items)
-    assert all(len(set(tied)) == 1 for tied in sides_by("instant", items, sides))
-    assert all(len(set(tied) - {DROPPED}) <= 1 for tied in sides_by("layout", items, sides))
-    for run in sides_by("sequence", items, sides):
+def assert_no_leak(items, assigned, fractions):
+    assert set(assigned.values()) <= {*fractions, DROPPED}
+    assert list(assigned.values()).count(DROPPED) <= MOST_DROPPED_AS_LAST_RESORT * len(items)
+    assert all(len(set(tied)) == 1 for tied in splits_by("instant", items, assigned))
+    assert all(len(set(tied) - {DROPPED}) <= 1 for tied in splits_by("layout", items, assigned))
+    for run in splits_by("sequence", items, assigned):
         assert all(a == b or DROPPED in (a, b) for a, b in pairwise(run))
 
 
@@ -71,7 +71,9 @@ def test_grouped_never_leaks_repeats_itself_and_never_holds_out_what_it_trained_
         more = items + random_items(random, "r")
         later = split(more, fractions, first)
         assert_no_leak(more, later, fractions)
-        assert all(later[key] == "train" for key, side in first.items() if side == "train"), seed
+        assert all(
+            later[key] == "train" for key, split_name in first.items() if split_name == "train"
+        ), seed
     assert cuts >= 5
 
 
@@ -80,11 +82,11 @@ def test_no_strategy_parts_an_instant_or_drops_a_frame(strategy):
     for seed in range(20):
         random = Random(seed)
         items, fractions = random_items(random, "pqr"), random_fractions(random)
-        dealt = BY_NAME_ALONE[strategy](items, fractions).sides
-        sides = {item.key: side for item, side in zip(items, dealt, strict=True)}
-        assert set(dealt) <= set(fractions)
+        given = BY_NAME_ALONE[strategy](items, fractions).splits
+        assigned = {item.key: split_name for item, split_name in zip(items, given, strict=True)}
+        assert set(given) <= set(fractions)
         whole = "origin" if strategy == "by_dump" else "instant"
-        assert all(len(set(tied)) == 1 for tied in sides_by(whole, items, sides))
+        assert all(len(set(tied)) == 1 for tied in splits_by(whole, items, assigned))
 
 
 def test_a_guard_frame_does_not_part_the_frames_that_share_its_layout():
