@@ -66,7 +66,9 @@ def score(folder):
 def run_peer(python, name, roots, scratch):
     if not (out := scratch / f"{name}.json").exists():
         script, folders = PEER.format(setup=PEERS[name]), [root / "images" for root in roots]
-        done = subprocess.run([python, "-c", script, out, *folders], capture_output=True, check=False)
+        done = subprocess.run(
+            [python, "-c", script, out, *folders], capture_output=True, check=False
+        )
         if done.returncode:
             sys.exit(f"{name} did not run: {done.stderr.decode().strip().splitlines()[-1]}")
     seconds, scores = json.loads(out.read_text())

@@ -32,7 +32,9 @@ class Dataset:
         rows = (f"{c:.0f} {x + w / 2} {y + h / 2} {w} {h}\n" for c, x, y, w, h in boxes.tolist())
         (self.root / f"labels/{split}/{stem}.txt").write_text("".join(rows))
         names = [f"class{n}" for n in range(14)]
-        (self.root / "data.yaml").write_text(f"train: images/train\nval: images/val\nnames: {names}")
+        (self.root / "data.yaml").write_text(
+            f"train: images/train\nval: images/val\nnames: {names}"
+        )
         if split == "val":
             self.truth[file] = kind, leaks
 
