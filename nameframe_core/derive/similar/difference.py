@@ -14,7 +14,8 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _MEAN = np.full((1, 3), 1 / 3)
 _CELLS = np.array([(x, y, x + 1, y + 1) for y in range(8) for x in range(8)]) / 8
 _SHIFTS = np.array([(y, x) for y in range(-3, 4) for x in range(-3, 4)])
-_MOST_SHIFTED_PIXELS = 300
+_CORE_ERROR = 3 * 12**2
+_MOST_SHIFTED_PIXELS = 200
 
 
 class Detail:
@@ -66,17 +67,18 @@ class Detail:
         odd = _without(odd.view(np.uint8) & self.inside, ignored_xyxy)
         total, left = max(cv2.countNonZero(self.inside), 1), cv2.countNonZero(odd)
         if 0 < left <= total / 8:
-            _, regions = cv2.connectedComponents(cv2.dilate(odd, _NEIGHBOURS, iterations=2))
-            at = np.flatnonzero(odd)
-            region, step = regions.ravel()[at], left // _MOST_SHIFTED_PIXELS + 1
-            here, shifts = at[::step], (_SHIFTS @ (odd.shape[1], 1))[:, None]
-            a, b = self.a.reshape(-1, 3), self.b.reshape(-1, 3)
-            errors = np.square(a.take(here + shifts, axis=0, mode="clip") - b[here])
-            errors += np.square(b.take(here - shifts, axis=0, mode="clip") - a[here])
-            errors = errors @ np.ones(3, np.float32)
-            errors = errors @ (region[::step, None] == np.arange(region.max() + 1))
-            moved = errors.min(axis=0) < 0.3 * errors[len(_SHIFTS) // 2]
-            left -= int(moved[region].sum())
+            count, regions = cv2.connectedComponents(cv2.dilate(odd, _NEIGHBOURS, iterations=2))
+            at, a, b = np.flatnonzero(odd), self.a.reshape(-1, 3), self.b.reshape(-1, 3)
+            region, ones = regions.ravel(), np.ones(3, np.float32)
+            # The edge of a region is background, which did not move with the object.
+            core = at[np.square(a[at] - b[at]) @ ones > _CORE_ERROR]
+            core = core[:: len(core) // _MOST_SHIFTED_PIXELS + 1]
+            shifts = (_SHIFTS @ (odd.shape[1], 1))[:, None]
+            errors = np.square(a.take(core + shifts, axis=0, mode="clip") - b[core])
+            errors += np.square(b.take(core - shifts, axis=0, mode="clip") - a[core])
+            errors = errors @ ones @ (region[core, None] == np.arange(count))
+            moved = errors.min(axis=0) < 0.25 * errors[len(_SHIFTS) // 2]
+            left -= int(moved[region[at]].sum())
         return left / total
 
 
@@ -98,7 +100,7 @@ class Overlay:
         inside = _without(inside, hidden_xyxy)
         self._inside = cv2.erode(inside, _NEIGHBOURS, None, (-1, -1), 2, cv2.BORDER_CONSTANT, (0,))
 
-        greys = [cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) for image in (self._source, target)]
+        greys = [cv2.transform(image, _MEAN) for image in (self._source, target)]
         (mean, spread), (wanted_mean, wanted) = (
             [value.item() for value in cv2.meanStdDev(grey, mask=self._inside)] for grey in greys
         )

@@ -233,6 +233,8 @@ class _Pair:
         paired = ious >= 0.5 / slack
         count = int((paired & seen).sum()) // 2
         tolerance = slack * (0.15 if not has_background else 0.4 if count < 3 else 0.8)
+        if has_background and self.overlay.recoloured and fine.changed() < 0.04:
+            tolerance = 1  # a change of hue can reverse an object's contrast
         agrees = paired & ((difference <= tolerance) | (size < _SMALL_PX))
         agrees |= (ious >= 0.2 / slack) & (difference <= 0.15 * slack)
         # Pixels that agree closely overrule a label that is missing, or even of another class.
@@ -269,7 +271,7 @@ class _Pair:
         if count >= 3 or (count and not is_rigid):
             return True
         allowed = 0.0004 if is_rigid else 0.002 + 0.25 * fine.typical
-        allowed += 0.02 * self.overlay.recoloured + 0.01 * bool(count)
+        allowed += 0.035 * self.overlay.recoloured + 0.01 * bool(count)
         return fine.replaced(ignored) <= allowed * slack
 
 
