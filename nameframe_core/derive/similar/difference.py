@@ -107,7 +107,7 @@ class Overlay:
         gain = (wanted + 1) / (spread + 1)
         levelled = cv2.addWeighted(greys[0], gain, greys[0], 0, wanted_mean - gain * mean)
         self._greys = cv2.copyTo(levelled, self._inside, greys[1].copy()), greys[1]
-        self.recoloured = False
+        self.recoloured = False  # known once `fine` has been read
 
     @cached_property
     def rough(self) -> Detail:

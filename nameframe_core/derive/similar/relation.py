@@ -141,8 +141,8 @@ class _Pair:
 
     @cached_property
     def is_fixed_camera(self) -> bool:
-        rough = self.overlay.rough
-        return self._form == 0 and len(rough.cells) >= 24 and (rough.cells < 0.1).mean() >= 0.6
+        cells = self.overlay.rough.cells if self._form == 0 else np.empty(0)
+        return len(cells) >= 24 and (cells < 0.1).mean() >= 0.6
 
     @property
     def _is_resampled(self) -> bool:
@@ -195,7 +195,10 @@ class _Pair:
             return True
         difference, _, area = self.overlay.rough.within(boxes)
         seen = area > 0.4 * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-        return bool(((ious < 0.15) & (difference > 0.5))[seen].sum() > seen.sum() / 2)
+        least, share = 0.5, 0.5
+        if self.is_fixed_camera:  # nothing is out of line, so less tells more
+            least, share = 0.08 + 3 * self.overlay.rough.typical, 0.3
+        return bool(((ious < 0.13) & (difference > least))[seen].sum() > share * seen.sum())
 
     def _is_relit(self) -> bool:
         """Whether the labels are the very same, and outline things that are there in both."""
