@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 
-.PHONY: install install-blender demo test lint test-ui test-cluster test-peers test-engines test-stress test-install bench
+.PHONY: install install-blender demo docs test lint test-ui test-cluster test-peers test-engines test-stress test-install bench
 
 install: .venv/.installed
 
@@ -25,6 +25,10 @@ install-blender: .venv-blender/.installed
 demo: install
 	@$(BIN)/nameframe init _out > /dev/null
 	@$(BIN)/nameframe run _out/scenarios/street.yaml --workspace _out
+
+docs: install
+	$(BIN)/python -m tests.support.reference
+	$(BIN)/python -m tests.support.surface
 
 test: install
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal

@@ -1,12 +1,13 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import inspect
 import re
 
 import pytest
 
 import nameframe_core as nf
 from nameframe_core.pipeline.workspace import Workspace
-from tests.support import scenes
+from tests.support import reference, scenes
 from tests.support.docs import PAGES, blocks
 
 
@@ -43,3 +44,16 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_generated_references_are_current():
+    for path, content in reference.pages().items():
+        assert path.read_text("utf-8") == content, "Run `make docs`."
+
+
+@pytest.mark.parametrize("name", [name for name in nf.__all__ if name.islower()])
+def test_a_public_function_documents_each_parameter_and_its_result(name):
+    function = getattr(nf, name)
+    heads = re.findall(r"^([\w, ]+?)(?: : .*)?$", inspect.getdoc(function), re.MULTILINE)
+    expected = {*inspect.signature(function).parameters, "Returns", "Raises", "Examples"}
+    assert expected <= {word for head in heads for word in head.split(", ")}

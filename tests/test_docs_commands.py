@@ -17,7 +17,7 @@ from tests.support import import_writers as writers
 from tests.support import scenes
 from tests.support.augment import flat_video
 from tests.support.datasets import write_yolo
-from tests.support.docs import PAGES, ROOT
+from tests.support.docs import PAGES, text
 from tests.support.meshfiles import text_stl
 from tests.support.plates import CLASSES, write_plates
 
@@ -27,7 +27,7 @@ VALUES = {"PX": "2", "R": "9", "F": "0.1", "N": "2", "SCORE": "1", "DUMP...": "D
 
 def commands(page):
     """The words of each. Every option in brackets is taken, and prose in brackets is left out."""
-    lines = re.findall(r"^nameframe ([^#\n]*)", (ROOT / page).read_text(), re.MULTILINE)
+    lines = re.findall(r"^nameframe ([^#\n]*)", text(page), re.MULTILINE)
     assert lines
     plain = (re.sub(r"\[(--[^]]*)\]|\[[^]]*\]", r"\1", line) for line in lines)
     return [[VALUES.get(word, word) for word in shlex.split(line)] for line in plain]
@@ -45,7 +45,7 @@ def test_a_stages_synopsis(nameframe, tmp_path, page):
     )
     (tmp_path / "photos/a.txt").write_text("0 0.5 0.5 0.2 0.2")
     (tmp_path / "photos/classes.txt").write_text("\n".join(CLASSES))
-    for words in commands(f"docs/{page}.md"):
+    for words in commands(f"{page}.md"):
         assert (ended := nameframe(*words)).code == 0, ended.err
         for out in {"OUT", "NEW_DUMP", "DIR"} & set(words):
             shutil.rmtree(tmp_path / out)
@@ -67,7 +67,7 @@ def test_the_importers(nameframe, tmp_path):
         (tmp_path / written).rename(tmp_path / named)
     shutil.copytree(tmp_path / "masks", tmp_path / "Annotations/480p/bear")
     shutil.copytree(tmp_path / "lit", tmp_path / "JPEGImages/480p/bear")
-    for words in commands("docs/importers.md"):
+    for words in commands("importers.md"):
         assert (ended := nameframe(*words)).code == 0, ended.err
         assert len(list((tmp_path / words[2] / "frames").iterdir())) == 3
 
@@ -80,7 +80,7 @@ def test_the_readme_and_a_workspace(nameframe, tmp_path):
     writers.solo(tmp_path / "path/to/unity/solo")
     write_yolo(tmp_path / "path/to/any/dataset")
     (tmp_path / "part.stl").write_bytes(text_stl())
-    for words in commands("README.md") + commands("docs/dagster.md"):
+    for words in commands("README.md") + commands("dagster.md"):
         if words[0] != "ui" and "work/scenarios/part.yaml" not in words:  # as in detector.md
             assert (ended := nameframe(*words)).code == 0, ended.err + ended.out
     assert (tmp_path / "work/scenarios/part.yaml").is_file()

@@ -16,10 +16,10 @@ def test_nothing_public_is_removed_or_changed(now):
     assert not broken, "\n".join(["Users rely on these. Put them back:", *broken])
 
 
-def test_all_that_is_public_is_recorded(now):
-    new = sorted(now.keys() - surface.recorded().keys())
-    advice = "If these are to be kept, record them: .venv/bin/python -m tests.support.surface"
-    assert not new, "\n".join([advice, *new])
+def test_exactly_what_the_docs_show_is_recorded(now):
+    shown, recorded = surface.documented(now).keys(), surface.recorded().keys()
+    assert not sorted(shown - recorded), "If these are to be kept, record them with `make docs`."
+    assert not sorted(recorded - shown), "The docs no longer show these."
 
 
 @pytest.mark.parametrize(

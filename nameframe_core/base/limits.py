@@ -1,4 +1,4 @@
-"""Bounds on input, well above real use. docs/reliability.md lists them."""
+"""Bounds on input, well above real use. reliability.md lists them."""
 
 IMAGE_SIDE_PX = 16_384
 IMAGE_PIXELS = 64_000_000

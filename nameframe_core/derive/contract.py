@@ -1,4 +1,4 @@
-"""What a stage declares, and what it is given. docs/extending.md has an example."""
+"""What a stage declares, and what it is given. extending.md has an example."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The package in docs/extending.md installs, and its runtime and its format work from the CLI."""
+"""The package in extending.md installs, and its runtime and its format work from the CLI."""
 
 import csv
 import os

@@ -1,4 +1,4 @@
-"""The stages in docs/extending.md install, and show in `status`, in `backfill` and as assets."""
+"""The stages in extending.md install, and show in `status`, in `backfill` and as assets."""
 
 import json
 import os

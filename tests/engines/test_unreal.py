@@ -12,7 +12,7 @@ from tests.support.engines import actor_ids, depth_of, frames_of
 from tests.support.scenes import box, staged, write
 from tests.support.unreal_double import Project, Thing, UnrealDouble
 
-PAGE = (Path(__file__).parents[2] / "docs/unreal.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/unreal.md").read_text()
 SMALL = {"resolution": [160, 100]}  # f is 80 px
 
 

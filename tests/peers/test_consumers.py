@@ -11,9 +11,9 @@ import pytest
 from pycocotools.coco import COCO
 
 import nameframe_core as nf
+from tests.support import docs
 
 TASKS = {"yolo": "detect", "yolo-seg": "segment", "yolo-pose": "pose"}
-DOCS = Path(__file__).parents[2] / "docs" / "formats.md"
 
 
 def ultralytics_samples(exported, form, split):
@@ -57,7 +57,9 @@ def test_the_masks_that_ultralytics_fills_match_ours(exported):
 
 @pytest.mark.parametrize("form", TASKS)
 def test_ultralytics_trains_by_the_command_in_the_docs(exported, tmp_path, form):
-    [command] = re.findall(rf"^yolo .*dataset/{form}/data\.yaml.*$", DOCS.read_text(), re.MULTILINE)
+    [command] = re.findall(
+        rf"^yolo .*dataset/{form}/data\.yaml.*$", docs.text("formats.md"), re.MULTILINE
+    )
     (tmp_path / "dataset").symlink_to(exported)
     program, *arguments = shlex.split(command)
     quick = ["epochs=1", "imgsz=96", "plots=False", "workers=0", f"project={tmp_path}", "name=run"]

@@ -2,19 +2,12 @@
 
 import re
 from functools import partialmethod
-from pathlib import Path
 
 import pytest
 
 import nameframe_core as nf
 from nameframe_core.world.scenes.registry import play
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.S | re.M)
-
+from tests.support.docs import blocks
 
 SCRIPTS = blocks("scripting.md", "python")
 

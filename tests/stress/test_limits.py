@@ -216,7 +216,7 @@ def test_running_out_of_memory_within_the_limits_is_one_line(tmp_path):
 
 
 def test_the_docs_state_every_limit():
-    page = (Path(__file__).parents[2] / "docs/reliability.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/internals/reliability.md").read_text()
     for name, value in vars(limits).items():
         if name.isupper():
             sizes = f"{value >> 20} MiB", f"{value >> 30} GiB"

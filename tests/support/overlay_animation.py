@@ -1,4 +1,4 @@
-"""Make the animation in docs/overlays.md: `python -m tests.support.overlay_animation`."""
+"""Make the animation in docs/guides/overlays.md: `python -m tests.support.overlay_animation`."""
 
 import shutil
 from pathlib import Path

@@ -3,7 +3,6 @@
 import contextlib
 import io
 import json
-import re
 from pathlib import Path
 
 from pycocotools.coco import COCO
@@ -13,7 +12,6 @@ from tests.support import scenes
 from tests.support.foreign import edit_json, rehash
 from tests.support.gltf import PUPPET_BONES, puppet
 
-DOCS = Path(__file__).parents[2] / "docs"
 MARKUP = "</script><img src=x onerror=alert(1)><b>é</b> &amp; \"'{{ 1 }} `a` *b* |[c](d)\\"
 ODD_FRAME = "<i>'ü' & \"%{x}\" $(a) `b`"
 
@@ -67,29 +65,6 @@ def set_environments(dump, environments):
         edit_json(file, lambda record, values=values: record.update(environment=values))
     rehash(dump)
     return dump
-
-
-def examples(page, language):
-    text = (DOCS / page).read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-@contextlib.contextmanager
-def opened(browser, file):
-    """The page, which must log no error, raise no dialog, and ask for nothing but itself."""
-    page, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    page.set_default_timeout(20_000)
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
-    page.context.set_offline(True)
-    page.goto(file.as_uri())
-    yield page
-    page.close()
-    assert trouble == []
-    assert [url for url in asked if not url.startswith("data:")] == [file.as_uri()]
 
 
 def table(page, selector):

@@ -1,16 +1,18 @@
-"""The public surface, as a list of facts that later releases must keep.
+"""What the docs show of the public surface, as a list of facts that later releases must keep.
 
-`python -m tests.support.surface` adds what is new to the record, and changes no line.
+`make docs` adds what is newly shown to the record, and changes no line.
 """
 
 import dataclasses
 import inspect
 import json
+import re
 import typing
 from functools import cached_property
 from pathlib import Path
 
 import typer
+from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 import nameframe_core as nf
@@ -24,6 +26,7 @@ from nameframe_core.pipeline.settings import settings_model
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.contract import RUNTIMES
 from nameframe_core.scenario.schema import Scenario
+from tests.support.docs import PAGES
 
 RECORD = Path(__file__).parents[1] / "frozen" / "surface.txt"
 _PROTOCOL = ("__init__", "__enter__", "__exit__", "__len__", "__getitem__", "__iter__")
@@ -150,6 +153,23 @@ def surface():
     return {f"{group} {key}": fact for group, facts in groups.items() for key, fact in facts}
 
 
+def documented(facts):
+    """Those whose own name stands in the manual: for Python names, in its code."""
+    manual = "\n\n".join(page.read_text("utf-8") for page in PAGES if page.name != "CHANGELOG.md")
+    tokens = (t for block in MarkdownIt().parse(manual) for t in block.children or [block])
+    code = " ".join(t.content for t in tokens if t.type in ("fence", "code_inline"))
+    in_code, anywhere = ({*_words(text), *_PROTOCOL} for text in (code, manual))
+    return {
+        key: fact
+        for key, fact in facts.items()
+        if _words(key)[-1] in (in_code if key.startswith("python") else anywhere)
+    }
+
+
+def _words(text):
+    return re.findall(r"[\w-]+", text.lower())
+
+
 def recorded():
     lines = (line.partition(" = ") for line in RECORD.read_text("utf-8").splitlines())
     return {key: fact for key, _, fact in lines}
@@ -164,6 +184,6 @@ def broken(old, new):
 
 
 if __name__ == "__main__":
-    facts = sorted((surface() | recorded()).items())
+    facts = sorted((documented(surface()) | recorded()).items())
     lines = (f"{key} = {fact}\n" if fact else f"{key}\n" for key, fact in facts)
     RECORD.write_bytes("".join(lines).encode())

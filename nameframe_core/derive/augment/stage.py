@@ -43,23 +43,34 @@ def augment(
 ) -> DumpResult:
     """Write a copy of a dump with a moving video over it, in images and labels alike.
 
-    Args:
-        dump: The folder of a complete dump that has no overlay.
-        new_dump: The folder to write. An augmented dump there is kept if it is current, finished
-            if it was cut off, and otherwise replaced.
-        settings: The video, and how it is laid over the frames.
-        workers: How many threads to use; by default, one for each core.
+    Parameters
+    ----------
+    dump : path
+        A complete dump that has no overlay.
+    new_dump : path
+        The folder to write. An augmented dump there is kept if it is current, finished if it was
+        cut off, and otherwise replaced.
+    settings : AugmentSettings
+        The video, and how it is laid over the frames.
+    workers : int, optional
+        By default, one for each core.
 
-    Returns:
+    Returns
+    -------
+    DumpResult
         The new dump's `path`, its number of `frames`, how many were `written` now, and `notes`.
 
-    Raises:
-        InputError: A video cannot be read, the overlay does not fit, or `new_dump` holds
-            anything else.
-        CheckFailed: The dump is incomplete, or a frame is damaged.
+    Raises
+    ------
+    InputError
+        If a video cannot be read, the overlay does not fit, or `new_dump` holds anything else.
+    CheckFailed
+        If the dump is incomplete, or a frame is damaged.
 
-    Example:
-        >>> nf.augment("dump", "covered", nf.AugmentSettings(overlay_video_path="videos"))
+    Examples
+    --------
+    >>> augment("dump", "covered", AugmentSettings(overlay_video_path="videos")).frames
+    100
     """
     parent, path, workers = Dump.open(dump).whole(), Path(new_dump), worker_count(workers)
     if replacing.is_augmented(parent.header):

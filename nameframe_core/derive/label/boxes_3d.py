@@ -13,7 +13,7 @@ _Image = tuple[list[Any], list[float] | None]  # of a box: its corners, and what
 
 
 def boxes_3d(record: FrameRecord, actor_ids: Iterable[int]) -> dict[int, dict[str, Any]]:
-    """By id, for the actors that have a pose and a size. docs/formats.md lists the keys."""
+    """By id, for the actors that have a pose and a size. formats.md lists the keys."""
     wanted = set(actor_ids)
     posed = [a for a in record.actors if a.id in wanted and a.actor_to_world and a.size]
     if not posed:

@@ -1,4 +1,4 @@
-"""Give each finding its cost, and the dataset its score. docs/validation.md has the formula."""
+"""Give each finding its cost, and the dataset its score. validation.md has the formula."""
 
 import math
 from collections import defaultdict

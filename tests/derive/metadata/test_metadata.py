@@ -14,14 +14,13 @@ import nameframe_core as nf
 from nameframe_core.derive.analytics.columns import TABLES as ANALYTICS_TABLES
 from nameframe_core.derive.metadata.columns import TABLES
 from nameframe_core.derive.metadata.stage import metadata
+from tests.support import docs
 from tests.support.augment import flat_video, twin_of
 from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 from tests.support.report import (
-    DOCS,
     MARKUP,
     ODD_FRAME,
     busy_dump,
-    examples,
     exported,
     frame_files,
     set_environments,
@@ -217,7 +216,7 @@ def test_names_stay_text_in_the_tables_the_card_and_its_command(tmp_path):
 
 
 def test_the_manual_and_the_files_describe_every_column(out):
-    manual = (DOCS / "metadata.md").read_text(encoding="utf-8")
+    manual = docs.text("metadata.md")
     for table in (*TABLES, *ANALYTICS_TABLES):
         assert "\n".join(table.markdown()) in manual
     for file in out.glob("*.parquet"):
@@ -227,7 +226,7 @@ def test_the_manual_and_the_files_describe_every_column(out):
 def test_the_manuals_three_questions_get_the_right_answers(out, dump, coco, monkeypatch):
     monkeypatch.chdir(out.parent)
     answers = {}
-    for example in examples("metadata.md", "python"):
+    for example in docs.blocks("metadata.md", "python"):
         exec(example, answers)
     kept = list(coco.anns.values())
 

@@ -12,9 +12,10 @@ from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.report import sample, stage
 from nameframe_core.derive.similar import signature, signature_cache
 from nameframe_core.dump import png
+from tests.support import docs
 from tests.support.augment import flat_video, twin_of
 from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
-from tests.support.report import busy_dump, examples, exported
+from tests.support.report import busy_dump, exported
 
 
 def pictures(count, shape=(8, 12)):
@@ -264,13 +265,13 @@ def test_the_preview_draws_the_box_round_the_object(tmp_path):
 
 
 def test_the_manual_shows_the_defaults_and_its_example_runs(tmp_path, monkeypatch, capsys):
-    (settings,) = examples("report.md", "yaml")
+    (settings,) = docs.blocks("report.md", "yaml")
     assert YAML(typ="safe").load(settings) == {"report": nf.ReportSettings().model_dump()}
     id_maps, rgb = sound()
     empty(id_maps, rgb)
     write_dump(tmp_path / "dump", id_maps)
     monkeypatch.chdir(tmp_path)
-    exec(*examples("report.md", "python"), {})
-    assert [" ".join(text.split()) for text in examples("report.md", "text")] == [
+    exec(*docs.blocks("report.md", "python"), {})
+    assert [" ".join(text.split()) for text in docs.blocks("report.md", "text")] == [
         capsys.readouterr().out.strip()
     ]

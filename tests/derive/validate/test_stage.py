@@ -53,7 +53,7 @@ def test_grades_change_at_90_80_70_and_60():
 
 
 def test_the_docs_list_every_check_with_its_weight():
-    docs = (Path(__file__).parents[3] / "docs/validation.md").read_text()
+    docs = (Path(__file__).parents[3] / "docs/reference/validation.md").read_text()
     rows = dict(re.findall(r"^\| `(\w+)` \|(.*)", docs, re.M))
     for name, check in CHECKS.items():
         assert not check.weight or rows[name].startswith(f" {check.weight:g}"), name
