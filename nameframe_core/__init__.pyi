@@ -4,8 +4,6 @@ from .base.errors import NameFrameError as NameFrameError
 from .derive.analytics.stage import analytics as analytics
 from .derive.augment.settings import AugmentSettings as AugmentSettings
 from .derive.augment.stage import augment as augment
-from .derive.export.legend import Legend as Legend
-from .derive.export.loader import SemanticDataset as SemanticDataset
 from .derive.export.settings import DatasetSettings as DatasetSettings
 from .derive.export.stage import dataset as dataset
 from .derive.label.settings import LabelRules as LabelRules
@@ -16,6 +14,8 @@ from .derive.report.stage import report as report
 from .derive.validate.settings import ValidateSettings as ValidateSettings
 from .derive.validate.stage import validate as validate
 from .derive.verify.stage import verify as verify
+from .formats.semantic.legend import Legend as Legend
+from .formats.semantic.loader import SemanticDataset as SemanticDataset
 from .importers.settings import ImportSettings as ImportSettings
 from .importers.stage import import_capture as import_capture
 from .pipeline.preview import preview as preview

@@ -20,11 +20,11 @@ from nameframe_assets.graph import build_definitions
 from nameframe_assets.instance import open_instance
 from nameframe_assets.launch import RunSpec, execute
 from nameframe_assets.resources import WorkspaceResource
-from nameframe_core.derive.export import contract
-from nameframe_core.derive.export.formats.coco import Coco
 from nameframe_core.derive.report import stage as report_stage
 from nameframe_core.derive.similar import signature_cache
 from nameframe_core.derive.verify import stage as verify_stage
+from nameframe_core.formats import writer
+from nameframe_core.formats.coco.writer import Coco
 from nameframe_core.pipeline import intake, publish
 from nameframe_core.pipeline.materialize import materialize
 from nameframe_core.pipeline.registry import stages
@@ -120,13 +120,11 @@ def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, mon
     done = nameframe(*ONE)
     assert done.code == 0, done
     before, decoded, copied = json.loads((root / "published/splits.json").read_text()), [], []
-    signature, reflink = signature_cache.signature, contract._reflink
+    signature, reflink = signature_cache.signature, writer._reflink
     monkeypatch.setattr(
         signature_cache, "signature", lambda rgb: decoded.append(1) or signature(rgb)
     )
-    monkeypatch.setattr(
-        contract, "_reflink", lambda a, b: copied.append(b.name[:3]) or reflink(a, b)
-    )
+    monkeypatch.setattr(writer, "_reflink", lambda a, b: copied.append(b.name[:3]) or reflink(a, b))
     add_dump(root, 1, seeds=[4, 101, 102, 103, 104, 105])  # its first frame is one of d00's
     done = nameframe(*ONE)
     assert done.code == 0, done

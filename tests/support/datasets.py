@@ -14,7 +14,7 @@ COUNTS = {"train": 8, "val": 3}
 
 
 def frames(counts=None):
-    """Split, stem, picture and (class, x, y, w, h) rows: a box of each class on a plain ground."""
+    """Split, stem, image and (class, x, y, w, h) rows: a box of each class on a plain ground."""
     rng = np.random.default_rng(5)
     for split, count in (counts or COUNTS).items():
         for index in range(count):

@@ -1,23 +1,14 @@
 """One list of classes for several dumps: merged by name, then renamed and chosen."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from nameframe_core.base.errors import InputError, suggest
-from nameframe_core.derive.export.real.album import readable_real_dataset
 from nameframe_core.derive.export.real.matching import match_classes
+from nameframe_core.derive.export.real.source import readable_real_dataset
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.dump.reader import Dump
-from nameframe_core.dump.records import Keypoints, ObjectClass
-
-
-@dataclass(frozen=True)
-class ClassTable:
-    classes: tuple[ObjectClass, ...]  # semantic ids count these from 0
-    things: tuple[ObjectClass, ...]  # YOLO counts these from 0, and COCO from 1
-    class_index: dict[str, int]  # by a dump's own name for the class; left out if not chosen
-    thing_index: dict[str, int]
-    has_void: bool  # whether a pixel can be of no class that is exported
+from nameframe_core.dump.records import ObjectClass
+from nameframe_core.formats.classes import ClassTable, all_keypoints, backdrop
 
 
 def merge_classes(
@@ -82,24 +73,6 @@ def for_one_of_many(dump: Dump, settings: DatasetSettings) -> DatasetSettings:
 def _real_names(settings: DatasetSettings) -> Sequence[str]:
     real_set = readable_real_dataset(settings.real)
     return real_set.class_names if real_set else ()
-
-
-def backdrop(dump: Dump) -> str | None:
-    """The class that the dump's black pixels take."""
-    names = {c.name.lower(): c.name for c in dump.header.classes}
-    return names.get("background") or names.get("sky")
-
-
-def all_keypoints(classes: Iterable[ObjectClass]) -> Keypoints:
-    """The keypoints of several classes as one list, in which equal names share a place."""
-    sets = [c.keypoints for c in classes if c.keypoints]
-    names = list(dict.fromkeys(name for each in sets for name in each.names))
-
-    def pairs(kind: str) -> tuple[tuple[int, int], ...]:
-        named = ((each.names[a], each.names[b]) for each in sets for a, b in getattr(each, kind))
-        return tuple(dict.fromkeys((names.index(a), names.index(b)) for a, b in named))
-
-    return Keypoints(names=tuple(names), skeleton=pairs("skeleton"), flip=pairs("flip"))
 
 
 def _check_known(flag: str, names: list[str], known: list[str]) -> None:

@@ -13,8 +13,8 @@ from nameframe_core.derive.contract import Context, Outcome, Stage, differences
 from nameframe_core.derive.export.classes import for_one_of_many, merge_classes
 from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.needs import check_needs
-from nameframe_core.derive.export.real.album import fingerprint_of
-from nameframe_core.derive.export.real.choice import check_real
+from nameframe_core.derive.export.real.selection import check_real
+from nameframe_core.derive.export.real.source import fingerprint_of
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.stage import VERSION, dataset_stamp, export
 from nameframe_core.derive.export.summary import SUMMARY, DatasetSummary

@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.derive.export.classes import ClassTable
-from nameframe_core.derive.export.contract import FORMATS, Format
+from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame
@@ -16,6 +15,8 @@ from nameframe_core.dump.modalities import (
 )
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import FrameRecord
+from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.writer import Format
 
 
 @dataclass(frozen=True)

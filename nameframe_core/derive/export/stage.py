@@ -9,17 +9,17 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import check_output, is_whole, read_stamp, share_tree, staged
-from nameframe_core.derive.export.classes import ClassTable, merge_classes
-from nameframe_core.derive.export.contract import FORMAT_OPTIONS, FORMATS, Format
+from nameframe_core.derive.export.classes import merge_classes
+from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.needs import check_chosen_classes, check_needs, lack_images
 from nameframe_core.derive.export.real import guard
-from nameframe_core.derive.export.real.album import fingerprint_of
-from nameframe_core.derive.export.real.choice import (
+from nameframe_core.derive.export.real.selection import (
     RealSplit,
     check_apart,
     check_real,
     select_real_split,
 )
+from nameframe_core.derive.export.real.source import fingerprint_of
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.summary import (
     SUMMARY,
@@ -39,6 +39,8 @@ from nameframe_core.derive.split import strategies
 from nameframe_core.derive.split.grouped import grouped_split
 from nameframe_core.derive.split.items import DROPPED, SplitResult
 from nameframe_core.dump.reader import Dump
+from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.writer import FORMAT_OPTIONS, Format
 
 VERSION = 4
 
@@ -166,7 +168,7 @@ def export(
                 writers[-1].earlier = out / name if reuse else None
                 stack.enter_context(writers[-1].open_files)
                 if real_set:
-                    writers[-1].add_photographs(photographs, real_set.listing.credit)
+                    writers[-1].add_photographs(photographs, real_set.dataset.credit)
         counts, rejected = write_samples(
             sources, assignments, classes, writers, settings.drop_rejected, workers
         )

@@ -10,14 +10,13 @@ import orjson
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import read_stamp
-from nameframe_core.derive.export.contract import Photograph
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.split.items import DROPPED, SPLITS, Item
 from nameframe_core.dump.records import Record
+from nameframe_core.formats.writer import REAL_LABELS, Photograph
 
 SUMMARY = "dataset.json"
-REAL_LABELS = "Their labels came with them, and were not made by NameFrame."
 _PROVENANCE = "provenance.jsonl"
 _ABSENT = "absent.jsonl"
 _SPLIT_SETTINGS = ("split_strategy", "val_frac", "test_frac", "stride")
@@ -92,7 +91,7 @@ def write_splits(
             line = {
                 "stem": photograph.stem,
                 "photograph": photograph.name,
-                "sha256": photograph.picture.digest,
+                "sha256": photograph.info.digest,
                 "split": "val",
             }
             file.write(to_json(line))

@@ -10,7 +10,6 @@ import numpy as np
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.work import track
-from nameframe_core.derive.export.classes import ClassTable
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.similar import View
@@ -19,6 +18,7 @@ from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import SEG, Entry
+from nameframe_core.formats.classes import ClassTable
 
 _Seen = tuple[Item, View | None]
 

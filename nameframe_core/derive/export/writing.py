@@ -9,11 +9,11 @@ from typing import Any
 
 from nameframe_core.base.processes import process_map
 from nameframe_core.base.work import ordered_map, track
-from nameframe_core.derive.export.classes import ClassTable
-from nameframe_core.derive.export.contract import Format, Sample
 from nameframe_core.derive.export.summary import SplitCount
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.split.items import DROPPED, SPLITS
+from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.writer import Format, Sample
 
 _COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
 
@@ -51,7 +51,8 @@ def write_samples(
                 yield waiting[-1]
 
     for writer in writers:
-        writer.prepare(sources)
+        tables = (labels.by_frame([*_COLUMNS, "truncated"]) for labels in sources)
+        writer.prepare(row for table in tables for _, rows in table for row in rows)
     write = partial(_write, writers)
     # Another package's format is promised threads, so it need not pickle.
     if all(type(writer).__module__.startswith("nameframe_core.") for writer in writers):

@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.label.keypoints import frame_keypoints
-from nameframe_core.derive.label.occlusion import Occluders
 from nameframe_core.derive.label.outlines import trace_outlines
 from nameframe_core.derive.label.overlays import OverlayOcclusion
 from nameframe_core.derive.label.settings import LabelRules
@@ -15,6 +14,7 @@ from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.modalities import (
     AMODAL,
 )
+from nameframe_core.dump.occlusion import Occluders
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor

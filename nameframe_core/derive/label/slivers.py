@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nameframe_core.derive.label.occlusion import SIDES_YX, Occluders, projected_box
 from nameframe_core.dump.modalities import (
     AMODAL,
 )
+from nameframe_core.dump.occlusion import SIDES_YX, Occluders, projected_box
 
 SLIVER_ASPECT = 20
 _CUT = 2  # a sliver's whole is at least this many times as thick

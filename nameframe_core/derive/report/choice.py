@@ -11,7 +11,7 @@ import polars as pl
 from nameframe_core.derive.metadata.columns import INSTANCES, SPAWNS
 from nameframe_core.derive.metadata.tables import IS_KEPT, MetadataSummary, scan
 from nameframe_core.derive.report.gates import BY_DESIGN
-from nameframe_core.derive.report.sample import Sample
+from nameframe_core.derive.report.sample import ImageSurvey
 from nameframe_core.derive.verify.findings import Verification
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def choose(
     tables: Path,
     frames: pl.DataFrame,
     counts: MetadataSummary,
-    sample: Sample,
+    sample: ImageSurvey,
     verification: Verification | None,
     most: int,
 ) -> list[Strip]:
@@ -92,7 +92,7 @@ def _flaws(
     tables: Path,
     frames: pl.DataFrame,
     counts: MetadataSummary,
-    sample: Sample,
+    sample: ImageSurvey,
     verification: Verification | None,
 ) -> dict[str, str]:
     """Flawed frames with all that is wrong with each. The kinds of flaw take turns, worst first."""

@@ -9,7 +9,7 @@ import polars as pl
 from nameframe_core.derive.metadata.columns import ACTORS, INSTANCES, SPAWNS
 from nameframe_core.derive.metadata.tables import MetadataSummary, scan
 from nameframe_core.derive.report.records import Gate
-from nameframe_core.derive.report.sample import Sample
+from nameframe_core.derive.report.sample import ImageSurvey
 from nameframe_core.derive.report.settings import ReportSettings
 from nameframe_core.dump.records import Source
 
@@ -64,7 +64,11 @@ def percent(share: float) -> str:
 
 
 def evaluate_gates(
-    source: Source, tables: Path, counts: MetadataSummary, sample: Sample, settings: ReportSettings
+    source: Source,
+    tables: Path,
+    counts: MetadataSummary,
+    sample: ImageSurvey,
+    settings: ReportSettings,
 ) -> dict[str, Gate]:
     measures = {
         "max_empty": _empty(counts),
@@ -166,11 +170,11 @@ def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
     )
 
 
-def _images(sample: Sample) -> str:
+def _images(sample: ImageSurvey) -> str:
     return f"{sample.sampled:,} {'sampled ' if sample.sampled < sample.images else ''}images"
 
 
-def _exposure(sample: Sample) -> _Measure | str:
+def _exposure(sample: ImageSurvey) -> _Measure | str:
     if not sample.sampled:
         return _NO_IMAGES
     dark, bright = len(sample.dark), len(sample.bright)
@@ -184,7 +188,7 @@ def _exposure(sample: Sample) -> _Measure | str:
     )
 
 
-def _duplicates(sample: Sample) -> _Measure | str:
+def _duplicates(sample: ImageSurvey) -> _Measure | str:
     if sample.sampled < 2:
         return "It takes two colour images to compare." if sample.images else _NO_IMAGES
     repeats = len(sample.repeats)

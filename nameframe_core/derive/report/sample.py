@@ -17,7 +17,7 @@ _BRIGHT_FROM, _BRIGHT_SHARE = 250, 0.5
 
 
 @dataclass
-class Sample:
+class ImageSurvey:
     images: int  # in the whole dump
     sampled: int = 0  # the images that the shares are of
     dark: dict[str, float] = field(default_factory=dict)  # frame -> mean grey level
@@ -34,7 +34,9 @@ class _ImageStats:
     greys: np.ndarray  # the share of the pixels at each level
 
 
-def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int | None) -> Sample:
+def sample_images(
+    dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int | None
+) -> ImageSurvey:
     """All the images of a small dump are sampled, and a seeded draw of those of a large one.
 
     Two frames drawn from a long video are seldom alike, though each is like its neighbour. So the
@@ -44,7 +46,7 @@ def sample_images(dump: Dump, frames: pl.DataFrame, skip_bad: bool, workers: int
         before=pl.col("frame").shift().over("sequence", "camera"),
         original=pl.col("frame").first().over("image_sha256"),
     )
-    sample, sampled = Sample(len(with_images)), with_images
+    sample, sampled = ImageSurvey(len(with_images)), with_images
     if len(with_images) > MOST_DECODED:
         drawn = np.random.default_rng(0).choice(len(with_images), MOST_DECODED // 2, replace=False)
         sampled = with_images[np.sort(drawn)]

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
-from nameframe_core.derive.label.boxes_3d import boxes_3d
 from nameframe_core.derive.label.ledger import Row
 from nameframe_core.derive.pages import data_uri
 from nameframe_core.derive.report import previews
+from nameframe_core.dump.boxes_3d import boxes_3d
 from nameframe_core.dump.colors import unpack
 from nameframe_core.dump.modalities import (
     DEPTH,

@@ -2,6 +2,16 @@
 
 from nameframe_core.derive.similar.relation import Match, compare, contains
 from nameframe_core.derive.similar.search import Search, components
-from nameframe_core.derive.similar.signatures import Signature, View, signature
+from nameframe_core.derive.similar.signatures import Signature, View, image_view, signature
 
-__all__ = ["Match", "Search", "Signature", "View", "compare", "components", "contains", "signature"]
+__all__ = [
+    "Match",
+    "Search",
+    "Signature",
+    "View",
+    "compare",
+    "components",
+    "contains",
+    "image_view",
+    "signature",
+]

@@ -11,6 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nameframe_core.formats.images import ImageInfo
+
 VERSION = 2  # raised whenever an image would get another signature
 
 GRID = 16
@@ -106,6 +108,14 @@ class View:
     def boxes(self) -> np.ndarray:
         """Rows of class, left, top, right and bottom, as shares of the image's size."""
         return np.frombuffer(self._boxes, np.float32).reshape(-1, 5)
+
+
+def image_view(info: ImageInfo, classes: ArrayLike, boxes_xywh: ArrayLike) -> View | None:
+    """Boxes are in pixels of the upright image."""
+    if not (info.signature and info.size_wh):
+        return None
+    boxes = info.stored_boxes(np.array(boxes_xywh, float).reshape(-1, 2, 2))
+    return View.labelled(info.signature, np.asarray(classes)[: len(boxes)], boxes, info.size_wh)
 
 
 def signature(rgb: np.ndarray) -> Signature:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nameframe_core.derive.validate.index import DatasetIndex, FaultLog, ImageEntry
 from nameframe_core.derive.validate.records import FormatSummary
-from nameframe_core.derive.validate.samples import SPLITS, Format, Notes, Sample, printable
+from nameframe_core.formats.records import SPLITS, printable
 
 _IMBALANCE_RATIO = 10
 _ENOUGH_BOXES = 30  # fewer say nothing about a distribution
@@ -17,7 +18,7 @@ _CROWDED_SPAN = 0.15  # of the width and of the height
 _SIZE_RATIO = 2
 
 
-def summarise(dataset: Format) -> FormatSummary:
+def summarise(dataset: DatasetIndex) -> FormatSummary:
     counts = _class_counts(dataset)
     return FormatSummary(
         name=printable(dataset.name),
@@ -29,7 +30,7 @@ def summarise(dataset: Format) -> FormatSummary:
     )
 
 
-def relative_boxes(samples: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
+def relative_boxes(samples: list[ImageEntry]) -> tuple[np.ndarray, np.ndarray]:
     """Each box's centre, as fractions of its image, and its size in a 640-pixel image."""
     centres, sizes = [np.zeros((0, 2))], [np.zeros(0)]
     for sample in samples:
@@ -40,19 +41,19 @@ def relative_boxes(samples: list[Sample]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(centres), np.concatenate(sizes)
 
 
-def check_labelled(dataset: Format, notes: Notes) -> None:
+def check_labelled(dataset: DatasetIndex, log: FaultLog) -> None:
     """A whole split without a label is a fault of the files. A few empty frames are not."""
-    if notes.by_check.get("unreadable_file"):
+    if log.by_check.get("unreadable_file"):
         return
-    unfiled = {note.sample for note in notes.by_check.get("missing_label", [])}
+    unfiled = {fault.sample for fault in log.by_check.get("missing_label", [])}
     for split, samples in _by_split(dataset).items():
         is_bare = all(sample.sound and not len(sample.classes) for sample in samples)
         if is_bare and (split == "train" or (split == "val" and unfiled.issuperset(samples))):
             text = f"has no label in any of the {len(samples):,} images of {split}"
-            notes.on_whole("no_labels", dataset.file, text)
+            log.on_whole("no_labels", dataset.file, text)
 
 
-def check_distribution(dataset: Format, real_stems: Collection[str], notes: Notes) -> None:
+def check_distribution(dataset: DatasetIndex, real_stems: Collection[str], log: FaultLog) -> None:
     """Photographs are not trained on, so they must not hide a fault in the spread of the frames."""
     # A test split often comes without its labels.
     splits = {
@@ -60,26 +61,26 @@ def check_distribution(dataset: Format, real_stems: Collection[str], notes: Note
         for split, samples in _by_split(dataset).items()
         if split != "test" or any(len(sample.classes) for sample in samples)
     }
-    _check_repeats(dataset, notes)
+    _check_repeats(dataset, log)
     if not any(len(sample.classes) for sample in dataset.samples):
         return
     frames = replace(dataset, samples=[s for s in dataset.samples if s.stem not in real_stems])
-    _check_classes(dataset, frames, list(splits), notes)
+    _check_classes(dataset, frames, list(splits), log)
     sound = [sample for sample in frames.samples if sample.sound and sample.split in splits]
     empty = [sample for sample in sound if not len(sample.classes)]
     if len(empty) > _EMPTY_SHARE * len(sound):
         for sample in empty:
             text = f"has no objects, as {len(empty) / len(sound):.0%} of the images have none"
-            notes.on_image("empty_images", sample, text)
-    _check_geometry(frames, splits, notes)
+            log.on_image("empty_images", sample, text)
+    _check_geometry(frames, splits, log)
 
 
-def _by_split(dataset: Format) -> dict[str, list[Sample]]:
+def _by_split(dataset: DatasetIndex) -> dict[str, list[ImageEntry]]:
     splits = {split: [s for s in dataset.samples if s.split == split] for split in SPLITS}
     return {split: samples for split, samples in splits.items() if samples}
 
 
-def _class_counts(dataset: Format) -> dict[str, np.ndarray]:
+def _class_counts(dataset: DatasetIndex) -> dict[str, np.ndarray]:
     counts = {}
     for split, samples in _by_split(dataset).items():
         classes = np.concatenate([sample.classes for sample in samples])
@@ -87,7 +88,9 @@ def _class_counts(dataset: Format) -> dict[str, np.ndarray]:
     return counts
 
 
-def _check_classes(dataset: Format, frames: Format, splits: list[str], notes: Notes) -> None:
+def _check_classes(
+    dataset: DatasetIndex, frames: DatasetIndex, splits: list[str], log: FaultLog
+) -> None:
     counts = _class_counts(dataset)
     totals = np.sum(list(counts.values()), axis=0)
     if not totals.any():
@@ -98,47 +101,49 @@ def _check_classes(dataset: Format, frames: Format, splits: list[str], notes: No
     for index, name in enumerate(dataset.class_names):
         total = totals[index]
         if not total:
-            notes.on_whole("unused_class", dataset.file, f'declares "{name}" and has none', share)
+            log.on_whole("unused_class", dataset.file, f'declares "{name}" and has none', share)
             continue
         for split in splits:
             if not counts[split][index]:
                 check = f"class_missing_from_{'train' if split == 'train' else 'split'}"
                 text = f'has no "{name}" in {split}, and {total:,} elsewhere'
-                notes.on_whole(check, dataset.file, text, share)
+                log.on_whole(check, dataset.file, text, share)
         is_rare = most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * own[index]
         if dataset.kind != "semantic" and is_rare:
             text = (
                 f'has {own[index]:,} "{name}" against {most:,} "{dataset.class_names[commonest]}"'
             )
-            notes.on_whole("class_imbalance", dataset.file, text, share)
+            log.on_whole("class_imbalance", dataset.file, text, share)
 
 
-def _check_geometry(dataset: Format, splits: dict[str, list[Sample]], notes: Notes) -> None:
+def _check_geometry(
+    dataset: DatasetIndex, splits: dict[str, list[ImageEntry]], log: FaultLog
+) -> None:
     centres, sizes = relative_boxes(dataset.samples)
     if len(sizes) < _ENOUGH_BOXES:
         return
     if (small := float(np.mean(sizes < _SMALL_PX))) > 0.5:
         text = f"has {small:.0%} of its boxes under {_SMALL_PX} px in a 640-pixel image"
-        notes.on_whole("small_objects", dataset.file, text, small)
+        log.on_whole("small_objects", dataset.file, text, small)
     low, high = np.quantile(centres, (0.05, 0.95), axis=0)
     if (high - low < _CROWDED_SPAN).all():
         x, y = (low + high) / 2
         text = f"has nearly all its boxes in one place, {x:.0%} across and {y:.0%} down"
-        notes.on_whole("position_bias", dataset.file, text)
+        log.on_whole("position_bias", dataset.file, text)
     by_split = {split: relative_boxes(samples)[1] for split, samples in splits.items()}
     medians = {s: np.median(v) for s, v in by_split.items() if len(v) >= _ENOUGH_BOXES}
     for split, median in medians.items():
         usual = medians.get("train", median)
         if max(median, usual) > _SIZE_RATIO * min(median, usual):
             text = f"has a median box of {median:.0f} px in {split}, and of {usual:.0f} px in train"
-            notes.on_whole("size_shift", dataset.file, text)
+            log.on_whole("size_shift", dataset.file, text)
 
 
-def _check_repeats(dataset: Format, notes: Notes) -> None:
-    first: dict[tuple[str, str | None], Sample] = {}
+def _check_repeats(dataset: DatasetIndex, log: FaultLog) -> None:
+    first: dict[tuple[str, str | None], ImageEntry] = {}
     for sample in dataset.samples:
-        if sample.picture.signature:
-            original = first.setdefault((sample.split, sample.picture.digest), sample)
+        if sample.info.signature:
+            original = first.setdefault((sample.split, sample.info.digest), sample)
             if original is not sample:
-                text = f"is a copy of {notes.name(original.path)}, in the same split"
-                notes.on_image("repeated_image", sample, text)
+                text = f"is a copy of {log.name(original.path)}, in the same split"
+                log.on_image("repeated_image", sample, text)

@@ -8,23 +8,24 @@ import numpy as np
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.validate import advice
 from nameframe_core.derive.validate.distribution import relative_boxes
-from nameframe_core.derive.validate.looks import Looks, looks
-from nameframe_core.derive.validate.pictures import shown_pixels
+from nameframe_core.derive.validate.image_stats import ImageStats, image_stats
+from nameframe_core.derive.validate.index import DatasetIndex, ImageEntry
 from nameframe_core.derive.validate.records import Difference, Gap, Spread
-from nameframe_core.derive.validate.samples import Format, Sample, printable
+from nameframe_core.formats.images import upright_pixels
+from nameframe_core.formats.records import printable
 
-_MOST_PICTURES = 300  # of each side: their quantiles hardly move beyond that
-_ENOUGH = 10  # values on each side
+_MOST_IMAGES = 300  # of each domain: their quantiles hardly move beyond that
+_ENOUGH = 10  # values on each domain
 _LEAST_COVERED = 2 / 3  # two samples of one distribution give about 0.9
 _BINS = 24
 
-Sides = tuple[list[Sample], list[Sample]]  # the training frames, and the photographs
+Domains = tuple[list[ImageEntry], list[ImageEntry]]  # the training frames, and the photographs
 
 
 @dataclass(frozen=True)
 class _Measure:
     unit: str
-    advise: Callable[[advice.Facts], str]
+    advise: Callable[[advice.Comparison], str]
     slack: float  # a difference that is too small to matter
     is_scale: bool = False  # its slack is a share of the value, and its bins grow
 
@@ -42,29 +43,29 @@ _MEASURES = {
 }
 
 
-def sides_of(dataset: Format, real_stems: Collection[str]) -> Sides:
-    usable = [s for s in dataset.samples if s.sound and s.picture.signature]
+def domains_of(dataset: DatasetIndex, real_stems: Collection[str]) -> Domains:
+    usable = [s for s in dataset.samples if s.sound and s.info.signature]
     return (
         [s for s in usable if s.split == "train" and s.stem not in real_stems],
         [s for s in usable if s.split == "val" and s.stem in real_stems],
     )
 
 
-def evenly(samples: Sequence[Sample], most: int) -> list[Sample]:
+def evenly(samples: Sequence[ImageEntry], most: int) -> list[ImageEntry]:
     count = min(most, len(samples))
     return [samples[number * len(samples) // count] for number in range(count)]
 
 
-def measure_gap(dataset: Format, sides: Sides, workers: int | None) -> Gap:
-    scale = float(np.median([max(s.size_wh or (1,)) for s in sides[0]]))
-    classes = [np.concatenate([s.classes for s in side]) for side in sides]
-    boxes = [_box_values(side) for side in sides]
-    pictures = [_picture_values(side, workers) for side in sides]
+def measure_gap(dataset: DatasetIndex, domains: Domains, workers: int | None) -> Gap:
+    scale = float(np.median([max(s.size_wh or (1,)) for s in domains[0]]))
+    classes = [np.concatenate([s.classes for s in domain]) for domain in domains]
+    boxes = [_box_values(domain) for domain in domains]
+    images = [_image_values(domain, workers) for domain in domains]
     shared = np.intersect1d(classes[0], classes[1]).tolist()
     differences = []
     for name in _MEASURES:
-        if name in Looks._fields:
-            differences.append(_compare(name, None, [side[name] for side in pictures], scale))
+        if name in ImageStats._fields:
+            differences.append(_compare(name, None, [domain[name] for domain in images], scale))
             continue
         # A class has a size and a shape of its own. Where things lie is up to the camera.
         for group in [[index] for index in shared] if name.startswith("box") else [shared]:
@@ -73,13 +74,13 @@ def measure_gap(dataset: Format, sides: Sides, workers: int | None) -> Gap:
             class_name = printable(dataset.class_name(group[0])) if is_one else None
             differences.append(_compare(name, class_name, values, scale))
     return Gap(
-        synthetic_images=len(sides[0]),
-        real_images=len(sides[1]),
+        synthetic_images=len(domains[0]),
+        real_images=len(domains[1]),
         measures=tuple(filter(None, differences)),
     )
 
 
-def _box_values(samples: list[Sample]) -> dict[str, np.ndarray]:
+def _box_values(samples: list[ImageEntry]) -> dict[str, np.ndarray]:
     centres, sizes = relative_boxes(samples)
     widths, heights = np.concatenate([s.boxes_xywh[:, 2:] for s in samples]).clip(1).T
     x, y = 100 * centres.T
@@ -91,11 +92,13 @@ def _box_values(samples: list[Sample]) -> dict[str, np.ndarray]:
     }
 
 
-def _picture_values(samples: list[Sample], workers: int | None) -> dict[str, np.ndarray]:
-    chosen = evenly(samples, _MOST_PICTURES)
-    measured = ordered_map(lambda s: looks(shown_pixels(s.path, s.picture)), chosen, workers)
-    table = np.array(list(track(measured, "Comparing pictures", len(chosen))))
-    return {name: row[~np.isnan(row)] for name, row in zip(Looks._fields, table.T, strict=True)}
+def _image_values(samples: list[ImageEntry], workers: int | None) -> dict[str, np.ndarray]:
+    chosen = evenly(samples, _MOST_IMAGES)
+    measured = ordered_map(lambda s: image_stats(upright_pixels(s.path, s.info)), chosen, workers)
+    table = np.array(list(track(measured, "Comparing images", len(chosen))))
+    return {
+        name: row[~np.isnan(row)] for name, row in zip(ImageStats._fields, table.T, strict=True)
+    }
 
 
 def _compare(
@@ -106,11 +109,11 @@ def _compare(
     measure = _MEASURES[name]
     first, last = _extent(values, measure)
     edges = (np.geomspace if measure.is_scale else np.linspace)(first, last, _BINS + 1)
-    synthetic, real = (_spread(side, edges) for side in values)
+    synthetic, real = (_spread(domain, edges) for domain in values)
     low, high = _widened(synthetic.low, synthetic.high, measure)
     covered = float(np.mean((values[1] >= low) & (values[1] <= high)))
     differs = covered < _LEAST_COVERED if min(map(len, values)) >= _ENOUGH else None
-    facts = advice.Facts(synthetic, real, real.low < low, real.high > high, frame_side_px)
+    comparison = advice.Comparison(synthetic, real, real.low < low, real.high > high, frame_side_px)
     return Difference(
         measure=name,
         class_name=class_name,
@@ -120,7 +123,7 @@ def _compare(
         histogram_range=(round(first, 2), round(last, 2)),
         covered=round(covered, 3),
         differs=differs,
-        advice=measure.advise(facts) if differs else None,
+        advice=measure.advise(comparison) if differs else None,
     )
 
 
@@ -132,7 +135,7 @@ def _widened(low: float, high: float, measure: _Measure) -> tuple[float, float]:
 
 def _extent(values: list[np.ndarray], measure: _Measure) -> tuple[float, float]:
     """Of the histograms. A few far values are counted in the end bins."""
-    lows, highs = np.transpose([np.quantile(side, (0.01, 0.99)) for side in values])
+    lows, highs = np.transpose([np.quantile(domain, (0.01, 0.99)) for domain in values])
     low, high = _widened(float(lows.min()), float(highs.max()), measure)
     return (max(low, 0) if lows.min() >= 0 else low), high
 

@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from nameframe_core.derive.similar import Match, Search
-from nameframe_core.derive.validate.export import Origin
-from nameframe_core.derive.validate.samples import SPLITS, Format, ImageKey, Sample
+from nameframe_core.derive.similar import Match, Search, image_view
+from nameframe_core.derive.validate.index import DatasetIndex, ImageEntry
+from nameframe_core.formats.provenance import Origin
+from nameframe_core.formats.records import SPLITS, ImageKey
 
 # Roboflow keeps the uploaded file's name in every version and augmentation made from it.
 _ROBOFLOW_NAME = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)
@@ -21,8 +22,8 @@ _SHARED_SCENES = 0.8  # of the held-out images
 class Leak:
     check: str
     relation: str  # completes "the held-out image ... its source"
-    source: Sample
-    held_out: Sample
+    source: ImageEntry
+    held_out: ImageEntry
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Leakage:
 
 
 def find_leaks(
-    datasets: list[Format], origins: Callable[[], Iterable[Origin]], workers: int | None
+    datasets: list[DatasetIndex], origins: Callable[[], Iterable[Origin]], workers: int | None
 ) -> Leakage:
     leaks: dict[ImageKey, Leak] = {}
     scenes: dict[ImageKey, Leak] = {}
@@ -42,7 +43,7 @@ def find_leaks(
     searched: list[dict[ImageKey, str | None]] = []
     for dataset in datasets:
         samples = sorted(dataset.samples, key=_rank)
-        content = {sample.key: sample.picture.digest for sample in samples}
+        content = {sample.key: sample.info.digest for sample in samples}
         if any(content.items() <= earlier.items() for earlier in searched):
             continue
         searched.append(content)
@@ -60,31 +61,31 @@ def find_leaks(
     )
 
 
-def _rank(sample: Sample) -> int:
+def _rank(sample: ImageEntry) -> int:
     return SPLITS.index(sample.split)
 
 
-def _sharing(keyed: Iterable[tuple[Hashable, Sample]], check: str, relation: str) -> Iterator[Leak]:
+def _sharing(
+    keyed: Iterable[tuple[Hashable, ImageEntry]], check: str, relation: str
+) -> Iterator[Leak]:
     """Leaks among samples that have the same key. They must come with train first."""
-    first: dict[Hashable, Sample] = {}
+    first: dict[Hashable, ImageEntry] = {}
     for key, sample in keyed:
         if key is not None and (source := first.setdefault(key, sample)).split != sample.split:
             yield Leak(check, relation, source, sample)
 
 
-def _copies(samples: list[Sample]) -> Iterator[Leak]:
-    read = [sample for sample in samples if sample.picture.size_wh]
+def _copies(samples: list[ImageEntry]) -> Iterator[Leak]:
+    read = [sample for sample in samples if sample.info.size_wh]
     check = "exact_duplicate_leak"
     yield from _sharing(((s.file, s) for s in read), check, "is the same file as")
-    yield from _sharing(((s.picture.digest, s) for s in read), check, "is an exact copy of")
+    yield from _sharing(((s.info.digest, s) for s in read), check, "is an exact copy of")
 
 
 def _near_copies(
-    samples: list[Sample], known: set[ImageKey], by_name: bool, workers: int | None
+    samples: list[ImageEntry], known: set[ImageKey], by_name: bool, workers: int | None
 ) -> Iterator[Leak]:
-    views = [
-        s.picture.view(s.classes, s.boxes_xywh, s.size_wh == s.picture.upright_wh) for s in samples
-    ]
+    views = [image_view(s.info, s.classes, s.boxes_xywh) for s in samples]
     search = Search(views, workers)
     for rank in (1, 2):
         held_out = [n for n, s in enumerate(samples) if _rank(s) == rank and s.key not in known]
@@ -109,7 +110,7 @@ def _near_copies(
 
 
 def _named_alike(
-    samples: list[Sample], held_out: list[int], seen: list[int]
+    samples: list[ImageEntry], held_out: list[int], seen: list[int]
 ) -> Iterator[tuple[int, int, bool]]:
     """Pairs that are named as one upload (True) or as neighbouring frames. Pixels must confirm."""
 
@@ -131,13 +132,13 @@ def _named_alike(
             yield from ((n, k, step == 0) for k in relatives[: 1 if step else _MOST_RELATIVES])
 
 
-def _relatives(samples: list[Sample], origins: Iterable[Origin]) -> Iterator[Leak]:
+def _relatives(samples: list[ImageEntry], origins: Iterable[Origin]) -> Iterator[Leak]:
     check = "provenance_leak"
     # Where a file is counts, not where it was put. A frame that is not there acts as a guard.
     by_stem = {sample.stem: sample for sample in reversed(samples)}
     groups: dict[str, str | None] = {}
     layouts: dict[str, str | None] = {}
-    sequences: dict[str, list[Sample | None]] = defaultdict(list)
+    sequences: dict[str, list[ImageEntry | None]] = defaultdict(list)
     for origin in origins:
         if sample := by_stem.get(origin.stem):
             groups[sample.stem], layouts[sample.stem] = origin.group, origin.layout

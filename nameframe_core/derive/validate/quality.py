@@ -1,10 +1,10 @@
 """Labels that a trainer accepts, and that are still wrong or useless."""
 
-from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
-from nameframe_core.derive.validate.samples import Format, Notes, Sample
+from nameframe_core.formats.records import Fault, Label, LabelledImage
 
 _TINY_SIDE_PX = 1.9  # under the 2 px that Ultralytics keeps, less what rounding takes off
 _TINY_LONG_SIDE_PX = 2.9
@@ -15,19 +15,17 @@ _KEYPOINT_MARGIN_PX = 4
 _ROWS_AT_ONCE = 64
 
 
-def check_quality(dataset: Format, notes: Notes) -> None:
-    for name, count in Counter(dataset.class_names).items():
-        if count > 1 or not name.strip():
-            notes.on_whole("class_names", dataset.file, f'has {count} class(es) named "{name}"')
-    for sample in dataset.samples:
-        if sample.sound and sample.size_wh and len(sample.boxes_xywh):
-            _check_boxes(sample, np.array(sample.size_wh), dataset, notes)
-            if sample.picture.signature and not sample.picture.signature.spread:
-                notes.on_image("blank_image", sample, "is one flat colour, and has labels")
-
-
-def _check_boxes(sample: Sample, size: np.ndarray, dataset: Format, notes: Notes) -> None:
-    start, sides = sample.boxes_xywh[:, :2], sample.boxes_xywh[:, 2:]
+def label_faults(image: LabelledImage, labels: list[Label], boxes: np.ndarray) -> Iterator[Fault]:
+    """`labels` are the image's own, less crowds, and the faults' rows count those."""
+    if image.size_wh is None:
+        return
+    if image.info.signature and not image.info.signature.spread:
+        yield Fault("blank_image", image.path, "is one flat colour, and has labels")
+    for row, label in enumerate(labels):
+        if label.keypoints and (found := _keypoint_fault(label, image.size_wh)):
+            text = f"{image.place(label.key)} {found[1]}"
+            yield Fault(found[0], image.label_file, text, rows=(row,))
+    start, sides, size = boxes[:, :2], boxes[:, 2:], np.array(image.size_wh)
     end, slack = start + sides, 1 + _OVERHANG_SHARE * size
     flat = (sides <= 0).any(axis=1)
     away = ~flat & ((end <= 0) | (start >= size)).any(axis=1)
@@ -36,18 +34,17 @@ def _check_boxes(sample: Sample, size: np.ndarray, dataset: Format, notes: Notes
     overhangs = ((start < -slack) | (end > size + slack)).any(axis=1)
     for check, wrong, text in (
         ("degenerate_box", flat, "has no area"),
-        ("degenerate_box", away, "lies wholly outside the picture"),
-        ("box_outside_image", real & overhangs, "reaches outside the picture"),
+        ("degenerate_box", away, "lies wholly outside the image"),
+        ("box_outside_image", real & overhangs, "reaches outside the image"),
         ("tiny_box", real & tiny, "is tiny"),
-        ("duplicate_box", real & _repeats(sample.boxes_xywh), "repeats another box"),
+        ("duplicate_box", real & _repeats(boxes), "repeats another box"),
     ):
         if wrong.any():
             rows = np.flatnonzero(wrong).tolist()
-            x, y, w, h = sample.boxes_xywh[rows[0]]
-            name = dataset.class_name(sample.classes[rows[0]])
+            (x, y, w, h), name = boxes[rows[0]], labels[rows[0]].class_name
             what = f"the {name} of {w:.4g} x {h:.4g} px at ({x:.0f}, {y:.0f})"
-            where = f" in {sample.path.name}" if dataset.kind == "coco" else ""
-            notes.on_image(check, sample, f": {what}{where} {text}", sample.label_file, tuple(rows))
+            where = f" in {image.path.name}" * (image.label_file.stem != image.path.stem)
+            yield Fault(check, image.label_file, f": {what}{where} {text}", rows=tuple(rows))
 
 
 def _repeats(boxes_xywh: np.ndarray) -> np.ndarray:
@@ -72,16 +69,16 @@ def _repeats(boxes_xywh: np.ndarray) -> np.ndarray:
     return found
 
 
-def keypoint_fault(
-    points_px: np.ndarray, flags: np.ndarray, box_xywh: np.ndarray, size_wh: tuple[int, int]
-) -> tuple[str, str] | None:
-    """The check that one instance's keypoints fail, and what to say."""
+def _keypoint_fault(label: Label, size_wh: tuple[int, int]) -> tuple[str, str] | None:
+    """The check that its keypoints fail, and what to say."""
+    points, box_xywh = np.array(list(label.keypoints.values()), float), np.array(label.box)
+    points_px, flags = points[:, :2], points[:, 2]
     if len(odd := flags[(flags != 0) & (flags != 1) & (flags != 2)]):
         return "bad_keypoints", f"has a keypoint of visibility {odd[0]:g}, not 0, 1 or 2"
     # A hidden keypoint may lie anywhere: the box holds only what can be seen.
     seen = points_px[flags == 2]
     if ((seen < -1) | (seen > np.add(size_wh, 1))).any():
-        return "bad_keypoints", "has a visible keypoint outside the picture"
+        return "bad_keypoints", "has a visible keypoint outside the image"
     margin = _KEYPOINT_MARGIN_PX + _KEYPOINT_MARGIN_SHARE * box_xywh[2:].max()
     if ((seen < box_xywh[:2] - margin) | (seen > box_xywh[:2] + box_xywh[2:] + margin)).any():
         return "keypoint_off_object", "has a visible keypoint far outside its box"

@@ -33,7 +33,7 @@ class FormatSummary(Record):
 
 
 class Spread(Record):
-    """One side's values of one measure."""
+    """One domain's values of one measure."""
 
     count: int
     low: float  # the 5th percentile
@@ -52,7 +52,7 @@ class Difference(Record):
     real: Spread
     histogram_range: tuple[float, float]
     covered: float  # the share of the real values that lie in the synthetic range
-    differs: bool | None = None  # None if a side has too few values to tell
+    differs: bool | None = None  # None if a domain has too few values to tell
     advice: str | None = None
 
     @property

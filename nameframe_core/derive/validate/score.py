@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Literal, get_args
 
 from nameframe_core.derive.validate.checks import CHECKS
+from nameframe_core.derive.validate.index import FaultLog, LoggedFault
 from nameframe_core.derive.validate.records import Finding, Part
-from nameframe_core.derive.validate.samples import Note, Notes
 
 _SERIOUS_SHARE = 0.01
 _EXAMPLES = 8
@@ -22,9 +22,9 @@ def leak_cost(share: float) -> float:
     return 21 + 59 * share if share >= _SERIOUS_SHARE else 2 + 1000 * share
 
 
-def price(notes: Notes, images: int, held_out: int) -> tuple[Finding, ...]:
-    """A finding for each check that has notes, the costliest first."""
-    found = {check: taken for check, taken in notes.by_check.items() if taken}
+def to_findings(log: FaultLog, images: int, held_out: int) -> tuple[Finding, ...]:
+    """A finding for each check that has faults, the costliest first."""
+    found = {check: taken for check, taken in log.by_check.items() if taken}
     costs = {
         check: CHECKS[check].weight * math.sqrt(_share(taken, images))
         for check, taken in found.items()
@@ -53,38 +53,38 @@ def grade(score: float) -> Literal["A", "B", "C", "D", "F"]:
     return "C" if score >= 70 else "D" if score >= 60 else "F"
 
 
-def _share(notes: list[Note], images: int) -> float:
-    """How much of the dataset the notes touch. An image counts once, in however many formats."""
+def _share(faults: list[LoggedFault], images: int) -> float:
+    """How much of the dataset the faults touch. An image counts once, in however many formats."""
     by_file: dict[str, float] = defaultdict(float)
-    for note in notes:
-        by_file[note.file] += note.share
-    return min(1, max(_images(notes) / max(images, 1), *by_file.values()))
+    for fault in faults:
+        by_file[fault.file] += fault.share
+    return min(1, max(_images(faults) / max(images, 1), *by_file.values()))
 
 
-def _images(notes: list[Note]) -> int:
-    return len({note.image for note in notes if note.image})
+def _images(faults: list[LoggedFault]) -> int:
+    return len({fault.image for fault in faults if fault.image})
 
 
 def _together(
-    group: dict[str, list[Note]], images: int, cost: Callable[[float], float]
+    group: dict[str, list[LoggedFault]], images: int, cost: Callable[[float], float]
 ) -> dict[str, float]:
     """Price several checks as one, and divide the cost by how much each touches."""
     if not group:
         return {}
-    total = cost(_share([note for notes in group.values() for note in notes], images))
-    shares = {check: _share(notes, images) for check, notes in group.items()}
+    total = cost(_share([fault for faults in group.values() for fault in faults], images))
+    shares = {check: _share(faults, images) for check, faults in group.items()}
     return {check: total * share / sum(shares.values()) for check, share in shares.items()}
 
 
-def _finding(name: str, notes: list[Note], cost: float, out_of: int) -> Finding:
-    check, images = CHECKS[name], _images(notes)
-    texts = list(dict.fromkeys(note.text for note in notes))
+def _finding(name: str, faults: list[LoggedFault], cost: float, out_of: int) -> Finding:
+    check, images = CHECKS[name], _images(faults)
+    texts = list(dict.fromkeys(fault.text for fault in faults))
     if images > 1:
         kind = "held-out images" if check.is_leak else "images"
         extent = f" In all, {images:,} {f'of {out_of:,} ' if images <= out_of else ''}{kind}."
     else:
         extent = f" And {len(texts) - 1:,} more." if len(texts) > 1 else ""
-    files = [note.file for note in notes] + [note.also for note in notes if note.also]
+    files = [fault.file for fault in faults] + [fault.also for fault in faults if fault.also]
     return Finding(
         check=name,
         part=check.part,

@@ -89,11 +89,11 @@ def test_each_layout_gives_the_same_val_split(dump, tmp_path, write):
     before = tree_bytes(real)
     summary = export(dump, out, real)
     assert coco_boxes(out) == yolo_boxes(out) == TRUTH
-    assert [summary.counts[side].images for side in ("train", "val")] == [6, 11]
+    assert [summary.counts[split].images for split in ("train", "val")] == [6, 11]
     assert summary.counts["val"].instances == dict.fromkeys(OURS, 11)
     assert not list(out.glob("*/images/train/real_*"))
-    pictures = {path.read_bytes() for path in real.rglob("*.png")}
-    assert {path.read_bytes() for path in out.glob("*/images/val/*")} == pictures
+    images = {path.read_bytes() for path in real.rglob("*.png")}
+    assert {path.read_bytes() for path in out.glob("*/images/val/*")} == images
     assert tree_bytes(real) == before
     assert not any(str(tmp_path).encode() in data for data in tree_bytes(out).values())
     assert nf.validate(out, workers=1).findings == ()
@@ -236,7 +236,7 @@ def test_labels_follow_a_photograph_that_exif_turns(dump, tmp_path, orientation)
     assert np.array_equal(coco.annToMask(coco.anns[1]), upright)
 
 
-def test_odd_photographs_are_dealt_with_and_reported(dump, tmp_path):
+def test_odd_photographs_are_handled_and_reported(dump, tmp_path):
     real, out = (
         write_yolo(tmp_path / "real", counts={"train": 2, "val": 4, "test": 1}),
         tmp_path / "out",
@@ -288,7 +288,7 @@ def annotated(**values):
             "txt:1 has class 7",
         ),
         (write_yolo, lambda r: save(r / "images/val/va0.png", b""), "yolo", "va0.png is empty"),
-        (labelimg, lambda r: (r / "classes.txt").unlink(), "yolo", "not a set of labelled"),
+        (labelimg, lambda r: (r / "classes.txt").unlink(), "yolo", "is not a dataset"),
         (
             write_coco,
             lambda r: (r / "images/val/va0.png").unlink(),
@@ -296,8 +296,8 @@ def annotated(**values):
             "va0.png does not exist",
         ),
         (write_coco, resized, "yolo", "is 80 x 50, and instances_val.json lists it as 160 x 100"),
-        (write_coco, annotated(bbox=[1, 2]), "coco", "annotation 90 needs a `bbox`"),
-        (write_coco, annotated(category_id=9), "coco", "annotation 90 has the unlisted category"),
+        (write_coco, annotated(bbox=[1, 2]), "coco", "90 of va0.png needs a `bbox`"),
+        (write_coco, annotated(category_id=9), "coco", "90 of va0.png has the unlisted category"),
         (write_coco, annotated(segmentation=[[1, 2]]), "coco", "bad `segmentation`"),
     ],
 )
@@ -339,7 +339,7 @@ def test_a_dump_that_shows_a_photograph_as_its_backdrop_is_refused(tmp_path):
         export(scenes.captured(tmp_path, scenario), tmp_path / "out", real)
 
 
-def test_frames_are_dealt_afresh_when_the_photographs_come_or_go(dump, tmp_path):
+def test_frames_are_assigned_afresh_when_the_photographs_come_or_go(dump, tmp_path):
     real, out = write_yolo(tmp_path / "real"), tmp_path / "out"
     for photographs, counts in ((None, [4, 1, 1]), (real, [5, 11, 1]), (None, [4, 1, 1])):
         summary = export(dump, out, photographs, test_frac=0.17)

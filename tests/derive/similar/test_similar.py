@@ -10,12 +10,13 @@ from nameframe_core.derive.similar import (
     compare,
     components,
     contains,
+    image_view,
     retrieval,
     search,
     signature,
     signature_cache,
 )
-from nameframe_core.derive.validate.pictures import Picture
+from nameframe_core.formats.images import ImageInfo
 from tests.support.copies import ALTERATIONS, warped
 
 SIZE_WH = (320, 240)
@@ -137,5 +138,5 @@ def test_upright_boxes_are_turned_back_to_the_stored_image(orientation):
     stored.paste(255, (4, 2, 12, 6))
     stored.getexif()[274] = orientation
     box = cv2.boundingRect(np.asarray(ImageOps.exif_transpose(stored)))
-    picture = Picture("", (40, 20), "PNG", orientation, signature(plain(0)[:8, :8]))
-    assert picture.view([7], [box]).boxes[0] == pytest.approx([7, 0.1, 0.1, 0.3, 0.3])
+    picture = ImageInfo("", (40, 20), "PNG", orientation, signature(plain(0)[:8, :8]))
+    assert image_view(picture, [7], [box]).boxes[0] == pytest.approx([7, 0.1, 0.1, 0.3, 0.3])

@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from nameframe_core.derive.validate import pictures
 from nameframe_core.derive.validate.stage import validate
+from nameframe_core.formats import images as images
 from tests.support.datasets import (
     BOX,
     COLORS,
@@ -27,8 +27,8 @@ EVERY_FORMAT = ("semantic", "yolo-pose", "yolo", "yolo-seg", "coco", "kitti")
 
 
 def test_every_format_is_graded_or_listed_and_each_image_is_decoded_once(tmp_path, monkeypatch):
-    decoded, decode = [], pictures.decode_roughly
-    monkeypatch.setattr(pictures, "decode_roughly", lambda *a: decoded.append(1) or decode(*a))
+    decoded, decode = [], images.decode_roughly
+    monkeypatch.setattr(images, "decode_roughly", lambda *a: decoded.append(1) or decode(*a))
     result = validate(write_export(tmp_path, EVERY_FORMAT))
     assert (result.findings, result.not_graded, len(result.formats)) == ((), ("kitti",), 5)
     assert result.images == len(decoded) == 11

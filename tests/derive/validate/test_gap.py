@@ -10,7 +10,7 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_core.derive.validate import advice
-from nameframe_core.derive.validate.looks import looks
+from nameframe_core.derive.validate.image_stats import image_stats
 from nameframe_core.scenario.schema import Scenario
 from tests.support import surface
 from tests.support.datasets import save
@@ -21,7 +21,7 @@ COUNT = 12
 
 
 def boxes(seed, scale=1, shift=0):
-    """Evenly spread, so that two seeds give one distribution and no like pictures."""
+    """Evenly spread, so that two seeds give one distribution and no like images."""
     rng = np.random.default_rng(seed)
     sides, xs, ys = (
         rng.permutation(np.linspace(*ends, COUNT)) for ends in ((20, 30), (100, 300), (40, 80))
@@ -44,8 +44,8 @@ def dump(tmp_path_factory):
     id_maps = [np.zeros((HEIGHT, WIDTH), int) for _ in range(COUNT)]
     for id_map, (x, y, w, h) in zip(id_maps, boxes(0), strict=True):
         id_map[y : y + h, x : x + w] = 1
-    pictures = [paint(box) for box in boxes(0)]
-    return write_dump(tmp_path_factory.mktemp("gap") / "made", id_maps, ("<b>",), images=pictures)
+    images = [paint(box) for box in boxes(0)]
+    return write_dump(tmp_path_factory.mktemp("gap") / "made", id_maps, ("<b>",), images=images)
 
 
 def exported(dump, folder, count=COUNT, scale=1, shift=0, **effects):
@@ -96,7 +96,7 @@ def test_few_photographs_give_figures_and_no_verdict(dump, tmp_path):
 def test_blur_and_noise_are_measured_apart_at_any_size(blur, noise):
     disc = cv2.circle(np.full((600, 1280, 3), 60, np.uint8), (600, 300), 250, (200,) * 3, -1)
     grain = np.random.default_rng(0).normal(0, 2 * noise, (600, 1280, 1))  # halved by the scaling
-    found = looks(
+    found = image_stats(
         (cv2.GaussianBlur(disc, (0, 0), 2 * blur) + grain).round().clip(0, 255).astype("u1")
     )
     assert found.sharpness == pytest.approx(blur, rel=0.15)
@@ -106,7 +106,7 @@ def test_blur_and_noise_are_measured_apart_at_any_size(blur, noise):
 @pytest.mark.parametrize("grey", [0, 9, 255])
 def test_a_flat_render_has_no_noise(grey):
     disc = cv2.circle(np.full((90, 640, 3), grey, np.uint8), (40, 40), 20, (128,) * 3, -1)
-    assert looks(disc).noise < 0.01
+    assert image_stats(disc).noise < 0.01
 
 
 def test_the_gap_is_in_the_terminal_the_json_and_the_page(dump, nameframe, tmp_path, chromium):
@@ -120,7 +120,7 @@ def test_the_gap_is_in_the_terminal_the_json_and_the_page(dump, nameframe, tmp_p
     page.goto((tmp_path / "grade/index.html").as_uri())
     card = page.locator(".measure").first.inner_text()
     assert "box size of <b>" in card and size["advice"].replace("`", "") in card
-    assert page.locator(".sides img").count() == 8
+    assert page.locator(".domains img").count() == 8
 
 
 def test_advice_names_fields_that_exist():

@@ -13,10 +13,11 @@ from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.validate.checks import CHECKS
-from nameframe_core.derive.validate.samples import Notes
-from nameframe_core.derive.validate.score import grade, price, remaining
+from nameframe_core.derive.validate.index import FaultLog
+from nameframe_core.derive.validate.score import grade, remaining, to_findings
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.derive.validate.stage import Validation, validate, validation_stamp
+from nameframe_core.formats.records import Fault
 from tests.support.datasets import (
     BOX,
     IMAGE,
@@ -32,10 +33,10 @@ from tests.support.datasets import (
 
 
 def score_with(check, touched, images=10_000, held_out=2_000):
-    notes = Notes(Path("/data"))
+    log = FaultLog(Path("/data"))
     for index in range(touched):
-        notes.on_stray(check, Path(f"/data/{index}"), "is wrong", ("val", str(index), 0))
-    return remaining(price(notes, images, held_out))
+        log.add(Fault(check, Path(f"/data/{index}"), "is wrong", image=("val", str(index), 0)))
+    return remaining(to_findings(log, images, held_out))
 
 
 @pytest.mark.parametrize("check", [name for name, check in CHECKS.items() if check.loses_data])

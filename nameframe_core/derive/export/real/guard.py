@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import ordered_map
-from nameframe_core.derive.export.classes import ClassTable
-from nameframe_core.derive.export.contract import Photograph
 from nameframe_core.derive.export.survey import Survey, is_rendered
-from nameframe_core.derive.similar import Match, Search, contains
+from nameframe_core.derive.similar import Match, Search, contains, image_view
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import JOB
+from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.writer import Photograph
 
 _SHA_256 = re.compile(rb"[0-9a-f]{64}")
 
 
 def refuse_ingredients(dumps: Sequence[Dump], photographs: Sequence[Photograph]) -> None:
     """A job names each file that it read by its hash."""
-    by_digest = {photograph.picture.digest: photograph for photograph in photographs}
+    by_digest = {photograph.info.digest: photograph for photograph in photographs}
     for dump in dumps:
         job = dump.path / JOB
         for digest in _SHA_256.findall(job.read_bytes()) if job.is_file() else ():
@@ -29,7 +29,7 @@ def refuse_ingredients(dumps: Sequence[Dump], photographs: Sequence[Photograph])
 def _rendered_with(name: str, photograph: Photograph) -> InputError:
     return InputError(
         f"{name} was rendered with the photograph {photograph.name} or a copy of it, so a model "
-        "would train on what scores it. Capture it with other pictures."
+        "would train on what scores it. Capture it with other images."
     )
 
 
@@ -41,7 +41,7 @@ def drop_copies(
     workers: int | None,
 ) -> None:
     """Skip the frames that repeat a photograph, and the others of their instants."""
-    digests = {photograph.picture.digest for photograph in photographs}
+    digests = {photograph.info.digest for photograph in photographs}
     copies = {
         f"{dump.name}/{entry.frame}"
         for dump in dumps
@@ -69,7 +69,8 @@ def _appearances(
     """Each frame that shows a photograph, and whether it does so only behind its own objects."""
     ids, count = {thing.name: n for n, thing in enumerate(classes.things)}, len(found.views)
     views = found.views + [
-        each.picture.view(
+        image_view(
+            each.info,
             [ids[label.class_name] for label in each.labels if not label.crowd],
             [label.box for label in each.labels if not label.crowd],
         )

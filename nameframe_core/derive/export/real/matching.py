@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from nameframe_core.derive.validate.folders import folded
+from nameframe_core.formats.folders import folded
 
 
 def match_classes(

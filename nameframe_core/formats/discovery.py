@@ -1,0 +1,212 @@
+"""Find the datasets in a folder or a file, and the reader of each."""
+
+import mmap
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.formats.coco.reader import read_coco
+from nameframe_core.formats.folders import (
+    children,
+    is_file,
+    split_named,
+    subfolders,
+    tidy,
+    without_split,
+)
+from nameframe_core.formats.provenance import Export
+from nameframe_core.formats.records import Dataset
+from nameframe_core.formats.semantic.reader import read_semantic
+from nameframe_core.formats.yolo.config import (
+    YAML_SUFFIXES,
+    image_folders,
+    label_folder,
+    names_file,
+)
+from nameframe_core.formats.yolo.reader import read_yolo
+
+READERS = {"yolo": read_yolo, "darknet": read_yolo, "coco": read_coco, "semantic": read_semantic}
+
+_YAML_NAMES = ("data", "dataset")
+_YOLO_KEY = re.compile(rb"""(?:^|[{,\xbf])[ \t]*["']?(?:names|nc)["']?[ \t]*:""", re.M | re.I)
+_COCO_KEY = re.compile(rb'"images"\s*:\s*\[')
+_ANNOTATIONS_KEY = re.compile(rb'"annotations"\s*:')
+_COCO_NAME = re.compile(r"instances_.*|.*annotations\.coco", re.I)
+_OTHER_COCO_TASKS = re.compile(rb'"(?:caption|segments_info)"\s*:')
+_MOST_ANNOTATION_FILES = 40  # a folder with more has a JSON file for each image
+
+
+@dataclass
+class Layout:
+    root: Path
+    export: Export | None = None
+    datasets: list[Dataset] = field(default_factory=list)
+    not_graded: list[str] = field(default_factory=list)
+    absent: list[str] = field(default_factory=list)  # formats that the export lists and lacks
+
+    def add(self, kind: str, *files: Path, name: str = "", folder: Path | None = None) -> "Layout":
+        where = folder or self.root, list(files), self.root, self.export
+        self.datasets.append(Dataset(name or kind, kind, READERS[kind], *where))
+        return self
+
+
+def read_dataset(given: Path) -> Dataset:
+    """The dataset of labelled objects at `given`, which its `images` then reads.
+
+    A split's folder or one COCO file gives only that part. Raises InputError if there is none.
+    """
+    path = tidy(given.expanduser())
+    # `valid/images` is of a split, but `test_bench/photos` is not.
+    in_split = without_split(path.parent.name).rstrip("0123456789") == "*"
+    found = []
+    for place in path.parents[:2] if path.is_dir() and (in_split or split_named(path.name)) else ():
+        with suppress(InputError):
+            found += discover(place).datasets
+    try:
+        found = discover(path).datasets + found
+    except InputError:
+        if not found:
+            raise
+    # Roboflow's `valid` has images and labels, and the names of its classes are above it.
+    found.sort(key=lambda dataset: not dataset.files)
+    dataset = next((each for each in found if each.kind != "semantic"), None)
+    if dataset is None:
+        raise InputError(f"{given} holds no format that has boxes and can be read.")
+    if dataset.kind == "coco" and path in dataset.files:
+        dataset.files = [path]
+    if path.is_dir() and not dataset.folder.is_relative_to(path):
+        dataset.within = path
+    return dataset
+
+
+def discover(given: Path) -> Layout:
+    """Every dataset at `given`. One COCO file brings in those of the other splits."""
+    path = tidy(given)
+    if not path.exists():
+        raise InputError(f"{given} does not exist.")
+    layout = _from_folder(path) if path.is_dir() else _from_file(path)
+    if layout.datasets or layout.not_graded or layout.absent:
+        return layout
+    if (path / "dump.json").is_file():
+        raise InputError(f"{given} is a dump, not a dataset. Export it with `nameframe dataset`.")
+    inside = [f.name for f in subfolders(path) if (f / "dataset.json").is_file() or _configs(f)]
+    hint = f" Did you mean {given / inside[0]}?" if inside else ""
+    hint = " Unpack it first." if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz") else hint
+    raise InputError(
+        f"{given} is not a dataset: expected a NameFrame export, a YOLO data.yaml, "
+        f"or COCO annotations.{hint}"
+    )
+
+
+def _from_file(file: Path) -> Layout:
+    folder = file.parent
+    if file.suffix.lower() in YAML_SUFFIXES:
+        return _layout(folder).add("yolo", file)
+    if file.name in ("manifest.jsonl", "classes.json") or (
+        file.name == "dataset.json" and Export.at(folder)
+    ):
+        return _from_folder(folder)
+    if file.suffix.lower() != ".json":
+        return Layout(folder)
+    # Annotations are kept in a folder of their own, or in one for each split.
+    is_nested = folder.name.lower() == "annotations" or (
+        split_named(folder.name) and not split_named(file.stem) and len(folder.name) <= 10
+    )
+    root = folder.parent if is_nested else folder
+    family = [f for f in _coco_files(root) if _family(f, root) == _family(file, root)]
+    return _layout(root).add("coco", *sorted({file, *family}))
+
+
+def _from_folder(root: Path) -> Layout:
+    export = Export.at(root)
+    if export is None:
+        layout = _search(_layout(root))
+        layout.not_graded += [root.name] * bool(layout.export and not layout.datasets)
+        return layout
+    layout = Layout(root, export)
+    for name in export.formats:
+        folder = root / name
+        if not folder.is_dir():
+            layout.absent.append(name)
+        elif name in ("yolo", "yolo-seg", "yolo-pose"):
+            layout.add("yolo", folder / "data.yaml", name=name, folder=folder)
+        elif name == "coco":
+            layout.add(name, *sorted(folder.glob("annotations/instances_*.json")), folder=folder)
+        elif name == "semantic":
+            layout.add(name, folder / "manifest.jsonl", folder=folder)
+        else:
+            layout.not_graded.append(name)
+    return layout
+
+
+def _layout(root: Path) -> Layout:
+    """One format's folder still has the provenance of the export around it."""
+    export = Export.at(root.parent)
+    return Layout(root, export if export and root.name in export.formats else None)
+
+
+def _search(layout: Layout) -> Layout:
+    root = layout.root
+    names = [file for file in [names_file(root)] if file]
+    if (root / "classes.json").is_file() and (root / "manifest.jsonl").is_file():
+        return layout.add("semantic", root / "manifest.jsonl")
+    if configs := _configs(root):
+        layout.add("yolo", configs[0]).not_graded += [config.name for config in configs[1:]]
+    elif any(any(label_folder(folder).glob("**/*.txt")) for _, folder in image_folders(root)):
+        layout.add("yolo", *names)
+    families: dict[str, list[Path]] = defaultdict(list)
+    for file in _coco_files(root):
+        if _contains(file, _OTHER_COCO_TASKS):
+            layout.not_graded.append(file.relative_to(root).as_posix())
+        else:
+            families[_family(file, root)].append(file)
+    for family, files in list(families.items()):
+        # A list of images alone, as COCO gives for its test set, is no second dataset.
+        is_bare = not any(_contains(file, _ANNOTATIONS_KEY) for file in files)
+        if is_bare and len(families) + len(layout.datasets) > 1:
+            layout.not_graded += [file.relative_to(root).as_posix() for file in files]
+            del families[family]
+    for family, files in families.items():
+        layout.add("coco", *files, name="coco" if len(families) == 1 else f"coco ({family})")
+    if names and not layout.datasets:
+        layout.add("darknet", *names)
+    return layout
+
+
+def _configs(folder: Path) -> list[Path]:
+    """The YAML files that describe a YOLO dataset, the likeliest first."""
+    files = [f for f in children(folder) if f.suffix.lower() in YAML_SUFFIXES and is_file(f)]
+    usual = [f for f in files if f.stem.lower() in _YAML_NAMES]
+    return usual + [f for f in files if f not in usual and _contains(f, _YOLO_KEY)]
+
+
+def _coco_files(root: Path) -> list[Path]:
+    folders = [root]
+    for folder in subfolders(root):
+        if split_named(folder.name) or "annot" in folder.name.lower() or folder.name == "labels":
+            folders += [folder, *(f for f in [folder / "annotations"] if f.is_dir())]
+    found = []
+    for folder in folders:
+        files = [f for f in children(folder) if f.suffix.lower() == ".json" and is_file(f)]
+        few = len(files) <= _MOST_ANNOTATION_FILES
+        found += [
+            f for f in files if _COCO_NAME.fullmatch(f.stem) or (few and _contains(f, _COCO_KEY))
+        ]
+    return found
+
+
+def _family(file: Path, root: Path) -> str:
+    """What the files of one dataset's splits have in common, such as `instances_*.json`."""
+    pattern = without_split(file.relative_to(root).as_posix()).lower()
+    return re.sub(r"\*(?:-dev)?\d*", "*", pattern)
+
+
+def _contains(file: Path, pattern: re.Pattern[bytes]) -> bool:
+    try:
+        with file.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return pattern.search(data) is not None
+    except (OSError, ValueError):  # unreadable, or empty
+        return False

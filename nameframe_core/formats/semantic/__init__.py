@@ -1,0 +1,1 @@
+"""Semantic masks, with a legend and a manifest."""

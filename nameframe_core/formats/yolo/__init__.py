@@ -1,0 +1,1 @@
+"""YOLO as Ultralytics and Darknet lay it out: boxes, polygons and keypoints."""
