@@ -50,10 +50,11 @@ class Detail:
     def changed(self, ignored_xyxy: Boxes = ()) -> float:
         """The share of the pixels whose colour no nearby pixel of the other image explains."""
         a, b = cv2.convertScaleAbs(cv2.max(self.a, 0)), cv2.convertScaleAbs(cv2.max(self.b, 0))
-        limit = np.full(3, 7 + 0.25 * cv2.meanStdDev(b, mask=self.inside)[1].max())
+        spreads = cv2.meanStdDev(b, mask=self.inside)[1].ravel()
+        limit = np.full(len(spreads), 7 + 0.25 * spreads.max())
         over = cv2.max(*(cv2.subtract(p, cv2.dilate(q, _NEIGHBOURS)) for p, q in ((a, b), (b, a))))
         under = cv2.max(*(cv2.subtract(cv2.erode(q, _NEIGHBOURS), p) for p, q in ((a, b), (b, a))))
-        fits = cv2.inRange(cv2.max(over, under), np.zeros(3), limit)
+        fits = cv2.inRange(cv2.max(over, under), 0 * limit, limit)
         changed = _without(cv2.bitwise_not(fits) & self.inside, ignored_xyxy)
         return cv2.countNonZero(changed) / max(cv2.countNonZero(self.inside), 1)
 
@@ -181,4 +182,9 @@ def _same_colours(
     grey = cv2.cvtColor(cv2.convertScaleAbs(cv2.transform(a, _MEAN)), cv2.COLOR_GRAY2BGR)
     mapped = cv2.transform(a, weights[:3].T) + cv2.LUT(grey, curve[None].astype(np.float32))
     p, q = ((each @ (np.eye(3) - 1 / 3)).ravel() for each in samples)
-    return mapped, b, bool(p @ q < 0.85 * ((p @ p) * (q @ q)) ** 0.5 - len(p))
+    least, most = sorted((p @ p, q @ q))
+    is_turned, is_greyed = (
+        p @ q < 0.85 * (least * most) ** 0.5 - len(p),
+        most > 30 * least + 9 * len(p),
+    )
+    return mapped, b, bool(is_turned or is_greyed)

@@ -23,6 +23,13 @@ _SLACK = 1.5  # by which every tolerance widens for a likely match
 _MIN_OVERLAP = 0.6
 _SCENE_INLIERS, _COPY_INLIERS = 12, 40
 _BLANK_SPREAD, _BLANK_TOLERANCE = 6, 2  # grey levels
+# Differences of detail, from 0 for alike to 1 for unrelated.
+_RIGID, _ALIKE, _MAX_TYPICAL, _MAX_WHOLE = 0.03, 0.15, 0.35, 0.45
+_MIN_IOU, _TOUCHING_IOU = 0.5, 0.2
+_OTHER_BOXES, _OTHER_BOXES_IF_FIXED = 0.25, 0.15  # the share of the boxes that may disagree
+_MANY_BOXES = 3
+_BACKGROUND_CELLS = 6  # of 64
+_SPECKS, _MOST_CHANGED = 0.00045, 0.06  # shares of the pixels
 _GROW = np.array([-1, -1, 1, 1])
 _TINY_PX, _SMALL_PX = 3, 12  # of a thumbnail
 
@@ -164,9 +171,9 @@ class _Pair:
     def verdict(self) -> Match:
         if self._is_relit():
             return Match.SAME
-        if self._is_refuted() or self.overlay.fine.typical > 0.35 * _SLACK:
+        if self._is_refuted():
             return Match.NONE
-        if self._agrees(1):
+        if self._is_plain_copy() or self._agrees(1):
             return Match.SAME
         return Match.LIKELY if self._agrees(_SLACK) else Match.NONE
 
@@ -193,12 +200,30 @@ class _Pair:
             self._form is None and self.overlay.rough.typical > 0.9
         ):
             return True
-        difference, _, area = self.overlay.rough.within(boxes)
-        seen = area > 0.4 * (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+        difference, seen = self.overlay.rough.within(boxes)[0], self._seen
         least, share = 0.5, 0.5
         if self.is_fixed_camera:  # nothing is out of line, so less tells more
             least, share = 0.08 + 3 * self.overlay.rough.typical, 0.3
         return bool(((ious < 0.13) & (difference > least))[seen].sum() > share * seen.sum())
+
+    def _is_plain_copy(self) -> bool:
+        """A mirrored, turned or zoomed copy whose labels agree needs no closer look."""
+        rough = self.overlay.rough
+        if not self._is_resampled or len(rough.cells) < 24 or rough.typical >= _RIGID:
+            return False
+        if rough.cells.max() > 2 * _ALIKE or (len(self._seen) and not self._seen.any()):
+            return False
+        return (
+            bool((self._boxes[1][self._seen] >= _MIN_IOU).all()) and rough.changed() <= _SPECKS / 2
+        )
+
+    @cached_property
+    def _seen(self) -> np.ndarray:
+        """Which boxes lie mostly where the views overlap."""
+        boxes = np.rint(self._boxes[0])
+        return self.overlay.rough.within(boxes)[2] >= 0.4 * (boxes[:, 2:] - boxes[:, :2]).prod(
+            axis=1
+        )
 
     def _is_relit(self) -> bool:
         """Whether the labels are the very same, and outline things that are there in both."""
@@ -223,59 +248,64 @@ class _Pair:
         return int((fine.cells[~covered] < 0.3).sum())
 
     def _agrees(self, slack: float) -> bool:
-        fine, (boxes, ious, any_ious) = self.overlay.fine, self._boxes
-        if fine.typical > 0.35 * slack or fine.whole > 0.45 * slack:
+        fine, (boxes, ious, _) = self.overlay.fine, self._boxes
+        if fine.typical > _MAX_TYPICAL * slack or fine.whole > _MAX_WHOLE * slack:
             return False
-        difference, strength, area = fine.within(boxes)
-        sides = boxes[:, 2:] - boxes[:, :2]
-        inner = np.rint(boxes[:, 2:]) - np.rint(boxes[:, :2])
-        seen = area >= 0.4 * inner.prod(axis=1)
-        size, has_background = np.sqrt(sides.prod(axis=1)), self._support >= 6
-
-        # Labels that agree need little from the pixels, and the more of them the less.
-        paired = ious >= 0.5 / slack
+        seen, paired = self._seen, ious >= _MIN_IOU / slack
         count = int((paired & seen).sum()) // 2
-        tolerance = slack * (0.15 if not has_background else 0.4 if count < 3 else 0.8)
-        if has_background and self.overlay.recoloured and fine.changed() < 0.04:
+        agrees = self._agreeing_boxes(paired, count, slack)
+        spare = slack * (_OTHER_BOXES_IF_FIXED if self.is_fixed_camera else _OTHER_BOXES)
+        if (~agrees[seen]).sum() > spare * seen.sum() or not self._is_proven(count, slack):
+            return False
+        if np.array_equal(self._a.boxes, self._b.boxes) and count < _MANY_BOXES:
+            count = 0  # placeholders, or a fixture: they say nothing that the pixels do not
+        return self._rest_agrees(boxes[paired & agrees & bool(count)] + 3 * _GROW, count, slack)
+
+    def _agreeing_boxes(self, paired: np.ndarray, count: int, slack: float) -> np.ndarray:
+        fine, (boxes, ious, any_ious) = self.overlay.fine, self._boxes
+        difference, strength, _ = fine.within(boxes)
+        size = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+        # Labels that agree need little from the pixels, and the more of them the less.
+        tolerance = slack * (0.4 if count < _MANY_BOXES else 0.8)
+        if self._support < _BACKGROUND_CELLS:
+            tolerance = slack * _ALIKE
+        elif self.overlay.recoloured and fine.changed() < 0.04:
             tolerance = 1  # a change of hue can reverse an object's contrast
         agrees = paired & ((difference <= tolerance) | (size < _SMALL_PX))
-        agrees |= (ious >= 0.2 / slack) & (difference <= 0.15 * slack)
+        agrees |= (ious >= _TOUCHING_IOU / slack) & (difference <= _ALIKE * slack)
         # Pixels that agree closely overrule a label that is missing, or even of another class.
         conflict = any_ious > np.maximum(ious, 0.3)
         close = np.where(conflict, 0.012 + 1.5 * fine.typical, 0.03 + 2 * fine.typical)
-        is_copy = difference <= np.minimum(close, 0.25)
-        agrees |= (size >= _TINY_PX) & (is_copy | (~conflict & (strength < 0.7)))
-        share = 0.85 if self.is_fixed_camera else 0.75
-        if agrees[seen].sum() < (1 - (1 - share) * slack) * seen.sum():
-            return False
+        is_copy, is_flat = difference <= np.minimum(close, 0.25), strength < 0.7
+        return np.asarray(agrees | (size >= _TINY_PX) & (is_copy | (is_flat & ~conflict)))
 
-        # One object on a plain ground can be laid over any other view of it.
-        distinct = (fine.cells < 0.3).sum() >= 14 and fine.whole < 0.06
-        if self._form is None and not (
-            count >= 2 or distinct or self._support >= (6 if count else 12)
-        ):
+    def _is_proven(self, count: int, slack: float) -> bool:
+        """Whether enough bears the transform out. A few shapes on a plain ground fit by chance."""
+        fine, seen, overlap = self.overlay.fine, self._seen, self.overlay.overlap
+        if self._support >= _BACKGROUND_CELLS:
+            is_distinct = count > 0 or self._support >= 2 * _BACKGROUND_CELLS
+        elif seen.sum() < 0.8 * len(seen) and overlap < 0.95:
             return False
-        # Nor do a few flat shapes prove a transform that leaves other objects out of view.
-        if not has_background and seen.sum() < 0.8 * len(seen) and self.overlay.overlap < 0.95:
-            return False
-        if len(boxes) and not seen.any() and self.overlay.overlap < 0.9:
-            return False
+        else:
+            is_distinct = count >= 2 and fine.whole <= 0.12 * slack
+        is_distinct = is_distinct or ((fine.cells < 0.3).sum() >= 14 and fine.whole < 0.06)
+        shows_objects = seen.any() or not len(seen) or overlap >= 0.9
+        return bool(shows_objects and (is_distinct or self._form is not None))
 
-        if np.array_equal(self._a.boxes, self._b.boxes) and count < 3:
-            count = 0  # placeholders, or a fixture: they say nothing that the pixels do not
-        ignored = boxes[paired & agrees & bool(count)] + 3 * _GROW
-        if (changed := fine.changed(ignored)) > 0.06 * slack**2:
+    def _rest_agrees(self, ignored: np.ndarray, count: int, slack: float) -> bool:
+        """Whether nothing was replaced outside the `count` pairs of boxes that agree."""
+        fine, recoloured = self.overlay.fine, self.overlay.recoloured
+        if (changed := fine.changed(ignored)) > _MOST_CHANGED * slack**2:
             return False
-        if self._is_resampled and changed <= 0.0005 * slack + 0.01 * self.overlay.recoloured:
+        if self._is_resampled and changed <= _SPECKS * slack + 0.01 * recoloured:
             return True
-        is_rigid = (
-            self.is_fixed_camera or min(self.overlay.rough.typical, 1.5 * fine.typical) < 0.03
-        )
-        if count >= 3 or (count and not is_rigid):
+        # With no parallax to explain a difference, a small one tells.
+        typical = min(self.overlay.rough.typical, 1.5 * fine.typical)
+        is_rigid = self.is_fixed_camera or typical < _RIGID
+        if count >= _MANY_BOXES or (count and not is_rigid):
             return True
-        allowed = 0.0004 if is_rigid else 0.002 + 0.25 * fine.typical
-        allowed += 0.035 * self.overlay.recoloured + 0.01 * bool(count)
-        return fine.replaced(ignored) <= allowed * slack
+        allowed = _SPECKS if is_rigid else 0.002 + 0.25 * fine.typical
+        return fine.replaced(ignored) <= (allowed + 0.035 * recoloured + 0.01 * bool(count)) * slack
 
 
 def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:

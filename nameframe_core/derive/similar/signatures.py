@@ -189,12 +189,12 @@ def _blobs(level: np.ndarray, count: int) -> np.ndarray:
     """The x and y of the strongest blobs and saddles, to a fraction of a pixel."""
     xx, yy, xy = (cv2.filter2D(level, -1, kernel) for kernel in _HESSIAN)
     response = cv2.absdiff(xx * yy, xy * xy)
-    flat, width = response.ravel(), level.shape[1]
-    peaks = response == cv2.dilate(response, _PEAK_WINDOW)
+    flat, steps = response.ravel(), np.array([1, level.shape[1]])
+    peaks = response >= cv2.dilate(response, _PEAK_WINDOW)
     peaks[:3] = peaks[-3:] = peaks[:, :3] = peaks[:, -3:] = False
-    at = np.flatnonzero(peaks & (response > _MIN_RESPONSE))
-    at = at[np.argsort(-flat[at], kind="stable")[:count], None]
-    steps = np.array([1, width])
-    before, after = flat[at - steps], flat[at + steps]
-    offsets = (after - before) / (2 * (2 * flat[at] - before - after) + 1e-6)
-    return (np.hstack([at % width, at // width]) + offsets).astype(np.float32)
+    at = peaks.ravel().nonzero()[0]
+    at = at[flat[at] > _MIN_RESPONSE]
+    at = at[(-flat[at]).argsort(kind="stable")[:count], None]
+    centre, before, after = flat[at], flat[at - steps], flat[at + steps]
+    offsets = (after - before) / (4 * centre - 2 * (before + after) + 1e-6)
+    return (at // steps % (steps[1], len(level)) + offsets).astype(np.float32)
