@@ -200,10 +200,10 @@ class _Pair:
             self._form is None and self.overlay.rough.typical > 0.9
         ):
             return True
-        difference, seen = self.overlay.rough.within(boxes)[0], self._seen
-        least, share = 0.5, 0.5
+        (difference, strength, _), seen = self.overlay.rough.within(boxes), self._seen
+        least, share = np.full(len(boxes), 0.5), 0.5
         if self.is_fixed_camera:  # nothing is out of line, so less tells more
-            least, share = 0.08 + 3 * self.overlay.rough.typical, 0.3
+            least[strength > 5], share = 0.08 + 3 * self.overlay.rough.typical, 0.3
         return bool(((ious < 0.13) & (difference > least))[seen].sum() > share * seen.sum())
 
     def _is_plain_copy(self) -> bool:

@@ -2,6 +2,7 @@ import json
 import shutil
 from itertools import pairwise, product
 
+import cv2
 import numpy as np
 import pytest
 
@@ -33,7 +34,15 @@ def count(assigned, split_name):
 
 @pytest.fixture(scope="module")
 def pan(tmp_path_factory):
-    return scenes.captured(tmp_path_factory.mktemp("pan"), scenes.slow_pan(60, 0.04))
+    """A camera that slides past a row of objects, and names no sequence."""
+    cells = np.random.default_rng(0).integers(0, 256, (8, 87, 3), np.uint8)
+    scenery = cv2.resize(cells, (696, 64), interpolation=cv2.INTER_CUBIC)
+    ids = np.zeros((64, 696), int)
+    for number, x in enumerate(range(5, 680, 37), 1):
+        ids[10 + number : 30 + number, x : x + 16] = number
+    windows = [slice(x, x + 96) for x in range(0, 600, 10)]
+    masks, images = ([each[:, part].copy() for part in windows] for each in (ids, scenery))
+    return write_dump(tmp_path_factory.mktemp("pan") / "a", masks, images=images)
 
 
 def test_a_hash_split_of_a_slow_move_leaks_and_the_default_does_not(pan, tmp_path):
