@@ -86,7 +86,7 @@ def test_an_image_without_a_label_file_is_a_warning_and_a_split_without_any_is_a
     assert "no_labels" in checks(validate(tmp_path))
 
 
-def test_roboflows_layout_with_its_names_as_provenance(tmp_path):
+def test_roboflows_layout_where_a_name_alone_is_no_leak(tmp_path):
     source, root = write_yolo(tmp_path / "source"), tmp_path / "Mes données v2"
     for number, file in enumerate(sorted(source.glob("images/*/*"))):
         split = {"train": "train", "val": "valid"}[file.parent.name]
@@ -97,10 +97,7 @@ def test_roboflows_layout_with_its_names_as_provenance(tmp_path):
     config = "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnc: 3\n"
     save(root / "data.yaml", config + "names: ['a', 'b', 'c']\nroboflow:\n  version: 2\n")
     result = validate(root)
-    assert checks(result) == {"provenance_leak"}
-    assert [[name.partition("_")[0] for name in pair] for pair in result.leaks] == [
-        ["train/images/tr5", "valid/images/tr5"]
-    ]
+    assert (checks(result), result.images) == (set(), number + 1)
 
 
 def test_a_link_may_lead_to_the_dataset_but_not_away_from_its_labels(tmp_path):
