@@ -1,4 +1,9 @@
-"""How often verify catches each planted fault, and how often it blames a sound frame."""
+"""How often verify catches each planted fault, and how often it doubts a sound frame.
+
+    python -m tests.benchmarks.bench_verify [SEED [SHARED]]
+
+With the folder of shared samples, it also renders streets, the track and `init --model` scenes.
+"""
 
 import shutil
 import sys
@@ -7,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nameframe_core as nf
-from tests.support import faults, scenes
+from tests.support import faults, scenes, sound_scenes
 from tests.support.foreign import read_index, rehash
 
 FRAMES = 40
@@ -17,38 +22,53 @@ ANY_LIGHT = {
 }
 
 
-def blamed(dump, check=None):
+def flagged(dump, check=None):
     """How many frames have an error, and how many have only a warning."""
-    found = [f for f in nf.verify(dump).findings if check in (None, f.check)]
+    found = [f for f in nf.verify(dump).findings if f.frame and check in (None, f.check)]
     errors = {f.frame for f in found if f.severity == "error"}
     return len(errors), len({f.frame for f in found} - errors)
 
 
-def main(seed=1000):
+def main(seed=1000, shared=None):
     fields = {"seed": int(seed), "environment": ANY_LIGHT}
-    print("A yard of about 12 things, from a moving camera, at 480 x 270")
-    measure(scenes.yard(FRAMES, (480, 270), **fields))
-    print("Two things of any colour, from a fixed camera, at 240 x 135")
     shapes = [{"class": name, "model": f"builtin:{name}"} for name in ("box", "sphere")]
-    measure({"frames": FRAMES, "camera": {"resolution": [240, 135]}, "actors": shapes, **fields})
+    pair = {"frames": FRAMES, "camera": {"resolution": [240, 135]}, "actors": shapes, **fields}
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        print("A yard of about 12 things, from a moving camera, at 480 x 270")
+        measure(scenes.captured(scratch, scenes.yard(FRAMES, (480, 270), **fields), "yard"))
+        print("Two things of any colour, from a fixed camera, at 240 x 135")
+        measure(scenes.captured(scratch, pair, "pair"))
+        if shared:
+            corpus = sound_scenes.corpus(scratch / "models", Path(shared), int(seed))
+            false_alarms(scenes.captured(scratch, scenario, name) for name, scenario in corpus)
 
 
-def measure(scenario):
+def false_alarms(dumps):
+    print("Sound frames, and those with (an error, only a warning)")
+    frames = alarms = 0
+    for dump in dumps:
+        count, found = len(read_index(dump)), flagged(dump)
+        frames, alarms = frames + count, alarms + sum(found)
+        print(f"  {dump.name:<30}{count:<6}{found}")
+    print(f"{alarms} of {frames} have a finding: {alarms / frames:.2%}")
+
+
+def measure(clean):
     with TemporaryDirectory() as scratch:
-        clean, copy = scenes.captured(Path(scratch), scenario), Path(scratch, "copy")
-        names = [line["frame"] for line in read_index(clean)]
+        copy, names = Path(scratch, "copy"), [line["frame"] for line in read_index(clean)]
 
         def fresh():
             shutil.rmtree(copy, ignore_errors=True)
             return shutil.copytree(clean, copy)
 
         print(f"Sound frames of {FRAMES} with (an error, only a warning)")
-        print(f"  {'as rendered':<30}{blamed(clean)}")
+        print(f"  {'as rendered':<30}{flagged(clean)}")
         for name in faults.WEATHER:
             faults.weather(name, fresh())
-            print(f"  {name:<30}{blamed(copy)}")
+            print(f"  {name:<30}{flagged(copy)}")
         print(
-            f"Spoilt frames of {FRAMES // 2} with (an error, only a warning) from the right check"
+            f"Faulty frames of {FRAMES // 2} with (an error, only a warning) from the right check"
         )
         total = Counter()
         for fault, (_, check, _) in faults.FAULTS.items():
@@ -57,7 +77,7 @@ def measure(scenario):
                 for name, other in zip(names[: FRAMES // 2], names[FRAMES // 2 :], strict=True):
                     faults.FAULTS[fault][0](faults.Victim(copy, name, other))
                 rehash(copy)
-                errors, warnings = blamed(copy, check)
+                errors, warnings = flagged(copy, check)
                 total.update(errors=errors, warnings=warnings, planted=FRAMES // 2)
                 print(f"  {fault:<30}{errors, warnings}")
         print(dict(total))

@@ -139,6 +139,27 @@ def _refuse_one(manifest):
     manifest["refused"].append(manifest["placed"].pop())
 
 
+def blank_beyond(seg, side, share=0.5):
+    """Black out a share of the mask, from its "bottom", "left", "top" or "right"."""
+    view = np.rot90(seg, ("bottom", "left", "top", "right").index(side))
+    view[round(len(view) * (1 - share)) :] = 0
+    return seg
+
+
+def _forget(victim, *fields):
+    edit_json(
+        victim.file("frame.json"), lambda f: [a.pop(n, None) for a in f["actors"] for n in fields]
+    )
+
+
+def _rescale_depth_without(factor, *fields):
+    def spoil(victim):
+        _forget(victim, *fields)
+        victim.redepth(lambda depth: depth * factor)
+
+    return spoil
+
+
 def _redraw(file, change):
     return lambda victim: victim.redraw(file, change)
 
@@ -192,6 +213,7 @@ FAULTS = {
     ),
     "actor not in mask": (_erase_from_mask, "presence", "plain view"),
     "blank mask": (_redraw("seg.png", np.zeros_like), "presence", "counted"),
+    "mask half blank": (_redraw("seg.png", lambda s: blank_beyond(s, "bottom")), "rgb", "is blank"),
     "mask upside down": (_redraw("seg.png", np.flipud), "rgb", "upside down"),
     "mask mirrored": (_redraw("seg.png", np.fliplr), "rgb", "mirrored"),
     "black image": (_redraw("rgb.png", np.zeros_like), "rgb", "black"),
@@ -202,6 +224,12 @@ FAULTS = {
     "actor not in picture": (_erase_from_picture, "rgb", "shows nothing there"),
     "depth in millimetres": (_redepth(lambda depth: depth * 1000), "depth", "millimetres"),
     "depth in centimetres": (_redepth(lambda depth: depth * 100), "depth", "centimetres"),
+    "millimetres, no boxes": (_rescale_depth_without(1000, "size"), "depth", "millimetres"),
+    "centimetres, no poses": (
+        _rescale_depth_without(100, "size", "actor_to_world"),
+        "depth",
+        "centimetres",
+    ),
     "depth of zeros": (_redepth(np.zeros_like), "depth", "zero"),
     "depth along the ray": (
         lambda v: v.redepth(lambda depth: depth * _ray_lengths(v)),

@@ -8,8 +8,8 @@ import numpy as np
 from nameframe_core.derive.verify.boxes import Boxes
 from nameframe_core.derive.verify.evidence import Evidence, Samples
 from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.units import UNITS, wrong_unit
 
-_UNITS = {100: "centimetres", 1000: "millimetres", 1 / 0.3048: "feet", 0.001: "kilometres"}
 _ALONG_THE_RAY = (
     "depth.npy is measured along the ray, not along the view axis. Divide it by the length of "
     "each pixel's ray."
@@ -20,18 +20,23 @@ _STEPPED_SHARE = 0.3
 _LEAST_SAMPLES = 8
 
 
-def check_depth(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: Notes) -> None:
+def check_depth(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: Notes) -> list[int]:
+    """Returns the things that stand out in depth, so that it must change when they move."""
     if np.isnan(depth).all():
         notes.warn("depth", "depth.npy is all NaN, which means unknown. Check the depth camera.")
         notes.ran.discard("depth")
-        return
+        return []
     notes.ran.add("depth")
     with np.errstate(all="ignore"):
-        problem = _impossible(seen, depth) or _along_the_ray(seen, depth) or _edges(seen, depth)
-        if problem:
+        stepped, outline = _outline_steps(seen, depth)
+        problem = _impossible(seen, depth) or _along_the_ray(seen, depth)
+        problem = problem or _steps_elsewhere(seen, depth, stepped.sum(), outline.sum())
+        if not problem and seen.boxes and (shown := seen.show(seen.boxes.owners)).any():
+            placed = ~np.isin(seen.boxes.owners, list(misplaced))
+            _check_boxes(seen, seen.boxes[shown & placed], depth, notes)
+        elif problem := problem or wrong_unit(seen, depth):
             notes.error("depth", problem)
-        else:
-            _check_boxes(seen, depth, misplaced, notes)
+    return np.flatnonzero(stepped > _STEPPED_SHARE * outline).tolist()
 
 
 def _impossible(seen: Evidence, depth: np.ndarray) -> str | None:
@@ -64,57 +69,42 @@ def _along_the_ray(seen: Evidence, depth: np.ndarray) -> str | None:
     return _ALONG_THE_RAY if straight(inverse * length) > 0.04 + 5 * straight(inverse) else None
 
 
-def _edges(seen: Evidence, depth: np.ndarray) -> str | None:
+def _steps_elsewhere(seen: Evidence, depth: np.ndarray, stepped: int, outline: int) -> str | None:
     """Wrong only if things lack steps in depth, and depth has its steps elsewhere: a thing may be
     flat on a surface, and scenery may have no label."""
-    if _outlines_step(seen, depth):
+    if outline < 60 or stepped > _STEPPED_SHARE * outline or seen.things_uncovered() < 0.5:
         return None
-    inverse = _inverse(depth)
-    things = np.where(seen.is_thing[seen.owners], seen.owners, -1)
-    steps, outline, borders = (np.zeros(depth.shape, np.uint8) for _ in range(3))
-    for axes in ((0, 1), (1, 0)):
-        near, known = inverse.transpose(axes), ~np.isnan(depth.transpose(axes))
-        known = known[1:-2] & known[2:-1]
-        steps.transpose(axes)[1:-2] |= _steps(near) & known
-        for marks, ids in ((outline, things), (borders, seen.owners)):
-            marks.transpose(axes)[1:-2] |= (np.diff(ids.transpose(axes), axis=0) != 0)[1:-1] & known
-    if min(outline.sum(), steps.sum()) < 60 or seen.things_uncovered() < 0.5:
-        return None
-    around = np.ones((3, 3), np.uint8)
-    stepped = np.logical_and(outline, cv2.dilate(steps, around)).sum() / outline.sum()
-    explained = np.logical_and(steps, cv2.dilate(borders, around)).sum() / steps.sum()
-    if stepped < _STEPPED_SHARE and explained < 0.4 and steps.sum() > 0.2 * outline.sum():
-        return (
-            f"only {stepped:.0%} of the things' outlines have a step in depth, and its steps lie "
-            f"elsewhere. {_OTHER_FRAME}"
-        )
-    return None
+    steps, borders = np.zeros((2, *depth.shape), np.uint8)
+    for marks, values in ((steps, depth), (steps.T, depth.T)):
+        marks[2:-1] |= _steps(values) & ~np.isnan(values[1:-2] + values[2:-1])
+    borders.flat[np.concatenate(seen.borders)] = 1
+    near_step, near_border = (cv2.dilate(each, np.ones((3, 3))) for each in (steps, borders))
+    share = near_step[(borders > 0) & seen.is_thing[seen.owners]].mean()  # renderers differ by 1 px
+    unrelated = steps.sum() > max(60, 0.2 * outline) and near_border[steps > 0].mean() < 0.4
+    message = f"only {share:.0%} of the things' outlines have a step in depth, and its steps lie"
+    return f"{message} elsewhere. {_OTHER_FRAME}" if share < _STEPPED_SHARE and unrelated else None
 
 
-def _inverse(depth: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(1 / depth, posinf=0)
-
-
-def _steps(near: np.ndarray) -> np.ndarray:
-    """Along the first axis of 1 / depth: whether it jumps after each of `near[1:-2]`."""
+def _steps(depth: np.ndarray) -> np.ndarray:
+    """Along the first axis: whether it jumps after each of `depth[1:-2]`."""
+    near = np.nan_to_num(1 / depth, posinf=0)
     change = abs(np.diff(near, axis=0))
     usual = 3 * np.minimum(change[:-2], change[2:]) + 0.03 * np.maximum(near[1:-2], near[2:-1])
     return change[1:-1] > usual
 
 
-def _outlines_step(seen: Evidence, depth: np.ndarray) -> bool:
-    """Whether steps right on the outlines settle it, as they mostly do, with no search beside."""
-    width = depth.shape[1]
-    stepped, outline = np.zeros((2, depth.size), bool)
-    for after, stride, length in zip(seen.borders, (width, 1), depth.shape, strict=True):
+def _outline_steps(seen: Evidence, depth: np.ndarray) -> np.ndarray:
+    """By thing: how many points of its outline have a step in depth, and how many it has."""
+    counts = np.zeros((2, len(seen.actors)), int)
+    for after, stride, length in zip(seen.borders, (depth.shape[1], 1), depth.shape, strict=True):
         along = after // stride % length
         after = after[(along >= 2) & (along < length - 1)]
         around = depth.reshape(-1)[after + stride * np.arange(-2, 2)[:, None]]
-        of_things = seen.is_thing[seen.owners.take([after - stride, after])].any(axis=0)
-        counts = of_things & ~np.isnan(around[1:3]).any(axis=0)
-        outline[after[counts] - stride] = True
-        stepped[after[counts & _steps(_inverse(around))[0]] - stride] = True
-    return bool(np.count_nonzero(stepped) > _STEPPED_SHARE * np.count_nonzero(outline))
+        owners = seen.owners.take([after - stride, after])
+        known = seen.is_thing[owners] & ~np.isnan(around[1:3]).any(axis=0)
+        for row, chosen in zip(counts, (known & _steps(around), known), strict=True):
+            row += np.bincount(owners[chosen], minlength=len(row))
+    return counts
 
 
 @dataclass(frozen=True)
@@ -141,12 +131,9 @@ class _Surfaces:
         return self.samples.shares(outside)
 
 
-def _check_boxes(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: Notes) -> None:
-    if not seen.boxes:
-        return
-    owners = seen.boxes.owners
+def _check_boxes(seen: Evidence, shown: Boxes, depth: np.ndarray, notes: Notes) -> None:
     wrong: list[_Surfaces] = []
-    for boxes in seen.boxes[seen.show(owners) & ~np.isin(owners, list(misplaced))].batches():
+    for boxes in shown.batches():
         found = _Surfaces.of(seen, boxes, depth)
         strays = found.strays() * list(map(seen.uncovered, boxes.owners.tolist()))
         is_wrong = (strays > _STRAY_SHARE) & (found.samples.counted.sum(axis=1) >= _LEAST_SAMPLES)
@@ -157,7 +144,7 @@ def _check_boxes(seen: Evidence, depth: np.ndarray, misplaced: set[int], notes: 
     if all(found.strays(np.linalg.norm(found.rays, axis=1)).max() < 0.05 for found in wrong):
         notes.error("depth", _ALONG_THE_RAY)
         return
-    for factor, unit in _UNITS.items():
+    for factor, unit in UNITS.items():
         if all(found.strays(factor).max() < _STRAY_SHARE for found in wrong):
             notes.error("depth", f"depth.npy is in {unit}, by the 3D boxes. Convert it to metres.")
             return

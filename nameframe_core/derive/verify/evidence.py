@@ -49,11 +49,11 @@ class Evidence:
         self.camera = record.camera_model
         if camera and camera.K and not self.camera:
             raise np.linalg.LinAlgError
+        pose = camera.world_to_camera if camera else None
+        self.world_to_camera = np.array(pose) if pose else None
         self.boxes: Boxes | None = None
-        if self.camera and camera and camera.world_to_camera:
-            self.boxes = (
-                Boxes.of(self.actors, self.camera, np.array(camera.world_to_camera)) or None
-            )
+        if self.camera and self.world_to_camera is not None:
+            self.boxes = Boxes.of(self.actors, self.camera, self.world_to_camera) or None
 
     def show(self, owners: np.ndarray) -> np.ndarray:
         """Whether each has any pixel."""

@@ -10,6 +10,7 @@ import numpy as np
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.derive.label.instances import label_identity
 from nameframe_core.derive.label.settings import LabelRules
+from nameframe_core.derive.verify.cuts import bounds
 from nameframe_core.derive.verify.depth import check_depth
 from nameframe_core.derive.verify.evidence import Evidence
 from nameframe_core.derive.verify.findings import Notes
@@ -39,6 +40,9 @@ class Examined:
     notes: Notes
     actors: tuple[tuple[int, str], ...] = ()  # ids and classes
     layout: str | None = None  # a hash of where its things are, whatever their colours
+    solid_layout: str | None = None  # the same, of those that stand out in depth
+    bounds: tuple[int, ...] = ()  # of what its mask holds
+    cut: tuple[int, int] | None = None
 
 
 def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
@@ -93,14 +97,13 @@ def examine(frame: Frame, number: int, job: JobRecord | None) -> Examined:
     check_presence(seen, depth, notes)
     if amodal is not None:
         check_amodal(seen, amodal, notes)
-    if depth is not None:
-        check_depth(seen, depth, misplaced, notes)
-    if rgb is not None:
-        check_rgb(seen, rgb, notes)
+    solid = [] if depth is None else check_depth(seen, depth, misplaced, notes)
+    cut = None if rgb is None else check_rgb(seen, rgb, notes)
     if not any(finding.severity == "error" for finding in notes.findings):
         attempt(lambda: _check_determinism(frame, identity, notes))
-    boxes = sorted(box for owner, box in seen.boxes_xywh.items() if seen.is_thing[owner])
-    return Examined(frame.entry, notes, actors, hash_value(boxes))
+    things = [owner for owner in seen.areas if seen.is_thing[owner]]
+    layouts = [hash_value(sorted(seen.boxes_xywh[n] for n in each)) for each in (things, solid)]
+    return Examined(frame.entry, notes, actors, layouts[0], layouts[1], bounds(seen), cut)
 
 
 def _check_determinism(frame: Frame, identity: Identity, notes: Notes) -> None:

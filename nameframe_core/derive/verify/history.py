@@ -3,9 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
-from operator import itemgetter
 
+from nameframe_core.derive.verify.cuts import cut_message
 from nameframe_core.derive.verify.findings import Notes
 from nameframe_core.derive.verify.frames import Examined
 from nameframe_core.dump.modalities import (
@@ -17,7 +16,7 @@ from nameframe_core.dump.records import Actor, Entry
 @dataclass
 class _Sequence:
     seen: Counter[tuple[int, str]] = field(default_factory=Counter)  # by id and class
-    first_seen: dict[tuple[int, str], tuple[int, str]] = field(default_factory=dict)
+    first_seen: dict[tuple[int, str], str] = field(default_factory=dict)
     steps: dict[str | None, int] = field(default_factory=dict)  # the latest, by camera
 
 
@@ -28,8 +27,9 @@ class History:
         self._frames_left = Counter(entry.sequence for entry in entries)
         self._open: dict[str, _Sequence] = defaultdict(_Sequence)
         self._before: dict[str | None, Examined] = {}  # by camera
-        self._changes: list[tuple[int, Notes]] = []
-        self._order = count()
+        self.changed_tracks: list[Notes] = []
+        self._bounds: dict[int, int] = {}  # of all masks together, by side
+        self._cuts: Counter[tuple[int, int] | None] = Counter()
 
     def add(self, frame: Examined) -> None:
         """Note a frame. What is wrong with it, in the light of the one before, joins its notes."""
@@ -39,20 +39,24 @@ class History:
             _check_order(frame, sequence.steps)
             sequence.seen.update(frame.actors)
             for actor in frame.actors:
-                if actor not in sequence.first_seen:
-                    sequence.first_seen[actor] = next(self._order), frame.entry.frame
+                sequence.first_seen.setdefault(actor, frame.entry.frame)
             self._frames_left[name] -= 1
             if not self._frames_left[name]:
-                self._changes += _changed_tracks(name, self._open.pop(name))
+                self.changed_tracks += _changed_tracks(name, self._open.pop(name))
+        self._cuts[frame.cut] += 1
+        for side, line in enumerate(frame.bounds):
+            self._bounds[side] = max(line, self._bounds.get(side, line))
         before = self._before.get(frame.entry.camera)
         self._before[frame.entry.camera] = frame
         if before and before.layout and frame.layout and before.layout != frame.layout:
             for check, file in (("rgb", frame.entry.image), ("depth", DEPTH.file)):
                 _check_repeat(before, frame, check, file)
 
-    def changed_tracks(self) -> list[Notes]:
-        """In the order in which the tracks began."""
-        return [notes for _, notes in sorted(self._changes, key=itemgetter(0))]
+    def check_cuts(self, notes: Notes) -> None:
+        """A cut that all masks share also hides the objects of frames in which it crosses none."""
+        for cut in self._bounds.items():
+            if self._cuts[cut] > 1:
+                notes.error("rgb", f"every mask {cut_message(*cut)}")
 
 
 def _check_order(frame: Examined, steps: dict[str | None, int]) -> None:
@@ -64,22 +68,21 @@ def _check_order(frame: Examined, steps: dict[str | None, int]) -> None:
             frame.notes.error("index", message)
 
 
-def _changed_tracks(name: str, sequence: _Sequence) -> Iterator[tuple[int, Notes]]:
+def _changed_tracks(name: str, sequence: _Sequence) -> Iterator[Notes]:
     """The odd one out is the class that an id has least often."""
     classes: dict[int, list[str]] = defaultdict(list)
     for (actor_id, class_name), _ in sequence.seen.most_common():
         classes[actor_id].append(class_name)
     for actor_id, (usual, *others) in classes.items():
         for other in others:
-            began = min(sequence.first_seen[actor_id, each][0] for each in (usual, *others))
-            notes = Notes(sequence.first_seen[actor_id, other][1])
+            notes = Notes(sequence.first_seen[actor_id, other])
             notes.error(
                 "tracks",
                 f"is a {usual} elsewhere in sequence {name}. An id is a track: give each "
                 "object its own for the whole sequence.",
                 Actor.model_validate({"id": actor_id, "class": other, "color": (0, 0, 0)}),
             )
-            yield began, notes
+            yield notes
 
 
 def _check_repeat(before: Examined, frame: Examined, check: str, file: str | None) -> None:
@@ -90,7 +93,7 @@ def _check_repeat(before: Examined, frame: Examined, check: str, file: str | Non
         frame.notes.add(
             check,
             # Things that lie flat on a surface can move and leave its depth as it was.
-            "error" if check == "rgb" else "warning",
+            "error" if check == "rgb" or before.solid_layout != frame.solid_layout else "warning",
             f"{file} is a copy of that of frame {before.entry.frame}, though things have moved in "
             "the mask. Wait for every sensor before saving a frame.",
         )

@@ -18,7 +18,7 @@ from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
-VERSION = 3
+VERSION = 4
 _MOST_LISTED = 500  # of each check and severity
 
 
@@ -72,8 +72,9 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
     for frame in track(examined, f"Verifying {dump.name}", dump.header.frames):
         history.add(frame)
         yield frame.notes
+    history.check_cuts(whole)
     yield whole
-    yield from history.changed_tracks()
+    yield from history.changed_tracks
     for name in _unlisted_folders(dump):
         notes = Notes(name)
         notes.error("index", "its folder exists, but it is not in the index. List or remove it.")

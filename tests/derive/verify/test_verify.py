@@ -116,7 +116,7 @@ def test_a_horizon_in_haze_is_no_fault(tmp_path, cloud_from):
     ids[20:], rgb[cloud_from:] = 1, 140
     dump = write_dump(tmp_path / "dump", [ids], images=[rgb])
     edit_json(dump / "dump.json", lambda header: header["classes"][0].update(kind="stuff"))
-    assert rgb_findings(dump) == [("warning", None)]
+    assert errors(dump) == []
 
 
 def test_a_faint_thing_whose_edges_are_in_place_is_no_fault(tmp_path):
@@ -126,7 +126,7 @@ def test_a_faint_thing_whose_edges_are_in_place_is_no_fault(tmp_path):
     rgb[:4, :80] = 255  # so that the picture has edges
     rgb = rgb.clip(0, 255).astype(np.uint8)
     dump = write_dump(tmp_path / "dump", [ids] * 2, images=[rgb, np.roll(rgb, (9, 25), (0, 1))])
-    assert rgb_findings(dump) == [("error", None), ("warning", None)]
+    assert rgb_findings(dump) == [("error", None)]
     assert [finding.frame for finding in errors(dump)] == ["f0001"]
 
 
@@ -282,7 +282,7 @@ def test_tracks_are_followed_through_sequences_that_take_turns(tmp_path):
         file = dump / f"frames/f{number:04}/frame.json"
         edit_json(file, lambda frame: frame["actors"][0].update({"class": "cat"}))
     rehash(dump)
-    assert [(f.check, f.frame) for f in errors(dump)] == [("tracks", "f0006"), ("tracks", "f0001")]
+    assert [(f.check, f.frame) for f in errors(dump)] == [("tracks", "f0001"), ("tracks", "f0006")]
 
 
 def test_a_stray_folder_is_not_hidden_by_a_lost_one(tmp_path):
@@ -306,3 +306,14 @@ def test_one_wrong_actor_is_found_among_hundreds(tmp_path, fault, check):
         victim.redepth(lambda depth: depth + victim.mask(victim.subject()))
         rehash(dump)
     assert [(f.check, f.actor) for f in nf.verify(dump).findings] == [(check, 170)]
+
+
+def test_lagging_depth_is_an_error_when_solid_things_have_moved(tmp_path):
+    dump = write_plates(tmp_path / "dump", 2)
+    faults.strip(dump, ["depth.npy"])
+    victim = faults.Victim(dump, "f000001", "f000000")
+    for name in ("seg.png", "depth.npy"):
+        victim.swap(name)
+    victim.redraw("seg.png", lambda seg: np.roll(seg, 1, axis=1))
+    rehash(dump)
+    assert [(f.frame, "is a copy" in f.message) for f in errors(dump)] == [("f000001", True)]

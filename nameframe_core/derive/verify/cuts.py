@@ -1,0 +1,71 @@
+"""Masks that are blank beyond a row or a column, as a half-written buffer is.
+
+A blank region proves nothing, since objects may stay out of it. The evidence is at its boundary:
+the image has no edge there, and the outlines that end on it go on in the image.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.outlines import Outline
+
+_SIDES = ("above row", "below row", "left of column", "right of column")
+_REACH_PX = 6  # how far an outline is extrapolated
+
+
+def bounds(seen: Evidence) -> tuple[int, ...]:
+    """The lines beyond which the mask is uniform, as -top, bottom, -left and right."""
+    (y0, x0), (y1, x1) = (np.divmod(places, seen.runs.width) for places in seen.borders)
+    lines = np.r_[-y0, -y1], np.r_[y0, y1 + 1], np.r_[-x0, -x1], np.r_[x0 + 1, x1]
+    return tuple(int(each.max(initial=-(1 << 30))) for each in lines)
+
+
+def cut_message(side: int, line: int) -> str:
+    return (
+        f"is blank {_SIDES[side]} {abs(line)}, though objects go on past it in the image. Check "
+        "that the whole mask is rendered before it is saved."
+    )
+
+
+def find_cut(seen: Evidence, outline: Outline, edges: np.ndarray) -> tuple[int, int] | None:
+    """The side and the line, as `bounds` has them."""
+    for side, line in enumerate(bounds(seen)):
+        axis, is_far = divmod(side, 2)
+        across = outline.x if axis else outline.y
+        on_line = (outline.axis == axis) & (across == abs(line))
+        seam, rest = outline[on_line], outline[~on_line]
+        if len(seam) < _REACH_PX or (lift := seam.fit(edges).lift) > 0.2:
+            continue
+        # Haze can hide a horizon, but no other boundary of a scene is as long, straight and faint.
+        spans_image = side > 0 and len(seam) > seen.owners.shape[1 - axis] / 2 and lift < 0.1
+        if spans_image and (len(rest) < 100 or rest.fit(edges).z > 4):
+            return side, line
+        if not len(rest) or rest.fit(edges).lift < lift + 0.1:  # then no outline is any clearer
+            continue
+        is_long = len(seam) >= 40
+        if is_long and lift < 0.1 and seen.is_thing[np.unique(seam.owners)].sum() > 1:
+            return side, line
+        inward = line - 1 - across if is_far else across + line
+        near = (outline.axis != axis) & (inward < _REACH_PX)
+        for beyond in _continued(outline[near], inward[near], abs(line), seen.owners.shape):
+            fit = beyond.fit(edges)
+            if fit.lift > max(lift + 0.1, 0.2) and fit.z > (1.3 if is_long else 2):
+                return side, line
+    return None
+
+
+def _continued(ends: Outline, inward: np.ndarray, line: int, shape: tuple) -> Iterator[Outline]:
+    """The ends of outlines, carried on past the line: straight on, and curving back."""
+    if not (inward == 0).any():
+        return
+    across, along = (ends.y, ends.x) if ends.axis[0] else (ends.x, ends.y)
+    corners = np.sort(along[inward == 0])
+    corner = corners[np.searchsorted((corners[1:] + corners[:-1]) / 2, along)]
+    for onward in (2 * corner - along, along):
+        y, x = (2 * line - 1 - across, onward)[:: 1 if ends.axis[0] else -1]
+        usable = (y >= 0) & (y < shape[0]) & (x >= 0) & (x < shape[1])
+        usable &= (inward >= 2) & (abs(corner - along) <= 2 * inward)  # an edge is smeared by 2 px
+        if usable.any():
+            yield Outline(ends.axis, y, x, ends.owners)[usable]

@@ -1,0 +1,54 @@
+import cv2
+import numpy as np
+import pytest
+
+import nameframe_core as nf
+from tests.support.faults import blank_beyond
+from tests.support.foreign import write_dump
+
+SIDES = {"bottom": "below row", "top": "above row", "left": "left of", "right": "right of"}
+
+
+def discs(seed, centers, radius=22):
+    """The id map and the image of bright discs on a mottled, noisy ground."""
+    random = np.random.default_rng(seed)
+    ids = np.zeros((160, 160), np.uint8)
+    for actor_id, center in enumerate(centers, 1):
+        cv2.circle(ids, center, radius, actor_id, -1)
+    ground = cv2.resize(random.uniform(0, 120, (6, 6, 3)), (160, 160))
+    rgb = np.where(ids[..., None], random.uniform(160, 240, (9, 3))[ids], ground)
+    return ids.astype(int), random.normal(rgb, 3).clip(0, 255).astype(np.uint8)
+
+
+def findings(tmp_path, frames):
+    ids, images = zip(*frames, strict=True)
+    return nf.verify(write_dump(tmp_path / "dump", ids, images=list(images))).findings
+
+
+@pytest.mark.parametrize("share", [0.15, 0.5, 0.8])
+@pytest.mark.parametrize("side", SIDES)
+def test_one_partly_blank_mask_is_found(tmp_path, side, share):
+    frames = [discs(seed, [(27, 27), (80, 80), (133, 133)]) for seed in range(2)]
+    blank_beyond(frames[1][0], side, share)
+    [finding] = findings(tmp_path, frames)
+    line = round(160 * (share if side in ("top", "left") else 1 - share))
+    assert (finding.frame, finding.severity) == ("f0001", "error")
+    assert SIDES[side] in finding.message and f" {line}," in finding.message
+
+
+def test_a_cut_that_all_masks_share_is_a_fault_of_the_dump(tmp_path):
+    frames = [discs(y, [(40, y), (110, 30)]) for y in (75, 85, 130)]
+    found = findings(tmp_path, [(blank_beyond(ids, "bottom"), rgb) for ids, rgb in frames])
+    assert [finding.frame for finding in found] == ["f0000", "f0001", None]
+    assert found[-1].message.startswith("every mask is blank below row 80")
+
+
+def test_objects_may_keep_to_one_part_of_the_image(tmp_path):
+    assert findings(tmp_path, [discs(x, [(x, 40), (x + 60, 40)]) for x in range(25, 75, 5)]) == ()
+
+
+def test_an_unlabelled_wall_may_hide_half_of_every_object(tmp_path):
+    frames = [discs(x, [(x, 80), (x + 60, 75)]) for x in range(25, 75, 10)]
+    for ids, rgb in frames:
+        ids[80:], rgb[80:] = 0, 90
+    assert findings(tmp_path, frames) == ()
