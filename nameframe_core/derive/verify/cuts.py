@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.findings import Notes, Severity
 from nameframe_core.derive.verify.outlines import Outline
 
 _SIDES = ("above row", "below row", "left of column", "right of column")
@@ -29,31 +30,39 @@ def cut_message(side: int, line: int) -> str:
     )
 
 
-def find_cut(seen: Evidence, outline: Outline, edges: np.ndarray) -> tuple[int, int] | None:
-    """The side and the line, as `bounds` has them."""
+def check_cut(
+    seen: Evidence, outline: Outline, edges: np.ndarray, notes: Notes
+) -> tuple[int, int] | None:
+    """Returns the side and the line of a cut, as `bounds` has them."""
     for side, line in enumerate(bounds(seen)):
-        axis, is_far = divmod(side, 2)
-        across = outline.x if axis else outline.y
-        on_line = (outline.axis == axis) & (across == abs(line))
-        seam, rest = outline[on_line], outline[~on_line]
-        if len(seam) < _REACH_PX or (lift := seam.fit(edges).lift) > 0.2:
-            continue
-        # Haze can hide a horizon, but no other boundary of a scene is as long, straight and faint.
-        spans_image = side > 0 and len(seam) > seen.owners.shape[1 - axis] / 2 and lift < 0.1
-        if spans_image and (len(rest) < 100 or rest.fit(edges).z > 4):
+        if (evidence := _evidence(seen, outline, edges, side, line)) > 4:
+            severity: Severity = "error" if evidence > 5.5 else "warning"
+            notes.add("rgb", severity, f"the mask {cut_message(side, line)}")
             return side, line
-        if not len(rest) or rest.fit(edges).lift < lift + 0.1:  # then no outline is any clearer
-            continue
-        is_long = len(seam) >= 40
-        if is_long and lift < 0.1 and seen.is_thing[np.unique(seam.owners)].sum() > 1:
-            return side, line
-        inward = line - 1 - across if is_far else across + line
-        near = (outline.axis != axis) & (inward < _REACH_PX)
-        for beyond in _continued(outline[near], inward[near], abs(line), seen.owners.shape):
-            fit = beyond.fit(edges)
-            if fit.lift > max(lift + 0.1, 0.2) and fit.z > (1.3 if is_long else 2):
-                return side, line
     return None
+
+
+def _evidence(seen: Evidence, outline: Outline, edges: np.ndarray, side: int, line: int) -> float:
+    """In standard errors: how faint the line is, plus how clearly outlines go on past it."""
+    axis, is_far = divmod(side, 2)
+    across = outline.x if axis else outline.y
+    on_line = (outline.axis == axis) & (across == abs(line))
+    seam, rest = outline[on_line], outline[~on_line]
+    if len(seam) < _REACH_PX or (fit := seam.fit(edges)).lift > 0.2:
+        return 0
+    # Haze can hide a horizon, but no other boundary of a scene is as long, straight and faint.
+    spans_image = side > 0 and len(seam) > seen.owners.shape[1 - axis] / 2 and fit.lift < 0.1
+    if spans_image and (len(rest) < 100 or rest.fit(edges).z > 4):
+        return np.inf
+    if not len(rest) or (faintness := (rest.fit(edges).lift - max(fit.lift, 0)) / fit.error) < 1:
+        return 0
+    inward = line - 1 - across if is_far else across + line
+    near = (outline.axis != axis) & (inward < _REACH_PX)
+    onward = _continued(outline[near], inward[near], abs(line), seen.owners.shape)
+    clarity = max((each.fit(edges).z for each in onward), default=0)
+    # One thing may well have a straight side that does not show, but hardly several in one line.
+    coincidence = min(seen.is_thing[np.unique(seam.owners)].sum() - 1, 2) * (len(seam) >= 40)
+    return float(min(faintness, 3) + clarity + coincidence)
 
 
 def _continued(ends: Outline, inward: np.ndarray, line: int, shape: tuple) -> Iterator[Outline]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nameframe_core.derive.verify.cuts import cut_message, find_cut
+from nameframe_core.derive.verify.cuts import check_cut
 from nameframe_core.derive.verify.evidence import Evidence
 from nameframe_core.derive.verify.findings import Notes
 from nameframe_core.derive.verify.outlines import Fit, Outline, edge_map, strongest_fit
@@ -48,8 +48,7 @@ def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> tuple[int, int] 
     few = judged.thinned(_SEARCH_POINTS)
     if problem := can_tell and (_flipped(seen, few, edges, fit) or _shifted(few, edges, fit)):
         notes.error("rgb", problem)
-    elif cut := find_cut(seen, outline, edges):
-        notes.error("rgb", f"the mask {cut_message(*cut)}")
+    elif cut := check_cut(seen, outline, edges, notes):
         return cut
     elif can_tell:
         clutter = outline[seen.is_object[outline.owners].any(axis=0) & ~of_things]
@@ -111,14 +110,14 @@ def _shifted(outline: Outline, edges: np.ndarray, fit: Fit) -> str | None:
 
 def _check_weak_fit(seen: Evidence, edges: np.ndarray, fit: Fit, whole: Fit, notes: Notes) -> None:
     """A true outline would fit at least half as well as the image's own strongest edges do."""
-    is_short = fit.shortfall(strongest_fit(edges) / 2) > 3 and seen.things_uncovered() > 0.5
-    if is_short and (fit.z < 2 or whole.z >= _CLEAR_Z):
+    shortfall = fit.shortfall(strongest_fit(edges) / 2) * (seen.things_uncovered() > 0.5)
+    if shortfall > 4.5 and (fit.z < 2 or whole.z >= _CLEAR_Z):
         notes.error(
             "rgb",
             "the image does not show the mask's outlines. Check that it is this frame's image, "
             "and that the things in the mask were drawn in it.",
         )
-    elif is_short or fit.z < 1.5:
+    elif shortfall > 3 or fit.z < 1.5:
         notes.warn("rgb", "the mask's outlines hardly show in the image. Look at the frame.")
 
 
