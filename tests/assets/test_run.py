@@ -169,7 +169,7 @@ def test_a_dump_that_fails_verification_gets_no_labels_by_any_road(nameframe, tm
     bad = shutil.copytree(yard_dump, tmp_path / "_out/bad/dump")
     image = bad / "frames/plugin_000001/rgb.png"
     sound = image.read_bytes()
-    faults.plant("changed file", faults.Victim(bad, "plugin_000001", None))
+    faults.plant("changed file", faults.FaultTarget(bad, "plugin_000001", None))
     done = nameframe("run", bad, yard_dump)
     assert (done.code, "frame plugin_000001: rgb.png" in done.out) == (1, True)
     assert "yard: grade" in done.out

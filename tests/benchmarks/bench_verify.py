@@ -75,7 +75,7 @@ def measure(clean):
             if check in ("projection", "presence", "rgb", "depth", "amodal"):
                 fresh()
                 for name, other in zip(names[: FRAMES // 2], names[FRAMES // 2 :], strict=True):
-                    faults.FAULTS[fault][0](faults.Victim(copy, name, other))
+                    faults.FAULTS[fault][0](faults.FaultTarget(copy, name, other))
                 rehash(copy)
                 errors, warnings = flagged(copy, check)
                 total.update(errors=errors, warnings=warnings, planted=FRAMES // 2)

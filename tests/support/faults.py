@@ -14,8 +14,8 @@ from tests.support.foreign import edit_json, read_index, rehash, write_index
 
 
 @dataclass
-class Victim:
-    """A frame to spoil, and another of the same dump to take things from."""
+class FaultTarget:
+    """A frame to corrupt, and another of the same dump to take things from."""
 
     dump: Path
     name: str
@@ -72,39 +72,39 @@ class Victim:
         edit_json(self.file("spawn_manifest.json"), signed)
 
 
-def _ray_lengths(victim):
-    record = victim.record()
+def _ray_lengths(target):
+    record = target.record()
     (fx, _, cx), (_, fy, cy), _ = record["camera"]["K"]
     y, x = np.ogrid[: record["height"], : record["width"]]
     return np.sqrt(1 + ((x + 0.5 - cx) / fx) ** 2 + ((y + 0.5 - cy) / fy) ** 2)
 
 
-def _move(victim, axis, metres):
+def _move(target, axis, metres):
     """Move the subject along one of the camera's axes."""
-    step = np.array(victim.record()["camera"]["world_to_camera"])[axis, :3] * metres
+    step = np.array(target.record()["camera"]["world_to_camera"])[axis, :3] * metres
 
     def move(actor):
         pose = np.array(actor["actor_to_world"])
         pose[:3, 3] += step
         actor["actor_to_world"] = pose.tolist()
 
-    victim.edit_subject(move)
+    target.edit_subject(move)
 
 
-def _erase_from_mask(victim):
-    ground = victim.record()["actors"][0]["color"]
-    gone = victim.mask(victim.subject())[..., None]
-    victim.redraw("seg.png", lambda seg: np.where(gone, ground, seg))
-    edit_json(victim.file("frame.json"), lambda f: f.pop("validation"))
+def _erase_from_mask(target):
+    ground = target.record()["actors"][0]["color"]
+    gone = target.mask(target.subject())[..., None]
+    target.redraw("seg.png", lambda seg: np.where(gone, ground, seg))
+    edit_json(target.file("frame.json"), lambda f: f.pop("validation"))
 
 
-def _erase_from_picture(victim):
-    hole = cv2.dilate(victim.mask(victim.subject()).astype(np.uint8), np.ones((7, 7)))
-    victim.redraw("rgb.png", lambda rgb: cv2.inpaint(rgb, hole, 5, cv2.INPAINT_TELEA))
+def _erase_from_picture(target):
+    hole = cv2.dilate(target.mask(target.subject()).astype(np.uint8), np.ones((7, 7)))
+    target.redraw("rgb.png", lambda rgb: cv2.inpaint(rgb, hole, 5, cv2.INPAINT_TELEA))
 
 
-def _swap_colors(victim):
-    chosen = victim.subject()
+def _swap_colors(target):
+    chosen = target.subject()
 
     def swap(record):
         place = np.array([np.array(a["actor_to_world"])[:3, 3] for a in record["actors"][1:]])
@@ -112,27 +112,27 @@ def _swap_colors(victim):
         far = record["actors"][1 + abs(place[:, 1] - here["actor_to_world"][1][3]).argmax()]
         here["color"], far["color"] = far["color"], here["color"]
 
-    edit_json(victim.file("frame.json"), swap)
+    edit_json(target.file("frame.json"), swap)
 
 
-def _unlist(victim):
-    chosen = victim.subject()
-    edit_json(victim.file("frame.json"), lambda f: f["actors"].remove(chosen))
+def _unlist(target):
+    chosen = target.subject()
+    edit_json(target.file("frame.json"), lambda f: f["actors"].remove(chosen))
 
 
-def _drop_from_index(victim):
-    write_index(victim.dump, [n for n in read_index(victim.dump) if n["frame"] != victim.name])
-    edit_json(victim.dump / "dump.json", lambda h: h.update(frames=h["frames"] - 1))
+def _drop_from_index(target):
+    write_index(target.dump, [n for n in read_index(target.dump) if n["frame"] != target.name])
+    edit_json(target.dump / "dump.json", lambda h: h.update(frames=h["frames"] - 1))
 
 
 def _cut_short(file):
     file.write_bytes(file.read_bytes()[:300])
 
 
-def _tag_as_turned(victim):
+def _tag_as_turned(target):
     tags = Image.Exif()
     tags[274] = 3
-    Image.fromarray(victim.image("rgb.png")).save(victim.file("rgb.png"), exif=tags)
+    Image.fromarray(target.image("rgb.png")).save(target.file("rgb.png"), exif=tags)
 
 
 def _refuse_one(manifest):
@@ -146,26 +146,26 @@ def blank_beyond(seg, side, share=0.5):
     return seg
 
 
-def _forget(victim, *fields):
+def _forget(target, *fields):
     edit_json(
-        victim.file("frame.json"), lambda f: [a.pop(n, None) for a in f["actors"] for n in fields]
+        target.file("frame.json"), lambda f: [a.pop(n, None) for a in f["actors"] for n in fields]
     )
 
 
 def _rescale_depth_without(factor, *fields):
-    def spoil(victim):
-        _forget(victim, *fields)
-        victim.redepth(lambda depth: depth * factor)
+    def corrupt(target):
+        _forget(target, *fields)
+        target.redepth(lambda depth: depth * factor)
 
-    return spoil
+    return corrupt
 
 
 def _redraw(file, change):
-    return lambda victim: victim.redraw(file, change)
+    return lambda target: target.redraw(file, change)
 
 
 def _redepth(change):
-    return lambda victim: victim.redepth(change)
+    return lambda target: target.redepth(change)
 
 
 # name -> (how to plant it, the check that must fail, words that its message must hold)
@@ -254,11 +254,11 @@ FAULTS = {
 _AGAINST_THE_INDEX = ("changed file", "lost file", "lost folder")
 
 
-def plant(fault, victim):
-    """Spoil the frame, and make the hashes agree, as the faulty simulator's own would."""
-    FAULTS[fault][0](victim)
+def plant(fault, target):
+    """Corrupt the frame, and make the hashes agree, as the faulty simulator's own would."""
+    FAULTS[fault][0](target)
     if fault not in _AGAINST_THE_INDEX:
-        rehash(victim.dump)
+        rehash(target.dump)
 
 
 def strip(dump, keep=("rgb.png",)):

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from nameframe_core.derive.verify.evidence import Evidence
-from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.findings import FindingLog
+from nameframe_core.derive.verify.frame_data import FrameData
 from nameframe_core.derive.verify.rgb import check_rgb
 from nameframe_core.dump.reader import Dump
 from nameframe_core.runtimes.capture import capture_job
@@ -168,8 +168,8 @@ def test_verify_still_refuses_a_street_whose_traffic_is_another_frames(tmp_path)
     scenario = street(frames=2, sequence=None, camera=camera, environment={"time_of_day": "dusk"})
     frames = list(Dump.open(captured(tmp_path, scenario)).frames())
     runs = frames[0].runs(frames[0].identity(), things_only=False)
-    seen, refused = Evidence(frames[0].record, frames[0].dump.header.things, runs), []
+    seen, refused = FrameData(frames[0].record, frames[0].dump.header.things, runs), []
     for frame in frames:
-        check_rgb(seen, frame.rgb(), notes := Notes(frame.name))
+        check_rgb(seen, frame.rgb(), notes := FindingLog(frame.name))
         refused.append(any(finding.severity == "error" for finding in notes.findings))
     assert refused == [False, True]

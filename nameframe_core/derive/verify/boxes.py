@@ -15,7 +15,7 @@ from nameframe_core.dump.camera_models import CameraModel
 from nameframe_core.dump.records import Actor
 
 _BATCH = 64  # with 400 points each, they stay in the processor's cache
-_MOST_OUTLINE = 12  # points: six corners ahead of the camera, and six edges that are cut
+_MAX_OUTLINE = 12  # points: six corners ahead of the camera, and six edges that are cut
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,12 @@ class Boxes:
         poses = np.array([actors[n].actor_to_world for n in owners]).reshape(-1, 4, 4)
         to_camera = world_to_camera @ poses
         corners = box_corners(sizes[:, None]) @ to_camera[:, :3, :3].mT + to_camera[:, None, :3, 3]
-        points = np.full((len(owners), _MOST_OUTLINE, 2), np.nan)
+        points = np.full((len(owners), _MAX_OUTLINE, 2), np.nan)
         ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
-        points[ahead] = camera.project(corners[ahead])[:, np.arange(_MOST_OUTLINE) % 8]
+        points[ahead] = camera.project(corners[ahead])[:, np.arange(_MAX_OUTLINE) % 8]
         for row in np.flatnonzero(~ahead & (corners[:, :, 2].max(axis=1) > 0)):
             if len(part := camera.project_box(corners[row])):
-                points[row] = np.resize(part, (_MOST_OUTLINE, 2))
+                points[row] = np.resize(part, (_MAX_OUTLINE, 2))
         return cls(np.array(owners, int), sizes, np.linalg.inv(to_camera), corners, points)
 
     def __len__(self) -> int:

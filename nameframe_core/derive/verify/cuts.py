@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nameframe_core.derive.verify.evidence import Evidence
-from nameframe_core.derive.verify.findings import Notes, Severity
+from nameframe_core.derive.verify.findings import FindingLog, Severity
+from nameframe_core.derive.verify.frame_data import FrameData
 from nameframe_core.derive.verify.outlines import Outline
 
 _SIDES = ("above row", "below row", "left of column", "right of column")
 _REACH_PX = 6  # how far an outline is extrapolated
 
 
-def bounds(seen: Evidence) -> tuple[int, ...]:
+def bounds(data: FrameData) -> tuple[int, ...]:
     """The lines beyond which the mask is uniform, as -top, bottom, -left and right."""
-    (y0, x0), (y1, x1) = (np.divmod(places, seen.runs.width) for places in seen.borders)
+    (y0, x0), (y1, x1) = (np.divmod(places, data.runs.width) for places in data.borders)
     lines = np.r_[-y0, -y1], np.r_[y0, y1 + 1], np.r_[-x0, -x1], np.r_[x0 + 1, x1]
     return tuple(int(each.max(initial=-(1 << 30))) for each in lines)
 
@@ -31,18 +31,18 @@ def cut_message(side: int, line: int) -> str:
 
 
 def check_cut(
-    seen: Evidence, outline: Outline, edges: np.ndarray, notes: Notes
+    data: FrameData, outline: Outline, edges: np.ndarray, log: FindingLog
 ) -> tuple[int, int] | None:
     """Returns the side and the line of a cut, as `bounds` has them."""
-    for side, line in enumerate(bounds(seen)):
-        if (evidence := _evidence(seen, outline, edges, side, line)) > 4:
+    for side, line in enumerate(bounds(data)):
+        if (evidence := _cut_z(data, outline, edges, side, line)) > 4:
             severity: Severity = "error" if evidence > 5.5 else "warning"
-            notes.add("rgb", severity, f"the mask {cut_message(side, line)}")
+            log.add("rgb", severity, f"the mask {cut_message(side, line)}")
             return side, line
     return None
 
 
-def _evidence(seen: Evidence, outline: Outline, edges: np.ndarray, side: int, line: int) -> float:
+def _cut_z(data: FrameData, outline: Outline, edges: np.ndarray, side: int, line: int) -> float:
     """In standard errors: how faint the line is, plus how clearly outlines go on past it."""
     axis, is_far = divmod(side, 2)
     across = outline.x if axis else outline.y
@@ -51,17 +51,17 @@ def _evidence(seen: Evidence, outline: Outline, edges: np.ndarray, side: int, li
     if len(seam) < _REACH_PX or (fit := seam.fit(edges)).lift > 0.2:
         return 0
     # Haze can hide a horizon, but no other boundary of a scene is as long, straight and faint.
-    spans_image = side > 0 and len(seam) > seen.owners.shape[1 - axis] / 2 and fit.lift < 0.1
+    spans_image = side > 0 and len(seam) > data.owners.shape[1 - axis] / 2 and fit.lift < 0.1
     if spans_image and (len(rest) < 100 or rest.fit(edges).z > 4):
         return np.inf
     if not len(rest) or (faintness := (rest.fit(edges).lift - max(fit.lift, 0)) / fit.error) < 1:
         return 0
     inward = line - 1 - across if is_far else across + line
     near = (outline.axis != axis) & (inward < _REACH_PX)
-    onward = _continued(outline[near], inward[near], abs(line), seen.owners.shape)
+    onward = _continued(outline[near], inward[near], abs(line), data.owners.shape)
     clarity = max((each.fit(edges).z for each in onward), default=0)
     # One thing may well have a straight side that does not show, but hardly several in one line.
-    coincidence = min(seen.is_thing[np.unique(seam.owners)].sum() - 1, 2) * (len(seam) >= 40)
+    coincidence = min(data.is_thing[np.unique(seam.owners)].sum() - 1, 2) * (len(seam) >= 40)
     return float(min(faintness, 3) + clarity + coincidence)
 
 

@@ -46,7 +46,7 @@ class Verification(Record):
     omitted: int  # findings beyond those that are listed
 
 
-class Notes:
+class FindingLog:
     """The findings on one frame, or on the dump as a whole, and the checks that had their input."""
 
     def __init__(self, frame: str | None) -> None:

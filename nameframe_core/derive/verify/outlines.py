@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.frame_data import FrameData
 
 _MARGIN = 20  # pixels, the furthest move
 _SIDE = 3  # pixels from a point to the contrast that it is compared with
@@ -71,10 +71,10 @@ class Outline:
     owners: np.ndarray  # of the two pixels
 
     @classmethod
-    def of(cls, seen: Evidence) -> "Outline":
-        axis = np.repeat([0, 1], [len(places) for places in seen.borders])
-        y, x = np.divmod(np.concatenate(seen.borders), seen.runs.width)
-        return cls(axis, y, x, np.stack([seen.owners[y, x], seen.owners[y - 1 + axis, x - axis]]))
+    def of(cls, data: FrameData) -> "Outline":
+        axis = np.repeat([0, 1], [len(places) for places in data.borders])
+        y, x = np.divmod(np.concatenate(data.borders), data.runs.width)
+        return cls(axis, y, x, np.stack([data.owners[y, x], data.owners[y - 1 + axis, x - axis]]))
 
     def __len__(self) -> int:
         return len(self.x)

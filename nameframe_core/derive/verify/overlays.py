@@ -1,45 +1,48 @@
-"""A twin's pixels against what it records of its overlay, and of its parent."""
+"""An augmented frame against what it records of its overlay and of its parent."""
 
 import numpy as np
 
-from nameframe_core.derive.verify.evidence import Evidence
-from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.findings import FindingLog
+from nameframe_core.derive.verify.frame_data import FrameData
 from nameframe_core.dump.records import Actor, PixelBox
 
-_ADVICE = "Remove the twin, and run `augment` again."
+_ADVICE = "Remove the augmented dump, and run `augment` again."
 
 
-def check_overlay(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> None:
-    overlay = seen.record.overlay
-    if overlay is None or seen.screen is None:
-        notes.error("records", f"frame.json lacks its overlay, or the overlay's actor. {_ADVICE}")
+def check_overlay(data: FrameData, depth: np.ndarray | None, log: FindingLog) -> None:
+    overlay = data.record.overlay
+    if overlay is None or data.overlay_owner is None:
+        log.error("records", f"frame.json lacks its overlay, or the overlay's actor. {_ADVICE}")
         return
     x, y, w, h = box = overlay.box
-    if seen.boxes_xywh.get(seen.screen) != list(box) or seen.areas[seen.screen] != w * h:
-        notes.error("records", f"the overlay does not fill {list(box)} in seg.png. {_ADVICE}")
+    if (
+        data.boxes_xywh.get(data.overlay_owner) != list(box)
+        or data.areas[data.overlay_owner] != w * h
+    ):
+        log.error("records", f"the overlay does not fill {list(box)} in seg.png. {_ADVICE}")
         return
     if depth is not None and not np.isnan(depth[y : y + h, x : x + w]).all():
-        notes.error("depth", f"depth.npy has depths under the overlay, not NaN. {_ADVICE}")
-    for owner, actor in enumerate(seen.actors):
-        if owner != seen.screen and not _follows(actor, seen, owner, box):
+        log.error("depth", f"depth.npy has depths under the overlay, not NaN. {_ADVICE}")
+    for owner, actor in enumerate(data.actors):
+        if owner != data.overlay_owner and not _follows(actor, data, owner, box):
             message = (
                 f"has pixels that do not follow from its parent_area and parent_box. {_ADVICE}"
             )
-            notes.error("records", message, actor)
+            log.error("records", message, actor)
         points = (actor.keypoints_2d or {}).values()
         if any(state == 2 and x <= u < x + w and y <= v < y + h for u, v, state in points):
-            notes.error("records", f"has a visible keypoint under the overlay. {_ADVICE}", actor)
+            log.error("records", f"has a visible keypoint under the overlay. {_ADVICE}", actor)
 
 
-def _follows(actor: Actor, seen: Evidence, owner: int, overlay: PixelBox) -> bool:
+def _follows(actor: Actor, data: FrameData, owner: int, overlay: PixelBox) -> bool:
     """It gained nothing, and lost no more than the overlay could take from its box."""
     if actor.parent_area is None or actor.parent_box is None:
-        return owner not in seen.areas and actor.parent_area is None
-    if owner in seen.areas:
-        _, _, w, h = now = seen.boxes_xywh[owner]
+        return owner not in data.areas and actor.parent_area is None
+    if owner in data.areas:
+        _, _, w, h = now = data.boxes_xywh[owner]
         if _shared_area(tuple(now), actor.parent_box) != w * h:
             return False
-    lost = actor.parent_area - seen.areas.get(owner, 0)
+    lost = actor.parent_area - data.areas.get(owner, 0)
     return 0 <= lost <= _shared_area(overlay, actor.parent_box)
 
 

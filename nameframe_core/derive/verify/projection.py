@@ -5,14 +5,14 @@ from itertools import product
 import numpy as np
 
 from nameframe_core.derive.verify.boxes import Boxes, batches
-from nameframe_core.derive.verify.evidence import Evidence, Samples
-from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.findings import FindingLog
+from nameframe_core.derive.verify.frame_data import FrameData, PixelSamples
 from nameframe_core.dump.modalities import Amodal
 from nameframe_core.dump.records import Actor
 
-# Other simulators' boxes leave out mirrors and swinging arms, so a few strays prove nothing.
+# Other simulators' boxes leave out mirrors and swinging arms, so a few outliers prove nothing.
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.04
-_STRAY_ERROR, _STRAY_WARNING = 0.2, 0.04
+_OUTLIER_ERROR, _OUTLIER_WARNING = 0.2, 0.04
 _THINNEST_PX = 2
 _PLAIN_VIEW_PX = 12
 _SHORT_WARNING, _SHORT_ERROR = 0.8, 0.5  # a part thinner than a pixel can take up the rest
@@ -23,34 +23,36 @@ _FACES = [
 _POSE_ADVICE = "Check that poses, camera and mask come from one instant, in one set of axes."
 
 
-def check_projection(seen: Evidence, amodal: Amodal | None, notes: Notes) -> set[int]:
+def check_projection(data: FrameData, amodal: Amodal | None, log: FindingLog) -> set[int]:
     """Gives the owners whose boxes do not fit, of which depth can then tell nothing new."""
     misplaced: set[int] = set()
-    if not seen.boxes:
+    if not data.boxes:
         return misplaced
-    notes.ran.add("projection")
+    log.ran.add("projection")
     whole, numbers = (amodal.masks.boxes_xywh().tolist(), amodal.numbers) if amodal else ([], {})
-    for boxes in seen.boxes[seen.show(seen.boxes.owners)].batches():
-        samples = seen.samples(boxes.owners)
-        strays = samples.shares(_outside(boxes, samples, seen)).tolist()
-        extents = _least_extents(seen, boxes).tolist()
-        for owner, stray, least in zip(boxes.owners.tolist(), strays, extents, strict=True):
-            actor, stray = seen.actors[owner], stray * seen.uncovered(owner)
-            message = f"has {stray:.0%} of its pixels outside its projected 3D box. {_POSE_ADVICE}"
-            if stray > _STRAY_ERROR:
-                notes.error("projection", message, actor)
+    for boxes in data.boxes[data.are_visible(data.boxes.owners)].batches():
+        samples = data.samples(boxes.owners)
+        outliers = samples.shares(_outside(boxes, samples, data)).tolist()
+        extents = _min_extents(data, boxes).tolist()
+        for owner, outlier, least in zip(boxes.owners.tolist(), outliers, extents, strict=True):
+            actor, outlier = data.actors[owner], outlier * data.uncovered(owner)
+            message = (
+                f"has {outlier:.0%} of its pixels outside its projected 3D box. {_POSE_ADVICE}"
+            )
+            if outlier > _OUTLIER_ERROR:
+                log.error("projection", message, actor)
                 misplaced.add(owner)
-            elif stray > _STRAY_WARNING:
-                notes.warn("projection", message, actor)
+            elif outlier > _OUTLIER_WARNING:
+                log.warn("projection", message, actor)
             elif actor.id in numbers:
-                _check_reach(actor, _reach(whole[numbers[actor.id]], least), notes)
+                _check_extent(actor, _extent_ratio(whole[numbers[actor.id]], least), log)
     return misplaced
 
 
-def _outside(boxes: Boxes, samples: Samples, seen: Evidence) -> np.ndarray:
+def _outside(boxes: Boxes, samples: PixelSamples, data: FrameData) -> np.ndarray:
     points, outlines = np.stack([samples.x, samples.y], axis=1) + 0.5, boxes.outlines()
     low, high = outlines.min(axis=1)[..., None], outlines.max(axis=1)[..., None]
-    slack = _SLACK_PX + _SLACK_SHARE * np.minimum((high - low).max(axis=1), seen.runs.width)
+    slack = _SLACK_PX + _SLACK_SHARE * np.minimum((high - low).max(axis=1), data.runs.width)
     edges = np.roll(outlines, -1, axis=1) - outlines
     lengths = np.maximum(np.hypot(edges[..., :1], edges[..., 1:]), 1e-12)
     outwards = edges[..., ::-1] * (1, -1) / lengths
@@ -60,19 +62,19 @@ def _outside(boxes: Boxes, samples: Samples, seen: Evidence) -> np.ndarray:
     return ~(np.maximum(beyond.max(axis=1), far) <= slack)  # and all of a box that has no image
 
 
-def _least_extents(seen: Evidence, boxes: Boxes) -> np.ndarray:
+def _min_extents(data: FrameData, boxes: Boxes) -> np.ndarray:
     """The least width and height that a shape in each box can have in the image.
 
     However hollow it is, it touches all six faces. Zeros unless the box is wholly in view, and
     too thick to slip between the pixels' centres.
     """
-    assert seen.camera
+    assert data.camera
     extents, ahead = np.zeros((len(boxes), 2)), boxes.are_ahead()
     corners = boxes.corners[ahead]
-    points = seen.camera.project(corners)
-    in_view = ((points >= 0) & (points <= (seen.runs.width, seen.runs.height))).all(axis=(1, 2))
+    points = data.camera.project(corners)
+    in_view = ((points >= 0) & (points <= (data.runs.width, data.runs.height))).all(axis=(1, 2))
     thinnest_px = (
-        boxes.sizes[ahead].min(axis=1) * seen.camera.focal_px[0] / corners[..., 2].max(axis=1)
+        boxes.sizes[ahead].min(axis=1) * data.camera.focal_px[0] / corners[..., 2].max(axis=1)
     )
     faces = points[:, _FACES]
     spans = faces.min(axis=2).max(axis=1) - faces.max(axis=2).min(axis=1)
@@ -80,100 +82,104 @@ def _least_extents(seen: Evidence, boxes: Boxes) -> np.ndarray:
     return extents
 
 
-def _reach(whole_xywh: list[int], least_wh: list[float]) -> float:
+def _extent_ratio(whole_xywh: list[int], least_wh: list[float]) -> float:
     """`whole_xywh` bounds what the actor would cover with nothing in front of it."""
     return min((whole_xywh[2 + n] + 4) / max(least_wh[n], 1e-9) for n in (0, 1))
 
 
-def _check_reach(actor: Actor, reached: float, notes: Notes) -> None:
-    if reached < _SHORT_WARNING:
-        notes.add(
+def _check_extent(actor: Actor, ratio: float, log: FindingLog) -> None:
+    if ratio < _SHORT_WARNING:
+        log.add(
             "projection",
-            "error" if reached < _SHORT_ERROR else "warning",
-            f"spans only {reached:.0%} of what its 3D box demands. Check that `size` is in "
+            "error" if ratio < _SHORT_ERROR else "warning",
+            f"spans only {ratio:.0%} of what its 3D box demands. Check that `size` is in "
             "metres, and fits the actor.",
             actor,
         )
 
 
-def check_presence(seen: Evidence, depth: np.ndarray | None, notes: Notes) -> None:
+def check_presence(data: FrameData, depth: np.ndarray | None, log: FindingLog) -> None:
     """Actors that should show, and do not."""
-    counted = (seen.record.validation or {}).get("visible_actors")
-    things_seen = int(seen.is_thing[list(seen.parent_areas)].sum())
+    counted = (data.record.validation or {}).get("visible_actors")
+    things_seen = int(data.is_thing[list(data.parent_areas)].sum())
     if isinstance(counted, int):
-        notes.ran.add("presence")
-        if counted not in (len(seen.parent_areas), things_seen):
-            notes.error(
+        log.ran.add("presence")
+        if counted not in (len(data.parent_areas), things_seen):
+            log.error(
                 "presence",
                 f"the runtime counted {counted} visible actors, but seg.png shows "
-                f"{len(seen.parent_areas)}. Check that it is this frame's whole mask.",
+                f"{len(data.parent_areas)}. Check that it is this frame's whole mask.",
             )
-    if not seen.boxes:
+    if not data.boxes:
         return
-    actors = (seen.actors[owner] for owner in seen.boxes.owners.tolist())
-    judged = seen.boxes[np.array([not (actor.ego or actor.ignore) for actor in actors])]
+    actors = (data.actors[owner] for owner in data.boxes.owners.tolist())
+    judged = data.boxes[np.array([not (actor.ego or actor.ignore) for actor in actors])]
     if judged:
-        notes.ran.add("presence")
-    short = {} if depth is None else _short_of_their_boxes(seen, judged, notes)
-    odd = [owner in short or owner not in seen.parent_areas for owner in judged.owners.tolist()]
-    views = _views(seen, judged[np.array(odd, bool)], depth)
+        log.ran.add("presence")
+    short = {} if depth is None else _undersized(data, judged, log)
+    odd = [owner in short or owner not in data.parent_areas for owner in judged.owners.tolist()]
+    views = _views(data, judged[np.array(odd, bool)], depth)
     plain = [share >= 0.85 and side_px >= _PLAIN_VIEW_PX for _, share, side_px in views]
     # Without depth, something that has no label could hide one actor, but hardly all of several.
-    can_tell = depth is not None or (not seen.parent_areas and sum(plain) > 1)
+    can_tell = depth is not None or (not data.parent_areas and sum(plain) > 1)
     for (owner, open_share, side_px), is_plain in zip(views, plain, strict=True):
         if owner in short:
             if open_share == 1:
-                _check_reach(seen.actors[owner], short[owner], notes)
+                _check_extent(data.actors[owner], short[owner], log)
         elif open_share >= 0.6 and side_px >= _PLAIN_VIEW_PX / 2:
-            notes.add(
+            log.add(
                 "presence",
                 "error" if can_tell and is_plain else "warning",
                 f"is in plain view ({open_share:.0%} of its 3D box) but has no pixels. Check that "
                 "it was drawn into the mask, with its listed colour.",
-                seen.actors[owner],
+                data.actors[owner],
             )
 
 
-def _short_of_their_boxes(seen: Evidence, boxes: Boxes, notes: Notes) -> dict[int, float]:
-    """The reach of each owner whose pixels span too little, unless something is in front of it."""
-    doubted = {finding.actor for finding in notes.findings}
-    reaches = {
-        owner: _reach(seen.boxes_xywh[owner], least)
+def _undersized(data: FrameData, boxes: Boxes, log: FindingLog) -> dict[int, float]:
+    """The extent ratio of each owner whose pixels span too little, if nothing hides it."""
+    doubted = {finding.actor for finding in log.findings}
+    ratios = {
+        owner: _extent_ratio(data.boxes_xywh[owner], least)
         for owner, least in zip(
-            boxes.owners.tolist(), _least_extents(seen, boxes).tolist(), strict=True
+            boxes.owners.tolist(), _min_extents(data, boxes).tolist(), strict=True
         )
-        if seen.areas.get(owner, 0) == seen.parent_areas.get(owner)
-        and seen.actors[owner].id not in doubted
+        if data.areas.get(owner, 0) == data.parent_areas.get(owner)
+        and data.actors[owner].id not in doubted
     }
-    return {owner: reached for owner, reached in reaches.items() if reached < _SHORT_WARNING}
+    return {owner: ratio for owner, ratio in ratios.items() if ratio < _SHORT_WARNING}
 
 
 def _views(
-    seen: Evidence, boxes: Boxes, depth: np.ndarray | None
+    data: FrameData, boxes: Boxes, depth: np.ndarray | None
 ) -> list[tuple[int, float, float]]:
-    """For each box that reaches into the image: its owner, its openness and its shorter side."""
-    size = seen.runs.width, seen.runs.height
+    """For each box that reaches into the image: its owner, its open share and its shorter side."""
+    size = data.runs.width, data.runs.height
     low, high = np.floor(boxes.points.min(axis=1)), np.ceil(boxes.points.max(axis=1))
     sides_px = (high.clip(0, size) - low.clip(0, size)).min(axis=1)
     in_view = (sides_px > 0) & boxes.are_ahead()
-    shares = [share for part in boxes[in_view].batches() for share in _openness(seen, part, depth)]
+    shares = [
+        share
+        for part in boxes[in_view].batches()
+        for share in _unoccluded_shares(data, part, depth)
+    ]
     return list(zip(boxes.owners[in_view].tolist(), shares, sides_px[in_view], strict=True))
 
 
-def _openness(seen: Evidence, boxes: Boxes, depth: np.ndarray | None) -> list[float]:
+def _unoccluded_shares(data: FrameData, boxes: Boxes, depth: np.ndarray | None) -> list[float]:
     """The share of each box's image that is in view with nothing in front."""
-    width, height = seen.runs.width, seen.runs.height
+    width, height = data.runs.width, data.runs.height
     low, high = boxes.points.min(axis=1)[..., None], boxes.points.max(axis=1)[..., None]
     x, y = np.floor(low + _GRID * (high - low)).astype(int).swapaxes(0, 1)
-    enters, leaves = boxes.crossings(seen.rays(x, y))
+    enters, leaves = boxes.crossings(data.rays(x, y))
     on_box = enters < leaves
     is_open = on_box & (x >= 0) & (x < width) & (y >= 0) & (y < height)
     x, y = x.clip(0, width - 1), y.clip(0, height - 1)
-    owner = seen.owners[y, x]
-    if seen.screen is not None:
-        is_open &= owner != seen.screen
+    owner = data.owners[y, x]
+    if data.overlay_owner is not None:
+        is_open &= owner != data.overlay_owner
     is_own = owner == boxes.owners[:, None]
-    other_thing = seen.is_object[owner] & ~is_own
+    other_thing = data.is_object[owner] & ~is_own
     if depth is None:
         is_open &= ~other_thing
     else:
@@ -183,32 +189,32 @@ def _openness(seen: Evidence, boxes: Boxes, depth: np.ndarray | None) -> list[fl
     return (is_open.sum(axis=1) / np.maximum(on_box.sum(axis=1), 1)).tolist()
 
 
-def check_amodal(seen: Evidence, amodal: Amodal, notes: Notes) -> None:
+def check_amodal(data: FrameData, amodal: Amodal, log: FindingLog) -> None:
     """What an actor shows must lie within what it would cover."""
-    notes.ran.add("amodal")
+    log.ran.add("amodal")
     advice = "Check that amodal.json and seg.png come from one instant."
-    strays = _outside_amodal(seen, amodal)
-    for owner, actor in enumerate(seen.actors):
+    outliers = _outside_amodal(data, amodal)
+    for owner, actor in enumerate(data.actors):
         if actor.id not in amodal.numbers:
-            if owner in seen.parent_areas and seen.is_thing[owner]:
-                notes.error("amodal", f"is visible but has no amodal mask. {advice}", actor)
-        elif owner in strays:
-            stray = strays[owner]
-            if stray * seen.uncovered(owner) > 0.1 and stray * seen.areas[owner] > 4:
-                message = f"has {stray:.0%} of its pixels outside its amodal mask. {advice}"
-                notes.error("amodal", message, actor)
+            if owner in data.parent_areas and data.is_thing[owner]:
+                log.error("amodal", f"is visible but has no amodal mask. {advice}", actor)
+        elif owner in outliers:
+            outlier = outliers[owner]
+            if outlier * data.uncovered(owner) > 0.1 and outlier * data.areas[owner] > 4:
+                message = f"has {outlier:.0%} of its pixels outside its amodal mask. {advice}"
+                log.error("amodal", message, actor)
 
 
-def _outside_amodal(seen: Evidence, amodal: Amodal) -> dict[int, float]:
+def _outside_amodal(data: FrameData, amodal: Amodal) -> dict[int, float]:
     """By owner, the share of its pixels that its amodal mask lacks."""
     masks = amodal.masks
-    owners = np.array([owner for owner in seen.areas if seen.actors[owner].id in amodal.numbers])
+    owners = np.array([owner for owner in data.areas if data.actors[owner].id in amodal.numbers])
     starts = np.arange(len(masks.first) - 1) * masks.width * masks.height  # laid end to end
     edges = masks.spans.ravel() + np.repeat(starts, 2 * np.diff(masks.first))
-    strays: list[float] = []
+    outliers: list[float] = []
     for rows in batches(len(owners)):
-        samples = seen.samples(owners[rows])
-        numbers = [amodal.numbers[seen.actors[owner].id] for owner in owners[rows].tolist()]
+        samples = data.samples(owners[rows])
+        numbers = [amodal.numbers[data.actors[owner].id] for owner in owners[rows].tolist()]
         places = starts[numbers, None] + samples.x * masks.height + samples.y
-        strays += samples.shares(np.searchsorted(edges, places, side="right") & 1 == 0).tolist()
-    return dict(zip(owners.tolist(), strays, strict=True))
+        outliers += samples.shares(np.searchsorted(edges, places, side="right") & 1 == 0).tolist()
+    return dict(zip(owners.tolist(), outliers, strict=True))

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from nameframe_core.derive.verify.cuts import check_cut
-from nameframe_core.derive.verify.evidence import Evidence
-from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.findings import FindingLog
+from nameframe_core.derive.verify.frame_data import FrameData
 from nameframe_core.derive.verify.outlines import Fit, Outline, edge_map, strongest_fit
 
 _MIN_OUTLINE = 100  # points, below which chance decides too much
@@ -20,45 +20,49 @@ _SHIFTS = np.indices((9, 9)).reshape(2, -1).T - 4
 _IS_CLOSE = abs(_SHIFTS).max(axis=1) <= 1  # renderers differ by that much
 
 
-def check_rgb(seen: Evidence, rgb: np.ndarray, notes: Notes) -> tuple[int, int] | None:
+def check_rgb(data: FrameData, rgb: np.ndarray, log: FindingLog) -> tuple[int, int] | None:
     """Returns where the mask is cut off, if it is."""
-    notes.ran.add("rgb")
-    if seen.screen is not None and seen.areas.get(seen.screen) == seen.owners.size:
+    log.ran.add("rgb")
+    if data.overlay_owner is not None and data.areas.get(data.overlay_owner) == data.owners.size:
         return None
-    outline = Outline.of(seen)
-    if seen.screen is not None:  # an overlay's edge always shows, and would vouch for any image
-        outline = outline[(outline.owners != seen.screen).all(axis=0)]
-    of_things = seen.is_thing[outline.owners].any(axis=0)
+    outline = Outline.of(data)
+    if (
+        data.overlay_owner is not None
+    ):  # an overlay's edge always shows, and would vouch for any image
+        outline = outline[(outline.owners != data.overlay_owner).all(axis=0)]
+    of_things = data.is_thing[outline.owners].any(axis=0)
     # Haze hides a horizon, and any cloud or ripple that runs beside it fits it as well.
     only_horizon = bool(len(outline)) and not of_things.any() and _is_straight(outline)
-    if look := _blank_look(seen, rgb):
+    if look := _uniform_color(data, rgb):
         if len(outline):
             message = f"the image is {look}, but the mask is not. Check the colour camera."
-            notes.add("rgb", "warning" if only_horizon else "error", message)
+            log.add("rgb", "warning" if only_horizon else "error", message)
         return None
-    if not seen.areas and seen.actors and not seen.boxes:
+    if not data.areas and data.actors and not data.boxes:
         message = "seg.png is blank, though actors are listed. Check that they are all out of view."
-        notes.warn("rgb", message)
+        log.warn("rgb", message)
     if not len(outline):
         return None
-    edges = edge_map(rgb, None if seen.screen is None else seen.boxes_xywh.get(seen.screen))
+    edges = edge_map(
+        rgb, None if data.overlay_owner is None else data.boxes_xywh.get(data.overlay_owner)
+    )
     # Scenery stays put from frame to frame, so things say more than it does.
     judged = outline[of_things] if of_things.sum() >= _MIN_OUTLINE else outline
     fit, can_tell = judged.fit(edges), len(judged) >= _MIN_OUTLINE and not only_horizon
     few = judged.thinned(_SEARCH_POINTS)
-    if problem := can_tell and (_flipped(seen, few, edges, fit) or _shifted(few, edges, fit)):
-        notes.error("rgb", problem)
-    elif cut := check_cut(seen, outline, edges, notes):
+    if problem := can_tell and (_flipped(data, few, edges, fit) or _shifted(few, edges, fit)):
+        log.error("rgb", problem)
+    elif cut := check_cut(data, outline, edges, log):
         return cut
     elif can_tell:
-        clutter = outline[seen.is_object[outline.owners].any(axis=0) & ~of_things]
+        clutter = outline[data.is_object[outline.owners].any(axis=0) & ~of_things]
         whole = fit if len(judged) == len(outline) else outline.fit(edges)
         if fit.z >= _CLEAR_Z or fit.lift >= 0.1:
-            _check_things(seen, outline, rgb, edges, whole, notes)
+            _check_things(data, outline, rgb, edges, whole, log)
         elif len(clutter) >= _MIN_OUTLINE and (known := clutter.fit(edges)).z >= _CLEAR_Z:
-            _check_things(seen, outline, rgb, edges, known, notes)  # it is this frame's image
+            _check_things(data, outline, rgb, edges, known, log)  # it is this frame's image
         elif judged.signed_fit(rgb).z < 2.5:
-            _check_weak_fit(seen, edges, fit, whole, notes)
+            _check_weak_fit(data, edges, fit, whole, log)
     return None
 
 
@@ -67,12 +71,12 @@ def _is_straight(outline: Outline) -> bool:
     return bool(np.linalg.eigvalsh(np.cov([outline.x, outline.y], bias=True))[0] < 2**2)
 
 
-def _blank_look(seen: Evidence, rgb: np.ndarray) -> str | None:
+def _uniform_color(data: FrameData, rgb: np.ndarray) -> str | None:
     """How a picture looks that shows nothing, apart from its overlay."""
     for stride in (16, 1):  # a few pixels are nearly always enough to tell that it shows something
         pixels = rgb[::stride, ::stride].reshape(-1, 3)
-        if seen.screen is not None:
-            pixels = pixels[seen.owners[::stride, ::stride].ravel() != seen.screen]
+        if data.overlay_owner is not None:
+            pixels = pixels[data.owners[::stride, ::stride].ravel() != data.overlay_owner]
         spread = np.ptp(pixels, axis=0).max() if len(pixels) else 0
         if spread > _BLACK_NOISE:
             return None
@@ -81,9 +85,9 @@ def _blank_look(seen: Evidence, rgb: np.ndarray) -> str | None:
     return "one flat colour" if spread <= 1 else None
 
 
-def _flipped(seen: Evidence, outline: Outline, edges: np.ndarray, fit: Fit) -> str | None:
-    y = seen.runs.height - outline.y - outline.axis
-    x = seen.runs.width - 1 - outline.x + outline.axis
+def _flipped(data: FrameData, outline: Outline, edges: np.ndarray, fit: Fit) -> str | None:
+    y = data.runs.height - outline.y - outline.axis
+    x = data.runs.width - 1 - outline.x + outline.axis
     fits = {
         "upside down": replace(outline, y=y).fit(edges),
         "mirrored": replace(outline, x=x).fit(edges),
@@ -108,40 +112,47 @@ def _shifted(outline: Outline, edges: np.ndarray, fit: Fit) -> str | None:
     )
 
 
-def _check_weak_fit(seen: Evidence, edges: np.ndarray, fit: Fit, whole: Fit, notes: Notes) -> None:
+def _check_weak_fit(
+    data: FrameData, edges: np.ndarray, fit: Fit, whole: Fit, log: FindingLog
+) -> None:
     """A true outline would fit at least half as well as the image's own strongest edges do."""
-    shortfall = fit.shortfall(strongest_fit(edges) / 2) * (seen.things_uncovered() > 0.5)
+    shortfall = fit.shortfall(strongest_fit(edges) / 2) * (data.things_uncovered() > 0.5)
     if shortfall > 4.5 and (fit.z < 2 or whole.z >= _CLEAR_Z):
-        notes.error(
+        log.error(
             "rgb",
             "the image does not show the mask's outlines. Check that it is this frame's image, "
             "and that the things in the mask were drawn in it.",
         )
     elif shortfall > 3 or fit.z < 1.5:
-        notes.warn("rgb", "the mask's outlines hardly show in the image. Look at the frame.")
+        log.warn("rgb", "the mask's outlines hardly show in the image. Look at the frame.")
 
 
 def _check_things(
-    seen: Evidence, outline: Outline, rgb: np.ndarray, edges: np.ndarray, whole: Fit, notes: Notes
+    data: FrameData,
+    outline: Outline,
+    rgb: np.ndarray,
+    edges: np.ndarray,
+    whole: Fit,
+    log: FindingLog,
 ) -> None:
     """A thing is missing if its outline shows nothing, by a margin that chance cannot explain:
     had it been there, it would have shown about as well as the image's other outlines do."""
     if whole.lift < 0.12:
         return
     # Where two things meet, either could have made the edge.
-    free = outline[seen.is_thing[outline.owners].sum(axis=0) == 1]
-    holder = np.where(seen.is_thing[free.owners[0]], *free.owners)
+    free = outline[data.is_thing[outline.owners].sum(axis=0) == 1]
+    holder = np.where(data.is_thing[free.owners[0]], *free.owners)
     counts, totals = np.bincount(holder), np.bincount(holder, free.scores(edges))
     for owner in np.flatnonzero((counts >= _MIN_OUTLINE / 2) & (totals < 0.55 * counts)).tolist():
-        actor, own = seen.actors[owner], free[holder == owner]
+        actor, own = data.actors[owner], free[holder == owner]
         fit = own.fit(edges)
         if actor.ignore or actor.crowd or fit.lift > 0.06 or fit.z > 2:
             continue
         if fit.shortfall(whole.lift) > 5 and own.signed_fit(rgb).z < 2:
-            sure = fit.z < 1.5 and len(own) >= _MIN_OUTLINE and whole.lift > 0.2
-            notes.add(
+            is_certain = fit.z < 1.5 and len(own) >= _MIN_OUTLINE and whole.lift > 0.2
+            log.add(
                 "rgb",
-                "error" if sure and seen.uncovered(owner) == 1 else "warning",
+                "error" if is_certain and data.uncovered(owner) == 1 else "warning",
                 "is in the mask, but the image shows nothing there. Check that it is drawn for "
                 "the colour camera too, and is not transparent.",
                 actor,

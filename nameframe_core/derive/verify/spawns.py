@@ -6,7 +6,7 @@ from pydantic import RootModel
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
-from nameframe_core.derive.verify.findings import Notes
+from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import JobRecord, SpawnManifest, job_hashes, manifest_hash
@@ -14,30 +14,28 @@ from nameframe_core.dump.records import JobRecord, SpawnManifest, job_hashes, ma
 _ADVICE = "Capture the dump again."
 
 
-def check_job(dump: Dump, notes: Notes) -> JobRecord | None:
+def check_job(dump: Dump, log: FindingLog) -> JobRecord | None:
     """The job that dump.json names, if it names one and job.json is that job."""
     if dump.header.source.job is None:
         return None
     try:
         job = read_record(dump.path / records.JOB, JobRecord)
     except InputError as error:
-        notes.error("spawns", f"{error} Restore it from a copy.")
+        log.error("spawns", f"{error} Restore it from a copy.")
         return None
     hashes = job_hashes(job.plan, job.runtime) if isinstance(job.plan, dict) else None
     if hashes != (job.job_hash, job.world_hash) or job.job_hash != dump.header.source.job:
-        notes.error(
-            "spawns", "job.json is not the job that dump.json names. Restore it from a copy."
-        )
+        log.error("spawns", "job.json is not the job that dump.json names. Restore it from a copy.")
         return None
     if job.takes * job.steps != dump.header.frames:
         planned = job.takes * job.steps
-        notes.error("spawns", f"the job has {planned} frames, not {dump.header.frames}. {_ADVICE}")
+        log.error("spawns", f"the job has {planned} frames, not {dump.header.frames}. {_ADVICE}")
     return job
 
 
-def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> None:
+def check_spawns(frame: Frame, number: int, job: JobRecord, log: FindingLog) -> None:
     """`number` is the frame's place in the index."""
-    notes.ran.add("spawns")
+    log.ran.add("spawns")
     manifest = frame.parse(records.SPAWNS, SpawnManifest, "spawns")
     content = frame.parse(records.SPAWNS, RootModel[dict], "spawns").root
     asked = sorted((s.id, s.class_name) for s in manifest.requested)
@@ -62,7 +60,7 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> Non
         ),
     ):
         if is_wrong:
-            notes.error("spawns", f"spawn_manifest.json {problem}. {_ADVICE}")
+            log.error("spawns", f"spawn_manifest.json {problem}. {_ADVICE}")
             return
 
     placed, things = {spawn.id: spawn for spawn in manifest.placed}, frame.dump.header.things
@@ -70,15 +68,13 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, notes: Notes) -> Non
         spawn = placed.pop(actor.id, None)
         if spawn is None:
             if actor.class_name in things:
-                notes.error("spawns", f"is in frame.json but was never placed. {_ADVICE}", actor)
+                log.error("spawns", f"is in frame.json but was never placed. {_ADVICE}", actor)
         elif spawn.class_name != actor.class_name:
-            notes.error("spawns", f"was placed as a {spawn.class_name}. {_ADVICE}", actor)
+            log.error("spawns", f"was placed as a {spawn.class_name}. {_ADVICE}", actor)
         elif spawn.position and actor.actor_to_world:
             apart = math.dist([row[3] for row in actor.actor_to_world[:3]], spawn.position)
             if apart > 1e-3:
-                notes.error(
-                    "spawns", f"is {apart:.3g} m from where it was placed. {_ADVICE}", actor
-                )
+                log.error("spawns", f"is {apart:.3g} m from where it was placed. {_ADVICE}", actor)
     for spawn in placed.values():
         message = f"actor {spawn.id} ({spawn.class_name}) was placed but is not in frame.json."
-        notes.error("spawns", f"{message} {_ADVICE}")
+        log.error("spawns", f"{message} {_ADVICE}")

@@ -10,16 +10,16 @@ from pathlib import Path
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.processes import process_map
 from nameframe_core.base.work import track
-from nameframe_core.derive.verify.findings import CHECKS, Finding, Notes, Verification
-from nameframe_core.derive.verify.frames import Examined, examine
-from nameframe_core.derive.verify.history import History
+from nameframe_core.derive.verify.findings import CHECKS, Finding, FindingLog, Verification
+from nameframe_core.derive.verify.frames import FrameResult, check_frame
+from nameframe_core.derive.verify.history import CrossFrameChecks
 from nameframe_core.derive.verify.spawns import check_job
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
 VERSION = 4
-_MOST_LISTED = 500  # of each check and severity
+_MAX_LISTED = 500  # of each check and severity
 
 
 def verification_stamp(dump: Dump) -> str:
@@ -33,12 +33,12 @@ def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verificati
     listed: list[Finding] = []
     counts: Counter[tuple[str, str]] = Counter()
     frames = 0
-    for notes in _examine_all(source, workers):
-        ran |= notes.ran
-        frames += "hashes" in notes.ran
-        for finding in notes.findings:
+    for log in _check_all(source, workers):
+        ran |= log.ran
+        frames += "hashes" in log.ran
+        for finding in log.findings:
             counts[finding.check, finding.severity] += 1
-            if counts[finding.check, finding.severity] <= _MOST_LISTED:
+            if counts[finding.check, finding.severity] <= _MAX_LISTED:
                 listed.append(finding)
     failed = {check for check, severity in counts if severity == "error"}
     return Verification(
@@ -52,8 +52,8 @@ def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verificati
     )
 
 
-def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
-    whole = Notes(None)
+def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:
+    whole = FindingLog(None)
     whole.ran |= {"complete", "index"}
     if not dump.header.complete:
         whole.error(
@@ -67,25 +67,25 @@ def _examine_all(dump: Dump, workers: int | None) -> Iterator[Notes]:
         except BadIndex as error:
             whole.error("index", str(error).replace(f"{dump.path}/", ""))
 
-    history = History(_sound_entries(dump))
-    examined = process_map(partial(_examine, job), indexed(), workers, dump.header.frames)
-    for frame in track(examined, f"Verifying {dump.name}", dump.header.frames):
+    history = CrossFrameChecks(_readable_entries(dump))
+    results = process_map(partial(_check_numbered, job), indexed(), workers, dump.header.frames)
+    for frame in track(results, f"Verifying {dump.name}", dump.header.frames):
         history.add(frame)
-        yield frame.notes
+        yield frame.log
     history.check_cuts(whole)
     yield whole
     yield from history.changed_tracks
     for name in _unlisted_folders(dump):
-        notes = Notes(name)
-        notes.error("index", "its folder exists, but it is not in the index. List or remove it.")
-        yield notes
+        log = FindingLog(name)
+        log.error("index", "its folder exists, but it is not in the index. List or remove it.")
+        yield log
 
 
-def _examine(job: JobRecord | None, numbered: tuple[int, Frame]) -> Examined:
-    return examine(numbered[1], numbered[0], job)
+def _check_numbered(job: JobRecord | None, numbered: tuple[int, Frame]) -> FrameResult:
+    return check_frame(numbered[1], numbered[0], job)
 
 
-def _sound_entries(dump: Dump) -> Iterator[Entry]:
+def _readable_entries(dump: Dump) -> Iterator[Entry]:
     """The index, as far as it can be read."""
     with suppress(BadIndex):
         yield from dump.entries()
@@ -100,7 +100,7 @@ def _unlisted_folders(dump: Dump) -> list[str]:
             yield from (each.name for each in found if each.name[0] != "." and each.is_dir())
 
     def listed() -> Iterator[str]:
-        return (entry.frame for entry in _sound_entries(dump) if entry.frame[0] != ".")
+        return (entry.frame for entry in _readable_entries(dump) if entry.frame[0] != ".")
 
     if sum(1 for _ in folders()) == sum((frames / name).is_dir() for name in listed()):
         return []

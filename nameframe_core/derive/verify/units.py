@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nameframe_core.derive.verify.evidence import Evidence
+from nameframe_core.derive.verify.frame_data import FrameData
 
 UNITS = {100: "centimetres", 1000: "millimetres", 1 / 0.3048: "feet", 0.001: "kilometres"}
 _LARGEST_M, _NEAREST_M = 30, 10  # a view whose things and distances all exceed these is implausible
@@ -13,29 +13,29 @@ _LARGE_CLASS = re.compile(
 )
 
 
-def wrong_unit(seen: Evidence, depth: np.ndarray) -> str | None:
-    if not seen.camera:
+def wrong_unit(data: FrameData, depth: np.ndarray) -> str | None:
+    if not data.camera:
         return None
     step = max(depth.shape) // 32 + 1
     y, x = np.mgrid[: depth.shape[0] : step, : depth.shape[1] : step].reshape(2, 1, -1)
     known = np.isfinite(depth[y, x])[0]
-    rays, depths = seen.rays(x, y)[0][:, known], depth[y, x][0, known]
-    distances = _distances(seen, depth)
-    if seen.world_to_camera is not None and known.any():
+    rays, depths = data.rays(x, y)[0][:, known], depth[y, x][0, known]
+    distances = _distances(data, depth)
+    if data.world_to_camera is not None and known.any():
         for factor, unit in {1: None, **UNITS}.items():
-            if _poses_agree(seen, distances, factor):
+            if _poses_agree(data, distances, factor):
                 return unit and f"depth.npy is in {unit}, by the poses. Convert it to metres."
         # Simulators mostly put the ground at z = 0, so the camera's height is its distance.
-        up, shift = seen.world_to_camera[:3, 2], seen.world_to_camera[:3, 3]
+        up, shift = data.world_to_camera[:3, 2], data.world_to_camera[:3, 3]
         ratios = (up @ rays) * depths / (up @ shift)
         for factor in (1, 100, 1000):
             if (abs(ratios / factor - 1) < 0.01).mean() > 0.1:
                 message = "depth.npy is in {}, by the camera's height. Convert it to metres."
                 return message.format(UNITS[factor]) if factor > 1 else None
     sizes = [
-        away * max(np.divide(seen.boxes_xywh[owner][2:], seen.camera.focal_px))
+        away * max(np.divide(data.boxes_xywh[owner][2:], data.camera.focal_px))
         for owner, away in distances.items()
-        if not (_LARGE_CLASS.search(seen.actors[owner].class_name.lower()))
+        if not (_LARGE_CLASS.search(data.actors[owner].class_name.lower()))
     ]
     if sizes and np.median(sizes) > _LARGEST_M and depths.min(initial=np.inf) > _NEAREST_M:
         return (
@@ -46,23 +46,23 @@ def wrong_unit(seen: Evidence, depth: np.ndarray) -> str | None:
     return None
 
 
-def _distances(seen: Evidence, depth: np.ndarray) -> dict[int, float]:
+def _distances(data: FrameData, depth: np.ndarray) -> dict[int, float]:
     """The median depth of each of the largest things."""
-    things = [owner for owner in seen.areas if seen.is_thing[owner]]
-    if not (owners := sorted(things, key=seen.areas.__getitem__)[-32:]):
+    things = [owner for owner in data.areas if data.is_thing[owner]]
+    if not (owners := sorted(things, key=data.areas.__getitem__)[-32:]):
         return {}
-    samples = seen.samples(np.array(owners))
+    samples = data.samples(np.array(owners))
     depths = depth[samples.y, samples.x]
     rows = zip(owners, depths, samples.counted & np.isfinite(depths), strict=True)
     return {owner: float(np.median(row[valid])) for owner, row, valid in rows if valid.any()}
 
 
-def _poses_agree(seen: Evidence, distances: dict[int, float], factor: float) -> bool:
+def _poses_agree(data: FrameData, distances: dict[int, float], factor: float) -> bool:
     """Whether most posed things are about as far by depth / `factor` as their origins are."""
-    assert seen.world_to_camera is not None
+    assert data.world_to_camera is not None
     ratios = [
-        away / factor / (seen.world_to_camera[2] @ np.array(pose)[:, 3])
+        away / factor / (data.world_to_camera[2] @ np.array(pose)[:, 3])
         for owner, away in distances.items()
-        if (pose := seen.actors[owner].actor_to_world)
+        if (pose := data.actors[owner].actor_to_world)
     ]
     return 2 * sum(0.7 < ratio < 1.3 for ratio in ratios) > len(ratios)

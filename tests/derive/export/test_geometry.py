@@ -98,7 +98,7 @@ def test_real_models_keypoints_lie_on_their_bodies(tmp_path, shared, model, clip
     dump = captured(tmp_path, staged(actor, frames=8))
     states = []
     for number, annotation in enumerate(annotations(dump)):
-        victim = faults.Victim(dump, f"plugin_{number:06}", None)
+        victim = faults.FaultTarget(dump, f"plugin_{number:06}", None)
         mask = victim.mask(victim.record()["actors"][1])
         for x, y, state in np.reshape(annotation["keypoints"], (-1, 3)).astype(int):
             assert mask[y - 1 : y + 2, x - 1 : x + 2].any()
@@ -172,7 +172,7 @@ def test_kitti_occlusion_levels_and_types(tmp_path, hidden, level):
 
 def test_kitti_marks_what_was_not_measured(tmp_path):
     dump = captured(tmp_path, staged(box([0, 8, 0]), modalities=["rgb"]))
-    faults.Victim(dump, "plugin_000000", None).edit_subject(lambda actor: actor.pop("size"))
+    faults.FaultTarget(dump, "plugin_000000", None).edit_subject(lambda actor: actor.pop("size"))
     rehash(dump)
     [line] = kitti_lines(dump)
     assert " ".join(line[1:4] + line[8:]) == "0.50 0 -10 -1 -1 -1 -1000 -1000 -1000 -10"
@@ -245,7 +245,7 @@ def test_sensors_depth_masks_poses_and_tracks(half_hidden):
 
 def test_a_joint_with_none_of_its_actor_near_is_not_visible(tmp_path):
     dump = captured(tmp_path, staged(person([-4, 0, 0], 180)))
-    victim = faults.Victim(dump, "plugin_000000", None)
+    victim = faults.FaultTarget(dump, "plugin_000000", None)
     victim.edit_subject(lambda actor: actor["bones"].update(left_hand=[-4, -1.5, 1.5]))
     rehash(dump)
     assert annotations(dump)[0]["keypoints"][2::3] == [2, 1, 2]

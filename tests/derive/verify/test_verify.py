@@ -10,7 +10,7 @@ from tests.support import faults, scenes
 from tests.support.foreign import edit_json, read_index, rectangles, rehash, write_dump, write_index
 from tests.support.plates import write_plates
 
-VICTIM, OTHER = "plugin_000001", "plugin_000003"
+TARGET, OTHER = "plugin_000001", "plugin_000003"
 
 
 @pytest.fixture(scope="module")
@@ -28,15 +28,15 @@ def errors(dump):
 
 
 @pytest.mark.parametrize("fault", faults.FAULTS)
-def test_each_planted_fault_is_laid_at_its_frame(dump, fault):
+def test_each_planted_fault_is_reported_at_its_frame(dump, fault):
     _, check, words = faults.FAULTS[fault]
-    faults.plant(fault, faults.Victim(dump, VICTIM, OTHER))
+    faults.plant(fault, faults.FaultTarget(dump, TARGET, OTHER))
     result = nf.verify(dump)
-    found = [f for f in result.findings if f.severity == "error" and f.frame == VICTIM]
+    found = [f for f in result.findings if f.severity == "error" and f.frame == TARGET]
     assert (result.ok, result.checks[check]) == (False, "failed")
     assert any(f.check == check and words in f.message for f in found), found
     if fault != "folder not in index":  # which shifts the frames after it against the job
-        assert {f.frame for f in result.findings} == {VICTIM}
+        assert {f.frame for f in result.findings} == {TARGET}
 
 
 @pytest.mark.parametrize(
@@ -49,15 +49,15 @@ def test_each_planted_fault_is_laid_at_its_frame(dump, fault):
     ],
 )
 def test_pixels_alone_show_a_fault_with_no_camera_or_boxes(dump, fault, keep):
-    faults.plant(fault, faults.Victim(dump, VICTIM, OTHER))
+    faults.plant(fault, faults.FaultTarget(dump, TARGET, OTHER))
     faults.strip(dump, [keep])
-    assert {(f.frame, f.check) for f in errors(dump)} == {(VICTIM, faults.FAULTS[fault][1])}
+    assert {(f.frame, f.check) for f in errors(dump)} == {(TARGET, faults.FAULTS[fault][1])}
 
 
 def test_a_finding_names_its_actor(dump):
-    victim = faults.Victim(dump, VICTIM, OTHER)
-    subject = victim.subject()
-    faults.plant("actor not in picture", victim)
+    target = faults.FaultTarget(dump, TARGET, OTHER)
+    subject = target.subject()
+    faults.plant("actor not in picture", target)
     [finding] = errors(dump)
     assert finding.actor == subject["id"]
     assert finding.message.startswith(f"actor {subject['id']} ({subject['class']}) ")
@@ -65,7 +65,7 @@ def test_a_finding_names_its_actor(dump):
 
 def test_ray_depth_shows_on_the_ground_when_the_box_is_dead_ahead(tmp_path):
     dump = scenes.captured(tmp_path, scenes.staged(scenes.box([0, 0, 0.5])))
-    faults.plant("depth along the ray", faults.Victim(dump, "plugin_000000", None))
+    faults.plant("depth along the ray", faults.FaultTarget(dump, "plugin_000000", None))
     assert ["along the ray" in f.message for f in errors(dump)] == [True]
 
 
@@ -78,7 +78,7 @@ def test_ray_depth_shows_on_the_ground_when_the_box_is_dead_ahead(tmp_path):
 )
 def test_a_box_that_covers_its_pixels_can_still_be_wrong(tmp_path, change, check):
     dump = scenes.captured(tmp_path, scenes.staged(scenes.box([0, 0, 0.5])))
-    faults.Victim(dump, "plugin_000000", None).edit_subject(change)
+    faults.FaultTarget(dump, "plugin_000000", None).edit_subject(change)
     rehash(dump)
     assert check in {finding.check for finding in errors(dump)}
 
@@ -158,7 +158,7 @@ def test_a_tiny_street_in_rain_at_night_is_no_fault(tmp_path):
 def test_a_shift_shows_among_the_edges_of_a_street(tmp_path):
     dump = street(tmp_path, (320, 180))
     assert errors(dump) == []
-    faults.plant("shifted image", faults.Victim(dump, "plugin_000000", None))
+    faults.plant("shifted image", faults.FaultTarget(dump, "plugin_000000", None))
     assert ["moved by (3, 0) px" in finding.message for finding in errors(dump)] == [True]
 
 
@@ -170,7 +170,7 @@ def test_a_check_without_its_input_is_skipped(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "check", "words"),
+    ("corrupt", "check", "words"),
     [
         (
             lambda d: edit_json(d / "dump.json", lambda h: h.update(complete=False)),
@@ -188,13 +188,13 @@ def test_a_check_without_its_input_is_skipped(tmp_path):
         ),
     ],
 )
-def test_faults_of_the_whole_dump(dump, spoil, check, words):
-    spoil(dump)
+def test_faults_of_the_whole_dump(dump, corrupt, check, words):
+    corrupt(dump)
     assert any(f.check == check and words in f.message for f in errors(dump))
 
 
 @pytest.mark.parametrize("odd", [0, 2])
-def test_a_track_that_changes_class_is_laid_at_the_odd_frame(tmp_path, odd):
+def test_a_track_that_changes_class_is_reported_at_the_odd_frame(tmp_path, odd):
     lines = [{"sequence": "a"}] * 4 + [{"sequence": "b"}, {}]
     dump = write_dump(tmp_path / "dump", [rectangles(0)] * 6, ("cat", "dog"), lines=lines)
     for number in (odd, 4, 5):  # in another sequence, or a still, the id is another object's
@@ -206,7 +206,9 @@ def test_a_track_that_changes_class_is_laid_at_the_odd_frame(tmp_path, odd):
 
 def test_an_image_that_lags_by_less_than_a_pixel_is_caught(tmp_path):
     dump = scenes.captured(tmp_path, scenes.slow_pan(4))
-    faults.plant("another frame's image", faults.Victim(dump, "plugin_000002", "plugin_000001"))
+    faults.plant(
+        "another frame's image", faults.FaultTarget(dump, "plugin_000002", "plugin_000001")
+    )
     assert [(f.check, f.frame) for f in errors(dump)] == [("rgb", "plugin_000002")]
 
 
@@ -214,15 +216,15 @@ def test_labelling_that_differs_between_runs_is_caught(dump, monkeypatch):
     random = np.random.default_rng(0)
 
     def unsteady(frame, identity, actors):
-        return [[random.random()] if frame.name == VICTIM else None for _ in actors]
+        return [[random.random()] if frame.name == TARGET else None for _ in actors]
 
     monkeypatch.setattr(instances, "frame_keypoints", unsteady)
-    assert [(f.check, f.frame) for f in errors(dump)] == [("determinism", VICTIM)]
+    assert [(f.check, f.frame) for f in errors(dump)] == [("determinism", TARGET)]
 
 
 def test_json_and_exit_codes(dump, nameframe):
     assert nameframe("verify", dump).code == 0
-    faults.plant("black image", faults.Victim(dump, VICTIM, OTHER))
+    faults.plant("black image", faults.FaultTarget(dump, TARGET, OTHER))
     done = nameframe("verify", dump, "--json")
     report = json.loads(done.out)
     assert (done.code, report["ok"], report["checks"]["rgb"]) == (1, False, "failed")
@@ -230,12 +232,12 @@ def test_json_and_exit_codes(dump, nameframe):
 
 
 def test_a_blank_mask_fails_by_its_boxes_alone(dump):
-    faults.plant("blank mask", faults.Victim(dump, VICTIM, OTHER))
-    edit_json(dump / "frames" / VICTIM / "frame.json", lambda frame: frame.pop("validation"))
+    faults.plant("blank mask", faults.FaultTarget(dump, TARGET, OTHER))
+    edit_json(dump / "frames" / TARGET / "frame.json", lambda frame: frame.pop("validation"))
     for name in ("depth.npy", "amodal.json"):
-        (dump / "frames" / VICTIM / name).unlink()
+        (dump / "frames" / TARGET / name).unlink()
     rehash(dump)
-    assert {(f.frame, f.check) for f in errors(dump)} == {(VICTIM, "presence")}
+    assert {(f.frame, f.check) for f in errors(dump)} == {(TARGET, "presence")}
 
 
 def test_poles_thinner_than_a_pixel_are_no_fault(tmp_path):
@@ -298,12 +300,12 @@ def test_a_stray_folder_is_not_hidden_by_a_lost_one(tmp_path):
 def test_one_wrong_actor_is_found_among_hundreds(tmp_path, fault, check):
     dump = write_plates(tmp_path / "dump", 1, (640, 360), things=200)
     assert nf.verify(dump).findings == ()
-    victim = faults.Victim(dump, "f000000", None)
-    victim.subject = lambda: victim.record()["actors"][170]
+    target = faults.FaultTarget(dump, "f000000", None)
+    target.subject = lambda: target.record()["actors"][170]
     if fault:
-        faults.plant(fault, victim)
+        faults.plant(fault, target)
     else:
-        victim.redepth(lambda depth: depth + victim.mask(victim.subject()))
+        target.redepth(lambda depth: depth + target.mask(target.subject()))
         rehash(dump)
     assert [(f.check, f.actor) for f in nf.verify(dump).findings] == [(check, 170)]
 
@@ -311,9 +313,9 @@ def test_one_wrong_actor_is_found_among_hundreds(tmp_path, fault, check):
 def test_lagging_depth_is_an_error_when_solid_things_have_moved(tmp_path):
     dump = write_plates(tmp_path / "dump", 2)
     faults.strip(dump, ["depth.npy"])
-    victim = faults.Victim(dump, "f000001", "f000000")
+    target = faults.FaultTarget(dump, "f000001", "f000000")
     for name in ("seg.png", "depth.npy"):
-        victim.swap(name)
-    victim.redraw("seg.png", lambda seg: np.roll(seg, 1, axis=1))
+        target.swap(name)
+    target.redraw("seg.png", lambda seg: np.roll(seg, 1, axis=1))
     rehash(dump)
     assert [(f.frame, "is a copy" in f.message) for f in errors(dump)] == [("f000001", True)]

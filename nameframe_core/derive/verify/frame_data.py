@@ -8,12 +8,12 @@ from nameframe_core.derive.verify.boxes import Boxes
 from nameframe_core.dump.records import FrameRecord
 from nameframe_core.dump.runs import Runs
 
-_MOST_SAMPLES = 400
-_SCATTERED = np.arange(_MOST_SAMPLES) + np.arange(_MOST_SAMPLES) * 0.618034 % 1
+_MAX_SAMPLES = 400
+_SCATTERED = np.arange(_MAX_SAMPLES) + np.arange(_MAX_SAMPLES) * 0.618034 % 1
 
 
 @dataclass(frozen=True)
-class Samples:
+class PixelSamples:
     """Pixels that are spread evenly over all that an actor owns, in a row for each actor."""
 
     x: np.ndarray
@@ -24,7 +24,7 @@ class Samples:
         return (marked & self.counted).sum(axis=1) / np.maximum(self.counted.sum(axis=1), 1)
 
 
-class Evidence:
+class FrameData:
     def __init__(self, record: FrameRecord, things: list[str], runs: Runs) -> None:
         self.record, self.runs = record, runs
         self.actors = record.actors
@@ -37,14 +37,16 @@ class Evidence:
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))
         self.borders = _borders(self.owners)
         self._ends = np.cumsum(runs.bottom - runs.top)  # of each run, among all owned pixels
-        # In a twin, the owner of the overlay's pixels. What it hides is evidence for nothing.
-        self.screen = None
+        # The actor that owns an overlay. What it hides is evidence for nothing.
+        self.overlay_owner = None
         self.parent_areas = self.areas
         if record.overlay:
             owner_of = {actor.id: owner for owner, actor in enumerate(self.actors)}
-            self.screen = owner_of.get(record.overlay.actor)
+            self.overlay_owner = owner_of.get(record.overlay.actor)
             had = {n: a.parent_area for n, a in enumerate(self.actors) if a.parent_area}
-            self.parent_areas = {n: a for n, a in self.areas.items() if n != self.screen} | had
+            self.parent_areas = {
+                n: a for n, a in self.areas.items() if n != self.overlay_owner
+            } | had
         camera = record.camera
         self.camera = record.camera_model
         if camera and camera.K and not self.camera:
@@ -55,14 +57,14 @@ class Evidence:
         if self.camera and self.world_to_camera is not None:
             self.boxes = Boxes.of(self.actors, self.camera, self.world_to_camera) or None
 
-    def show(self, owners: np.ndarray) -> np.ndarray:
+    def are_visible(self, owners: np.ndarray) -> np.ndarray:
         """Whether each has any pixel."""
         return np.array([owner in self.areas for owner in owners.tolist()], bool)
 
     def uncovered(self, owner: int) -> float:
         """The share of an actor's pixels that an overlay leaves: 1 where there is none.
 
-        It scales a share of stray pixels, since a few strays can be all that is left to see.
+        It scales a share of outlier pixels, since a few outliers can be all that is left to see.
         """
         return self.areas[owner] / self.parent_areas.get(owner, self.areas[owner])
 
@@ -74,16 +76,16 @@ class Evidence:
         )
         return now / before if before else 1.0
 
-    def samples(self, owners: np.ndarray) -> Samples:
+    def samples(self, owners: np.ndarray) -> PixelSamples:
         areas = np.array([self.areas[owner] for owner in owners.tolist()])[:, None]
-        counts = np.minimum(areas, _MOST_SAMPLES)
+        counts = np.minimum(areas, _MAX_SAMPLES)
         scattered = _SCATTERED[: counts.max()]
         picks = np.minimum((scattered * areas / counts).astype(int), areas - 1)
         last = np.searchsorted(self.runs.owner, owners.astype(np.int32), side="right") - 1
         picks += self._ends[last, None] - areas
         run = np.searchsorted(self._ends, picks, side="right")
         y = self.runs.bottom[run] - (self._ends[run] - picks)
-        return Samples(self.runs.x[run], y, np.arange(len(scattered)) < counts)
+        return PixelSamples(self.runs.x[run], y, np.arange(len(scattered)) < counts)
 
     def rays(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Through the centres of pixels, in camera axes, with z = 1, as (actor, axis, pixel)."""
