@@ -36,7 +36,7 @@ def check_cut(
     """Returns the side and the line of a cut, as `bounds` has them."""
     for side, line in enumerate(bounds(data)):
         if (evidence := _cut_z(data, outline, edges, side, line)) > 4:
-            severity: Severity = "error" if evidence > 5.5 else "warning"
+            severity: Severity = "error" if evidence > 5 else "warning"
             log.add("rgb", severity, f"the mask {cut_message(side, line)}")
             return side, line
     return None

@@ -39,8 +39,10 @@ def test_one_partly_blank_mask_is_found(tmp_path, side, share):
 def test_a_cut_that_all_masks_share_is_a_fault_of_the_dump(tmp_path):
     frames = [discs(y, [(40, y), (110, 30)]) for y in (75, 85, 130)]
     found = findings(tmp_path, [(blank_beyond(ids, "bottom"), rgb) for ids, rgb in frames])
-    assert [finding.frame for finding in found] == ["f0000", "f0001", None]
-    assert found[-1].message.startswith("every mask is blank below row 80")
+    by_frame = {finding.frame: finding for finding in found}
+    assert by_frame.keys() == {"f0000", "f0001", None}
+    assert by_frame[None].severity == "error"
+    assert by_frame[None].message.startswith("every mask is blank below row 80")
 
 
 def test_objects_may_keep_to_one_part_of_the_image(tmp_path):
