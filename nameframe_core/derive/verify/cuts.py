@@ -45,6 +45,8 @@ def check_cut(
 def _cut_z(data: FrameData, outline: Outline, edges: np.ndarray, side: int, line: int) -> float:
     """In standard errors: how faint the line is, plus how clearly outlines go on past it."""
     axis, is_far = divmod(side, 2)
+    if not _REACH_PX <= abs(line) <= data.owners.shape[axis] - _REACH_PX:
+        return 0  # too little of the image lies beyond it
     across = outline.x if axis else outline.y
     on_line = (outline.axis == axis) & (across == abs(line))
     seam, rest = outline[on_line], outline[~on_line]

@@ -117,7 +117,7 @@ def _check_weak_fit(
 ) -> None:
     """A true outline would fit at least half as well as the image's own strongest edges do."""
     shortfall = fit.shortfall(strongest_fit(edges) / 2) * (data.things_uncovered() > 0.5)
-    if shortfall > 4.5 and (fit.z < 2 or whole.z >= _CLEAR_Z):
+    if shortfall > (3 if fit.z < 1 else 4.5) and (fit.z < 2 or whole.z >= _CLEAR_Z):
         log.error(
             "rgb",
             "the image does not show the mask's outlines. Check that it is this frame's image, "
