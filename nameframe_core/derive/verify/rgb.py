@@ -148,7 +148,9 @@ def _check_things(
         fit = own.fit(edges)
         if actor.ignore or actor.crowd or fit.lift > 0.06 or fit.z > 2:
             continue
-        if fit.shortfall(whole.lift) > 5 and own.signed_fit(rgb).z < 2:
+        # Close neighbours make the baseline erratic, but a plain patch speaks for itself.
+        is_plain = np.median(own.contrast(edges)) < 0.1 * np.median(outline.contrast(edges))
+        if (is_plain or fit.shortfall(whole.lift) > 5) and own.signed_fit(rgb).z < 2:
             is_certain = fit.z < 1.5 and len(own) >= _MIN_OUTLINE and whole.lift > 0.2
             log.add(
                 "rgb",
