@@ -6,17 +6,20 @@ from contextlib import contextmanager
 
 
 class NameFrameError(Exception):
-    """Says in one line what is wrong, where, and what to do."""
+    """The base of all expected errors. Its one line says what is wrong, where, and what to do.
+
+    The command line prints that without a traceback, and exits with the class's `exit_code`.
+    """
 
     exit_code = 2
 
 
 class InputError(NameFrameError):
-    """Bad input or usage."""
+    """A file, setting or argument is missing, invalid or over a limit. The exit code is 2."""
 
 
 class CheckFailed(NameFrameError):
-    """The data was read, and a check or a gate refused it."""
+    """The data is readable, but is corrupt, incomplete or fails a gate. The exit code is 1."""
 
     exit_code = 1
 

@@ -33,7 +33,34 @@ _SIGNATURE = "Software", "NameFrame preview"
 def preview(
     scenario: Path | str, out: Path | str, *, runtime: str = "builtin", workers: int | None = None
 ) -> CaptureJob:
-    """Draw up to 12 of a scenario's frames into one PNG, and give its job."""
+    """Render up to 12 small frames of a scenario, with their boxes, into one PNG.
+
+    Parameters
+    ----------
+    scenario : path
+        The scenario's YAML file. If it is in a workspace, that one's `min_visibility` applies.
+    out : path
+        A new .png file, or an earlier preview.
+    runtime : str, optional
+        The renderer: "builtin", "blender", or the name of a plug-in.
+    workers : int, optional
+        The number of cores to use. By default, all.
+
+    Returns
+    -------
+    CaptureJob
+        The compiled scenario, with any warnings in `diagnostics`.
+
+    Raises
+    ------
+    InputError
+        If the scenario is invalid or is for Unreal, or `out` is some other file.
+
+    Examples
+    --------
+    >>> preview("work/scenarios/part.yaml", "preview.png").name
+    'part'
+    """
     out = Path(out)
     _check_target(out)
     job = compile_scenario(scenario, runtime=runtime)

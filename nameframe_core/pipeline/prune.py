@@ -29,7 +29,31 @@ def prune(
     *,
     confirm: Callable[[Sequence[Superseded]], bool] = lambda _: False,
 ) -> list[Superseded]:
-    """Give the superseded dumps that remain. They are deleted only if `confirm` agrees."""
+    """List a workspace's superseded dumps, and delete them if `confirm` agrees.
+
+    Parameters
+    ----------
+    workspace : path, optional
+        By default `$NAMEFRAME_WORKSPACE`, or else `_out`.
+    confirm : callable, optional
+        Takes the list of superseded dumps, and returns whether to delete them. By default, no.
+
+    Returns
+    -------
+    list of Superseded
+        The dumps that remain, each with its `path`, `frames` and `size_bytes`. A dump that holds
+        a file of yours is never deleted, and names it in `foreign_file`.
+
+    Raises
+    ------
+    InputError
+        If the dump.json of a superseded dump cannot be read.
+
+    Examples
+    --------
+    >>> prune("_out", confirm=lambda dumps: True)
+    []
+    """
     home = Workspace.at(workspace)
     partitions = [Partition(home, f.parent.name) for f in sorted(home.root.glob(f"*/{SUPERSEDED}"))]
     for partition in (p for p in partitions if (p.folder / _DOOMED).exists()):

@@ -22,7 +22,35 @@ def init(
     up: str | None = None,
     backgrounds: Path | str | None = None,
 ) -> list[Path]:
-    """Write a nameframe.yaml, and example scenarios or one for `model`. Gives the new files."""
+    """Create a workspace, with nameframe.yaml and scenarios to edit. Nothing is overwritten.
+
+    Parameters
+    ----------
+    folder : path, optional
+        The workspace. By default `$NAMEFRAME_WORKSPACE`, or else `_out`.
+    model : path, optional
+        A glTF, PLY, OBJ or STL file. A scenario for it is written instead of the examples.
+    units, up : str, optional
+        The model's length unit ("m", "cm", "mm", "in" or "ft"), and its up axis, such as "z".
+    backgrounds : path, optional
+        A folder of photos, for the backdrops and textures of the model's scenario.
+
+    Returns
+    -------
+    list of Path
+        The files that were created.
+
+    Raises
+    ------
+    InputError
+        If the model is unreadable or has an implausible size, a different scenario has its name,
+        or `units`, `up` or `backgrounds` is given without `model`.
+
+    Examples
+    --------
+    >>> [file.name for file in init("work", model="part.stl", units="mm")]
+    ['nameframe.yaml', 'part.yaml']
+    """
     root = Workspace.at(folder).root
     contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
     if model:

@@ -42,7 +42,32 @@ class OtherRelease(InputError):
 def compile_scenario(
     scenario: Path | str, *, runtime: str = "builtin", seed: int | None = None
 ) -> CaptureJob:
-    """Check a scenario against a runtime and resolve it into a job. Nothing is rendered."""
+    """Check a scenario against a runtime, and resolve it into a job. Nothing is rendered.
+
+    Parameters
+    ----------
+    scenario : path
+        The scenario's YAML file.
+    runtime : str, optional
+        The renderer: "builtin", "blender", "unreal", or the name of a plug-in.
+    seed : int, optional
+        Replaces the scenario's own seed, and is appended to the job's name.
+
+    Returns
+    -------
+    CaptureJob
+        The job's `name`, its number of `frames`, its `job_hash`, and warnings in `diagnostics`.
+
+    Raises
+    ------
+    InputError
+        If the scenario or a file that it names is invalid, or the runtime cannot render it.
+
+    Examples
+    --------
+    >>> compile_scenario("yard.yaml", seed=3).name
+    'yard-3'
+    """
     return compile_file(Path(scenario), RUNTIMES.load(runtime.lower()).capabilities, seed)
 
 
@@ -54,7 +79,38 @@ def capture(
     workers: int | None = None,
     unreal: UnrealSettings = UnrealSettings(),
 ) -> DumpResult:
-    """Render a scenario into `dump`, or finish a capture of it that was cut off."""
+    """Render a scenario into a dump, or resume an interrupted capture of it.
+
+    Parameters
+    ----------
+    scenario : path or CaptureJob
+        The scenario's YAML file, or a job from `compile_scenario`, which has its own runtime.
+    dump : path
+        A new or empty folder, or a dump of the same job. A complete dump is left unchanged.
+    runtime : str, optional
+        The renderer: "builtin", "blender", "unreal", or the name of a plug-in.
+    workers : int, optional
+        The number of cores to use. By default, all.
+    unreal : UnrealSettings, optional
+        Where the "unreal" runtime connects to.
+
+    Returns
+    -------
+    DumpResult
+        The dump's `path`, its number of `frames`, how many were `written` now, and `notes`.
+
+    Raises
+    ------
+    InputError
+        If the scenario is invalid, `dump` holds anything else, or Unreal cannot be used.
+    NameFrameError
+        If Blender crashes or hangs. Calling again resumes the capture.
+
+    Examples
+    --------
+    >>> capture("yard.yaml", "dump").frames
+    40
+    """
     if not isinstance(scenario, CaptureJob):
         scenario = compile_scenario(scenario, runtime=runtime)
     return capture_job(scenario, Path(dump), workers, settings=unreal)

@@ -305,8 +305,8 @@ class World:
         Parameters
         ----------
         position, look_at : (x, y, z), in the world's axes or else in the carrier's.
-        attach_to : The actor that carries it: x is forward, y left and z up. The carrier is left
-            out of this camera's labels.
+        attach_to : Actor, optional
+            Carries the camera: x is forward, y left and z up. It is left out of these labels.
         resolution : Width and height in pixels.
         fov_deg : The horizontal field of view.
         name : Names its stream in a recording. By default "camera0", "camera1" and so on.

@@ -75,6 +75,8 @@ def _signature(name, function):
     def plain(p):
         is_settings = isinstance(p.default, Settings)
         default = _Shown(f"{type(p.default).__name__}()") if is_settings else p.default
+        if inspect.isfunction(default):  # its repr holds a memory address
+            default = _Shown("...")
         return p.replace(annotation=p.empty, default=default)
 
     listed = inspect.signature(function).parameters.values()

@@ -52,7 +52,35 @@ def analytics(
 ) -> AnalyticsSummary:
     """Compare dumps: coverage by weather and time of day, its gaps, drift, and capture cost.
 
-    `metadata` names a ready-made metadata folder for each dump. Then no frame is opened.
+    Parameters
+    ----------
+    dumps : path or list of paths
+        Complete dumps with different names. Their classes are merged by name.
+    out : path
+        A new or empty folder, or this function's last output.
+    rules : LabelRules, optional
+        Which visible instances count as labels.
+    metadata : list of paths, optional
+        For each dump, a folder that `metadata` wrote. Then `rules` is unused, and no frame is read.
+    workers : int, optional
+        The number of cores to use. By default, all.
+
+    Returns
+    -------
+    AnalyticsSummary
+        What analytics.json holds: the `dumps`, and the totals of `frames`, `kept` and `gaps`.
+
+    Raises
+    ------
+    InputError
+        If two dumps share a name, a metadata folder is another dump's, or `out` holds other files.
+    CheckFailed
+        If a dump is incomplete, or a frame is damaged and `rules.skip_bad_frames` is not set.
+
+    Examples
+    --------
+    >>> analytics(["day", "night"], "analytics").dumps
+    ('day', 'night')
     """
     sources = _open(dumps)
     if metadata is not None and len(metadata) != len(sources):

@@ -52,7 +52,28 @@ class Manifest:
 
 
 def list_unreal(settings: UnrealSettings = UnrealSettings()) -> Manifest:
-    """What a scenario's `level` patterns can match in a running project."""
+    """List the objects in a running Unreal project that a scenario's `level` patterns can match.
+
+    Parameters
+    ----------
+    settings : UnrealSettings, optional
+        Where the UnrealCV plug-in listens.
+
+    Returns
+    -------
+    Manifest
+        The `level`'s name, and its `objects`, each with a `name`, a `label` and `bounds` in metres.
+
+    Raises
+    ------
+    InputError
+        If Unreal cannot be reached, times out or refuses a command.
+
+    Examples
+    --------
+    >>> [each.name for each in list_unreal().objects]
+    ['BP_Car_C_0', 'Floor']
+    """
     with closing(Game(settings)) as game:
         return Manifest(level_name(game), read_manifest(game))
 

@@ -46,7 +46,29 @@ class SelfTest:
 
 
 def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
-    """Test a running project. The verdict is returned, and the level is left as it was."""
+    """Check a running Unreal project's box, depth and colour on a cube. The level is restored.
+
+    Parameters
+    ----------
+    settings : UnrealSettings, optional
+        Where the UnrealCV plug-in listens.
+
+    Returns
+    -------
+    SelfTest
+        `ok`, and the `checks`, each with its `name`, `ok` and `detail`. `unmasked` names the
+        level's objects that are missing from Unreal's mask. A failed check raises nothing.
+
+    Raises
+    ------
+    InputError
+        If Unreal cannot be reached, times out or refuses a command.
+
+    Examples
+    --------
+    >>> check_unreal(UnrealSettings(port=9000)).ok
+    True
+    """
     with closing(Game(settings)) as game:
         objects = read_manifest(game)
         top_m = max((o.bounds[1, 2] for o in objects if not o.is_sky), default=0)
