@@ -29,12 +29,12 @@ from nameframe_core.pipeline.workspace import Partition, Workspace
 def generate(
     partitions: Sequence[Partition], workers: int | None, tell: Listener
 ) -> Iterator[tuple[Partition, RunResult]]:
-    """Take each partition all the way, and then any new dump that a stage derives from it."""
+    """Run every stage for each partition, and then for any new dump that a stage derives."""
     workspace, waiting = partitions[0].workspace, list(partitions)
     below = Runner.of_dump(partitions[0], workspace.settings()).stages()
-    told: set[Path] = set()  # an import and the dump's own stage speak of one folder
+    told: set[Path] = set()  # an import and the dump's own stage report the same folder
 
-    def hear(stage: Stage, outcome: Outcome) -> None:
+    def on_outcome(stage: Stage, outcome: Outcome) -> None:
         if outcome.path not in told:
             told.add(outcome.path)
             tell(stage, outcome)
@@ -47,7 +47,7 @@ def generate(
             above = [s for s in stages().values() if isinstance(s, Source) and s.serves(origin)]
             spec = RunSpec(GENERATE, partition.key, selection(s.name for s in (*above, *below)))
             told.clear()
-            result = execute(workspace, instance, spec, workers, hear)
+            result = execute(workspace, instance, spec, workers, on_outcome)
             yield partition, result
             if not result.exit_code:
                 made = [workspace.partition(path.parent.name) for path in told if is_dump(path)]

@@ -34,10 +34,10 @@ _UNATTENDED_TAGS = {
     "dagster/sensor_name",
     "dagster/auto_materialize",
 }
-_MOST_ROWS = 100
+_MAX_ROWS = 100
 
 Listener = Callable[[Stage, Outcome], None]
-# Hears of each stage as it ends, in a run of this process. Its owner also shows the progress.
+# Called as each stage ends, for a run in this process. Its owner also shows the progress.
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -143,7 +143,7 @@ def _materialize(
                 overrides=_overrides(context),
                 render=context.job_name != DERIVE and not _UNATTENDED_TAGS & {*context.run.tags},
             )
-    except NameFrameError as error:  # in its own words, and with no traceback
+    except NameFrameError as error:  # with its own message, and no traceback
         raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None
     if outcome is None:
         note = {"note": "This is switched off, or does not apply to this partition."}
@@ -179,9 +179,9 @@ def describe(stage: Stage, outcome: Outcome) -> dict[str, Any]:
 def _shown(fact: Any) -> Any:
     """Users' text goes in tables and plain text, never in Markdown."""
     if isinstance(fact, bytes):
-        picture = base64.b64encode(fact).decode()
-        return dg.MetadataValue.md(f"![preview](data:image/jpeg;base64,{picture})")
+        image = base64.b64encode(fact).decode()
+        return dg.MetadataValue.md(f"![preview](data:image/jpeg;base64,{image})")
     if isinstance(fact, list):
-        rows = [dg.TableRecord(row) for row in fact[:_MOST_ROWS]]
+        rows = [dg.TableRecord(row) for row in fact[:_MAX_ROWS]]
         return dg.MetadataValue.table(rows) if rows else "none"
     return fact

@@ -1,4 +1,4 @@
-"""What happens unattended: adopting dumps, and deriving what is stale. None of it can render."""
+"""The sensors and the schedule: they register dumps and derive what is stale, and never render."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ _RAW_DUMP = DumpStage("raw_dump")
 _ADOPTED_IN_A_TICK = 200
 
 
-def discovery(workspace: Workspace) -> dg.SensorDefinition:
+def discovery_sensor(workspace: Workspace) -> dg.SensorDefinition:
     @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
     def discover_partitions(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Keeps a partition for each scenario, dump and source. It launches nothing."""
@@ -39,7 +39,7 @@ def discovery(workspace: Workspace) -> dg.SensorDefinition:
     return discover_partitions
 
 
-def rederivation(workspace: Workspace, when: Schedule) -> dg.ScheduleDefinition:
+def derive_schedule(workspace: Workspace, when: Schedule) -> dg.ScheduleDefinition:
     state = dg.DefaultScheduleStatus.RUNNING if when.cron else dg.DefaultScheduleStatus.STOPPED
 
     @dg.schedule(
@@ -62,7 +62,7 @@ def rederivation(workspace: Workspace, when: Schedule) -> dg.ScheduleDefinition:
     return derive_stale
 
 
-def collecting(workspace: Workspace, when: Schedule) -> dg.SensorDefinition:
+def collection_sensor(workspace: Workspace, when: Schedule) -> dg.SensorDefinition:
     state = dg.DefaultSensorStatus.RUNNING if when.cron else dg.DefaultSensorStatus.STOPPED
 
     @dg.sensor(job_name=COLLECT, minimum_interval_seconds=30, default_status=state)

@@ -14,7 +14,7 @@ from nameframe_core.pipeline.workspace import SETTINGS, Workspace
 def build_definitions(workspace: Workspace, workers: int | None = None) -> dg.Definitions:
     when = workspace.settings().schedule
     try:
-        schedule = automation.rederivation(workspace, when)
+        schedule = automation.derive_schedule(workspace, when)
     except dg.DagsterInvalidDefinitionError:
         raise InputError(
             f'{workspace.root / SETTINGS}: schedule has the cron "{when.cron}" and the timezone '
@@ -39,7 +39,10 @@ def build_definitions(workspace: Workspace, workers: int | None = None) -> dg.De
             for name, (description, members) in jobs.items()
         ],
         schedules=[schedule],
-        sensors=[automation.discovery(workspace), automation.collecting(workspace, when)],
+        sensors=[
+            automation.discovery_sensor(workspace),
+            automation.collection_sensor(workspace, when),
+        ],
         resources={"workspace": WorkspaceResource(root=str(workspace.root), workers=workers)},
         # Stages use every core themselves, and a process for each would cost seconds to start.
         executor=dg.in_process_executor,

@@ -59,7 +59,7 @@ def open_instance(workspace: Workspace) -> Iterator[dg.DagsterInstance]:
     except OperationalError as error:
         raise InputError(
             f"Dagster cannot use its database, set up in {home} ({error.orig}). The disk may be "
-            "full. Mend that and run the command again; nothing is lost."
+            "full. Fix that and run the command again; nothing is lost."
         ) from None
 
 
@@ -80,7 +80,7 @@ def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:
 
 
 def sync_partitions(instance: dg.DagsterInstance, now: WorkspaceStatus) -> set[str]:
-    """Adopt what has arrived whole, and retire what is gone. Gives the partitions that remain."""
+    """Add partitions for complete dumps, retire missing ones, and return those that remain."""
     known = set(instance.get_dynamic_partitions(str(DUMPS.name)))
     present = {dump.name for dump in now.dumps if dump.name in known or not dump.arriving}
     add_partitions(instance, sorted(present - known))

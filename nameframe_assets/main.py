@@ -37,17 +37,17 @@ def init(
         Path | None, typer.Option(help="Write a scenario for this glTF, PLY, OBJ or STL file.")
     ] = None,
     units: Annotated[
-        str | None, typer.Option(help="The model's: m, cm, mm, in or ft.", show_default="m")
+        str | None, typer.Option(help="The model's unit: m, cm, mm, in or ft.", show_default="m")
     ] = None,
     up: Annotated[
         str | None,
-        typer.Option(help="The model's axis that is up.", show_default="y; z for PLY and STL"),
+        typer.Option(help="The model's up axis.", show_default="y; z for PLY and STL"),
     ] = None,
     backgrounds: Annotated[
         Path | None, typer.Option(help="A folder of photographs, for backdrops and textures.")
     ] = None,
 ) -> None:
-    """Start a workspace: scenarios and nameframe.yaml, to edit. Nothing is overwritten."""
+    """Create a workspace, with scenarios and nameframe.yaml to edit. Nothing is overwritten."""
     new = core.init(folder, model=model, units=units, up=up, backgrounds=backgrounds)
     for path in new:
         say(f"Wrote {path}")
@@ -72,7 +72,7 @@ def run(
     ] = None,
     workers: Workers = None,
 ) -> None:
-    """Go all the way to a graded dataset, in Dagster. What is up to date is not redone."""
+    """Run the whole pipeline in Dagster, up to a graded dataset. Fresh outputs are not redone."""
     from nameframe_core.pipeline.targets import parse_seeds, register
     from nameframe_core.pipeline.workspace import SETTINGS, Workspace
 
@@ -136,7 +136,7 @@ def status(
     workspace: WorkspaceOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every stage as JSON.")] = False,
 ) -> None:
-    """Say what is fresh, stale or failed, and why. New dumps are adopted."""
+    """Show which outputs are fresh, stale or failed, and why. New dumps are registered."""
     home = _existing(workspace)
 
     from nameframe_assets.api import adopt
@@ -155,7 +155,7 @@ def backfill(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would run.")] = False,
     workers: Workers = None,
 ) -> None:
-    """Derive all that is stale, then refresh the collection. Nothing is ever rendered."""
+    """Rebuild every stale output, then refresh the collection. Nothing is ever rendered."""
     home = _existing(workspace)
     if dry_run:
         show_plan(core.status(home.root))
@@ -211,7 +211,7 @@ def ui(
     from nameframe_core.pipeline.workspace import ENVIRONMENT_VARIABLE, Workspace
 
     home = Workspace.at(workspace)
-    build_definitions(home)  # so that a mistake in nameframe.yaml is told here
+    build_definitions(home)  # so that a mistake in nameframe.yaml is reported here
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:

@@ -58,7 +58,7 @@ def _launcher_holds_lock(workspace: Workspace, run: dg.DagsterRun) -> bool:
 
 
 def is_abandoned(workspace: Workspace, run: dg.DagsterRun) -> bool:
-    """Whether the run began here, and no process on any machine is carrying it on."""
+    """Whether the run began here, and no process on any machine is still executing it."""
     lock = _run_lock(workspace, run.run_id)
     if not lock.exists():
         return _launcher_holds_lock(workspace, run)  # any other may not have begun yet

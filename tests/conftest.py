@@ -48,7 +48,7 @@ def nameframe(capsys, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "argv", ["nameframe", *map(str, arguments)])
         with pytest.raises(SystemExit) as ended:
             main()
-        # Dagster takes a SIGTERM for Ctrl-C, so a time limit on pytest would fail one sound test.
+        # Dagster takes a SIGTERM for Ctrl-C, so a time limit on pytest would fail one good test.
         if ended.value.code == 130:
             raise KeyboardInterrupt
         out, err = capsys.readouterr()

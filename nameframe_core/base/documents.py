@@ -32,7 +32,7 @@ def dotted(path: FieldPath) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> tuple[FieldPath, str]:
-    """The most telling problem in `error`, as the field's path and a sentence about it."""
+    """The most informative problem in `error`, as the field's path and a sentence about it."""
     # A misspelt field is also a missing one, and the misspelling is the cause.
     problem = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
     path, kind, given = problem["loc"], problem["type"], problem["input"]
@@ -241,7 +241,7 @@ def _plain(node: Any, depth: int) -> Any:
             return kind(node)
     if node is None:
         return None
-    # Escapes such as JSON's give an emoji in two halves. One half alone is no text, and raises.
+    # JSON-style escapes give an emoji as a surrogate pair. A lone surrogate raises.
     return str(node).encode("utf-16", "surrogatepass").decode("utf-16")
 
 

@@ -40,7 +40,7 @@ def plain_errors() -> Iterator[None]:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise NameFrameError(
-            f"{place}{error.strerror or error}. Mend that and run the command again; nothing is "
+            f"{place}{error.strerror or error}. Fix that and run the command again; nothing is "
             "lost."
         ) from None
     except MemoryError:

@@ -18,7 +18,7 @@ def hash_file(path: Path) -> str:
 
 
 def hash_value(value: object) -> str:
-    """Hash a JSON value in its one canonical spelling. Stored hashes depend on that spelling."""
+    """Hash a JSON value in its canonical form. Stored hashes depend on that form."""
     return hash_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 

@@ -1,4 +1,4 @@
-"""Derived folders: built beside their place, stamped, and renamed in whole."""
+"""Derived folders: built in a sibling folder, stamped, and renamed into place atomically."""
 
 import ctypes
 import os
@@ -23,7 +23,7 @@ _FILES_FLUSHED_SINGLY = 20
 
 
 def read_stamp(folder: Path) -> str | None:
-    """The stamp of the whole output in `folder`, if there is one."""
+    """The stamp of the complete output in `folder`, if there is one."""
     return _header(folder).get("stamp")
 
 
@@ -36,7 +36,7 @@ def is_whole(folder: Path, *, deep: bool = True) -> bool:
 
 
 def share_file(source: Path, target: Path) -> None:
-    """Give a file of our own a second name, or copy it where the file system has no hard links."""
+    """Hard-link a file that we wrote, or copy it where the file system has no hard links."""
     try:
         target.hardlink_to(source)
     except OSError:
@@ -80,13 +80,13 @@ def refuse_inside_dump(path: Path) -> None:
 def check_output(out: Path, command: str) -> None:
     """Refuse `out` unless it is new, empty, or nothing but an earlier output of `command`.
 
-    An output that a killed run left aside is put back first: an export takes its sides from it.
+    An output that a killed run left aside is put back first: an export reuses its splits.
     """
     refuse_inside_dump(out)
     place = out.resolve()
     if os.path.ismount(place):
         raise InputError(f"{out} is a mount point, which cannot be replaced. Name a folder in it.")
-    if not place.exists() and _beside(place, "old").exists():
+    if not place.exists() and _sibling(place, "old").exists():
         tidy(out)
     if not out.exists():
         return
@@ -130,16 +130,16 @@ def locked(lock: Path, guarded: Path) -> Iterator[None]:
 
 @contextmanager
 def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
-    """Give an empty folder to fill, which takes the place of `out` if the block succeeds."""
+    """Yield an empty folder to fill, which replaces `out` if the block succeeds."""
     check_output(out, command)
     place = out.resolve()
     if Path.cwd().is_relative_to(place):
         raise InputError(f"{out} holds the current folder. Name a folder inside or beside it.")
     place.parent.mkdir(parents=True, exist_ok=True)
-    new = _beside(place, "new")
-    with locked(_beside(place, "lock"), out):
+    new = _sibling(place, "new")
+    with locked(_sibling(place, "lock"), out):
         try:
-            _settle(place)
+            _finish_swap(place)
             new.mkdir()
             yield new
             with (new / MARKER).open("wb") as marker:
@@ -148,10 +148,10 @@ def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
             _flush(new)
             if place.exists():
                 check_output(out, command)  # files may have arrived while we worked
-                place.rename(_beside(place, "old"))
+                place.rename(_sibling(place, "old"))
             new.rename(place)
         finally:
-            _settle(place)
+            _finish_swap(place)
 
 
 def _flush(folder: Path) -> None:
@@ -183,29 +183,29 @@ def _flush_file_system(folder: Path) -> bool:
 def tidy(out: Path) -> None:
     """Finish or undo what a killed run left beside `out`."""
     place = out.resolve()
-    if any(_beside(place, use).exists() for use in ("old", "new")):
-        with locked(_beside(place, "lock"), out):
-            _settle(place)
+    if any(_sibling(place, use).exists() for use in ("old", "new")):
+        with locked(_sibling(place, "lock"), out):
+            _finish_swap(place)
 
 
-def _beside(place: Path, use: str) -> Path:
+def _sibling(place: Path, use: str) -> Path:
     return place.with_name(f".{place.name}.nameframe-{use}")
 
 
-def _settle(place: Path) -> None:
-    """Leave the latest whole output in `place`, and nothing beside it."""
-    new, old = _beside(place, "new"), _beside(place, "old")
+def _finish_swap(place: Path) -> None:
+    """Leave the latest complete output in `place`, and nothing beside it."""
+    new, old = _sibling(place, "new"), _sibling(place, "old")
     if old.exists() and not place.exists():
         old.rename(place)
     shutil.rmtree(new, ignore_errors=True)
     if old.exists():
-        # Deleted under the other name, so that whatever is called old is whole.
+        # Deleted under the other name, so that whatever is called old is complete.
         shutil.rmtree(old.rename(new), ignore_errors=True)
 
 
 def write_whole(path: Path, data: bytes) -> None:
     """Replace one file so that a reader sees the old bytes or the new ones, never a part."""
-    aside = _beside(path, "new")
+    aside = _sibling(path, "new")
     try:
         write_durably(aside, data)
         aside.replace(path)

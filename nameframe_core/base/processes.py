@@ -30,8 +30,8 @@ R = TypeVar("R")
 _Answer = tuple[list[Any], Exception | None]
 
 _START_S = 0.4  # CPU seconds that a child spends on its imports
-_STEADY_AFTER = 16  # items, from which waiting counts too: it is then slow storage, and no hiccup
-_BATCH_S, _MOST_IN_BATCH = 0.02, 64
+_STEADY_AFTER = 16  # items, after which I/O waits count too, as the storage must be slow
+_BATCH_S, _MAX_IN_BATCH = 0.02, 64
 _BATCHES_A_WORKER = 4  # whose results may be held while an earlier one is awaited
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
@@ -54,7 +54,7 @@ def process_map(
         each_s, left = (cpu_s if done < _STEADY_AFTER else wall_s) / done, length - done
         children = min(most_children, left - 1, int(each_s * left / _START_S) - 1)
         if children > 0:
-            size = max(1, min(int(_BATCH_S / each_s), _MOST_IN_BATCH, left // (2 * children + 2)))
+            size = max(1, min(int(_BATCH_S / each_s), _MAX_IN_BATCH, left // (2 * children + 2)))
             yield from _shared(work, _batches(stream, size), children, left // size)
             return
 
@@ -135,7 +135,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | variables,
-            start_new_session=True,  # Ctrl-C is the parent's to answer
+            start_new_session=True,  # Ctrl-C is handled by the parent
         )
         self._sender, self._receiver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._asked: deque[Future[_Answer]] = deque()

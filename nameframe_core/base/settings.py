@@ -61,7 +61,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_typed(cls, data: Any) -> Any:
-        """Fold the spelling of keys. A key that has no value counts as left out."""
+        """Normalise the keys. A key that has no value counts as left out."""
         if not isinstance(data, dict):
             return data
         fields = {field.alias or name: field for name, field in cls.model_fields.items()}

@@ -1,4 +1,4 @@
-"""Run work on several cores, in order and in bounded memory, and say how far it has come."""
+"""Run work on several cores, in order and in bounded memory, and report its progress."""
 
 import os
 import time

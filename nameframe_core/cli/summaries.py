@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from nameframe_core.dump.writer import DumpResult
     from nameframe_core.scenario.job import CaptureJob
 
-_MOST_LISTED = 15
+_MAX_LISTED = 15
 
 
-def _some(lines: Iterable[str], rest: str, most: int = _MOST_LISTED) -> Iterator[str]:
+def _some(lines: Iterable[str], rest: str, most: int = _MAX_LISTED) -> Iterator[str]:
     listed = list(lines)
     yield from listed[:most]
     if len(listed) > most:
@@ -107,7 +107,7 @@ def _gap(gap: "Gap") -> Iterator[str]:
         verdict = {True: "differs", False: "covered", None: "too few"}[each.differs]
         lines += [f"  {verdict}  {each.title}: {ours} against {theirs} {each.unit}"]
         lines += [f"           {each.advice}"] if each.advice else []
-    yield from _some(lines, "listed in validation.json", 2 * _MOST_LISTED)
+    yield from _some(lines, "listed in validation.json", 2 * _MAX_LISTED)
 
 
 def _metadata(tables: "MetadataSummary") -> Iterator[str]:
@@ -142,5 +142,5 @@ def show(result: object, place: Path | None = None, *, prefix: str = "") -> None
 
 
 def failed(result: object) -> bool:
-    """Whether the result is that of a check or a gate, and it said no."""
+    """Whether the result is a failed check or gate."""
     return not (getattr(result, "ok", True) and getattr(result, "passed", True))

@@ -36,7 +36,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What running a stage came to, for the CLI to print and for Dagster to show."""
+    """The result of running a stage, for the CLI to print and for Dagster to show."""
 
     result: Any  # the stage's summary
     path: Path
@@ -142,7 +142,7 @@ class Stage:
         return True
 
     def excludes(self, context: Context) -> str | None:
-        """A reason to keep a sound dump out of the collection."""
+        """A reason to keep a valid dump out of the collection."""
         return None
 
     def facts(self, summary: Any, out: Path) -> dict[str, Any]:
@@ -178,7 +178,7 @@ class Stage:
         return None if is_whole(context.out, deep=False) else "some of its files are gone"
 
     def changes(self, context: Context) -> Iterator[str]:
-        """What differs from when the output was made, as far as that can be told."""
+        """What differs from when the output was made, as far as that is known."""
         return iter(())
 
     def is_usable(self, context: Context) -> bool:
@@ -189,7 +189,7 @@ class Stage:
         return read_record(context.out / f"{self.folder}.json", self.summary)
 
     def build(self, context: Context) -> Any:
-        """Put a whole, stamped output in place. For a function that does so itself, override it."""
+        """Put a complete, stamped output in place. Override it if a function does so itself."""
         with staged(context.out, self.command, self.stamp(context)) as new:
             summary = self.summary.model_validate(self.run(replace(context, out=new)))
             # Our records leave out fields that are None. Another model may require them.

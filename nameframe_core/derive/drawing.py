@@ -1,4 +1,4 @@
-"""Draw labels on pictures, for people to look at."""
+"""Draw labels on images, for people to look at."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,13 +20,13 @@ class Mark:
 
 
 def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) -> np.ndarray:
-    """A copy of the picture, scaled to `longest_side`, with the marks drawn on it."""
+    """A copy of the image, scaled to `longest_side`, with the marks drawn on it."""
     height, width = rgb.shape[:2]
     scale = longest_side / max(width, height)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
-    picture = Image.fromarray(cv2.resize(rgb, size, interpolation=method))
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
+    canvas = Image.fromarray(cv2.resize(rgb, size, interpolation=method))
+    draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(11)
     boxes = [[value * scale for value in mark.box_xywh] for mark in marks]
     for mark, (x, y, w, h) in zip(marks, boxes, strict=True):
         draw.rectangle((x - 1, y - 1, x + max(w, 0), y + max(h, 0)), outline=mark.color)
@@ -38,7 +38,7 @@ def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) ->
             draw.rectangle((left, top, left + length, top + 13), fill=mark.color)
             bright = np.dot(mark.color, (0.3, 0.6, 0.1)) > 120
             draw.text((left + 2, top), text, "black" if bright else "white", font)
-    return np.asarray(picture)
+    return np.asarray(canvas)
 
 
 def _draw_pose(draw: ImageDraw.ImageDraw, mark: Mark, scale: float) -> None:

@@ -13,7 +13,7 @@ R = TypeVar("R")
 
 
 class BadFrame(CheckFailed):
-    """A frame does not agree with itself. `check` names the check of `verify` that it fails."""
+    """A frame's files are inconsistent. `check` names the check of `verify` that it fails."""
 
     def __init__(self, check: str, frame: str, problem: str) -> None:
         super().__init__(f"frame {frame}: {problem}")

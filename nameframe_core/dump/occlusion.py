@@ -29,7 +29,7 @@ class Border:
 
 
 def projected_box(record: records.FrameRecord, actor: records.Actor) -> np.ndarray | None:
-    """The low and the high corner of the image of an actor's 3D box, not clipped to the picture."""
+    """The low and the high corner of the image of an actor's 3D box, not clipped to the image."""
     if (pose := _actor_to_camera(record, actor)) is None:
         return None
     assert record.camera_model
@@ -82,7 +82,7 @@ class Occluders:
         return Border(neighbour == owner, np.where(neighbour == owner, -1, neighbour), nearer)
 
     def hidden_share(self, owner: int) -> float | None:
-        """An estimate from 0 to 1, or None if nothing tells which of two things is in front.
+        """An estimate from 0 to 1, or None if it is unknown which of two things is in front.
 
         It is the hidden share of the 3D box, or without one the share of the outline that runs
         along something nearer.
@@ -129,6 +129,6 @@ class Occluders:
         first, second = (_actor_to_camera(record, record.actors[owner]) for owner in pair)
         if first is not None and second is not None:
             return np.sign(np.linalg.norm(second[:3, 3]) - np.linalg.norm(first[:3, 3]))
-        # Of two things on the ground, the nearer reaches lower in the picture.
+        # Of two things on the ground, the nearer reaches lower in the image.
         (_, y, _, h), (_, other_y, _, other_h) = (self.boxes[owner] for owner in pair)
         return np.sign(y + h - other_y - other_h)

@@ -53,7 +53,7 @@ def sum_down(values: np.ndarray) -> np.ndarray:
 
 
 def read(png: bytes) -> Identity | None:
-    """None for any other file, sound or damaged: a full decoder has to judge that."""
+    """None for any other file, valid or damaged: a full decoder has to judge that."""
     try:
         (first, header), *body, (last, _) = _chunks(png)
         width, height, layout = _HEADER.unpack(header)

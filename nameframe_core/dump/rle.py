@@ -161,7 +161,7 @@ def _gaps_and_runs(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     pairs = np.insert(values, ends[odd], 0).reshape(-1, 2)
     first = np.append(0, (ends + np.cumsum(odd)) // 2)
     first_gaps = pairs[first[:-1], 0]
-    pairs[first[:-1], 0] = 0  # the second gap is stored whole, and not as a difference
+    pairs[first[:-1], 0] = 0  # the second gap is stored as is, and not as a difference
     pairs = _sums_within(pairs, first)
     pairs[first[:-1], 0] = first_gaps
     pairs[first[1:][odd] - 1, 1] = 0

@@ -83,7 +83,7 @@ def find_runs(identity: Identity, colors: np.ndarray, wanted: np.ndarray) -> Run
 
 
 def _changed_bytes(identity: np.ndarray) -> list[np.ndarray]:
-    """The places of the bytes that are not those of the row above, in order."""
+    """The indices of the bytes that differ from the row above, in order."""
     data, stride = identity.reshape(-1), identity.shape[1] * 3
     band = max(1, (1 << 18) // stride) * stride  # compared in the processor's cache
     found = []
@@ -95,7 +95,7 @@ def _changed_bytes(identity: np.ndarray) -> list[np.ndarray]:
 
 
 def _nonzero_bytes(identity: Differences) -> list[np.ndarray]:
-    """The same places. Nearly all differences are zero, so eight are looked at in one go."""
+    """The same indices. Nearly all differences are zero, so eight are looked at in one go."""
     data, stride = identity.rows.reshape(-1), identity.rows.shape[1]
     words = data[: len(data) & ~7].view(np.uint64)
     marked = np.flatnonzero(words != 0).astype(np.int32)
@@ -126,7 +126,7 @@ def _summed_colors(identity: Differences, top: np.ndarray, x: np.ndarray) -> np.
 
 
 def _look_up(codes: np.ndarray, listed: np.ndarray) -> np.ndarray:
-    """The place of each code in `listed`. Black comes after them all."""
+    """The index of each code in `listed`. Black comes after them all."""
     table = np.append(listed, np.int32(0))
     order = np.argsort(table, kind="stable")
     slots = order[np.searchsorted(table[order], codes).clip(max=len(listed))]

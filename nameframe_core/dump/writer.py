@@ -1,4 +1,4 @@
-"""Write a dump one frame at a time, so that a cut-off run loses nothing and can be resumed."""
+"""Write a dump one frame at a time, so that an interrupted run loses nothing and can be resumed."""
 
 import os
 import shutil
@@ -32,31 +32,31 @@ class DumpResult:
 
 
 class DumpWriter:
-    """Appends frames to an unfinished dump. `done` counts those that have landed."""
+    """Appends frames to an unfinished dump. `done` counts those that are on disk."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.done = self._keep_sound_frames()
-        self._keep_whole_timings()
+        self.done = self._keep_valid_frames()
+        self._keep_complete_timings()
 
-    def _keep_sound_frames(self) -> int:
-        """Cut the index at a torn line, or at a frame that did not reach the disk whole."""
+    def _keep_valid_frames(self) -> int:
+        """Truncate the index at a partial line, or at a frame that was not completely written."""
         count = length = 0
         with (self._path / records.INDEX).open("a+b") as index:
             index.seek(0)
             for line in index:
-                if not self._landed(line):
+                if not self._is_on_disk(line):
                     break
                 count, length = count + 1, length + len(line)
             index.truncate(length)
         return count
 
-    def _keep_whole_timings(self) -> None:
-        """A torn last line would spoil the next one too."""
+    def _keep_complete_timings(self) -> None:
+        """A partial last line would corrupt the next one too."""
         with suppress(FileNotFoundError), (self._path / records.TIMINGS).open("r+b") as timings:
             timings.truncate(sum(len(line) for line in timings if line.endswith(b"\n")))
 
-    def _landed(self, line: bytes) -> bool:
+    def _is_on_disk(self, line: bytes) -> bool:
         try:
             entry = Entry.model_validate_json(line)
             folder = self._path / records.FRAMES / entry.frame
@@ -69,7 +69,7 @@ class DumpWriter:
         self, entry: Entry, files: Mapping[str, bytes], seconds: Mapping[str, float] | None = None
     ) -> None:
         aside, place = self._path / _ASIDE, self._path / records.FRAMES / entry.frame
-        for unlisted in (aside, place):  # left by a run that was cut off before its index line
+        for unlisted in (aside, place):  # left by a run that was interrupted before its index line
             shutil.rmtree(unlisted, ignore_errors=True)
         aside.mkdir()
         for name, data in files.items():
@@ -96,7 +96,7 @@ def holds_dump(path: Path) -> Header | None:
         return read_header(path)
     if path.is_file():
         raise InputError(f"{path} is a file. Name a new or empty folder for the dump.")
-    # Before dump.json exists, a cut-off run can only have left our own scratch files.
+    # Before dump.json exists, an interrupted run can only have left our own scratch files.
     names = (child.name for child in path.iterdir()) if path.exists() else ()
     if any(".nameframe-" not in name and name not in _IN_EMPTY_FOLDERS for name in names):
         raise InputError(f"{path} holds other files. Name a new or empty folder for the dump.")

@@ -1,1 +1,1 @@
-"""Bring another simulator's output across the boundary. `formats` has a module for each."""
+"""Convert another simulator's output to a dump. `formats` has a module for each."""

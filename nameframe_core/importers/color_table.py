@@ -74,7 +74,7 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
             )
     if not table.classes:
         raise InputError(f"{file} has no rows under its header. Add one for each colour.")
-    # "Car" and "car." are one class, under its commonest spelling, or else its plainest.
+    # "Car" and "car." are one class, under its most common spelling, or else its plainest.
     best = {
         next(iter(alike)): min(alike, key=lambda n: (-alike[n], len(n.encode()), n.swapcase()))
         for alike in spellings.values()
@@ -142,7 +142,7 @@ def _parse_int(cell: str, column: str, where: str) -> int:
     most = 2**32 - 1 if column == "id" else 255
     text = unicodedata.normalize("NFKC", cell).replace(",", ".")
     is_number = re.fullmatch(r"\+?[0-9]{1,10}(\.[0-9]*)?([eE]\+?[0-9]{1,2})?", text)
-    # In an id, three zeros after the mark would be a thousand to half the world's spreadsheets.
+    # In an id, ".000" or ",000" could be a thousands separator, depending on the locale.
     is_ambiguous = column == "id" and text.endswith(".000")
     if not is_number or is_ambiguous or float(text) % 1 or float(text) > most:
         raise InputError(

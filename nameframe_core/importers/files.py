@@ -59,7 +59,7 @@ def find(root: Path, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
 
 
 def find_shallow(root: Path, pattern: str) -> Iterator[Path]:
-    """Like `find`, but only in the nearest folders: enough to tell a format, and quick."""
+    """Like `find`, but only in the nearest folders: enough to detect a format, and quick."""
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
     for folder, names in islice(_folders(root), _SHALLOW_FOLDERS):
         yield from (folder / name for name in names if matches(name))
@@ -143,7 +143,7 @@ def name_key(name: str) -> str:
 
 
 def folder_labels(folders: Collection[Path]) -> dict[Path, str]:
-    """For each folder, the part of its path that tells it from the others. Alone, it has none."""
+    """For each folder, the part of its path that differs from the others. Alone, it has none."""
     parts = {folder: absolute_path(folder).parts for folder in folders}
     columns = zip(*parts.values(), strict=False)
     shared = next((n for n, names in enumerate(columns) if len(set(names)) > 1), None)

@@ -1,4 +1,4 @@
-"""Give each pixel of a mask to its owner, and deal with the codes that the source does not list."""
+"""Assign each pixel of a mask to its owner, and handle the codes that the source does not list."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence

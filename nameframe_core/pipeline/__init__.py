@@ -1,1 +1,1 @@
-"""Workspaces, and chains of stages. With the CLI, the only part that sees both sides."""
+"""Workspaces, and chains of stages. With the CLI, the only part that spans the dump boundary."""

@@ -47,7 +47,7 @@ def capture_chain(
         yield job, None
         yield capture(job, dump, workers=workers, unreal=settings.capture), dump
         for stage in chosen:
-            # The split signs every image, so the grade need not decode them again.
+            # The split hashes every image, so the grade need not decode them again.
             with caching_signatures(home / ".cache") if len(folders) > 1 else nullcontext():
                 outcome = runner.run(stage)
             if stage.name in asked:

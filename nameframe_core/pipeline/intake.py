@@ -1,4 +1,4 @@
-"""Things that arrive from outside: dumps that are being copied in, and simulators' folders."""
+"""Incoming data: dumps that are being copied in, and simulators' folders."""
 
 import glob
 import os
@@ -47,7 +47,7 @@ def tree_state(folder: Path) -> tuple[str, float]:
     return hash_value(listing), time.time() - max((changed for *_, changed in listing), default=0)
 
 
-def still_arriving(path: Path) -> str | None:
+def copy_in_progress(path: Path) -> str | None:
     """What a dump lacks, if it may be a copy in progress. A copy that has stalled is not."""
     try:
         dump = Dump.open(path)
@@ -56,7 +56,7 @@ def still_arriving(path: Path) -> str | None:
             (f"{f.relative_to(path)} is not there yet" for f in files if not f.exists()), None
         )
     except NameFrameError:
-        lack = "dump.json or index.jsonl is not whole yet"
+        lack = "dump.json or index.jsonl is not complete yet"
     # The time of the last change of any kind: copying tools set the other one to the original's.
     if lack and any(time.time() - stat.st_ctime < _COPY_STALLED_S for _, stat in _stats(path)):
         return lack

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nameframe_core.base.hashing import hash_fraction, hash_value
 from nameframe_core.derive.augment.settings import AugmentSettings
-from nameframe_core.derive.augment.stage import VERSION, augment, twin_is_current
+from nameframe_core.derive.augment.stage import VERSION, augment, is_current
 from nameframe_core.derive.contract import Context, Outcome, Stage
 from nameframe_core.pipeline.sources import dump_facts
 from nameframe_core.pipeline.workspace import Workspace
@@ -58,7 +58,7 @@ class OverlayStage(Stage):
         return hash_value([context.input_stamp("labels"), context.settings.model_dump_json()])
 
     def why_stale(self, context: Context, stamp: str) -> str | None:
-        if twin_is_current(context.dump, context.out, context.settings):
+        if is_current(context.dump, context.out, context.settings):
             return None
         return "its augmented dump is missing or out of date"
 

@@ -105,7 +105,7 @@ def _chosen(job: CaptureJob) -> list[int]:
     """The first stills, or frames spread over the start of the first sequences."""
     takes = min(job.takes, _FRAMES)
     steps = np.linspace(0, min(job.steps, _FIRST_FRAMES) - 1, _FRAMES // takes).astype(int)
-    return sorted({take * job.steps + int(step) for take in range(takes) for step in steps})
+    return sorted({episode * job.steps + int(step) for episode in range(takes) for step in steps})
 
 
 def _small(plan: Plan, *, amodal: bool) -> Plan:
@@ -135,8 +135,8 @@ def _boxes(
     runs = find_runs(pixels.identity, colors, np.array(wanted, bool))
     seen, shares = [actors[owner] for owner in runs.owners], np.ones(len(runs.owners))
     if pixels.amodal:
-        whole = Masks.decode([pixels.amodal[a.id] for a in seen], runs.width, runs.height)
-        shares = runs.areas() / np.maximum(whole.areas(), 1)
+        amodal = Masks.decode([pixels.amodal[a.id] for a in seen], runs.width, runs.height)
+        shares = runs.areas() / np.maximum(amodal.areas(), 1)
     for actor, (x, y, w, h), share in zip(seen, runs.boxes_xywh().tolist(), shares, strict=True):
         if share >= min_visibility:
             yield actor.class_name, (x, y, w, h)

@@ -13,7 +13,7 @@ from nameframe_core.pipeline.sources import SUPERSEDED, superseded
 from nameframe_core.pipeline.workspace import Partition, Workspace
 
 _OWN_FILES = {records.HEADER, records.INDEX, records.JOB, records.TIMINGS}
-_DOOMED = ".pruning"
+_BEING_DELETED = ".pruning"
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,9 @@ def prune(
     """
     home = Workspace.at(workspace)
     partitions = [Partition(home, f.parent.name) for f in sorted(home.root.glob(f"*/{SUPERSEDED}"))]
-    for partition in (p for p in partitions if (p.folder / _DOOMED).exists()):
-        with partition.locked():  # its deletion was confirmed, and then cut off
-            shutil.rmtree(partition.folder / _DOOMED, ignore_errors=True)
+    for partition in (p for p in partitions if (p.folder / _BEING_DELETED).exists()):
+        with partition.locked():  # its deletion was confirmed, and then interrupted
+            shutil.rmtree(partition.folder / _BEING_DELETED, ignore_errors=True)
     in_use = {place.resolve() for place in home.root.glob("*/dump")}  # by a link to it
     found = {
         _describe(dump): partition
@@ -74,8 +74,8 @@ def prune(
                 each.path.unlink()
             # Looked at again, as a file may have arrived while the question was open.
             elif is_dump(each.path) and not _describe(Dump.open(each.path)).foreign_file:
-                # Out of sight first, so that half a dump can never be brought back as whole.
-                shutil.rmtree(each.path.rename(partition.folder / _DOOMED))
+                # Moved away first, so that a half-deleted dump can never be restored.
+                shutil.rmtree(each.path.rename(partition.folder / _BEING_DELETED))
     return [each for each in found if each.path.exists()]
 
 
@@ -83,7 +83,7 @@ def _describe(dump: Dump) -> Superseded:
     if dump.path.is_symlink():
         return Superseded(dump.path, dump.header.frames, 0, None)
     own = {dump.path / name for name in _OWN_FILES}
-    with suppress(CheckFailed):  # the index of a cut-off dump may end in a torn line
+    with suppress(CheckFailed):  # the index of an interrupted dump may end in a partial line
         own.update(frame.path / name for frame in dump.frames() for name in frame.entry.files)
     files = [file for file in sorted(dump.path.rglob("*")) if file.is_file()]
     foreign = (

@@ -54,7 +54,7 @@ def stages() -> dict[str, Stage]:
             for needed in stage.inputs:
                 add(needed, (*waiting, name))
             if name not in STAGES.built_in and (problem := _problem(stage, found)):
-                raise InputError(f"The stage {name} {problem} Mend or uninstall its package.")
+                raise InputError(f"The stage {name} {problem} Fix or uninstall its package.")
             found[name] = stage
 
     for name in STAGES.names():
@@ -67,7 +67,7 @@ def _load(name: str) -> Stage:
         kind = STAGES.load(name)
     except (ImportError, AttributeError) as error:
         raise InputError(
-            f"The stage {name} cannot be loaded ({error}). Mend or uninstall its package."
+            f"The stage {name} cannot be loaded ({error}). Fix or uninstall its package."
         ) from None
     if not (isinstance(kind, type) and issubclass(kind, Stage)):
         raise InputError(f"The entry point of the stage {name} must name a subclass of Stage.")

@@ -44,7 +44,7 @@ class Runner:
     workers: int | None = None
     overrides: Overrides = field(default_factory=dict)
     folders: Mapping[str, Path] = field(default_factory=dict)  # outputs that lie elsewhere
-    # Stamps that later stages take in place of those on disk, to tell what they should become.
+    # Stamps that later stages use in place of those on disk, to predict what they should become.
     expected: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -122,7 +122,7 @@ class Runner:
         return bool(verdict and not verdict.passed and stage.is_gate(self.settings_of(stage)))
 
     def require_inputs(self, stage: Stage) -> None:
-        """Gates are held here, and not in Dagster, so that no choice of assets can bypass them."""
+        """Gates are enforced here, not in Dagster, so that no choice of assets can bypass them."""
         for needed in upstream(*stage.inputs):
             if needed.scope != self.scope or isinstance(needed, Source):
                 continue

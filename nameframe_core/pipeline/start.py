@@ -11,7 +11,7 @@ from nameframe_core.pipeline.workspace import RESERVED, SETTINGS, Workspace
 from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
 
 # A box round an object that hardly shows would teach a detector to find the clutter before it.
-_FOR_A_DETECTOR = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
+_DETECTOR_VISIBILITY = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
 
 
 def init(
@@ -54,7 +54,7 @@ def init(
     root = Workspace.at(folder).root
     contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
     if model:
-        contents[root / SETTINGS] = contents[root / SETTINGS].replace(*_FOR_A_DETECTOR)
+        contents[root / SETTINGS] = contents[root / SETTINGS].replace(*_DETECTOR_VISIBILITY)
         contents |= _for_model(
             root, Path(model), units, up, Path(backgrounds) if backgrounds else None
         )
@@ -73,14 +73,14 @@ def init(
 def _for_model(
     root: Path, model: Path, units: str | None, up: str | None, backgrounds: Path | None
 ) -> dict[Path, bytes]:
-    def spelled(path: Path) -> str:
-        """From scenarios/. Joined to an absolute path, the two dots fall away."""
+    def scenario_path(path: Path) -> str:
+        """Relative to scenarios/. Joining ".." to an absolute path gives that path."""
         return (".." / Workspace(root).portable(path)).as_posix()
 
     name = to_name(model.stem)
     name += "-model" if name.lower() in RESERVED + TAKEN_NAMES else ""
     path = root / "scenarios" / f"{name}.yaml"
-    content = starter_scenario(name, model, units, up, backgrounds, spelled).encode()
+    content = starter_scenario(name, model, units, up, backgrounds, scenario_path).encode()
     if path.exists() and path.read_bytes() != content:
         raise InputError(f"{path} exists, and is never overwritten. Edit it, or remove it first.")
     return {path: content}

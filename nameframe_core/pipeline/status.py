@@ -19,7 +19,7 @@ from nameframe_core.pipeline.settings import WorkspaceSettings
 from nameframe_core.pipeline.sources import Source, StillGrowing
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 
-# blocked: a stage above it failed. waiting: there is no whole dump yet.
+# blocked: a stage above it failed. waiting: there is no complete dump yet.
 State = Literal["fresh", "stale", "failed", "blocked", "waiting", "unreachable"]
 
 
@@ -111,14 +111,14 @@ def status(workspace: Path | str | None = None) -> WorkspaceStatus:
 
 
 def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettings) -> DumpStatus:
-    def whole(state: State, reason: object, *, growing: bool = False) -> DumpStatus:
+    def overall(state: State, reason: object, *, growing: bool = False) -> DumpStatus:
         arriving = growing or (state == "waiting" and not (origin.scenario or origin.source))
         return DumpStatus(name=partition.key, state=state, reason=str(reason), arriving=arriving)
 
     try:
         intake.check_reachable(partition.dump_path)
     except InputError as error:
-        return whole("unreachable", error)
+        return overall("unreachable", error)
     runner = Runner.of_dump(partition, settings)
     below = runner.stages()
     try:
@@ -127,22 +127,22 @@ def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettin
                 first = _unless_failed(partition, stage, origin, runner, reason)
                 rest = StageStatus(state="stale", reason="its dump is to be imported")
                 rest = rest if first.state == "stale" else StageStatus(state="blocked")
-                return _summed(partition, {stage.name: first} | {s.name: rest for s in below})
+                return _summarize(partition, {stage.name: first} | {s.name: rest for s in below})
     except StillGrowing as error:
-        return whole("waiting", error, growing=True)
+        return overall("waiting", error, growing=True)
     if not is_dump(partition.dump_path):
-        return whole(
+        return overall(
             "waiting", "it is not captured yet" if origin.scenario else "it has no dump.json"
         )
     is_new = read_stamp(below[0].place(partition.folder)) is None
-    if is_new and (lack := intake.still_arriving(partition.dump_path)):
-        return whole("waiting", f"it is still being written or copied: {lack}")
+    if is_new and (lack := intake.copy_in_progress(partition.dump_path)):
+        return overall("waiting", f"it is still being written or copied: {lack}")
     try:
         [dump] = runner.dumps
     except InputError as error:
-        return whole("failed", error)
+        return overall("failed", error)
     if not dump.header.complete:
-        return whole("waiting", "its capture or import is not finished")
+        return overall("waiting", "its capture or import is not finished")
 
     found = _stage_states(runner)
     for name, own in found.items():
@@ -156,7 +156,7 @@ def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettin
         ):
             reason = "it failed, and the dump's files have changed since"
             found[name] = StageStatus(state="stale", reason=reason)
-    return _summed(partition, _with_blocked(found, "{} is not sound"))
+    return _summarize(partition, _with_blocked(found, "{} failed or is blocked"))
 
 
 def _stage_states(runner: Runner) -> dict[str, StageStatus]:
@@ -190,7 +190,7 @@ def _with_blocked(found: dict[str, StageStatus], reason: str) -> dict[str, Stage
     return found
 
 
-def _summed(partition: Partition, found: dict[str, StageStatus]) -> DumpStatus:
+def _summarize(partition: Partition, found: dict[str, StageStatus]) -> DumpStatus:
     verdicts = (stage.verdict for stage in found.values() if stage.verdict)
     graded = next(({"grade": v.grade, "score": v.score} for v in verdicts if v.grade), {})
     worst = (

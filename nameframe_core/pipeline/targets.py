@@ -1,4 +1,4 @@
-"""Turn what a person asks to run (scenarios, dumps, foreign captures) into partitions."""
+"""Turn what a person asks to run (scenarios, dumps, simulators' output) into partitions."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from nameframe_core.pipeline.runner import preflight_dump
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace, scenario_name
 from nameframe_core.runtimes.capture import compile_scenario
 
-_MOST_SEEDS = 100_000
+_MAX_SEEDS = 100_000
 
 # A partition, and what will tie it to its target once every target has been checked.
 _Claim = tuple[Partition, Callable[[], None]]
@@ -26,9 +26,9 @@ def parse_seeds(text: str) -> list[int]:
     for part in text.split(","):
         found = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", part)
         span = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
-        if not span or span[_MOST_SEEDS - len(seeds) :]:
+        if not span or span[_MAX_SEEDS - len(seeds) :]:
             raise InputError(
-                f"--seeds takes up to {_MOST_SEEDS:,} numbers or rising ranges, such as 1-8,12; "
+                f"--seeds takes up to {_MAX_SEEDS:,} numbers or rising ranges, such as 1-8,12; "
                 f'found "{text}".'
             )
         seeds += span
@@ -56,7 +56,7 @@ def register(
         elif is_dump(target) or is_dump(target / "dump"):
             found = [_dump(workspace, target if is_dump(target) else target / "dump")]
         elif formats_of(target):
-            found = [_foreign(workspace, target)]
+            found = [_import_source(workspace, target)]
         else:
             raise InputError(
                 f"{target} is not a dump (it has no dump.json), nor a capture in a format that is "
@@ -93,7 +93,7 @@ def _scenario(workspace: Workspace, file: Path, seed: int | None, runtime: str) 
     return partition, partial(partition.set_origin, Origin(scenario=file, seed=seed))
 
 
-def _foreign(workspace: Workspace, source: Path) -> _Claim:
+def _import_source(workspace: Workspace, source: Path) -> _Claim:
     if workspace.root.resolve().is_relative_to(source.resolve()):
         raise InputError(f"The workspace is inside {source}, which is only read. Name another.")
     partition = workspace.partition(to_name(source.resolve().name))

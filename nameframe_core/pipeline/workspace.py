@@ -144,7 +144,7 @@ def folder_lock(folder: Path) -> FileLock:
 
 
 def _leads_to_dump(folder: Path) -> bool:
-    """True too where that cannot be told, so that a share that is down retires nothing."""
+    """True too where that is unknown, so that a share that is down retires nothing."""
     try:
         check_reachable(folder / "dump")
     except InputError:

@@ -34,7 +34,7 @@ _FRAMES_ENCODED_AT_ONCE = 4
 
 
 class OtherRelease(InputError):
-    """A capture was begun by another release of its engine than `release`, the one at hand."""
+    """A capture was begun by another release of its engine than `release`, the installed one."""
 
     release: str | None = None
 
@@ -143,7 +143,7 @@ def capture_job(
 
     cores, rendered, reused, refused = worker_count(workers), 0, 0, 0
     with ExitStack() as stack:
-        # First, so that an engine that is out of reach, or lacks a class, leaves no dump behind.
+        # First, so that an engine that is unreachable, or lacks a class, leaves no dump behind.
         runtime, engine = stack.enter_context(_opened(job, cores, settings))
         if found:
             engine = _resuming(Dump.open(path), engine)
@@ -270,7 +270,7 @@ def _render_frames(
 
 
 def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Frame | None]]:
-    """Each frame with its episode, and its place in that."""
+    """Each frame with its episode, and its index in that."""
     if earlier:
         steps = read_record(earlier.path / records.JOB, JobRecord).steps
         for number, frame in enumerate(_written_frames(earlier)):
@@ -278,7 +278,7 @@ def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Fra
 
 
 def _written_frames(dump: Dump) -> Iterator[Frame]:
-    with suppress(CheckFailed):  # a cut-off dump may have no index yet, or a torn last line
+    with suppress(CheckFailed):  # an interrupted dump may have no index yet, or a partial last line
         yield from dump.frames()
 
 

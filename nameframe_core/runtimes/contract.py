@@ -26,7 +26,7 @@ class Pixels:
 
 
 def paint_identity(bodies: Sequence[Body], owners: np.ndarray) -> np.ndarray:
-    """`owners` has each pixel's place in `bodies`, or -1, which takes the last colour: black."""
+    """`owners` has each pixel's index in `bodies`, or -1, which takes the last colour: black."""
     colors = np.array([*(body.actor.color for body in bodies), (0, 0, 0)], np.uint8)
     return colors.take(owners, axis=0)
 
@@ -47,7 +47,7 @@ class Engine:
     """What decides the pixels beside the job. A dump holds frames of only one."""
 
     release: str | None = None  # such as "Blender 5.0.1"; it is kept in dump.json
-    # What tells the open level from others, as each frame's environment will have it.
+    # What identifies the open level, as each frame's environment will have it.
     level: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -1,4 +1,4 @@
-"""What a real camera does to a picture. Only RGB passes through here, and no pixel moves."""
+"""What a real camera does to an image. Only RGB passes through here, and no pixel moves."""
 
 from collections.abc import Mapping
 
@@ -14,10 +14,10 @@ from nameframe_core.world.environment.light import black_body
 
 def image_file(rgb: np.ndarray, effects: Mapping[str, float]) -> tuple[str, bytes]:
     """The name and the content of a frame's image, as its camera would save it."""
-    picture = _develop(rgb, effects) if effects else rgb
+    image = _develop(rgb, effects) if effects else rgb
     if "jpeg_quality" in effects:
-        return IMAGES[1], encode_jpeg(picture, int(effects["jpeg_quality"]))
-    return IMAGES[0], encode_png(picture)
+        return IMAGES[1], encode_jpeg(image, int(effects["jpeg_quality"]))
+    return IMAGES[0], encode_png(image)
 
 
 def _develop(rgb: np.ndarray, effects: Mapping[str, float]) -> np.ndarray:

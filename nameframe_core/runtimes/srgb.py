@@ -1,4 +1,4 @@
-"""Whole pictures between sRGB bytes and linear light, by table. The round trip is exact."""
+"""Whole images between sRGB bytes and linear light, by table. The round trip is exact."""
 
 import cv2
 import numpy as np
@@ -11,8 +11,8 @@ _TO_LEVELS, _TO_BYTES = _ENCODED.astype(np.float32), np.rint(_ENCODED).astype(np
 _TO_LIGHT = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 
 
-def to_light(picture: np.ndarray) -> np.ndarray:
-    return cv2.LUT(picture, _TO_LIGHT)
+def to_light(image: np.ndarray) -> np.ndarray:
+    return cv2.LUT(image, _TO_LIGHT)
 
 
 def to_bytes(light: np.ndarray) -> np.ndarray:

@@ -9,11 +9,11 @@ from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import Keypoints, ObjectClass
 from nameframe_core.scenario.files import GLTF, conversion_advice, locate, read_model
-from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
-from nameframe_core.world.environment.pictures import takes_color
-from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, kind_of, usual_looks
+from nameframe_core.world.environment.random_images import takes_color
+from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, default_appearance, kind_of
 from nameframe_core.world.models.catalog.people import KEYPOINTS
 from nameframe_core.world.models.model import Clip, Model
 from nameframe_core.world.models.shapes import CLUTTER, SHAPES
@@ -31,7 +31,7 @@ _OTHERS = {"thing": "labelled actors have", "stuff": "unlabelled actors have"}
 
 
 class ActorCompiler:
-    def __init__(self, reading: Reading, scene: Scene) -> None:
+    def __init__(self, reading: CompileContext, scene: Scene) -> None:
         self._reading, self._scene = reading, scene
         self._number = 0
         self.models: dict[str, Model] = {}  # by the name that the scenario uses
@@ -51,7 +51,7 @@ class ActorCompiler:
         if model:
             model = self._measured(model, actors)
         kind, region, autopilot = kind_of(actors.model.lower()), None, actors.autopilot
-        looks = usual_looks(kind) if kind else {}
+        looks = default_appearance(kind) if kind else {}
         walks = PERSON in (kind, actors.class_name)
         if autopilot and not (self._scene.people if walks else self._scene.vehicles):
             needs = "pavements, which only `street` has" if walks else "lanes: `street` or `track`"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nameframe_core.base import limits
 from nameframe_core.base.errors import suggest
 from nameframe_core.dump.records import Matrix3
-from nameframe_core.scenario.reading import Reading, values_of
+from nameframe_core.scenario.reading import CompileContext, values_of
 from nameframe_core.scenario.schema import Camera, Effects, Orbit
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.plan import CameraPlan, KeyFrame, OrbitPlan
@@ -17,7 +17,7 @@ _FORWARD = KeyFrame(time_s=0, position=[0.7, 0.0, 1.5], look_at=[12.0, 0.0, 0.2]
 
 
 def compile_cameras(
-    reading: Reading, actor_names: Sequence[str], scene: str, moving: bool
+    reading: CompileContext, actor_names: Sequence[str], scene: str, moving: bool
 ) -> tuple[CameraPlan, ...]:
     scenario = reading.scenario
     cameras: list[tuple[_Path, Camera]] = [(("camera",), scenario.camera)]
@@ -62,7 +62,7 @@ def compile_cameras(
     return tuple(plans.values())
 
 
-def _intrinsics(reading: Reading, at: _Path, camera: Camera) -> Matrix3 | None:
+def _intrinsics(reading: CompileContext, at: _Path, camera: Camera) -> Matrix3 | None:
     if not camera.k:
         return None
     (fx, skew, cx), (lower, fy, cy), last = camera.k
@@ -79,7 +79,7 @@ def _intrinsics(reading: Reading, at: _Path, camera: Camera) -> Matrix3 | None:
     return camera.k
 
 
-def _path(reading: Reading, at: _Path, camera: Camera, moving: bool) -> list[KeyFrame]:
+def _path(reading: CompileContext, at: _Path, camera: Camera, moving: bool) -> list[KeyFrame]:
     keys = []
     for number, key in enumerate(camera.path if moving else ()):
         keys.append(KeyFrame(time_s=key.time_s, position=key.position, look_at=key.look_at))
@@ -92,7 +92,7 @@ def _path(reading: Reading, at: _Path, camera: Camera, moving: bool) -> list[Key
     return keys
 
 
-def _check_aim(reading: Reading, at: _Path, position: Drawn, target: Drawn) -> None:
+def _check_aim(reading: CompileContext, at: _Path, position: Drawn, target: Drawn) -> None:
     if is_constant(position) and position == target:
         raise reading.error((*at, "look_at"), "is the camera's own position. Move one of them.")
     if isinstance(position, list) and min(outcomes(position[2])) <= 0:

@@ -15,7 +15,7 @@ from nameframe_core.scenario.cameras import compile_cameras
 from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob, textures_version
 from nameframe_core.scenario.level import for_level
-from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.scenario.surroundings import compile_surroundings
 from nameframe_core.world import simulation
@@ -33,11 +33,11 @@ _LONGEST_GAP_S = 600  # traffic is simulated through all of it
 
 def compile_file(path: Path, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
     """`seed` replaces the scenario's own, and is added to the job's name."""
-    return compile_reading(Reading(YamlFile.read(path)), runtime, seed)
+    return compile_reading(CompileContext(YamlFile.read(path)), runtime, seed)
 
 
 def compile_plan(
-    reading: Reading, runtime: Capabilities, seed: int | None = None
+    reading: CompileContext, runtime: Capabilities, seed: int | None = None
 ) -> tuple[Plan, dict[str, Model]]:
     """The plan, and its models by the names that the scenario uses."""
     scenario = reading.scenario
@@ -71,7 +71,9 @@ def compile_plan(
     return plan, actors.models
 
 
-def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
+def compile_reading(
+    reading: CompileContext, runtime: Capabilities, seed: int | None = None
+) -> CaptureJob:
     name = reading.scenario.name or to_name(reading.file.path.stem)
     plan, models = compile_plan(reading, runtime, seed)
     frames_in_episode = plan.steps * (1 + len(plan.cameras))
@@ -100,7 +102,7 @@ def compile_reading(reading: Reading, runtime: Capabilities, seed: int | None = 
     )
 
 
-def _scene(reading: Reading) -> str:
+def _scene(reading: CompileContext) -> str:
     name = reading.scenario.scene or (level.SCENE if reading.sets("level") else "ground")
     named = [scene for scene in SCENES if scene != FILE_SCENE]
     if name.lower() in named:
@@ -113,7 +115,7 @@ def _scene(reading: Reading) -> str:
     raise reading.error(("scene",), f'names "{name}", which is no scene. {hint}')
 
 
-def _timing(reading: Reading, scene: str) -> dict[str, Any]:
+def _timing(reading: CompileContext, scene: str) -> dict[str, Any]:
     scenario = reading.scenario
     sequence = scenario.sequence
     if scene == "track":
@@ -130,7 +132,7 @@ def _timing(reading: Reading, scene: str) -> dict[str, Any]:
     return {"takes": scenario.frames, "steps": 1, "step_s": None, "stride": 1}
 
 
-def _ambient(reading: Reading, scene: Scene, actors: ActorCompiler) -> AmbientPlan | None:
+def _ambient(reading: CompileContext, scene: Scene, actors: ActorCompiler) -> AmbientPlan | None:
     if not scene.vehicles:
         return None
     ambient, counts = reading.scenario.ambient, {"people": 0}
@@ -152,7 +154,7 @@ def _ambient(reading: Reading, scene: Scene, actors: ActorCompiler) -> AmbientPl
     return AmbientPlan(vehicles=counts["vehicles"], people=counts["people"], models=models)
 
 
-def _check_limits(reading: Reading, plan: Plan) -> None:
+def _check_limits(reading: CompileContext, plan: Plan) -> None:
     most_actors = sum(max(outcomes(group.count)) for group in plan.actors)
     between_s = (plan.step_s or 0) * plan.stride if plan.ambient else 0
     for path, amount, limit, noun in (
@@ -164,7 +166,7 @@ def _check_limits(reading: Reading, plan: Plan) -> None:
             raise reading.error(path, f"asks for {amount:,.0f} {noun}; the limit is {limit:,}.")
 
 
-def _check_runtime(reading: Reading, plan: Plan, runtime: Capabilities) -> None:
+def _check_runtime(reading: CompileContext, plan: Plan, runtime: Capabilities) -> None:
     cannot = f"which the {runtime.name} runtime cannot make."
     if missing := [name for name in plan.modalities if name not in runtime.modalities]:
         raise reading.error(("modalities",), f"asks for {missing[0]}, {cannot} Leave it out.")

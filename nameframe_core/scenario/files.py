@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.hashing import hash_file
-from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.world.models.gltf.model import read_gltf
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Files
@@ -15,7 +15,7 @@ _CAD = (".step", ".stp", ".iges", ".igs", ".brep")
 _HDRIS = (".hdr", ".exr")
 
 
-def locate(reading: Reading, name: str, field: FieldPath, folder: bool = False) -> Path:
+def locate(reading: CompileContext, name: str, field: FieldPath, folder: bool = False) -> Path:
     path = reading.file.path.parent / Path(name.replace("\\", "/")).expanduser()
     if not path.exists():
         problem = f"names {path}, which does not exist. Paths start from the scenario's folder."
@@ -49,7 +49,7 @@ def read_model(path: Path, variant: str | None = None) -> Model:
     return read_mesh_file(path)
 
 
-def read_hdri(reading: Reading, name: str) -> Files:
+def read_hdri(reading: CompileContext, name: str) -> Files:
     field = ("environment", "hdri")
     path = locate(reading, name, field)
     if path.suffix.lower() not in _HDRIS:

@@ -5,7 +5,7 @@ import re
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.scenario.job import Capabilities
-from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Environment
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.plan import ActorPlan, LevelPlan, Plan
@@ -16,7 +16,7 @@ _CLASS_NAME = re.compile(r"[\w-]+")
 _AS_ANY_LEVEL = {"time_of_day": "day", "rain": 0, "backdrop": "sky"}
 
 
-def for_level(reading: Reading, plan: Plan, runtime: Capabilities) -> Plan:
+def for_level(reading: CompileContext, plan: Plan, runtime: Capabilities) -> Plan:
     """The plan as this runtime will carry it out. Only one with the feature `level` changes it."""
     if "level" not in runtime.features:
         _refuse_level(reading, runtime)
@@ -39,7 +39,7 @@ def for_level(reading: Reading, plan: Plan, runtime: Capabilities) -> Plan:
     return plan.model_copy(update=changed)
 
 
-def _refuse_level(reading: Reading, runtime: Capabilities) -> None:
+def _refuse_level(reading: CompileContext, runtime: Capabilities) -> None:
     needs = f"needs Unreal, and not the {runtime.name} runtime. Use `nameframe capture-unreal`."
     if reading.sets("level"):
         raise reading.error(("level",), needs)
@@ -50,7 +50,7 @@ def _refuse_level(reading: Reading, runtime: Capabilities) -> None:
             raise reading.error(("actors", number, "model"), needs)
 
 
-def _check_light(reading: Reading, runtime: Capabilities) -> None:
+def _check_light(reading: CompileContext, runtime: Capabilities) -> None:
     for field in Environment.model_fields:
         if reading.sets("environment", field):
             asked, usual = getattr(reading.scenario.environment, field), _AS_ANY_LEVEL.get(field)
@@ -59,7 +59,9 @@ def _check_light(reading: Reading, runtime: Capabilities) -> None:
                 raise reading.error(("environment", field), f"{problem} Set it in the level.")
 
 
-def _actors(reading: Reading, number: int, plan: ActorPlan, runtime: Capabilities) -> ActorPlan:
+def _actors(
+    reading: CompileContext, number: int, plan: ActorPlan, runtime: Capabilities
+) -> ActorPlan:
     at, written = ("actors", number, "model"), reading.scenario.actors[number].model
     model = level.CUBE
     if written.lower().startswith(level.ENGINE_MODEL):
@@ -76,7 +78,7 @@ def _actors(reading: Reading, number: int, plan: ActorPlan, runtime: Capabilitie
     return plan.model_copy(update={"model": model} | dict.fromkeys(_LOOKS))
 
 
-def _patterns(reading: Reading, classes: dict[str, ObjectClass]) -> LevelPlan:
+def _patterns(reading: CompileContext, classes: dict[str, ObjectClass]) -> LevelPlan:
     """Adds their classes to `classes`."""
     written, found = reading.scenario.level, []
     for field, kind, section in (

@@ -17,7 +17,7 @@ from nameframe_core.world.plan import Files
 
 _PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _UNREADABLE_PHOTOS = (".heic", ".heif", ".avif")
-_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a whole JPEG and a whole PNG
+_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a complete JPEG and PNG
 _SETTLE_S = 3.0  # file times can be as coarse as 2 s, so a newer file could change and keep its own
 
 # A run compiles its scenario several times for each seed, and the folder can hold gigabytes.
@@ -25,7 +25,7 @@ _hashes: dict[Path, tuple[tuple[int, ...], str]] = {}  # each with the state of 
 
 
 def read_photos(folder: Path) -> Files:
-    """Those in its sub-folders too. Hidden files, and files of other kinds, are passed over."""
+    """Those in its sub-folders too. Hidden files, and files of other kinds, are skipped."""
     names = sorted(path.relative_to(folder).as_posix() for path in _photos_in(folder, ()))
     if not names:
         raise InputError(f"{folder} holds no photographs. Put JPEG, PNG or WebP files in it.")
@@ -37,7 +37,7 @@ def read_photos(folder: Path) -> Files:
 
 
 def _photos_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link in a circle
+    if (real := folder.resolve()) in above:  # a symbolic link cycle
         return
     for path in folder.glob("[!.]*"):
         if path.is_dir():
@@ -70,7 +70,7 @@ def _checked_hash(path: Path) -> str:
         with open_image(io.BytesIO(data)) as image:
             if image.width * image.height > limits.IMAGE_PIXELS:
                 raise too_large
-            # Found only in mid-capture, a cut-off file would cost all frames before it.
+            # Found only in mid-capture, a truncated file would cost all frames before it.
             if not data.endswith(_ENDINGS):
                 image.draft("L", (1, 1))  # phones put more after a JPEG's end, so this is common
                 image.load()

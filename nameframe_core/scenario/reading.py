@@ -14,7 +14,7 @@ from nameframe_core.world.environment.weather import WEATHER
 _Path = tuple[str | int, ...]
 
 
-class _Watched:
+class _TrackedSection:
     """Stands in for a section of the scenario, and notes each field that is read from it."""
 
     def __init__(self, section: BaseModel, path: _Path, consumed: set[_Path]) -> None:
@@ -23,12 +23,14 @@ class _Watched:
     def __getattr__(self, name: str) -> Any:
         path = (*self._path, type(self._section).model_fields[name].alias or name)
         self._consumed.add(path)
-        return self._watch(getattr(self._section, name), path)
+        return self._track(getattr(self._section, name), path)
 
-    def _watch(self, value: Any, path: _Path) -> Any:
+    def _track(self, value: Any, path: _Path) -> Any:
         if isinstance(value, tuple):
-            return tuple(self._watch(item, (*path, n)) for n, item in enumerate(value))
-        return _Watched(value, path, self._consumed) if isinstance(value, BaseModel) else value
+            return tuple(self._track(item, (*path, n)) for n, item in enumerate(value))
+        return (
+            _TrackedSection(value, path, self._consumed) if isinstance(value, BaseModel) else value
+        )
 
 
 def _written(value: Any, path: _Path = ()) -> Iterator[_Path]:
@@ -48,14 +50,14 @@ def values_of(section: BaseModel, schema: type[BaseModel]) -> dict[str, Any]:
     return {name: v for name in schema.model_fields if (v := getattr(section, name)) is not None}
 
 
-class Reading:
+class CompileContext:
     def __init__(self, file: YamlFile, schema: type[Scenario] = Scenario) -> None:
         self.file = file
         self.consumed: set[_Path] = set()
         self.diagnostics: list[Diagnostic] = []
         self._parsed = file.parse(schema)
         self._written = dict.fromkeys(_written(self._parsed))
-        self.scenario = cast(Scenario, _Watched(self._parsed, (), self.consumed))
+        self.scenario = cast(Scenario, _TrackedSection(self._parsed, (), self.consumed))
 
     def sets(self, *path: str | int) -> bool:
         """Whether the file gives the field, and does not leave it to its default."""
@@ -68,7 +70,7 @@ class Reading:
         self.diagnostics.append(Diagnostic(severity="warning", field=dotted(path), message=problem))
 
     def refuse_unconsumed(self) -> None:
-        """A field that is set and never read would be ignored in silence."""
+        """A field that is set and never read would be ignored silently."""
         for path in self._written:
             if path not in self.consumed:
                 reason = _NO_EFFECT.get(str(path[-1]), "here")

@@ -14,7 +14,7 @@ from nameframe_core.dump.records import Matrix3
 from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
 from nameframe_core.world.agents.roads import TURNS
 from nameframe_core.world.environment.light import TIMES_OF_DAY
-from nameframe_core.world.environment.pictures import PICTURES
+from nameframe_core.world.environment.random_images import IMAGE_KINDS
 from nameframe_core.world.models.catalog.kinds import KINDS
 from nameframe_core.world.models.model import UNITS_M, UP_AXES
 from nameframe_core.world.models.surfaces import SURFACES
@@ -34,7 +34,7 @@ Share = Annotated[Any, _drawn(Number(0, 1))]
 Paint = Annotated[
     Any, _drawn(Colour(Number(0, 255, whole=True), '[r, g, b] from 0 to 255, or "#rrggbb"'))
 ]
-Surface = Annotated[Any, _drawn(Word((*SURFACES, *PICTURES)))]
+Surface = Annotated[Any, _drawn(Word((*SURFACES, *IMAGE_KINDS)))]
 Length = Annotated[Any, _drawn(_METRES)]
 Kelvin = Annotated[Any, _drawn(Number(2000, 15_000))]
 Headcount = Annotated[Any, _drawn(Number(0, limits.ACTORS_PER_FRAME, whole=True))]
@@ -106,7 +106,7 @@ class Environment(Section):
     sun_azimuth_deg: Angle = Field(default={"uniform": [0, 360]})
     sun_elevation_deg: Annotated[Any, _drawn(Number(0, 90))] = None
     indoor: Indoor | None = None
-    backdrop: Annotated[Any, _drawn(Word(("sky", *PICTURES)))] = "sky"
+    backdrop: Annotated[Any, _drawn(Word(("sky", *IMAGE_KINDS)))] = "sky"
     hdri: Name | None = None
 
 

@@ -26,9 +26,9 @@ def starter_scenario(
     units: str | None,
     up: str | None,
     backgrounds: Path | None,
-    spelled: Callable[[Path], str],
+    scenario_path: Callable[[Path], str],
 ) -> str:
-    """`spelled` gives a path as the scenario must name it."""
+    """`scenario_path` gives a path as the scenario must name it."""
     if not model.is_file():
         raise InputError(f"The model {model} does not exist, or is no file.")
     if advice := conversion_advice(model):
@@ -56,9 +56,9 @@ def starter_scenario(
     template = files("nameframe_core.scenario").joinpath("templates/model.yaml")
     return jinja.from_string(template.read_text(encoding="utf-8")).render(
         name=name,
-        model=spelled(model),
-        photos=backgrounds and spelled(backgrounds),
-        picture="photo" if backgrounds else "pattern",
+        model=scenario_path(model),
+        photos=backgrounds and scenario_path(backgrounds),
+        image="photo" if backgrounds else "pattern",
         units=units,
         up=up,
         extent=" x ".join(map(_rounded, extent)),

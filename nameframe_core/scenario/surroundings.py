@@ -5,16 +5,16 @@ from typing import Any
 
 from nameframe_core.scenario.files import locate, read_hdri
 from nameframe_core.scenario.photos import read_photos
-from nameframe_core.scenario.reading import Reading, values_of
+from nameframe_core.scenario.reading import CompileContext, values_of
 from nameframe_core.scenario.schema import Environment, Indoor
 from nameframe_core.world.draws import outcomes
-from nameframe_core.world.environment.pictures import PHOTO, takes_color
+from nameframe_core.world.environment.random_images import PHOTO, takes_color
 from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.plan import ActorPlan, EnvironmentPlan, Files, GroundPlan, IndoorPlan
 
 
 def compile_surroundings(
-    reading: Reading, scene: str, actors: Sequence[ActorPlan]
+    reading: CompileContext, scene: str, actors: Sequence[ActorPlan]
 ) -> dict[str, Any]:
     """The plan's fields for them."""
     environment = reading.scenario.environment
@@ -33,13 +33,13 @@ def compile_surroundings(
     }
 
 
-def _ground(reading: Reading) -> GroundPlan:
+def _ground(reading: CompileContext) -> GroundPlan:
     ground = reading.scenario.ground
     color = ground.color if takes_color(ground.surface) else None
     return GroundPlan(surface=ground.surface, color=color, size=ground.size)
 
 
-def _photos(reading: Reading) -> Files | None:
+def _photos(reading: CompileContext) -> Files | None:
     if name := reading.scenario.photos:
         return read_photos(locate(reading, name, ("photos",), folder=True))
     reading.warn(("photos",), "names no folder, so generated patterns stand in for each `photo`.")

@@ -1,4 +1,4 @@
-"""Check values that may be drawn at random, and spell each in the one way that the world reads."""
+"""Check values that may be drawn at random, and normalise each to the form that the world reads."""
 
 import re
 from collections.abc import Collection

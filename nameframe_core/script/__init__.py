@@ -1,4 +1,4 @@
-"""Drive a world from Python, for what a scenario cannot say. All starts from `World`."""
+"""Drive a world from Python, for what a scenario cannot express. Start from `World`."""
 
 from nameframe_core.script.actors import Actor, Obstacle
 from nameframe_core.script.arguments import SpawnPoint

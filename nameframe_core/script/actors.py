@@ -1,4 +1,4 @@
-"""A script's hold on one actor."""
+"""A script's handle to one actor."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,10 +26,10 @@ _IN_LANE_M = 1.75
 
 @dataclass(frozen=True)
 class Obstacle:
-    """What `Actor.obstacle_ahead` found: the `actor`, and its `distance_m` from the nose."""
+    """What `Actor.obstacle_ahead` found: the `actor`, and its `distance_m` from the front."""
 
     actor: "Actor"
-    distance_m: float  # from the nose
+    distance_m: float  # from the front
 
 
 def free_placement(

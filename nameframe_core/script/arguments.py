@@ -12,7 +12,7 @@ from nameframe_core.base.documents import YamlFile
 from nameframe_core.base.errors import InputError
 from nameframe_core.scenario.compiler import compile_plan
 from nameframe_core.scenario.job import Capabilities
-from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.values import Number
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
@@ -49,7 +49,7 @@ def compiled(runtime: Capabilities, **fields: Any) -> tuple[Plan, dict[str, Mode
     scenario = {"scene": "ground", "camera": {}, "modalities": sorted(runtime.modalities)}
     try:
         file = YamlFile(Path("<script>"), scenario | _plain(fields), None)
-        plan, models = compile_plan(Reading(file), runtime)
+        plan, models = compile_plan(CompileContext(file), runtime)
     except InputError as error:
         raise InputError(_PLACE.sub("", str(error))) from None
     return plan, {model.content_hash: model for model in models.values()}

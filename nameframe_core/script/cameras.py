@@ -45,7 +45,7 @@ class Label:
     ----------
     actor_id, class_name : Of the `Actor`.
     box_xywh, area : Of its visible pixels.
-    occlusion : The share of it that is hidden, or None if the runtime cannot tell.
+    occlusion : Its occluded fraction, or None if the runtime has no amodal masks.
     truncated : Whether the image's edge cuts it.
     keypoints : Rows of x, y and COCO's visibility, or None.
     """
@@ -121,7 +121,7 @@ class Shot:
 
     @cached_property
     def semantic(self) -> np.ndarray:
-        """Each pixel's place in `class_names`."""
+        """Each pixel's index in `class_names`."""
         names = self.class_names
         sky = names.index("sky" if "sky" in names else "background")
         return self._painted([names.index(b.actor.class_name) for b in self._snapshot.bodies], sky)

@@ -56,7 +56,7 @@ class Junction:
 class World:
     """A scene in which time passes only at `tick`. The same calls give the same pixels.
 
-    Lengths are metres, with x east, y north and z up. Yaw is in degrees, anticlockwise from x.
+    Lengths are metres, with x east, y north and z up. Yaw is in degrees, counter-clockwise from x.
 
     Parameters
     ----------

@@ -147,7 +147,7 @@ def test_the_gate_keeps_a_dump_out_and_holds_back_publication(nameframe, root):
     published = tree_bytes(root / "published")
 
     shutil.rmtree(root / "d01")
-    add_dump(root, 2, seeds=[21, 22, 23, 24, 0])  # sound alone, but it leaks into d00
+    add_dump(root, 2, seeds=[21, 22, 23, 24, 0])  # valid alone, but it leaks into d00
     done = nameframe(*ONE)
     assert (done.code, "collection_validation is failed" in done.out) == (1, True)
     assert tree_bytes(root / "published") == published != tree_bytes(root / "collection/dataset")

@@ -28,7 +28,7 @@ def test_an_output_replaces_an_empty_folder_and_its_own_last_one(tmp_path):
     assert not is_whole(out)
 
 
-def test_a_failure_leaves_the_last_output_whole(tmp_path):
+def test_a_failure_leaves_the_last_output_intact(tmp_path):
     fill(tmp_path / "out")
     before = tree_bytes(tmp_path)
     with pytest.raises(KeyboardInterrupt), staged(tmp_path / "out", "label", "2") as folder:

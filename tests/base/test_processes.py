@@ -85,16 +85,16 @@ def test_a_failure_reaches_the_caller_and_ends_the_children(eager, fault, error,
     assert [child.returncode is not None for child in eager] == [True]
 
 
-@pytest.mark.parametrize(("sound", "error"), [(5, ZeroDivisionError), (20, KeyError)])
-def test_the_first_failure_is_raised_after_every_result_before_it(eager, sound, error):
+@pytest.mark.parametrize(("valid", "error"), [(5, ZeroDivisionError), (20, KeyError)])
+def test_the_first_failure_is_raised_after_every_result_before_it(eager, valid, error):
     def expressions():
-        yield from (str(n) if n < sound else "1 / 0" for n in range(20))
+        yield from (str(n) if n < valid else "1 / 0" for n in range(20))
         raise KeyError
 
     found = []
     with pytest.raises(error):
         found.extend(evaluated(expressions()))
-    assert found == list(range(sound))
+    assert found == list(range(valid))
 
 
 def test_an_item_that_nests_too_deeply_to_pickle_stays_in_the_parent(eager):

@@ -18,7 +18,7 @@ FRAMES = 12
 
 
 def recode(dump, out):
-    """The picture and the identity buffer of each frame, with OpenCV's own settings."""
+    """The image and the identity buffer of each frame, with OpenCV's own settings."""
     out.mkdir()
     for folder in folders(dump):
         for file in [*folder.glob("rgb.*"), folder / "seg.png"]:

@@ -23,7 +23,7 @@ ROUNDS = 3  # of which each stage's best time counts
 
 
 def lengthened(source, to, frames):
-    """Each picture has bytes of its own, so that no stage can skip it."""
+    """Each image has bytes of its own, so that no stage can skip it."""
     originals, lines = read_index(source), []
     for number in range(frames):
         line, folder = originals[number % len(originals)], to / f"frames/f{number:05}"

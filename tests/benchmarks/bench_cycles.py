@@ -90,8 +90,8 @@ def main(towns=3, side_by_side=None):
             pairs = list(zip(*frames, strict=True))
             agreement += [(actor_ids(a) == actor_ids(b)).mean() for a, b in pairs]
             if side_by_side and seed == FIRST_SEED:
-                pictures = [np.array(Image.open(frame / "rgb.png")) for frame in pairs[1]]
-                Image.fromarray(np.hstack(pictures)).save(side_by_side, quality=82)
+                images = [np.array(Image.open(frame / "rgb.png")) for frame in pairs[1]]
+                Image.fromarray(np.hstack(images)).save(side_by_side, quality=82)
     for name, samples in SAMPLES.items():
         first, second = np.median(seconds[name], axis=0)
         print(f"{name}, {samples} samples: {second:.2f} CPU s a frame; the first, {first:.2f}")

@@ -76,9 +76,9 @@ def run_peer(python, name, roots, scratch):
 
 
 def tally(accused, truth):
-    """Leaks found, leaks, sound images accused, and sound images."""
-    leaks, sound = ({f for f, (_, t) in truth.items() if t is want} for want in (True, False))
-    return len(accused & leaks), len(leaks), len(accused & sound), len(sound)
+    """Leaks found, leaks, clean images flagged, and clean images."""
+    leaks, valid = ({f for f, (_, t) in truth.items() if t is want} for want in (True, False))
+    return len(accused & leaks), len(leaks), len(accused & valid), len(valid)
 
 
 def f1(accused, truth):
@@ -112,7 +112,7 @@ def main():
     for name, (seconds, accused) in results.items():
         print(f"{name}: F1 {f1(accused, whole):.3f}, {1000 * seconds / images:.1f} CPU ms an image")
         for root, truth in truths.items():
-            counts = "found {} of {} leaks, accused {} of {} sound".format(*tally(accused, truth))
+            counts = "found {} of {} leaks, accused {} of {} clean".format(*tally(accused, truth))
             print(f"  {root.name:15} {counts}")
     planted = Counter(kind for kind, leaks in whole.values() if leaks)
     found = Counter(whole[file][0] for file in ours if whole[file][1])

@@ -69,13 +69,13 @@ def handheld_video(dataset):
 
 
 def fixed_camera(dataset):
-    """A board is sound if no training board has half of its pieces, in class and place."""
+    """A board is clean if no training board has half of its pieces, in class and place."""
     train = list(_coco(SAMPLES / "fixed_camera/train"))
     for file, boxes in train:
         dataset.add("train", file, boxes)
     for file, boxes in _coco(SAMPLES / "fixed_camera/valid"):
-        is_sound = len(boxes) and all(_shared(boxes, other) < 0.5 for _, other in train)
-        dataset.add("val", file, boxes, "other pieces", False if is_sound else None)
+        is_valid = len(boxes) and all(_shared(boxes, other) < 0.5 for _, other in train)
+        dataset.add("val", file, boxes, "other pieces", False if is_valid else None)
 
 
 def _shared(a, b):

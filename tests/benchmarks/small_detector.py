@@ -59,7 +59,7 @@ class Head(nn.Module):
         self.out[-1].bias.data = torch.tensor([-4.0, 1, 1, 1, 1])
 
     def forward(self, batch):
-        # Much of what tells a render from a photograph is common to all of a picture's cells.
+        # Much of what tells a render from a photograph is common to all of an image's cells.
         batch = batch.float()
         state = self.narrow(batch - batch.mean(dim=(2, 3), keepdim=True))
         for block in self.blocks:

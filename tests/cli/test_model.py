@@ -25,7 +25,7 @@ def brick(tmp_path):
 
 
 def widths(path):
-    """Of the object's boxes in the first frames, as shares of the picture."""
+    """Of the object's boxes in the first frames, as shares of the image."""
     job = nf.compile_scenario(path)
     assert job.diagnostics == ()
     found = []

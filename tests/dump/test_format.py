@@ -41,7 +41,7 @@ def test_a_dump_with_only_the_required_fields_goes_through_every_stage(dump, nam
     assert tree_bytes(dump) == before
 
 
-def test_the_frozen_format_1_workspace_opens_whole(tmp_path, nameframe):
+def test_the_frozen_format_1_workspace_opens_in_full(tmp_path, nameframe):
     shutil.copytree(FROZEN, tmp_path / "_out")
     frozen = Dump.open(tmp_path / "_out/tiny/dump")
     assert frozen.fingerprint == "0ee63fdd394054d4b81cbabc51d97c14b4def3ca294608b4aa126bde4c656dab"

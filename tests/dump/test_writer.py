@@ -10,7 +10,7 @@ HEADER = Header(
 )
 
 
-def test_a_torn_line_of_timings_does_not_spoil_the_next(tmp_path):
+def test_a_partial_line_of_timings_does_not_corrupt_the_next(tmp_path):
     with pytest.raises(KeyboardInterrupt), writing_dump(tmp_path, HEADER) as writer:
         writer.add(Entry(frame="0"), {"a": b""}, {"render_s": 1})
         raise KeyboardInterrupt

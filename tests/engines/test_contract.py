@@ -9,7 +9,7 @@ import pytest
 from pycocotools import mask as coco_mask
 
 import nameframe_core as nf
-from tests.support.engines import actor_ids, depth_of, frames_of, picture
+from tests.support.engines import actor_ids, depth_of, frames_of, image
 from tests.support.scenes import box, staged, write
 
 CRATES = {
@@ -89,7 +89,7 @@ def test_a_cuboid_has_the_mask_and_depth_of_the_arithmetic(engine, tmp_path):
     assert np.array_equal(actor_ids(frame), np.where(cuboid, 2, y > 50))
     depth = depth_of(frame)
     assert depth.dtype == np.float32
-    # Along the ray, the corners of the picture would be 55% farther.
+    # Along the ray, the corners of the image would be 55% farther.
     np.testing.assert_allclose(depth[cuboid], enters[cuboid], engine.depth_rtol, atol=2e-3)
     # Near the horizon, a thousandth of a pixel is decimetres of ground.
     ground = ~cuboid & (y > 50)
@@ -98,8 +98,8 @@ def test_a_cuboid_has_the_mask_and_depth_of_the_arithmetic(engine, tmp_path):
     assert (np.abs(depth[ground] - 80 / row) < allowed).all()
 
 
-def test_the_picture_is_of_the_same_instant_as_the_identity(engine, tmp_path):
-    """A camera sweeps past a box against the sky. What is not sky in the picture is the box."""
+def test_the_image_is_of_the_same_instant_as_the_identity(engine, tmp_path):
+    """A camera sweeps past a box against the sky. What is not sky in the image is the box."""
     keys = [
         {"time_s": time, "position": [-8, y, 5], "look_at": [0, y, 5]}
         for time, y in ((0, -4), (2, 4))
@@ -113,7 +113,7 @@ def test_the_picture_is_of_the_same_instant_as_the_identity(engine, tmp_path):
     frames = engine.frames(tmp_path / "dump", scenario)
     for frame, other in zip(frames, [*frames[1:], frames[0]], strict=True):
         inside = actor_ids(frame) == 2
-        change = np.abs(picture(frame) - picture(other)).max(axis=2)
+        change = np.abs(image(frame) - image(other)).max(axis=2)
         assert inside.sum() > 300
         assert (change[inside] > 20).mean() > 0.9
 
@@ -156,4 +156,4 @@ def test_a_cut_off_capture_resumes_to_the_same_labels(engine, crates, tmp_path, 
     for resumed, whole in zip(frames_of(tmp_path / "dump"), frames_of(crates(engine)), strict=True):
         assert np.array_equal(actor_ids(resumed), actor_ids(whole))
         np.testing.assert_allclose(depth_of(resumed), depth_of(whole), atol=2e-3, rtol=1e-4)
-        assert np.abs(picture(resumed) - picture(whole)).mean() < 1
+        assert np.abs(image(resumed) - image(whole)).mean() < 1

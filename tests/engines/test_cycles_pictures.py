@@ -22,7 +22,7 @@ from nameframe_core.world.models.meshes import Material, Texture, join_meshes, s
 from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import View
 from tests.support import gltf, scenes
-from tests.support.engines import Engine, actor_ids, depth_of, picture
+from tests.support.engines import Engine, actor_ids, depth_of, image
 from tests.support.gltf_panels import check_outlined_cube, check_panels, panels_snapshot
 
 BLACK = (0.0, 0.0, 0.0)
@@ -218,9 +218,7 @@ def test_a_scenarios_hdri_is_the_sky_of_its_dump(blender, tmp_path):
     cv2.imwrite(str(tmp_path / "sky.hdr"), np.full((8, 16, 3), (0.125, 0.25, 0.5), np.float32))
     scenario = scenes.staged(camera={"resolution": [32, 20]}, environment={"hdri": "sky.hdr"})
     [frame] = blender.frames(tmp_path / "dump", scenario)
-    assert srgb_to_linear(picture(frame)[2, 16] / 255) == pytest.approx(
-        [0.5, 0.25, 0.125], abs=0.01
-    )
+    assert srgb_to_linear(image(frame)[2, 16] / 255) == pytest.approx([0.5, 0.25, 0.125], abs=0.01)
 
 
 def test_a_damaged_hdri_is_refused(cycles, tmp_path):
@@ -318,7 +316,7 @@ def assert_like_the_tracer(blender, folder, scenario):
     for a, b in zip(ours, theirs, strict=True):
         assert (actor_ids(a) == actor_ids(b)).mean() >= 0.999
         assert np.isclose(1 / depth_of(a), 1 / depth_of(b), rtol=1e-3, atol=1e-4).mean() >= 0.99
-        assert np.corrcoef(picture(a).ravel(), picture(b).ravel())[0, 1] > 0.85
+        assert np.corrcoef(image(a).ravel(), image(b).ravel())[0, 1] > 0.85
         amodal, other = (json.loads((frame / "amodal.json").read_text()) for frame in (a, b))
         assert sum(mask != other.get(actor) for actor, mask in amodal.items()) <= 2
         assert len(other) - len(amodal) <= 1
@@ -341,7 +339,7 @@ def test_a_skinned_and_textured_model_moves_as_in_the_tracer(blender, shared, tm
     )
     first, second, _ = assert_like_the_tracer(blender, tmp_path, scenario)
     assert (actor_ids(first) != actor_ids(second)).mean() > 0.01
-    red, _, blue = np.median(picture(first)[actor_ids(first) == 2], axis=0)
+    red, _, blue = np.median(image(first)[actor_ids(first) == 2], axis=0)
     assert red > blue + 40
 
 

@@ -35,7 +35,7 @@ def captured(tmp_path, scenario, project):
     with UnrealDouble(project) as unreal:
         file = write(tmp_path / "scenario.yaml", scenario)
         nf.capture(file, tmp_path / "dump", runtime="unreal", unreal=unreal.settings)
-    assert project.running_pictures == 0
+    assert project.running_images == 0
     assert nf.verify(tmp_path / "dump").findings == ()
     return frames_of(tmp_path / "dump")
 
@@ -62,7 +62,7 @@ def test_the_levels_objects_take_classes_by_pattern_and_boxes_from_their_bounds(
     assert square["actor_to_world"][:3] == [[0, 1, 0, 2], [-1, 0, 0, -3], [0, 0, 1, 0.2]]
     assert square["size"] == [4, 1.8, 1.5]
     assert "size" not in askew
-    twins = staged(
+    replicas = staged(
         box([2, -3, 0.2], (1.8, 4, 1.5)),
         box([5, 5, 0.2], (4, 1.8, 1.5), yaw_deg=-30),
         *(box([15, y, 0.2], (4, 8, 6)) for y in (-6, 6)),
@@ -71,10 +71,10 @@ def test_the_levels_objects_take_classes_by_pattern_and_boxes_from_their_bounds(
         camera=SMALL,
         ground={"size": 0.1},
     )
-    ids = actor_ids(traced(tmp_path, twins)[0])
-    for name, twin_ids in (("car", [2, 3]), ("building", [4, 5]), ("scenery", 6), ("ground", 7)):
+    ids = actor_ids(traced(tmp_path, replicas)[0])
+    for name, replica_ids in (("car", [2, 3]), ("building", [4, 5]), ("scenery", 6), ("ground", 7)):
         assert pixels_of(frame, name).sum() > 40
-        assert (pixels_of(frame, name) != np.isin(ids, twin_ids)).sum() <= 2, name
+        assert (pixels_of(frame, name) != np.isin(ids, replica_ids)).sum() <= 2, name
     assert np.array_equal(actor_ids(frame) == 0, ids == 0)  # the sky dome is sky
     facts = json.loads((frame / "frame.json").read_text())["environment"]
     assert sorted(facts) == ["fov_deg", "level", "level_objects", "roll_deg"]
@@ -132,8 +132,8 @@ def test_a_landscape_hides_what_is_behind_it_although_the_mask_lacks_it(tmp_path
     project = Project({"Landscape_0": hill, "TriggerBox_0": trigger})
     before = repr(project.things)
     [frame] = captured(tmp_path, CRATE | {"level": {"stuff": {"hill": "Land*"}}}, project)
-    twins = [*CRATE["actors"], box([-3, -1, 0], (0.2, 2, 2), yaw_deg=-20)]
-    ids = actor_ids(traced(tmp_path, staged(*twins, camera=SMALL))[0])
+    replicas = [*CRATE["actors"], box([-3, -1, 0], (0.2, 2, 2), yaw_deg=-20)]
+    ids = actor_ids(traced(tmp_path, staged(*replicas, camera=SMALL))[0])
     assert np.array_equal(pixels_of(frame, "crate"), ids == 2)
     assert np.array_equal(pixels_of(frame, "hill"), ids == 3)
     assert np.array_equal(np.isnan(depth_of(frame)), ids == 3)
@@ -185,7 +185,7 @@ def test_where_a_things_pixels_cannot_be_known_the_capture_stops_and_names_why(
     assert not list(tmp_path.glob("dump/frames/*")) and repr(project.things) == before
 
 
-def test_a_plug_in_with_no_normal_picture_captures_only_what_its_mask_can_draw(tmp_path):
+def test_a_plug_in_with_no_normal_image_captures_only_what_its_mask_can_draw(tmp_path):
     level = {"Landscape_0": Thing(has_mesh=False)}
     with pytest.raises(nf.InputError, match="cannot draw Landscape_0 in its mask"):
         captured(tmp_path, CRATE, Project(level, normals=False))

@@ -60,7 +60,7 @@ def assert_one_error(result, port, cause):
     ("fault", "cause"),
     [
         ("error", '`vget /camera/1/depth npy` with "error Captured data is empty"'),
-        ("garbage", "which is no picture"),
+        ("garbage", "which is not an image"),
         ("late", "did not answer `vget /camera/1/depth npy` within 4 s"),
         ("drop", "broke the connection at `vget /camera/1/depth npy`"),
     ],
@@ -99,7 +99,7 @@ def test_no_kind_of_command_can_fail_and_leave_a_wrong_frame(
             found = {p: data for p, data in files_of(dump).items() if p.suffix != ".json"}
             assert found.items() <= whole.items(), commands[step]
             assert list(unreal.project.things) == list(project().things), commands[step]
-            assert (unreal.project.paused, unreal.project.running_pictures) == (False, 0)
+            assert (unreal.project.paused, unreal.project.running_images) == (False, 0)
 
 
 def test_after_a_hang_the_next_run_skips_the_late_replies_and_cleans_up(

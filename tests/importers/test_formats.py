@@ -296,7 +296,7 @@ def test_coco_panoptic_reports_how_its_own_labels_differ(source, run):
     assert f"frame 0, actor 70000: 12 stated, {Scene().area(GROUND)} in the mask" in area
 
 
-def test_coco_detection_is_told_from_panoptic(source, run):
+def test_coco_detection_is_distinguished_from_panoptic(source, run):
     file = save(source / "instances.json", {"annotations": [{"bbox": [0, 0, 1, 1]}]})
     with pytest.raises(InputError, match="is not COCO panoptic"):
         run(file)

@@ -1,4 +1,4 @@
-"""Sources that could be misread in silence: each gives the right value, or stops."""
+"""Sources that could be misread silently: each gives the right value, or stops."""
 
 import json
 import shutil
@@ -229,7 +229,7 @@ def test_cityscapes_sky_right_eye_and_train_ids(source, run):
         run(source)
 
 
-def test_solo_says_what_it_cannot_take(source, run):
+def test_solo_says_what_it_cannot_import(source, run):
     def second_labeler(step):
         annotations = step["captures"][0]["annotations"]
         annotations.append(annotations[0] | {"instances": annotations[0]["instances"][1:]})

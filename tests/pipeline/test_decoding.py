@@ -41,7 +41,7 @@ def test_a_chain_decodes_each_mask_to_verify_it_and_to_label_it(
     nameframe("capture", "yard.yaml", "dump", "--verify", *keep_labels, *outs)
     assert (tmp_path / "grade/validation.json").exists()
     assert counts_of("seg.png", tmp_path / "dump", decoded) == [2, 2, 2]
-    if keep_labels:  # and each picture to verify it, and to sign it for both split and grade
+    if keep_labels:  # and each image to verify it, and to sign it for both split and grade
         assert counts_of("rgb.png", tmp_path / "dump", decoded) == [2, 2, 2]
 
 

@@ -28,7 +28,7 @@ def mask_of(dump, actor_id):
     return (np.array(Image.open(dump / FRAME / "seg.png")) == color).all(axis=2)
 
 
-def picture(dump):
+def image(dump):
     return np.array(Image.open(dump / FRAME / "rgb.png")).astype(float)
 
 
@@ -106,7 +106,7 @@ def test_a_shadow_falls_away_from_the_sun_and_softens(tmp_path):
     }  # 20 px a metre
     sun = {"sun_azimuth_deg": 90, "sun_elevation_deg": 20, "clouds": 0}
     fields = {"environment": sun, "ground": {"surface": "plain"}, "render": {"samples": 64}}
-    grey = picture(
+    grey = image(
         captured(tmp_path, staged(box([0, 0, 0], (2, 1, 3)), camera=above, **fields))
     ).mean(2)
     lit, shaded = grey[100, 200], grey[300, 200]
@@ -123,7 +123,7 @@ def test_a_shadow_falls_away_from_the_sun_and_softens(tmp_path):
 def test_edges_are_blended_in_rgb_and_never_in_identity(tmp_path):
     ball = box([0, 0, 2], (2, 2, 2), model="builtin:sphere", color=[0, 0, 0])
     dump = captured(tmp_path, staged(ball, environment={"clouds": 0}))
-    blue, inside = picture(dump)[..., 2], mask_of(dump, 2)
+    blue, inside = image(dump)[..., 2], mask_of(dump, 2)
     rim = ~inside & (np.roll(inside, 1, 0) | np.roll(inside, -1, 0))
     assert (blue[rim] < np.median(blue[:, 100][rim.any(axis=1)]) - 12).mean() > 0.3
     assert (
@@ -136,7 +136,7 @@ def test_light_changes_rgb_alone(tmp_path):
         captured(tmp_path, staged(box([0, 0, 0]), environment={"time_of_day": time}), time)
         for time in ("day", "night")
     )
-    assert picture(night).mean() < picture(day).mean() / 3
+    assert image(night).mean() < image(day).mean() / 3
     for file in ("seg.png", "depth.npy", "amodal.json"):
         assert (day / FRAME / file).read_bytes() == (night / FRAME / file).read_bytes()
 
@@ -173,6 +173,6 @@ def test_wet_ground_mirrors_what_stands_on_it(tmp_path):
     redness = []
     for rain in (0, 0.4):
         scenario = staged(wall, environment={"rain": rain, "clouds": 1, "sun_azimuth_deg": 180})
-        below = picture(captured(tmp_path, scenario, f"rain{rain}"))[118:130, 145:175]
+        below = image(captured(tmp_path, scenario, f"rain{rain}"))[118:130, 145:175]
         redness.append((below[..., 0] - below[..., 2]).mean())
     assert abs(redness[0]) < 10 and redness[1] > 20

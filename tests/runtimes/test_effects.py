@@ -1,4 +1,4 @@
-"""Camera effects, measured on the pictures that they give."""
+"""Camera effects, measured on the images that they give."""
 
 import io
 

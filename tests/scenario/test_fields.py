@@ -11,7 +11,7 @@ from nameframe_core.base.documents import YamlFile, models_in
 from nameframe_core.runtimes.builtin.runtime import BuiltinRuntime
 from nameframe_core.runtimes.unreal.runtime import UnrealRuntime
 from nameframe_core.scenario.compiler import compile_reading
-from nameframe_core.scenario.reading import Reading
+from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Camera, Scenario
 from nameframe_core.world.scenes.registry import play
 from tests.support.gltf import PUPPET_BONES, puppet
@@ -177,7 +177,7 @@ def reading(tmp_path):
     for color in ("red", "blue"):
         (tmp_path / color).mkdir()
         Image.new("RGB", (9, 9), color).save(tmp_path / color / "a.png")
-    return lambda scenario, *schema: Reading(
+    return lambda scenario, *schema: CompileContext(
         YamlFile.read(write(tmp_path / "s.yaml", scenario)), *schema
     )
 

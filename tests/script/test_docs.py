@@ -1,4 +1,4 @@
-"""Every script and scenario in the pages on worlds runs as it is printed, with small pictures."""
+"""Every script and scenario in the pages on worlds runs as it is printed, with small images."""
 
 import re
 from functools import partialmethod

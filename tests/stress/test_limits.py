@@ -79,7 +79,7 @@ def morphed(gltf, nodes):
 
 
 def after(build, line):
-    """Cases that spoil a file of something sound."""
+    """Cases that corrupt one file of a valid input."""
 
     def case(name, spoil):
         def make(root):

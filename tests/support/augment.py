@@ -1,4 +1,4 @@
-"""Videos for the tests, and a twin read back with none of our code."""
+"""Videos for the tests, and an augmented dump read back with none of our code."""
 
 import json
 
@@ -17,14 +17,14 @@ COLORS = [(230, 30, 30), (30, 230, 30), (30, 30, 230)]
 _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".avi": "MJPG", ".mkv": "FFV1"}
 
 
-def write_video(path, pictures):
-    """`pictures` are RGB."""
+def write_video(path, images):
+    """`images` are RGB."""
     path.parent.mkdir(parents=True, exist_ok=True)
     aside, writer = path.with_name(f"aside{path.suffix.lower()}"), None
-    for picture in pictures:
+    for image in images:
         codec = cv2.VideoWriter.fourcc(*_CODECS[aside.suffix])
-        writer = writer or cv2.VideoWriter(str(aside), codec, 25, picture.shape[1::-1])
-        writer.write(np.ascontiguousarray(picture[..., ::-1]))
+        writer = writer or cv2.VideoWriter(str(aside), codec, 25, image.shape[1::-1])
+        writer.write(np.ascontiguousarray(image[..., ::-1]))
     writer.release()
     return aside.rename(path)
 
@@ -39,7 +39,7 @@ def busy_video(path):
     return write_video(path, cells.repeat(4, axis=1).repeat(4, axis=2))
 
 
-def twin_of(dump, to, video, workers=None, **settings):
+def augmented_from(dump, to, video, workers=None, **settings):
     augment(dump, to, AugmentSettings(overlay_video_path=video, **settings), workers=workers)
     return to
 
@@ -54,8 +54,8 @@ def read(file):
     return np.load(file) if file.suffix == ".npy" else np.array(Image.open(file))
 
 
-def rectangles_of(twin):
-    return [read(folder / "frame.json")["overlay"]["box"] for folder in folders(twin)]
+def rectangles_of(augmented):
+    return [read(folder / "frame.json")["overlay"]["box"] for folder in folders(augmented)]
 
 
 def covered(folder):

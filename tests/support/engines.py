@@ -59,5 +59,5 @@ def depth_of(frame):
     return np.load(frame / "depth.npy")
 
 
-def picture(frame):
+def image(frame):
     return np.array(Image.open(frame / "rgb.png").convert("RGB")).astype(float)

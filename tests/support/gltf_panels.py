@@ -94,8 +94,8 @@ PANELS = {
 MASK = np.hstack([mask for _, mask in PANELS.values()])
 
 
-def panel(picture, name):
-    return np.hsplit(picture, len(PANELS))[list(PANELS).index(name)]
+def panel(image, name):
+    return np.hsplit(image, len(PANELS))[list(PANELS).index(name)]
 
 
 def save_panels(path):

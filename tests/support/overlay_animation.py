@@ -13,7 +13,7 @@ from nameframe_core.derive.label.stage import labels_of
 from nameframe_core.derive.report.previews import COLUMNS, preview
 from nameframe_core.dump.reader import Dump
 from tests.support import scenes
-from tests.support.augment import twin_of, write_video
+from tests.support.augment import augmented_from, write_video
 from tests.support.foreign import edit_json, read_index, write_index
 
 OUT = Path(__file__).parents[2] / "docs/images/overlay.gif"
@@ -23,7 +23,7 @@ FRAMES = 44
 def face_cam(length=22):
     """A drawn face that sways and talks."""
     for phase in np.arange(length) / length * 2 * np.pi:
-        picture = np.full((480, 640, 3), (44, 40, 84), np.uint8)
+        image = np.full((480, 640, 3), (44, 40, 84), np.uint8)
         x, y = 320 + round(30 * np.sin(phase)), 230
         mouth = 42, 8 + round(20 * abs(np.sin(2 * phase)))
         for centre, axes, color in (
@@ -34,8 +34,8 @@ def face_cam(length=22):
             *(((x + side * 45, y - 15), (12, 16), (20, 20, 28)) for side in (-1, 1)),
             ((x, y + 75), mouth, (130, 40, 50)),
         ):
-            cv2.ellipse(picture, centre, axes, 0, 0, 360, color, -1, cv2.LINE_AA)
-        yield picture
+            cv2.ellipse(image, centre, axes, 0, 0, 360, color, -1, cv2.LINE_AA)
+        yield image
 
 
 def still_scene(folder):
@@ -57,13 +57,12 @@ def main():
         folder = Path(name)
         video = write_video(folder / "face.mkv", face_cam())
         settings = {"overlay_scale": 0.13, "overlay_aspect_ratio": "4:3", "seed": 2}
-        twin = twin_of(still_scene(folder), folder / "twin", video, **settings)
-        with labels_of(Dump.open(twin), None, LabelRules(), None) as labels:
-            pictures = [preview(*pair) for pair in labels.by_frame(COLUMNS)]
-    palette = Image.fromarray(np.vstack(pictures[::6])).quantize(255, Image.Quantize.MAXCOVERAGE, 8)
+        augmented = augmented_from(still_scene(folder), folder / "with_overlay", video, **settings)
+        with labels_of(Dump.open(augmented), None, LabelRules(), None) as labels:
+            images = [preview(*pair) for pair in labels.by_frame(COLUMNS)]
+    palette = Image.fromarray(np.vstack(images[::6])).quantize(255, Image.Quantize.MAXCOVERAGE, 8)
     first, *rest = (
-        Image.fromarray(each).quantize(palette=palette, dither=Image.Dither.NONE)
-        for each in pictures
+        Image.fromarray(each).quantize(palette=palette, dither=Image.Dither.NONE) for each in images
     )
     OUT.parent.mkdir(exist_ok=True)
     first.save(OUT, save_all=True, append_images=rest, duration=140, loop=0, optimize=True)

@@ -1,11 +1,11 @@
 """A stand-in for an Unreal project with the UnrealCV plug-in, on a loopback port of its own.
 
 It follows the plug-in's source: Server/ for the framing and the command patterns, Commands/ for
-the replies, and Sensor/ and AnnotationComponent.cpp for the pictures. It shares no conversion with
+the replies, and Sensor/ and AnnotationComponent.cpp for the images. It shares no conversion with
 the runtime, as it makes none: the tracer is given Unreal's own centimetres and left-handed axes.
 
 The mask and the depth draw annotation components alone: each is its mesh, once, with an opaque
-material. The lit and the normal pictures draw the level itself.
+material. The lit and the normal images draw the level itself.
 """
 
 import io
@@ -181,8 +181,8 @@ class Project:
                 thing.color = (255, 127, number % 256)
         self.name, self._console = name, console
         self.paused, self.pausable = False, True
-        self.running_pictures = 0  # taken while the game was not paused
-        self.alter_mask = self.alter_depth = self.alter_normal = lambda picture: picture
+        self.running_images = 0  # taken while the game was not paused
+        self.alter_mask = self.alter_depth = self.alter_normal = lambda image: image
         self._destroyed = set()
         xyz = "[float] [float] [float]"
         self._commands = {
@@ -279,10 +279,10 @@ class Project:
     def _set_lens(self, number, **values):
         self._sensor(number).lens.update(values)
 
-    def _picture(self, number, kind, expected, things, lit=False):
+    def _image(self, number, kind, expected, things, lit=False):
         if kind != expected:
             raise Refused(f"Invalid filename type, filename {kind}")
-        self.running_pictures += not self.paused
+        self.running_images += not self.paused
         colors = [thing.color or (0, 0, 0) for thing in things]
         return _render(things, self._sensor(number), colors, lit)
 
@@ -295,19 +295,19 @@ class Project:
         return [thing for thing in self.things.values() if thing.color and not thing.hidden]
 
     def _lit(self, number, kind):
-        return _png(self._picture(number, kind, "png", self._seen(), lit=True)[2], alpha=0)
+        return _png(self._image(number, kind, "png", self._seen(), lit=True)[2], alpha=0)
 
     def _normal(self, number, kind):
-        self._picture(number, kind, "png", [])
+        self._image(number, kind, "png", [])
         return _png(self.alter_normal(_normals(self._seen(), self._sensor(number))), alpha=255)
 
     def _mask(self, number, kind):
-        mask = self._picture(number, kind, "png", self._annotated())[0]
+        mask = self._image(number, kind, "png", self._annotated())[0]
         return _png(self.alter_mask(mask), alpha=255)
 
     def _depth(self, number, kind):
         things = self._annotated()
-        depth = self.alter_depth(self._picture(number, kind, "npy", things)[1])
+        depth = self.alter_depth(self._image(number, kind, "npy", things)[1])
         file = io.BytesIO()
         np.save(file, np.minimum(depth, 65504).astype(np.float16).astype(np.float32))
         return file.getvalue()
@@ -351,7 +351,7 @@ class UnrealDouble:
         self._unix_path = Path(f"/tmp/unrealcv_{self.port}.socket")
         self._client, self._stopped, self._crash = None, threading.Event(), None
         self._thread = threading.Thread(target=self._serve, daemon=True)
-        # The first picture can take a minute, while numba compiles the tracer.
+        # The first image can take a minute, while numba compiles the tracer.
         self.settings = UnrealSettings(port=self.port, timeout_s=600)
         self.flags = ["--port", self.port, "--timeout-s", 600]
 

@@ -1,6 +1,6 @@
 """The three ways to use the graph, in a real browser against the real UI and daemon.
 
-With NAMEFRAME_SCREENSHOTS=docs/images, it also takes the pictures for docs/guides/dagster.md.
+With NAMEFRAME_SCREENSHOTS=docs/images, it also takes the images for docs/guides/dagster.md.
 """
 
 import os

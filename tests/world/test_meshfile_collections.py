@@ -17,7 +17,7 @@ SKIN = b"newmtl skin\nmap_Kd t.png\n"
 
 
 def saved(folder, files):
-    """The model in the first of the files. A picture is given by its colour."""
+    """The model in the first of the files. An image is given by its colour."""
     paths = [folder / os.fsdecode(name) for name in files]
     for path, content in zip(paths, files.values(), strict=True):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -149,7 +149,7 @@ BRICKS = {
 
 
 @pytest.mark.parametrize("name", BRICKS)
-def test_the_brick_is_whole(read, name):
+def test_the_brick_is_complete(read, name):
     mesh = read(name, BRICKS[name])
     assert (len(mesh.faces), abs(volume(mesh))) == (12, pytest.approx(8000))
 

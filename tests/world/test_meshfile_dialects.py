@@ -40,8 +40,8 @@ def ply(encoding, vertex=None, face=None, comments=""):
         head += f"element {name} {len(table)}\n" + rows([[c] for c in columns], "property ")
         for row in table:
             codes, numbers = "", []
-            for spelled, value in zip(columns, row, strict=True):
-                code, is_list = CODES[spelled.split()[-2]], spelled.startswith("list")
+            for scenario_path, value in zip(columns, row, strict=True):
+                code, is_list = CODES[scenario_path.split()[-2]], scenario_path.startswith("list")
                 codes += "B" + code * len(value) if is_list else code
                 numbers += [len(value), *value] if is_list else [value]
             packed = struct.pack((">" if "big" in encoding else "<") + codes, *numbers)
@@ -114,8 +114,8 @@ def test_an_obj_with_relative_indices_and_several_libraries(read, tmp_path, libr
 
 def test_a_texture_has_options_and_lies_beside_its_library(read, tmp_path):
     (tmp_path / "sub").mkdir()
-    picture = np.uint8([[(0, 0, 255), (0, 0, 0)], [(255, 0, 0), (0, 255, 0)]])
-    Image.fromarray(picture).save(tmp_path / "sub/2 x.png")
+    image = np.uint8([[(0, 0, 255), (0, 0, 0)], [(255, 0, 0), (0, 255, 0)]])
+    Image.fromarray(image).save(tmp_path / "sub/2 x.png")
     options = enumerate(("-bm 0.2 -clamp on", "-s 3 1 1", "-o 0 0.5"))
     mtl = "".join(f"newmtl my  {n}\nmap_Kd {option} 2 x.png\n" for n, option in options)
     (tmp_path / "sub/a.mtl").write_text(mtl.replace("0.5 2", "0.5 0 2"))

@@ -1,4 +1,4 @@
-"""Poses, orbits, pictures, lamps and distractors, against geometry and the pixels themselves."""
+"""Poses, orbits, images, lamps and distractors, against geometry and the pixels themselves."""
 
 import json
 import sys
@@ -117,7 +117,7 @@ def test_photographs_show_behind_and_on_things_and_change_no_label(tmp_path):
     (tmp_path / "my photos/été").mkdir(parents=True)
     Image.new("RGB", (50, 40), (200, 30, 90)).save(tmp_path / "my photos/été/A.PNG")
     for other in ("notes.txt", "._A.jpg"):
-        (tmp_path / "my photos" / other).write_text("no picture")
+        (tmp_path / "my photos" / other).write_text("no image")
     fields = {"photos": "my photos", "environment": {"backdrop": "photo"}}
     scenario = staged(
         box([-4, 0, 0], surface="photo"), ground={"surface": "photo", "size": 6}, **fields

@@ -1,6 +1,6 @@
 """The tables that `analytics` writes."""
 
-from nameframe_core.derive.metadata.columns import REAL, TEXT, WHOLE, Table
+from nameframe_core.derive.metadata.columns import INTEGER, REAL, TEXT, Table
 
 FEW_LABELS = 10  # a part of the coverage with fewer is a gap
 
@@ -12,8 +12,8 @@ COVERAGE = Table(
         "size": (TEXT, "`small`, `medium` or `large`"),
         "weather": (TEXT, "as in `frames`, or `unknown`"),
         "time_of_day": (TEXT, "as in `frames`, or `unknown`"),
-        "labels": (WHOLE, "kept instances, in all the dumps"),
-        "frames": (WHOLE, "frames in that weather and time of day, with the class or without"),
+        "labels": (INTEGER, "kept instances, in all the dumps"),
+        "frames": (INTEGER, "frames in that weather and time of day, with the class or without"),
     },
 )
 GAPS = Table(
@@ -24,7 +24,7 @@ GAPS = Table(
         "size": (TEXT, "null for every size"),
         "weather": (TEXT, "null for every weather"),
         "time_of_day": (TEXT, "null for every time of day"),
-        "labels": (WHOLE, "kept instances"),
+        "labels": (INTEGER, "kept instances"),
         "advice": (TEXT, "what to change"),
     },
 )
@@ -39,7 +39,7 @@ DRIFT = Table(
             "or `time of day`",
         ),
         "drift": (REAL, "total variation distance from the other dumps together, from 0 to 1"),
-        "count": (WHOLE, "the dump's labels or frames that were compared"),
+        "count": (INTEGER, "the dump's labels or frames that were compared"),
         "bin": (TEXT, "the value whose share differs most"),
         "share": (REAL, "its share in this dump"),
         "share_elsewhere": (REAL, "its share in the others"),
@@ -50,10 +50,10 @@ COST = Table(
     "each dump",
     {
         "dump": (TEXT, "the dump's name"),
-        "frames": (WHOLE, "all its frames"),
-        "labels": (WHOLE, "all its kept instances"),
-        "timed_frames": (WHOLE, "frames with timings; imported and reused ones have none"),
-        "timed_labels": (WHOLE, "kept instances in those"),
+        "frames": (INTEGER, "all its frames"),
+        "labels": (INTEGER, "all its kept instances"),
+        "timed_frames": (INTEGER, "frames with timings; imported and reused ones have none"),
+        "timed_labels": (INTEGER, "kept instances in those"),
         "seconds": (REAL, "what those took to capture"),
         "seconds_per_label": (REAL, "`seconds` over `timed_labels`"),
     },

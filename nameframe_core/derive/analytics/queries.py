@@ -11,7 +11,7 @@ from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, TIMINGS
 from nameframe_core.derive.metadata.tables import IS_KEPT, MICROSECONDS, scan
 
 CONDITION = ["weather", "time_of_day"]
-_MOST_CROSSED = 400  # with more, the words are free text, and their pairs mean nothing
+_MAX_CROSSED = 400  # with more, the words are free text, and their pairs mean nothing
 
 
 def _named(scale: bins.Bins) -> pl.Expr:
@@ -94,7 +94,7 @@ def coverage(counts: Counts, classes: Sequence[str]) -> pl.DataFrame:
     """Each weather that occurs is crossed with each time of day that does, if out of doors."""
     seen = set(counts.conditions.select(CONDITION).rows())
     weathers, times = ({pair[n] for pair in seen} - {bins.UNKNOWN, bins.INDOOR} for n in (0, 1))
-    if len(weathers) * len(times) <= _MOST_CROSSED:
+    if len(weathers) * len(times) <= _MAX_CROSSED:
         seen |= {(weather, time) for weather in weathers for time in times}
     pairs = sorted(seen, key=lambda pair: [bins.in_usual_order(word) for word in pair])
     keys = ["class", "size", *CONDITION]

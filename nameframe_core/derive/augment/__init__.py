@@ -1,1 +1,1 @@
-"""Derive a twin of a dump, with a moving video painted into its pictures and its identity."""
+"""Derive an augmented dump, with a moving video painted into its images and instance masks."""

@@ -107,7 +107,7 @@ def augment(
     return DumpResult(path, header.frames, remaining, _notes(parent, header, chosen))
 
 
-def twin_is_current(dump: Dump, new_dump: Path, settings: AugmentSettings) -> bool:
+def is_current(dump: Dump, new_dump: Path, settings: AugmentSettings) -> bool:
     """Whether `augment` would find nothing to do. It opens no frame, and decodes no video.
 
     False too where `augment` would refuse, which is then left to say why.

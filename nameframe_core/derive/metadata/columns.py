@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-_TYPE_NAMES = {TEXT: "text", WHOLE: "integer", REAL: "float", FLAG: "boolean"}
+TEXT, INTEGER, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+_TYPE_NAMES = {TEXT: "text", INTEGER: "integer", REAL: "float", FLAG: "boolean"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ _STREAM = {
     "camera": (TEXT, "the camera's name, if the dump gives one"),
 }
 _ACTOR = {
-    "actor_id": (WHOLE, "the actor's id, which holds for its whole sequence"),
+    "actor_id": (INTEGER, "the actor's id, which holds for its whole sequence"),
     "class": (TEXT, "the class's name"),
 }
 _PLACE = {
@@ -57,14 +57,14 @@ FRAMES = Table(
     "each frame",
     {
         **_FRAME,
-        "number": (WHOLE, "its place in this table, from 0, in the order of the index"),
+        "number": (INTEGER, "its place in this table, from 0, in the order of the index"),
         **_STREAM,
-        "step": (WHOLE, "its step in the sequence"),
+        "step": (INTEGER, "its step in the sequence"),
         "time_s": (REAL, "simulated time"),
         "group": (TEXT, "shared by frames of one instant"),
         "parent": (TEXT, "in a derived dump, the frame that it was made from"),
-        "width": (WHOLE, "pixels"),
-        "height": (WHOLE, "pixels"),
+        "width": (INTEGER, "pixels"),
+        "height": (INTEGER, "pixels"),
         "image": (TEXT, "the colour image's path inside the dump"),
         "image_sha256": (TEXT, "that file's hash"),
         "has_depth": (FLAG, "whether it has a depth map"),
@@ -79,8 +79,8 @@ FRAMES = Table(
             "the dump's own word, or else `dry`, `light rain` (under 0.5) or `heavy rain`",
         ),
         "environment": (TEXT, "every drawn value, as a JSON object"),
-        "visible": (WHOLE, "rows in `instances`"),
-        "kept": (WHOLE, "those that are labels"),
+        "visible": (INTEGER, "rows in `instances`"),
+        "kept": (INTEGER, "those that are labels"),
     },
 )
 ACTORS = Table(
@@ -106,21 +106,21 @@ INSTANCES = Table(
         **_FRAME,
         **_ACTOR,
         "rejected": (TEXT, "the rule that rejected it; null for a label"),
-        "x": (WHOLE, "the box's left edge, in pixels"),
-        "y": (WHOLE, "its top edge"),
-        "w": (WHOLE, "its width"),
-        "h": (WHOLE, "its height"),
-        "area": (WHOLE, "visible pixels; 0 where an overlay covers it all"),
+        "x": (INTEGER, "the box's left edge, in pixels"),
+        "y": (INTEGER, "its top edge"),
+        "w": (INTEGER, "its width"),
+        "h": (INTEGER, "its height"),
+        "area": (INTEGER, "visible pixels; 0 where an overlay covers it all"),
         "size": (TEXT, "COCO's: `small` under 32² pixels, `medium` under 96², else `large`"),
         "center_x": (REAL, "the box's centre, from 0 at the left to 1 at the right"),
         "center_y": (REAL, "from 0 at the top to 1 at the bottom"),
-        "fragments": (WHOLE, "connected parts of its mask"),
+        "fragments": (INTEGER, "connected parts of its mask"),
         "crowd": (FLAG, "whether it is a crowd"),
         "inferred": (FLAG, "whether it is a region of a semantic mask, whose id is no track"),
         "truncated": (FLAG, "whether it touches the image's edge"),
         "occlusion": (REAL, "the hidden share of its amodal mask"),
         **_DISTANCE,
-        "visible_keypoints": (WHOLE, "keypoints that are in view and not hidden"),
+        "visible_keypoints": (INTEGER, "keypoints that are in view and not hidden"),
     },
 )
 TRACKS = Table(
@@ -132,11 +132,11 @@ TRACKS = Table(
         **_ACTOR,
         "first_frame": (TEXT, "where it is first visible"),
         "last_frame": (TEXT, "where it is last visible"),
-        "visible": (WHOLE, "frames in which it is visible"),
-        "kept": (WHOLE, "frames in which it is a label: the track's length"),
-        "breaks": (WHOLE, "how often it leaves the view and comes back"),
+        "visible": (INTEGER, "frames in which it is visible"),
+        "kept": (INTEGER, "frames in which it is a label: the track's length"),
+        "breaks": (INTEGER, "how often it leaves the view and comes back"),
         "duration_s": (REAL, "from the first frame to the last"),
-        "max_area": (WHOLE, "its most visible pixels"),
+        "max_area": (INTEGER, "its most visible pixels"),
         "min_distance_m": (REAL, "its closest approach"),
     },
 )
@@ -145,9 +145,9 @@ SPAWNS = Table(
     "each thing that the scenario asked for, in each frame",
     {
         **_FRAME,
-        "take": (WHOLE, "the still or the sequence that it was drawn for"),
+        "take": (INTEGER, "the still or the sequence that it was drawn for"),
         **_ACTOR,
-        "group": (WHOLE, "its place in the scenario's `actors`"),
+        "group": (INTEGER, "its place in the scenario's `actors`"),
         "outcome": (TEXT, "`refused`, `unseen` (hidden or out of view), `rejected` or `kept`"),
         "reason": (TEXT, "why it was refused, or the rule that rejected it"),
         **_PLACE,

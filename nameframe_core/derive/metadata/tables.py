@@ -99,7 +99,7 @@ def write_tables(
 
 
 def _timings(dump: Dump, frames: set[str]) -> Iterator[Row]:
-    """timings.jsonl is optional and has no hash, so a line that makes no sense is passed over."""
+    """timings.jsonl is optional and has no hash, so a line that cannot be parsed is skipped."""
     path = dump.path / records.TIMINGS
     if not path.is_file():
         return

@@ -16,8 +16,8 @@ from nameframe_core.derive.verify.findings import Verification
 
 T = TypeVar("T")
 
-_MOST_CLIPS = 3
-_LEAST_CLIP = 6  # frames; fewer sequences are shown before they get shorter than this
+_MAX_CLIPS = 3
+_MIN_CLIP = 6  # frames; fewer sequences are shown before they get shorter than this
 _MOSTLY_HIDDEN = 0.8
 _TYPICAL_BESIDE_CLIPS = 6
 
@@ -36,7 +36,7 @@ def choose(
     verification: Verification | None,
     most: int,
 ) -> list[Strip]:
-    """At most `most` different frames. A dump with no more than that is shown whole."""
+    """At most `most` different frames. A dump with no more than that is shown in full."""
     frames = frames.filter(~pl.col("frame").is_in(list(sample.skipped)))
     names, whole = frames["frame"].to_list(), len(frames) <= most
     flaws = _flaws(tables, frames, counts, sample, verification)
@@ -54,8 +54,8 @@ def choose(
     rest = [name for name in names if name not in taken and name not in typical]
     typical |= dict.fromkeys(_spaced(rest, room - len(typical)), "")
     if not typical:  # every frame is in another strip, so these cost nothing
-        sound = [name for name in names if name in taken and name not in worst]
-        typical = dict.fromkeys(_spaced(sound, _TYPICAL_BESIDE_CLIPS), "")
+        unflagged = [name for name in names if name in taken and name not in worst]
+        typical = dict.fromkeys(_spaced(unflagged, _TYPICAL_BESIDE_CLIPS), "")
     strips = [
         Strip("Typical", {name: "" for name in names if name in typical}),
         Strip("Worst", worst),
@@ -133,7 +133,7 @@ def _clips(frames: pl.DataFrame, room: int | None) -> list[Strip]:
         .rows()
     )
     if room is not None:
-        count = min(_MOST_CLIPS, max(1, room // _LEAST_CLIP)) if room > 1 else 0
+        count = min(_MAX_CLIPS, max(1, room // _MIN_CLIP)) if room > 1 else 0
         streams = _spaced(streams, count)
     clips = []
     for sequence, camera, names, kept in streams:

@@ -13,8 +13,8 @@ from nameframe_core.derive.report.charting import Chart
 from nameframe_core.derive.report.records import Spawned
 
 _MAP_COLUMNS, _MAP_ROWS = 16, 9
-_MOST_BARS = 20
-_MOST_REASONS = 5
+_MAX_BARS = 20
+_MAX_REASONS = 5
 
 
 def charts(tables: Path, counts: MetadataSummary) -> list[Chart]:
@@ -88,13 +88,13 @@ def _by_class(rows: pl.LazyFrame, classes: list[str], index: pl.Expr, size: int)
 
 def _classes(counts: MetadataSummary) -> Chart:
     ranked = sorted(counts.classes.items(), key=lambda item: -item[1].kept)
-    if len(ranked) > _MOST_BARS:
-        ranked = [item for item in ranked if item[1].kept or item[1].rejected][:_MOST_BARS]
+    if len(ranked) > _MAX_BARS:
+        ranked = [item for item in ranked if item[1].kept or item[1].rejected][:_MAX_BARS]
     cut = len(ranked) < len(counts.classes)
     return Chart(
         "classes",
         "Classes",
-        "The commonest. The ledger lists all." if cut else "Visible things by class.",
+        "The most common. The ledger lists all." if cut else "Visible things by class.",
         "rows",
         [name for name, _ in ranked],
         {"kept": [c.kept for _, c in ranked], "rejected": [c.rejected for _, c in ranked]},
@@ -138,7 +138,7 @@ def _weather(frames: pl.LazyFrame) -> Chart:
     if set(found) == {(bins.UNKNOWN, bins.UNKNOWN)}:
         found = {}
     times, weathers = (sorted({k[n] for k in found}, key=bins.in_usual_order) for n in (0, 1))
-    times, weathers = times[:_MOST_BARS], weathers[:_MOST_BARS]
+    times, weathers = times[:_MAX_BARS], weathers[:_MAX_BARS]
     series = {weather: [found.get((time, weather), 0) for time in times] for weather in weathers}
     left_out = sum(found.values()) - sum(map(sum, series.values()))
     return Chart(
@@ -158,7 +158,7 @@ def _time(timings: pl.LazyFrame) -> Chart:
         timings.group_by("stage")
         .agg(seconds=(MICROSECONDS.sum() / pl.len() / 1e6).round(6))
         .sort("seconds", "stage", descending=[True, False])
-        .head(_MOST_BARS)
+        .head(_MAX_BARS)
         .collect()
     )
     return Chart(
@@ -176,7 +176,7 @@ def _time(timings: pl.LazyFrame) -> Chart:
 class SpawnOutcomes:
     total: Spawned
     by_class: dict[str, Spawned]
-    reasons: list[tuple[str, int]]  # why spawns were refused, the commonest first
+    reasons: list[tuple[str, int]]  # why spawns were refused, the most common first
 
 
 def spawn_outcomes(tables: Path, counts: MetadataSummary) -> SpawnOutcomes | None:
@@ -205,8 +205,5 @@ def spawn_outcomes(tables: Path, counts: MetadataSummary) -> SpawnOutcomes | Non
     return SpawnOutcomes(
         of(list(counts.classes)),
         {name: of([name]) for name in counts.classes},
-        reasons.sort("len", "reason", descending=[True, False])
-        .head(_MOST_REASONS)
-        .collect()
-        .rows(),
+        reasons.sort("len", "reason", descending=[True, False]).head(_MAX_REASONS).collect().rows(),
     )

@@ -48,7 +48,7 @@ def draw_gallery(
             gallery.skipped[result.frame] = result.problem
             continue
         seen, size = result
-        # Pictures shrink to fit, but labels cannot: a dump with thousands a frame shows fewer.
+        # Images shrink to fit, but labels cannot: a dump with thousands a frame shows fewer.
         if size <= room:
             gallery.views[pair[0].name], room = seen, room - size
             if best is None or pair[0].name == next(iter(wanted)):

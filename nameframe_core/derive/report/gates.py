@@ -24,7 +24,7 @@ TITLES = {
 BY_DESIGN = ("ego", "ignore")  # rejections that the dump itself asks for, and that are no fault
 _NO_THINGS = "The dump has no classes of things."
 _NO_IMAGES = "The dump has no colour images."
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 _LARGER = (
     "bring the actors' `region` nearer to the camera, raise `camera.resolution`",
     "bring the things nearer to the camera, raise the resolution",
@@ -103,8 +103,8 @@ def failure(name: str, gate: Gate) -> str:
 
 
 def _some(names: list[str]) -> str:
-    listed = [f'"{name}"' for name in names[:_MOST_NAMED]]
-    listed += [f"{len(names) - _MOST_NAMED:,} more"] if names[_MOST_NAMED:] else []
+    listed = [f'"{name}"' for name in names[:_MAX_NAMED]]
+    listed += [f"{len(names) - _MAX_NAMED:,} more"] if names[_MAX_NAMED:] else []
     return " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
 
 
@@ -157,13 +157,13 @@ def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
             kept.pop(name, None)
     if len(kept) < 2 or not any(kept.values()):
         return "It takes two classes of things, and a label, to compare."
-    rarest, commonest = min(kept, key=kept.__getitem__), max(kept, key=kept.__getitem__)
+    rarest, largest = min(kept, key=kept.__getitem__), max(kept, key=kept.__getitem__)
     rare = [name for name in kept if kept[name] == kept[rarest]]
     each = "has" if len(rare) == 1 else "each have"
     return _Measure(
-        kept[rarest] / kept[commonest],
-        f'{_some(rare)} {each} {_labels(kept[rarest])}, and "{commonest}" has {kept[commonest]:,}.'
-        if kept[rarest] < kept[commonest]
+        kept[rarest] / kept[largest],
+        f'{_some(rare)} {each} {_labels(kept[rarest])}, and "{largest}" has {kept[largest]:,}.'
+        if kept[rarest] < kept[largest]
         else f"Every class has {_labels(kept[rarest])}.",
         "Raise the `count` of what is rare, bring its `region` into view, or leave it out.",
         "Add more of what is rare, or leave it out of the export with `--classes`.",

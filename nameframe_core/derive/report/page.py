@@ -12,7 +12,7 @@ from nameframe_core.derive.report.views import View
 from nameframe_core.derive.verify.findings import Verification
 from nameframe_core.dump.reader import Dump
 
-_MOST_FINDINGS = 20
+_MAX_FINDINGS = 20
 _RULES = {
     "ego": "carries the camera",
     "ignore": "marked to be ignored",
@@ -57,7 +57,7 @@ def report_page(
     findings = verification.findings if verification else ()
     limits, texts = dict(summary.rules), _RULES
     if summary.rules.max_aspect is None:
-        texts = _RULES | {"max_aspect": "a sliver, cut thin by occlusion or the picture's edge"}
+        texts = _RULES | {"max_aspect": "a sliver, cut thin by occlusion or the image's edge"}
     return charted_page(
         "report.html",
         charts,
@@ -66,7 +66,7 @@ def report_page(
         verification=verification,
         findings=[
             (finding, str(finding).replace(f"{dump.path}/", ""))
-            for finding in findings[:_MOST_FINDINGS]
+            for finding in findings[:_MAX_FINDINGS]
         ],
         titles=gates.TITLES,
         percent=gates.percent,

@@ -81,7 +81,7 @@ def sample_images(
 
 
 def _image_stats(frame: Frame) -> _ImageStats:
-    # Signed as the split and `validate` sign it, or they would find other near-duplicates.
+    # The same signature as in the split and `validate`, or they would find other near-duplicates.
     rough = frame.rough_rgb()
     is_whole = rough.shape[:2] == (frame.record.height, frame.record.width)
     rgb = rough if is_whole else frame.rgb()

@@ -6,28 +6,28 @@ from nameframe_core.base.settings import Settings
 
 
 class ReportSettings(Settings):
-    """A gate on a greatest share is off at 1, and the gate on balance is off at 0."""
+    """A `max_` gate is off at 1, and `min_balance` is off at 0."""
 
-    previews: int = Field(default=48, ge=1, le=200, description="Most frames that the page shows.")
+    previews: int = Field(default=48, ge=1, le=200, description="Maximum images on the page.")
     max_empty: float = Field(
-        default=0.1, ge=0, le=1, description="Greatest share of frames with no label."
+        default=0.1, ge=0, le=1, description="Maximum share of frames with no label."
     )
     max_rejected: float = Field(
-        default=0.25, ge=0, le=1, description="Greatest share of visible things that are rejected."
+        default=0.25, ge=0, le=1, description="Maximum share of rejected instances."
     )
     min_balance: float = Field(
         default=0.02,
         ge=0,
         le=1,
-        description="Least ratio of the rarest class's labels to the commonest's.",
+        description="Minimum ratio of the smallest class to the largest, in labels.",
     )
     max_badly_exposed: float = Field(
-        default=0.1, ge=0, le=1, description="Greatest share of images too dark or too bright."
+        default=0.1, ge=0, le=1, description="Maximum share of badly exposed images."
     )
     max_duplicates: float = Field(
-        default=0.25, ge=0, le=1, description="Greatest share of images that repeat an earlier one."
+        default=0.25, ge=0, le=1, description="Maximum share of near-duplicate images."
     )
     max_refused: float = Field(
-        default=0.05, ge=0, le=1, description="Greatest share of spawns that are refused."
+        default=0.05, ge=0, le=1, description="Maximum share of spawns that are refused."
     )
     strict: bool = Field(default=False, description="Exit 1 if a gate fails.")

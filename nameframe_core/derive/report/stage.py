@@ -125,5 +125,5 @@ def _state(verification: Verification | None) -> State:
 def _failures(verification: Verification | None, results: dict[str, Gate]) -> Iterator[str]:
     if verification and not verification.ok:
         failed = ", ".join(name for name, state in verification.checks.items() if state == "failed")
-        yield f"Verification failed ({failed}). `nameframe verify` says what to mend."
+        yield f"Verification failed ({failed}). `nameframe verify` says what to fix."
     yield from (gates.failure(name, gate) for name, gate in results.items() if gate.advice)

@@ -70,7 +70,7 @@
     });
   }
 
-  // `owners` is a picture in which each pixel's colour is its thing's number, from 1.
+  // `owners` is an image in which each pixel's colour is its thing's number, from 1.
   function drawMasks(view) {
     const canvas = byId("masks");
     const source = byId("owners");
@@ -81,14 +81,14 @@
       canvas.height = source.naturalHeight;
       const context = canvas.getContext("2d", { willReadFrequently: true });
       context.drawImage(source, 0, 0);
-      const picture = context.getImageData(0, 0, canvas.width, canvas.height);
-      const { data } = picture;
+      const image = context.getImageData(0, 0, canvas.width, canvas.height);
+      const { data } = image;
       const paints = current.view.things.map((thing) => isShown(thing) && [...colorOf(thing), 140]);
       const clear = [0, 0, 0, 0];
       for (let at = 0; at < data.length; at += 4) {
         data.set(paints[((data[at] << 16) | (data[at + 1] << 8) | data[at + 2]) - 1] || clear, at);
       }
-      context.putImageData(picture, 0, 0);
+      context.putImageData(image, 0, 0);
       canvas.hidden = !isOn("masks");
     };
     source.src = view.owners;
@@ -125,7 +125,7 @@
     const depth = isOn("depth") && view.depth;
     button.setAttribute("aria-current", "true");
     byId("stage").style.setProperty("--shape", view.size[0] / view.size[1]);
-    Object.assign(byId("picture"), { src: depth || view.image, alt: view.name });
+    Object.assign(byId("image"), { src: depth || view.image, alt: view.name });
     byId("frame").textContent = view.name;
     const range = depth && `depth ${view.depthRange[0]} m (bright) to ${view.depthRange[1]} m`;
     byId("facts").textContent = [strip.title, note, ...view.facts, range].filter(Boolean).join(" · ");

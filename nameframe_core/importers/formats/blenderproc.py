@@ -133,7 +133,7 @@ class _View:
         return objects
 
     def camera(self) -> _Camera:
-        """Scripts add these keys by convention. A stereo rig's are of neither eye."""
+        """Scripts add these keys by convention. A stereo rig's belong to neither camera."""
         if self.eye is not None:
             return _Camera()
         state = self.value("cam_states") or self.value("campose")

@@ -80,7 +80,7 @@ class Bop(Importer):
         files = sorted((file for file, _ in find(source, _POSES)), key=natural_key)
         if not files:
             raise InputError(f"{source} is not BOP: no folder in it has a scene_gt.json.")
-        # Frames are loaded in order, so only the scenes in hand are kept.
+        # Frames are loaded in order, so only the current scenes are kept.
         self._scene = lru_cache(maxsize=2)(read_scene)
         self._models = _read_models(source, files)
         self._objects: set[int] = set()
@@ -300,7 +300,7 @@ def _read_mask(file: Path, first: Path, shape: tuple[int, ...]) -> np.ndarray:
 def _amodal(
     scene: Scene, frame: int, ids: list[int], first: Path, shape: tuple[int, ...]
 ) -> dict[int, str] | None:
-    """The whole silhouettes, if every object has one."""
+    """The amodal masks, if every object has one."""
     files, indices = scene.masks["mask"], range(len(scene.poses[frame]))
     if not files or any((frame, n) not in files for n in indices):
         return None

@@ -169,7 +169,7 @@ def _without_blends(codes: np.ndarray, ids: np.ndarray, noise: int) -> np.ndarra
 
 
 def _without_near_duplicates(codes: np.ndarray, ids: np.ndarray, within: int) -> np.ndarray:
-    """With no table, a colour counts as listed unless black or a commoner one is near it."""
+    """With no table, a colour counts as listed unless black or a more common one is near it."""
     found, counts = np.unique(codes, return_counts=True)
     queue = ids[np.argsort(-counts[np.searchsorted(found, ids)], kind="stable")]
     kept = [0]

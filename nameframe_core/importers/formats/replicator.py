@@ -135,7 +135,7 @@ class Replicator(Importer):
         self.survey = Survey(classes, shots, unmasked, notes, version=2 if changed else 1)
 
     def _check_depth_unit(self, shots: list[Shot]) -> None:
-        """Depth should be in metres whatever the stage's unit. The 3D boxes tell if it is."""
+        """Depth should be in metres whatever the stage's unit. The 3D boxes show if it is."""
         usable = (s for s in shots if {"instance", "cuboids", "camera"} <= s.files.keys())
         for shot in islice((s for s in usable if s.files.keys() & {"planar", "radial"}), 8):
             frame = self.load(shot)

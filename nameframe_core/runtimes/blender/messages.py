@@ -1,4 +1,4 @@
-"""A snapshot as Blender is told it. Meshes, materials and textures are sent only once."""
+"""Serialise a snapshot for Blender. Meshes, materials and textures are sent only once."""
 
 import json
 from dataclasses import asdict, fields

@@ -56,11 +56,11 @@ class Passes:
         # The tracer's curve, so that a scenario is as bright in one runtime as in the other.
         toned = np.where(linear > 0.6, 1 - 0.16 / (linear.clip(0.6) - 0.2), linear)
         unlit = self._channels[f"{protocol.UNLIT}.X"][..., None].clip(0, 1)
-        picture = cover * (toned + unlit * (linear.clip(max=1) - toned))
+        image = cover * (toned + unlit * (linear.clip(max=1) - toned))
         if snapshot.backdrop is not None:
-            picture += (1 - cover) * srgb_to_linear(snapshot.backdrop / np.float32(255))
+            image += (1 - cover) * srgb_to_linear(snapshot.backdrop / np.float32(255))
         if light.darkness:
-            add_glare(picture, cover * (linear - 1).clip(0, 12))
+            add_glare(image, cover * (linear - 1).clip(0, 12))
         if light.rain:
-            add_rain(picture, self.depth, snapshot)
-        return np.rint(255 * linear_to_srgb(picture.clip(0, 1))).astype(np.uint8)
+            add_rain(image, self.depth, snapshot)
+        return np.rint(255 * linear_to_srgb(image.clip(0, 1))).astype(np.uint8)

@@ -14,7 +14,7 @@ from queue import Empty, SimpleQueue
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.runtimes.blender.inside import protocol
 
-_PATIENCE_S = 600  # a GPU's kernels take minutes to compile, the first time
+_DEFAULT_TIMEOUT_S = 600  # a GPU's kernels take minutes to compile, the first time
 _LAST_LINES = 8
 _RESUME = "Run the command again to resume the capture."
 
@@ -40,7 +40,7 @@ def find_blender() -> Path:
 
 
 def _timeout_s() -> float:
-    text = os.environ.get("NAMEFRAME_BLENDER_TIMEOUT") or str(_PATIENCE_S)
+    text = os.environ.get("NAMEFRAME_BLENDER_TIMEOUT") or str(_DEFAULT_TIMEOUT_S)
     if not text.isdecimal() or not 0 < int(text) < 10**6:
         raise InputError(f'NAMEFRAME_BLENDER_TIMEOUT is "{text}". Give a whole number of seconds.')
     return int(text)

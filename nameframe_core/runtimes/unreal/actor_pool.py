@@ -118,7 +118,7 @@ class ActorPool:
         return to_transform(request.box_to_world @ to_box, info.scale)
 
     def check(self) -> None:
-        """Read every actor back. This follows the pictures, so that it vouches for them."""
+        """Read every actor back. This follows the images, so that it validates them."""
         if problem := self._game.misplaced(self._placed):
             raise self._connection.error(f"{problem}. Spawn a class that stays where it is put.")
         actors = (actor for alike in self._actors.values() for actor in alike)

@@ -1,4 +1,4 @@
-"""A camera of our own in the level, and its pictures.
+"""A camera of our own in the level, and its images.
 
 Camera 0 will not do: it rides on the player's pawn, and follows it only while the game runs.
 """
@@ -13,7 +13,7 @@ from nameframe_core.runtimes.unreal.axes import CM_PER_M, Transform, camera_tran
 from nameframe_core.runtimes.unreal.game import CAMERA, Game
 from nameframe_core.world.snapshot import View
 
-_MOST_CM = 65504  # depth passes through float16
+_MAX_CM = 65504  # depth passes through float16
 
 
 class Camera:
@@ -28,11 +28,11 @@ class Camera:
             raise self._connection.error(
                 "did not add a camera. Press Play, with a pawn in the level."
             )
-        # Cameras are listed under one name and in no set order, so only its place tells ours.
+        # Cameras are listed under one name and in no set order, so ours is found by its position.
         moved = (n for n, location in enumerate(before) if location != after[n])
         self._path = f"/camera/{next(moved, len(before))}"
         probes = f"vset /object/{name}/show", f"vget {self._path}/normal png"
-        self.has_normals = all(map(game.knows, probes))
+        self.has_normals = all(map(game.has_command, probes))
 
     def _locations(self) -> list[list[float]]:
         listed = self._connection.text("vget /cameras")
@@ -44,7 +44,7 @@ class Camera:
         self._placed = {self._path: camera_transform(view)}
         self._game.place(self._placed)
 
-    def picture(self, kind: str) -> np.ndarray:
+    def image(self, kind: str) -> np.ndarray:
         """`object_mask`, `lit` or `normal`, as RGB."""
         return self._fetch(f"{kind} png", decode_image)
 
@@ -53,7 +53,7 @@ class Camera:
         return self._fetch("depth npy", _depth)
 
     def check(self) -> None:
-        """Read it back. This follows the pictures, so that it vouches for them."""
+        """Read it back. This follows the images, so that it validates them."""
         if not self._game.is_paused():
             raise self._connection.error(
                 "was resumed during a frame. Leave it paused, and run again."
@@ -85,22 +85,22 @@ class Camera:
         )
         asked = f"answered `vget {self._path}/{kind}` with"
         try:
-            picture = decode(reply) if reply else None
+            image = decode(reply) if reply else None
         except (ValueError, EOFError):
-            picture = None
-        if picture is None:
+            image = None
+        if image is None:
             raise self._connection.error(
-                f"{asked} {reply[:20]!r}, which is no picture. See its log."
+                f"{asked} {reply[:20]!r}, which is not an image. See its log."
             )
-        if picture.shape[:2] != (height, width):
-            sizes = f"{picture.shape[1]} x {picture.shape[0]}, not {width} x {height}"
+        if image.shape[:2] != (height, width):
+            sizes = f"{image.shape[1]} x {image.shape[0]}, not {width} x {height}"
             raise self._connection.error(f"{asked} {sizes}. Use the UnrealCV plug-in for Unreal 5.")
-        return picture
+        return image
 
 
 def _depth(reply: bytes) -> np.ndarray:
     depth = np.lib.format.read_array(io.BytesIO(reply)).astype(np.float32)
     if depth.ndim != 2:
         raise ValueError
-    depth[depth == _MOST_CM] = np.inf
+    depth[depth == _MAX_CM] = np.inf
     return depth / np.float32(CM_PER_M)

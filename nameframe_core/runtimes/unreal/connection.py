@@ -29,11 +29,11 @@ _RESUME = "Then run the command again: a capture keeps its frames, and resumes."
 
 
 class UnrealError(InputError):
-    """Unreal is out of reach, or did not do as it was told."""
+    """Unreal is unreachable, or did not carry out a command."""
 
 
 class _Outbox(io.BytesIO):
-    """Takes the place of a socket while the library writes, so that a batch is one send."""
+    """Stands in for a socket while the library writes, so that a batch is one send."""
 
     sendall = io.BytesIO.write
 
@@ -45,7 +45,7 @@ class _Outbox(io.BytesIO):
 
 
 class _Inbox(io.BytesIO):
-    """Takes the place of a socket while the library reads, which must not come up short."""
+    """Stands in for a socket while the library reads, which must not come up short."""
 
     recv = io.BytesIO.read
 
@@ -78,7 +78,7 @@ class Connection:
         """Gives the project's name."""
         deadline = self._deadline()
         try:
-            self._dial(deadline)
+            self._open_socket(deadline)
         except (OSError, UnicodeError) as error:
             self.close()
             raise self.error(
@@ -97,7 +97,7 @@ class Connection:
             )
         return greeting.removeprefix(_GREETING).decode(errors="replace")
 
-    def _dial(self, deadline: float) -> None:
+    def _open_socket(self, deadline: float) -> None:
         host, port = self._settings.host, self._settings.port
         # On Linux the plug-in leaves TCP for this socket once its first client has gone.
         local = Path(f"/tmp/unrealcv_{port}.socket")
@@ -115,7 +115,7 @@ class Connection:
             self._socket.close()
         self._socket, self._received = None, bytearray()
 
-    def hurry(self, seconds: float) -> None:
+    def limit_waits(self, seconds: float) -> None:
         """From now on, all waits together take no longer than this."""
         self._give_up_at = time.monotonic() + seconds
 

@@ -52,7 +52,7 @@ class Game:
             self.connection.ask("vset /action/game/pause")
         if not self.is_paused():
             raise self.connection.error(
-                "did not pause, so its pictures would be of different instants. Press Play, and "
+                "did not pause, so its images would be of different instants. Press Play, and "
                 "use a game mode that allows pausing."
             )
         names = self._list()
@@ -99,7 +99,7 @@ class Game:
     def destroy(self, names: Sequence[str]) -> None:
         self.connection.ask(*_destroying(names))
 
-    def knows(self, command: str) -> bool:
+    def has_command(self, command: str) -> bool:
         """Whether the plug-in has a handler for a command, which is run to find out."""
         try:
             self.connection.ask(command)
@@ -125,7 +125,7 @@ class Game:
         self._hidden.difference_update(shown)
 
     def _set_visibility(self, names: Sequence[str], verb: str) -> None:
-        """It cannot be read back, so the reply must vouch for it."""
+        """It cannot be read back, so the reply is checked."""
         commands = [f"vset /object/{name}/{verb}" for name in names]
         for command, reply in zip(commands, self.connection.ask(*commands), strict=True):
             if reply != b"ok":
@@ -177,7 +177,7 @@ class Game:
         failing = sys.exception() is not None
         try:
             if failing:
-                self.connection.hurry(_AFTER_ERROR_S)
+                self.connection.limit_waits(_AFTER_ERROR_S)
             if not self.connection.is_open:
                 time.sleep(_HANDOVER_S)
                 self.connection.connect()

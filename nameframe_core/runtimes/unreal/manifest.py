@@ -84,7 +84,7 @@ def read_manifest(game: Game) -> Sequence[LevelObject]:
     boxes = zip(game.objects, map(bounds_in_metres, rows), strict=True)
     solid = {name: box for name, box in boxes if np.ptp(box, axis=0).max() > 0}
     labels = game.connection.attempt(*(f"vget /object/{name}/label" for name in solid))
-    if any(labels) and None in labels:  # a pattern could then miss it in silence
+    if any(labels) and None in labels:  # a pattern could then miss it silently
         raise game.connection.error(
             f"gave no label for {list(solid)[labels.index(None)]}. See its log."
         )

@@ -59,7 +59,7 @@ class UnrealRuntime:
         drawn = [o.title for o in unmasked if not any(o.matches(f"*{n}*") for n in _NEVER_DRAWN)]
         if drawn and not self._camera.has_normals:
             raise game.connection.error(
-                f"cannot draw {', '.join(drawn[:5])} in its mask, and has no normal picture by "
+                f"cannot draw {', '.join(drawn[:5])} in its mask, and has no normal image by "
                 "which to find them. Use the UnrealCV plug-in for Unreal 5, or remove them."
             )
         return Engine(level=self._level.facts)
@@ -83,13 +83,13 @@ class UnrealRuntime:
         spawned, level_actors = self._pool.arrange(requests), self._level.level_actors
         camera, visibility = self._camera, None
         camera.aim(snapshot.view)
-        mask, depth_m = camera.picture("object_mask"), camera.depth_m()
-        lit = camera.picture("lit") if "rgb" in wants else None
+        mask, depth_m = camera.image("object_mask"), camera.depth_m()
+        lit = camera.image("lit") if "rgb" in wants else None
         if camera.has_normals:
             visibility = Visibility(self._game, camera, snapshot.view, self._level.objects)
             visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
             if self._level.unmasked:  # again, without the stray copy that foliage has in them
-                mask, depth_m = camera.picture("object_mask"), camera.depth_m()
+                mask, depth_m = camera.image("object_mask"), camera.depth_m()
         camera.check()
         self._pool.check()
         owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(level_actors) + 1)))
@@ -112,7 +112,7 @@ class UnrealRuntime:
         return Pixels(paint_identity(bodies, owners), lit, depth_m if "depth" in wants else None)
 
     def _owners(self, mask: np.ndarray, numbers: list[int]) -> np.ndarray:
-        """Each pixel's place among the colours' `numbers`."""
+        """Each pixel's index among the colours' `numbers`."""
         assert self._game
         owner_of = np.full(palette.COLORS + 2, _UNLISTED, np.int32)  # the last is for UNKNOWN
         owner_of[[palette.SKY, *numbers]] = [NOBODY, *range(len(numbers))]

@@ -1,4 +1,4 @@
-"""Spawn a cube at a known pose, and hold Unreal's pictures of it against geometry."""
+"""Spawn a cube at a known pose, and compare Unreal's images of it with the geometry."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -24,7 +24,7 @@ _TURN = quaternion_rotation(np.array([0.15, -0.2, 0.3, 0.92]))
 _EYE, _TARGET, _ROLL_DEG = np.array([-3.5, 2.0, 2.2]), np.array([0.3, 1.1, 0.2]), 12
 _WIDTH, _HEIGHT, _FOV_DEG = 320, 200, 70
 _CLEARANCE_M, _HIGHEST_M = 20, 1500
-_LEAST_OVERLAP, _MOST_DEPTH_ERROR = 0.97, 0.005
+_MIN_OVERLAP, _MAX_DEPTH_ERROR = 0.97, 0.005
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
         pool, camera = ActorPool(game, first_color=1), Camera(game)
         ((name, number),) = pool.arrange([ActorRequest(CUBE, box_to_world)])
         camera.aim(view)
-        checks = list(_check_pictures(camera, view, box_to_world, number))
+        checks = list(_check_images(camera, view, box_to_world, number))
         if camera.has_normals:
             checks.append(_check_normals(game, camera, name))
         camera.check()
@@ -92,20 +92,20 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
 
 
 def _check_normals(game: Game, camera: Camera, cube: str) -> Check:
-    drawn = palette.numbers_of(camera.picture("object_mask")) != palette.SKY
-    normals = camera.picture("normal")
+    drawn = palette.numbers_of(camera.image("object_mask")) != palette.SKY
+    normals = camera.image("normal")
     game.hide([cube])
-    changed = differs(normals, camera.picture("normal"))
+    changed = differs(normals, camera.image("normal"))
     game.show()
     overlap = (drawn & changed).sum() / max((drawn | changed).sum(), 1)
     detail = f"what changes when the cube is hidden overlaps its mask by {overlap:.1%}"
-    return Check("normal", bool(overlap >= _LEAST_OVERLAP), detail)
+    return Check("normal", bool(overlap >= _MIN_OVERLAP), detail)
 
 
-def _check_pictures(
+def _check_images(
     camera: Camera, view: View, box_to_world: np.ndarray, number: int
 ) -> Iterator[Check]:
-    mask = camera.picture("object_mask")
+    mask = camera.image("object_mask")
     y, x = np.indices((view.height, view.width))
     expected = entry_depths(view, box_to_world, x, y)
     due, drawn = np.isfinite(expected), palette.numbers_of(mask) != palette.SKY
@@ -113,7 +113,7 @@ def _check_pictures(
     box, due_box = (cv2.boundingRect(pixels.astype(np.uint8)) for pixels in (drawn, due))
     yield Check(
         "box",
-        bool(overlap >= _LEAST_OVERLAP and np.abs(np.subtract(box, due_box)).max() <= 1),
+        bool(overlap >= _MIN_OVERLAP and np.abs(np.subtract(box, due_box)).max() <= 1),
         f"{list(box)}, expected {list(due_box)}; the outlines overlap by {overlap:.1%}",
     )
 
@@ -124,7 +124,7 @@ def _check_pictures(
     )
     yield Check(
         "depth",
-        error <= _MOST_DEPTH_ERROR,
+        error <= _MAX_DEPTH_ERROR,
         f"median {np.median(depths):.3f} m, expected {np.median(expected[inner]):.3f} m along the "
         f"view axis; off by up to {error:.2%}",
     )
@@ -139,5 +139,5 @@ def _check_pictures(
         "allowed",
     )
 
-    colors = len(np.unique(camera.picture("lit").reshape(-1, 3), axis=0))
-    yield Check("lit", colors > 1, f"{colors:,} colour(s) in the lit picture")
+    colors = len(np.unique(camera.image("lit").reshape(-1, 3), axis=0))
+    yield Check("lit", colors > 1, f"{colors:,} colour(s) in the lit image")

@@ -1,8 +1,8 @@
-"""Hold Unreal's mask against what the camera really sees.
+"""Correct Unreal's mask by what the camera really sees.
 
 The mask and the depth draw a solid stand-in for each static or skeletal mesh, and nothing else. So
 they lack landscapes and brushes, have one copy of instanced foliage in the wrong place, and fill
-the holes of cut-out materials. The normal picture draws the level as it is, and without light.
+the holes of cut-out materials. The normal image draws the level as it is, and without light.
 Where it changes as an object is hidden, that object is in view.
 """
 
@@ -19,11 +19,11 @@ from nameframe_core.runtimes.unreal.manifest import LevelObject
 from nameframe_core.world.snapshot import View
 
 NOBODY = -1
-_NOISE = 2  # levels by which two pictures of one view may differ
+_NOISE = 2  # levels by which two images of one view may differ
 _FEW_PIXELS, _SMALL_SHARE = 4, 0.01  # of a thing, which may disagree by chance or at its edge
-_OTHER_SLOPE = 0.8  # the cosine between two normals that no picture would show alike
+_OTHER_SLOPE = 0.8  # the cosine between two normals that no image would show alike
 _SLACK = 0.005  # float16 rounds depth by up to 0.05%, and bounds can be a little tight
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _BLOCK = np.ones((3, 3), np.uint8)
 _REMEDY = (
     "UnrealCV's mask is wrong for cut-out and see-through materials, and for instanced meshes. "
@@ -72,13 +72,13 @@ class Thing:
 
 
 class Visibility:
-    """One frame's pictures. `owners` has each pixel's place among the bodies, or NOBODY."""
+    """One frame's images. `owners` has each pixel's index among the bodies, or NOBODY."""
 
     def __init__(
         self, game: Game, camera: Camera, view: View, objects: Sequence[LevelObject]
     ) -> None:
         self._game, self._camera, self._view, self._objects = game, camera, view, objects
-        self._normals = self._bare = camera.picture("normal")
+        self._normals = self._bare = camera.image("normal")
         self._unmasked: Sequence[LevelObject] = ()
         self._claims = np.full(self._normals.shape[:2], NOBODY, np.int32)
 
@@ -86,7 +86,7 @@ class Visibility:
         """Hide what the mask cannot draw, and note the pixels that each owner had."""
         for owner, objects in groups.items():
             self._game.hide([found.name for found in objects])
-            before, self._bare = self._bare, self._camera.picture("normal")
+            before, self._bare = self._bare, self._camera.image("normal")
             self._claims[differs(before, self._bare) & (self._claims == NOBODY)] = owner
         self._unmasked = [found for objects in groups.values() for found in objects]
 
@@ -125,9 +125,9 @@ class Visibility:
         if not names:
             return
         camera, open_to_view = self._camera, self._claims == NOBODY
-        lit = camera.picture("lit") if lit is None else lit
+        lit = camera.image("lit") if lit is None else lit
         self._game.hide(names)
-        behind = camera.picture("normal")
+        behind = camera.image("normal")
         seen = differs(self._bare, behind)
         through = seen & open_to_view & ~_dilated(in_mask)
         if through.sum() > _FEW_PIXELS:
@@ -146,7 +146,7 @@ class Visibility:
             slopes = _slopes(self._view, depth_m) * _slopes(self._view, camera.depth_m())
             absent = unseen & _eroded(in_mask & (slopes.sum(axis=-1) < _OTHER_SLOPE))
             if worst(absent):
-                change = cv2.absdiff(lit, camera.picture("lit")).max(axis=-1)
+                change = cv2.absdiff(lit, camera.image("lit")).max(axis=-1)
                 elsewhere = np.quantile(change[~in_mask], 0.9) if not in_mask.all() else 0
                 absent &= change <= _NOISE + elsewhere  # exposure and noise change all pixels
             if found := worst(absent):
@@ -157,7 +157,7 @@ class Visibility:
             return
         # Where an unmasked object has the very normal of a thing, only bounds tell which is nearer.
         self._game.show([found.name for found in self._unmasked])
-        with_unmasked = camera.picture("normal")
+        with_unmasked = camera.image("normal")
         alike = differs(with_unmasked, behind) & ~differs(with_unmasked, self._normals)
         alike &= in_mask & open_to_view
         y, x = np.nonzero(alike)
@@ -183,7 +183,7 @@ class Visibility:
             if (entry_depths(self._view, o.box_to_world, x, y) < depth_m[y, x] * (1 - _SLACK)).any()
         ]
         found.sort(key=lambda o: np.ptp(o.bounds, axis=0).sum())
-        return " or ".join(o.title for o in found[:_MOST_NAMED])
+        return " or ".join(o.title for o in found[:_MAX_NAMED])
 
     def _error(self, problem: str) -> UnrealError:
         return self._game.connection.error(f"{problem}. {_REMEDY}")

@@ -19,7 +19,7 @@ camera:
   look_at: [0, 0, {{ m(0.3) }}]
   roll_deg: {normal: [0, 15]}
   orbit:
-    distance: {uniform: [{{ m(2) }}, {{ m(7) }}]}  # the object spans from half the picture to an eighth
+    distance: {uniform: [{{ m(2) }}, {{ m(7) }}]}  # the object spans from half the image to an eighth
     elevation_deg: {uniform: [5, 80]}
     off_center: 0.6
   effects:
@@ -31,7 +31,7 @@ camera:
     jpeg_quality: {uniform: [60, 95]}
 
 environment:
-  backdrop: {{ picture }}
+  backdrop: {{ image }}
   indoor:
     lamps: {uniform: [1, 3]}
     temperature_k: {uniform: [4000, 7500]}
@@ -68,7 +68,7 @@ actors:
     labelled: false
     model: builtin:clutter
     size: {uniform: [[{{ m(0.15) }}, {{ m(0.15) }}, {{ m(0.3) }}], [{{ m(0.65) }}, {{ m(0.65) }}, {{ m(1.1) }}]]}
-    surface: {choice: [plain, plain, plain, {{ picture }}, pattern]}
+    surface: {choice: [plain, plain, plain, {{ image }}, pattern]}
     color:
       choice:
         - {uniform: [[0, 0, 0], [255, 255, 255]]}

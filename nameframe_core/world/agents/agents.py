@@ -61,7 +61,7 @@ class Agent:
 
 
 def roll(agent: Agent, steer: float, step_s: float) -> None:
-    """Drive on as a bicycle does, with the rear axle following the front. Left is positive."""
+    """Advance by the bicycle model: the rear axle follows the front. Left is positive."""
     wheelbase, distance = WHEELBASE_SHARE * agent.length_m, agent.speed_mps * step_s
     agent.steer_rad = steer * MOST_STEER_RAD
     half_turn = cmath.rect(1, distance * math.tan(agent.steer_rad) / wheelbase / 2)

@@ -18,7 +18,7 @@ _SLACK_M = 0.1  # by which a path's follower may cut a corner
 _STRIDE_M = 0.25  # by which a leading foot needs more room than a shoulder
 _LOOK_AHEAD_M = 0.3
 _PROBE_M = 0.25
-_MOST_PLANS = 4  # from one spot, before the way counts as closed
+_MAX_PLANS = 4  # from one spot, before the way counts as closed
 
 
 class Detour:
@@ -90,7 +90,7 @@ class Detour:
         if abs(agent.place - self._planned_at) > 0.3:
             self._planned_at, self._plans = agent.place, 0
         self._plans += 1
-        if self._plans > _MOST_PLANS:
+        if self._plans > _MAX_PLANS:
             self._plans = 0
             self._walker.give_up(agent.place, blocker)
         else:

@@ -1,4 +1,4 @@
-"""The autopilot: it keeps its lane, and goes only as far as the traffic has told it is free."""
+"""The autopilot: it keeps its lane, and goes only as far as `Traffic` says the way is free."""
 
 import cmath
 import math
@@ -22,7 +22,7 @@ class Autopilot:
     ) -> None:
         self.lanes, self.along_m = [lane], along_m  # its middle is in the first
         self.free_m = 0.0
-        self.claim: Lane | None = None  # the link that it has leave to drive through
+        self.claim: Lane | None = None  # the link that it is allowed to drive through
         self.waited_s = 0.0
         self._behind: Lane | None = None
         self._route, self._random = deque(route), random
@@ -54,7 +54,7 @@ class Autopilot:
         self._points = np.concatenate([lane.points for lane in self.lanes])
 
     def reroute(self, route: Iterable[str]) -> None:
-        """The route begins at the first junction that it has no leave to enter yet."""
+        """The route begins at the first junction that it is not allowed to enter yet."""
         self._route, self._asked = deque(route), set()
         del self.lanes[2 if self.claim is self.lanes[1] else 1 :]
         self._plan()

@@ -105,7 +105,7 @@ class Walker:
     def move(self, agent: Agent, step_s: float) -> None:
         if self.leg is None:
             self.off_footway = True
-            self._make_for_goal(agent, step_s)
+            self._head_to_goal(agent, step_s)
             return
         start, end = self.leg
         forward = (end - start) / abs(end - start)
@@ -134,7 +134,7 @@ class Walker:
         agent.place = end + moved * forward
         agent.travelled_m += agent.speed_mps * step_s
 
-    def _make_for_goal(self, agent: Agent, step_s: float) -> None:
+    def _head_to_goal(self, agent: Agent, step_s: float) -> None:
         assert self.goal is not None
         offset = self.goal - agent.place
         distance = min(self.speed_mps * step_s, abs(offset))

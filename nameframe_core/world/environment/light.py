@@ -85,16 +85,16 @@ def daylight(
     overcast = clouds**3  # scattered clouds hardly dim the sun
     grey = sum(time.horizon) / 3
 
-    def veiled(clear: Rgb, under_cloud: float) -> Rgb:
+    def cloud_cover(clear: Rgb, under_cloud: float) -> Rgb:
         red, green, blue = (value + (under_cloud - value) * overcast for value in clear)
         return red, green, blue
 
     return Light(
         to_sun=(level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation)),
-        sun=veiled(time.sun, 0.15 * sum(time.sun) / 3),
+        sun=cloud_cover(time.sun, 0.15 * sum(time.sun) / 3),
         sun_radius_rad=0.025 + 0.25 * overcast,
-        zenith=veiled(time.zenith, 0.8 * grey),
-        horizon=veiled(time.horizon, grey),
+        zenith=cloud_cover(time.zenith, 0.8 * grey),
+        horizon=cloud_cover(time.horizon, grey),
         ground=ground,
         clouds=clouds,
         rain=rain,

@@ -9,7 +9,7 @@ import numpy as np
 
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.environment.light import Lamp, Light, black_body, to_rgb
-from nameframe_core.world.environment.pictures import PICTURES, Picture
+from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.models.meshes import Rgb
 from nameframe_core.world.plan import IndoorPlan, Plan
@@ -23,15 +23,15 @@ class Surroundings:
     def __init__(self, plan: Plan, episode: int, albedo: Rgb) -> None:
         self._plan, self._facts = plan, dict[str, Any]()
         self._room: Light | None = None
-        self._backdrop: Picture | None = None
+        self._backdrop: RandomImage | None = None
         if plan.indoor:
             self._facts = _draw_room(plan.indoor, plan.seed, episode)
             self._room = _room_light(self._facts, albedo)
         if plan.backdrop:
             random = generator(plan.seed, episode, "backdrop")
             kind = self._facts["backdrop"] = draw(plan.backdrop, random)
-            if kind in PICTURES:
-                self._backdrop = Picture.drawn(kind, plan.photos, random)
+            if kind in IMAGE_KINDS:
+                self._backdrop = RandomImage.drawn(kind, plan.photos, random)
                 self._facts["backdrop_picture"] = self._backdrop.record
 
     def around(self, snapshot: Snapshot, drawn: dict[str, Any]) -> Snapshot:

@@ -1,4 +1,4 @@
-"""A joint's radius: its depth under the surface, by which labelling tells visible from occluded."""
+"""A joint's radius: its depth under the surface, by which labelling decides if it is occluded."""
 
 import numpy as np
 

@@ -36,7 +36,7 @@ class Material:
     tinted: bool = True  # whether its body's tint multiplies it: a car's paint, but not its tyres
     switches: tuple[Switch, ...] = ()  # if any are named, it emits only while one of them is on
     porous: bool = False  # rain darkens it, but does not stand on it
-    double_sided: bool = True  # if not, a face shows only where its corners run anticlockwise
+    double_sided: bool = True  # if not, a face shows only where its corners run counter-clockwise
     unlit: bool = False  # it shows its colour as it is, in any light
     linear_alpha: bool = False  # alpha is interpolated between texels before the cutoff
     vertex_alpha: bool = False  # the cutoff takes in the mesh's `alpha`

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nameframe_core.world.agents.walking import HALF_WIDTH_M
-from nameframe_core.world.models.catalog.kinds import PERSON, usual_class, usual_looks
+from nameframe_core.world.models.catalog.kinds import PERSON, default_appearance, usual_class
 from nameframe_core.world.models.catalog.vehicles import VEHICLES
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement.actors import TRIES, place_at
@@ -26,7 +26,7 @@ def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
     name = usual_class(kind)
     if kind != PERSON and plan.track:
         name = "vehicle"
-    fields = {"model": f"builtin:{kind}"} | usual_looks(kind)
+    fields = {"model": f"builtin:{kind}"} | default_appearance(kind)
     if plan.ambient and kind in plan.ambient.models:
         model = models[plan.ambient.models[kind]]
         fields = {"model": model.content_hash, "height": fields.get("height")}

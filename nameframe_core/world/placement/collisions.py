@@ -13,7 +13,7 @@ _HEADWAY_M = 2.0
 
 @dataclass(frozen=True)
 class Placement:
-    """Where an actor's box stands: its bottom centre, its turn and its size."""
+    """Where an actor's box stands: its bottom centre, its yaw and its size."""
 
     position: np.ndarray
     yaw_deg: float

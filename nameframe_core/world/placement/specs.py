@@ -1,4 +1,4 @@
-"""One actor of an episode: its drawn looks, and its body at any moment."""
+"""One actor of an episode: its sampled appearance, and its body at any moment."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from nameframe_core.dump.camera import rigid, transform, yaw_rotation
 from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.draws import draw
-from nameframe_core.world.environment.pictures import PICTURES, Picture
+from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
 from nameframe_core.world.models.catalog.people import RADII, person_pose
 from nameframe_core.world.models.catalog.vehicles import vehicle_mesh
@@ -26,7 +26,7 @@ from nameframe_core.world.plan import ActorPlan, Files
 from nameframe_core.world.scenes.static import to_tint
 from nameframe_core.world.snapshot import Body
 
-_PICTURE_PX = 128
+_TEXTURE_PX = 128
 
 _reach = lru_cache(maxsize=256)(Model.clip_bounds)
 _with_roughness_metallic = lru_cache(maxsize=16)(with_roughness_metallic)
@@ -40,7 +40,7 @@ def _joint_radius(model: Model, node: int) -> float:
 
 @dataclass(frozen=True)
 class ActorSpec:
-    """One actor that the plan asks for, with its looks drawn."""
+    """One actor that the plan asks for, with its appearance sampled."""
 
     id: int
     group: int
@@ -205,9 +205,9 @@ def _built_in(
     if kind := kind_of(model):
         return _standing(drawn["look"]) if kind == PERSON else Pose(vehicle_mesh(kind), {})
     surface = drawn["surface"]
-    if surface in PICTURES:
-        picture = Picture.drawn(surface, photos, random("picture"))
-        material, drawn["picture"] = picture.material(_PICTURE_PX), picture.record
+    if surface in IMAGE_KINDS:
+        texture = RandomImage.drawn(surface, photos, random("picture"))
+        material, drawn["picture"] = texture.material(_TEXTURE_PX), texture.record
         drawn.pop("color", None)
     elif model != CLUTTER:
         return Pose(shape_mesh(model, surface), {})

@@ -7,7 +7,7 @@ import numpy as np
 
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.draws import draw, generator
-from nameframe_core.world.environment.pictures import PICTURES, Picture
+from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.models.meshes import Material, Mesh
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.shapes import rectangle
@@ -21,8 +21,8 @@ CLASSES = (
 )
 _SIDE_M = 8192.0
 _PATTERN_M = 4.0
-_PICTURE_PX = 512
-_PICTURE_COLOR = [128, 128, 128]  # what a picture is taken to throw back on those who stand on it
+_TEXTURE_PX = 512
+_TEXTURE_COLOR = [128, 128, 128]  # the albedo that is assumed for light that a texture reflects
 
 
 def _square(material: Material, side_m: float, repeats: float) -> Mesh:
@@ -43,10 +43,10 @@ def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
 
     surface = draw(plan.ground.surface, random("surface"))
     drawn = {"ground_surface": surface}
-    if surface in PICTURES:
-        picture = Picture.drawn(surface, plan.photos, random("picture"))
-        material, drawn["ground_picture"] = picture.material(_PICTURE_PX), picture.record
-        mesh, color = _square(material, _SIDE_M, _SIDE_M / _PATTERN_M), _PICTURE_COLOR
+    if surface in IMAGE_KINDS:
+        texture = RandomImage.drawn(surface, plan.photos, random("picture"))
+        material, drawn["ground_picture"] = texture.material(_TEXTURE_PX), texture.record
+        mesh, color = _square(material, _SIDE_M, _SIDE_M / _PATTERN_M), _TEXTURE_COLOR
     else:
         asked = list(SURFACES[surface].color) if plan.ground.color is None else plan.ground.color
         mesh, color = plain(surface), draw(asked, random("color"))

@@ -1,4 +1,4 @@
-"""Every stage below works on a twin unchanged."""
+"""Every stage below works on an augmented dump unchanged."""
 
 import shutil
 
@@ -8,32 +8,34 @@ from PIL import Image
 
 import nameframe_core as nf
 from tests.support import faults, scenes
-from tests.support.augment import covered, folders, ledger, read, twin_of
+from tests.support.augment import augmented_from, covered, folders, ledger, read
 from tests.support.foreign import edit_json, rectangles, rehash, write_dump
 from tests.support.gltf import PUPPET_BONES, puppet
 
 FORMATS = "yolo,yolo-seg,yolo-pose,coco,kitti,mot,semantic,sensors"
 
 
-def test_twins_of_a_rendered_dump_pass_verify(tmp_path, yard_dump, busy_clip):
+def test_augmented_dumps_of_a_rendered_dump_pass_verify(tmp_path, yard_dump, busy_clip):
     bare = shutil.copytree(yard_dump, tmp_path / "bare")
     faults.strip(bare)
     for parent, scale in ((yard_dump, None), (yard_dump, 0.7), (bare, None)):
-        twin = twin_of(parent, tmp_path / "twin", busy_clip, seed=3, overlay_scale=scale)
-        assert nf.verify(twin).findings == ()
+        augmented = augmented_from(
+            parent, tmp_path / "with_overlay", busy_clip, seed=3, overlay_scale=scale
+        )
+        assert nf.verify(augmented).findings == ()
 
 
-def test_a_twin_of_an_import_passes_verify(tmp_path, shared, busy_clip):
+def test_an_augmented_dump_of_an_import_passes_verify(tmp_path, shared, busy_clip):
     nf.import_capture(shared / "samples/solo_perception/solo", tmp_path / "solo")
-    assert nf.verify(twin_of(tmp_path / "solo", tmp_path / "twin", busy_clip)).ok
+    assert nf.verify(augmented_from(tmp_path / "solo", tmp_path / "with_overlay", busy_clip)).ok
 
 
 def test_a_photograph_whose_masks_barely_fit_still_passes(tmp_path, shared, busy_clip):
     sample = shared / "samples/coco_panoptic/sample_data"
     settings = nf.ImportSettings(images=sample / "input_images")
     nf.import_capture(sample / "panoptic_examples.json", tmp_path / "photos", settings)
-    twin = twin_of(tmp_path / "photos", tmp_path / "twin", busy_clip, seed=12)
-    assert [finding.severity for finding in nf.verify(twin).findings] == ["warning"]
+    augmented = augmented_from(tmp_path / "photos", tmp_path / "with_overlay", busy_clip, seed=12)
+    assert [finding.severity for finding in nf.verify(augmented).findings] == ["warning"]
 
 
 def _redraw(file, change):
@@ -85,11 +87,13 @@ def _behind_overlay(change):
         (_behind_overlay(np.zeros_like), "rgb"),
     ],
 )
-def test_verify_finds_a_fault_in_a_twin(tmp_path, one_yard, busy_clip, spoil, check):
-    twin = twin_of(one_yard, tmp_path / "twin", busy_clip, seed=3, overlay_scale=0.15)
-    spoil(folders(one_yard)[0], folders(twin)[0])
-    rehash(twin)
-    assert nf.verify(twin).checks[check] == "failed"
+def test_verify_finds_a_fault_in_an_augmented_dump(tmp_path, one_yard, busy_clip, spoil, check):
+    augmented = augmented_from(
+        one_yard, tmp_path / "with_overlay", busy_clip, seed=3, overlay_scale=0.15
+    )
+    spoil(folders(one_yard)[0], folders(augmented)[0])
+    rehash(augmented)
+    assert nf.verify(augmented).checks[check] == "failed"
 
 
 @pytest.fixture(scope="module")
@@ -109,11 +113,11 @@ def walk(tmp_path_factory):
 
 
 @pytest.mark.parametrize("boxes", ["visible", "original"])
-def test_every_format_takes_a_twin_and_validates(tmp_path, walk, busy_clip, boxes):
-    twin = twin_of(walk, tmp_path / "twin", busy_clip, seed=3, boxes=boxes)
-    rows, out = ledger(twin, tmp_path / "labels", nf.LabelRules()), tmp_path / "set"
+def test_every_format_takes_an_augmented_dump_and_validates(tmp_path, walk, busy_clip, boxes):
+    augmented = augmented_from(walk, tmp_path / "with_overlay", busy_clip, seed=3, boxes=boxes)
+    rows, out = ledger(augmented, tmp_path / "labels", nf.LabelRules()), tmp_path / "set"
     assert any(row["area"] == 0 for row in rows)
-    nf.dataset(twin, out, nf.DatasetSettings(format=FORMATS, val_frac=0))
+    nf.dataset(augmented, out, nf.DatasetSettings(format=FORMATS, val_frac=0))
     kept = [[row[key] for key in "xywh"] for row in rows if not row["rejected"]]
     coco = read(out / "coco/annotations/instances_train.json")
     assert [
@@ -126,22 +130,25 @@ def test_every_format_takes_a_twin_and_validates(tmp_path, walk, busy_clip, boxe
         lines = sum(len(file.read_text().splitlines()) for file in out.glob(labels))
         assert lines == (3 * len(kept) if labels.startswith("yolo") else len(kept) + marked)
     index = [c["name"] for c in read(out / "semantic/classes.json")].index("overlay")
-    for folder in folders(twin):
-        stem, under = f"twin_{folder.name}", covered(folder)
+    for folder in folders(augmented):
+        stem, under = f"with_overlay_{folder.name}", covered(folder)
         assert np.array_equal(read(out / f"semantic/index/{stem}.png") == index, under)
         assert np.array_equal(read(next(out.glob(f"sensors/*/{stem}/depth_mm.png"))) == 0, under)
-    assert nf.report(twin, tmp_path / "report").rejected["overlay"] > 0
+    assert nf.report(augmented, tmp_path / "report").rejected["overlay"] > 0
     wrong = {"mask_box_mismatch", "formats_disagree", "wrong_area", "keypoint_off_object"}
     assert not wrong & {finding.check for finding in nf.validate(out).findings}
-    if boxes == "original":  # and only a twin is allowed such boxes
+    if boxes == "original":  # and only an augmented dump is allowed such boxes
         edit_json(out / "dataset.json", lambda header: header["sources"][0].update(parent=None))
         found = {finding.check for finding in nf.validate(out).findings}
         assert {"mask_box_mismatch", "formats_disagree"} <= found
 
 
-def test_validation_wants_a_twins_box_to_hold_its_mask(tmp_path, parent, clip):
-    twin, out = twin_of(parent, tmp_path / "twin", clip, boxes="original"), tmp_path / "set"
-    nf.dataset(twin, out, nf.DatasetSettings(format="coco,yolo-seg", val_frac=0))
+def test_validation_wants_an_augmented_box_to_hold_its_mask(tmp_path, parent, clip):
+    augmented, out = (
+        augmented_from(parent, tmp_path / "with_overlay", clip, boxes="original"),
+        tmp_path / "set",
+    )
+    nf.dataset(augmented, out, nf.DatasetSettings(format="coco,yolo-seg", val_frac=0))
 
     def move(coco):
         for annotation in coco["annotations"]:
@@ -154,7 +161,7 @@ def test_validation_wants_a_twins_box_to_hold_its_mask(tmp_path, parent, clip):
 
 @pytest.fixture(scope="module")
 def families(tmp_path_factory, clip):
-    """Stills, sequences, and pairs of cameras: each with two twins."""
+    """Stills, sequences, and pairs of cameras: each with two augmented dumps."""
     folder, made = tmp_path_factory.mktemp("families"), {}
     for number, line in enumerate(
         (
@@ -166,13 +173,15 @@ def families(tmp_path_factory, clip):
         name, maps = f"d{number}", [rectangles(100 * number + n) for n in range(12)]
         made[name] = write_dump(folder / name, maps, name=name, lines=[*map(line, range(12))])
         for seed in (1, 2):
-            made[f"{name}-{seed}"] = twin_of(made[name], folder / f"{name}-{seed}", clip, seed=seed)
+            made[f"{name}-{seed}"] = augmented_from(
+                made[name], folder / f"{name}-{seed}", clip, seed=seed
+            )
     return made
 
 
 @pytest.mark.parametrize("strategy", ["grouped", "hash", "by_dump", "sequential"])
 @pytest.mark.parametrize("with_parents", [True, False])
-def test_a_frame_and_its_twins_share_a_split(tmp_path, families, strategy, with_parents):
+def test_a_frame_and_its_augmented_copies_share_a_split(tmp_path, families, strategy, with_parents):
     dumps = [dump for name, dump in reversed(families.items()) if with_parents or "-" in name]
     settings = nf.DatasetSettings(format="yolo", split_strategy=strategy, val_frac=0.3)
     nf.dataset(dumps, tmp_path / "set", settings)

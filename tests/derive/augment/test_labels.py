@@ -1,4 +1,4 @@
-"""A twin's labels, against an oracle that blanks the rectangle and counts again."""
+"""An augmented dump's labels, against an oracle that blanks the rectangle and counts again."""
 
 from fractions import Fraction
 
@@ -8,7 +8,7 @@ from pycocotools import mask as coco_mask
 from scipy import ndimage
 
 import nameframe_core as nf
-from tests.support.augment import covered, folders, ledger, read, rectangles_of, twin_of
+from tests.support.augment import augmented_from, covered, folders, ledger, read, rectangles_of
 from tests.support.foreign import edit_json, rehash, write_dump
 from tests.support.gltf import PUPPET_BONES, puppet
 from tests.support.scenes import captured, staged
@@ -36,9 +36,9 @@ def test_labels_equal_the_oracles(tmp_path, clip, seed):
     threshold, boxes = ["0.3", "0", "1", "0.65", "0.3"][seed % 5], ["visible", "original"][seed % 2]
     parent = write_dump(tmp_path / "parent", id_maps)
     settings = {"seed": seed, "visibility_threshold": threshold, "boxes": boxes}
-    twin = twin_of(parent, tmp_path / "twin", clip, **settings)
+    augmented = augmented_from(parent, tmp_path / "with_overlay", clip, **settings)
     expected = []
-    for ids, folder in zip(id_maps, folders(twin), strict=True):
+    for ids, folder in zip(id_maps, folders(augmented), strict=True):
         for actor in np.unique(ids[ids > 0]):
             before = ids == actor
             now = before & ~covered(folder)
@@ -47,7 +47,7 @@ def test_labels_equal_the_oracles(tmp_path, clip, seed):
             pieces = ndimage.label(now, np.ones((3, 3)))[1]
             verdict = None if kept else "overlay"
             expected.append([folder.name, actor, *box, now.sum(), rle(now), pieces, verdict])
-    rows = ledger(twin, tmp_path / "labels")
+    rows = ledger(augmented, tmp_path / "labels")
     keys = ("frame", "actor_id", *"xywh", "area", "rle", "fragments", "rejected")
     assert [[row[key] for key in keys] for row in rows] == expected
     for row in rows:
@@ -60,12 +60,12 @@ def test_labels_equal_the_oracles(tmp_path, clip, seed):
     summary = read(tmp_path / "labels/labels.json")
     hidden = summary["rejected"].get("overlay", 0)
     assert summary["visible"] == len(expected) == summary["kept"] + hidden
-    assert nf.verify(twin).ok
+    assert nf.verify(augmented).ok
 
 
 def place_of_overlay(tmp_path, clip, **settings):
     probe = write_dump(tmp_path / "probe", [np.zeros((64, 96), int)])
-    return covered(folders(twin_of(probe, tmp_path / "probed", clip, **settings))[0])
+    return covered(folders(augmented_from(probe, tmp_path / "probed", clip, **settings))[0])
 
 
 @pytest.mark.parametrize("threshold, least", [(0.3, 30), (0.07, 7), (0.555, 56), (1, 100), (0, 1)])
@@ -76,24 +76,32 @@ def test_one_pixel_decides_at_the_threshold(tmp_path, clip, threshold, least):
     for actor, showing in enumerate((least - 1, least, min(least + 1, 100)), 1):
         ids.flat[[next(outside if n < showing else inside) for n in range(100)]] = actor
     parent = write_dump(tmp_path / "parent", [ids])
-    twin = twin_of(parent, tmp_path / "twin", clip, seed=0, visibility_threshold=threshold)
-    assert [row["rejected"] for row in ledger(twin, tmp_path / "out")] == ["overlay", None, None]
+    augmented = augmented_from(
+        parent, tmp_path / "with_overlay", clip, seed=0, visibility_threshold=threshold
+    )
+    assert [row["rejected"] for row in ledger(augmented, tmp_path / "out")] == [
+        "overlay",
+        None,
+        None,
+    ]
 
 
 def test_an_overlay_over_everything_leaves_the_parents_rows_as_hidden(tmp_path, parent, clip):
-    twin = twin_of(parent, tmp_path / "twin", clip, overlay_scale=1, overlay_aspect_ratio="3:2")
+    augmented = augmented_from(
+        parent, tmp_path / "with_overlay", clip, overlay_scale=1, overlay_aspect_ratio="3:2"
+    )
     keys = ("frame", "actor_id", *"xywh", "truncated")
-    before, after = (ledger(dump, tmp_path / f"{dump.name}.labels") for dump in (parent, twin))
+    before, after = (ledger(dump, tmp_path / f"{dump.name}.labels") for dump in (parent, augmented))
     assert [[row[k] for k in keys] for row in after] == [[row[k] for k in keys] for row in before]
     assert {(row["area"], row["rejected"]) for row in after} == {(0, "overlay")}
-    assert nf.verify(twin).findings == ()
-    assert nf.report(twin, tmp_path / "report").empty_frames == 7
+    assert nf.verify(augmented).findings == ()
+    assert nf.report(augmented, tmp_path / "report").empty_frames == 7
 
 
 def test_only_the_rectangle_changes_and_occlusion_follows(tmp_path, yard_dump, clip):
-    twin = twin_of(yard_dump, tmp_path / "twin", clip, seed=3)
-    rows = ledger(twin, tmp_path / "labels")
-    for old, new in zip(folders(yard_dump), folders(twin), strict=True):
+    augmented = augmented_from(yard_dump, tmp_path / "with_overlay", clip, seed=3)
+    rows = ledger(augmented, tmp_path / "labels")
+    for old, new in zip(folders(yard_dump), folders(augmented), strict=True):
         under = covered(new)
         for file in ("rgb.png", "seg.png", "depth.npy"):
             assert np.array_equal(read(old / file)[~under], read(new / file)[~under])
@@ -113,10 +121,10 @@ def test_joints_under_the_overlay_are_hidden(tmp_path, clip):
     scenario = staged(person | {"position": [-6, 0, 0], "yaw_deg": 180}, frames=6)
     scenario["camera"]["resolution"] = [96, 64]
     parent = captured(tmp_path, scenario)
-    twin = twin_of(parent, tmp_path / "twin", clip, seed=3, overlay_scale=0.3)
-    before, after = (ledger(dump, tmp_path / f"{dump.name}.labels") for dump in (parent, twin))
+    augmented = augmented_from(parent, tmp_path / "with_overlay", clip, seed=3, overlay_scale=0.3)
+    before, after = (ledger(dump, tmp_path / f"{dump.name}.labels") for dump in (parent, augmented))
     states = set()
-    for old, new, folder in zip(before, after, folders(twin), strict=True):
+    for old, new, folder in zip(before, after, folders(augmented), strict=True):
         joints = np.reshape(old["keypoints"], (-1, 3))
         assert (joints[:, 2] == 2).all()
         joints[:, 2] -= covered(folder)[joints[:, 1].astype(int), joints[:, 0].astype(int)]
@@ -135,7 +143,7 @@ def test_given_keypoints_under_the_overlay_are_hidden(tmp_path, clip):
     extra = {"keypoints_2d": points, "mood": "calm"}
     edit_json(folders(parent)[0] / "frame.json", lambda r: r["actors"][0].update(extra))
     rehash(parent)
-    twin = twin_of(parent, tmp_path / "twin", clip, seed=0)
-    assert rectangles_of(twin) == [[x, y, w, h]]
-    assert ledger(twin, tmp_path / "labels")[0]["keypoints"][2::3] == [1, 1, 2, 0]
-    assert read(folders(twin)[0] / "frame.json")["actors"][0]["mood"] == "calm"
+    augmented = augmented_from(parent, tmp_path / "with_overlay", clip, seed=0)
+    assert rectangles_of(augmented) == [[x, y, w, h]]
+    assert ledger(augmented, tmp_path / "labels")[0]["keypoints"][2::3] == [1, 1, 2, 0]
+    assert read(folders(augmented)[0] / "frame.json")["actors"][0]["mood"] == "calm"

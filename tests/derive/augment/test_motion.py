@@ -13,12 +13,12 @@ from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.augment.trajectory import draw_trajectory
 from tests.support.augment import (
     COLORS,
+    augmented_from,
     covered,
     flat_video,
     folders,
     read,
     rectangles_of,
-    twin_of,
     write_video,
 )
 from tests.support.foreign import rectangles, write_dump
@@ -61,12 +61,14 @@ def test_what_is_drawn_spans_its_range_and_is_shrunk_to_fit():
 
 
 def test_a_given_size_is_kept_or_refused(tmp_path, parent, clip):
-    twin = twin_of(parent, tmp_path / "a", clip, overlay_scale=0.25, overlay_aspect_ratio="3:2")
-    assert {tuple(box[2:]) for box in rectangles_of(twin)} == {(48, 32)}
+    augmented = augmented_from(
+        parent, tmp_path / "a", clip, overlay_scale=0.25, overlay_aspect_ratio="3:2"
+    )
+    assert {tuple(box[2:]) for box in rectangles_of(augmented)} == {(48, 32)}
     with pytest.raises(nf.InputError, match=r"96 x 64 frame.* 9:16 covers at most 0\.375"):
-        twin_of(parent, tmp_path / "b", clip, overlay_scale=0.4, overlay_aspect_ratio="9:16")
+        augmented_from(parent, tmp_path / "b", clip, overlay_scale=0.4, overlay_aspect_ratio="9:16")
     with pytest.raises(nf.InputError, match="4:3 covers at most"):
-        twin_of(parent, tmp_path / "b", clip, overlay_scale=0.95)
+        augmented_from(parent, tmp_path / "b", clip, overlay_scale=0.95)
     assert not (tmp_path / "b").exists()
     wide = AugmentSettings(overlay_scale=0.9)
     assert {draw_trajectory(wide, seed, [HD]).aspect_ratio for seed in range(20)} == {"16:9"}
@@ -75,15 +77,17 @@ def test_a_given_size_is_kept_or_refused(tmp_path, parent, clip):
 def test_a_size_has_to_fit_the_last_frame_too(tmp_path, clip):
     parent = write_dump(tmp_path / "parent", [rectangles(0), rectangles(1, width=300, height=30)])
     with pytest.raises(nf.InputError, match="300 x 30"):
-        twin_of(parent, tmp_path / "twin", clip, overlay_scale=0.3, overlay_aspect_ratio="1:1")
-    assert not (tmp_path / "twin").exists()
+        augmented_from(
+            parent, tmp_path / "with_overlay", clip, overlay_scale=0.3, overlay_aspect_ratio="1:1"
+        )
+    assert not (tmp_path / "with_overlay").exists()
 
 
 def test_cameras_that_take_turns_each_see_a_steady_speed(tmp_path, parent, clip):
     lines = [{"sequence": "s", "step": n // 2, "camera": "ab"[n % 2]} for n in range(6)]
     stereo = write_dump(tmp_path / "stereo", [rectangles(0)] * 6, lines=lines)
     alone, both = (
-        rectangles_of(twin_of(dump, tmp_path / f"{dump.name}.twin", clip, seed=1))
+        rectangles_of(augmented_from(dump, tmp_path / f"{dump.name}.with_overlay", clip, seed=1))
         for dump in (parent, stereo)
     )
     assert (both[::2], both[1::2]) == (alone[:3], alone[1:4])
@@ -103,7 +107,7 @@ def test_cameras_that_take_turns_each_see_a_steady_speed(tmp_path, parent, clip)
 )
 def test_the_video_fills_the_rectangle_and_loops(tmp_path, parent, name, length, size):
     video = flat_video(tmp_path / name, COLORS[:length], size)
-    for number, folder in enumerate(folders(twin_of(parent, tmp_path / "jumeau é", video))):
+    for number, folder in enumerate(folders(augmented_from(parent, tmp_path / "jumeau é", video))):
         shown = read(folder / "rgb.png")[covered(folder)].astype(int)
         assert abs(shown - COLORS[number % length]).max() < 10
         assert read(folder / "frame.json")["overlay"]["video_frame"] == number % length
@@ -113,8 +117,12 @@ def test_the_video_is_cropped_about_its_middle_and_not_squeezed(tmp_path, parent
     picture = np.full((600, 200, 3), COLORS[2], np.uint8)
     picture[200:300], picture[300:400] = COLORS[:2]
     video = write_video(tmp_path / "tall.mkv", [picture])
-    twin = twin_of(parent, tmp_path / "twin", video, overlay_scale=0.26, overlay_aspect_ratio="1:1")
-    shown = read(folders(twin)[0] / "rgb.png")[covered(folders(twin)[0])].reshape(40, 40, 3)
+    augmented = augmented_from(
+        parent, tmp_path / "with_overlay", video, overlay_scale=0.26, overlay_aspect_ratio="1:1"
+    )
+    shown = read(folders(augmented)[0] / "rgb.png")[covered(folders(augmented)[0])].reshape(
+        40, 40, 3
+    )
     assert (shown[:19] == COLORS[0]).all() and (shown[21:] == COLORS[1]).all()
 
 
@@ -126,7 +134,9 @@ def test_a_folder_gives_one_of_its_videos_and_its_other_files_are_passed_over(tm
     (tmp_path / "videos/old.mp4").mkdir()
     shown = set()
     for seed in range(5):
-        first = folders(twin_of(parent, tmp_path / "twin", tmp_path / "videos", seed=seed))[0]
+        first = folders(
+            augmented_from(parent, tmp_path / "with_overlay", tmp_path / "videos", seed=seed)
+        )[0]
         shown.add(read(first / "rgb.png")[covered(first)][0].argmax())
     assert shown == {0, 1}
 
@@ -150,7 +160,7 @@ def test_a_bad_video_is_refused_before_anything_is_written(tmp_path, parent, giv
         paths.append(flat_video(tmp_path / "videos/good.mp4").parent)
     for path in paths:
         with pytest.raises(nf.InputError, match=words):
-            twin_of(parent, tmp_path / "new/twin", path)
+            augmented_from(parent, tmp_path / "new/with_overlay", path)
     assert not (tmp_path / "new").exists()
 
 

@@ -1,4 +1,4 @@
-"""What a twin records, and when one is kept, resumed, replaced or refused."""
+"""What an augmented dump records, and when one is kept, resumed, replaced or refused."""
 
 import hashlib
 import io
@@ -10,29 +10,29 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
-from nameframe_core.derive.augment import replacing as twins
+from nameframe_core.derive.augment import replacing as augmented_dumps
 from nameframe_core.derive.augment.settings import AugmentSettings
-from nameframe_core.derive.augment.stage import augment, twin_is_current
+from nameframe_core.derive.augment.stage import augment, is_current
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.writer import DumpWriter
 from tests.support.augment import (
     COLORS,
+    augmented_from,
     covered,
     flat_video,
     folders,
     read,
     rectangles_of,
-    twin_of,
 )
 from tests.support.foreign import edit_json, read_index, rectangles, rehash, tree_bytes, write_dump
 
 
-def test_a_twin_records_its_making_and_stands_on_its_own(tmp_path, parent, clip):
+def test_an_augmented_dump_records_its_recipe_and_stands_on_its_own(tmp_path, parent, clip):
     before, fingerprint = tree_bytes(parent), Dump.open(parent).fingerprint
-    twin = twin_of(
+    augmented = augmented_from(
         Dump.open(parent, "key"), tmp_path / "street/dump", clip, seed=0, boxes="Original"
     )
-    header = read(twin / "dump.json")
+    header = read(augmented / "dump.json")
     assert (header["name"], header["requires"]) == ("street", ["overlay"])
     source = header["source"]
     assert [source[k] for k in ("kind", "parent", "parent_name")] == ["derived", fingerprint, "key"]
@@ -44,29 +44,39 @@ def test_a_twin_records_its_making_and_stands_on_its_own(tmp_path, parent, clip)
         "boxes": "original",
     }
     names = [line["frame"] for line in read_index(parent)]
-    assert [(line["frame"], line["parent"]) for line in read_index(twin)] == [(n, n) for n in names]
+    assert [(line["frame"], line["parent"]) for line in read_index(augmented)] == [
+        (n, n) for n in names
+    ]
     assert tree_bytes(parent) == before
     shutil.rmtree(parent)
-    assert nf.verify(twin).ok
+    assert nf.verify(augmented).ok
 
 
 def test_the_same_inputs_give_the_same_bytes(tmp_path, parent, clip):
-    first = twin_of(parent, tmp_path / "a/twin", clip, workers=1)
+    first = augmented_from(parent, tmp_path / "a/with_overlay", clip, workers=1)
     moved, renamed = shutil.copytree(parent, tmp_path / "b/p"), tmp_path / "b/other.mp4"
-    second = twin_of(moved, tmp_path / "b/twin", shutil.copy(clip, renamed), workers=3)
+    second = augmented_from(
+        moved, tmp_path / "b/with_overlay", shutil.copy(clip, renamed), workers=3
+    )
     assert tree_bytes(first, ()) == tree_bytes(second, ())
     other = write_dump(tmp_path / "other", [rectangles(9)] * 7)
-    assert rectangles_of(twin_of(other, tmp_path / "c", clip)) != rectangles_of(first)
+    assert rectangles_of(augmented_from(other, tmp_path / "c", clip)) != rectangles_of(first)
 
 
-def test_a_current_twin_is_left_alone_and_a_stale_one_replaced(tmp_path, parent, monkeypatch):
-    video, twin, dump = flat_video(tmp_path / "v.avi"), tmp_path / "twin", Dump.open(parent)
+def test_a_current_augmented_dump_is_left_alone_and_a_stale_one_replaced(
+    tmp_path, parent, monkeypatch
+):
+    video, augmented, dump = (
+        flat_video(tmp_path / "v.avi"),
+        tmp_path / "with_overlay",
+        Dump.open(parent),
+    )
     settings = AugmentSettings(overlay_video_path=video)
-    assert not twin_is_current(dump, twin, settings)
-    assert [augment(dump, twin, settings).written for _ in range(2)] == [7, 0]
+    assert not is_current(dump, augmented, settings)
+    assert [augment(dump, augmented, settings).written for _ in range(2)] == [7, 0]
     with monkeypatch.context() as patch:
         patch.delattr(Frame, "read")
-        assert twin_is_current(dump, twin, settings)
+        assert is_current(dump, augmented, settings)
         for change in (
             {"seed": 1},
             {"boxes": "original"},
@@ -75,14 +85,14 @@ def test_a_current_twin_is_left_alone_and_a_stale_one_replaced(tmp_path, parent,
             {"visibility_threshold": 0.5},
             {"overlay_video_path": tmp_path / "absent.mp4"},
         ):
-            assert not twin_is_current(dump, twin, settings.model_copy(update=change))
+            assert not is_current(dump, augmented, settings.model_copy(update=change))
     flat_video(video, COLORS[:2])
-    assert not twin_is_current(dump, twin, settings)
+    assert not is_current(dump, augmented, settings)
     shorter = write_dump(tmp_path / "shorter", [rectangles(0)] * 2)
     for source in (parent, shorter):
-        assert augment(source, twin, settings).written == len(folders(source))
-        assert tree_bytes(twin) == tree_bytes(
-            twin_of(source, tmp_path / f"new/{source.name}/twin", video)
+        assert augment(source, augmented, settings).written == len(folders(source))
+        assert tree_bytes(augmented) == tree_bytes(
+            augmented_from(source, tmp_path / f"new/{source.name}/with_overlay", video)
         )
 
 
@@ -101,72 +111,78 @@ def cut_off(monkeypatch, run, after):
 
 @pytest.mark.parametrize("after, length", [(0, 3), (2, 3), (3, 3), (5, 3), (6, 2), (4, 1)])
 def test_a_run_that_was_cut_off_resumes(tmp_path, parent, monkeypatch, after, length):
-    video, twin = flat_video(tmp_path / "v.mp4", COLORS[:length]), tmp_path / "twin"
+    video, augmented = flat_video(tmp_path / "v.mp4", COLORS[:length]), tmp_path / "with_overlay"
     settings = AugmentSettings(overlay_video_path=video)
-    twin_of(parent, twin, video, seed=5)
-    cut_off(monkeypatch, lambda: augment(parent, twin, settings), after)
-    assert not twin_is_current(Dump.open(parent), twin, settings)
+    augmented_from(parent, augmented, video, seed=5)
+    cut_off(monkeypatch, lambda: augment(parent, augmented, settings), after)
+    assert not is_current(Dump.open(parent), augmented, settings)
     with pytest.raises(nf.CheckFailed, match="incomplete"):
-        nf.label(twin, tmp_path / "labels")
-    assert augment(parent, twin, settings).written == 7 - after
-    assert tree_bytes(twin) == tree_bytes(twin_of(parent, tmp_path / "whole/twin", video))
+        nf.label(augmented, tmp_path / "labels")
+    assert augment(parent, augmented, settings).written == 7 - after
+    assert tree_bytes(augmented) == tree_bytes(
+        augmented_from(parent, tmp_path / "whole/with_overlay", video)
+    )
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_a_twin_that_was_half_taken_away_is_not_whole(tmp_path, parent, clip, monkeypatch, seed):
-    twin = twin_of(parent, tmp_path / "twin", clip, seed=1)
+def test_an_augmented_dump_that_was_half_taken_away_is_not_complete(
+    tmp_path, parent, clip, monkeypatch, seed
+):
+    augmented = augmented_from(parent, tmp_path / "with_overlay", clip, seed=1)
 
     def remove_one(frames):
         (frames / "f0003/seg.png").unlink()
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(twins.shutil, "rmtree", remove_one)
-        twin_of(parent, twin, clip, seed=2)
-    whole = twin_of(parent, tmp_path / "whole/twin", clip, seed=seed)
-    assert tree_bytes(twin_of(parent, twin, clip, seed=seed)) == tree_bytes(whole)
+        patch.setattr(augmented_dumps.shutil, "rmtree", remove_one)
+        augmented_from(parent, augmented, clip, seed=2)
+    whole = augmented_from(parent, tmp_path / "whole/with_overlay", clip, seed=seed)
+    assert tree_bytes(augmented_from(parent, augmented, clip, seed=seed)) == tree_bytes(whole)
 
 
 @pytest.mark.parametrize("mine", ["notes.txt", "frames/f0001/notes.txt", "frames/mine/rgb.png"])
-def test_a_twin_that_holds_another_file_is_not_replaced(tmp_path, parent, clip, mine):
-    twin = twin_of(parent, tmp_path / "twin", clip)
-    (twin / mine).parent.mkdir(exist_ok=True)
-    (twin / mine).write_text("mine")
-    before = tree_bytes(twin)
+def test_an_augmented_dump_that_holds_another_file_is_not_replaced(tmp_path, parent, clip, mine):
+    augmented = augmented_from(parent, tmp_path / "with_overlay", clip)
+    (augmented / mine).parent.mkdir(exist_ok=True)
+    (augmented / mine).write_text("mine")
+    before = tree_bytes(augmented)
     with pytest.raises(nf.InputError, match="did not write"):
-        twin_of(parent, twin, clip, seed=1)
-    assert tree_bytes(twin) == before
+        augmented_from(parent, augmented, clip, seed=1)
+    assert tree_bytes(augmented) == before
 
 
 def test_anything_else_is_refused(tmp_path, parent, clip):
-    twin = twin_of(parent, tmp_path / "twin", clip)
+    augmented = augmented_from(parent, tmp_path / "with_overlay", clip)
     theirs = write_dump(tmp_path / "theirs", [rectangles(0)])
     edit_json(theirs / "dump.json", lambda h: h.update(source={"kind": "derived", "parent": "x"}))
     before = tree_bytes(tmp_path)
     for source, to, words in (
         (parent, parent, "did not make"),
         (parent, theirs, "did not make"),
-        (parent, parent / "twin", "inside the dump"),
+        (parent, parent / "with_overlay", "inside the dump"),
         (parent, tmp_path, "holds other files"),
         (parent, clip, "is a file"),
-        (twin, tmp_path / "again", "has an overlay already"),
+        (augmented, tmp_path / "again", "has an overlay already"),
     ):
         with pytest.raises(nf.InputError, match=words):
-            twin_of(source, to, clip)
+            augmented_from(source, to, clip)
     assert tree_bytes(tmp_path) == before
 
 
 def test_a_bad_frame_stops_it_or_is_left_out(tmp_path, parent, clip):
     (parent / "frames/f0002/rgb.png").write_bytes(b"changed")
-    twin = tmp_path / "twin"
+    augmented = tmp_path / "with_overlay"
     with pytest.raises(nf.CheckFailed, match=r"f0002.*hash"):
-        twin_of(parent, twin, clip)
-    result = augment(parent, twin, AugmentSettings(overlay_video_path=clip, skip_bad_frames=True))
+        augmented_from(parent, augmented, clip)
+    result = augment(
+        parent, augmented, AugmentSettings(overlay_video_path=clip, skip_bad_frames=True)
+    )
     assert result.frames == 6 and "f0002" in result.notes[-1]
-    assert "f0002" not in [folder.name for folder in folders(twin)]
-    assert nf.verify(twin).ok
+    assert "f0002" not in [folder.name for folder in folders(augmented)]
+    assert nf.verify(augmented).ok
     with pytest.raises(nf.CheckFailed, match=r"f0002.*hash"):
-        twin_of(parent, twin, clip)
+        augmented_from(parent, augmented, clip)
 
 
 def test_a_jpeg_keeps_its_pixels_and_unknown_files_stay_behind(tmp_path, clip):
@@ -176,7 +192,7 @@ def test_a_jpeg_keeps_its_pixels_and_unknown_files_stay_behind(tmp_path, clip):
     (old / "rgb.png").rename(old / "normals.png")
     (old / "rgb.jpg").write_bytes(jpeg.getvalue())
     rehash(parent)
-    result = augment(parent, tmp_path / "twin", AugmentSettings(overlay_video_path=clip))
+    result = augment(parent, tmp_path / "with_overlay", AugmentSettings(overlay_video_path=clip))
     new = folders(result.path)[0]
     assert sorted(file.name for file in new.iterdir()) == ["frame.json", "rgb.png", "seg.png"]
     assert "normals.png" in result.notes[-1]
@@ -185,14 +201,14 @@ def test_a_jpeg_keeps_its_pixels_and_unknown_files_stay_behind(tmp_path, clip):
 
 
 @pytest.mark.parametrize("mode, kind, order", [("RGBA", "<f8", "C"), ("P", "<f4", "F")])
-def test_pictures_and_depths_in_other_layouts(tmp_path, clip, mode, kind, order):
+def test_images_and_depths_in_other_layouts(tmp_path, clip, mode, kind, order):
     parent = write_dump(tmp_path / "parent", [rectangles(0)])
     old, depth = folders(parent)[0], np.random.default_rng(0).integers(1, 99, (64, 96))
     picture = Image.fromarray(read(old / "rgb.png")).convert(mode)
     picture.save(old / "rgb.png")
     np.save(old / "depth.npy", depth.astype(kind, order=order))
     rehash(parent)
-    new = folders(twin_of(parent, tmp_path / "twin", clip))[0]
+    new = folders(augmented_from(parent, tmp_path / "with_overlay", clip))[0]
     under = covered(new)
     assert np.array_equal(read(new / "rgb.png")[~under], np.array(picture.convert("RGB"))[~under])
     assert np.array_equal(read(new / "depth.npy"), np.where(under, np.nan, depth), equal_nan=True)
@@ -200,7 +216,7 @@ def test_pictures_and_depths_in_other_layouts(tmp_path, clip, mode, kind, order)
 
 def test_a_dump_of_masks_alone_has_its_masks_covered(tmp_path, clip):
     parent = write_dump(tmp_path / "parent", [rectangles(0)], images=False)
-    result = augment(parent, tmp_path / "twin", AugmentSettings(overlay_video_path=clip))
+    result = augment(parent, tmp_path / "with_overlay", AugmentSettings(overlay_video_path=clip))
     assert "no colour images" in result.notes[-1]
     assert nf.verify(result.path).ok
 
@@ -211,7 +227,7 @@ def test_memory_grows_with_neither_the_video_nor_the_dump(tmp_path):
         video = flat_video(tmp_path / f"{length}.avi", COLORS[:2] * length, (320, 240))
         parent = write_dump(tmp_path / f"{length}", [rectangles(0, 4, 200, 150)] * length)
         tracemalloc.start()
-        twin_of(parent, tmp_path / f"twin{length}", video, workers=1, seed=0)
+        augmented_from(parent, tmp_path / f"with_overlay{length}", video, workers=1, seed=0)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 320 * 240 * 3

@@ -15,7 +15,7 @@ from nameframe_core.derive.analytics.columns import TABLES as ANALYTICS_TABLES
 from nameframe_core.derive.metadata.columns import TABLES
 from nameframe_core.derive.metadata.stage import metadata
 from tests.support import docs
-from tests.support.augment import flat_video, twin_of
+from tests.support.augment import augmented_from, flat_video
 from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 from tests.support.report import (
     MARKUP,
@@ -180,14 +180,14 @@ def test_the_cards_commands_make_the_same_tables(out, dump, nameframe, tmp_path)
     assert all(value in text for value in (job["job_hash"], *job["inputs"].values()))
 
 
-def test_the_cards_commands_repeat_an_import_and_a_twin(nameframe, tmp_path):
+def test_the_cards_commands_repeat_an_import_and_an_augmented_dump(nameframe, tmp_path):
     masks, video = tmp_path / "masks", flat_video(tmp_path / "clip.mp4")
     masks.mkdir()
     Image.fromarray(rectangles(0).astype(np.uint8)).save(masks / "0001.png")
     settings = nf.ImportSettings(format="masks", class_name="-it's $(a)", sequence=True)
     nf.import_capture(masks, tmp_path / "imported", settings)
-    twin_of(tmp_path / "imported", tmp_path / "twin", video, boxes="original")
-    for name in ("imported", "twin"):
+    augmented_from(tmp_path / "imported", tmp_path / "with_overlay", video, boxes="original")
+    for name in ("imported", "with_overlay"):
         first = metadata(tmp_path / name, tmp_path / f"{name}.1", rules=nf.LabelRules(min_size=15))
         names = {"SOURCE": masks, "PARENT": "imported", "DUMP": f"again/{name}", "OUT": f"{name}.2"}
         for _, *words in commands(tmp_path / f"{name}.1"):

@@ -207,9 +207,9 @@ def test_each_layer_shows_what_the_export_holds(page, coco, everything):
     union = coco_mask.decode([a["segmentation"] for a in kept]).any(axis=2)
     assert painted == "".join(map(str, union.astype(int).ravel()))
 
-    colour = page.get_attribute("#picture", "src")
+    colour = page.get_attribute("#image", "src")
     page.keyboard.press("d")
-    assert page.get_attribute("#picture", "src") != colour
+    assert page.get_attribute("#image", "src") != colour
     assert "depth" in page.text_content("#facts")
     page.wait_for_selector("#masks")  # drawn again, over the depth
 

@@ -13,19 +13,19 @@ from nameframe_core.derive.report import sample, stage
 from nameframe_core.derive.similar import signature, signature_cache
 from nameframe_core.dump import png
 from tests.support import docs
-from tests.support.augment import flat_video, twin_of
+from tests.support.augment import augmented_from, flat_video
 from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 from tests.support.report import busy_dump, exported
 
 
-def pictures(count, shape=(8, 12)):
-    """Unrelated pictures of 96 x 64."""
+def images(count, shape=(8, 12)):
+    """Unrelated images of 96 x 64."""
     cells = np.random.default_rng(0).integers(30, 230, (count, *shape, 3), np.uint8)
     return list(cells.repeat(64 // shape[0], 1).repeat(96 // shape[1], 2))
 
 
-def sound(count=10):
-    return [rectangles(seed, 2) for seed in range(count)], pictures(count)
+def good_frames(count=10):
+    return [rectangles(seed, 2) for seed in range(count)], images(count)
 
 
 def gallery(out):
@@ -81,7 +81,7 @@ def repeated(id_maps, rgb):
     ],
 )
 def test_a_planted_flaw_fails_its_gate_alone(tmp_path, plant, gate, value, advice, worst):
-    id_maps, rgb = sound()
+    id_maps, rgb = good_frames()
     plant(id_maps, rgb)
     dump = write_dump(tmp_path / "dump", id_maps, ("even", "odd"), images=rgb)
     imported = nf.report(dump, tmp_path / "out").gates[gate].advice
@@ -97,7 +97,7 @@ def test_a_planted_flaw_fails_its_gate_alone(tmp_path, plant, gate, value, advic
 
 
 def test_strict_exits_1_just_past_a_threshold_and_still_writes_the_page(nameframe, tmp_path):
-    id_maps, rgb = sound()
+    id_maps, rgb = good_frames()
     empty(id_maps, rgb)
     write_dump(tmp_path / "dump", id_maps, images=rgb)
     assert nameframe("report", "dump", "lax").code == 0
@@ -113,19 +113,19 @@ def test_refused_spawns_name_the_actors_to_change(tmp_path, tmp_path_factory):
     assert "`actors[5]`" in found.gates["max_refused"].advice
 
 
-def test_a_twin_shows_what_its_overlay_covers(tmp_path, tmp_path_factory):
+def test_an_augmented_dump_shows_what_its_overlay_covers(tmp_path, tmp_path_factory):
     video, dump = flat_video(tmp_path / "clip.mp4"), busy_dump(tmp_path_factory)
-    twin = twin_of(dump, tmp_path / "twin", video, overlay_scale=0.5, seed=0)
-    found = nf.report(twin, tmp_path / "out")
+    augmented = augmented_from(dump, tmp_path / "with_overlay", video, overlay_scale=0.5, seed=0)
+    found = nf.report(augmented, tmp_path / "out")
     assert "`overlay_scale`" in found.gates["max_rejected"].advice
     things = [thing for view in gallery(tmp_path / "out")["views"] for thing in view["things"]]
     assert sum(thing.get("rule") == "overlay" for thing in things) == found.rejected["overlay"]
-    assert found.kept == len(exported(twin, tmp_path / "coco").anns)
+    assert found.kept == len(exported(augmented, tmp_path / "coco").anns)
 
 
 @pytest.mark.parametrize("mark", ["ego", "ignore"])
 def test_ego_and_ignored_actors_count_against_no_gate(tmp_path, mark):
-    id_maps, rgb = sound(3)
+    id_maps, rgb = good_frames(3)
     for ids in id_maps:
         ids[60:] = 3
     dump = write_dump(tmp_path / "dump", id_maps, ("own car", "a", "b"), images=rgb)
@@ -137,7 +137,7 @@ def test_ego_and_ignored_actors_count_against_no_gate(tmp_path, mark):
 
 
 def test_a_frame_with_an_error_is_not_noted_for_its_warning(tmp_path):
-    id_maps, rgb = sound(3)
+    id_maps, rgb = good_frames(3)
     rgb[1][:] = 0
     dump = write_dump(tmp_path / "dump", id_maps, images=rgb)
     np.save(dump / "frames/f0001/depth.npy", np.full((64, 96), np.nan, np.float32))
@@ -165,8 +165,8 @@ def test_a_large_dump_decodes_only_what_it_shows_or_samples(tmp_path, monkeypatc
     monkeypatch.setattr(sample, "MOST_DECODED", 12)
     id_maps = [rectangles(seed, 1) for seed in range(60)]
     id_maps[41][:8, :8] = 2
-    rgb = pictures(60)
-    for number in range(1, 60):  # a slow film: each picture is like the one before
+    rgb = images(60)
+    for number in range(1, 60):  # a slow film: each image is like the one before
         rgb[number] = rgb[number - 1].copy()
         rgb[number][0, 0, 0] = number
     lines = [{"sequence": "s", "camera": "ab"[n % 2], "step": n // 2} for n in range(60)]
@@ -188,7 +188,7 @@ def test_a_large_dump_decodes_only_what_it_shows_or_samples(tmp_path, monkeypatc
 @pytest.mark.parametrize(("apart", "change"), [(1, 1), (40, 0)])
 def test_a_sample_finds_alike_neighbours_and_distant_copies(tmp_path, monkeypatch, apart, change):
     monkeypatch.setattr(sample, "MOST_DECODED", 40)
-    rgb = pictures(80)
+    rgb = images(80)
     for number in range(80):
         if number // apart % 2:  # half of them
             rgb[number] = rgb[number - apart] + change
@@ -212,7 +212,7 @@ def test_the_sample_signs_a_jpeg_as_the_split_does(tmp_path, monkeypatch):
     assert np.array_equal(by_report, by_split)
 
 
-def test_pictures_shrink_to_keep_the_page_small(tmp_path, monkeypatch):
+def test_images_shrink_to_keep_the_page_small(tmp_path, monkeypatch):
     monkeypatch.setattr("nameframe_core.derive.report.gallery._GALLERY_BYTES", 200_000)
     noise = list(np.random.default_rng(0).integers(0, 256, (3, 400, 700, 3), np.uint8))
     id_maps = [rectangles(seed, width=700, height=400) for seed in range(3)]
@@ -240,7 +240,7 @@ def test_only_a_verified_report_has_the_workspaces_stamp(tmp_path):
 
 
 def test_a_damaged_image_stops_the_report_or_is_listed(tmp_path):
-    id_maps, rgb = sound(3)
+    id_maps, rgb = good_frames(3)
     dump = write_dump(tmp_path / "dump", id_maps, images=rgb)
     (dump / "frames/f0000/rgb.png").write_bytes(b"")
     with pytest.raises(nf.CheckFailed, match=r"f0000.*--skip-bad-frames"):
@@ -267,7 +267,7 @@ def test_the_preview_draws_the_box_round_the_object(tmp_path):
 def test_the_manual_shows_the_defaults_and_its_example_runs(tmp_path, monkeypatch, capsys):
     (settings,) = docs.blocks("report.md", "yaml")
     assert YAML(typ="safe").load(settings) == {"report": nf.ReportSettings().model_dump()}
-    id_maps, rgb = sound()
+    id_maps, rgb = good_frames()
     empty(id_maps, rgb)
     write_dump(tmp_path / "dump", id_maps)
     monkeypatch.chdir(tmp_path)

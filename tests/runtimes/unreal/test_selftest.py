@@ -22,7 +22,7 @@ def test_the_self_test_passes_and_leaves_the_level_as_it_was(nameframe):
     assert (result.code, result.err) == (0, "")
     assert result.out.startswith("Self-test passed in Sample/Demo\n")
     assert verdicts(result) == dict.fromkeys(("box", "depth", "colour", "lit", "normal"), "ok")
-    assert (repr(project.things), project.paused, project.running_pictures) == (before, False, 0)
+    assert (repr(project.things), project.paused, project.running_images) == (before, False, 0)
 
 
 def test_the_self_test_names_what_the_mask_lacks(nameframe):
@@ -39,7 +39,7 @@ def along_the_ray(depth):
 
 
 @pytest.mark.parametrize(
-    ("picture", "change", "check"),
+    ("image", "change", "check"),
     [
         ("depth", along_the_ray, "depth"),
         ("depth", lambda depth: depth / 100, "depth"),
@@ -50,9 +50,9 @@ def along_the_ray(depth):
         ("mask", lambda mask: (255 * linear_to_srgb(mask / 255)).astype(np.uint8), "colour"),
     ],
 )
-def test_the_self_test_names_what_is_wrong(nameframe, picture, change, check):
+def test_the_self_test_names_what_is_wrong(nameframe, image, change, check):
     with UnrealDouble() as unreal:
-        setattr(unreal.project, f"alter_{picture}", change)
+        setattr(unreal.project, f"alter_{image}", change)
         result = nameframe("check-unreal", *unreal.flags)
     assert result.code == 1
     assert [

@@ -99,13 +99,13 @@ class Lighting:
         world.cycles.sampling_method = "AUTOMATIC" if hdri else "NONE"
 
     def _environment_map(self, nodes: Nodes, file: str, to_sun: Any) -> Socket:
-        """The middle of the picture lies towards the sun's azimuth."""
+        """The middle of the image lies towards the sun's azimuth."""
         if self._hdri is None or self._hdri.filepath != file:
             if self._hdri:
                 bpy.data.images.remove(self._hdri)
             self._hdri = bpy.data.images.load(file)
             if not all(self._hdri.size):  # Cycles would light the scene pink, and say nothing
-                raise Refused(f"Blender cannot read {file}. Give a whole .hdr or .exr picture.")
+                raise Refused(f"Blender cannot read {file}. Give a valid .hdr or .exr image.")
         turn = {0: nodes.add("TexCoord").outputs["Generated"], "Angle": -math.atan2(*to_sun[1::-1])}
         way = nodes.out("VectorRotate", turn, rotation_type="Z_AXIS")
         return nodes.out("TexEnvironment", {"Vector": way}, image=self._hdri)

@@ -1,4 +1,4 @@
-"""glTF materials as Cycles shaders, with the switches, the wet and the haze of the world."""
+"""glTF materials as Cycles shaders, with the world's switches, wetness and haze."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The words that both processes know. Blender imports this file too, so it imports nothing."""
+"""The constants that both processes share. Blender imports this file too, so it imports nothing."""
 
 REQUEST, ARRAYS = "request.json", "arrays.npz"
 FRAME, HIGH_DIGITS = "frame.exr", "high_digits.exr"

@@ -12,7 +12,7 @@ from .materials import Weather, make_image, make_material
 from .meshes import make_mesh, make_pose, make_variant
 from .serve import Refused
 
-_LEAST_SIDE_PX = 4
+_MIN_SIDE_PX = 4
 _FRAMES_PER_SESSION = 32
 _TO_BLENDER_CAMERA = Matrix.Diagonal((1, -1, -1, 1))  # which looks along -z, with y up
 
@@ -122,7 +122,7 @@ class BlenderScene:
 
     def _set_camera(self, size: list[int], K: Any, camera_to_world: Any) -> None:
         (fx, _, cx), (_, fy, cy), _ = K
-        width, height = (max(side, _LEAST_SIDE_PX) for side in size)
+        width, height = (max(side, _MIN_SIDE_PX) for side in size)
         render, camera = self._scene.render, self._scene.camera.data
         render.resolution_x, render.resolution_y, render.resolution_percentage = width, height, 100
         render.pixel_aspect_x, render.pixel_aspect_y = max(fy / fx, 1), max(fx / fy, 1)

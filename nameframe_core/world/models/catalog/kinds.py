@@ -19,7 +19,7 @@ def usual_class(kind: str) -> str:
     return PERSON if kind == PERSON else VEHICLES[kind].class_name
 
 
-def usual_looks(kind: str) -> dict[str, Any]:
+def default_appearance(kind: str) -> dict[str, Any]:
     """The fields of an ActorPlan that vary a kind."""
     colors = TOPS if kind == PERSON else VEHICLES[kind].paints
     looks: dict[str, Any] = {"color": {"choice": [list(color) for color in colors]}}

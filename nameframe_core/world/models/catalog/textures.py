@@ -90,7 +90,7 @@ def _lettering(inverse: bool) -> Texture:
 
 
 def lettered(word: str, dark_letters: bool = False) -> tuple[Material, np.ndarray]:
-    """A board's material, and the uv of its corners, anticlockwise from the bottom left.
+    """A board's material, and the uv of its corners, counter-clockwise from the bottom left.
 
     Pale letters shine after dark.
     """

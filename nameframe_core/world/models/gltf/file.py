@@ -119,7 +119,7 @@ PARSE_ERRORS = (
 
 
 def finite(values: Any, what: str) -> np.ndarray:
-    """The values as floats, if they are of a size that poses and pictures can be made from."""
+    """The values as floats, if they are of a size that poses and images can be made from."""
     numbers = np.array(values, float)
     if not (abs(numbers) < LARGEST).all():
         raise ValueError(f"{what} has a value that is too large, or is no number")

@@ -34,7 +34,7 @@ def statements(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def numbers_in(text: bytes) -> list[bytes]:
-    """Spaces part them, so a comma is the decimal mark of the exporter's locale."""
+    """Spaces separate them, so a comma is the decimal mark of the exporter's locale."""
     return text.partition(b"#")[0].replace(b",", b".").split()
 
 
@@ -69,7 +69,7 @@ class MtlMaterial:
 def read_libraries(
     written: bytes, files: AssetResolver, extra: bool = False
 ) -> dict[bytes, MtlMaterial]:
-    """A space parts several names, unless it is within one."""
+    """A space separates several names, unless it is within one."""
     names = [written] if files.find(written) else re.split(rb'(?i)(?<=\.mtl)"?\s+', written)
     materials: dict[bytes, MtlMaterial] = {}
     for path in map(files.locate, filter(None, names)):
@@ -135,7 +135,7 @@ def _placing(options: dict[bytes, list[bytes]]) -> tuple[list[float], list[float
 
 
 def _alpha(texture: Texture) -> np.ndarray:
-    """Its alpha channel if it has one. If not, its grey level, unless it is a colour picture."""
+    """Its alpha channel if it has one. If not, its grey level, unless it is a colour image."""
     red, _, blue, alpha = texture.rgba.transpose(2, 0, 1)
     is_grey = cv2.absdiff(red, blue).mean() < 2
     return red if alpha.min() == 255 and is_grey else alpha

@@ -9,7 +9,7 @@ from nameframe_core.world.models.meshfiles.resolver import AssetResolver, withou
 from nameframe_core.world.models.meshfiles.surface import Surface, is_one_grey
 
 _HEADER = 84
-_MOST_PADDING = 134  # bytes that are not zeros; any more could be another file, joined on
+_MAX_PADDING = 134  # bytes that are not zeros; any more could be another file, joined on
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("color", "<u2")])
 _NAME = re.compile(rb"^[ \t]*((?:end ?)?solid)(?!.* facet +normal ).*", re.MULTILINE)
 _VERTEX = re.compile(rb"vertex\s+(\S+\s+\S+\s+\S+)")
@@ -26,7 +26,7 @@ def read_stl(data: bytes, files: AssetResolver) -> list[Surface]:
     if held < 0 or (held < stated and (spare or stated not in _UNKNOWN_COUNTS)):
         raise ValueError("it has fewer faces than its header says, so it is cut short")
     padding = data[_HEADER + stated * _FACET.itemsize :]
-    if held >= stated and (not padding.strip(b"\0") or (spare and len(padding) < _MOST_PADDING)):
+    if held >= stated and (not padding.strip(b"\0") or (spare and len(padding) < _MAX_PADDING)):
         held = stated
     elif spare:
         raise ValueError("it has more faces than its header says")

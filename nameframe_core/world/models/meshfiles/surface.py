@@ -20,7 +20,7 @@ class Surface:
     corners: np.ndarray  # three rows to a triangle, as in the other arrays
     material: Material = DEFAULT_MATERIAL
     srgb: np.ndarray | None = None  # from 0 to 1
-    uv: np.ndarray | None = None  # v runs up the picture
+    uv: np.ndarray | None = None  # v runs up the image
 
     def mesh(self, origin: np.ndarray) -> Mesh:
         corners = (self.corners - origin).astype(np.float32)

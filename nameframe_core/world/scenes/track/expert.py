@@ -71,7 +71,7 @@ class Expert:
         self._noise = kept * self._noise + math.sqrt(1 - kept * kept) * self._random.normal()
 
     def route(self, agent: Agent) -> dict[str, Any]:
-        """Where it is on its lap, and what it is doing about it."""
+        """Its progress along the lap, and its steering."""
         wanted, steered = self._steers(agent)
         along = self._progress_m % self.line.length
         near = (name for at, name in self._forks if abs(at - along) < _COMMAND_AHEAD_M)

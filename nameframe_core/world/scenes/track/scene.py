@@ -36,7 +36,7 @@ CLASSES = (
 )
 _HALF_LANE_M = 2.1
 _SPEED_MPS = 9.0
-# The loop has a point for each degree, anticlockwise from the start.
+# The loop has a point for each degree, counter-clockwise from the start.
 _BRANCHES = ((25, 135), (215, 325))
 _TUNNEL = (160, 186)
 _PAINT = (232, 232, 224)
@@ -99,7 +99,7 @@ def _build(seed: int) -> StaticScene:
     builder.add("road", _flat(asphalt, (88, 88, 92), pattern_material("asphalt")))
     _mark(builder, middle, outer, branches)
     builder.add("tunnel", _tunnel(middle[slice(*_TUNNEL)]))
-    lamps = _line_the_road(builder, random, middle, branches)
+    lamps = _add_roadside(builder, random, middle, branches)
 
     course, done = [], 0
     for (a, b), branch in zip(_BRANCHES, branches, strict=True):
@@ -162,7 +162,7 @@ def _adboard(word: str, color: np.ndarray) -> Mesh:
     return builder.mesh()
 
 
-def _line_the_road(
+def _add_roadside(
     builder: SceneBuilder,
     random: np.random.Generator,
     middle: np.ndarray,

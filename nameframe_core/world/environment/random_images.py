@@ -1,4 +1,4 @@
-"""Pictures for backdrops and surfaces: crops of the user's photographs, or generated patterns."""
+"""Images for backdrops and surfaces: crops of the user's photographs, or generated patterns."""
 
 import struct
 import warnings
@@ -18,21 +18,21 @@ from nameframe_core.world.models.images import DECODE_ERRORS, in_eight_bits, ope
 from nameframe_core.world.models.meshes import Material, Texture
 from nameframe_core.world.plan import Files
 
-PHOTO, PATTERN = PICTURES = ("photo", "pattern")
+PHOTO, PATTERN = IMAGE_KINDS = ("photo", "pattern")
 _USUAL_SIDE_PX = 768
-_LEAST_CROP = 0.3  # of the largest that fits
+_MIN_CROP = 0.3  # of the largest that fits
 _SUBPIXEL_BITS = 4
 _ROUND = 12  # corners
 
 
 def takes_color(surface: Drawn) -> bool:
-    """Whether a drawn surface can be other than a picture, which has colours of its own."""
-    return not set(outcomes(surface)) <= set(PICTURES)
+    """Whether a drawn surface can be other than an image, which has colours of its own."""
+    return not set(outcomes(surface)) <= set(IMAGE_KINDS)
 
 
 @dataclass(frozen=True)
-class Picture:
-    """A drawn picture, which can be made at any size."""
+class RandomImage:
+    """A drawn image, which can be made at any size."""
 
     seed: int
     photo: Path | None = None  # None: a pattern
@@ -40,7 +40,7 @@ class Picture:
     content_hash: str | None = None
 
     @classmethod
-    def drawn(cls, kind: str, photos: Files | None, random: np.random.Generator) -> "Picture":
+    def drawn(cls, kind: str, photos: Files | None, random: np.random.Generator) -> "RandomImage":
         seed = int(random.integers(2**31))
         if kind == PATTERN or not photos:
             return cls(seed)
@@ -71,7 +71,7 @@ def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"), open_image(path) as image:
             image.draft(None, (side_px, side_px))  # a large JPEG is decoded at a fraction
             image.load()
-            with suppress(SyntaxError, struct.error):  # damaged EXIF leaves the pixels sound
+            with suppress(SyntaxError, struct.error):  # damaged EXIF leaves the pixels valid
                 ImageOps.exif_transpose(image, in_place=True)
             photo = in_eight_bits(image).convert("RGB")
     except DECODE_ERRORS:
@@ -81,7 +81,7 @@ def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
 
 def _crop(photo: np.ndarray, width: int, height: int, random: np.random.Generator) -> np.ndarray:
     rows, columns, _ = photo.shape
-    zoom = min(columns / width, rows / height) * random.uniform(_LEAST_CROP, 1)
+    zoom = min(columns / width, rows / height) * random.uniform(_MIN_CROP, 1)
     across, down = max(round(width * zoom), 1), max(round(height * zoom), 1)
     left, top = np.rint(random.random(2) * (columns - across, rows - down)).astype(int)
     method = cv2.INTER_AREA if zoom > 1 else cv2.INTER_CUBIC
@@ -94,7 +94,7 @@ def _pattern(width: int, height: int, random: np.random.Generator) -> np.ndarray
     """Shapes that cover each other, many small and few large, as things in photographs do."""
     greys = random.uniform(10, 245, (random.integers(2, 9), 1))
     palette = (greys + random.normal(0, random.uniform(5, 70), (len(greys), 3))).clip(0, 255)
-    picture = np.full((height, width, 3), palette[0], np.uint8)
+    canvas = np.full((height, width, 3), palette[0], np.uint8)
     count = int(random.integers(10, 200))
     radii = np.sort(0.02 / np.sqrt(random.uniform(0.003, 1, count)))[::-1] * max(width, height)
     centres = (random.random((count, 2)) * (width, height)) @ (1, 1j)
@@ -110,8 +110,8 @@ def _pattern(width: int, height: int, random: np.random.Generator) -> np.ndarray
     corners = (centres[:, None] + (radii * turns)[:, None] * shapes) * 2**_SUBPIXEL_BITS
     outlines = np.stack([corners.real, corners.imag], axis=-1).astype(np.int32)
     for outline, color in zip(outlines, colors.tolist(), strict=True):
-        cv2.fillConvexPoly(picture, outline, color, cv2.LINE_AA, _SUBPIXEL_BITS)
+        cv2.fillConvexPoly(canvas, outline, color, cv2.LINE_AA, _SUBPIXEL_BITS)
     cells = int(random.integers(3, 40))
     coarse = random.normal(1, random.uniform(0, 0.15), (cells, cells)).astype(np.float32)
     mottle = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
-    return (picture * mottle[..., None]).clip(0, 255).astype(np.uint8)
+    return (canvas * mottle[..., None]).clip(0, 255).astype(np.uint8)
