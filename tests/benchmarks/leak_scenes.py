@@ -87,7 +87,7 @@ def _shared(a, b):
 
 
 def copies(dataset):
-    """Altered copies of photographs that no threshold was chosen on, and unrelated photographs."""
+    """Altered copies of photographs, with labels and without, and unrelated photographs."""
     unlabelled = sorted((SAMPLES / "backgrounds").glob("*.jpg"))
     desk = sorted((SAMPLES / "real_photos/images/val").glob("*.jpg"))[50:]
     rng = np.random.default_rng(1)
