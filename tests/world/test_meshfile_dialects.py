@@ -40,8 +40,8 @@ def ply(encoding, vertex=None, face=None, comments=""):
         head += f"element {name} {len(table)}\n" + rows([[c] for c in columns], "property ")
         for row in table:
             codes, numbers = "", []
-            for scenario_path, value in zip(columns, row, strict=True):
-                code, is_list = CODES[scenario_path.split()[-2]], scenario_path.startswith("list")
+            for declared, value in zip(columns, row, strict=True):
+                code, is_list = CODES[declared.split()[-2]], declared.startswith("list")
                 codes += "B" + code * len(value) if is_list else code
                 numbers += [len(value), *value] if is_list else [value]
             packed = struct.pack((">" if "big" in encoding else "<") + codes, *numbers)
