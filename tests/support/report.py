@@ -67,6 +67,24 @@ def set_environments(dump, environments):
     return dump
 
 
+@contextlib.contextmanager
+def opened(browser, file):
+    """The page, which must log no error, raise no dialog, and ask for nothing but itself."""
+    page, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    page.set_default_timeout(20_000)
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.context.set_offline(True)
+    page.goto(file.as_uri())
+    yield page
+    page.close()
+    assert trouble == []
+    assert [url for url in asked if not url.startswith("data:")] == [file.as_uri()]
+
+
 def table(page, selector):
     return page.eval_on_selector_all(
         f"{selector} tr:has(td)",
