@@ -85,8 +85,10 @@ def _dataset(dataset: "DatasetSummary") -> Iterator[str]:
 def _validation(result: "Validation") -> Iterator[str]:
     gate = "" if result.passed else ", BELOW the gate"
     yield f"Grade {result.grade} ({result.score:g} of 100){gate}"
-    findings = (f"{f.severity} (-{f.cost:g}): {f.message}" for f in result.findings)
-    yield from _some(findings, "listed in validation.json")
+    findings = sorted(result.findings, key=lambda f: f.severity != "error")
+    most = max(_MOST_LISTED, sum(f.severity == "error" for f in findings))
+    lines = (f"{f.severity} (-{f.cost:g}): {f.message}" for f in findings)
+    yield from _some(lines, "listed in validation.json", most)
     if result.not_graded:
         yield f"not graded: {', '.join(result.not_graded)}"
     if result.gap:

@@ -36,6 +36,7 @@ _COCO_KEY = re.compile(rb'"images"\s*:\s*\[')
 _ANNOTATIONS_KEY = re.compile(rb'"annotations"\s*:')
 _COCO_NAME = re.compile(r"instances_.*|.*annotations\.coco", re.I)
 _OTHER_COCO_TASKS = re.compile(rb'"(?:caption|segments_info)"\s*:')
+_PANOPTIC_KEY = re.compile(rb'"segments_info"\s*:')
 _MOST_ANNOTATION_FILES = 40  # a folder with more has a JSON file for each image
 
 
@@ -88,6 +89,12 @@ def discover(given: Path) -> Layout:
     if not path.exists():
         raise InputError(f"{given} does not exist.")
     layout = _from_folder(path) if path.is_dir() else _from_file(path)
+    for name in () if layout.datasets else layout.not_graded:
+        if _contains(layout.root / name, _PANOPTIC_KEY):
+            raise InputError(
+                f"{layout.root / name} is COCO panoptic, whose labels are in its masks. Run "
+                "`nameframe import` on it and `nameframe dataset` on the dump, and grade that."
+            )
     if layout.datasets or layout.not_graded or layout.absent:
         return layout
     if (path / "dump.json").is_file():
@@ -111,6 +118,8 @@ def _from_file(file: Path) -> Layout:
         return _from_folder(folder)
     if file.suffix.lower() != ".json":
         return Layout(folder)
+    if _contains(file, _PANOPTIC_KEY):
+        return Layout(folder, not_graded=[file.name])
     # Annotations are kept in a folder of their own, or in one for each split.
     is_nested = folder.name.lower() == "annotations" or (
         split_named(folder.name) and not split_named(file.stem) and len(folder.name) <= 10

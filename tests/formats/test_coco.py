@@ -58,6 +58,12 @@ def pycocotools_keeps_everything(root, clean):
     return matched == len(clean["annotations"])
 
 
+def image_id_as_text(content):
+    content["images"][0]["id"] = "1"
+    for annotation in content["annotations"][:3]:
+        annotation["image_id"] = "1"
+
+
 LOSSES = {
     "clean": (lambda content: None, None),
     "compressed rle": (as_rle(True), None),
@@ -81,6 +87,9 @@ LOSSES = {
     "letter case": (first("images", file_name="TR0.png"), "missing_image"),
     "no file name": (first("images", file_name=None), "missing_image"),
     "wrong size": (first("images", width=WIDTH * 2), "image_size"),
+    "ids of two types": (image_id_as_text, "malformed_annotation"),
+    "dead folders": (first("images", file_name="C:\\set\\tr0.png"), "missing_image"),
+    "masks and no size": (first("images", width=None), "image_size"),
     "no categories": (lambda content: content.pop("categories"), "unreadable_file"),
 }
 
@@ -116,6 +125,7 @@ def test_an_encoding_that_stops_pycocotools_is_the_only_finding(tmp_path, encodi
         (first("annotations", area=1e6), "wrong_area"),
         (first("annotations", keypoints=[1, 1, 2]), "malformed_annotation"),
         (first("annotations", keypoints=[900, 1, 2, 0, 0, 0]), "bad_keypoints"),
+        (first("annotations", keypoints=None), "bad_keypoints"),
         (first("annotations", num_keypoints=2), "bad_keypoints"),
         (
             first("annotations", bbox=[5, 5, -3, 9], segmentation=None, keypoints=None),
@@ -209,3 +219,52 @@ def test_a_name_that_looks_the_same_in_two_files_is_one_class(tmp_path):
         file = root / f"annotations/instances_{split}.json"
         edit_json(file, lambda coco, name=name: coco["categories"][0].update(name=name))
     assert validate(root).findings == validate(write_coco(tmp_path / "clean")).findings
+
+
+def test_boxes_need_neither_masks_nor_sizes(tmp_path):
+    def strip(content):
+        for annotation in content["annotations"]:
+            annotation["segmentation"] = [[]]
+        del content["images"][0]["width"]
+
+    edit_json(write_coco(tmp_path) / TRAIN, strip)
+    truth = COCO(tmp_path / TRAIN)
+    found = truth.loadRes([a | {"score": 1} for a in copy.deepcopy(truth.dataset["annotations"])])
+    evaluation = COCOeval(truth, found, "bbox")
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    assert evaluation.stats[0] == 1
+    assert [f.severity for f in validate(tmp_path).findings] == ["warning"]
+
+
+def test_the_terminal_says_that_no_file_name_leads_to_its_image(tmp_path, nameframe):
+    def spoil(content):
+        for image in content["images"]:
+            image["file_name"] = "..\\media\\" + image["file_name"]
+        del content["info"]
+        content["annotations"][0]["id"] = 0
+
+    edit_json(write_coco(tmp_path / "set") / TRAIN, spoil)
+    out = " ".join(nameframe("validate", "set").out.split())
+    assert "no `file_name` leads to its image" in out and "Grade A" not in out
+    assert "no `info`" in out and "id 0" in out and " more" not in out
+
+
+@pytest.mark.parametrize(("shift", "repeats"), [(0, True), (10, False)])
+def test_masks_tell_objects_that_share_a_box_from_repeats(tmp_path, shift, repeats):
+    def cross(content):
+        mask = np.zeros((HEIGHT, WIDTH), np.uint8, "F")
+        mask[:10, :10] = mask[10:20, 10:20] = 1
+        for annotation, by in zip(content["annotations"], (0, shift), strict=False):
+            mask[:20, :20] = np.roll(mask[:20, :20], by, axis=1)
+            rle = {"size": mask.shape, "counts": coco_mask.encode(mask)["counts"].decode()}
+            annotation.update(bbox=[0, 0, 20, 20], area=200, segmentation=rle)
+
+    edit_json(write_coco(tmp_path) / TRAIN, cross)
+    assert ("duplicate_box" in checks(validate(tmp_path))) == repeats
+
+
+def test_a_panoptic_file_is_pointed_to_import(tmp_path):
+    save(tmp_path / "panoptic.json", {"images": [], "annotations": [{"segments_info": []}]})
+    for given in (tmp_path, tmp_path / "panoptic.json"):
+        with pytest.raises(InputError, match="nameframe import"):
+            validate(given)

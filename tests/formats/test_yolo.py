@@ -9,6 +9,7 @@ from tests.support.datasets import (
     BOX,
     IMAGE,
     LABEL,
+    POLYGON,
     YOLO_CONFIGS,
     YOLO_FILES,
     checks,
@@ -158,3 +159,31 @@ def test_a_config_that_cannot_be_read_is_one_error(tmp_path, text):
     save(write_yolo(tmp_path) / "data.yaml", text)
     with pytest.raises(InputError, match=r"data\.yaml"):
         validate(tmp_path)
+
+
+def test_a_val_split_with_no_object_fails(tmp_path):
+    for file in write_yolo(tmp_path).glob("labels/val/*"):
+        save(file, "")
+    result = validate(tmp_path)
+    assert (result.findings[0].check, result.score < 80) == ("no_labels", True)
+
+
+@pytest.mark.parametrize(("form", "row"), [("box", POLYGON), ("seg", BOX)])
+def test_boxes_and_polygons_in_different_files_are_a_warning(tmp_path, form, row):
+    save(write_yolo(tmp_path, form) / LABEL, row)
+    (finding,) = validate(tmp_path).findings
+    assert (finding.check, finding.severity) == ("mixed_labels", "warning")
+
+
+def test_oriented_boxes_that_cross_are_two_objects(tmp_path):
+    down, up = "0 .1 .15 .15 .1 .9 .85 .85 .9\n", "0 .85 .1 .9 .15 .15 .9 .1 .85\n"
+    save(write_yolo(tmp_path, "seg") / LABEL, down + up)
+    assert validate(tmp_path).findings == ()
+    save(tmp_path / LABEL, down + up + down)
+    assert checks(validate(tmp_path)) == {"duplicate_box"}
+
+
+def test_each_fault_of_a_config_is_spelt_out(tmp_path):
+    save(write_yolo(tmp_path) / "data.yaml", "train: images/train\nnc: 4\nnames: [a, b, c]")
+    message = validate(tmp_path).findings[0].message
+    assert "`nc: 4`" in message and "has no `val`" in message

@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.datasets import (
+    BOX,
+    LABEL,
     YOLO_CONFIGS,
     YOLO_FILES,
     link_images_from_elsewhere,
+    save,
     write_yolo,
 )
 
@@ -45,10 +48,6 @@ def load(tmp_path_factory):
 @pytest.mark.parametrize(("form", "plant", "check"), YOLO_FILES.values(), ids=YOLO_FILES)
 def test_it_loses_the_files_that_we_say_it_loses(load, tmp_path, form, plant, check):
     plant(write_yolo(tmp_path, form))
-    if check == "mixed_labels":
-        with pytest.raises(ValueError, match="equal numbers of boxes and segments"):
-            load(tmp_path, form)
-        return
     counts = load(tmp_path, form)
     assert bool(counts.pop("tr0", 0)) == (check is None)
     assert list(counts.values()) == [3] * 10
@@ -58,7 +57,7 @@ def test_it_loses_the_files_that_we_say_it_loses(load, tmp_path, form, plant, ch
 def test_it_stops_on_the_configs_that_we_say_it_stops_on(load, tmp_path, form, plant, check):
     plant(write_yolo(tmp_path, form))
     if check:
-        with pytest.raises((SyntaxError, KeyError, ValueError, FileNotFoundError)):
+        with pytest.raises((SyntaxError, KeyError, ValueError, TypeError, OSError, RuntimeError)):
             load(tmp_path, form)
     else:
         assert list(load(tmp_path, form).values()) == [3] * 11
@@ -68,3 +67,10 @@ def test_it_loses_the_labels_of_a_folder_that_links_elsewhere(load, tmp_path):
     link_images_from_elsewhere(write_yolo(tmp_path))
     with pytest.raises(ValueError, match="No labels found"):
         load(tmp_path, "box")
+
+
+def test_only_its_detector_trains_on_boxes_and_polygons_together(load, tmp_path):
+    save(write_yolo(tmp_path, "seg") / LABEL, BOX)
+    assert sum(load(tmp_path, "box").values()) == 31
+    with pytest.raises(ValueError, match="equal numbers of boxes and segments"):
+        load(tmp_path, "seg")

@@ -226,7 +226,8 @@ YOLO_FILES = {
     "box among polygons": ("seg", _label(POLYGON + BOX), "malformed_label"),
     "odd polygon": ("seg", _label("0 0.1 0.1 0.4 0.1 0.4 0.4 0.2\n"), "malformed_label"),
     "polygon outside": ("seg", _label("0 0 0 1.3 0 1.3 1\n"), "coordinates_out_of_range"),
-    "file of boxes": ("seg", _label(BOX), "mixed_labels"),
+    "polygon among files of boxes": ("box", _label(POLYGON), None),
+    "one point": ("seg", _label(POLYGON + "0 0.5 0.5\n"), None),
     "hidden keypoint": ("pose", _label("0 .5 .5 .2 .2 .5 .5 2 .9 .9 1\n"), None),
     "a keypoint short": ("pose", _label("0 .5 .5 .2 .2 .5 .5 2\n"), "malformed_label"),
     "absent at -1": ("pose", _label("0 .5 .5 .2 .2 .5 .5 2 -1 -1 0\n"), "coordinates_out_of_range"),
@@ -246,6 +247,14 @@ def link_images_from_elsewhere(root):
 def _empty_val(root):
     for file in root.glob("*/val/*"):
         file.unlink()
+
+
+def _listed(start):
+    def plant(root):
+        save(root / "train.txt", "".join(f"{start}images/train/tr{n}.png\n" for n in range(8)))
+        replace(root / "data.yaml", "images/train", "train.txt")
+
+    return plant
 
 
 _NAMES = "names: [crate, cone, ball]"
@@ -268,6 +277,14 @@ YOLO_CONFIGS = {
     "short flip_idx": ("pose", _config("[1, 0]", "[0]"), "bad_config"),
     "empty val": ("box", _empty_val, "empty_split"),
     "another machine": ("box", _config("train:", "path: /gone/data\ntrain:"), "unportable_config"),
+    "relative path": ("box", _config("train:", "path: ../sets/no\ntrain:"), "unportable_config"),
+    "empty nc": ("box", _config(_NAMES, f"nc:\n{_NAMES}"), "bad_config"),
+    "flip_idx as a number": ("box", _config(_NAMES, f"flip_idx: 1\n{_NAMES}"), "bad_config"),
+    "dots in a list": ("box", _config("images/val", "[../images/val]"), "unportable_config"),
+    "list from its folder": ("box", _listed("./"), None),
+    "list from the current folder": ("box", _listed(""), "unportable_config"),
+    "list from another machine": ("box", _listed("/gone/data/"), "unportable_config"),
+    "list from cvat": ("box", _listed("data/"), "unportable_config"),
     "backslashes": ("box", _config("images/", "images\\"), "unportable_config"),
 }
 

@@ -53,11 +53,8 @@ CHECKS: dict[str, Check] = {
     "malformed_label": _data_loss(_DROPPED),
     "coordinates_out_of_range": _data_loss(_DROPPED),
     "unknown_class": _data_loss("A trainer stops on it, or drops it."),
-    "mixed_labels": _data_loss(
-        "Ultralytics then drops every polygon, or stops if it is to segment."
-    ),
     "duplicate_id": _data_loss("pycocotools keeps the last of them and loses the others."),
-    "malformed_annotation": _data_loss("pycocotools stops on it, or misreads it."),
+    "malformed_annotation": _data_loss("A loader stops on it, or misreads it."),
     "missing_mask": _data_loss("A trainer stops on it."),
     "colors_outside_legend": _data_loss(
         "Those pixels have no class. Keep masks lossless and unscaled."
@@ -73,7 +70,10 @@ CHECKS: dict[str, Check] = {
     "changed_export": _warning("integrity", 10, "The export was changed after it was written."),
     "exif_rotation": _warning("integrity", 5, "OpenCV turns it and Pillow does not."),
     "unportable_config": _warning(
-        "integrity", 3, "Ultralytics stops here until that is put right."
+        "integrity", 12, "Ultralytics finds no images until that is put right."
+    ),
+    "mixed_labels": _warning(
+        "integrity", 10, "Ultralytics' detector trains on them all; its other tasks stop."
     ),
     "class_names": _warning("integrity", 3, "Results by class will be ambiguous."),
     "coco_convention": _warning("integrity", 1, "Some tools misread it."),

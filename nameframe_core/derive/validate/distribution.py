@@ -42,13 +42,12 @@ def relative_boxes(samples: list[ImageEntry]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def check_labelled(dataset: DatasetIndex, log: FaultLog) -> None:
-    """A whole split without a label is a fault of the files. A few empty frames are not."""
+    """Train must have something to learn, and val something to measure."""
     if log.by_check.get("unreadable_file"):
         return
-    unfiled = {fault.sample for fault in log.by_check.get("missing_label", [])}
     for split, samples in _by_split(dataset).items():
-        is_bare = all(sample.sound and not len(sample.classes) for sample in samples)
-        if is_bare and (split == "train" or (split == "val" and unfiled.issuperset(samples))):
+        is_bare = not any(len(sample.classes) for sample in samples)
+        if is_bare and split != "test" and any(sample.sound for sample in samples):
             text = f"has no label in any of the {len(samples):,} images of {split}"
             log.on_whole("no_labels", dataset.file, text)
 

@@ -1,15 +1,18 @@
 """Labels that a trainer accepts, and that are still wrong or useless."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+import cv2
 import numpy as np
 
+from nameframe_core.dump.rle import Masks
 from nameframe_core.formats.records import Fault, Label, LabelledImage
 
 _TINY_SIDE_PX = 1.9  # under the 2 px that Ultralytics keeps, less what rounding takes off
 _TINY_LONG_SIDE_PX = 2.9
 _OVERHANG_SHARE = 0.01
 _DUPLICATE_IOU = 0.95
+_DUPLICATE_MASK_IOU, _SHAPE_GRID = 0.7, 64
 _KEYPOINT_MARGIN_SHARE = 0.25  # of the box's longer side
 _KEYPOINT_MARGIN_PX = 4
 _ROWS_AT_ONCE = 64
@@ -32,12 +35,14 @@ def label_faults(image: LabelledImage, labels: list[Label], boxes: np.ndarray) -
     real = ~flat & ~away
     tiny = (sides.min(axis=1) < _TINY_SIDE_PX) | (sides.max(axis=1) < _TINY_LONG_SIDE_PX)
     overhangs = ((start < -slack) | (end > size + slack)).any(axis=1)
+    size_wh = image.size_wh
+    repeats = _repeats(boxes, lambda a, b: _have_one_shape(labels[a], labels[b], size_wh))
     for check, wrong, text in (
         ("degenerate_box", flat, "has no area"),
         ("degenerate_box", away, "lies wholly outside the image"),
         ("box_outside_image", real & overhangs, "reaches outside the image"),
         ("tiny_box", real & tiny, "is tiny"),
-        ("duplicate_box", real & _repeats(boxes), "repeats another box"),
+        ("duplicate_box", real & repeats, "repeats another box"),
     ):
         if wrong.any():
             rows = np.flatnonzero(wrong).tolist()
@@ -47,7 +52,7 @@ def label_faults(image: LabelledImage, labels: list[Label], boxes: np.ndarray) -
             yield Fault(check, image.label_file, f": {what}{where} {text}", rows=tuple(rows))
 
 
-def _repeats(boxes_xywh: np.ndarray) -> np.ndarray:
+def _repeats(boxes_xywh: np.ndarray, confirm: Callable[[int, int], bool]) -> np.ndarray:
     """Which boxes all but coincide with an earlier one, of any class."""
     order = np.argsort(boxes_xywh[:, 0])
     start, sides = boxes_xywh[order, :2], boxes_xywh[order, 2:]
@@ -65,8 +70,27 @@ def _repeats(boxes_xywh: np.ndarray) -> np.ndarray:
         shared = overlap[..., 0] * overlap[..., 1]
         same = (shared > 0) & (shared > _DUPLICATE_IOU * (area[rows, None] + area[near] - shared))
         a, b = np.nonzero(np.triu(same, 1))
-        found[np.maximum(order[first + a], order[first + b])] = True
+        for earlier, later in np.sort([order[first + a], order[first + b]], axis=0).T.tolist():
+            found[later] = found[later] or confirm(earlier, later)
     return found
+
+
+def _have_one_shape(a: Label, b: Label, size_wh: tuple[int, int]) -> bool:
+    """Objects that cross, as two oriented boxes can, share their box and little else."""
+    if not all(label.polygons or label.rle is not None for label in (a, b)):
+        return True
+    corner, sides = np.array(a.box[:2]), np.array(a.box[2:])
+    masks = np.zeros((2, _SHAPE_GRID, _SHAPE_GRID), np.uint8)
+    for mask, label in zip(masks, (a, b), strict=True):
+        for ring in label.rings():
+            points = ((ring - corner) / sides * _SHAPE_GRID).clip(-1e4, 1e4)
+            cv2.fillPoly(mask, [points.astype(np.int32)], 1)
+        if label.rle is not None:
+            whole = Masks.decode([label.rle], *size_wh).patch(0, (0, 0, *size_wh))
+            cells = corner + (np.arange(_SHAPE_GRID)[:, None] + 0.5) / _SHAPE_GRID * sides
+            x, y = cells.clip(0, np.subtract(size_wh, 1)).astype(int).T
+            mask[:] = whole[np.ix_(y, x)]
+    return bool(masks.all(axis=0).sum() >= _DUPLICATE_MASK_IOU * masks.any(axis=0).sum())
 
 
 def _keypoint_fault(label: Label, size_wh: tuple[int, int]) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """Give each finding its cost, and the dataset its score. validation.md has the formula."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Literal, get_args
@@ -11,6 +12,7 @@ from nameframe_core.derive.validate.records import Finding, Part
 
 _SERIOUS_SHARE = 0.01
 _EXAMPLES = 8
+_PARTICULARS = re.compile(r'"[^"]*"|\S*[\d./]\S*')  # names, numbers and paths
 
 
 def loss_cost(share: float) -> float:
@@ -79,17 +81,22 @@ def _together(
 def _finding(name: str, faults: list[LoggedFault], cost: float, out_of: int) -> Finding:
     check, images = CHECKS[name], _images(faults)
     texts = list(dict.fromkeys(fault.text for fault in faults))
+    # Each kind of fault of the whole is spelt out. Only repeats of a kind are counted.
+    kinds: dict[str, str] = {}
+    for fault in faults:
+        kinds.setdefault("" if fault.image else _PARTICULARS.sub("", fault.text), fault.text)
+    shown = sorted(kinds.values(), key=lambda text: text == kinds.get(""))
     if images > 1:
         kind = "held-out images" if check.is_leak else "images"
         extent = f" In all, {images:,} {f'of {out_of:,} ' if images <= out_of else ''}{kind}."
     else:
-        extent = f" And {len(texts) - 1:,} more." if len(texts) > 1 else ""
+        extent = f" And {len(texts) - len(shown):,} more of the kind." * (len(texts) > len(shown))
     files = [fault.file for fault in faults] + [fault.also for fault in faults if fault.also]
     return Finding(
         check=name,
         part=check.part,
         severity=check.severity,
-        message=f"{texts[0]}{extent} {check.advice}",
+        message=f"{' '.join(shown)}{extent} {check.advice}",
         cost=cost,
         count=images or len(texts),
         examples=tuple(texts[:_EXAMPLES]),

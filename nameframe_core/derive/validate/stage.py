@@ -25,7 +25,7 @@ from nameframe_core.formats.records import printable
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 4
+VERSION = 5
 
 
 def validation_stamp(dataset_stamp: str | None) -> str:
@@ -95,8 +95,11 @@ def validate(
     if datasets:
         # The formats agree, or that is a finding, so one of them can speak for all.
         check_distribution(datasets[0], real_stems, log)
-        if not held_out and not log.by_check.keys() & {"empty_split", "bad_config"}:
-            text = "has no images in val or test, and Ultralytics needs some in val"
+        measurable = any(
+            s.split == "val" or (s.split == "test" and len(s.classes)) for s in datasets[0].samples
+        )
+        if not measurable and not log.by_check.keys() & {"empty_split", "bad_config"}:
+            text = "has no labelled images in val or test, and Ultralytics needs some in val"
             text = text if datasets[0].kind == "yolo" else text.partition(",")[0]
             log.on_whole("no_held_out_split", datasets[0].file, text)
 

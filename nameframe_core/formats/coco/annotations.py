@@ -25,6 +25,7 @@ class Category(NamedTuple):
 def read_labels(
     categories: Mapping[str, Category],
     has_masks: bool,
+    has_keypoints: bool,
     task: tuple[LabelledImage, Any, list[Place], bool],
 ) -> LabelledImage:
     """`task` is an image, its id, its annotations, and whether it is overlaid."""
@@ -32,6 +33,8 @@ def read_labels(
     for annotation in fetch(image.label_file, places):
         given, count = annotation.get("category_id"), len(labels)
         category = categories.get(id_text(given)) or Category(None, UNKNOWN_CLASS, [])
+        if not has_masks and annotation.get("segmentation") == [[]]:
+            annotation = annotation | {"segmentation": None}  # what some tools write beside a box
         problems = list(_read(annotation, category, image.size_wh, overlaid, labels))
         if category.id is None or category.id != given:
             text = f"has the unlisted category {given!r:.40}"
@@ -41,6 +44,8 @@ def read_labels(
             problems.append(("orphan_label", text, False))
         if has_masks and not annotation.get("segmentation"):
             problems.append(("partial_masks", "has no mask, and most others have", False))
+        if has_keypoints and category.keypoints and not annotation.get("keypoints"):
+            problems.append(("bad_keypoints", "has no `keypoints`, which evaluation reads", False))
         for check, text, blocking in problems:
             text, rows = f"{image.place(annotation.get('id'))} {text}", range(count, len(labels))
             image.faults.append(Fault(check, image.label_file, text, blocking, tuple(rows)))

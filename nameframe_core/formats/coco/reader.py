@@ -93,6 +93,11 @@ class _File:
             return []
         entries = [e for e in given if isinstance(e, dict) and is_id(e.get("id"))]
         self._report_nameless(len(given) - len(entries), key, blocking=True)
+        if len({isinstance(entry["id"], str) for entry in entries}) > 1:
+            text = (
+                f"has `{key}` ids of both text and numbers, and evaluation passes over the numbers"
+            )
+            self._report("malformed_annotation", text)
         return entries
 
     def _report_nameless(self, count: int, key: str, blocking: bool) -> None:
@@ -134,9 +139,7 @@ class _File:
         given = [str(image.get("file_name") or "") for image in self.images]
         names = [name.replace("\\", "/").replace("\0", "?") for name in given]
         folder, by_last_part = _image_folder(self.file, self.dataset.folder, self.split, names)
-        if by_last_part or names != given:
-            text = "has `file_name`s with backslashes, or with folders that do not exist here"
-            self._report("coco_convention", text)
+        self._check_names(given, names, folder, by_last_part)
         faults, spellings = self._id_faults(names), Spellings()
         overlaid = self.dataset.export.overlaid if self.dataset.export else ()
 
@@ -154,15 +157,35 @@ class _File:
             width, height = entry.get("width", 0), entry.get("height", 0)
             if all(is_number(side) and side >= 1 for side in (width, height)):
                 image.size_wh = int(width), int(height)
-            else:
+            elif self.annotations.with_masks:
                 text = f"needs a `width` and a `height` in {self.file.name}"
                 image.faults.append(Fault("image_size", path, text, blocking=True))
+            else:
+                text = f"has no `width` and `height` in {self.file.name}"
+                image.faults.append(Fault("coco_convention", path, text))
             return image, key, self.annotations.of_image(id_text(key)), path.stem in overlaid
 
         has_masks = 2 * self.annotations.with_masks > len(self.annotations)
-        work, count = partial(read_labels, categories, has_masks), len(names)
+        work = partial(read_labels, categories, has_masks, self.annotations.has_keypoints)
+        count = len(names)
         images = process_map(work, map(task, self.images, names), workers, count)
         return track(images, f"Reading {self.dataset.name} {self.split}", count)
+
+    def _check_names(self, given: list[str], names: list[str], folder: Path, by_last: bool) -> None:
+        """Report those that lead to their images only once they are rewritten."""
+        used = [Path(name).name for name in names] if by_last else names
+        dead = [(a, b) for a, b in zip(given, used, strict=True) if a != b and is_file(folder / b)]
+        if by_last and len(set(used)) < len(set(names)):
+            text = "has `file_name`s whose folders do not exist, and whose last parts repeat"
+            self._report("missing_image", text, blocking=True)
+        elif dead and len(dead) == len(given):
+            first, found = dead[0][0], self.dataset.name_of(folder / dead[0][1])
+            text = f': no `file_name` leads to its image. "{first[-60:]}" should lead to {found}'
+            self._report("missing_image", text)
+        else:
+            for name, meant in dead:
+                text = f'has the `file_name` "{name[-60:]}", which should be "{meant}"'
+                self._report("missing_image", text, image=(self.split, Path(meant).stem, 0))
 
     def _id_faults(self, names: list[str]) -> dict[str, list[Fault]]:
         """By image. The annotations of images that are not listed are reported at once."""
@@ -199,7 +222,7 @@ def _image_folder(file: Path, root: Path, split: str, names: list[str]) -> tuple
     own.sort(key=lambda folder: folder.name not in file.stem)  # train2017 before train2014
     starts = [*own, file.parent, root]
     folders = [start / inner for start in starts for inner in ("", "images", "data")]
-    folders += [folder for folder in near if not split_named(folder.name)]
+    folders += [folder for folder in near if not split_named(folder.name)] + [root.parent]
     tried = names[:: max(1, len(names) // _NAMES_TRIED)]
 
     def found(choice: tuple[Path, bool]) -> int:

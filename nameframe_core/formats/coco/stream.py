@@ -65,6 +65,7 @@ class Annotations:
     def __init__(self, found: Iterable[tuple[Any, int, int]]) -> None:
         """Each comes with its start and length. Those of no length are held whole."""
         self.unread = self.nameless = self.with_masks = 0  # no object; no id; a mask
+        self.has_keypoints = False
         self.categories: set[str] = set()
         self.with_zero_id: set[str] = set()  # the ids of the images that have such an annotation
         self.with_text_id: set[str] = set()
@@ -81,7 +82,8 @@ class Annotations:
     def _add(self, value: dict[str, Any], start: int, length: int) -> None:
         key, image = value.get("id"), id_text(value.get("image_id"))
         self.nameless += not is_id(key)
-        self.with_masks += bool(value.get("segmentation"))
+        self.with_masks += value.get("segmentation") not in (None, [], [[]], {}, "")
+        self.has_keypoints |= bool(value.get("keypoints"))
         self.categories.add(id_text(value.get("category_id")))
         if key == 0:
             self.with_zero_id.add(image)

@@ -68,7 +68,12 @@ def read_config(dataset: Dataset) -> YoloConfig:
                 # Training never opens `test`, and Roboflow names it whether or not it exists.
                 if split != "test":
                     _bad(dataset, f"gives {_shown(entry)} for `{split}`, which does not exist")
-            elif is_folder(place):
+                continue
+            is_stripped = entry.startswith("../") and place == tidy(base / entry[3:])
+            if is_stripped and isinstance(values[split], list) and split != "test":
+                text = f"has {_shown(entry)} in a list, where Ultralytics does not drop the `../`"
+                dataset.report("unportable_config", dataset.file, text)
+            if is_folder(place):
                 config.add_folder(split, place)
             else:
                 config.images.setdefault(split, []).extend(_listed_images(place, base, dataset))
@@ -128,6 +133,11 @@ def _values(dataset: Dataset) -> dict[str, Any]:
         if meant in _KEYS and meant not in values:
             _bad(dataset, f"has `{key}`, which must be spelt `{meant}`", blocking=False)
             values[meant] = values[key]
+    for key, kind, noun in (("path", str, "text in quotes"), ("flip_idx", list, "a list")):
+        if values.get(key) is not None and not isinstance(values[key], kind):
+            _bad(dataset, f"must give `{key}` as {noun}", blocking=False)
+    if values.get("nc", 0) is None:
+        _bad(dataset, "has `nc` with no number", blocking=False)
     if "val" not in values:
         values["val"] = values.get("validation")
     return values
@@ -194,18 +204,20 @@ def _entries(values: dict[str, Any], split: str, dataset: Dataset) -> list[str]:
 
 def _base(given: Any, entries: list[str], dataset: Dataset) -> Path:
     """The folder that the splits are relative to."""
-    if not given:
+    if not given or not entries:
         return dataset.file.parent
     # Ultralytics takes a relative `path` from the current folder or from its own datasets folder.
     # Neither is known here, so try those from which it would work.
     path = str(given).replace("\\", "/")
     for start in (dataset.file.parent, *dataset.file.parents[1:3]):
         base = tidy(start / path)
-        if any(is_folder(base / entry) or is_file(base / entry) for entry in entries):
+        places = [tidy(base / e) for entry in entries for e in (entry, entry.removeprefix("../"))]
+        if any(is_folder(place) or is_file(place) for place in places):
             return base
-    if _is_absolute(path):
-        text = "has a `path` that does not exist here, so its own folder was used: remove `path`"
-        dataset.report("unportable_config", dataset.file, text)
+    text = (
+        "has a `path` that does not lead to its splits, so its own folder was used: remove `path`"
+    )
+    dataset.report("unportable_config", dataset.file, text)
     return dataset.file.parent
 
 
@@ -239,14 +251,27 @@ def _listed_images(listing: Path, base: Path, dataset: Dataset) -> list[str]:
             "unreadable_file", listing, "is not a list of images in UTF-8", blocking=True
         )
         return []
-    images = []
+    images, unportable = [], []
     for line in filter(str.strip, lines):
-        places = [tidy(start / line) for start in (listing.parent, base, base.parent)]
-        if is_image(places[0]):
-            images.append(str(next(filter(is_file, places), places[0])))
-        else:
+        if not is_image(Path(line)):
             text = f"lists {_shown(line)}, which does not end in an image's suffix"
             dataset.report("missing_image", listing, text, blocking=True, image=("", line, 0))
+            continue
+        # Ultralytics starts `./` from the list, and other relative paths from the current folder.
+        path, parts = tidy(listing.parent / line), line.strip().replace("\\", "/").split("/")
+        is_exact = line.startswith("./") or Path(line).is_absolute()
+        if not (is_exact and is_file(path)):
+            tails = ("/".join(parts[n:]) for n in range(1 if is_exact and parts[0] else len(parts)))
+            places = (tidy(s / t) for t in tails for s in (listing.parent, base, base.parent))
+            if found := next(filter(is_file, places), None):
+                path = found
+                unportable.append(line)
+        images.append(str(path))
+    if unportable and dataset.kind != "darknet":
+        text = f"has {len(unportable):,} line(s) such as {_shown(unportable[0])}, which must start"
+        dataset.report(
+            "unportable_config", listing, f"{text} with ./ and lead from the list's folder"
+        )
     return images
 
 

@@ -9,13 +9,15 @@ from nameframe_core.formats.records import Dataset, Fault, LabelledImage
 from nameframe_core.formats.yolo.config import YoloConfig, label_folder, label_path, read_config
 from nameframe_core.formats.yolo.rows import read_rows
 
+_Listed = tuple[str, str]  # a split and a file
+
 _NOT_LABELS = ("classes", "labels", "readme", "license", "train", "val", "valid", "test")
 
 
 def read_yolo(dataset: Dataset, workers: int | None) -> Iterator[LabelledImage]:
     config, spellings, seen = read_config(dataset), Spellings(), set()
     dataset.class_names = config.names
-    by_shape: dict[str, tuple[list[str], list[str]]] = {}  # by split: boxes, and polygons
+    by_shape: tuple[list[_Listed], list[_Listed]] = [], []  # with boxes, and with polygons
     listed = [(split, file) for split, files in config.images.items() for file in files]
     for split, file in track(listed, f"Reading {dataset.name}", len(listed)):
         image = LabelledImage(path := Path(file), split, label_path(path), normalised=True)
@@ -23,11 +25,9 @@ def read_yolo(dataset: Dataset, workers: int | None) -> Iterator[LabelledImage]:
             read_rows(image, config)
         seen.add(str(image.label_file))
         if image.labels and not image.faults:
-            shapes = by_shape.setdefault(split, ([], []))
-            shapes[bool(image.labels[0].polygons)].append(str(image.label_file))
+            by_shape[bool(image.labels[0].polygons)].append((split, str(image.label_file)))
         yield image
-    for split, (boxes, polygons) in by_shape.items():
-        _check_shapes(dataset, split, boxes, polygons)
+    _check_shapes(dataset, *by_shape)
     _check_folders(dataset, config, seen)
 
 
@@ -54,14 +54,15 @@ def _find_labels(image: LabelledImage, dataset: Dataset, spellings: Spellings) -
     return False
 
 
-def _check_shapes(dataset: Dataset, split: str, boxes: list[str], polygons: list[str]) -> None:
-    """Within a split, either every file holds polygons or none does."""
+def _check_shapes(dataset: Dataset, boxes: list[_Listed], polygons: list[_Listed]) -> None:
+    """Only a detector trains on both. Nothing says what a dataset is for, unless we wrote it."""
     if len(boxes) <= len(polygons):
-        odd, text = boxes, f"holds boxes, and {len(polygons):,} files of {split} hold polygons"
+        odd, text = boxes, f"holds boxes, and {len(polygons):,} files hold polygons"
     else:
-        odd, text = polygons, f"holds polygons, and {len(boxes):,} files of {split} hold boxes"
-    for file in map(Path, odd):
-        dataset.report("mixed_labels", file, text, image=(split, file.stem, 0))
+        odd, text = polygons, f"holds polygons, and {len(boxes):,} files hold boxes"
+    check = "lost_labels" if dataset.export and odd is boxes else "mixed_labels"
+    for split, file in odd:
+        dataset.report(check, Path(file), text, image=(split, Path(file).stem, 0))
 
 
 def _check_folders(dataset: Dataset, config: YoloConfig, seen: set[str]) -> None:

@@ -46,10 +46,11 @@ def _row(
     if not abs(index) + sum(map(abs, values)) < _FINITE:
         return None, ("malformed_label", "has a NaN or an infinite value")
     problem = _count_problem(len(words), has_polygons, config.keypoint_shape)
-    if len(values) < 4:
+    is_polygon = has_polygons and (len(values) > 5 or len(values) == 2)
+    if len(values) < 4 and not is_polygon:
         return None, problem
     polygons, points = [], []
-    if has_polygons and len(values) > 5:
+    if is_polygon:
         polygons = [values[: len(values) // 2 * 2]]
         xs, ys = polygons[0][::2], polygons[0][1::2]
         left, top = min(xs), min(ys)
@@ -99,7 +100,7 @@ def _count_problem(count: int, has_polygons: bool, shape: tuple[int, int] | None
         text = "is a box, in a file of polygons"
     elif has_polygons and count % 2 == 0:
         text = "has an odd number of coordinates; keypoints need `kpt_shape` in data.yaml"
-    elif count < 5 or count == 6:
+    elif count != 5 and not (has_polygons and count > 1):
         text = f"has {count} values, and a box has 5: class, x, y, width, height"
     return ("malformed_label", text) if text else None
 

@@ -14,4 +14,4 @@ def test_repeated_boxes_are_those_of_a_comparison_of_all_pairs(seed):
     boxes += random.normal(0, 1, boxes.shape) * random.choice([0, 0.3, 2], (300, 1))
     expected = np.tril(coco_mask.iou(boxes, boxes, [0] * 300) > 0.95, -1).any(axis=1)
     assert 0 < expected.sum() < 200
-    assert _repeats(boxes).tolist() == expected.tolist()
+    assert _repeats(boxes, lambda a, b: True).tolist() == expected.tolist()
