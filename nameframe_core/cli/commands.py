@@ -204,7 +204,7 @@ def dataset(
 @app.command()
 @with_flags
 def validate(
-    dataset: Annotated[Path, typer.Argument(help="An export, or any YOLO or COCO dataset.")],
+    dataset: Annotated[Path, typer.Argument(help="An export, or a dataset in a common format.")],
     settings: ValidateSettings,
     out: Annotated[Path | None, typer.Option(help="Write validation.json and a page here.")] = None,
     workers: Workers = None,

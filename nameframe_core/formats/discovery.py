@@ -1,34 +1,56 @@
 """Find the datasets in a folder or a file, and the reader of each."""
 
-import mmap
 import re
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.formats.classification import is_classification, read_classification
 from nameframe_core.formats.coco.reader import read_coco
 from nameframe_core.formats.folders import (
     children,
+    contains,
     is_file,
+    is_split,
+    near_folders,
     split_named,
     subfolders,
     tidy,
     without_split,
 )
+from nameframe_core.formats.kitti.reader import KITTI_FILES, read_kitti
+from nameframe_core.formats.labelme import LABELME_FILES, read_labelme
+from nameframe_core.formats.per_image import LabelFiles
 from nameframe_core.formats.provenance import Export
-from nameframe_core.formats.records import Dataset
+from nameframe_core.formats.records import WITHOUT_BOXES, Dataset
 from nameframe_core.formats.semantic.reader import read_semantic
+from nameframe_core.formats.voc import VOC_FILES, read_voc
 from nameframe_core.formats.yolo.config import (
     YAML_SUFFIXES,
+    YOLO_FILES,
     image_folders,
     label_folder,
     names_file,
 )
+from nameframe_core.formats.yolo.masks import read_yolo_masks
 from nameframe_core.formats.yolo.reader import read_yolo
 
-READERS = {"yolo": read_yolo, "darknet": read_yolo, "coco": read_coco, "semantic": read_semantic}
+READERS = {
+    "yolo": read_yolo,
+    "darknet": read_yolo,
+    "coco": read_coco,
+    "voc": read_voc,
+    "kitti": read_kitti,
+    "labelme": read_labelme,
+    "semantic": read_semantic,
+    "yolo-semantic": read_yolo_masks,
+    "classification": read_classification,
+}
+_PER_IMAGE = {"voc": VOC_FILES, "kitti": KITTI_FILES, "labelme": LABELME_FILES}
+_FILES_TRIED = 200  # in a folder, to tell its format
+_MASKS_KEY = re.compile(rb"""(?m)^["']?masks_dir["']?[ \t]*:[ \t]*[^\s#]""")
 
 _YAML_NAMES = ("data", "dataset")
 _YOLO_KEY = re.compile(rb"""(?:^|[{,\xbf])[ \t]*["']?(?:names|nc)["']?[ \t]*:""", re.M | re.I)
@@ -60,20 +82,19 @@ def read_dataset(given: Path) -> Dataset:
     A split's folder or one COCO file gives only that part. Raises InputError if there is none.
     """
     path = tidy(given.expanduser())
-    # `valid/images` is of a split, but `test_bench/photos` is not.
-    in_split = without_split(path.parent.name).rstrip("0123456789") == "*"
-    found = []
-    for place in path.parents[:2] if path.is_dir() and (in_split or split_named(path.name)) else ():
-        with suppress(InputError):
-            found += discover(place).datasets
-    try:
-        found = discover(path).datasets + found
-    except InputError:
-        if not found:
-            raise
-    # Roboflow's `valid` has images and labels, and the names of its classes are above it.
-    found.sort(key=lambda dataset: not dataset.files)
-    dataset = next((each for each in found if each.kind != "semantic"), None)
+    is_part = path.is_dir() and (is_split(path.parent.name) or split_named(path.name))
+    found, errors = list[Dataset](), []
+    for place in (path, *path.parents[:2]) if is_part else (given.expanduser(),):
+        # Roboflow's `valid` has images and labels, and the names of its classes are above it.
+        if all(map(_lacks_names, found)):
+            try:
+                found += discover(place).datasets
+            except InputError as error:
+                errors.append(error)
+    if errors and not found:
+        raise errors[0]
+    found.sort(key=_lacks_names)
+    dataset = next((each for each in found if each.kind not in WITHOUT_BOXES), None)
     if dataset is None:
         raise InputError(f"{given} holds no format that has boxes and can be read.")
     if dataset.kind == "coco" and path in dataset.files:
@@ -83,6 +104,10 @@ def read_dataset(given: Path) -> Dataset:
     return dataset
 
 
+def _lacks_names(dataset: Dataset) -> bool:
+    return dataset.kind in ("yolo", "darknet") and not dataset.files
+
+
 def discover(given: Path) -> Layout:
     """Every dataset at `given`. One COCO file brings in those of the other splits."""
     path = tidy(given)
@@ -90,7 +115,7 @@ def discover(given: Path) -> Layout:
         raise InputError(f"{given} does not exist.")
     layout = _from_folder(path) if path.is_dir() else _from_file(path)
     for name in () if layout.datasets else layout.not_graded:
-        if _contains(layout.root / name, _PANOPTIC_KEY):
+        if contains(layout.root / name, _PANOPTIC_KEY):
             raise InputError(
                 f"{layout.root / name} is COCO panoptic, whose labels are in its masks. Run "
                 "`nameframe import` on it and `nameframe dataset` on the dump, and grade that."
@@ -99,26 +124,33 @@ def discover(given: Path) -> Layout:
         return layout
     if (path / "dump.json").is_file():
         raise InputError(f"{given} is a dump, not a dataset. Export it with `nameframe dataset`.")
-    inside = [f.name for f in subfolders(path) if (f / "dataset.json").is_file() or _configs(f)]
+    inside = [f.name for f in subfolders(path) if _is_dataset(f)]
     hint = f" Did you mean {given / inside[0]}?" if inside else ""
     hint = " Unpack it first." if path.suffix.lower() in (".zip", ".tar", ".gz", ".tgz") else hint
     raise InputError(
-        f"{given} is not a dataset: expected a NameFrame export, a YOLO data.yaml, "
-        f"or COCO annotations.{hint}"
+        f"{given} is not a dataset: expected a NameFrame export, YOLO, Darknet, COCO, Pascal "
+        f"VOC, KITTI, LabelMe, or a folder for each class.{hint}"
     )
+
+
+def _is_dataset(folder: Path) -> bool:
+    found = _search(Layout(folder))
+    return bool(found.datasets or found.not_graded) or is_file(folder / "dataset.json")
 
 
 def _from_file(file: Path) -> Layout:
     folder = file.parent
     if file.suffix.lower() in YAML_SUFFIXES:
-        return _layout(folder).add("yolo", file)
+        return _add_yolo(_layout(folder), file)
+    if file.suffix.lower() in (".data", ".names"):
+        return _from_folder(folder)
     if file.name in ("manifest.jsonl", "classes.json") or (
         file.name == "dataset.json" and Export.at(folder)
     ):
         return _from_folder(folder)
     if file.suffix.lower() != ".json":
         return Layout(folder)
-    if _contains(file, _PANOPTIC_KEY):
+    if contains(file, _PANOPTIC_KEY):
         return Layout(folder, not_graded=[file.name])
     # Annotations are kept in a folder of their own, or in one for each split.
     is_nested = folder.name.lower() == "annotations" or (
@@ -132,7 +164,9 @@ def _from_file(file: Path) -> Layout:
 def _from_folder(root: Path) -> Layout:
     export = Export.at(root)
     if export is None:
-        layout = _search(_layout(root))
+        layout = _layout(root)
+        if not layout.export or root.name not in ("mot", "sensors"):
+            _search(layout)
         layout.not_graded += [root.name] * bool(layout.export and not layout.datasets)
         return layout
     layout = Layout(root, export)
@@ -148,6 +182,9 @@ def _from_folder(root: Path) -> Layout:
             layout.add(name, folder / "manifest.jsonl", folder=folder)
         else:
             layout.not_graded.append(name)
+    # KITTI renames images and classes, so it cannot be held against the other formats.
+    if not layout.datasets and "kitti" in layout.not_graded:
+        layout.add("kitti", folder=root / "kitti").not_graded.remove("kitti")
     return layout
 
 
@@ -160,36 +197,64 @@ def _layout(root: Path) -> Layout:
 def _search(layout: Layout) -> Layout:
     root = layout.root
     names = [file for file in [names_file(root)] if file]
+    is_parent = any(map(_configs, subfolders(root)))
     if (root / "classes.json").is_file() and (root / "manifest.jsonl").is_file():
         return layout.add("semantic", root / "manifest.jsonl")
     if configs := _configs(root):
-        layout.add("yolo", configs[0]).not_graded += [config.name for config in configs[1:]]
-    elif any(any(label_folder(folder).glob("**/*.txt")) for _, folder in image_folders(root)):
+        _add_yolo(layout, configs[0]).not_graded += [config.name for config in configs[1:]]
+    elif not is_parent and _has_yolo_labels(root) and not _holds(near_folders(root), KITTI_FILES):
         layout.add("yolo", *names)
     families: dict[str, list[Path]] = defaultdict(list)
     for file in _coco_files(root):
-        if _contains(file, _OTHER_COCO_TASKS):
+        if contains(file, _OTHER_COCO_TASKS):
             layout.not_graded.append(file.relative_to(root).as_posix())
         else:
             families[_family(file, root)].append(file)
     for family, files in list(families.items()):
         # A list of images alone, as COCO gives for its test set, is no second dataset.
-        is_bare = not any(_contains(file, _ANNOTATIONS_KEY) for file in files)
+        is_bare = not any(contains(file, _ANNOTATIONS_KEY) for file in files)
         if is_bare and len(families) + len(layout.datasets) > 1:
             layout.not_graded += [file.relative_to(root).as_posix() for file in files]
             del families[family]
     for family, files in families.items():
         layout.add("coco", *files, name="coco" if len(families) == 1 else f"coco ({family})")
-    if names and not layout.datasets:
-        layout.add("darknet", *names)
-    return layout
+    if layout.datasets or layout.not_graded or is_file(root / "dump.json"):
+        return layout
+    # A folder of any name may hold the files, but not those of a dataset of its own further down.
+    folders = list(dict.fromkeys([*near_folders(root), *subfolders(root)]))
+    for kind, label_files in _PER_IMAGE.items():
+        if _holds(folders, label_files):
+            return layout.add(kind)
+    if not is_parent and (names or _holds(folders, YOLO_FILES)):
+        return layout.add("darknet", *names)
+    return layout.add("classification") if is_classification(root) else layout
+
+
+def _holds(folders: list[Path], kind: LabelFiles) -> bool:
+    listed = ((f for f in children(each) if f.suffix.lower() == kind.suffix) for each in folders)
+    return any(kind.holds(file) for files in listed for file in islice(files, _FILES_TRIED))
+
+
+def _has_yolo_labels(root: Path) -> bool:
+    return any(any(label_folder(folder).glob("**/*.txt")) for _, folder in image_folders(root))
+
+
+def _add_yolo(layout: Layout, config: Path) -> Layout:
+    """Ultralytics' semantic and depth tasks have folders of their own in place of `labels`."""
+    others = [] if _has_yolo_labels(layout.root) else [f.name for f in subfolders(layout.root)]
+    if "masks" in others or contains(config, _MASKS_KEY):
+        return layout.add("yolo-semantic", config)
+    if "depth" in others:
+        layout.not_graded.append(f"{config.name} (depth)")
+        return layout
+    return layout.add("yolo", config)
 
 
 def _configs(folder: Path) -> list[Path]:
     """The YAML files that describe a YOLO dataset, the likeliest first."""
     files = [f for f in children(folder) if f.suffix.lower() in YAML_SUFFIXES and is_file(f)]
     usual = [f for f in files if f.stem.lower() in _YAML_NAMES]
-    return usual + [f for f in files if f not in usual and _contains(f, _YOLO_KEY)]
+    return usual + [f for f in files if f not in usual and contains(f, _YOLO_KEY)]
 
 
 def _coco_files(root: Path) -> list[Path]:
@@ -202,7 +267,7 @@ def _coco_files(root: Path) -> list[Path]:
         files = [f for f in children(folder) if f.suffix.lower() == ".json" and is_file(f)]
         few = len(files) <= _MOST_ANNOTATION_FILES
         found += [
-            f for f in files if _COCO_NAME.fullmatch(f.stem) or (few and _contains(f, _COCO_KEY))
+            f for f in files if _COCO_NAME.fullmatch(f.stem) or (few and contains(f, _COCO_KEY))
         ]
     return found
 
@@ -211,11 +276,3 @@ def _family(file: Path, root: Path) -> str:
     """What the files of one dataset's splits have in common, such as `instances_*.json`."""
     pattern = without_split(file.relative_to(root).as_posix()).lower()
     return re.sub(r"\*(?:-dev)?\d*", "*", pattern)
-
-
-def _contains(file: Path, pattern: re.Pattern[bytes]) -> bool:
-    try:
-        with file.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return pattern.search(data) is not None
-    except (OSError, ValueError):  # unreadable, or empty
-        return False

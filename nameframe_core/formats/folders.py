@@ -1,5 +1,6 @@
 """Look through folders as people lay them out."""
 
+import mmap
 import os
 import re
 import unicodedata
@@ -12,6 +13,8 @@ IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".dng", ".heic", ".heif", ".jp2", ".jpeg", ".jpg", ".mpo", ".png"}
     | {".tif", ".tiff", ".webp"}
 )
+IMAGE_FOLDERS = ("images", "image", "jpegimages", "pngimages", "image_2", "img", "imgs", "data")
+LABEL_FOLDERS = ("annotations", "annotation", "labels", "label", "label_2", "ann", "xml", "json")
 _DEEPEST_PATH = 100
 _HIDDEN = (".", "__MACOSX")
 _SPLIT_WORDS = {
@@ -33,6 +36,37 @@ def split_named(name: str) -> str | None:
 
 def without_split(name: str) -> str:
     return _SPLIT_WORD.sub("*", name)
+
+
+def is_split(name: str) -> bool:
+    """`valid` and `train2017` are, and `test_bench` is not."""
+    return without_split(name).rstrip("0123456789") == "*"
+
+
+def split_lists(folder: Path) -> list[tuple[str, Path]]:
+    """Files such as `train.txt`, each with its split."""
+    files = (f for f in children(folder) if f.suffix.lower() == ".txt" and is_split(f.stem))
+    return [(split_named(file.stem) or "train", file) for file in files]
+
+
+def near_folders(root: Path) -> list[Path]:
+    """`root`, and the folders one or two below it that are named for a split, images or labels."""
+
+    def named(folder: Path) -> list[Path]:
+        usual = (*IMAGE_FOLDERS, *LABEL_FOLDERS)
+        return [f for f in subfolders(folder) if f.name.lower() in usual or split_named(f.name)]
+
+    return [root, *(each for folder in named(root) for each in (folder, *named(folder)))]
+
+
+def contains(file: Path, pattern: re.Pattern[bytes]) -> bool:
+    if not is_file(file):
+        return False
+    try:
+        with file.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return pattern.search(data) is not None
+    except (OSError, ValueError):  # unreadable, or empty
+        return False
 
 
 def children(folder: Path) -> list[Path]:

@@ -19,6 +19,8 @@ from nameframe_core.formats.provenance import Export
 
 SPLITS = ("train", "val", "test")
 UNKNOWN_CLASS = "?"
+IGNORED_CLASS = "DontCare"  # a region that is not scored, for any class
+WITHOUT_BOXES = ("semantic", "yolo-semantic", "classification")  # kinds of dataset
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 ImageKey = tuple[str, str, int]  # split, stem, and a count of repeats: the same in every format
@@ -88,6 +90,7 @@ class Fault(NamedTuple):
     image: ImageKey | None = None  # for a fault in `Dataset.faults` that is about one image
 
     def sentence(self, name: str) -> str:
+        name = "The dataset" if name == "." else name
         return printable(f"{name}{'' if self.text.startswith(':') else ' '}{self.text}.")
 
     def error(self) -> InputError:

@@ -54,7 +54,7 @@ class DatasetSettings(Settings):
     )
     real: Path | None = Field(
         default=None,
-        description="Labelled photographs, in YOLO or COCO, to be the whole val split.",
+        description="A dataset of labelled photographs, to be the whole val split.",
     )
 
     @field_validator("real", mode="before")

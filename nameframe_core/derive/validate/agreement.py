@@ -6,7 +6,7 @@ import numpy as np
 
 from nameframe_core.derive.validate.index import DatasetIndex, FaultLog, ImageEntry
 from nameframe_core.formats.provenance import Export
-from nameframe_core.formats.records import SPLITS
+from nameframe_core.formats.records import SPLITS, WITHOUT_BOXES
 
 _SLACK_PX = 1.5  # tools differ by a pixel on where a box ends
 
@@ -23,7 +23,7 @@ def _compare(
 ) -> None:
     is_ours = export is not None
     shared = set(first.class_names) & set(other.class_names)
-    has_boxes = other.kind != "semantic"
+    has_boxes = other.kind not in WITHOUT_BOXES
     lone = sorted(set(first.class_names) ^ set(other.class_names))
     if is_ours and has_boxes and lone and other.name != "yolo-pose":
         text = f'and {log.name(first.file)} differ in their classes, such as "{lone[0]}"'

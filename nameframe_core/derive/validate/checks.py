@@ -41,7 +41,7 @@ _DROPPED = "Ultralytics drops the whole image."
 
 CHECKS: dict[str, Check] = {
     "unreadable_file": _data_loss("A trainer stops here."),
-    "bad_config": _data_loss("Ultralytics stops here."),
+    "bad_config": _data_loss("A trainer stops here."),
     "empty_split": _data_loss("A trainer stops on a split that has no images."),
     "no_labels": _data_loss("There is nothing to learn or to measure."),
     "missing_image": _data_loss("A trainer stops on it, or skips it."),
@@ -53,7 +53,7 @@ CHECKS: dict[str, Check] = {
     "malformed_label": _data_loss(_DROPPED),
     "coordinates_out_of_range": _data_loss(_DROPPED),
     "unknown_class": _data_loss("A trainer stops on it, or drops it."),
-    "duplicate_id": _data_loss("pycocotools keeps the last of them and loses the others."),
+    "duplicate_id": _data_loss("A loader keeps one of them and loses the others."),
     "malformed_annotation": _data_loss("A loader stops on it, or misreads it."),
     "missing_mask": _data_loss("A trainer stops on it."),
     "colors_outside_legend": _data_loss(
@@ -66,6 +66,7 @@ CHECKS: dict[str, Check] = {
     ),
     "missing_label": _warning("integrity", 20, "An empty label file marks an empty image."),
     "unlisted_image": _warning("integrity", 8, "A trainer never sees it."),
+    "shape_without_box": _warning("integrity", 5, "It is no object, so it is left out."),
     "unexamined_image": _warning("integrity", 5, "It was not checked, for damage or for leaks."),
     "changed_export": _warning("integrity", 10, "The export was changed after it was written."),
     "exif_rotation": _warning("integrity", 5, "OpenCV turns it and Pillow does not."),

@@ -108,7 +108,7 @@ def _check_classes(
                 text = f'has no "{name}" in {split}, and {total:,} elsewhere'
                 log.on_whole(check, dataset.file, text, share)
         is_rare = most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * own[index]
-        if dataset.kind != "semantic" and is_rare:
+        if not dataset.kind.endswith("semantic") and is_rare:
             text = (
                 f'has {own[index]:,} "{name}" against {most:,} "{dataset.class_names[commonest]}"'
             )

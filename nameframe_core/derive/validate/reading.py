@@ -11,8 +11,9 @@ from nameframe_core.derive.validate.index import DatasetIndex, FaultLog
 from nameframe_core.derive.validate.quality import label_faults
 from nameframe_core.formats.discovery import Layout
 from nameframe_core.formats.images import ImageInspector
-from nameframe_core.formats.records import Dataset, Fault, LabelledImage, inspected
+from nameframe_core.formats.records import WITHOUT_BOXES, Dataset, Fault, LabelledImage, inspected
 
+_ULTRALYTICS = ("yolo", "yolo-semantic", "classification")
 _SMALLEST_SIDE_PX = 10
 _ULTRALYTICS_ENCODINGS = ("AVIF", "BMP", "JPEG", "JPEG2000", "MPO", "PNG", "TIFF", "WEBP")
 
@@ -35,10 +36,10 @@ def read_all(layout: Layout, log: FaultLog, workers: int) -> list[DatasetIndex]:
         log.on_whole("unreadable_file", layout.root / name, "is in dataset.json, and is missing")
     if not layout.datasets and not layout.absent:
         text = f"holds only formats that are not graded: {', '.join(layout.not_graded)}"
-        log.on_whole("nothing_graded", layout.root, f": the dataset {text}")
+        log.on_whole("nothing_graded", layout.root, text)
     if labels_only:
         log.on_whole("labels_only", layout.root / "dataset.json", "was exported without images")
-    return sorted(found, key=lambda each: (each.kind == "semantic", each.name == "yolo-pose"))
+    return sorted(found, key=lambda each: (each.kind in WITHOUT_BOXES, each.name == "yolo-pose"))
 
 
 def _read(dataset: Dataset, inspect: ImageInspector, log: FaultLog, workers: int) -> DatasetIndex:
@@ -53,7 +54,7 @@ def _read(dataset: Dataset, inspect: ImageInspector, log: FaultLog, workers: int
             boxes += (-0.5, -0.5, 1, 1)  # our polygons run through the outermost pixels' centres
         sample = index.add(image.split, image.path, image.info, image.label_file)
         sample.set_labels([ids.get(name, -1) for name in names], boxes)
-        faults = image.faults + (_ultralytics_faults(image) if dataset.kind == "yolo" else [])
+        faults = image.faults + (_ultralytics_faults(image) if dataset.kind in _ULTRALYTICS else [])
         sample.size_wh = image.size_wh
         sample.sound = not any(CHECKS[fault.check].loses_data for fault in faults)
         places = {row: place for place, row in enumerate(kept)}

@@ -78,7 +78,7 @@ def validate(
     datasets = read_all(layout, log, workers)
 
     for each in datasets:
-        check_against_origins(each, origins(), log)
+        check_against_origins(each, origins() if each.kind != "kitti" else (), log)
         check_labelled(each, log)
     check_agreement(datasets, layout.export, log)
     if layout.export:

@@ -1,6 +1,7 @@
 """Read data.yaml as Ultralytics does, and find each split's images."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,14 +17,19 @@ from nameframe_core.formats.folders import (
     is_file,
     is_folder,
     is_image,
+    is_split,
+    near_folders,
+    split_lists,
     split_named,
     subfolders,
     tidy,
 )
+from nameframe_core.formats.per_image import LabelFiles
 from nameframe_core.formats.records import SPLITS, Dataset
 
 _KEYS = ("path", *SPLITS, "validation", "names", "nc", "kpt_shape", "flip_idx")
 MOST_CLASSES = 100_000
+YOLO_FILES = LabelFiles(".txt", re.compile(rb"(?m)\d(?:[ \t]+[01]?\.\d+){2}(?:[ \t]+[\d.]+){2}"))
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
@@ -32,6 +38,7 @@ class YoloConfig:
     names: list[str]
     is_counted: bool  # if not, `names` grows with the class numbers that are met
     keypoint_shape: tuple[int, int] | None = None
+    values: dict[str, Any] = field(default_factory=dict)  # of data.yaml
     keypoint_names: dict[int, list[str]] = field(default_factory=dict)  # by class
     images: dict[str, list[str]] = field(default_factory=dict)  # as text, which takes less memory
     folders: list[tuple[str | None, Path]] = field(default_factory=list)  # those taken whole
@@ -53,10 +60,10 @@ def read_config(dataset: Dataset) -> YoloConfig:
         return _without_yaml(dataset)
     values = _values(dataset)
     names, given = _names(values, dataset), values.get("kpt_names")
-    config = YoloConfig(names or [], bool(names), _keypoint_shape(values, dataset))
+    config = YoloConfig(names or [], bool(names), _keypoint_shape(values, dataset), values)
     dataset.has_names = bool(values.get("names"))
     for key, points in given.items() if isinstance(given, dict) else ():
-        if (index := _whole(key)) is not None and isinstance(points, list):
+        if (index := whole_number(key)) is not None and isinstance(points, list):
             config.keypoint_names[index] = list(map(str, points))
     entries = {split: _entries(values, split, dataset) for split in SPLITS}
     base = _base(values.get("path"), [e for listed in entries.values() for e in listed], dataset)
@@ -90,9 +97,39 @@ def _without_yaml(dataset: Dataset) -> YoloConfig:
     config, dataset.has_names = YoloConfig(names, bool(names)), bool(names)
     if dataset.kind == "yolo":
         dataset.report("unportable_config", root / "data.yaml", "does not exist")
-    for split, folder in image_folders(root) if dataset.kind == "yolo" else [(None, root)]:
-        config.add_folder(split, folder)
+        for split, folder in image_folders(root):
+            config.add_folder(split, folder)
+    elif lists := _darknet_lists(dataset, len(names)):
+        for split, file in lists:
+            config.images.setdefault(split, []).extend(_listed_images(file, root, dataset))
+        listed = {file for files in config.images.values() for file in files}
+        for folder in sorted({Path(file).parent for file in listed}):
+            for path in (p for p in children(folder) if is_image(p) and str(p) not in listed):
+                dataset.report("unlisted_image", path, "is in no list", image=("", path.stem, 0))
+    else:
+        config.add_folder(None, root)
     return config
+
+
+def _darknet_lists(dataset: Dataset, classes: int) -> list[tuple[str, Path]]:
+    """The lists that `obj.data` names, or else those that are named for a split."""
+    root = dataset.folder
+    file = next((f for f in children(root) if f.suffix.lower() == ".data" and is_file(f)), None)
+    lists = []
+    for line in read_text(file, limits.YAML_BYTES).splitlines() if file else ():
+        assert file
+        key, _, value = (part.strip() for part in line.partition("="))
+        if key == "classes" and classes and whole_number(value) != classes:
+            text = f"has `classes = {value}`, and {dataset.file.name} has {classes} names"
+            dataset.report("bad_config", file, text, blocking=True)
+        elif is_split(key) and (split := split_named(key)):
+            # Its paths start from wherever Darknet is run.
+            if is_file(place := root / Path(value.replace("\\", "/")).name):
+                lists.append((split, place))
+            elif split != "test":
+                text = f"gives {_shown(value)} for `{key}`, which does not exist"
+                dataset.report("bad_config", file, text)
+    return lists or split_lists(root)
 
 
 def image_folders(root: Path) -> list[tuple[str | None, Path]]:
@@ -103,8 +140,12 @@ def image_folders(root: Path) -> list[tuple[str | None, Path]]:
 
 def names_file(folder: Path) -> Path | None:
     """The list of classes that LabelImg, Label Studio, CVAT or Darknet leave for a data.yaml."""
-    files = children(folder) + children(folder / "labels")
-    named = (f for f in files if f.name.lower() == "classes.txt" or f.suffix.lower() == ".names")
+    files = (file for near in near_folders(folder) for file in children(near))
+    named = (
+        f
+        for f in files
+        if f.name.lower().endswith((".names", ".labels")) or f.name.lower() == "classes.txt"
+    )
     return next(filter(is_file, named), None)
 
 
@@ -113,9 +154,9 @@ def label_path(image: Path) -> Path:
     return label_folder(image.parent) / f"{image.stem}.txt"
 
 
-def label_folder(images: Path) -> Path:
+def label_folder(images: Path, name: str = "labels") -> Path:
     return Path(
-        f"{os.sep}labels{os.sep}".join(f"{images}{os.sep}".rsplit(f"{os.sep}images{os.sep}", 1))
+        f"{os.sep}{name}{os.sep}".join(f"{images}{os.sep}".rsplit(f"{os.sep}images{os.sep}", 1))
     )
 
 
@@ -144,14 +185,14 @@ def _values(dataset: Dataset) -> dict[str, Any]:
 
 
 def _names(values: dict[str, Any], dataset: Dataset) -> list[str] | None:
-    names, count = values.get("names"), _whole(values.get("nc"))
+    names, count = values.get("names"), whole_number(values.get("nc"))
     if values.get("nc") is not None and (count is None or not 0 < count <= MOST_CLASSES):
         _bad(dataset, f"has `nc: {values['nc']}`, which is not a number of classes")
         count = None
     if names is None and count:
         return [f"class_{index}" for index in range(count)]
     if isinstance(names, dict):
-        by_index = {_whole(key): name for key, name in names.items()}
+        by_index = {whole_number(key): name for key, name in names.items()}
         if set(by_index) != set(range(len(names))):
             _bad(dataset, f"must number its {len(names)} `names` from 0 to {len(names) - 1}")
             return None
@@ -164,7 +205,7 @@ def _names(values: dict[str, Any], dataset: Dataset) -> list[str] | None:
     return ["" if name is None else str(name) for name in names]
 
 
-def _whole(value: Any) -> int | None:
+def whole_number(value: Any) -> int | None:
     try:
         return int(float(value)) if float(value).is_integer() else None
     except (TypeError, ValueError, OverflowError):
@@ -185,7 +226,7 @@ def _keypoint_shape(values: dict[str, Any], dataset: Dataset) -> tuple[int, int]
         dataset.report("no_flip_idx", dataset.file, "has `kpt_shape` and no `flip_idx`")
     elif not isinstance(flip, list) or len(flip) != count:
         _bad(dataset, f"needs {count} numbers in `flip_idx`")
-    elif {_whole(index) for index in flip} != set(range(count)):
+    elif {whole_number(index) for index in flip} != set(range(count)):
         text = f"must have each number from 0 to {count - 1} once in `flip_idx`"
         dataset.report("bad_keypoints", dataset.file, text)
     return count, numbers

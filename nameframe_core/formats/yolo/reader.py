@@ -6,11 +6,18 @@ from pathlib import Path
 from nameframe_core.base.work import track
 from nameframe_core.formats.folders import Spellings, files_under, is_file, is_image, split_named
 from nameframe_core.formats.records import Dataset, Fault, LabelledImage
-from nameframe_core.formats.yolo.config import YoloConfig, label_folder, label_path, read_config
+from nameframe_core.formats.yolo.config import (
+    YOLO_FILES,
+    YoloConfig,
+    label_folder,
+    label_path,
+    read_config,
+)
 from nameframe_core.formats.yolo.rows import read_rows
 
 _Listed = tuple[str, str]  # a split and a file
 
+_IMAGES = ("images", "jpegimages")
 _NOT_LABELS = ("classes", "labels", "readme", "license", "train", "val", "valid", "test")
 
 
@@ -34,7 +41,7 @@ def read_yolo(dataset: Dataset, workers: int | None) -> Iterator[LabelledImage]:
 def _find_labels(image: LabelledImage, dataset: Dataset, spellings: Spellings) -> bool:
     """Look for a label file that is not where Ultralytics reads it."""
     wanted, path = image.label_file, image.path
-    lowered = label_path(Path(*("images" if p.lower() == "images" else p for p in path.parts)))
+    lowered = label_path(Path(*("images" if p.lower() in _IMAGES else p for p in path.parts)))
     places = (wanted, path.with_suffix(".txt"), lowered)
     guesses = (
         p.with_name(n) for p in places for n in (p.name, f"{path.name}.txt", f"{p.name}.txt")
@@ -80,7 +87,7 @@ def _check_folders(dataset: Dataset, config: YoloConfig, seen: set[str]) -> None
             and str(file) not in seen
             and file.name.lower().partition(".")[0] not in _NOT_LABELS
             and is_file(file)
-            and file.stat().st_size
+            and (YOLO_FILES.holds(file) if dataset.kind == "darknet" else file.stat().st_size)
         ]
         seen.update(map(str, orphans))
         others = [f for f in files_under(folder) if not is_image(f)] if orphans else []

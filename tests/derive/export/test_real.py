@@ -14,6 +14,7 @@ import nameframe_core as nf
 from tests.support import datasets, scenes
 from tests.support.datasets import HEIGHT, NAMES, WIDTH, save, write_coco, write_yolo
 from tests.support.foreign import tree_bytes, write_dump
+from tests.support.layouts import LAYOUTS
 from tests.support.real import OURS, TRUTH, map_list, yolo_boxes
 
 
@@ -82,7 +83,18 @@ def label_studio(root):
     save(root / "result.json", json.dumps(content).encode("utf-8-sig"))
 
 
-@pytest.mark.parametrize("write", [write_yolo, write_coco, labelimg, cvat, roboflow, label_studio])
+@pytest.mark.parametrize(
+    "write",
+    [
+        write_yolo,
+        write_coco,
+        labelimg,
+        cvat,
+        roboflow,
+        label_studio,
+        *map(LAYOUTS.get, ("voc", "kitti", "labelme")),
+    ],
+)
 def test_each_layout_gives_the_same_val_split(dump, tmp_path, write):
     real, out = tmp_path / "mes photos é", tmp_path / "out"
     write(real)
@@ -288,7 +300,7 @@ def annotated(**values):
             "txt:1 has class 7",
         ),
         (write_yolo, lambda r: save(r / "images/val/va0.png", b""), "yolo", "va0.png is empty"),
-        (labelimg, lambda r: (r / "classes.txt").unlink(), "yolo", "is not a dataset"),
+        (labelimg, lambda r: (r / "classes.txt").unlink(), "yolo", "Add a classes.txt"),
         (
             write_coco,
             lambda r: (r / "images/val/va0.png").unlink(),

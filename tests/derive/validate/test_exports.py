@@ -35,9 +35,9 @@ def test_every_format_is_graded_or_listed_and_each_image_is_decoded_once(tmp_pat
 
 
 def test_an_export_with_nothing_to_grade_passes_no_gate(tmp_path):
-    for folder in (write_export(tmp_path, ("kitti",)), tmp_path / "kitti"):
+    for folder in (write_export(tmp_path, ("mot",)), tmp_path / "mot"):
         result = validate(folder, tmp_path / "out")
-        assert (result.score, result.not_graded) == (0, ("kitti",))
+        assert (result.score, result.not_graded) == (0, ("mot",))
 
 
 def move_to_val(root):
