@@ -86,7 +86,7 @@ def _validation(result: "Validation") -> Iterator[str]:
     gate = "" if result.passed else ", BELOW the gate"
     yield f"Grade {result.grade} ({result.score:g} of 100){gate}"
     findings = sorted(result.findings, key=lambda f: f.severity != "error")
-    most = max(_MOST_LISTED, sum(f.severity == "error" for f in findings))
+    most = max(_MAX_LISTED, sum(f.severity == "error" for f in findings))
     lines = (f"{f.severity} (-{f.cost:g}): {f.message}" for f in findings)
     yield from _some(lines, "listed in validation.json", most)
     if result.not_graded:

@@ -22,7 +22,7 @@ _NO_CLASSES = (*IMAGE_FOLDERS, *LABEL_FOLDERS, "mask", "masks", "depth", "frames
 
 def is_classification(root: Path) -> bool:
     folders = [folder for _, place in _splits(root) for folder in subfolders(place)]
-    names = {folder.name.lower() for folder in folders}
+    names = {folder.name.lower() for folder in folders if not is_split(folder.name)}
     if len(names) < 2 or not names.isdisjoint(_NO_CLASSES):
         return False
     return 2 * sum(map(_is_class, folders)) > len(folders)

@@ -147,3 +147,11 @@ def test_mot_has_the_benchmarks_class_ids_and_a_seqmap(crossing):
     assert np.loadtxt(truth / "gt.txt", delimiter=",")[:, 7].tolist() == [3, 1, 1] * 3
     assert (truth / "labels.txt").read_text().split()[:3:2] == ["pedestrian", "car"]
     assert np.loadtxt(truth / "class_1_car.txt", delimiter=",")[:, 7].tolist() == [1] * 3
+
+
+def test_an_export_of_kitti_alone_is_graded(crossing):
+    folder = export(crossing)
+    for given in (folder, folder.parent):
+        result = nf.validate(given, workers=1)
+        assert result.formats[0].instances == {"Car": {"train": 3}, "Pedestrian": {"train": 6}}
+        assert result.parts["integrity"] == 100
