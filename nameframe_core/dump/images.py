@@ -8,7 +8,10 @@ from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from nameframe_core.dump import png
 
-_PNG = b"\x89PNG"
+_PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
+_OTHER_ENCODINGS = ("BMP", "WEBP", "TIFF", "AVIF", "JPEG2000")
+# From stored pixels to upright ones: x and y are exchanged, and then either runs backwards.
+EXCHANGED, BACKWARDS_XY = (5, 6, 7, 8), ((2, 3, 6, 7), (3, 4, 7, 8))
 _PNG_BIT_DEPTH_OFFSET = 24
 _ROUGH_PX = 160
 _REDUCTIONS = {
@@ -21,13 +24,19 @@ _REDUCTIONS = {
 def _header(data: bytes) -> Image.Image:
     reader = PngImagePlugin.PngImageFile if data[:4] == _PNG else JpegImagePlugin.JpegImageFile
     try:
+        if not data.startswith((_PNG, _JPEG)):
+            return Image.open(io.BytesIO(data), formats=_OTHER_ENCODINGS)
         return reader(io.BytesIO(data))
-    except (OSError, SyntaxError, ValueError):
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         raise ValueError("is not a readable PNG or JPEG image") from None
 
 
+def is_jpeg(data: bytes) -> bool:
+    return data.startswith(_JPEG)
+
+
 def image_size(data: bytes) -> tuple[int, int]:
-    """Width and height of a PNG or a JPEG, from its header alone."""
+    """Width and height as stored, from the header alone."""
     return _header(data).size
 
 
@@ -35,6 +44,12 @@ def has_exif_orientation(data: bytes) -> bool:
     """Whether an EXIF tag turns or mirrors it. Some readers obey that tag, and others do not."""
     image = _header(data)
     return "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Stored pixels, as an EXIF orientation shows them."""
+    pixels = pixels.swapaxes(0, 1) if orientation in EXCHANGED else pixels
+    return np.flip(pixels, [1 - n for n in (0, 1) if orientation in BACKWARDS_XY[n]])
 
 
 def decode_image(data: bytes) -> np.ndarray:
@@ -51,8 +66,8 @@ def _decode(data: bytes, reduction: int = 0) -> np.ndarray:
 
 
 def decode_roughly(data: bytes, size_wh: tuple[int, int]) -> np.ndarray:
-    """A PNG or a JPEG by the quickest way, for a thumbnail. A JPEG can be decoded small."""
-    if data[:4] == _PNG:
+    """By the quickest way, for a thumbnail. A JPEG can be decoded small."""
+    if not is_jpeg(data):
         return decode_image(data)
     fitting = (flag for times, flag in _REDUCTIONS.items() if min(size_wh) >= times * _ROUGH_PX)
     return _decode(data, next(fitting, 0))
@@ -70,6 +85,14 @@ def inflate_identity(data: bytes) -> png.Identity:
         raise ValueError("has 16 bits a channel, and identity needs 8-bit RGB")
     fast = png.read(data)
     return _decode(data) if fast is None else fast
+
+
+def encode_like(rgb: np.ndarray, jpeg: bytes) -> bytes:
+    """A JPEG with the tables and the subsampling of another, by which its pixels change least."""
+    like, buffer = JpegImagePlugin.JpegImageFile(io.BytesIO(jpeg)), io.BytesIO()
+    tables, sampling = list(like.quantization.values()), JpegImagePlugin.get_sampling(like)
+    Image.fromarray(rgb).save(buffer, "JPEG", qtables=tables, subsampling=sampling)
+    return buffer.getvalue()
 
 
 def encode_jpeg(rgb: np.ndarray, quality: int = 85) -> bytes:

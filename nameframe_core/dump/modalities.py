@@ -52,11 +52,14 @@ def _check_size(what: str, found: Size, size: Size) -> None:
         )
 
 
-def checked_image(decode: Callable[[bytes], T], data: bytes, file: str, size: Size) -> T:
-    """Check an image's header, and then decode it."""
+def checked_image(
+    decode: Callable[[bytes], T], data: bytes, file: str, size: Size, orientation: int | None = None
+) -> T:
+    """Check an image's header, and then decode it. `orientation` is what its frame declares."""
     try:
-        _check_size(file, images.image_size(data), size)
-        if file != records.SEG and images.has_exif_orientation(data):
+        stored = size[::-1] if orientation in images.EXCHANGED else size
+        _check_size(file, images.image_size(data), stored)
+        if file != records.SEG and not orientation and images.has_exif_orientation(data):
             raise BadFile(
                 "images",
                 f"{file} has an EXIF orientation, by which a trainer would turn it away from "

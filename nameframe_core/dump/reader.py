@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from pydantic import BaseModel
@@ -200,7 +200,13 @@ class Frame:
     def _read_record(self) -> FrameRecord:
         record = self.parse(records.FRAME, FrameRecord, "records")
         known = {c.name: c.keypoints for c in self.dump.header.classes}
-        for actor in record.actors:
+        given = self.dump.header.has_given_labels
+        if record.orientation and not given:  # a mask fits the stored pixels alone
+            record = record.model_copy(update={"orientation": None})
+        for number, actor in enumerate(record.actors):
+            if not (actor.box if given else "color" in actor.model_fields_set):
+                problem = f"frame.json: actors[{number}].{'box' if given else 'color'} is required."
+                raise BadFrame("records", self.name, problem)
             if actor.class_name not in known:
                 problem = (
                     f"actor {actor.id} has the class {actor.class_name!r}, which dump.json does "
@@ -221,7 +227,7 @@ class Frame:
         return next(filter(self.has, modality.files), None)
 
     def load(self, modality: Modality[T]) -> T:
-        return self._decode(modality, modality.decode)
+        return cast(T, self.rgb()) if modality is RGB else self._decode(modality, modality.decode)
 
     def _decode(
         self,
@@ -236,17 +242,22 @@ class Frame:
             check, problem = error.args
             raise BadFrame(check, self.name, problem) from None
 
+    def _image(self, decode: Callable[[bytes], T], data: bytes | None = None) -> T:
+        checked = partial(checked_image, decode, orientation=self.record.orientation)
+        return self._decode(RGB, checked, data)
+
     def image_bytes(self) -> bytes:
         """The colour image as it is stored, with its size checked but nothing decoded."""
-        return self._decode(RGB, partial(checked_image, bytes))
+        return self._image(bytes)
 
     def rgb(self) -> np.ndarray:
-        return self.load(RGB)
+        """The colour image, upright."""
+        pixels = self._image(images.decode_image)
+        return np.ascontiguousarray(images.upright(pixels, self.record.orientation or 1))
 
     def rough_rgb(self, data: bytes | None = None) -> np.ndarray:
-        """The colour image, perhaps at a fraction of its size. `data` is from `image_bytes`."""
-        decode = partial(images.decode_roughly, size_wh=self.record.size)
-        return self._decode(RGB, partial(checked_image, decode), data)
+        """The colour image as stored, perhaps scaled down. `data` is from `image_bytes`."""
+        return self._image(partial(images.decode_roughly, size_wh=self.record.size), data)
 
     def identity(self) -> np.ndarray:
         return self.load(IDENTITY)

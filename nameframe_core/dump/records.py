@@ -13,7 +13,8 @@ from nameframe_core.dump.camera_models import CameraModel, Pinhole
 
 FORMAT_VERSION = 1
 OVERLAY = "overlay"
-FEATURES = (OVERLAY,)  # what `requires` may list
+GIVEN_LABELS = "given_labels"
+FEATURES = (OVERLAY, GIVEN_LABELS)  # what `requires` may list
 
 HEADER = "dump.json"
 INDEX = "index.jsonl"
@@ -21,7 +22,7 @@ JOB = "job.json"
 TIMINGS = "timings.jsonl"
 FRAMES = "frames"
 
-IMAGES = ("rgb.png", "rgb.jpg", "rgb.jpeg")
+IMAGES = ("rgb.png", "rgb.jpg", "rgb.jpeg", "rgb.bmp", "rgb.webp", "rgb.tif", "rgb.avif", "rgb.jp2")
 SEG = "seg.png"
 FRAME = "frame.json"
 SPAWNS = "spawn_manifest.json"
@@ -92,6 +93,7 @@ class OverlayRecipe(Record):
     overlay_aspect_ratio: str | None = None
     visibility_threshold: float = Field(ge=0, le=1)
     boxes: Literal["visible", "original"]
+    lossless: bool | None = None
 
 
 class Source(Record):
@@ -123,6 +125,11 @@ class Header(Record):
         return self
 
     @property
+    def has_given_labels(self) -> bool:
+        """Whether actors carry a dataset's own boxes, and frames have no identity buffer."""
+        return GIVEN_LABELS in (self.requires or ())
+
+    @property
     def things(self) -> list[str]:
         return [c.name for c in self.classes if c.kind == "thing"]
 
@@ -138,6 +145,7 @@ class Entry(Record):
     camera: str | None = None
     group: str | None = None
     parent: str | None = None
+    split: Literal["train", "val", "test"] | None = None  # in the dataset that it came from
     files: dict[FileName, str] = {}
 
     @property
@@ -153,7 +161,11 @@ class Camera(Record):
 class Actor(Record):
     id: int = Field(ge=0, lt=2**63)
     class_name: str = Field(alias="class")
-    color: Color
+    color: Color = (0, 0, 0)  # required, unless labels are given
+    box: Vector4 | None = None  # given: x, y, w and h, in pixels of the upright image
+    polygons: tuple[tuple[float, ...], ...] | None = None  # given: each is x, y, x, y, ...
+    rle: str | None = None  # given: COCO's `counts`
+    area: float | None = Field(default=None, gt=0)  # given
     labels: tuple[str, ...] | None = None  # all that an imported source gave, if it gave several
     actor_to_world: Matrix4 | None = None
     size: Vector3 | None = None
@@ -172,7 +184,7 @@ class Overlay(Record):
     """The rectangle of video in one frame of an augmented dump."""
 
     box: PixelBox
-    actor: int  # the id of the actor that owns its pixels
+    actor: int | None = None  # the id of the actor that owns its pixels in the identity buffer
     video_frame: int  # counted from 0
 
 
@@ -181,6 +193,7 @@ class FrameRecord(Record):
 
     width: int = Field(ge=1, le=limits.IMAGE_SIDE_PX)
     height: int = Field(ge=1, le=limits.IMAGE_SIDE_PX)
+    orientation: int | None = Field(default=None, ge=1, le=8)  # EXIF's; the size is after it
     time_s: float | None = None
     camera: Camera | None = None
     actors: tuple[Actor, ...] = Field(max_length=limits.ACTORS_PER_FRAME)

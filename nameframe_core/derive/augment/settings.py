@@ -42,6 +42,10 @@ class AugmentSettings(Settings):
         default="visible",
         description="The box of a partly covered object: visible, or original (the parent's).",
     )
+    lossless: bool = Field(
+        default=False,
+        description="Write PNG for JPEG too, so that no pixel outside the overlay changes.",
+    )
     seed: int | None = Field(
         default=None,
         ge=0,

@@ -23,7 +23,7 @@ from nameframe_core.dump.reader import Dump, Frame, read_header
 from nameframe_core.dump.records import Entry, Header, ObjectClass, OverlayRecipe, Record, Source
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
 
-VERSION = 2
+VERSION = 3
 _CLASS_COLOR = (255, 0, 255)
 
 _Step = tuple[Frame, int]  # a frame, and how many steps the overlay has moved by then
@@ -93,7 +93,7 @@ def augment(
     def make(job: tuple[_Step, tuple[int, np.ndarray]]) -> tuple[Entry, dict[str, bytes]]:
         (frame, step), (number, picture) = job
         box = trajectory.box_xywh(frame.record.size, step)
-        files = paint(frame, box, number, picture, screen.name)
+        files = paint(frame, box, number, picture, screen.name, settings.lossless)
         return frame.entry.model_copy(update={"parent": frame.name}), files
 
     with writing_dump(path, header, make_way=partial(replacing.clear, path)) as writer:
@@ -135,6 +135,7 @@ def _recipe(
         overlay_aspect_ratio=settings.overlay_aspect_ratio,
         visibility_threshold=settings.visibility_threshold,
         boxes=settings.boxes,
+        lossless=settings.lossless or None,
     )
 
 
@@ -196,6 +197,7 @@ def _header(
     skipped: dict[str, str],
 ) -> Header:
     place = Path(os.path.abspath(path))  # noqa: PTH100, as `resolve` would follow a link's name
+    given = parent.header.has_given_labels
     source = {
         "kind": "derived",
         "parent": parent.fingerprint,
@@ -209,8 +211,8 @@ def _header(
         complete=False,
         frames=parent.header.frames - len(skipped),
         source=Source.model_validate(source | ({"skipped": skipped} if skipped else {})),
-        classes=(*parent.header.classes, screen),
-        requires=(records.OVERLAY,),
+        classes=(*parent.header.classes, *([] if given else [screen])),
+        requires=(records.OVERLAY, *[records.GIVEN_LABELS] * given),
     )
 
 

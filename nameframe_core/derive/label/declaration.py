@@ -56,7 +56,8 @@ class LabelStage(Stage):
         made = read_json(context.out / SUMMARY)
         if made["fingerprint"] != context.dump.fingerprint:
             return iter(["the dump changed"])
-        return differences(made["rules"], context.settings.model_dump(mode="json"))
+        rules = context.settings.applied_to(context.dump.header)
+        return differences(made["rules"], rules.model_dump(mode="json"))
 
     def facts(self, summary: LabelSummary, out: Path) -> dict[str, Any]:
         return {

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.derive.label.given import given_rows
 from nameframe_core.derive.label.keypoints import frame_keypoints
 from nameframe_core.derive.label.outlines import trace_outlines
 from nameframe_core.derive.label.overlays import OverlayOcclusion
@@ -42,8 +43,23 @@ SCHEMA = pa.schema(
 )
 
 
+# Given labels keep their fractions.
+_FRACTIONAL = dict.fromkeys([*"xywh", "area"], pa.float64())
+_FRACTIONAL |= {"polygons": pa.list_(pa.list_(pa.float64()))}
+_GIVEN_SCHEMA = pa.schema({f.name: _FRACTIONAL.get(f.name, f.type) for f in SCHEMA})
+
+
 def label_frame(frame: Frame, rules: LabelRules) -> pa.RecordBatch:
-    return label_identity(frame, frame.inflated_identity(), rules)
+    if not frame.dump.header.has_given_labels:
+        return label_identity(frame, frame.inflated_identity(), rules)
+    rows = given_rows(frame)
+    actors, hidden = ([row.pop(key) for row in rows] for key in ("actor", "too_hidden"))
+    measures = np.array([[row[key] for key in (*"xywh", "area")] for row in rows]).reshape(-1, 5)
+    boxes, areas = measures[:, :4], measures[:, 4]
+    _amodal_extents(frame, [], boxes, areas, rules)  # refuses a rule that needs them
+    rejected = _broken_rules(actors, boxes, areas, np.ones(len(rows)), np.array(hidden), rules)
+    rows = [row | {"rejected": rule} for row, rule in zip(rows, rejected, strict=True)]
+    return pa.RecordBatch.from_pylist(rows, _GIVEN_SCHEMA)
 
 
 def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.RecordBatch:
@@ -64,7 +80,8 @@ def label_identity(frame: Frame, identity: Identity, rules: LabelRules) -> pa.Re
     visibility = areas / np.maximum(amodal_areas, 1)
     measured = frame.has(AMODAL.file)
     low, high = amodal_boxes[:, :2], amodal_boxes[:, :2] + amodal_boxes[:, 2:]
-    rejected = _broken_rules(actors, boxes, areas, visibility, overlay, rules)
+    too_hidden = overlay.too_hidden if overlay else np.zeros(len(actors), bool)
+    rejected = _broken_rules(actors, boxes, areas, visibility, too_hidden, rules)
     if rules.max_aspect is None:
         scene = Occluders(frame, runs)
         is_thin = boxes[:, 2:].max(axis=1) > SLIVER_ASPECT * boxes[:, 2:].min(axis=1)
@@ -115,7 +132,7 @@ def _broken_rules(
     boxes: np.ndarray,
     areas: np.ndarray,
     visibility: np.ndarray,
-    overlay: OverlayOcclusion | None,
+    too_hidden: np.ndarray,
     rules: LabelRules,
 ) -> list[str | None]:
     """The first rule that each instance breaks, or None."""
@@ -123,7 +140,7 @@ def _broken_rules(
     broken = {
         "ego": np.array([actor.ego for actor in actors], bool),
         "ignore": np.array([actor.ignore for actor in actors], bool),
-        "overlay": overlay.too_hidden if overlay else np.zeros(len(actors), bool),
+        "overlay": too_hidden,
         "min_size": short < rules.min_size,
         "min_area": areas < rules.min_area,
         "max_aspect": long / short > (rules.max_aspect or np.inf),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
+from math import inf, nextafter
 
 import numpy as np
 
@@ -37,21 +38,22 @@ def frame_keypoints(
     frame: Frame, identity: Identity, actors: list[Actor]
 ) -> list[list[float] | None]:
     """For each actor: x, y and visibility of its class's keypoints in a row, or None."""
-    names = {c.name: c.keypoints.names for c in frame.dump.header.classes if c.keypoints}
-    height, width, _ = identity.shape
     projected = _projected(frame, identity, actors)
-    rows: list[list[float] | None] = []
-    for actor in actors:
-        points = projected.get(actor.id, actor.keypoints_2d)
-        if points is None or actor.class_name not in names:
-            rows.append(None)
-            continue
-        listed = (points.get(name, _ABSENT) for name in names[actor.class_name])
-        inside = (
-            p if p[2] and 0 <= p[0] < width and 0 <= p[1] < height else _ABSENT for p in listed
-        )
-        rows.append([value for point in inside for value in point])
-    return rows
+    return [listed_keypoints(frame, a, projected.get(a.id, a.keypoints_2d)) for a in actors]
+
+
+def listed_keypoints(
+    frame: Frame, actor: Actor, points: dict[str, records.Vector3] | None
+) -> list[float] | None:
+    header, (width, height) = frame.dump.header, map(float, frame.record.size)
+    own = (c.keypoints for c in header.classes if c.name == actor.class_name)
+    if points is None or not (keypoints := next(own)):
+        return None
+    if header.has_given_labels:  # people put points on the image's very edge
+        width, height = nextafter(width, inf), nextafter(height, inf)
+    listed = (points.get(name, _ABSENT) for name in keypoints.names)
+    inside = (p if p[2] and 0 <= p[0] < width and 0 <= p[1] < height else _ABSENT for p in listed)
+    return [value for point in inside for value in point]
 
 
 def _projected(

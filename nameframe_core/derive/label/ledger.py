@@ -52,14 +52,14 @@ def write_ledger(folder: Path, batches: Iterable[pa.RecordBatch]) -> None:
     number = 0
     while first is not None:
         part = folder / "instances" / f"part-{number:05}.parquet"
-        _write_part(part, chain([first], islice(stream, _FRAMES_PER_PART - 1)))
+        _write_part(part, first.schema, chain([first], islice(stream, _FRAMES_PER_PART - 1)))
         first, number = next(stream, None), number + 1
 
 
-def _write_part(path: Path, batches: Iterable[pa.RecordBatch]) -> None:
+def _write_part(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     with pq.ParquetWriter(
         path,
-        SCHEMA,
+        schema,
         compression="lz4",
         use_dictionary=["frame", "class", "rejected"],
         write_statistics=["frame", "class", "actor_id", "area"],

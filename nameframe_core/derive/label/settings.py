@@ -1,15 +1,21 @@
 """The rules that decide which visible things become labels."""
 
+from typing import Self
+
 from pydantic import Field
 
 from nameframe_core.base.settings import Settings
+from nameframe_core.dump.records import Header
 
 
 class LabelRules(Settings):
     """A thing that breaks a rule stays in the ledger, with the rule's name. 0 turns a rule off."""
 
     min_size: int = Field(
-        default=3, ge=0, description="Least pixels on a box's shorter side; 0 is off."
+        default=3,
+        ge=0,
+        description="Least pixels on a box's shorter side; 0 is off. For an imported dataset's "
+        "own labels, it is off unless it is set.",
     )
     min_area: int = Field(default=0, ge=0, description="Least visible pixels; 0 is off.")
     max_aspect: float | None = Field(
@@ -24,3 +30,8 @@ class LabelRules(Settings):
     skip_bad_frames: bool = Field(
         default=False, description="Go on without frames that fail a check, and list them."
     )
+
+    def applied_to(self, header: Header) -> Self:
+        """No rule drops a label that a dataset gave, unless it is asked for."""
+        is_off = header.has_given_labels and "min_size" not in self.model_fields_set
+        return self.model_copy(update={"min_size": 0}) if is_off else self

@@ -29,7 +29,7 @@ VERSION = 2
 
 
 def label_stamp(dump: Dump, rules: LabelRules) -> str:
-    changed = rules.model_dump(exclude_defaults=True)
+    changed = rules.applied_to(dump.header).model_dump(exclude_defaults=True)
     return hash_value(["label", VERSION, changed, dump.fingerprint])
 
 
@@ -70,6 +70,7 @@ def label(
     >>> nf.label("dump", "labels", nf.LabelRules(min_size=8)).rejected
     """
     source = Dump.open(dump).whole()
+    rules = rules.applied_to(source.header)
     counts: Counter[tuple[str, str | None]] = Counter()
     skipped: dict[str, str] = {}
     empty = 0

@@ -170,7 +170,7 @@ def _making(name: str, source: dict[str, Any], job: _Job | None) -> tuple[str, l
     if source["kind"] == "import" and "format" in source:
         flags = _flags({"format": source["format"], "name": name} | options)
         return (
-            "`SOURCE` is the simulator's output, whose digest is above. `DUMP` and `OUT` are new "
+            "`SOURCE` is what was imported, whose digest is above. `DUMP` and `OUT` are new "
             "folders. Paths are not recorded: add any `--images`, `--depth` or `--colors` again.",
             [["nameframe", "import", "SOURCE", "DUMP", *flags]],
         )

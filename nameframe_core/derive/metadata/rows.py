@@ -126,14 +126,19 @@ def _actor(actor: Actor, eye: list[float] | None) -> Row:
 
 def _instance(row: Row, record: FrameRecord, actor: Row) -> Row:
     points = row["keypoints"]
-    return row | {
-        "size": SIZES[(row["area"] >= 32**2) + (row["area"] >= 96**2)],
-        "center_x": (row["x"] + row["w"] / 2) / record.width,
-        "center_y": (row["y"] + row["h"] / 2) / record.height,
-        "inferred": actor.get("inferred", False),
-        "distance_m": actor.get("distance_m"),
-        "visible_keypoints": None if points is None else points[2::3].count(2),
-    }
+    return (
+        row
+        | {
+            **{key: round(row[key]) for key in "xy"},  # a given label has fractions
+            **{key: round(row[key]) or math.ceil(row[key]) for key in ("w", "h", "area")},
+            "size": SIZES[(row["area"] >= 32**2) + (row["area"] >= 96**2)],
+            "center_x": (row["x"] + row["w"] / 2) / record.width,
+            "center_y": (row["y"] + row["h"] / 2) / record.height,
+            "inferred": actor.get("inferred", False),
+            "distance_m": actor.get("distance_m"),
+            "visible_keypoints": None if points is None else points[2::3].count(2),
+        }
+    )
 
 
 def _spawns(frame: Frame, rules: dict[int, str | None], things: set[str]) -> Iterator[Row]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from nameframe_core.derive.drawing import Mark, annotate
@@ -11,7 +12,7 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Color, Header
 from nameframe_core.dump.rle import Masks
 
-COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
+COLUMNS = ("class", "x", "y", "w", "h", "rle", "polygons", "keypoints")
 _REJECTED = (150, 150, 150)
 _MOST_CAPTIONS = 30
 
@@ -21,21 +22,38 @@ def thing_colors(header: Header) -> dict[str, Color]:
     return {name: class_color(number) for number, name in enumerate(header.things)}
 
 
+def mask_owners(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
+    """For each pixel, its row's place from 1, or 0. Given masks may overlap, or be absent."""
+    width, height = size = frame.record.size
+    if frame.dump.header.has_given_labels:
+        owners = np.zeros((height, width), np.int32)
+        for number, row in sorted(enumerate(rows, 1), key=lambda n: -n[1]["w"] * n[1]["h"]):
+            if row["rle"]:
+                owners[Masks.decode([row["rle"]], *size).patch(0, (0, 0, *size))] = number
+            for polygon in row["polygons"]:
+                cv2.fillPoly(owners, [polygon.reshape(-1, 2).astype(np.int32)], (number,))
+        return owners
+    masks = Masks.decode([row["rle"] for row in rows], width, height)
+    numbers = np.repeat(np.arange(1, len(rows) + 1, dtype=np.int32), np.diff(masks.first))
+    steps = np.zeros(width * height + 1, np.int32)
+    np.add.at(steps, masks.spans[:, 0], numbers)
+    np.subtract.at(steps, masks.spans[:, 1], numbers)
+    return steps[:-1].cumsum(dtype=np.int32).reshape(width, height).T
+
+
 def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
     """Kept things take their class's colour. Rejected ones are grey, and name their rule."""
-    colors, size = thing_colors(frame.dump.header), (frame.record.width, frame.record.height)
+    colors, owners = thing_colors(frame.dump.header), mask_owners(frame, rows)
     picture = (frame.rgb() if frame.entry.image else frame.identity()).copy()
     marks = []
-    masks = Masks.decode([row["rle"] for row in rows], *size)
     limbs = {c.name: c.keypoints.skeleton for c in frame.dump.header.classes if c.keypoints}
-    for number, row in enumerate(rows):
+    for row in rows:
         color = _REJECTED if row["rejected"] else colors[row["class"]]
-        x, y, w, h = box = row["x"], row["y"], row["w"], row["h"]
-        covered = masks.patch(number, box)
-        patch = picture[y : y + h, x : x + w]
-        patch[covered] = patch[covered] * 0.75 + np.array(color) * 0.25
+        box = row["x"], row["y"], row["w"], row["h"]
         caption = row["rejected"] or row["class"]
         caption = caption if len(rows) <= _MOST_CAPTIONS else ""
         keypoints, skeleton = row["keypoints"] or (), limbs.get(row["class"], ())
         marks.append(Mark(box, caption, color, keypoints=keypoints, skeleton=skeleton))
+    tints, covered = np.reshape([mark.color for mark in marks], (-1, 3)), owners > 0
+    picture[covered] = picture[covered] * 0.75 + tints[owners[covered] - 1] * 0.25
     return annotate(picture, marks)

@@ -19,7 +19,6 @@ from nameframe_core.dump.modalities import (
 )
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.reader import Frame
-from nameframe_core.dump.rle import Masks
 
 COLUMNS = (*previews.COLUMNS, "actor_id", "occlusion")
 _LONGEST_SIDES = (1280, 960, 640, 480, 320, 160)
@@ -32,7 +31,7 @@ def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
     """The pictures are as large as `most_bytes` allows. The labels keep the frame's own pixels."""
     record = frame.record
     picture = frame.rgb() if frame.entry.image else frame.identity()
-    owners = _owners(rows, record.width, record.height)
+    owners = previews.mask_owners(frame, rows)
     sizes = [_fitted(record.width, record.height, side) for side in _LONGEST_SIDES]
     depth = depth_range = None
     if frame.has(DEPTH.file):
@@ -79,16 +78,6 @@ def _nearest(values: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
     return values[rows[:, None], columns]
 
 
-def _owners(rows: Sequence[Row], width: int, height: int) -> np.ndarray:
-    """For each pixel, its row's place from 1, or 0."""
-    masks = Masks.decode([row["rle"] for row in rows], width, height)
-    numbers = np.repeat(np.arange(1, len(rows) + 1, dtype=np.int32), np.diff(masks.first))
-    steps = np.zeros(width * height + 1, np.int32)
-    np.add.at(steps, masks.spans[:, 0], numbers)
-    np.subtract.at(steps, masks.spans[:, 1], numbers)
-    return steps[:-1].cumsum(dtype=np.int32).reshape(width, height).T
-
-
 def _depth(metres: np.ndarray) -> tuple[np.ndarray | None, list[float] | None]:
     """Near is bright, on a logarithmic scale from the nearest point to nearly the furthest."""
     known = np.isfinite(metres) & (metres > 0)
@@ -112,7 +101,7 @@ def _things(frame: Frame, rows: Sequence[Row]) -> list[dict[str, Any]]:
         thing = {
             "id": str(row["actor_id"]),  # JavaScript would round a number this long
             "class": place[row["class"]],
-            "box": [row[key] for key in "xywh"],
+            "box": [round(row[key], 1) for key in "xywh"],
             "rule": row["rejected"],
             "occlusion": row["occlusion"],
             "keypoints": row["keypoints"] and [round(value, 1) for value in row["keypoints"]],

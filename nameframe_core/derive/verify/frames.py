@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.derive.label.instances import label_identity
+from nameframe_core.derive.label.instances import label_frame, label_identity
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.verify.cuts import bounds
 from nameframe_core.derive.verify.depth import check_depth
@@ -68,7 +68,8 @@ def check_frame(frame: Frame, number: int, job: JobRecord | None) -> FrameResult
 
     actors = tuple((actor.id, actor.class_name) for actor in record.actors)
     log.ran |= {"images", "sizes"}
-    identity = attempt(frame.inflated_identity)
+    given = frame.dump.header.has_given_labels
+    identity = None if given else attempt(frame.inflated_identity)
     present = [each for each in MODALITIES.values() if frame.file_of(each) and each is not IDENTITY]
     loaded = {each.name: attempt(partial(frame.load, each)) for each in present}
     rgb, depth, amodal = map(loaded.get, ("rgb", "depth", "amodal"))
@@ -77,6 +78,8 @@ def check_frame(frame: Frame, number: int, job: JobRecord | None) -> FrameResult
     read = {records.FRAME, records.SEG, *map(frame.file_of, present)}
     for file in sorted(frame.entry.files.keys() - read - ({records.SPAWNS} if job else set())):
         attempt(partial(frame.read, file))
+    if given:
+        attempt(partial(label_frame, frame, LabelRules()))
     runs = None if identity is None else attempt(lambda: frame.runs(identity, things_only=False))
     if identity is None or runs is None:
         return FrameResult(frame.entry, log, actors)
