@@ -51,6 +51,13 @@ def test_a_stages_synopsis(nameframe, tmp_path, page):
             shutil.rmtree(tmp_path / out)
 
 
+def test_the_guide_to_datasets(nameframe, tmp_path):
+    write_yolo(tmp_path / "photos")
+    write_plates(tmp_path / "dumps/yard", 4)
+    for words in commands("datasets.md"):
+        assert (ended := nameframe(*words)).code == 0, ended.err
+
+
 def test_the_importers(nameframe, tmp_path):
     writers.solo(tmp_path / "solo_3")
     writers.carla(tmp_path / "out")

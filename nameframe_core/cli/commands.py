@@ -121,12 +121,12 @@ def preview(
 @app.command("import")
 @with_flags
 def import_(
-    source: Annotated[Path, typer.Argument(help="Another simulator's output.")],
+    source: Annotated[Path, typer.Argument(help="A dataset, or another simulator's output.")],
     dump: Dump,
     settings: ImportSettings,
     workers: Workers = None,
 ) -> None:
-    """Turn another simulator's output into a dump. The source is only read."""
+    """Turn a dataset or another simulator's output into a dump. The source is only read."""
     finish(core.import_capture(source, dump, settings, workers=workers), dump)
 
 
@@ -210,4 +210,8 @@ def validate(
     workers: Workers = None,
 ) -> None:
     """Grade a dataset from 0 to 100."""
-    finish(core.validate(dataset, out, settings, workers=workers), out)
+    result = core.validate(dataset, out, settings, workers=workers)
+    show(result, out)
+    if result.repair:
+        typer.echo("\n  ".join(["These commands write a repaired copy:", *result.repair]))
+    raise typer.Exit(int(failed(result)))

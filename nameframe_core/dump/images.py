@@ -49,7 +49,7 @@ def has_exif_orientation(data: bytes) -> bool:
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Stored pixels, as an EXIF orientation shows them."""
     pixels = pixels.swapaxes(0, 1) if orientation in EXCHANGED else pixels
-    return np.flip(pixels, [1 - n for n in (0, 1) if orientation in BACKWARDS_XY[n]])
+    return np.flip(pixels, tuple(1 - n for n in (0, 1) if orientation in BACKWARDS_XY[n]))
 
 
 def decode_image(data: bytes) -> np.ndarray:

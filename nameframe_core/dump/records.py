@@ -145,7 +145,7 @@ class Entry(Record):
     camera: str | None = None
     group: str | None = None
     parent: str | None = None
-    split: Literal["train", "val", "test"] | None = None  # in the dataset that it came from
+    split: str | None = None  # train, val or test, in the dataset that it came from
     files: dict[FileName, str] = {}
 
     @property

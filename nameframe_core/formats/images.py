@@ -16,15 +16,19 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
-from nameframe_core.dump.images import decode_image, decode_roughly
+from nameframe_core.dump.images import (
+    BACKWARDS_XY,
+    EXCHANGED,
+    decode_image,
+    decode_roughly,
+    upright,
+)
 from nameframe_core.formats.folders import is_file
 
 Size = tuple[int, int]  # width and height
 
 _NEEDS_A_PLUGIN = (".dng", ".heic", ".heif")
 _EXIF_ORIENTATION = 274
-# From stored pixels to upright ones: x and y are exchanged, and then either runs backwards.
-_EXCHANGED, _BACKWARDS_XY = (5, 6, 7, 8), ((2, 3, 6, 7), (3, 4, 7, 8))
 _END_OF_JPEG = b"\xff\xd9"
 
 
@@ -39,29 +43,27 @@ class ImageInfo:
 
     @property
     def upright_wh(self) -> tuple[int, int] | None:
-        if self.size_wh and self.orientation in _EXCHANGED:
+        if self.size_wh and self.orientation in EXCHANGED:
             return self.size_wh[1], self.size_wh[0]
         return self.size_wh
 
     def to_upright(self, x: Any, y: Any) -> tuple[Any, Any]:
-        xy = (y, x) if self.orientation in _EXCHANGED else (x, y)
-        axes = zip(xy, self.upright_wh or (), _BACKWARDS_XY, strict=True)
+        xy = (y, x) if self.orientation in EXCHANGED else (x, y)
+        axes = zip(xy, self.upright_wh or (), BACKWARDS_XY, strict=True)
         x, y = (side - value if self.orientation in back else value for value, side, back in axes)
         return x, y
 
     def stored_boxes(self, upright: np.ndarray) -> np.ndarray:
         """For boxes that are each a corner and a size."""
         boxes = upright.copy()
-        for axis, (side, back) in enumerate(zip(self.upright_wh or (), _BACKWARDS_XY, strict=True)):
+        for axis, (side, back) in enumerate(zip(self.upright_wh or (), BACKWARDS_XY, strict=True)):
             if self.orientation in back:
                 boxes[:, 0, axis] = side - boxes[:, :, axis].sum(axis=1)
-        return boxes[..., ::-1] if self.orientation in _EXCHANGED else boxes
+        return boxes[..., ::-1] if self.orientation in EXCHANGED else boxes
 
     def turn(self, pixels: np.ndarray) -> np.ndarray:
         """Stored pixels, upright."""
-        pixels = pixels.swapaxes(0, 1) if self.orientation in _EXCHANGED else pixels
-        across, down = (-1 if self.orientation in back else 1 for back in _BACKWARDS_XY)
-        return pixels[::down, ::across]
+        return upright(pixels, self.orientation)
 
 
 # Given a file's hash and a function that decodes it, gives what is kept of its pixels.

@@ -59,6 +59,14 @@ class Label(NamedTuple):
         areas = [cv2.contourArea(ring.astype(np.float32)) for ring in self.rings()]
         return sum(areas) or self.box[2] * self.box[3]
 
+    def clipped(self, size_wh: Size) -> "Label | None":
+        """With its box cut to the image. None if it has no area there."""
+        x, y, w, h = self.box
+        (left, top), (right, bottom) = np.clip([(x, y), (x + w, y + h)], 0, size_wh).tolist()
+        if right <= left or bottom <= top:
+            return None
+        return self._replace(box=(left, top, right - left, bottom - top))
+
     def mapped(self, move: Callable[[Any, Any], tuple[Any, Any]]) -> "Label":
         """With each x and y moved, as numbers or as arrays. The move must keep boxes level."""
         x, y, w, h = self.box
@@ -158,6 +166,8 @@ class Dataset:
     has_names: bool = True  # false if its classes are only numbered
     faults: list[Fault] = field(default_factory=list)  # those that no one image carries
     credit: dict[str, Any] = field(default_factory=dict)  # COCO's `info` and `licenses`
+    skeletons: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # by class, from 0
+    flip: list[tuple[int, int]] = field(default_factory=list)  # keypoints that a mirror swaps
     refusals: list[InputError] = field(default_factory=list)
 
     @property

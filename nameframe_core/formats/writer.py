@@ -73,7 +73,7 @@ class Sample:
         """
         size = self.frame.record.width, self.frame.record.height
         for row in self.ignored:
-            if row["rejected"] != "ignore":
+            if row["rejected"] != "ignore" or self.frame.dump.header.has_given_labels:
                 yield row
                 continue
             patch = Masks.decode([row["rle"]], *size).patch(0, [row[key] for key in "xywh"])

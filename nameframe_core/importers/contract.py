@@ -28,6 +28,7 @@ class Shot:
     camera: str | None = None
     group: str | None = None
     detail: str | int | None = None  # whatever else `load` needs to find the frame
+    split: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Survey:
     facts: Any = None  # JSON that changes with whatever shapes the frames and is not in `inputs`
     # Raised for just those sources that now give other frames, so that other dumps stay current.
     version: int = 1
+    requires: tuple[str, ...] | None = None  # for dump.json
+    provenance: Mapping[str, Any] = field(default_factory=dict)  # more fields of its `source`
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,7 @@ class Importer(ABC):
     # True for a format that is only a folder of images, which no folder can be certain to be.
     loose: ClassVar[bool] = False
     survey: Survey
+    workers: int | None = None  # set before `survey` is read, for one that is made on demand
 
     @staticmethod
     def recognises(source: Path) -> bool:
@@ -109,13 +113,15 @@ class Importer(ABC):
     def __init__(self, source: Path, settings: ImportSettings) -> None: ...
 
     @abstractmethod
-    def load(self, shot: Shot) -> ForeignFrame: ...
+    def load(self, shot: Shot) -> ForeignFrame | dict[str, bytes]:
+        """Its masks, or else the frame's finished files."""
 
     def inputs(self, shot: Shot) -> Iterable[Path]:
         """The files whose content the frame depends on."""
         return (shot.files[role] for role in sorted(shot.files))
 
 
+DATASET_FORMATS = ("yolo", "darknet", "coco", "voc", "kitti", "labelme")
 _FORMATS = "nameframe_core.importers.formats"
 IMPORTERS: Registry[type[Importer]] = Registry(
     "an import format",
@@ -131,5 +137,6 @@ IMPORTERS: Registry[type[Importer]] = Registry(
         "nanosim": f"{_FORMATS}.nanosim:NanoSim",
         "cityscapes": f"{_FORMATS}.cityscapes:Cityscapes",
         "masks": f"{_FORMATS}.masks:Masks",
+        **dict.fromkeys(DATASET_FORMATS, "nameframe_core.importers.datasets:LabelledDataset"),
     },
 )

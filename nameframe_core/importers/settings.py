@@ -42,7 +42,8 @@ class ImportSettings(Settings):
     format: Annotated[str, ANY_CASE, AfterValidator(_format_name)] | None = Field(
         default=None,
         description="solo, coco-panoptic, bop, blenderproc, carla, replicator, valdrada, nanosim, "
-        "cityscapes or masks. It is recognised where that is certain.",
+        "cityscapes or masks; or a dataset in yolo, darknet, coco, voc, kitti or labelme. It is "
+        "recognised where that is certain.",
     )
     name: Annotated[str, AfterValidator(check_name)] | None = Field(
         default=None, description="The dump's name. By default, that of its folder."
@@ -71,6 +72,11 @@ class ImportSettings(Settings):
     sequence: bool = Field(
         default=False,
         description="The frames of each folder follow one another in time, and ids are tracks.",
+    )
+    repair: bool = Field(
+        default=False,
+        description="Leave out a dataset's damaged images and impossible boxes, clip boxes to "
+        "their image, and list each change.",
     )
     unlisted: Annotated[Literal["error", "ignore"], ANY_CASE] = Field(
         default="error",

@@ -16,8 +16,9 @@ from nameframe_core.base.names import to_name
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import ObjectClass, Source
-from nameframe_core.importers.contract import IMPORTERS, Importer, Shot
+from nameframe_core.importers.contract import DATASET_FORMATS, IMPORTERS, Importer, Shot
 from nameframe_core.importers.convert import FrameConverter
+from nameframe_core.importers.datasets import dataset_format
 from nameframe_core.importers.files import (
     IMAGE_SUFFIXES,
     find_shallow,
@@ -42,8 +43,9 @@ class ImportSource:
 
 
 def formats_of(source: Path) -> list[str]:
-    """The formats that `source` certainly holds."""
-    return [name for name in IMPORTERS.names() if IMPORTERS.load(name).recognises(source)]
+    """The formats that `source` certainly holds. A simulator's says more than a dataset's."""
+    found = [name for name in IMPORTERS.names() if IMPORTERS.load(name).recognises(source)]
+    return found or [kind for kind in [dataset_format(source)] if kind in DATASET_FORMATS]
 
 
 def open_source(source: Path, settings: ImportSettings, workers: int | None = None) -> ImportSource:
@@ -61,7 +63,8 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
         ]
         flag = ImportSettings.model_fields[option].alias or option.replace("_", "-")
         raise InputError(f"--{flag} is for {', '.join(supporting)}, and not {name}. Leave it out.")
-    importer = kind(source, settings)
+    importer = kind(source, settings.model_copy(update={"format": name}))
+    importer.workers = workers
     survey = importer.survey
     if not 0 < len(survey.shots) <= limits.FRAMES:
         raise InputError(
@@ -92,6 +95,7 @@ def open_source(source: Path, settings: ImportSettings, workers: int | None = No
     )
     identity = {"kind": "import", "format": name, "digest": _digest(importer, shots, workers)}
     more: dict[str, object] = {"options": options} if options else {}
+    more |= {key: value for key, value in survey.provenance.items() if value}
     more |= {"version": survey.version} if survey.version > 1 else {}
     return ImportSource(
         importer,
@@ -110,6 +114,8 @@ def _format_options(settings: ImportSettings) -> set[str]:
 def _recognise(source: Path, settings: ImportSettings) -> str:
     certain, asked = formats_of(source), _format_options(settings)
     fitting = [name for name in certain if asked <= IMPORTERS.load(name).options]
+    if not fitting:  # options for masks say that those are meant, and not a dataset beside them
+        certain = [name for name in certain if name not in DATASET_FORMATS or asked == {"sequence"}]
     if len(fitting or certain) == 1:
         return (fitting or certain)[0]
     if certain:
@@ -133,8 +139,8 @@ def _recognise(source: Path, settings: ImportSettings) -> str:
             f"{', '.join(loose)}.{hint}"
         )
     raise InputError(
-        f"The format of {source} is not recognised. Name the folder that the simulator wrote, or "
-        f"give --format, out of: {', '.join(IMPORTERS.names())}."
+        f"The format of {source} is not recognised. Name a dataset's or a simulator's folder, "
+        f"or give --format, out of: {', '.join(IMPORTERS.names())}."
     )
 
 

@@ -32,12 +32,13 @@ def import_capture(
     *,
     workers: int | None = None,
 ) -> DumpResult:
-    """Convert another simulator's output into a dump, or finish an import that was cut off.
+    """Turn a dataset or a simulator's output into a dump, or finish an import that was cut off.
 
     Parameters
     ----------
     source : Path or str
-        The capture's folder, a COCO panoptic JSON file, or a glob of masks. It is only read.
+        A dataset's or a capture's folder, a data.yaml, a COCO file, or a glob of masks. It is only
+        read.
     dump : Path or str
         A new folder, or one that holds an earlier run of this import.
     settings : ImportSettings, optional
@@ -89,12 +90,15 @@ def import_source(source: ImportSource, path: Path, name: str, workers: int | No
         frames=count,
         source=source.identity,
         classes=tuple(source.converter.classes),
+        requires=source.importer.survey.requires,
     )
 
     def convert(number: int) -> tuple[dict[str, bytes], ImportStats]:
         shot = source.shots[number]
         with np.errstate(all="ignore"):  # a pose that overflows is refused by its record
-            return source.converter.files(source.importer.load(shot), shot, number)
+            if isinstance(frame := source.importer.load(shot), dict):
+                return frame, ImportStats()
+            return source.converter.files(frame, shot, number)
 
     def make_way(old: Header) -> None:
         _refuse_unless_stopped(path, old, source)  # again, now that the lock is ours
@@ -114,6 +118,7 @@ def import_source(source: ImportSource, path: Path, name: str, workers: int | No
                         step=shot.step,
                         camera=shot.camera,
                         group=shot.group,
+                        split=shot.split,
                     )
                     writer.add(entry, files)
                     summary.add(shot.name, stats, files)

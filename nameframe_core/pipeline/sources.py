@@ -29,6 +29,7 @@ from nameframe_core.scenario.job import CaptureJob, changes
 
 SUPERSEDED = "superseded"
 _IMPORTED = ".imported"
+_LATER_OPTIONS = ("repair",)  # count only where they are set, so that stored marks stay current
 
 # Checks a job before it is rendered. None in a run that may not render.
 Preflight = Callable[[CaptureJob], None] | None
@@ -157,6 +158,9 @@ def compile_origin(partition: Partition) -> CaptureJob | None:
 def _source_state(origin: Origin) -> tuple[str, float]:
     """A hash of a foreign capture's files and options, and the seconds since a file changed."""
     options = dict(origin.options or ImportSettings())
+    for name in _LATER_OPTIONS:
+        if options[name] == ImportSettings.model_fields[name].default:
+            del options[name]
     trees = [tree_state(p) for p in (origin.source, *options.values()) if isinstance(p, Path)]
     plain = {name: str(value) for name, value in options.items() if not isinstance(value, Path)}
     return hash_value([[state for state, _ in trees], plain]), min(quiet for _, quiet in trees)

@@ -53,7 +53,8 @@ def for_one_of_many(dump: Dump, settings: DatasetSettings) -> DatasetSettings:
     own = [c.name for c in dump.header.classes]
     new = {settings.rename.get(name, name) for name in own}
     classes = tuple(name for name in settings.classes if name in new)
-    strategy = "grouped" if settings.split_strategy == "by_dump" else settings.split_strategy
+    alone = ("by_dump",) if dump.header.has_given_labels else ("by_dump", "source")
+    strategy = "grouped" if settings.split_strategy in alone else settings.split_strategy
     things = [settings.rename.get(c.name, c.name) for c in dump.header.classes if c.kind == "thing"]
     exported = [name for name in things if name in (classes or things)]
     theirs = _real_names(settings)

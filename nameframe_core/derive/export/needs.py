@@ -46,6 +46,14 @@ def _in_every_frame(holds: Callable[[FrameRecord], object]) -> Callable[[Dump, C
     return is_met
 
 
+def _has_masks(dump: Dump, classes: ClassTable) -> bool:
+    def holds(frame: FrameRecord) -> bool:
+        exported = (a for a in frame.actors if a.class_name in classes.thing_index)
+        return all(a.polygons or a.rle or a.crowd or a.ignore for a in exported)
+
+    return _in_every_frame(holds)(dump, classes)
+
+
 NEEDS = {
     "rgb": Need(
         "a colour image of each frame",
@@ -69,6 +77,11 @@ NEEDS = {
         _in_every_frame(lambda f: f.camera and f.camera.K and f.camera.world_to_camera),
         "Use yolo or coco for it.",
     ),
+    "masks": Need(
+        "a mask for each object",
+        lambda dump, classes: not dump.header.has_given_labels or _has_masks(dump, classes),
+        "No mask is made up from a box: use yolo or coco for it.",
+    ),
     "sequences": Need(
         "frames that follow one another in time",
         lambda dump, _: all(entry.sequence is not None for entry in dump.entries()),
@@ -80,6 +93,11 @@ NEEDS = {
         "Its instances were inferred in each frame alone. Import instance masks.",
     ),
     **{name: _modality(name, each.file) for name, each in MODALITIES.items() if each is not RGB},
+    "identity": Need(
+        "the class of every pixel",
+        lambda dump, _: not dump.header.has_given_labels,
+        "It holds only a dataset's own labels: use yolo or coco for it.",
+    ),
 }
 
 
@@ -95,6 +113,9 @@ def check_needs(
     settings: DatasetSettings,
 ) -> None:
     askers = {need: f"The {name} format" for name, kind in formats.items() for need in kind.needs}
+    for name, kind in formats.items():  # these follow from what it reads
+        if kind.per_pixel or {"rle", "polygons"} & set(kind.columns):
+            askers.setdefault("identity" if kind.per_pixel else "masks", f"The {name} format")
     if settings.real:
         askers.setdefault("rgb", "--real")
     if settings.amodal_boxes:

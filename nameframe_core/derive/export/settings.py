@@ -25,8 +25,12 @@ class DatasetSettings(Settings):
         default=0.2, ge=0, lt=1, description="The share of frames that validate."
     )
     test_frac: float = Field(default=0.0, ge=0, lt=1, description="The share of frames that test.")
-    split_strategy: Annotated[Literal["grouped", "hash", "by_dump", "sequential"], ANY_CASE] = (
-        Field(default="grouped", description="grouped, hash, by_dump or sequential.")
+    split_strategy: Annotated[
+        Literal["grouped", "hash", "by_dump", "sequential", "source"], ANY_CASE
+    ] = Field(
+        default="grouped",
+        description="grouped, hash, by_dump, sequential, or source: an imported dataset's own "
+        "splits, less the images that leak.",
     )
     stride: int = Field(default=1, ge=1, description="Take only every Nth frame.")
     masks: Annotated[Literal["polygon", "rle"], ANY_CASE] = Field(
@@ -66,6 +70,8 @@ class DatasetSettings(Settings):
     def _leaves_training_frames(self) -> Self:
         if not self.real and self.val_frac + self.test_frac >= 1:
             raise ValueError("val_frac and test_frac leave nothing to train on. Lower them")
+        if self.real and self.split_strategy == "source":
+            raise ValueError("real and the source split would both fill val. Choose one")
         return self
 
     @property

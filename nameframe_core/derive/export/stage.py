@@ -38,6 +38,7 @@ from nameframe_core.derive.similar import View
 from nameframe_core.derive.split import strategies
 from nameframe_core.derive.split.grouped import grouped_split
 from nameframe_core.derive.split.items import DROPPED, SplitResult
+from nameframe_core.derive.split.source import source_split
 from nameframe_core.dump.reader import Dump
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.writer import FORMAT_OPTIONS, Format
@@ -164,7 +165,7 @@ def export(
             if before.get(name) == stamps[name]:
                 share_tree(out / name, folder / name)
             else:
-                writers.append(kind(folder / name, classes, settings))
+                writers.append(kind(folder / name, classes, _as_split(settings, split)))
                 writers[-1].earlier = out / name if reuse else None
                 stack.enter_context(writers[-1].open_files)
                 if real_set:
@@ -238,6 +239,8 @@ def _split(
     items, fractions, strategy = found.items, settings.fractions, settings.split_strategy
     if not items:
         raise InputError("There are no frames to export.")
+    if strategy == "source":
+        return source_split(items, found.views, workers)
     if strategy == "grouped":
         views = found.views
         if settings.format == ("semantic",):  # it has no boxes, so `validate` will see none
@@ -247,6 +250,14 @@ def _split(
         split = strategies.BY_NAME_ALONE[strategy](items, fractions)
     notes = strategies.shortfalls(items, split.splits, fractions, strategy)
     return SplitResult(split.splits, (*split.notes, *notes))
+
+
+def _as_split(settings: DatasetSettings, split: SplitResult) -> DatasetSettings:
+    """For the writers, which make the splits that the settings name."""
+    if settings.split_strategy != "source":
+        return settings
+    shares = {f"{s}_frac": split.splits.count(s) / len(split.splits) for s in ("val", "test")}
+    return settings.model_copy(update=shares)
 
 
 def _count(real: RealSplit, classes: ClassTable) -> SplitCount:

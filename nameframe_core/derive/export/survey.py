@@ -12,13 +12,15 @@ from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.work import track
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels
-from nameframe_core.derive.similar import View
+from nameframe_core.derive.similar import View, image_view
 from nameframe_core.derive.similar.signature_cache import signature_of
-from nameframe_core.derive.split.items import Item
+from nameframe_core.derive.split.items import SPLITS, Item
 from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.images import image_size
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import SEG, Entry
 from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.images import ImageInfo
 
 _Seen = tuple[Item, View | None]
 
@@ -44,11 +46,13 @@ def survey(
         frame, item, boxes = chosen
         if frame.entry.image:
             data = frame.image_bytes()
-            if settings.split_strategy == "grouped" or settings.real:
+            if settings.split_strategy in ("grouped", "source") or settings.real:
                 digest = frame.entry.files[frame.entry.image].lower()
                 signature = signature_of(digest, partial(frame.rough_rgb, data))
-                size_wh = frame.record.width, frame.record.height
-                return item, View.labelled(signature, boxes[:, 0], boxes[:, 1:], size_wh)
+                info = ImageInfo(
+                    digest, image_size(data), "", frame.record.orientation or 1, signature
+                )
+                return item, image_view(info, boxes[:, 0], boxes[:, 1:])
         return item, None
 
     for labels in sources:
@@ -84,16 +88,20 @@ def _chosen(
         origin, instant = lineage.origin(dump, entry)
         stream = [dump.name, entry.sequence, entry.camera]
         mask, picture = entry.files.get(SEG), entry.files.get(entry.image or "")
+        given = dump.header.has_given_labels
+        layout = picture if given else mask if names else None
         item = Item(
             name=f"{dump.name}/{entry.frame}",
             key=hash_value([_place(entry), entry.camera, mask, picture])[:20],
             origin=origin,
             instant=f"{origin}/{instant}",
-            layout=mask[:20] if mask and names else None,
+            layout=layout and layout[:20],
             sequence=None if entry.sequence is None else "/".join(filter(None, stream)),
             step=entry.step,
             classes=class_sets.setdefault(names, names),
             may_be_video=entry.sequence is None and not is_rendered(dump),
+            split=entry.split if entry.split in SPLITS else None,
+            stem=entry.frame if given else None,
         )
         boxes = [
             (classes.thing_index[row["class"]], *(row[key] for key in "xywh"))

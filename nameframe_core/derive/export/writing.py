@@ -47,6 +47,9 @@ def write_samples(
                     rejected[name][row["rejected"]] += 1
                 # The camera's own carrier is background: no detector should report it.
                 ignored = [r for r in lost if r["rejected"] != "ego" and not drop_rejected]
+                if labels.dump.header.has_given_labels and not drop_rejected:
+                    one_name_each = {n: name for name, n in classes.thing_index.items()}
+                    ignored += labels.classless_regions(frame, one_name_each.values())
                 waiting.append(Sample(frame, split, kept, ignored, next(numbers)))
                 yield waiting[-1]
 

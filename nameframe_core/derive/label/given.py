@@ -21,6 +21,14 @@ def given_rows(frame: Frame) -> list[Row]:
     return [_row(frame, actor) for actor in frame.record.actors if actor.class_name in things]
 
 
+def region_rows(frame: Frame) -> list[Row]:
+    """A row for each region to ignore that is of no thing's class."""
+    things = frame.dump.header.things
+    regions = (a for a in frame.record.actors if a.ignore and a.class_name not in things)
+    marks = {"rejected": "ignore", "occlusion": None, "amodal_bbox": None}
+    return [_row(frame, actor) | marks for actor in regions]
+
+
 def _row(frame: Frame, actor: Actor) -> Row:
     assert actor.box
     (width, height), (x, y, w, h) = frame.record.size, actor.box

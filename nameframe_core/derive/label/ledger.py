@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
+from nameframe_core.derive.label.given import region_rows
 from nameframe_core.derive.label.instances import SCHEMA
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump.reader import Dump, Frame
@@ -92,6 +93,8 @@ class Labels:
 
     def by_frame(self, columns: Sequence[str]) -> Iterator[tuple[Frame, list[Row]]]:
         """Each labelled frame in order, with its rows, the rejected ones too."""
+        if self.dump.header.has_given_labels and "rle" in columns and "polygons" not in columns:
+            columns = [*columns, "polygons"]  # a given mask is in the one or the other
         groups = groupby(self._rows(["frame", "rejected", *columns]), itemgetter("frame"))
         name, rows = next(groups, (None, iter(())))
         for frame in self.dump.frames():
@@ -100,6 +103,11 @@ class Labels:
                 name, rows = next(groups, (None, iter(())))
             elif frame.name not in self.summary.skipped:
                 yield frame, []
+
+    def classless_regions(self, frame: Frame, class_names: Iterable[str]) -> list[Row]:
+        """A given region to ignore that has no class, as KITTI's DontCare, is one for each."""
+        rows = region_rows(frame)
+        return [row | {"class": name} for name in class_names for row in rows]
 
     def _rows(self, columns: list[str]) -> Iterator[Row]:
         count = 0

@@ -12,7 +12,7 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Color, Header
 from nameframe_core.dump.rle import Masks
 
-COLUMNS = ("class", "x", "y", "w", "h", "rle", "polygons", "keypoints")
+COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
 _REJECTED = (150, 150, 150)
 _MOST_CAPTIONS = 30
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from nameframe_core.derive.similar import Match, Search, View, components
+from nameframe_core.derive.similar.names import named_leaks
 from nameframe_core.derive.similar.search import Pair
 from nameframe_core.derive.split.balance import Group, assign
 from nameframe_core.derive.split.blocks import Cut, cut_block
@@ -38,7 +39,9 @@ def grouped_split(
     search, everything = Search(views, workers), range(len(items))
     items = _with_videos(items, search)
     ties = _ties(items, guarded)
-    links = search.links(everything, ties, quick=True)
+    named = named_leaks(search, views, [item.stem for item in items], everything, everything)
+    links = [(a, b) for a, b, _ in named]
+    links += search.links(everything, ties + links, quick=True)
     for plan in range(_MOST_PLANS):
         for share in (MOST_DROPPED, MOST_DROPPED_AS_LAST_RESORT):
             most_dropped = int(share * len(items))

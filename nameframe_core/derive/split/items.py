@@ -19,6 +19,8 @@ class Item:
     step: int | None
     classes: frozenset[str]
     may_be_video: bool = False  # its source did not say whether it follows the frame before it
+    split: str | None = None  # in the dataset that it was imported from
+    stem: str | None = None  # of its file there
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,16 @@
 """Find held-out images that a model would already have seen, in whole or in effect."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 from nameframe_core.derive.similar import Match, Search, image_view
+from nameframe_core.derive.similar.names import named_leaks
 from nameframe_core.derive.validate.index import DatasetIndex, ImageEntry
 from nameframe_core.formats.provenance import Origin
 from nameframe_core.formats.records import SPLITS, ImageKey
 
-# Roboflow keeps the uploaded file's name in every version and augmentation made from it.
-_ROBOFLOW_NAME = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)
-_NUMBERED_NAME = re.compile(r"(|.*\D)(\d{1,18})(\D*)")
-_MOST_RELATIVES = 3  # that are compared for one name
 _SHARED_SCENES = 0.8  # of the held-out images
 
 
@@ -86,7 +82,7 @@ def _near_copies(
     samples: list[ImageEntry], known: set[ImageKey], by_name: bool, workers: int | None
 ) -> Iterator[Leak]:
     views = [image_view(s.info, s.classes, s.boxes_xywh) for s in samples]
-    search = Search(views, workers)
+    search, stems = Search(views, workers), [s.stem if by_name else None for s in samples]
     for rank in (1, 2):
         held_out = [n for n, s in enumerate(samples) if _rank(s) == rank and s.key not in known]
         seen = [n for n, s in enumerate(samples) if _rank(s) < rank]
@@ -97,39 +93,12 @@ def _near_copies(
             else:
                 yield Leak("shared_scenes", "shows the same scene as", samples[k], samples[n])
         rest = [n for n in held_out if found.get(n, (n, None))[1] is not Match.SAME]
-        named = list(_named_alike(samples, rest, seen)) if by_name else []
-        for (n, k, is_upload), match in zip(
-            named, search.matches(e[:2] for e in named), strict=True
-        ):
+        for n, k, is_upload in named_leaks(search, views, stems, rest, seen):
             source, sample = samples[k], samples[n]
-            same_classes = sorted(source.classes) == sorted(sample.classes) != []
-            if is_upload and match >= (Match.SCENE if same_classes else Match.LIKELY):
+            if is_upload:
                 yield Leak("provenance_leak", "comes from the same upload as", source, sample)
-            elif match >= Match.LIKELY:
+            else:
                 yield Leak("near_duplicate_leak", "is the frame next to", source, sample)
-
-
-def _named_alike(
-    samples: list[ImageEntry], held_out: list[int], seen: list[int]
-) -> Iterator[tuple[int, int, bool]]:
-    """Pairs that are named as one upload (True) or as neighbouring frames. Pixels must confirm."""
-
-    def parts(n: int) -> tuple[str, int, str, bool]:
-        upload = _ROBOFLOW_NAME.fullmatch(stem := samples[n].stem)
-        stem = upload[1] if upload else stem
-        name = _NUMBERED_NAME.fullmatch(stem)
-        return (
-            (name[1], int(name[2]), name[3], bool(upload)) if name else (stem, -2, "", bool(upload))
-        )
-
-    by_name = defaultdict(list)
-    for n in seen:
-        by_name[parts(n)].append(n)
-    for n in held_out:
-        prefix, number, suffix, is_upload = parts(n)
-        for step in (0, -1, 1) if is_upload else (-1, 1):
-            relatives = by_name.get((prefix, number + step, suffix, is_upload), [])
-            yield from ((n, k, step == 0) for k in relatives[: 1 if step else _MOST_RELATIVES])
 
 
 def _relatives(samples: list[ImageEntry], origins: Iterable[Origin]) -> Iterator[Leak]:

@@ -19,6 +19,7 @@ from nameframe_core.derive.validate.index import FaultLog
 from nameframe_core.derive.validate.leakage import find_leaks
 from nameframe_core.derive.validate.reading import read_all
 from nameframe_core.derive.validate.records import PAGE, VALIDATION, Validation
+from nameframe_core.derive.validate.repair import repair_commands
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.formats.discovery import discover
 from nameframe_core.formats.records import printable
@@ -116,6 +117,9 @@ def validate(
         findings=findings,
         leaks=tuple((log.name(k.source.path), log.name(k.held_out.path)) for k in leaks),
         gap=measure_gap(datasets[0], domains, workers) if all(domains) else None,
+        repair=repair_commands(
+            Path(dataset), layout, [finding.check for finding in findings], len(leaks), held_out
+        ),
         passed=points >= settings.fail_under,
     )
     if out is not None:

@@ -41,7 +41,7 @@ class FrameData:
         self.overlay_owner = None
         self.parent_areas = self.areas
         if record.overlay:
-            owner_of = {actor.id: owner for owner, actor in enumerate(self.actors)}
+            owner_of: dict[int | None, int] = {a.id: n for n, a in enumerate(self.actors)}
             self.overlay_owner = owner_of.get(record.overlay.actor)
             had = {n: a.parent_area for n, a in enumerate(self.actors) if a.parent_area}
             self.parent_areas = {

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -128,6 +129,9 @@ class _File:
                 self._report("formats_disagree", f'{text} "{other}"')
             self.dataset.class_names += [name] * (name not in known)
             known.add(name)
+            with suppress(TypeError, ValueError):  # it is only for drawing
+                limbs = entry.get("skeleton", ())
+                self.dataset.skeletons[name] = [(int(a) - 1, int(b) - 1) for a, b in limbs]
             names = list(map(str, points)) if isinstance(points, list) else []
             categories[id_text(key)] = Category(key, name, names)
         if "0" in used:

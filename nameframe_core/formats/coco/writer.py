@@ -87,8 +87,10 @@ class Coco(Format):
         return self._keypoints[thing] or max(self._keypoints, key=len)
 
     def _annotation(self, row: Row, size: tuple[int, int]) -> dict[str, Any]:
+        """A given label has its mask in one form, which it keeps, or has none."""
         is_crowd = bool(row["crowd"] or row["rejected"])
-        as_rle = is_crowd or self.settings.masks == "rle"
+        as_rle = row["rle"] and (is_crowd or self.settings.masks == "rle" or not row["polygons"])
+        mask = {"size": size, "counts": row["rle"]} if as_rle else row["polygons"]
         return {
             "category_id": self.classes.thing_index[row["class"]] + 1,
             "instance_id": row["actor_id"],
@@ -96,8 +98,7 @@ class Coco(Format):
             "area": row["area"],
             "iscrowd": int(is_crowd),
             "truncated": row["truncated"],
-            "segmentation": {"size": size, "counts": row["rle"]} if as_rle else row["polygons"],
-        }
+        } | ({"segmentation": mask} if mask else {})
 
     def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
         info = {"description": f"Photographs. {REAL_LABELS}"}

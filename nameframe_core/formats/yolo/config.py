@@ -229,6 +229,8 @@ def _keypoint_shape(values: dict[str, Any], dataset: Dataset) -> tuple[int, int]
     elif {whole_number(index) for index in flip} != set(range(count)):
         text = f"must have each number from 0 to {count - 1} once in `flip_idx`"
         dataset.report("bad_keypoints", dataset.file, text)
+    else:
+        dataset.flip = [(a, b) for a, b in enumerate(int(float(n)) for n in flip) if a < b]
     return count, numbers
 
 

@@ -18,23 +18,29 @@ class YoloSeg(Yolo):
     columns = ("rle",)
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        size = sample.frame.record.width, sample.frame.record.height
+        size, frame = sample.frame.record.size, sample.frame
+        if frame.dump.header.has_given_labels:
+            label = Label(row["class"], (0, 0, 0, 0), polygons=row["polygons"], rle=row["rle"])
+            return _given(label, size, f"{frame.dump.name}/{frame.name}")
         box = [row[key] for key in "xywh"]
         points = _polygon(Masks.decode([row["rle"]], *size).patch(0, box)) + box[:2]
         return _fractions(points, size)
 
     def label_numbers(self, photograph: Photograph, label: Label) -> str:
-        size = photograph.size_wh
-        if label.polygons:
-            return _fractions(_bridged(label.rings()).clip(0, size), size)
-        mask = Masks.decode([] if label.rle is None else [label.rle], *size)
-        if label.rle is None or not mask.areas()[0]:
-            raise InputError(
-                f'The yolo-seg format needs masks, and a "{label.class_name}" in the photograph '
-                f"{photograph.name} has only a box. Use yolo or coco with these photographs."
-            )
-        box = mask.boxes_xywh()[0].tolist()
-        return _fractions(_polygon(mask.patch(0, box)) + box[:2], size)
+        return _given(label, photograph.size_wh, photograph.name)
+
+
+def _given(label: Label, size: Size, image_name: str) -> str:
+    if label.polygons:
+        return _fractions(_bridged(label.rings()).clip(0, size), size)
+    mask = Masks.decode([] if label.rle is None else [label.rle], *size)
+    if label.rle is None or not mask.areas()[0]:
+        raise InputError(
+            f'The yolo-seg format needs masks, and a "{label.class_name}" in the photograph '
+            f"{image_name} has only a box. Use yolo or coco with these photographs."
+        )
+    box = mask.boxes_xywh()[0].tolist()
+    return _fractions(_polygon(mask.patch(0, box)) + box[:2], size)
 
 
 def _fractions(points: np.ndarray, size_wh: Size) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import Keypoints
 from nameframe_core.formats.classes import all_keypoints
@@ -67,6 +69,10 @@ class Yolo(Format):
 
 def _box_numbers(box: Box, size_wh: Size) -> str:
     (x, y, w, h), (width, height) = box, size_wh
+    if not (0 <= x + w / 2 <= width and 0 <= y + h / 2 <= height and w <= width and h <= height):
+        # A given box may reach so far outside that Ultralytics would drop its image.
+        (x, y), (right, bottom) = np.clip([(x, y), (x + w, y + h)], 0, size_wh).tolist()
+        w, h = right - x, bottom - y
     return f"{(x + w / 2) / width:.7f} {(y + h / 2) / height:.7f} {w / width:.7f} {h / height:.7f}"
 
 

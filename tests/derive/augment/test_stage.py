@@ -37,7 +37,7 @@ def test_an_augmented_dump_records_its_recipe_and_stands_on_its_own(tmp_path, pa
     source = header["source"]
     assert [source[k] for k in ("kind", "parent", "parent_name")] == ["derived", fingerprint, "key"]
     assert source["overlay"] == {
-        "version": 2,
+        "version": 3,
         "video_sha256": hashlib.sha256(clip.read_bytes()).hexdigest(),
         "seed": 0,
         "visibility_threshold": 0.3,
@@ -185,7 +185,7 @@ def test_a_bad_frame_stops_it_or_is_left_out(tmp_path, parent, clip):
         augmented_from(parent, augmented, clip)
 
 
-def test_a_jpeg_keeps_its_pixels_and_unknown_files_stay_behind(tmp_path, clip):
+def test_a_jpeg_stays_one_or_keeps_its_pixels_and_unknown_files_stay_behind(tmp_path, clip):
     parent = write_dump(tmp_path / "parent", [rectangles(0)], classes=("overlay",))
     old, jpeg = folders(parent)[0], io.BytesIO()
     Image.open(io.BytesIO((old / "rgb.png").read_bytes())).save(jpeg, "JPEG")
@@ -193,6 +193,8 @@ def test_a_jpeg_keeps_its_pixels_and_unknown_files_stay_behind(tmp_path, clip):
     (old / "rgb.jpg").write_bytes(jpeg.getvalue())
     rehash(parent)
     result = augment(parent, tmp_path / "with_overlay", AugmentSettings(overlay_video_path=clip))
+    assert (folders(result.path)[0] / "rgb.jpg").is_file()
+    result = augment(parent, result.path, AugmentSettings(overlay_video_path=clip, lossless=True))
     new = folders(result.path)[0]
     assert sorted(file.name for file in new.iterdir()) == ["frame.json", "rgb.png", "seg.png"]
     assert "normals.png" in result.notes[-1]

@@ -18,7 +18,7 @@ from nameframe_core.derive.export.summary import RealSource
 from nameframe_core.derive.similar.signature_cache import signature_of
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.images import ImageInspector
-from nameframe_core.formats.records import Label, LabelledImage, inspected, printable
+from nameframe_core.formats.records import LabelledImage, inspected, printable
 from nameframe_core.formats.writer import Photograph
 
 _ROUNDING_PX = 0.01
@@ -83,7 +83,7 @@ def select_real_split(
         for label in each.labels or ():
             if label.class_name not in matched:
                 left_out[label.class_name] += 1
-            elif (inside := _clipped(label, each.size_wh)) is None:
+            elif (inside := label.clipped(each.size_wh)) is None:
                 remarks.setdefault("have a box with no area, which is left out", []).append(name)
             else:
                 labels.append(inside._replace(class_name=matched[label.class_name]))
@@ -138,14 +138,6 @@ def _stems(listed: Sequence[LabelledImage], real_set: RealDataset) -> list[str]:
         stem if counts[stem.casefold()] == 1 else f"{stem}-{real_set.digests[each.path][:8]}"
         for stem, each in zip(stems, listed, strict=True)
     ]
-
-
-def _clipped(label: Label, size_wh: tuple[int, int]) -> Label | None:
-    x, y, w, h = label.box
-    (left, top), (right, bottom) = np.clip([(x, y), (x + w, y + h)], 0, size_wh).tolist()
-    if right <= left or bottom <= top:
-        return None
-    return label._replace(box=(left, top, right - left, bottom - top))
 
 
 def _notes(
