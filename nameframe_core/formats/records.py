@@ -96,6 +96,7 @@ class Fault(NamedTuple):
     blocking: bool = False  # the data could not be read as it was meant, so it must not be used
     rows: tuple[int, ...] = ()  # which of the image's labels are at fault
     image: ImageKey | None = None  # for a fault in `Dataset.faults` that is about one image
+    parts: tuple["Fault", ...] = ()  # one for each line, if this stands for all those of a file
 
     def sentence(self, name: str) -> str:
         name = "The dataset" if name == "." else name

@@ -84,7 +84,7 @@ class LabelledDataset(Importer):
         if self._faults and not self._repair:
             first, more = self._faults[0], len(self._faults) - 1
             raise InputError(
-                f"{first.sentence(str(first.file))}{f' {more:,} more faults follow.' * bool(more)} "
+                f"{first.sentence(str(first.file))}{f' And {more:,} more.' * bool(more)} "
                 "Correct the dataset, or give --repair to leave out what is damaged."
             )
         for path in [path for path, shot in shots.items() if shot.split not in labelled]:
@@ -114,7 +114,8 @@ class LabelledDataset(Importer):
 
     def _usable_labels(self, image: LabelledImage) -> list[Label] | None:
         """None if the image has to be left out."""
-        faults, labels = [fault for fault in image.faults if fault.blocking], image.labels or ()
+        parts = (part for fault in image.faults for part in fault.parts or [fault])
+        faults, labels = [part for part in parts if part.blocking], image.labels or ()
         if image.size_wh and max(image.size_wh) > limits.IMAGE_SIDE_PX:
             faults.append(Fault("", image.path, f"has a side over {limits.IMAGE_SIDE_PX:,} pixels"))
         spoiling = [fault for fault in faults if fault.check not in _OF_LABELS]

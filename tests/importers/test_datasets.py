@@ -15,7 +15,10 @@ from pycocotools import mask as coco_masks
 import nameframe_core as nf
 from nameframe_core.dump.reader import Dump
 from nameframe_core.importers.stage import formats_of
+from tests.support import import_writers
 from tests.support.augment import flat_video
+from tests.support.datasets import NAMES, frames
+from tests.support.layouts import LAYOUTS
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "given_labels"
 WIDTH, HEIGHT = 96, 64
@@ -92,6 +95,36 @@ def test_images_keep_their_bytes_their_splits_and_every_box(tmp_path):
     frame = next(f for f in Dump.open(dump).frames() if f.record.orientation)
     assert np.abs(frame.rgb().astype(int) - upright).max() <= 2
     assert not [f for f in nf.validate(tmp_path / "out").findings if f.severity == "error"]
+
+
+@pytest.mark.parametrize("layout", ["voc", "kitti", "labelme", "darknet"])
+def test_each_format_is_recognised_and_keeps_its_boxes(tmp_path, layout):
+    source = LAYOUTS[layout](tmp_path / "set")
+    assert formats_of(source) == [layout]
+    found = {frame.name: frame for frame in Dump.open(imported(source)).frames()}
+    for split, stem, _, rows in frames():
+        actors = [(NAMES.index(a.class_name), *a.box) for a in found[stem].record.actors]
+        np.testing.assert_allclose(actors, rows, atol=1e-3)
+        assert found[stem].entry.split == split
+
+
+def test_a_region_of_no_class_is_ignored_for_every_class(tmp_path):
+    source = LAYOUTS["kitti"](tmp_path / "set")
+    with (source / "training/label_2/tr0.txt").open("a") as file:
+        file.write("DontCare -1 -1 -10 1.5 2 11.5 12 -1 -1 -1 -1000 -1000 -1000 -10\n")
+    summary = nf.dataset(imported(source), tmp_path / "out", nf.DatasetSettings(val_frac=0))
+    assert sorted(summary.classes) == sorted(NAMES)
+    regions = [
+        (a["category_id"], a["bbox"]) for a in annotations_of(tmp_path / "out") if a["iscrowd"]
+    ]
+    assert regions == [(n, [1.5, 2, 10, 10]) for n in (1, 2, 3)]
+
+
+def test_a_box_among_polygons_is_kept_and_every_bad_row_is_listed(tmp_path):
+    rows = "0 0.1 0.1 0.5 0.1 0.1 0.5\n1 0.5 0.5 0.2 0.2\n"
+    assert nf.label(imported(plain(tmp_path / "a/set", rows=rows)), tmp_path / "labels").kept == 6
+    source = plain(tmp_path / "b/set", rows=f"{rows}7 0.5 0.5 0.2 0.2\n0 nan 0.5 0.2 0.2\n")
+    assert len(Dump.open(imported(source, repair=True)).header.source.repairs) == 6
 
 
 def test_a_size_rule_applies_only_when_it_is_set(tmp_path):
@@ -228,6 +261,8 @@ def test_a_stored_dump_of_given_labels_opens(tmp_path):
     assert boxes == [[10.5, 10, 30, 20.25], [20, 10, 1.5, 20]]
 
 
-def test_a_folder_of_neither_images_nor_labels_is_no_dataset(tmp_path):
-    assert formats_of(plain(tmp_path / "set")) == ["yolo"]
-    assert formats_of(tmp_path / "set" / "labels") == []
+def test_a_simulators_format_comes_before_a_dataset_beside_it(tmp_path):
+    import_writers.solo(source := tmp_path / "set")
+    coco(source, [{"bbox": [1, 2, 30, 20], "area": 600}])
+    assert formats_of(source) == ["solo"]
+    assert Dump.open(imported(source, format="coco")).header.has_given_labels

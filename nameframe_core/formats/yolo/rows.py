@@ -9,6 +9,7 @@ from nameframe_core.formats.yolo.config import MOST_CLASSES, YoloConfig
 
 # Ultralytics compares in float32: these round to its 1.01 and -0.01, and to a finite number.
 _MOST, _LEAST, _FINITE = 1.01000005, -0.0100000002, 3.4e38
+_AMONG_POLYGONS = "is a box, in a file of polygons"
 
 _Problem = tuple[str, str] | None  # the check, and what to say
 
@@ -16,7 +17,7 @@ _Problem = tuple[str, str] | None  # the check, and what to say
 def read_rows(image: LabelledImage, config: YoloConfig) -> None:
     """Give the image its labels, as far as they can be read, and the first reason to drop it."""
     labels: list[Label] = []
-    image.labels, faulty = labels, []
+    image.labels, parts = labels, []
     try:
         lines = decode_text(read_file(image.label_file, limits.TABLE_BYTES)).splitlines()
     except (OSError, ValueError) as error:
@@ -25,15 +26,16 @@ def read_rows(image: LabelledImage, config: YoloConfig) -> None:
         return
     rows = [(number, words) for number, line in enumerate(lines, 1) if (words := line.split())]
     has_polygons = not config.keypoint_shape and any(len(words) > 6 for _, words in rows)
-    first: _Problem = None
     for number, words in rows:
         label, problem = _row(words, number, has_polygons, config)
-        if label:
-            faulty += [len(labels)] * bool(problem)
-            labels.append(label)
-        first = first or (problem and (problem[0], f":{number} {problem[1]}"))
-    if first:
-        image.faults.append(Fault(first[0], image.label_file, first[1], True, tuple(faulty)))
+        if problem:
+            is_sound = problem[1] == _AMONG_POLYGONS and not _row(words, number, False, config)[1]
+            text, own = f":{number} {problem[1]}", (len(labels),) if label else ()
+            parts.append(Fault(problem[0], image.label_file, text, not is_sound, own))
+        labels += [label] if label else []
+    if parts:
+        faulty = tuple(row for part in parts for row in part.rows)
+        image.faults.append(parts[0]._replace(blocking=True, rows=faulty, parts=tuple(parts)))
 
 
 def _row(
@@ -97,7 +99,7 @@ def _count_problem(count: int, has_polygons: bool, shape: tuple[int, int] | None
         wanted = 5 + shape[0] * shape[1]
         text = "" if count == wanted else f"has {count} values, and `kpt_shape` asks for {wanted}"
     elif has_polygons and count == 5:
-        text = "is a box, in a file of polygons"
+        text = _AMONG_POLYGONS
     elif has_polygons and count % 2 == 0:
         text = "has an odd number of coordinates; keypoints need `kpt_shape` in data.yaml"
     elif count != 5 and not (has_polygons and count > 1):
