@@ -136,6 +136,10 @@ class Format:
         left_out = ("open_files", *self._collecting)
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
+    @classmethod
+    def check(cls, classes: ClassTable, settings: WriterSettings) -> None:
+        """Raise InputError for classes that it cannot write. This may come before rendering."""
+
     def prepare(self, rows: Iterable[Row]) -> None:
         """Read what depends on all the boxes, before any sample comes."""
 

@@ -185,11 +185,10 @@ def test_where_a_things_pixels_cannot_be_known_the_capture_stops_and_names_why(
     assert not list(tmp_path.glob("dump/frames/*")) and repr(project.things) == before
 
 
-def test_a_plug_in_with_no_normal_image_captures_only_what_its_mask_can_draw(tmp_path):
-    level = {"Landscape_0": Thing(has_mesh=False)}
-    with pytest.raises(nf.InputError, match="cannot draw Landscape_0 in its mask"):
-        captured(tmp_path, CRATE, Project(level, normals=False))
-    assert captured(tmp_path, CRATE, Project(normals=False))
+def test_a_plug_in_with_no_normal_image_is_refused(tmp_path):
+    with pytest.raises(nf.InputError, match="has no normal image"):
+        captured(tmp_path, CRATE, Project(normals=False))
+    assert not (tmp_path / "dump").exists()
 
 
 def test_a_build_with_no_console_is_named_unless_every_class_is_movable(tmp_path):

@@ -39,6 +39,20 @@ def test_class_makes_every_id_an_instance(source, run, name, pixels, ids):
     assert boxes(run(source, class_name="cell")) == dict(zip(ids, BOXES, strict=True))
 
 
+def test_a_binary_mask_with_separate_regions_is_never_one_box_by_default(source, run, tmp_path):
+    save(source / "a.png", np.kron([[255, 0, 255]], np.ones((5, 5))).astype(np.uint8))
+    with pytest.raises(InputError, match="binary mask with separate regions"):
+        run(source, class_name="cell")
+    split = run(source, class_name="cell", things="cell")
+    assert sorted(boxes(split).values()) == [[0, 0, 5, 5], [10, 0, 5, 5]]
+
+
+def test_a_table_of_one_row_keeps_a_binary_mask_as_one_object(source, run, tmp_path):
+    save(source / "a.png", np.kron([[255, 0, 255]], np.ones((5, 5))).astype(np.uint8))
+    (tmp_path / "t.csv").write_text("id,class\n255,cell")
+    assert list(boxes(run(source, colors=tmp_path / "t.csv")).values()) == [[0, 0, 15, 5]]
+
+
 def test_16_bit_ids_in_three_channels_keep_their_low_bytes(source, run):
     source.mkdir()
     pixels = np.dstack(3 * [painted([0, 1, 2, 300], np.uint16)])

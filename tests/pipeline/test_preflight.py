@@ -57,6 +57,20 @@ def test_capture_run_and_the_dump_asset_refuse(
     assert not [*tmp_path.glob("**/dump")]
 
 
+@pytest.mark.parametrize(
+    ("thing", "flags", "words"),
+    [
+        ("DontCare", ["--format", "kitti"], "KITTI"),
+        ("a", ["--split-strategy", "by_dump"], "by_dump"),
+    ],
+)
+def test_capture_refuses_classes_and_splits_that_cannot_be_written(
+    nameframe, tmp_path, thing, flags, words
+):
+    done = nameframe("capture", scenario(tmp_path, thing=thing), "d", "--dataset-out", "o", *flags)
+    assert (done.code, words in done.err) == (2, True), done
+
+
 def test_a_launchpad_setting_of_a_later_asset_is_refused_too(tmp_path):
     scenario(tmp_path)
     with dg.DagsterInstance.ephemeral() as instance:

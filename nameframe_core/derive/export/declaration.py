@@ -19,6 +19,7 @@ from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.export.stage import VERSION, dataset_stamp, export
 from nameframe_core.derive.export.summary import SUMMARY, DatasetSummary
 from nameframe_core.derive.label.declaration import rules_of
+from nameframe_core.derive.split.strategies import check_dump_count
 
 
 class DatasetStage(Stage):
@@ -53,6 +54,7 @@ class DatasetStage(Stage):
             workers=context.workers,
             reuse=context.workspace is not None,
             keep_ids=self.scope == "collection",
+            whole=context.workspace is None or self.scope == "collection",
         )
 
     def update(self, context: Context) -> Outcome:
@@ -74,6 +76,8 @@ class DatasetStage(Stage):
         own = self._applicable(context)
         formats = {name: FORMATS.load(name) for name in own.format}
         check_needs(formats, context.dumps, merge_classes(context.dumps, own), own)
+        if own.split_strategy == "by_dump":
+            check_dump_count(len(context.dumps), own.fractions)
 
     def changes(self, context: Context) -> Iterator[str]:
         made, own = read_json(context.out / SUMMARY), self._applicable(context)

@@ -127,6 +127,8 @@ def check_needs(
         lacking = [dump.name for dump in dumps if not need.is_met(dump, classes)]
         if lacking and (need.by_every_dump or len(lacking) == len(dumps)):
             raise InputError(f"{name} needs {need.words}, which {lacking[0]} lacks. {need.remedy}")
+    for kind in formats.values():
+        kind.check(classes, settings)
     stuff = [c.name for c in classes.classes if c.kind == "stuff" and c.name in settings.classes]
     if stuff and not any(kind.per_pixel for kind in formats.values()):
         raise InputError(

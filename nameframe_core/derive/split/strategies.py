@@ -22,14 +22,17 @@ def hash_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitRe
     return SplitResult([split(item) for item in items])
 
 
-def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
-    dumps = sorted(gather(item.origin for item in items), key=lambda run: items[run[0]].origin)
-    if len(dumps) < len(fractions):
+def check_dump_count(count: int, fractions: Mapping[str, float]) -> None:
+    if count < len(fractions):
         raise InputError(
             f"The by_dump split needs a dump for each of {', '.join(fractions)}, but has "
-            f"{len(dumps)}, so a split would be empty. Add dumps, or choose another "
-            "--split-strategy."
+            f"{count}, so a split would be empty. Add dumps, or choose another --split-strategy."
         )
+
+
+def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
+    dumps = sorted(gather(item.origin for item in items), key=lambda run: items[run[0]].origin)
+    check_dump_count(len(dumps), fractions)
     groups = [Group(len(run), frozenset().union(*(items[n].classes for n in run))) for run in dumps]
     splits = dict(
         zip((items[run[0]].origin for run in dumps), assign(groups, fractions), strict=True)

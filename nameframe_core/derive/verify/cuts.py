@@ -5,6 +5,7 @@ the image has no edge there, and the outlines that end on it go on in the image.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,8 +51,15 @@ def _cut_z(data: FrameData, outline: Outline, edges: np.ndarray, side: int, line
     across = outline.x if axis else outline.y
     on_line = (outline.axis == axis) & (across == abs(line))
     seam, rest = outline[on_line], outline[~on_line]
-    if len(seam) < _REACH_PX or (fit := seam.fit(edges)).lift > 0.2:
+    if len(seam) < _REACH_PX:
         return 0
+    if (fit := seam.fit(edges)).lift > 0.2:
+        # A horizon beside a narrow seam lends it an edge, far weaker than the thing's own.
+        if len(rest) < 10 * len(seam):
+            return 0
+        if np.median(seam.contrast(edges)) > 0.12 * np.median(rest.contrast(edges)):
+            return 0
+        fit = replace(fit, lift=0.0)
     # Haze can hide a horizon, but no other boundary of a scene is as long, straight and faint.
     spans_image = side > 0 and len(seam) > data.owners.shape[1 - axis] / 2 and fit.lift < 0.1
     if spans_image and (len(rest) < 100 or rest.fit(edges).z > 4):

@@ -8,9 +8,11 @@ from nameframe_core.derive.verify.frame_data import FrameData
 
 UNITS = {100: "centimetres", 1000: "millimetres", 1 / 0.3048: "feet", 0.001: "kilometres"}
 _LARGEST_M, _NEAREST_M = 30, 10  # a view whose things and distances all exceed these is implausible
-_LARGE_CLASS = re.compile(
-    "building|house|roof|tower|bridge|crane|turbine|tree|field|ship|vessel|aircraft|plane|train"
+_LARGE_CLASS = re.compile(  # by the last word of its name
+    "(?<![a-z])(building|house|roof|tower|bridge|crane|turbine|tree|field|ship|vessel|aircraft"
+    "|(air)?plane|train)s?[^a-z]*$"
 )
+_LARGEST_OF_LARGE_M = 500
 
 
 def wrong_unit(data: FrameData, depth: np.ndarray) -> str | None:
@@ -32,12 +34,13 @@ def wrong_unit(data: FrameData, depth: np.ndarray) -> str | None:
             if (abs(ratios / factor - 1) < 0.01).mean() > 0.1:
                 message = "depth.npy is in {}, by the camera's height. Convert it to metres."
                 return message.format(UNITS[factor]) if factor > 1 else None
-    sizes = [
-        away * max(np.divide(data.boxes_xywh[owner][2:], data.camera.focal_px))
-        for owner, away in distances.items()
-        if not (_LARGE_CLASS.search(data.actors[owner].class_name.lower()))
-    ]
-    if sizes and np.median(sizes) > _LARGEST_M and depths.min(initial=np.inf) > _NEAREST_M:
+    sizes, limits = [], []
+    for owner, away in distances.items():
+        sizes.append(away * max(np.divide(data.boxes_xywh[owner][2:], data.camera.focal_px)))
+        is_large = _LARGE_CLASS.search(data.actors[owner].class_name.lower())
+        limits.append(_LARGEST_OF_LARGE_M if is_large else _LARGEST_M)
+    is_far = depths.min(initial=np.inf) > _NEAREST_M
+    if sizes and is_far and np.median(np.divide(sizes, limits)) > 1:
         return (
             f"depth.npy makes a typical thing {np.median(sizes):.0f} m long, so it is in "
             "centimetres or millimetres. Convert it to metres. If the things are that large, give "

@@ -36,6 +36,10 @@ class Kitti(Format):
         for name in ("train", "val", "trainval", "test"):  # mmdetection3d opens them all
             self.path("ImageSets", f"{name}.txt").touch()
 
+    @classmethod
+    def check(cls, classes: ClassTable, settings: WriterSettings) -> None:
+        _types([thing.name for thing in classes.things], settings.kitti_types)
+
     def prepare(self, rows: Iterable[Row]) -> None:
         """Find each class's median width over height, among its untruncated instances."""
         seen: dict[str, Counter[float]] = defaultdict(Counter)
@@ -129,13 +133,14 @@ def _types(names: Sequence[str], chosen: Mapping[str, str]) -> list[str]:
         if name in chosen:
             types.append(_DONT_CARE if word.lower() == _DONT_CARE.lower() else word)
             continue
+        word = _TYPES.get(word.lower(), word)
         if other := spellings.get(word.lower()):
             raise InputError(
                 f'KITTI would not tell the class "{name}" from {other}. Give it a type of its own '
                 "with --kitti-types, or merge classes with --rename."
             )
         spellings[word.lower()] = f'"{name}"'
-        types.append(_TYPES.get(word.lower(), word))
+        types.append(word)
     return types
 
 

@@ -1,9 +1,11 @@
 """Any folder of masks: colour, palette, 8-bit or 16-bit."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from nameframe_core.base import limits
@@ -21,6 +23,7 @@ from nameframe_core.importers.settings import ImportSettings
 _VOID = 255  # in a palette, as DAVIS and VOC use it
 _STUFF_NAMES = ("background", "sky", "void", "unlabeled", "unlabelled")
 _MIN_BLENDS = 4
+_SAMPLED, _SPECK_PX = 8, 16
 _NOISE = 3  # how far UnrealCV's own client lets a colour stray
 
 
@@ -50,6 +53,8 @@ class Masks(Importer):
             )
         sensors = {"image": ("--images", settings.images)}
         shots, unmasked = paired_shots(source, sensors, settings.sequence)
+        if not (self._table or self._semantic):
+            _refuse_binary_with_several_objects(shots, self._class)
         facts = [self._table.by_id, sorted(self._table.classes.items())] if self._table else None
         self.survey = Survey(classes, shots, unmasked, notes, facts)
 
@@ -107,6 +112,26 @@ class Masks(Importer):
         }
         cause = "anti-aliasing, resizing or noise, which makes values that are no object's"
         return Layer(raster.file, codes, owners, coding, cause=cause)
+
+
+def _refuse_binary_with_several_objects(shots: Sequence[Shot], class_name: str) -> None:
+    """Separate regions of one value may be several objects, or one that is partly hidden."""
+    sampled, values, divided = shots[:: max(len(shots) // _SAMPLED, 1)][:_SAMPLED], set(), []
+    for shot in sampled:
+        raster = read_raster(shot.files["mask"])
+        codes = _color_codes(raster) if raster.values.ndim == 3 else raster.values
+        values |= set(unique_codes(codes).tolist()) - {0}
+        if len(values) > 1 or raster.palette is not None:
+            return
+        stats = cv2.connectedComponentsWithStats((codes > 0).view(np.uint8))[2]
+        areas = stats[1:, cv2.CC_STAT_AREA]
+        if (areas >= max(_SPECK_PX, 0.1 * areas.max(initial=0))).sum() > 1:
+            divided.append(raster.file)
+    if 4 * len(divided) > len(sampled):
+        raise InputError(
+            f"{divided[0]} is a binary mask with separate regions. If each is an object, add "
+            f'--things "{class_name}". If they are parts of one, give --colors a table of one row.'
+        )
 
 
 def _classes_and_owners(

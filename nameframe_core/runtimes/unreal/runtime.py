@@ -29,7 +29,6 @@ from nameframe_core.world.snapshot import Body, Snapshot
 _SLAB_M = 0.01  # thick; a table's edge should hardly show
 _SET_BY_THE_LEVEL = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}
 _UNLISTED = -2
-_NEVER_DRAWN = ("Volume", "Trigger", "PlayerStart", "Light", "Capture", "Camera", "Fog")
 
 
 class UnrealRuntime:
@@ -55,12 +54,10 @@ class UnrealRuntime:
         if level.CUBE in names or self._plan.ground:
             self._pool.size_of(CUBE)  # so that a build that cannot move it begins no dump
         self._camera = Camera(game)
-        unmasked = (found for objects in self._level.unmasked.values() for found in objects)
-        drawn = [o.title for o in unmasked if not any(o.matches(f"*{n}*") for n in _NEVER_DRAWN)]
-        if drawn and not self._camera.has_normals:
+        if not self._camera.has_normals:
             raise game.connection.error(
-                f"cannot draw {', '.join(drawn[:5])} in its mask, and has no normal image by "
-                "which to find them. Use the UnrealCV plug-in for Unreal 5, or remove them."
+                "has no normal image, without which landscapes, foliage and cut-outs would get "
+                "wrong labels. Use the UnrealCV plug-in for Unreal 5."
             )
         return Engine(level=self._level.facts)
 
@@ -81,31 +78,29 @@ class UnrealRuntime:
         groups = {spawn.id: spawn.group for spawn in snapshot.spawns}
         requests = [self._request(body, groups.get(body.actor.id)) for body in bodies[:scenery]]
         spawned, level_actors = self._pool.arrange(requests), self._level.level_actors
-        camera, visibility = self._camera, None
+        camera = self._camera
         camera.aim(snapshot.view)
         mask, depth_m = camera.image("object_mask"), camera.depth_m()
         lit = camera.image("lit") if "rgb" in wants else None
-        if camera.has_normals:
-            visibility = Visibility(self._game, camera, snapshot.view, self._level.objects)
-            visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
-            if self._level.unmasked:  # again, without the stray copy that foliage has in them
-                mask, depth_m = camera.image("object_mask"), camera.depth_m()
+        visibility = Visibility(self._game, camera, snapshot.view, self._level.objects)
+        visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
+        if self._level.unmasked:  # again, without the stray copy that foliage has in them
+            mask, depth_m = camera.image("object_mask"), camera.depth_m()
         camera.check()
         self._pool.check()
         owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(level_actors) + 1)))
-        if visibility:
-            things = {
-                n: Thing(name, f"a {bodies[n].actor.class_name} ({requests[n].unreal_class})", True)
-                for n, (name, _) in enumerate(spawned)
-                if bodies[n].is_thing
-            } | {
-                n: Thing(level_actor.objects[0].name, level_actor.objects[0].title, False)
-                for n, level_actor in enumerate(level_actors, scenery)
-                if level_actor.body.is_thing
-            }
-            owners, depth_m = visibility.corrected(owners, depth_m, lit, things, scenery)
-            self._game.show()
-            camera.check()
+        things = {
+            n: Thing(name, f"a {bodies[n].actor.class_name} ({requests[n].unreal_class})", True)
+            for n, (name, _) in enumerate(spawned)
+            if bodies[n].is_thing
+        } | {
+            n: Thing(level_actor.objects[0].name, level_actor.objects[0].title, False)
+            for n, level_actor in enumerate(level_actors, scenery)
+            if level_actor.body.is_thing
+        }
+        owners, depth_m = visibility.corrected(owners, depth_m, lit, things, scenery)
+        self._game.show()
+        camera.check()
         # NaN is a surface that Unreal does not measure: one that is too far, or not in the mask.
         depth_m = np.where((depth_m > 0) & np.isfinite(depth_m), depth_m, np.nan)
         depth_m = np.where(owners == NOBODY, np.inf, depth_m).astype(np.float32)

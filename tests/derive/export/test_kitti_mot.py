@@ -131,12 +131,14 @@ def test_fields_and_calibration_are_those_of_kittis_own_files(crossing, shared):
         assert (len(row), alpha) == (15, pytest.approx(rotation_y - np.arctan2(x, z), abs=0.02))
 
 
-@pytest.mark.parametrize("names", [("a b", "a_b"), ("Car", "car"), ("bus", "dontcare")])
+@pytest.mark.parametrize(
+    "names", [("a b", "a_b"), ("Car", "car"), ("bus", "dontcare"), ("train", "tram")]
+)
 def test_classes_never_merge_by_their_spelling(tmp_path, names):
     dump = imported(tmp_path, [rectangles(0, 2)], names)
     with pytest.raises(nf.InputError, match="--kitti-types"):
         export(dump)
-    first = {"a b": "a_b", "Car": "Car", "bus": "Bus"}[names[0]]
+    first = {"a b": "a_b", "Car": "Car", "bus": "Bus", "train": "Tram"}[names[0]]
     assert [row[0] for row in rows(export(dump, kitti_types={names[1]: "Misc"}))] == ["Misc", first]
 
 

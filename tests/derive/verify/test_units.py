@@ -41,3 +41,8 @@ def test_depth_in_another_unit_is_found_without_boxes(tmp_path, known, height_m,
 )
 def test_things_may_be_large_and_far_away(tmp_path, known, class_name):
     assert depth_errors(tmp_path, 1, known, 500, class_name) == []
+
+
+@pytest.mark.parametrize(("name", "height_m"), [("street_sign", 1), ("strainer", 1), ("tree", 20)])
+def test_no_class_name_excuses_millimetres(tmp_path, name, height_m):
+    assert depth_errors(tmp_path, 1000, "K", height_m, name)
