@@ -72,7 +72,8 @@ def _cut_z(data: FrameData, outline: Outline, edges: np.ndarray, side: int, line
     clarity = max((each.fit(edges).z for each in onward), default=0)
     # One thing may well have a straight side that does not show, but hardly several in one line.
     coincidence = min(data.is_thing[np.unique(seam.owners)].sum() - 1, 2) * (len(seam) >= 40)
-    return float(min(faintness, 3) + clarity + coincidence)
+    # An unlabelled wall of their own colour does that too, but no outline goes on across it.
+    return float(min(faintness, 3) + clarity + coincidence * (clarity > 1))
 
 
 def _continued(ends: Outline, inward: np.ndarray, line: int, shape: tuple) -> Iterator[Outline]:
