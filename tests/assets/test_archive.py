@@ -350,7 +350,7 @@ def test_the_pool_bounds_captures_and_a_partition_has_one_writer(root, monkeypat
     configure(root, capture={"at_once": 2})
     for name in "abc":
         scenes.write(
-            root / f"scenarios/{name}.yaml", scenes.staged(name=name, modalities=["identity"])
+            root / f"scenarios/{name}.yaml", scenes.staged(scenes.box([0, 0, 0]), name=name)
         )
     threads = [
         threading.Thread(

@@ -42,8 +42,10 @@ def busy_dump(factory):
 
 
 def exported(dump, out, **rules):
-    """The whole dump as COCO, read by pycocotools. Each annotation gains `frame` and `class`."""
-    settings = nf.DatasetSettings(format="coco", val_frac=0, masks="rle", split_strategy="hash")
+    """The kept labels as COCO, read by pycocotools. Each annotation gains `frame` and `class`."""
+    settings = nf.DatasetSettings(
+        format="coco", val_frac=0, masks="rle", split_strategy="hash", drop_rejected=True
+    )
     nf.dataset(dump, out, settings, rules=nf.LabelRules(**rules))
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO(out / "coco/annotations/instances_train.json")

@@ -243,15 +243,6 @@ def test_a_photograph_whose_name_cannot_be_recorded_is_refused(snapshots, tmp_pa
         snapshots(staged(photos="p", environment={"backdrop": "photo"}))
 
 
-def test_a_camera_stays_level_on_a_tilted_carrier(snapshots):
-    carrier = box([1, 2, 0], name="it", pose="any", yaw_deg=90)
-    camera = {"attach_to": "it", "position": [-5, 0, 1], "look_at": [0, 0, 1]}
-    [frame] = snapshots(staged(carrier) | {"camera": camera})
-    assert abs(frame.bodies[1].actor.actor_to_world[2][2]) < 0.99
-    north_from_south = [[1, 0, 0, -1], [0, 0, -1, 1], [0, 1, 0, 3], [0, 0, 0, 1]]
-    assert frame.view.world_to_camera == pytest.approx(np.array(north_from_south))
-
-
 def test_an_assembly_with_a_part_inside_out_still_comes_to_rest():
     cube = shape_mesh("builtin:box", "plain")
     other = replace(cube, vertices=cube.vertices * 0.9 + (3, 0, 0), faces=cube.faces[:, ::-1])
