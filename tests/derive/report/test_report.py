@@ -120,8 +120,7 @@ def test_an_augmented_dump_shows_what_its_overlay_covers(tmp_path, tmp_path_fact
     assert "`overlay_scale`" in found.gates["max_rejected"].advice
     things = [thing for view in gallery(tmp_path / "out")["views"] for thing in view["things"]]
     assert sum(thing.get("rule") == "overlay" for thing in things) == found.rejected["overlay"]
-    annotations = exported(augmented, tmp_path / "coco").anns.values()
-    assert found.kept == sum("rejected" not in each for each in annotations)
+    assert found.kept == len(exported(augmented, tmp_path / "coco").anns)
 
 
 @pytest.mark.parametrize("mark", ["ego", "ignore"])
