@@ -90,7 +90,8 @@ class LabelledDataset(Importer):
         for path in [path for path, shot in shots.items() if shot.split not in labelled]:
             self._remark("split", path, f"is left out, as {shots.pop(path).split} has no labels")
         if not shots:
-            raise InputError(f"{dataset.file} has no labelled image that can be used.")
+            example = "".join(f" {self._sentence(fault)}" for fault in self._faults[:1])
+            raise InputError(f"{dataset.file} has no labelled image that can be used.{example}")
         # The frames of a video come together again, whatever splits they were put in.
         order = sorted(shots, key=lambda path: natural_key(without_split(dataset.name_of(path))))
         things = [name for name in dict.fromkeys(dataset.class_names) if name]

@@ -2,11 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Collection
 from itertools import count
 from pathlib import Path
 
 from nameframe_core.base.names import to_name
+from nameframe_core.derive.validate.records import Validation
 from nameframe_core.formats.discovery import Layout
 from nameframe_core.formats.records import WITHOUT_BOXES, Dataset
 
@@ -17,14 +17,16 @@ _LEFT_OUT = frozenset(
     | {"degenerate_box", "box_outside_image"}
 )
 _REWRITTEN = frozenset(
-    {"lost_labels", "mixed_labels", "empty_split", "no_held_out_split", "wrong_area", "bad_config"}
+    {"lost_labels", "mixed_labels", "empty_split", "no_held_out_split", "wrong_area"}
+    | {"bad_config", "unportable_config"}
 )
 
 
-def repair_commands(
-    given: Path, layout: Layout, checks: Collection[str], leaks: int, held_out: int
-) -> tuple[str, ...]:
+def repair_commands(given: Path, layout: Layout, result: Validation) -> tuple[str, ...]:
     """For a POSIX shell. There are none if they would mend nothing, or could not run."""
+    checks, leaks = {finding.check: finding.count for finding in result.findings}, len(result.leaks)
+    if sum(checks.get(check, 0) for check in ("missing_image", "corrupt_image")) >= result.images:
+        return ()
     dataset = next((each for each in layout.datasets if each.kind not in WITHOUT_BOXES), None)
     if dataset is None or any(fault.blocking and not fault.image for fault in dataset.faults):
         return ()
@@ -40,7 +42,7 @@ def repair_commands(
         *["--repair"] * (not _LEFT_OUT.isdisjoint(checks)),
     ]
     exports = ["dataset", dump, out, "--format", "yolo,coco" if layout.export else _format(dataset)]
-    if 2 * leaks < held_out and "empty_split" not in checks:  # else too little would be left
+    if 2 * leaks < result.held_out and "empty_split" not in checks:  # else too little would be left
         exports += ["--split-strategy", "source"]
     return tuple(shlex.join(["nameframe", *words]) for words in (imports, exports))
 

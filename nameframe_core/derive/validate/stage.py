@@ -117,13 +117,11 @@ def validate(
         findings=findings,
         leaks=tuple((log.name(k.source.path), log.name(k.held_out.path)) for k in leaks),
         gap=measure_gap(datasets[0], domains, workers) if all(domains) else None,
-        repair=repair_commands(
-            Path(dataset), layout, [finding.check for finding in findings], len(leaks), held_out
-        ),
         passed=points >= settings.fail_under,
     )
     if out is not None:
         with staged(Path(out), "validate", validation_stamp(read_stamp(layout.root))) as folder:
             (folder / VALIDATION).write_bytes(to_json(validation, indent=True))
             (folder / PAGE).write_bytes(page.render(validation, datasets, leaks, domains, log))
-    return validation
+    repair = repair_commands(Path(dataset), layout, validation)
+    return validation.model_copy(update={"repair": repair})

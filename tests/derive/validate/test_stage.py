@@ -99,7 +99,9 @@ def test_the_files_are_the_same_for_any_workers_place_or_gate(faulty, tmp_path):
     assert (passed.passed, failed.passed) == (True, False)
     for name in ("validation.json", "index.html", ".nameframe"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
-    assert read_record(tmp_path / "b/validation.json", Validation) == passed
+    assert read_record(tmp_path / "b/validation.json", Validation) == passed.model_copy(
+        update={"repair": ()}
+    )
     assert "passed" not in json.loads((tmp_path / "b/validation.json").read_text())
 
 
