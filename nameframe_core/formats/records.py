@@ -5,6 +5,8 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
+from operator import mul
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,20 +69,26 @@ class Label(NamedTuple):
             return None
         return self._replace(box=(left, top, right - left, bottom - top))
 
-    def mapped(self, move: Callable[[Any, Any], tuple[Any, Any]]) -> "Label":
-        """With each x and y moved, as numbers or as arrays. The move must keep boxes level."""
-        x, y, w, h = self.box
-        (x0, y0), (x1, y1) = move(x, y), move(x + w, y + h)
-        return self._replace(
-            box=(min(x0, x1), min(y0, y1), abs(x1 - x0), abs(y1 - y0)),
-            polygons=[np.column_stack(move(*ring.T)).ravel().tolist() for ring in self.rings()],
-            keypoints={name: (*move(x, y), v) for name, (x, y, v) in self.keypoints.items()},
-        )
+    def scaled(self, across: int, down: int) -> "Label":
+        name, (x, y, w, h), key, crowd, polygons, rle, area, points = self
+        left, top = x * across, y * down
+        box = left, top, (x + w) * across - left, (y + h) * down - top
+        if polygons:
+            polygons = [list(map(mul, each, cycle((across, down)))) for each in polygons]
+        if points:
+            points = {name: (x * across, y * down, v) for name, (x, y, v) in points.items()}
+        return Label(name, box, key, crowd, polygons, rle, area, points)
 
     def upright(self, info: ImageInfo) -> "Label":
         """From the image as it is stored to the image as its EXIF tag shows it."""
         assert info.size_wh and info.upright_wh
-        label = self.mapped(info.to_upright)
+        (x, y, w, h), move = self.box, info.to_upright
+        (x0, y0), (x1, y1) = move(x, y), move(x + w, y + h)
+        label = self._replace(
+            box=(min(x0, x1), min(y0, y1), abs(x1 - x0), abs(y1 - y0)),
+            polygons=[np.column_stack(move(*ring.T)).ravel().tolist() for ring in self.rings()],
+            keypoints={name: (*move(x, y), v) for name, (x, y, v) in self.keypoints.items()},
+        )
         if self.rle is None:
             return label
         mask = Masks.decode([self.rle], *info.size_wh).patch(0, (0, 0, *info.size_wh))
@@ -133,8 +141,7 @@ class LabelledImage:
         if info.fault and all(fault.check != info.fault[0] for fault in faults):
             faults.append(Fault(info.fault[0], self.path, info.fault[1], blocking=True))
         if size and self.normalised:
-            width, height = size
-            labels = labels and [n.mapped(lambda x, y: (x * width, y * height)) for n in labels]
+            labels = labels and [label.scaled(*size) for label in labels]
         elif size and self.size_wh and self.size_wh not in (size, info.size_wh):
             found, stated = (" x ".join(map(str, wh or ())) for wh in (info.size_wh, self.size_wh))
             text = f"is {found}, and {self.label_file.name} lists it as {stated}"

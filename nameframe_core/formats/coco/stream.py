@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import orjson
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes, read_json
@@ -81,8 +82,9 @@ class Annotations:
 
     def _add(self, value: dict[str, Any], start: int, length: int) -> None:
         key, image = value.get("id"), id_text(value.get("image_id"))
-        self.nameless += not is_id(key)
-        self.with_masks += value.get("segmentation") not in (None, [], [[]], {}, "")
+        has_id = type(key) is int or is_id(key)
+        self.nameless += not has_id
+        self.with_masks += bool(mask := value.get("segmentation")) and mask != [[]]
         self.has_keypoints |= bool(value.get("keypoints"))
         self.categories.add(id_text(value.get("category_id")))
         if key == 0:
@@ -90,7 +92,7 @@ class Annotations:
         if isinstance(key, str) and not key.isdigit():
             self.with_text_id.add(image)
         self._owners.append(self._images.setdefault(image, len(self._images)))
-        self._hashes.append(hash(key) if is_id(key) else -len(self))
+        self._hashes.append(hash(key) if has_id else -len(self))
         if length:
             self._starts.append(start)
             self._lengths.append(length)
@@ -127,7 +129,14 @@ def fetch(file: Path, places: Iterable[Place]) -> Iterator[dict[str, Any]]:
                 yield place
             else:
                 stream.seek(place[0])
-                yield _DECODER.raw_decode(decode_text(stream.read(place[1])))[0]
+                yield _parse(stream.read(place[1]))
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except ValueError:  # NaN, or half a surrogate pair, which json takes
+        return json.loads(decode_text(data))
 
 
 def skim(file: BinaryIO) -> dict[str, Any]:
@@ -202,5 +211,5 @@ class _Text:
                 raise ValueError
         start, source, self._at = self._start + self._at, self._text[self._at : end], end
         if not source.isascii():
-            value = json.loads(decode_text(source.encode("latin-1")))
+            value = _parse(source.encode("latin-1"))
         return value, start, len(source)

@@ -45,6 +45,11 @@ def _row(
         index, *values = map(float, words)
     except ValueError:
         return None, ("malformed_label", _not_numbers(" ".join(words)))
+    if len(values) == 4 and not (has_polygons or config.keypoint_shape):  # the usual row
+        x, y, w, h = values
+        is_sound = 0 <= x <= 1 and 0 <= y <= 1 and 0 <= w <= 1 and 0 <= h <= 1
+        if is_sound and index % 1 == 0 and 0 <= index < len(config.names):
+            return Label(config.names[int(index)], (x - w / 2, y - h / 2, w, h), number), None
     if not abs(index) + sum(map(abs, values)) < _FINITE:
         return None, ("malformed_label", "has a NaN or an infinite value")
     problem = _count_problem(len(words), has_polygons, config.keypoint_shape)
