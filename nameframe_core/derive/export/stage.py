@@ -261,6 +261,6 @@ def _as_split(settings: DatasetSettings, split: SplitResult) -> DatasetSettings:
 
 
 def _count(real: RealSplit, classes: ClassTable) -> SplitCount:
-    found = Counter(label.class_name for each in real.photographs for label in each.labels)
+    found = Counter(n.class_name for each in real.photographs for n in each.labels if not n.crowd)
     instances = {c.name: found[c.name] for c in classes.things}
     return SplitCount(images=len(real.photographs), instances=instances)

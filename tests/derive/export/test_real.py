@@ -14,7 +14,7 @@ import nameframe_core as nf
 from tests.support import datasets, scenes
 from tests.support.datasets import HEIGHT, NAMES, WIDTH, save, write_coco, write_yolo
 from tests.support.foreign import tree_bytes, write_dump
-from tests.support.layouts import LAYOUTS
+from tests.support.layouts import LAYOUTS, kitti_text
 from tests.support.real import OURS, TRUTH, map_list, yolo_boxes
 
 
@@ -364,3 +364,21 @@ def test_a_photograph_that_is_moved_to_train_fails_the_gate(dump, tmp_path):
         file.rename(file.parent.with_name("train") / file.name)
     result = nf.validate(out, settings=nf.ValidateSettings(fail_under=80))
     assert (result.findings[0].check, result.passed) == ("photograph_in_train", False)
+
+
+def test_kittis_dont_care_is_ignored_for_every_class(dump, tmp_path):
+    real, out = LAYOUTS["kitti"](tmp_path / "real"), tmp_path / "out"
+    with (real / "training/label_2/va0.txt").open("a") as file:
+        file.write(kitti_text([(0, 1, 2, 3, 4)]).replace("crate", "DontCare"))
+    summary = export(dump, out, real)
+    annotations = COCO(out / "coco/annotations/instances_val.json").anns.values()
+    ignored = [(a["category_id"], a["bbox"]) for a in annotations if a["iscrowd"]]
+    assert ignored == [(n, [1, 2, 3, 4]) for n in (1, 2, 3)]
+    assert (yolo_boxes(out), summary.counts["val"].instances) == (TRUTH, dict.fromkeys(OURS, 11))
+
+
+def test_a_change_to_a_list_of_images_is_noticed(dump, tmp_path):
+    real, out = LAYOUTS["voc"](tmp_path / "real"), tmp_path / "out"
+    assert export(dump, out, real).counts["val"].images == 11
+    save(real / "ImageSets/Main/val.txt", "va0")
+    assert export(dump, out, real).counts["val"].images == 9

@@ -18,7 +18,7 @@ from nameframe_core.derive.export.summary import RealSource
 from nameframe_core.derive.similar.signature_cache import signature_of
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.images import ImageInspector
-from nameframe_core.formats.records import LabelledImage, inspected, printable
+from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage, inspected, printable
 from nameframe_core.formats.writer import Photograph
 
 _ROUNDING_PX = 0.01
@@ -81,7 +81,11 @@ def select_real_split(
         name, labels = real_set.name(each.path), []
         assert each.size_wh
         for label in each.labels or ():
-            if label.class_name not in matched:
+            if label.crowd and label.class_name == IGNORED_CLASS:
+                # COCO's regions to ignore each have a class.
+                if inside := label.clipped(each.size_wh):
+                    labels += [inside._replace(class_name=thing) for thing in things]
+            elif label.class_name not in matched:
                 left_out[label.class_name] += 1
             elif (inside := label.clipped(each.size_wh)) is None:
                 remarks.setdefault("have a box with no area, which is left out", []).append(name)

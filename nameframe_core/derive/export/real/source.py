@@ -10,7 +10,7 @@ from pathlib import Path
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file, hash_value
 from nameframe_core.formats.discovery import read_dataset
-from nameframe_core.formats.folders import is_file, tidy
+from nameframe_core.formats.folders import is_file, is_image, tidy
 from nameframe_core.formats.records import Dataset, LabelledImage, relative_name
 
 _State = tuple[int, int, int] | None
@@ -39,10 +39,10 @@ def open_real_dataset(given: Path) -> RealDataset:
         dataset, images = _read(path)
         listed = (file for p in images for file in (p.path, p.label_file))
         files = dict.fromkeys([*dataset.files, *listed])
-        folders = {Path(folder) for folder, _, _ in os.walk(dataset.folder)} | {
-            f.parent for f in files
-        }
-        states = _states([*files, *folders])
+        watched = {file.parent for file in files}
+        for folder, _, names in os.walk(dataset.folder):  # and the lists of each split's images
+            watched |= {Path(folder, n) for n in ("", *names) if not is_image(Path(n))}
+        states = _states([*files, *watched])
         digests = {f: _digest(f, states[f]) for f in files if is_file(f)}
         contents = [(relative_name(file, dataset.folder), digests.get(file)) for file in files]
         used = {label.class_name for p in images for label in p.labels or ()}
