@@ -30,10 +30,10 @@ def boxes(seed, scale=1, shift=0):
         yield round(x - side / 2), round(y - side / 2), round(side), round(side)
 
 
-def paint(box, gain=1, blur=0, noise=0, tint=(1, 1, 1)):
+def paint(box, gain=1, blur=0, noise=0, tint=(1, 1, 1), level=170):
     x, y, w, h = box
     image = np.full((HEIGHT, WIDTH, 3), 100.0)
-    image[y : y + h, x : x + w] = 200
+    image[y : y + h, x : x + w] = level
     image = cv2.GaussianBlur(image, (0, 0), blur) if blur else image
     grain = np.random.default_rng(x).normal(0, noise, (HEIGHT, WIDTH, 1))
     return (image * gain * tint + grain).round().clip(0, 255).astype(np.uint8)
@@ -44,7 +44,8 @@ def dump(tmp_path_factory):
     id_maps = [np.zeros((HEIGHT, WIDTH), int) for _ in range(COUNT)]
     for id_map, (x, y, w, h) in zip(id_maps, boxes(0), strict=True):
         id_map[y : y + h, x : x + w] = 1
-    images = [paint(box) for box in boxes(0)]
+    # Dark, or each frame would be a cropped copy of a photograph.
+    images = [paint(box, level=30) for box in boxes(0)]
     return write_dump(tmp_path_factory.mktemp("gap") / "made", id_maps, ("<b>",), images=images)
 
 

@@ -40,8 +40,8 @@ def open_real_dataset(given: Path) -> RealDataset:
         listed = (file for p in images for file in (p.path, p.label_file))
         files = dict.fromkeys([*dataset.files, *listed])
         watched = {file.parent for file in files}
-        for folder, _, names in os.walk(dataset.folder):  # and the lists of each split's images
-            watched |= {Path(folder, n) for n in ("", *names) if not is_image(Path(n))}
+        for folder, _, found in os.walk(dataset.folder):  # and the lists of each split's images
+            watched |= {Path(folder, n) for n in ("", *found) if not is_image(Path(n))}
         states = _states([*files, *watched])
         digests = {f: _digest(f, states[f]) for f in files if is_file(f)}
         contents = [(relative_name(file, dataset.folder), digests.get(file)) for file in files]
