@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from nameframe_assets.assets import DUMPS
 from nameframe_assets.resources import is_abandoned
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.outputs import write_whole
+from nameframe_core.base.outputs import write_atomically
 from nameframe_core.pipeline.status import WorkspaceStatus
 from nameframe_core.pipeline.workspace import Workspace
 
@@ -52,7 +52,7 @@ def open_instance(workspace: Workspace) -> Iterator[dg.DagsterInstance]:
     try:
         with FileLock(home / ".nameframe-lock"):  # two first runs would both create the tables
             if not (home / "dagster.yaml").exists():
-                write_whole(home / "dagster.yaml", _CONFIG.encode())
+                write_atomically(home / "dagster.yaml", _CONFIG.encode())
             instance = dg.DagsterInstance.from_config(str(home))
         with instance:
             yield instance

@@ -27,7 +27,7 @@ def read_stamp(folder: Path) -> str | None:
     return _header(folder).get("stamp")
 
 
-def is_whole(folder: Path, *, deep: bool = True) -> bool:
+def is_complete(folder: Path, *, deep: bool = True) -> bool:
     """Whether all that was written to a stamped folder is still there, or only its top level."""
     with (folder / MARKER).open("rb") as file:
         lines = (line[:-1] for line in islice(file, 1, None))
@@ -203,7 +203,7 @@ def _finish_swap(place: Path) -> None:
         shutil.rmtree(old.rename(new), ignore_errors=True)
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Replace one file so that a reader sees the old bytes or the new ones, never a part."""
     aside = _sibling(path, "new")
     try:

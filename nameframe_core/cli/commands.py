@@ -7,7 +7,7 @@ import typer
 
 import nameframe_core as core
 from nameframe_core.base.documents import to_json
-from nameframe_core.base.outputs import refuse_inside_dump, write_whole
+from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
 from nameframe_core.cli.flags import StrictGroup, Workers, with_flags
 from nameframe_core.cli.summaries import failed, show
 from nameframe_core.cli.unreal import check_unreal, for_unreal, list_unreal
@@ -57,7 +57,7 @@ def compile_(
         if out.is_dir() or (out.exists() and b'"job_hash"' not in out.read_bytes()):
             raise core.InputError(f"{out} exists, and is not a job. Name another file.")
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(out, to_json(job, indent=True))
+        write_atomically(out, to_json(job, indent=True))
     finish(job, out)
 
 
@@ -79,7 +79,7 @@ def capture(
     gate: ValidateSettings,
     workers: Workers = None,
 ) -> None:
-    """Render a scenario into a dump. The same command resumes a capture that was cut off."""
+    """Render a scenario into a dump. The same command resumes a capture that was interrupted."""
     from nameframe_core.pipeline.chain import capture_chain
 
     if settings.runtime != "unreal" and unreal != UnrealSettings():
@@ -114,7 +114,7 @@ def preview(
     runtime: Annotated[str, typer.Option(help="builtin, blender or a plug-in.")] = "builtin",
     workers: Workers = None,
 ) -> None:
-    """Draw a few small frames of a scenario, with their boxes, on one sheet. No dump is made."""
+    """Render a few small frames of a scenario, with their boxes, into one PNG. No dump is made."""
     finish(core.preview(scenario, out, runtime=runtime, workers=workers), out)
 
 
@@ -136,7 +136,7 @@ def verify(
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
     workers: Workers = None,
 ) -> None:
-    """Check that a dump agrees with itself."""
+    """Check that a dump's images, masks, depth and 3D boxes are consistent."""
     result = core.verify(dump, workers=workers)
     if as_json:
         typer.echo(result.model_dump_json(indent=2))
@@ -147,7 +147,7 @@ def verify(
 @app.command()
 @with_flags
 def label(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> None:
-    """Derive boxes, areas and masks, with a ledger of what was rejected."""
+    """Derive boxes, areas and masks, and record which instances were rejected."""
     finish(core.label(dump, out, rules, workers=workers), out)
 
 
@@ -184,7 +184,7 @@ def augment(
     settings: AugmentSettings,
     workers: Workers = None,
 ) -> None:
-    """Derive a dump with a moving video overlay, whose labels stay true."""
+    """Write an augmented dump with a moving video overlay, and labels that account for it."""
     finish(core.augment(dump, new_dump, settings, workers=workers), new_dump)
 
 

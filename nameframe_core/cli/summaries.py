@@ -69,7 +69,7 @@ def _report(report: "ReportSummary") -> Iterator[str]:
 
 
 def _dataset(dataset: "DatasetSummary") -> Iterator[str]:
-    counts = ", ".join(f"{c.images:,} {side}" for side, c in dataset.counts.items() if c.images)
+    counts = ", ".join(f"{c.images:,} {split}" for split, c in dataset.counts.items() if c.images)
     yield f"Dataset in {', '.join(dataset.formats)}: {counts}"
     if lost := sum(n for by_rule in dataset.rejected.values() for n in by_rule.values()):
         where = f", and are background in {', '.join(dataset.unmarked)}" * bool(dataset.unmarked)

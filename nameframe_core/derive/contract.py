@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file, hash_value
-from nameframe_core.base.outputs import is_whole, read_stamp, staged, tidy
+from nameframe_core.base.outputs import is_complete, read_stamp, staged, tidy
 from nameframe_core.base.settings import Settings
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import Record
@@ -175,7 +175,7 @@ class Stage:
                 if changes := "; ".join(self.changes(context)):
                     return changes
             return UNEXPLAINED
-        return None if is_whole(context.out, deep=False) else "some of its files are gone"
+        return None if is_complete(context.out, deep=False) else "some of its files are gone"
 
     def changes(self, context: Context) -> Iterator[str]:
         """What differs from when the output was made, as far as that is known."""
@@ -205,7 +205,7 @@ class Stage:
         """Build the output, unless a workspace has it up to date."""
         out, stamp = context.out, self.stamp(context)
         tidy(out)
-        if context.workspace and read_stamp(out) == stamp and is_whole(out):
+        if context.workspace and read_stamp(out) == stamp and is_complete(out):
             summary = self.load(context)
             if not self.rechecks or self.check(summary, context.settings).passed:
                 return Outcome(summary, out, stamp, fresh=True)

@@ -119,8 +119,8 @@ class Dump:
         header = read_header(Path(path))
         return cls(Path(path), header, name or header.name)
 
-    def whole(self) -> "Dump":
-        """This dump, unless its capture was cut off."""
+    def require_complete(self) -> "Dump":
+        """This dump, unless its capture was interrupted."""
         if not self.header.complete:
             raise CheckFailed(
                 f"{self.path} is incomplete. Run the command that began it again to finish it."

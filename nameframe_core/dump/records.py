@@ -252,12 +252,12 @@ def manifest_hash(content: dict[str, Any]) -> str:
 
 
 class JobRecord(Record):
-    """What the dump's side needs of job.json."""
+    """What stages downstream of the dump need from job.json."""
 
     job_hash: str
     world_hash: str  # the job without its length: equal where two jobs share their frames
     takes: int = Field(ge=1)
-    steps: int = Field(ge=1)  # recorded frames in each take
+    steps: int = Field(ge=1)  # recorded frames in each episode
     runtime: str
     plan: Any
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_file
-from nameframe_core.base.outputs import locked, refuse_inside_dump, write_durably, write_whole
+from nameframe_core.base.outputs import locked, refuse_inside_dump, write_atomically, write_durably
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import is_dump, read_header
 from nameframe_core.dump.records import Entry, Header
@@ -126,13 +126,13 @@ def writing_dump(
             if make_way is None:
                 raise InputError(f"{path} already holds another dump. Name a new or empty folder.")
             make_way(found)
-        write_whole(path / records.HEADER, to_json(unfinished, indent=True))
+        write_atomically(path / records.HEADER, to_json(unfinished, indent=True))
         if job:
-            write_whole(path / records.JOB, job)
+            write_atomically(path / records.JOB, job)
         (path / records.FRAMES).mkdir(exist_ok=True)
         writer = DumpWriter(path)
         yield writer
         if writer.done != header.frames and not open_ended:
             raise RuntimeError(f"{writer.done} frames were written, of {header.frames} planned")
         finished = header.model_copy(update={"complete": True, "frames": writer.done})
-        write_whole(path / records.HEADER, to_json(finished, indent=True))
+        write_atomically(path / records.HEADER, to_json(finished, indent=True))

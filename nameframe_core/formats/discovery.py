@@ -59,7 +59,7 @@ _ANNOTATIONS_KEY = re.compile(rb'"annotations"\s*:')
 _COCO_NAME = re.compile(r"instances_.*|.*annotations\.coco", re.I)
 _OTHER_COCO_TASKS = re.compile(rb'"(?:caption|segments_info)"\s*:')
 _PANOPTIC_KEY = re.compile(rb'"segments_info"\s*:')
-_MOST_ANNOTATION_FILES = 40  # a folder with more has a JSON file for each image
+_MAX_ANNOTATION_FILES = 40  # a folder with more has a JSON file for each image
 
 
 @dataclass
@@ -265,7 +265,7 @@ def _coco_files(root: Path) -> list[Path]:
     found = []
     for folder in folders:
         files = [f for f in children(folder) if f.suffix.lower() == ".json" and is_file(f)]
-        few = len(files) <= _MOST_ANNOTATION_FILES
+        few = len(files) <= _MAX_ANNOTATION_FILES
         found += [
             f for f in files if _COCO_NAME.fullmatch(f.stem) or (few and contains(f, _COCO_KEY))
         ]

@@ -37,7 +37,7 @@ _OF_LABELS = {
 }
 _WORTH_A_NOTE = ("missing_label", "unlisted_image", "orphan_label", "shape_without_box")
 _DECIMALS = 6  # of a pixel, which takes off only the noise of scaling
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 
 
 def dataset_format(source: Path) -> str | None:
@@ -195,8 +195,8 @@ class LabelledDataset(Importer):
             yield f"{self._crowds:,} label(s) mark regions to ignore, which YOLO cannot hold."
         for first, *rest in self._remarks.values():
             yield first + f" So it is with {len(rest):,} more." * bool(rest)
-        yield from self._changes[:_MOST_SHOWN]
-        if rest := self._changes[_MOST_SHOWN:]:
+        yield from self._changes[:_MAX_SHOWN]
+        if rest := self._changes[_MAX_SHOWN:]:
             yield f"... and {len(rest):,} more, listed under `repairs` in dump.json."
 
 

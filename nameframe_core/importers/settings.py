@@ -71,7 +71,7 @@ class ImportSettings(Settings):
     )
     sequence: bool = Field(
         default=False,
-        description="The frames of each folder follow one another in time, and ids are tracks.",
+        description="Each folder is a video, and instance ids are track ids.",
     )
     repair: bool = Field(
         default=False,
@@ -81,7 +81,7 @@ class ImportSettings(Settings):
     unlisted: Annotated[Literal["error", "ignore"], ANY_CASE] = Field(
         default="error",
         description="At a mask colour that the source does not list: `error` stops, and `ignore` "
-        "makes those pixels nothing.",
+        "leaves those pixels unlabelled.",
     )
     snap: int = Field(
         default=0,

@@ -32,7 +32,7 @@ def import_capture(
     *,
     workers: int | None = None,
 ) -> DumpResult:
-    """Turn a dataset or a simulator's output into a dump, or finish an import that was cut off.
+    """Turn a dataset or a simulator's output into a dump, or finish an import that was interrupted.
 
     Parameters
     ----------

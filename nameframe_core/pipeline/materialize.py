@@ -6,7 +6,7 @@ from typing import Any
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError, NameFrameError
-from nameframe_core.base.outputs import write_whole
+from nameframe_core.base.outputs import write_atomically
 from nameframe_core.derive.contract import NotReady, Outcome, Stage
 from nameframe_core.derive.similar.signature_cache import caching_signatures
 from nameframe_core.dump.reader import Dump
@@ -91,7 +91,7 @@ def write_members(workspace: Workspace, membership: Membership) -> None:
     file, content = workspace.collection / "members.json", to_json(membership, indent=True)
     if file.parent.is_dir() and not (file.is_file() and file.read_bytes() == content):
         with folder_lock(file.parent):
-            write_whole(file, content)
+            write_atomically(file, content)
 
 
 def _preflight(partition: Partition, overrides: Overrides | None, job: CaptureJob) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.outputs import refuse_inside_dump, write_whole
+from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
 from nameframe_core.base.work import track, worker_count
 from nameframe_core.derive.drawing import Mark, annotate
 from nameframe_core.dump.images import decode_image
@@ -81,7 +81,7 @@ def preview(
             marks = [Mark(box, name, colors[name]) for name, box in boxes]
             tiles.append(annotate(rgb, marks, _SIDE_PX))
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(out, _sheet(tiles))
+    write_atomically(out, _sheet(tiles))
     return job
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.outputs import check_output, is_whole, share_tree, staged
+from nameframe_core.base.outputs import check_output, is_complete, share_tree, staged
 from nameframe_core.derive.contract import Context, NotReady, Stage
 from nameframe_core.derive.validate.records import VALIDATION
 from nameframe_core.dump.records import Record
@@ -40,7 +40,7 @@ class PublishStage(Stage):
         if link.exists() and link.resolve().parent != snapshots.resolve():
             raise InputError(f"{link} was not made by NameFrame. Move it away.")
         check_output(link, "dataset")
-        if not is_whole(dataset):
+        if not is_complete(dataset):
             raise NotReady(f"{dataset} has lost some of its files. Materialise collection_dataset.")
         # Two snapshots alternate, so a trainer that is reading the last one can finish.
         name = "b" if link.resolve().name == "a" else "a"

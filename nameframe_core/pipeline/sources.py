@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.base.outputs import write_whole
+from nameframe_core.base.outputs import write_atomically
 from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, is_dump
@@ -90,7 +90,7 @@ class CompileStage(Source):
         with partition.locked():
             fresh = path.is_file() and path.read_bytes() == content
             if not fresh:
-                write_whole(path, content)
+                write_atomically(path, content)
         return Outcome(job, path, job.job_hash, fresh, tuple(notes))
 
     def facts(self, summary: CaptureJob, out: Path) -> dict[str, Any]:
@@ -130,7 +130,7 @@ class ImportStage(Source):
             notes = _supersede(partition, lambda header: header.source == source.identity)
             result = import_source(source, partition.dump_path, partition.key, workers)
             if origin.settle_s is not None:
-                write_whole(partition.folder / _IMPORTED, state.encode())
+                write_atomically(partition.folder / _IMPORTED, state.encode())
         return _outcome(partition, replace(result, notes=notes + result.notes))
 
 
@@ -144,7 +144,7 @@ class DumpStage(Source):
     def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
         if preflight and (job := compile_origin(partition)):
             return _outcome(partition, _render(partition, job, workers, preflight))
-        frames = partition.dump().whole().header.frames
+        frames = partition.dump().require_complete().header.frames
         return _outcome(partition, DumpResult(partition.dump_path, frames, 0))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import to_name
-from nameframe_core.base.outputs import write_whole
+from nameframe_core.base.outputs import write_atomically
 from nameframe_core.pipeline.settings import commented_defaults
 from nameframe_core.pipeline.workspace import RESERVED, SETTINGS, Workspace
 from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
@@ -66,7 +66,7 @@ def init(
     new = sorted(path for path in contents if not path.exists())
     for path in new:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, contents[path])
+        write_atomically(path, contents[path])
     return new
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError, NameFrameError
-from nameframe_core.base.outputs import read_stamp, write_whole
+from nameframe_core.base.outputs import read_stamp, write_atomically
 from nameframe_core.derive.contract import UNEXPLAINED, Stage, Verdict
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import Record
@@ -274,7 +274,7 @@ def note_failure(partition: Partition, stage: Stage, message: str) -> None:
         if inputs:
             failure = _Failure(inputs=inputs, files=files, message=message)
             with partition.locked():
-                write_whole(_failure_file(partition, stage), to_json(failure))
+                write_atomically(_failure_file(partition, stage), to_json(failure))
 
 
 def _last_failure(partition: Partition, stage: Stage, origin: Origin, runner: Runner) -> str | None:

@@ -11,7 +11,7 @@ from filelock import FileLock
 from nameframe_core.base.documents import YamlFile, read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import check_name, to_name
-from nameframe_core.base.outputs import refuse_inside_dump, write_whole
+from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
 from nameframe_core.base.settings import Settings, field_name
 from nameframe_core.derive.contract import NotReady
 from nameframe_core.dump.reader import Dump, is_dump
@@ -202,6 +202,6 @@ class Partition:
     def set_origin(self, origin: Origin) -> None:
         paths = {name: self.workspace.portable(v) for name, v in origin if isinstance(v, Path)}
         with self.locked():
-            write_whole(
+            write_atomically(
                 self.folder / _ORIGIN, to_json(origin.model_copy(update=paths), indent=True)
             )

@@ -8,7 +8,7 @@ import numpy as np
 from nameframe_core.dump.images import encode_jpeg
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import IMAGES
-from nameframe_core.runtimes.srgb import to_levels, to_light
+from nameframe_core.runtimes.srgb import to_levels, to_linear
 from nameframe_core.world.environment.light import black_body
 
 
@@ -21,7 +21,7 @@ def image_file(rgb: np.ndarray, effects: Mapping[str, float]) -> tuple[str, byte
 
 
 def _develop(rgb: np.ndarray, effects: Mapping[str, float]) -> np.ndarray:
-    light = to_light(rgb)
+    light = to_linear(rgb)
     if blur_px := effects.get("blur_px"):
         light = cv2.GaussianBlur(light, (0, 0), blur_px)
     if vignette := effects.get("vignette"):

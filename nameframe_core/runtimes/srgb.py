@@ -8,11 +8,11 @@ from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 _STEPS = 1 << 14
 _ENCODED = 255 * linear_to_srgb(np.arange(_STEPS + 1) / _STEPS)
 _TO_LEVELS, _TO_BYTES = _ENCODED.astype(np.float32), np.rint(_ENCODED).astype(np.uint8)
-_TO_LIGHT = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
+_TO_LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 
 
-def to_light(image: np.ndarray) -> np.ndarray:
-    return cv2.LUT(image, _TO_LIGHT)
+def to_linear(image: np.ndarray) -> np.ndarray:
+    return cv2.LUT(image, _TO_LINEAR)
 
 
 def to_bytes(light: np.ndarray) -> np.ndarray:

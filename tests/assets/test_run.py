@@ -168,7 +168,7 @@ def checks(tmp_path, asset, name):
 def test_a_dump_that_fails_verification_gets_no_labels_by_any_road(nameframe, tmp_path, yard_dump):
     bad = shutil.copytree(yard_dump, tmp_path / "_out/bad/dump")
     image = bad / "frames/plugin_000001/rgb.png"
-    sound = image.read_bytes()
+    original = image.read_bytes()
     faults.plant("changed file", faults.FaultTarget(bad, "plugin_000001", None))
     done = nameframe("run", bad, yard_dump)
     assert (done.code, "frame plugin_000001: rgb.png" in done.out) == (1, True)
@@ -191,7 +191,7 @@ def test_a_dump_that_fails_verification_gets_no_labels_by_any_road(nameframe, tm
         )
     assert not (tmp_path / "_out/bad/labels").exists()
 
-    image.write_bytes(sound)
+    image.write_bytes(original)
     assert nameframe("run", tmp_path / "_out/bad").code == 0
     assert (tmp_path / "_out/bad/dataset/yolo/images/train/bad_plugin_000000.png").is_file()
 

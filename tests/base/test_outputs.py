@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.outputs import check_output, is_whole, read_stamp, staged
+from nameframe_core.base.outputs import check_output, is_complete, read_stamp, staged
 from tests.support.foreign import rectangles, tree_bytes, write_dump
 
 
@@ -22,10 +22,10 @@ def test_an_output_replaces_an_empty_folder_and_its_own_last_one(tmp_path):
     fill(out)
     (out / "labels/train.cache").write_text("a trainer's copy of the old labels")
     fill(out, stamp="2", name="b.txt")
-    assert (read_stamp(out), is_whole(out)) == ("2", True)
+    assert (read_stamp(out), is_complete(out)) == ("2", True)
     assert sorted(tree_bytes(tmp_path)) == ["out/.nameframe", "out/b.txt"]
     (out / "b.txt").unlink()
-    assert not is_whole(out)
+    assert not is_complete(out)
 
 
 def test_a_failure_leaves_the_last_output_intact(tmp_path):

@@ -1,4 +1,4 @@
-"""How often verify catches each planted fault, and how often it doubts a sound frame.
+"""How often verify catches each planted fault, and how often it doubts a valid frame.
 
     python -m tests.benchmarks.bench_verify [SEED [SHARED]]
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import nameframe_core as nf
-from tests.support import faults, scenes, sound_scenes
+from tests.support import faults, scenes, valid_scenes
 from tests.support.foreign import read_index, rehash
 
 FRAMES = 40
@@ -40,12 +40,12 @@ def main(seed=1000, shared=None):
         print("Two things of any colour, from a fixed camera, at 240 x 135")
         measure(scenes.captured(scratch, pair, "pair"))
         if shared:
-            corpus = sound_scenes.corpus(scratch / "models", Path(shared), int(seed))
+            corpus = valid_scenes.corpus(scratch / "models", Path(shared), int(seed))
             false_alarms(scenes.captured(scratch, scenario, name) for name, scenario in corpus)
 
 
 def false_alarms(dumps):
-    print("Sound frames, and those with (an error, only a warning)")
+    print("Valid frames, and those with (an error, only a warning)")
     frames = alarms = 0
     for dump in dumps:
         count, found = len(read_index(dump)), flagged(dump)
@@ -62,7 +62,7 @@ def measure(clean):
             shutil.rmtree(copy, ignore_errors=True)
             return shutil.copytree(clean, copy)
 
-        print(f"Sound frames of {FRAMES} with (an error, only a warning)")
+        print(f"Valid frames of {FRAMES} with (an error, only a warning)")
         print(f"  {'as rendered':<30}{flagged(clean)}")
         for name in faults.WEATHER:
             faults.weather(name, fresh())

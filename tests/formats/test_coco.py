@@ -209,7 +209,7 @@ def test_no_value_of_any_field_raises(tmp_path):
             assert validate(tmp_path, tmp_path / "out", workers=1).score < 100
 
 
-def test_blenderprocs_own_export_is_sound(shared):
+def test_blenderprocs_own_export_is_valid(shared):
     assert checks(validate(shared / "samples/bop_blenderproc/coco_data")) == {"no_held_out_split"}
 
 

@@ -65,6 +65,6 @@ def test_a_skimmed_file_gets_the_same_grade(tmp_path, monkeypatch):
     write_coco(tmp_path)
     edit_json(tmp_path / "annotations/instances_train.json", spoil)
     held = nf.validate(tmp_path)
-    monkeypatch.setattr(stream, "_LEAST_SKIMMED", 0)
+    monkeypatch.setattr(stream, "_MIN_SKIMMED", 0)
     monkeypatch.setattr(stream, "read_bytes", None)
     assert nf.validate(tmp_path) == held and len(held.findings) >= 4

@@ -26,17 +26,17 @@ ROWS = "0 {x}001 0.4 0.15 0.333\n1 {x}5 0.45 0.1 0.3\n0 0.9 0.9 0.01 0.02\n"  # 
 AS_GIVEN = nf.DatasetSettings(split_strategy="source")
 
 
-def save_picture(path, seed, **options):
+def save_image(path, seed, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     cells = np.random.default_rng(seed).integers(0, 256, (8, 12, 3), np.uint8)
-    picture = Image.fromarray(cv2.resize(cells, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC))
-    picture.convert(options.pop("mode", "RGB")).save(path, **options)
+    image = Image.fromarray(cv2.resize(cells, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC))
+    image.convert(options.pop("mode", "RGB")).save(path, **options)
 
 
 def yolo(root, images, rows=ROWS, more=""):
     """`images` gives Pillow's options by `<split>/<name>`."""
     for seed, (name, options) in enumerate(images.items()):
-        save_picture(root / "images" / name, seed, **options)
+        save_image(root / "images" / name, seed, **options)
         label = (root / "labels" / name).with_suffix(".txt")
         label.parent.mkdir(parents=True, exist_ok=True)
         label.write_text(rows.format(x=f"0.{seed + 1}"))
@@ -49,7 +49,7 @@ def plain(root, **more):
 
 
 def coco(root, annotations):
-    save_picture(root / "train" / "one.jpg", 0)
+    save_image(root / "train" / "one.jpg", 0)
     common = {"image_id": 1, "category_id": 1, "iscrowd": 0}
     content = {
         "images": [{"id": 1, "file_name": "one.jpg", "width": WIDTH, "height": HEIGHT}],

@@ -98,7 +98,7 @@ def _erase_from_mask(target):
     edit_json(target.file("frame.json"), lambda f: f.pop("validation"))
 
 
-def _erase_from_picture(target):
+def _erase_from_image(target):
     hole = cv2.dilate(target.mask(target.subject()).astype(np.uint8), np.ones((7, 7)))
     target.redraw("rgb.png", lambda rgb: cv2.inpaint(rgb, hole, 5, cv2.INPAINT_TELEA))
 
@@ -221,7 +221,7 @@ FAULTS = {
     "image turned by EXIF": (_tag_as_turned, "images", "EXIF"),
     "another frame's image": (lambda v: v.swap("rgb.png"), "rgb", "image"),
     "shifted image": (_redraw("rgb.png", lambda rgb: np.roll(rgb, 3, axis=1)), "rgb", "image"),
-    "actor not in picture": (_erase_from_picture, "rgb", "shows nothing there"),
+    "actor not in image": (_erase_from_image, "rgb", "shows nothing there"),
     "depth in millimetres": (_redepth(lambda depth: depth * 1000), "depth", "millimetres"),
     "depth in centimetres": (_redepth(lambda depth: depth * 100), "depth", "centimetres"),
     "millimetres, no boxes": (_rescale_depth_without(1000, "size"), "depth", "millimetres"),
@@ -286,7 +286,7 @@ def _rain(rgb, random):
     return cv2.GaussianBlur(rgb, (0, 0), 0.8) * 0.55 + 50 + streaks[..., None]
 
 
-# What may happen to a picture, and is no fault.
+# What may happen to an image, and is no fault.
 WEATHER = {
     "night": lambda rgb, random: rgb * 0.08 + random.normal(0, 1.5, rgb.shape),
     "rain": _rain,

@@ -53,8 +53,8 @@ def test_every_weather_verifies_and_changes_rgb_alone(tmp_path):
         dump = captured(tmp_path, scenario, f"{time}{rain}")
         assert nf.verify(dump).ok
         files.append(read_index(dump)[0]["files"])
-        picture = np.array(Image.open(dump / "frames/plugin_000000/rgb.png")).mean(axis=2)
-        brightness.append(np.percentile(picture, [50, 99.5]))
+        image = np.array(Image.open(dump / "frames/plugin_000000/rgb.png")).mean(axis=2)
+        brightness.append(np.percentile(image, [50, 99.5]))
     for name, kinds in (("rgb.png", 6), ("seg.png", 1), ("depth.npy", 1), ("amodal.json", 1)):
         assert len({each[name] for each in files}) == kinds
     (day, _), (night, lamps) = brightness[0], brightness[4]

@@ -127,7 +127,7 @@ def analytics(
 
 def _open(dumps: Path | str | Dump | Sequence[Path | str | Dump]) -> list[Dump]:
     listed = [dumps] if isinstance(dumps, Path | str | Dump) else dumps
-    sources = [Dump.open(dump).whole() for dump in listed]
+    sources = [Dump.open(dump).require_complete() for dump in listed]
     if not sources:
         raise InputError("There is nothing to compare. Name at least one dump.")
     name, count = Counter(dump.name for dump in sources).most_common(1)[0]

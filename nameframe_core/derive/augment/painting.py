@@ -22,7 +22,7 @@ def paint(
     frame: Frame,
     box_xywh: PixelBox,
     video_frame: int,
-    picture: np.ndarray,
+    bgr: np.ndarray,
     class_name: str,
     lossless: bool,
 ) -> dict[str, bytes]:
@@ -46,7 +46,7 @@ def paint(
             files[modality.file] = frame.read(modality.file)
             continue
         values = np.require(frame.load(modality), None, "W")
-        values[covered] = np.nan if modality.overlay == "unknown" else fill(picture, w, h)
+        values[covered] = np.nan if modality.overlay == "unknown" else fill(bgr, w, h)
         if modality is RGB and not lossless and is_jpeg(stored := frame.image_bytes()):
             files[_JPEG] = encode_like(values, stored)
         else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.outputs import write_whole
+from nameframe_core.base.outputs import write_atomically
 from nameframe_core.derive.augment.painting import written_files
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump
@@ -21,7 +21,7 @@ def is_augmented(header: Header) -> bool:
 
 
 def listed_frames(path: Path, header: Header) -> set[str] | None:
-    """The frames of a dump, or None unless it is complete and its index is sound."""
+    """The frames of a dump, or None unless it is complete and its index is valid."""
     with suppress(BadIndex):
         if header.complete:
             return {entry.frame for entry in Dump(path, header, header.name).entries()}
@@ -65,7 +65,7 @@ def clear(path: Path, found: Header) -> None:
     """Empty an augmented dump. If this is cut off, the dump is incomplete, and can be resumed."""
     check_replaceable(path, found)
     unfinished = found.model_copy(update={"complete": False})
-    write_whole(path / records.HEADER, to_json(unfinished, indent=True))
+    write_atomically(path / records.HEADER, to_json(unfinished, indent=True))
     (path / records.INDEX).unlink(missing_ok=True)
     if (path / records.FRAMES).exists():
         shutil.rmtree(path / records.FRAMES)

@@ -20,23 +20,23 @@ def width_over_height(shape: str) -> float:
 
 class AugmentSettings(Settings):
     overlay_video_path: Path | None = Field(
-        default=None, description="The video to show, or a folder of videos to draw one from."
+        default=None, description="The video to show, or a folder to pick one from at random."
     )
     overlay_aspect_ratio: str | None = Field(
         default=None,
-        description="The overlay's shape, as W:H. Else drawn from 16:9, 9:16, 4:3 and 1:1.",
+        description="The overlay's shape, as W:H. Else random: one of 16:9, 9:16, 4:3 and 1:1.",
     )
     overlay_scale: float | None = Field(
         default=None,
         gt=0,
         le=1,
-        description="The overlay's share of the frame's area. Else drawn from 0.10 to 0.35.",
+        description="The overlay's share of the frame's area. Else random, from 0.10 to 0.35.",
     )
     visibility_threshold: float = Field(
         default=0.3,
         ge=0,
         le=1,
-        description="Least share of an object's pixels that must stay visible to keep its label.",
+        description="Minimum share of an object's pixels that must stay visible to keep its label.",
     )
     boxes: Annotated[Literal["visible", "original"], ANY_CASE] = Field(
         default="visible",
@@ -50,10 +50,10 @@ class AugmentSettings(Settings):
         default=None,
         ge=0,
         lt=2**63,
-        description="Decides all that is drawn. Else it follows from the dump.",
+        description="Seeds every random choice. By default, derived from the dump.",
     )
     skip_bad_frames: bool = Field(
-        default=False, description="Go on without frames that fail a check, and list them."
+        default=False, description="Skip frames that fail a check, and list them."
     )
 
     @field_validator("overlay_video_path", mode="before")

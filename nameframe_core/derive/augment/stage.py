@@ -72,7 +72,11 @@ def augment(
     >>> augment("dump", "covered", AugmentSettings(overlay_video_path="videos")).frames
     100
     """
-    parent, path, workers = Dump.open(dump).whole(), Path(new_dump), worker_count(workers)
+    parent, path, workers = (
+        Dump.open(dump).require_complete(),
+        Path(new_dump),
+        worker_count(workers),
+    )
     if replacing.is_augmented(parent.header):
         raise InputError(f"{parent.path} has an overlay already. Augment its parent instead.")
     videos = video.find_videos(settings.overlay_video_path)
@@ -91,16 +95,16 @@ def augment(
     header = _header(parent, path, screen, recipe, trajectory, skipped)
 
     def make(job: tuple[_Step, tuple[int, np.ndarray]]) -> tuple[Entry, dict[str, bytes]]:
-        (frame, step), (number, picture) = job
+        (frame, step), (number, bgr) = job
         box = trajectory.box_xywh(frame.record.size, step)
-        files = paint(frame, box, number, picture, screen.name, settings.lossless)
+        files = paint(frame, box, number, bgr, screen.name, settings.lossless)
         return frame.entry.model_copy(update={"parent": frame.name}), files
 
     with writing_dump(path, header, make_way=partial(replacing.clear, path)) as writer:
         remaining = header.frames - writer.done
         steps = islice((s for s in _steps(parent) if s[0].name not in skipped), writer.done, None)
-        with closing(video.play(chosen, writer.done)) as pictures:
-            made = map_frames(make, zip(steps, pictures, strict=False), workers, skip_bad=False)
+        with closing(video.play(chosen, writer.done)) as video_frames:
+            made = map_frames(make, zip(steps, video_frames, strict=False), workers, skip_bad=False)
             for result in track(made, f"Augmenting {parent.name}", remaining):
                 assert not isinstance(result, BadFrame)
                 writer.add(*result)

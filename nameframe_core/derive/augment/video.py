@@ -1,4 +1,4 @@
-"""Find a video, and play it in a loop with one picture in memory. Pictures are BGR."""
+"""Find a video, and play it in a loop with one image in memory. Images are BGR."""
 
 import os
 import threading
@@ -48,9 +48,9 @@ def find_videos(path: Path | None) -> list[Path]:
 
 
 def check_video(path: Path) -> None:
-    """Refuse a video that does not give one picture."""
-    with closing(_play_once(path)) as pictures:
-        next(pictures)
+    """Refuse a video that does not give one image."""
+    with closing(_play_once(path)) as video_frames:
+        next(video_frames)
 
 
 def hash_video(path: Path) -> str:
@@ -68,18 +68,18 @@ def _hash(path: Path, _state: tuple[int, ...]) -> str:
 
 
 def play(path: Path, skip: int = 0) -> Generator[tuple[int, np.ndarray], None, None]:
-    """Each picture and its number in the video, for ever, after the first `skip` of them.
+    """Each image and its number in the video, for ever, after the first `skip` of them.
 
     The video is only ever read from its start: stated lengths and seeking are both inexact.
     """
     while True:
-        with closing(_play_once(path)) as pictures:
-            for number, picture in enumerate(pictures):
+        with closing(_play_once(path)) as video_frames:
+            for number, bgr in enumerate(video_frames):
                 if number >= skip:
-                    yield number, picture
+                    yield number, bgr
         skip = skip % (number + 1) if skip > number else 0
         while number == 0:  # a still need not be opened again
-            yield 0, picture
+            yield 0, bgr
 
 
 def _play_once(path: Path) -> Generator[np.ndarray, None, None]:
@@ -94,31 +94,31 @@ def _play_once(path: Path) -> Generator[np.ndarray, None, None]:
         if not any(head.startswith(mark, offset) for offset, mark in _SIGNATURES):
             raise InputError(f"{path} is not a video in {_FORMATS}. Convert or remove it.")
         file.seek(0)
-        # Given an open file, FFmpeg never has to spell its name. With one thread, it mends a
-        # damaged picture in the same way each time.
+        # Given an open file, FFmpeg never has to spell its name. With one thread, it repairs a
+        # damaged image in the same way each time.
         with _quietly():
             video = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])  # type: ignore[call-overload]
         try:
-            pictures = _pictures(video)
-            first = list(islice(pictures, 1))
+            video_frames = _decode(video)
+            first = list(islice(video_frames, 1))
             if not first:
                 raise InputError(
-                    f"{path} has no picture that can be decoded: it is damaged, or its codec is "
+                    f"{path} has no image that can be decoded: it is damaged, or its codec is "
                     "unknown. Convert it to H.264, or remove it."
                 )
             yield first.pop()
-            yield from pictures
+            yield from video_frames
         finally:
             video.release()
 
 
-def _pictures(video: cv2.VideoCapture) -> Iterator[np.ndarray]:
+def _decode(video: cv2.VideoCapture) -> Iterator[np.ndarray]:
     while True:
         with _quietly():
-            is_read, picture = video.read()
+            is_read, bgr = video.read()
         if not is_read:
             return
-        yield picture
+        yield bgr
 
 
 @contextmanager
@@ -135,13 +135,13 @@ def _quietly() -> Iterator[None]:
             logging.setLogLevel(level)
 
 
-def fill(picture: np.ndarray, width: int, height: int) -> np.ndarray:
-    """The middle of a picture, cut to the shape and scaled to the size, as RGB."""
-    rows, columns, _ = picture.shape
+def fill(bgr: np.ndarray, width: int, height: int) -> np.ndarray:
+    """The middle of an image, cut to the shape and scaled to the size, as RGB."""
+    rows, columns, _ = bgr.shape
     zoom = min(columns / width, rows / height)
     w, h = max(1, round(width * zoom)), max(1, round(height * zoom))
     top, left = (rows - h) // 2, (columns - w) // 2
-    middle = picture[top : top + h, left : left + w]
+    middle = bgr[top : top + h, left : left + w]
     # Halving is quick, and leaves a step too small to alias. INTER_AREA at an odd ratio is slow.
     while w >= 2 * width and h >= 2 * height:
         w, h = w // 2, h // 2

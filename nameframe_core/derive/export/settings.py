@@ -21,16 +21,14 @@ class DatasetSettings(Settings):
         min_length=1,
         description="From yolo, yolo-seg, yolo-pose, coco, kitti, mot, semantic and sensors.",
     )
-    val_frac: float = Field(
-        default=0.2, ge=0, lt=1, description="The share of frames that validate."
-    )
-    test_frac: float = Field(default=0.0, ge=0, lt=1, description="The share of frames that test.")
+    val_frac: float = Field(default=0.2, ge=0, lt=1, description="The fraction of frames for val.")
+    test_frac: float = Field(default=0.0, ge=0, lt=1, description="The fraction for test.")
     split_strategy: Annotated[
         Literal["grouped", "hash", "by_dump", "sequential", "source"], ANY_CASE
     ] = Field(
         default="grouped",
         description="grouped, hash, by_dump, sequential, or source: an imported dataset's own "
-        "splits, less the images that leak.",
+        "splits, without the images that leak.",
     )
     stride: int = Field(default=1, ge=1, description="Take only every Nth frame.")
     masks: Annotated[Literal["polygon", "rle"], ANY_CASE] = Field(
@@ -46,11 +44,11 @@ class DatasetSettings(Settings):
         default={}, description="Change KITTI's type for classes, as in robot=Pedestrian."
     )
     amodal_boxes: bool = Field(
-        default=False, description="In kitti and mot, let a box enclose hidden parts too."
+        default=False, description="In kitti and mot, include occluded parts in boxes."
     )
     drop_rejected: bool = Field(
         default=False,
-        description="In coco, kitti and mot, leave rejected things out, and mark no ignore region.",
+        description="In coco, kitti and mot, omit the ignore regions for rejected instances.",
     )
     link: bool = Field(
         default=False,

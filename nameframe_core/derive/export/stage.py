@@ -8,7 +8,7 @@ from pathlib import Path
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.base.outputs import check_output, is_whole, read_stamp, share_tree, staged
+from nameframe_core.base.outputs import check_output, is_complete, read_stamp, share_tree, staged
 from nameframe_core.derive.export.classes import merge_classes
 from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.needs import check_chosen_classes, check_needs, lack_images
@@ -159,7 +159,7 @@ def export(
             name: _format_stamp(name, kind, settings, basis) for name, kind in formats.items()
         }
         folder = stack.enter_context(staged(out, "dataset", dataset_stamp(inputs, settings)))
-        before = earlier.summary.stamps if reuse and earlier.summary and is_whole(out) else {}
+        before = earlier.summary.stamps if reuse and earlier.summary and is_complete(out) else {}
         writers = []
         for name, kind in formats.items():
             if before.get(name) == stamps[name]:
@@ -212,7 +212,7 @@ def _format_stamp(name: str, kind: type[Format], settings: DatasetSettings, basi
 
 def _open(dumps: DumpLike | Sequence[DumpLike]) -> list[Dump]:
     listed = [dumps] if isinstance(dumps, DumpLike) else dumps
-    opened = [Dump.open(dump).whole() for dump in listed]
+    opened = [Dump.open(dump).require_complete() for dump in listed]
     by_name: dict[str, Dump] = {}
     for dump in opened:
         if (other := by_name.setdefault(dump.name.casefold(), dump)) is not dump:

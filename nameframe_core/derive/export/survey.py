@@ -87,12 +87,12 @@ def _chosen(
         names = frozenset(classes.things[index].name for index in kept if index is not None)
         origin, instant = lineage.origin(dump, entry)
         stream = [dump.name, entry.sequence, entry.camera]
-        mask, picture = entry.files.get(SEG), entry.files.get(entry.image or "")
+        mask, image = entry.files.get(SEG), entry.files.get(entry.image or "")
         given = dump.header.has_given_labels
-        layout = picture if given else mask if names else None
+        layout = image if given else mask if names else None
         item = Item(
             name=f"{dump.name}/{entry.frame}",
-            key=hash_value([_place(entry), entry.camera, mask, picture])[:20],
+            key=hash_value([_place(entry), entry.camera, mask, image])[:20],
             origin=origin,
             instant=f"{origin}/{instant}",
             layout=layout and layout[:20],

@@ -14,21 +14,21 @@ class LabelRules(Settings):
     min_size: int = Field(
         default=3,
         ge=0,
-        description="Least pixels on a box's shorter side; 0 is off. For an imported dataset's "
+        description="Minimum pixels on a box's shorter side; 0 is off. For an imported dataset's "
         "own labels, it is off unless it is set.",
     )
-    min_area: int = Field(default=0, ge=0, description="Least visible pixels; 0 is off.")
+    min_area: int = Field(default=0, ge=0, description="Minimum visible pixels; 0 is off.")
     max_aspect: float | None = Field(
         default=None,
         ge=0,
-        description="Greatest ratio of a box's longer side to its shorter; 0 is off. By default, "
-        "20 for slivers alone: what occlusion or the picture's edge has cut thin.",
+        description="Maximum ratio of a box's longer side to its shorter; 0 is off. By default, "
+        "20, and only for objects that are thin because of occlusion or truncation.",
     )
     min_visibility: float = Field(
-        default=0.0, ge=0, le=1, description="Least visible share of the amodal area; 0 is off."
+        default=0.0, ge=0, le=1, description="Minimum visible share of the amodal area; 0 is off."
     )
     skip_bad_frames: bool = Field(
-        default=False, description="Go on without frames that fail a check, and list them."
+        default=False, description="Skip frames that fail a check, and list them."
     )
 
     def applied_to(self, header: Header) -> Self:

@@ -1,4 +1,4 @@
-"""Tell a sliver, which occlusion or the picture's edge has cut thin, from a thing that is thin."""
+"""Tell a sliver, which occlusion or the image's edge has cut thin, from a thing that is thin."""
 
 import numpy as np
 
@@ -20,8 +20,8 @@ def is_sliver(scene: Occluders, owner: int, box: np.ndarray, amodal_box: np.ndar
         thickness, length = size_wh[thin], size_wh[1 - thin]
         return bool(thickness >= _CUT * box[2 + thin] and length <= SLIVER_ASPECT * thickness)
 
-    picture = frame.record.width, frame.record.height
-    at_edge = amodal_box[thin] == 0 or amodal_box[thin] + amodal_box[2 + thin] == picture[thin]
+    image_wh = frame.record.width, frame.record.height
+    at_edge = amodal_box[thin] == 0 or amodal_box[thin] + amodal_box[2 + thin] == image_wh[thin]
     has_amodal = frame.has(AMODAL.file)
     if is_cut_from(amodal_box[2:]):
         return True
@@ -37,7 +37,7 @@ def is_sliver(scene: Occluders, owner: int, box: np.ndarray, amodal_box: np.ndar
 
 
 def _has_cut_side(scene: Occluders, owner: int, thin: int, edge_only: bool) -> bool:
-    """Whether the picture's edge or an occluder runs along one of its long sides."""
+    """Whether the image's edge or an occluder runs along one of its long sides."""
     first, second = (scene.border(owner, step) for step in SIDES_YX[thin])
     for side, opposite in ((first, second), (second, first)):
         if edge_only:
@@ -54,7 +54,7 @@ def _has_cut_side(scene: Occluders, owner: int, thin: int, edge_only: bool) -> b
 
 
 def _class_is_thin(scene: Occluders, owner: int) -> bool:
-    """Whether most others of its class, clear of the picture's edge, are thin too."""
+    """Whether most others of its class, clear of the image's edge, are thin too."""
     record = scene.frame.record
     name = record.actors[owner].class_name
     thin = [

@@ -69,7 +69,7 @@ def label(
     --------
     >>> nf.label("dump", "labels", nf.LabelRules(min_size=8)).rejected
     """
-    source = Dump.open(dump).whole()
+    source = Dump.open(dump).require_complete()
     rules = rules.applied_to(source.header)
     counts: Counter[tuple[str, str | None]] = Counter()
     skipped: dict[str, str] = {}
@@ -126,7 +126,7 @@ def labels_of(
 ) -> Iterator[Labels]:
     """The labels in the folder `made`, or else new ones that last as long as the block."""
     if made is not None:
-        yield Labels.open(dump.whole(), Path(made))
+        yield Labels.open(dump.require_complete(), Path(made))
         return
     with TemporaryDirectory(prefix="nameframe-") as scratch:
         folder = Path(scratch, "labels")

@@ -22,7 +22,7 @@ LEDGER_COLUMNS = (
 )
 _PLACE = ("x_m", "y_m", "z_m")
 _HEAVY_RAIN = 0.5
-_MOST_WHOLE = 2**63 - 1
+_MAX_WHOLE = 2**63 - 1
 
 
 def frame_rows(labelled: tuple[Frame, Sequence[Row]], check_image: bool) -> dict[str, list[Row]]:
@@ -62,7 +62,7 @@ def _short(value: float) -> float:
 
 
 def _whole(value: int | None) -> int | None:
-    return value if value is not None and abs(value) <= _MOST_WHOLE else None
+    return value if value is not None and abs(value) <= _MAX_WHOLE else None
 
 
 def _json(values: dict[str, Any] | None) -> str | None:

@@ -59,7 +59,7 @@ def metadata(
     --------
     >>> nf.metadata("dump", "metadata").rows
     """
-    source = Dump.open(dump).whole()
+    source = Dump.open(dump).require_complete()
     check_output(Path(out), "metadata")
     with (
         labels_of(source, labels, rules, workers) as made,

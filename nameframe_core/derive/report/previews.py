@@ -14,7 +14,7 @@ from nameframe_core.dump.rle import Masks
 
 COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
 _REJECTED = (150, 150, 150)
-_MOST_CAPTIONS = 30
+_MAX_CAPTIONS = 30
 
 
 def thing_colors(header: Header) -> dict[str, Color]:
@@ -44,16 +44,16 @@ def mask_owners(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
 def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
     """Kept things take their class's colour. Rejected ones are grey, and name their rule."""
     colors, owners = thing_colors(frame.dump.header), mask_owners(frame, rows)
-    picture = (frame.rgb() if frame.entry.image else frame.identity()).copy()
+    rgb = (frame.rgb() if frame.entry.image else frame.identity()).copy()
     marks = []
     limbs = {c.name: c.keypoints.skeleton for c in frame.dump.header.classes if c.keypoints}
     for row in rows:
         color = _REJECTED if row["rejected"] else colors[row["class"]]
         box = row["x"], row["y"], row["w"], row["h"]
         caption = row["rejected"] or row["class"]
-        caption = caption if len(rows) <= _MOST_CAPTIONS else ""
+        caption = caption if len(rows) <= _MAX_CAPTIONS else ""
         keypoints, skeleton = row["keypoints"] or (), limbs.get(row["class"], ())
         marks.append(Mark(box, caption, color, keypoints=keypoints, skeleton=skeleton))
     tints, covered = np.reshape([mark.color for mark in marks], (-1, 3)), owners > 0
-    picture[covered] = picture[covered] * 0.75 + tints[owners[covered] - 1] * 0.25
-    return annotate(picture, marks)
+    rgb[covered] = rgb[covered] * 0.75 + tints[owners[covered] - 1] * 0.25
+    return annotate(rgb, marks)

@@ -80,7 +80,7 @@ def report(
     --------
     >>> nf.report("dump", "report").failed_gates
     """
-    source, skip_bad = Dump.open(dump).whole(), rules.skip_bad_frames
+    source, skip_bad = Dump.open(dump).require_complete(), rules.skip_bad_frames
     check_output(Path(out), "report")
     with (
         labels_of(source, labels, rules, workers) as made,

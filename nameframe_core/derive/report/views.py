@@ -1,4 +1,4 @@
-"""One frame as the gallery needs it: small pictures, and its labels as plain values."""
+"""One frame as the gallery needs it: small images, and its labels as plain values."""
 
 import base64
 import math
@@ -28,9 +28,9 @@ View = dict[str, Any]
 
 
 def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
-    """The pictures are as large as `most_bytes` allows. The labels keep the frame's own pixels."""
+    """The images are as large as `most_bytes` allows. The labels keep the frame's own pixels."""
     record = frame.record
-    picture = frame.rgb() if frame.entry.image else frame.identity()
+    rgb = frame.rgb() if frame.entry.image else frame.identity()
     owners = previews.mask_owners(frame, rows)
     sizes = [_fitted(record.width, record.height, side) for side in _LONGEST_SIDES]
     depth = depth_range = None
@@ -51,7 +51,7 @@ def view(frame: Frame, rows: Sequence[Row], most_bytes: int) -> View:
     }
     for size in dict.fromkeys(sizes):
         png = encode_png(unpack(_nearest(owners, size)))
-        found["image"] = data_uri(cv2.resize(picture, size, interpolation=cv2.INTER_AREA))
+        found["image"] = data_uri(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA))
         found["owners"] = "data:image/png;base64," + base64.b64encode(png).decode()
         if depth is not None:
             found["depth"] = data_uri(cv2.resize(depth, size, interpolation=cv2.INTER_AREA))
@@ -87,9 +87,9 @@ def _depth(metres: np.ndarray) -> tuple[np.ndarray | None, list[float] | None]:
     near, far = values.min(), np.quantile(values, 0.98)
     levels = np.zeros(metres.shape, np.uint8)
     levels[known] = 255 - 215 * (np.log(values / near) / max(np.log(far / near), 1e-6)).clip(0, 1)
-    picture = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
-    picture[~known] = _NO_DEPTH
-    return picture, [float(f"{near:.3g}"), float(f"{far:.3g}")]
+    rgb = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA), cv2.COLOR_BGR2RGB)
+    rgb[~known] = _NO_DEPTH
+    return rgb, [float(f"{near:.3g}"), float(f"{far:.3g}")]
 
 
 def _things(frame: Frame, rows: Sequence[Row]) -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ _MEAN = np.full((1, 3), 1 / 3)
 _CELLS = np.array([(x, y, x + 1, y + 1) for y in range(8) for x in range(8)]) / 8
 _SHIFTS = np.array([(y, x) for y in range(-3, 4) for x in range(-3, 4)])
 _CORE_ERROR = 3 * 12**2
-_MOST_SHIFTED_PIXELS = 200
+_MAX_SHIFTED_PIXELS = 200
 
 
 class Detail:
@@ -73,7 +73,7 @@ class Detail:
             region, ones = regions.ravel(), np.ones(3, np.float32)
             # The edge of a region is background, which did not move with the object.
             core = at[np.square(a[at] - b[at]) @ ones > _CORE_ERROR]
-            core = core[:: len(core) // _MOST_SHIFTED_PIXELS + 1]
+            core = core[:: len(core) // _MAX_SHIFTED_PIXELS + 1]
             shifts = (_SHIFTS @ (odd.shape[1], 1))[:, None]
             errors = np.square(a.take(core + shifts, axis=0, mode="clip") - b[core])
             errors += np.square(b.take(core - shifts, axis=0, mode="clip") - a[core])

@@ -11,7 +11,7 @@ from nameframe_core.derive.similar.signatures import View
 # Roboflow keeps the uploaded file's name in every version and augmentation made from it.
 _ROBOFLOW_NAME = re.compile(r"(.+)\.rf\.[0-9a-z]+", re.IGNORECASE)
 _NUMBERED_NAME = re.compile(r"(|.*\D)(\d{1,18})(\D*)")
-_MOST_RELATIVES = 3  # that are compared for one name
+_MAX_RELATIVES = 3  # that are compared for one name
 
 
 def named_leaks(
@@ -33,7 +33,7 @@ def named_leaks(
         prefix, number, suffix, is_upload = _parts(stems[n] or "")
         for step in (0, -1, 1) if is_upload else (-1, 1):
             relatives = by_name.get((prefix, number + step, suffix, is_upload), [])
-            some = relatives[: 1 if step else _MOST_RELATIVES]
+            some = relatives[: 1 if step else _MAX_RELATIVES]
             named += [(n, k, step == 0) for k in some if k != n]
     for (n, k, is_upload), match in zip(named, search.matches(e[:2] for e in named), strict=True):
         is_alike = is_upload and classes(n) == classes(k) != []

@@ -29,7 +29,7 @@ _MIN_IOU, _TOUCHING_IOU = 0.5, 0.2
 _OTHER_BOXES, _OTHER_BOXES_IF_FIXED = 0.25, 0.15  # the share of the boxes that may disagree
 _MANY_BOXES = 3
 _BACKGROUND_CELLS = 6  # of 64
-_SPECKS, _MOST_CHANGED = 0.00045, 0.06  # shares of the pixels
+_SPECKS, _MAX_CHANGED = 0.00045, 0.06  # shares of the pixels
 _GROW = np.array([-1, -1, 1, 1])
 _TINY_PX, _SMALL_PX = 3, 12  # of a thumbnail
 
@@ -295,7 +295,7 @@ class _Pair:
     def _rest_agrees(self, ignored: np.ndarray, count: int, slack: float) -> bool:
         """Whether nothing was replaced outside the `count` pairs of boxes that agree."""
         fine, recoloured = self.overlay.fine, self.overlay.recoloured
-        if (changed := fine.changed(ignored)) > _MOST_CHANGED * slack**2:
+        if (changed := fine.changed(ignored)) > _MAX_CHANGED * slack**2:
             return False
         if self._is_resampled and changed <= _SPECKS * slack + 0.01 * recoloured:
             return True

@@ -14,7 +14,7 @@ from nameframe_core.derive.similar.signatures import COSINES, GRID, GRID_LENGTH,
 
 _MIN_CORRELATION = 0.75 * GRID_LENGTH**2
 _LEAF_SIZE, _TREES, _BATCH_SIZE = 1024, 3, 64
-_MOST_POSTINGS = 12  # that are read of one word
+_MAX_POSTINGS = 12  # that are read of one word
 _MIN_FEATURE_VOTES, _MIN_BOX_VOTES = 2.0, 0.0
 # Each table takes the signs of another choice of a descriptor's values. Value 3 has only one sign.
 _BITS = [np.roll(np.delete(np.arange(32), 3)[np.arange(31) * 12 % 31], 10 * n) for n in range(3)]
@@ -91,7 +91,7 @@ class _Index:
         order = np.argsort(words, kind="stable")
         words, variant = words[order], variant[order]
         first, last = (np.searchsorted(self._postings, (words >> 4) + n << 36) for n in (0, 1))
-        taken = np.minimum(last - first, _MOST_POSTINGS)
+        taken = np.minimum(last - first, _MAX_POSTINGS)
         word = np.repeat(np.arange(len(words)), taken)
         postings = self._postings[np.arange(len(word)) + (first - taken.cumsum() + taken)[word]]
         turn = ((postings - words[word] + 2) & 15) >> 2

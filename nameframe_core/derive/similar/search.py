@@ -12,7 +12,7 @@ Pair = tuple[int, int]
 
 _FROM_EACH_RANKING = 3
 _UNSCREENED = 2  # the first candidates, which are compared whatever their labels say
-_MOST_COMPARED = 5
+_MAX_COMPARED = 5
 _LINKING_ROUNDS = 3
 
 
@@ -57,7 +57,7 @@ class Search:
         def search(listed: tuple[int, list[int]]) -> tuple[int, Match]:
             query, near = listed
             best = query, Match.NONE
-            for other in islice(self._screened(query, near, _UNSCREENED), _MOST_COMPARED):
+            for other in islice(self._screened(query, near, _UNSCREENED), _MAX_COMPARED):
                 if (match := self.match(query, other)) > best[1]:
                     best = other, match
                 if match >= enough:
@@ -84,7 +84,7 @@ class Search:
             for query, near in listed.items():
                 near[:] = [n for n in near if cluster[n] != cluster[query]]
                 exempt = not quick and turn < _UNSCREENED
-                for other in islice(self._screened(query, near[:_MOST_COMPARED], exempt), 1):
+                for other in islice(self._screened(query, near[:_MAX_COMPARED], exempt), 1):
                     tried.append((query, other))
                     near.remove(other)
             for (query, other), match in zip(tried, self.matches(tried), strict=True):

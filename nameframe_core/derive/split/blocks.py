@@ -7,8 +7,8 @@ import numpy as np
 
 from nameframe_core.derive.split.items import Item, gather
 
-_LEAST_GUARD_SHARE = 0.03  # of the sequence: neighbours are alike in ways that pixels do not show
-_LEAST_GUARD_CAP = 30
+_MIN_GUARD_SHARE = 0.03  # of the sequence: neighbours are alike in ways that pixels do not show
+_MIN_GUARD_CAP = 30
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def cut_block(
 def _neighbours(items: Sequence[Item]) -> Iterable[tuple[int, int]]:
     for run in gather(item.sequence for item in items):
         if items[run[0]].sequence is not None:
-            gap = min(max(1, round(_LEAST_GUARD_SHARE * len(run))), _LEAST_GUARD_CAP)
+            gap = min(max(1, round(_MIN_GUARD_SHARE * len(run))), _MIN_GUARD_CAP)
             for k, n in enumerate(run):
                 yield run[max(k - gap, 0)], n
                 yield n, run[min(k + gap, len(run) - 1)]

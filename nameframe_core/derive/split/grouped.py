@@ -14,9 +14,9 @@ from nameframe_core.derive.split.items import DROPPED, SPLITS, Item, SplitResult
 
 MOST_DROPPED = 0.15
 MOST_DROPPED_AS_LAST_RESORT = 0.5  # when a split would otherwise be empty
-_MOST_CUTS = 4
+_MAX_CUTS = 4
 _NEAR_ENOUGH = 0.05
-_MOST_PLANS = 4
+_MAX_PLANS = 4
 _VIDEO_WINDOW = 4  # pairs of frames before and after a doubtful one
 
 
@@ -42,7 +42,7 @@ def grouped_split(
     named = named_leaks(search, views, [item.stem for item in items], everything, everything)
     links = [(a, b) for a, b, _ in named]
     links += search.links(everything, ties + links, quick=True)
-    for plan in range(_MOST_PLANS):
+    for plan in range(_MAX_PLANS):
         for share in (MOST_DROPPED, MOST_DROPPED_AS_LAST_RESORT):
             most_dropped = int(share * len(items))
             groups, splits = _plan(items, ties, links, guarded, fractions, earlier, most_dropped)
@@ -118,7 +118,7 @@ def _plan(
         )
 
     assigned = assign([describe(members) for members in groups], fractions)
-    for _ in range(_MOST_CUTS):
+    for _ in range(_MAX_CUTS):
         kept = sum(map(len, groups))
         lack = {split: fraction * kept for split, fraction in fractions.items()}
         for members, split in zip(groups, assigned, strict=True):

@@ -41,7 +41,7 @@ def _compare(
                 log.on_image("formats_disagree", sample, text)
             elif is_ours and sample.split in filled and sample.key not in lost:
                 log.on_image("formats_disagree", sample, f"is not in {first.name}")
-        elif not (sample.sound and counterpart.sound):
+        elif not (sample.valid and counterpart.valid):
             continue
         elif sample.info.digest != counterpart.info.digest:
             if is_ours:

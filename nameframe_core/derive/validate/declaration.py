@@ -8,7 +8,7 @@ from nameframe_core.derive.validate.records import Validation
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.derive.validate.stage import VERSION, validate, validation_stamp
 
-_SOUND_SCORE = 80  # under this, a trainer would lose files or be scored on a leak
+_PASSING_SCORE = 80  # under this, a trainer would lose files or be scored on a leak
 
 
 class ValidateStage(Stage):
@@ -40,7 +40,7 @@ class ValidateStage(Stage):
         message = f"Grade {grade}: {score:g} of 100."
         if score < gate:
             message = f"the score {score:g} is below the gate of {gate:g}"
-        return Verdict(score >= (gate or _SOUND_SCORE), message, grade, score)
+        return Verdict(score >= (gate or _PASSING_SCORE), message, grade, score)
 
     def is_gate(self, settings: ValidateSettings) -> bool:
         return bool(settings.fail_under)

@@ -34,7 +34,7 @@ def relative_boxes(samples: list[ImageEntry]) -> tuple[np.ndarray, np.ndarray]:
     """Each box's centre, as fractions of its image, and its size in a 640-pixel image."""
     centres, sizes = [np.zeros((0, 2))], [np.zeros(0)]
     for sample in samples:
-        if sample.sound and sample.size_wh and len(boxes := sample.boxes_xywh):
+        if sample.valid and sample.size_wh and len(boxes := sample.boxes_xywh):
             centres.append((boxes[:, :2] + boxes[:, 2:] / 2) / sample.size_wh)
             scale = TRAINING_SIDE_PX / max(sample.size_wh)
             sizes.append(np.sqrt(np.abs(boxes[:, 2] * boxes[:, 3])) * scale)
@@ -47,7 +47,7 @@ def check_labelled(dataset: DatasetIndex, log: FaultLog) -> None:
         return
     for split, samples in _by_split(dataset).items():
         is_bare = not any(len(sample.classes) for sample in samples)
-        if is_bare and split != "test" and any(sample.sound for sample in samples):
+        if is_bare and split != "test" and any(sample.valid for sample in samples):
             text = f"has no label in any of the {len(samples):,} images of {split}"
             log.on_whole("no_labels", dataset.file, text)
 
@@ -65,11 +65,11 @@ def check_distribution(dataset: DatasetIndex, real_stems: Collection[str], log: 
         return
     frames = replace(dataset, samples=[s for s in dataset.samples if s.stem not in real_stems])
     _check_classes(dataset, frames, list(splits), log)
-    sound = [sample for sample in frames.samples if sample.sound and sample.split in splits]
-    empty = [sample for sample in sound if not len(sample.classes)]
-    if len(empty) > _EMPTY_SHARE * len(sound):
+    valid = [sample for sample in frames.samples if sample.valid and sample.split in splits]
+    empty = [sample for sample in valid if not len(sample.classes)]
+    if len(empty) > _EMPTY_SHARE * len(valid):
         for sample in empty:
-            text = f"has no objects, as {len(empty) / len(sound):.0%} of the images have none"
+            text = f"has no objects, as {len(empty) / len(valid):.0%} of the images have none"
             log.on_image("empty_images", sample, text)
     _check_geometry(frames, splits, log)
 
@@ -95,8 +95,8 @@ def _check_classes(
     if not totals.any():
         return
     own = sum(_class_counts(frames).values(), np.zeros_like(totals))
-    share, commonest = 1 / len(totals), int(own.argmax())
-    most = own[commonest]
+    share, largest = 1 / len(totals), int(own.argmax())
+    most = own[largest]
     for index, name in enumerate(dataset.class_names):
         total = totals[index]
         if not total:
@@ -109,9 +109,7 @@ def _check_classes(
                 log.on_whole(check, dataset.file, text, share)
         is_rare = most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * own[index]
         if not dataset.kind.endswith("semantic") and is_rare:
-            text = (
-                f'has {own[index]:,} "{name}" against {most:,} "{dataset.class_names[commonest]}"'
-            )
+            text = f'has {own[index]:,} "{name}" against {most:,} "{dataset.class_names[largest]}"'
             log.on_whole("class_imbalance", dataset.file, text, share)
 
 

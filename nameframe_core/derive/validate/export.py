@@ -40,7 +40,7 @@ def check_against_origins(dataset: DatasetIndex, origins: Iterable[Origin], log:
         if origin.split in lacking and (origin.split, origin.stem, 0) not in present:
             lacking[origin.split].append(origin.stem)
     for sample in dataset.samples:
-        if sample.stem in digests and sample.sound:
+        if sample.stem in digests and sample.valid:
             if sample.split == "train":
                 log.on_image("photograph_in_train", sample, "is one of the photographs")
             elif sample.info.digest != digests[sample.stem]:

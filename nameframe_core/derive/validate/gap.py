@@ -14,9 +14,9 @@ from nameframe_core.derive.validate.records import Difference, Gap, Spread
 from nameframe_core.formats.images import upright_pixels
 from nameframe_core.formats.records import printable
 
-_MOST_IMAGES = 300  # of each domain: their quantiles hardly move beyond that
+_MAX_IMAGES = 300  # of each domain: their quantiles hardly move beyond that
 _ENOUGH = 10  # values on each domain
-_LEAST_COVERED = 2 / 3  # two samples of one distribution give about 0.9
+_MIN_COVERED = 2 / 3  # two samples of one distribution give about 0.9
 _BINS = 24
 
 Domains = tuple[list[ImageEntry], list[ImageEntry]]  # the training frames, and the photographs
@@ -44,7 +44,7 @@ _MEASURES = {
 
 
 def domains_of(dataset: DatasetIndex, real_stems: Collection[str]) -> Domains:
-    usable = [s for s in dataset.samples if s.sound and s.info.signature]
+    usable = [s for s in dataset.samples if s.valid and s.info.signature]
     return (
         [s for s in usable if s.split == "train" and s.stem not in real_stems],
         [s for s in usable if s.split == "val" and s.stem in real_stems],
@@ -93,7 +93,7 @@ def _box_values(samples: list[ImageEntry]) -> dict[str, np.ndarray]:
 
 
 def _image_values(samples: list[ImageEntry], workers: int | None) -> dict[str, np.ndarray]:
-    chosen = evenly(samples, _MOST_IMAGES)
+    chosen = evenly(samples, _MAX_IMAGES)
     measured = ordered_map(lambda s: image_stats(upright_pixels(s.path, s.info)), chosen, workers)
     table = np.array(list(track(measured, "Comparing images", len(chosen))))
     return {
@@ -112,7 +112,7 @@ def _compare(
     synthetic, real = (_spread(domain, edges) for domain in values)
     low, high = _widened(synthetic.low, synthetic.high, measure)
     covered = float(np.mean((values[1] >= low) & (values[1] <= high)))
-    differs = covered < _LEAST_COVERED if min(map(len, values)) >= _ENOUGH else None
+    differs = covered < _MIN_COVERED if min(map(len, values)) >= _ENOUGH else None
     comparison = advice.Comparison(synthetic, real, real.low < low, real.high > high, frame_side_px)
     return Difference(
         measure=name,

@@ -10,8 +10,8 @@ from nameframe_core.derive.validate.distribution import TRAINING_SIDE_PX
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SLOPE_MASK = np.array([[-0.5, 0.5], [-0.5, 0.5]], np.float32)
 _CREST, _SURROUNDINGS = (np.ones((side, side), np.uint8) for side in (3, 13))
-_LEAST_HEIGHT = 30  # grey levels
-_FAINT_NOISE, _MOST_SMOOTHING = 1.5, 1.5
+_MIN_HEIGHT = 30  # grey levels
+_FAINT_NOISE, _MAX_SMOOTHING = 1.5, 1.5
 _SHARPEST_PX = 0.4  # a step from one pixel to the next
 _SHARPEST_SHARE = 0.1  # of the edges
 
@@ -54,12 +54,12 @@ def _edge_blur(luma: np.ndarray, noise: float) -> float:
     rates photographs with 2 px of blur and noise of 8 levels sharper than with 1 px and none.
     """
     # Grain would pass for sharp edges. The smoothing is taken off again below.
-    smoothing = min(np.sqrt(noise / 5), _MOST_SMOOTHING) if noise > _FAINT_NOISE else 0
+    smoothing = min(np.sqrt(noise / 5), _MAX_SMOOTHING) if noise > _FAINT_NOISE else 0
     luma = cv2.GaussianBlur(luma, (0, 0), smoothing) if smoothing else luma
     across, down = (cv2.filter2D(luma, -1, mask) for mask in (_SLOPE_MASK, _SLOPE_MASK.T))
     slope = cv2.magnitude(across, down)
     height = cv2.morphologyEx(luma, cv2.MORPH_GRADIENT, _SURROUNDINGS)
-    crests = (slope == cv2.dilate(slope, _CREST)) & (height >= _LEAST_HEIGHT) & (slope > 1)
+    crests = (slope == cv2.dilate(slope, _CREST)) & (height >= _MIN_HEIGHT) & (slope > 1)
     if not crests.any():
         return float("nan")
     # Of the crests near an edge, most are the grain beside it.

@@ -21,7 +21,7 @@ class ImageEntry:
     info: ImageInfo
     labels: str
     size_wh: tuple[int, int] | None  # upright; None if its labels do not fit it
-    sound: bool = True  # false once it is known to be lost, so that no fault is charged twice
+    valid: bool = True  # false once it is known to be lost, so that no fault is charged twice
     _classes: bytes = b""
     _boxes: bytes = b""
 

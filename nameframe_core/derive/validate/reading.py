@@ -56,12 +56,12 @@ def _read(dataset: Dataset, inspect: ImageInspector, log: FaultLog, workers: int
         sample.set_labels([ids.get(name, -1) for name in names], boxes)
         faults = image.faults + (_ultralytics_faults(image) if dataset.kind in _ULTRALYTICS else [])
         sample.size_wh = image.size_wh
-        sample.sound = not any(CHECKS[fault.check].loses_data for fault in faults)
+        sample.valid = not any(CHECKS[fault.check].loses_data for fault in faults)
         places = {row: place for place, row in enumerate(kept)}
         for fault in faults:
             rows = tuple(places[row] for row in fault.rows if row in places)
             log.add(fault._replace(rows=rows), sample)
-        if sample.sound and kept:
+        if sample.valid and kept:
             for fault in label_faults(image, list(kept.values()), boxes):
                 log.add(fault, sample)
     index.file, index.class_names = dataset.file, list(dict.fromkeys(dataset.class_names))

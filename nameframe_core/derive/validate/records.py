@@ -79,7 +79,7 @@ class Validation(Record):
     findings: tuple[Finding, ...]  # the costliest first
     leaks: tuple[tuple[str, str], ...]  # for each leaked held-out image: its source, then itself
     gap: Gap | None = None
-    # The commands that make a sound copy. They hold paths, so the file does not keep them.
+    # The commands that make a valid copy. They hold paths, so the file does not keep them.
     repair: tuple[str, ...] = Field(default=(), exclude=True)
     passed: bool = Field(
         default=True, exclude=True

@@ -1,4 +1,4 @@
-"""The commands that make a sound copy of a dataset: an import, and an export."""
+"""The commands that make a valid copy of a dataset: an import, and an export."""
 
 import os
 import shlex
@@ -23,7 +23,7 @@ _REWRITTEN = frozenset(
 
 
 def repair_commands(given: Path, layout: Layout, result: Validation) -> tuple[str, ...]:
-    """For a POSIX shell. There are none if they would mend nothing, or could not run."""
+    """For a POSIX shell. There are none if they would fix nothing, or could not run."""
     checks, leaks = {finding.check: finding.count for finding in result.findings}, len(result.leaks)
     if sum(checks.get(check, 0) for check in ("missing_image", "corrupt_image")) >= result.images:
         return ()

@@ -1,6 +1,6 @@
 """The image against the mask: are the mask's outlines edges of the image?
 
-A weak fit is a fault only where a sound frame would have given a strong one.
+A weak fit is a fault only where a valid frame would have given a strong one.
 """
 
 from dataclasses import replace
@@ -72,7 +72,7 @@ def _is_straight(outline: Outline) -> bool:
 
 
 def _uniform_color(data: FrameData, rgb: np.ndarray) -> str | None:
-    """How a picture looks that shows nothing, apart from its overlay."""
+    """How an image looks that shows nothing, apart from its overlay."""
     for stride in (16, 1):  # a few pixels are nearly always enough to tell that it shows something
         pixels = rgb[::stride, ::stride].reshape(-1, 3)
         if data.overlay_owner is not None:

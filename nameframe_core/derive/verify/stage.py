@@ -92,7 +92,7 @@ def _readable_entries(dump: Dump) -> Iterator[Entry]:
 
 
 def _unlisted_folders(dump: Dump) -> list[str]:
-    """Names are gathered only if the counts differ, so that a sound dump needs no memory."""
+    """Names are gathered only if the counts differ, so that a valid dump needs no memory."""
     frames = dump.path / records.FRAMES
 
     def folders() -> Iterator[str]:

@@ -21,7 +21,7 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes, read_json
 from nameframe_core.base.files import decode_text
 
-_LEAST_SKIMMED = 4 << 20  # bytes; a smaller file is parsed once, and held
+_MIN_SKIMMED = 4 << 20  # bytes; a smaller file is parsed once, and held
 _WINDOW = 1 << 20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
@@ -47,7 +47,7 @@ def id_text(value: Any) -> str:
 def load(file: Path) -> tuple[Any, bool]:
     """The file's content, with `Annotations` for that list, and whether `json.load` accepts it."""
     with suppress(OSError, ValueError, RecursionError):  # reading it whole will say what is wrong
-        if _LEAST_SKIMMED <= file.stat().st_size <= limits.COCO_BYTES:
+        if _MIN_SKIMMED <= file.stat().st_size <= limits.COCO_BYTES:
             with file.open("rb") as stream:
                 return skim(stream), True
     data = read_bytes(file, limits.COCO_BYTES)

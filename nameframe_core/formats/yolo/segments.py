@@ -11,7 +11,7 @@ from nameframe_core.formats.writer import Photograph, Row, Sample
 from nameframe_core.formats.yolo.writer import Yolo
 
 _INSET = 0.01
-_MOST_PAIRS = 1 << 18
+_MAX_PAIRS = 1 << 18
 
 
 class YoloSeg(Yolo):
@@ -68,7 +68,7 @@ def _bridged(rings: list[np.ndarray]) -> np.ndarray:
     joined, *others = sorted(rings, key=len, reverse=True)
     others.sort(key=lambda ring: ((joined - ring[0]) ** 2).sum(axis=1).min())
     for ring in others:
-        step = int(np.sqrt(len(joined) * len(ring) / _MOST_PAIRS)) + 1
+        step = int(np.sqrt(len(joined) * len(ring) / _MAX_PAIRS)) + 1
         gaps = ((joined[::step, None] - ring[None, ::step]) ** 2).sum(axis=2)
         a, b = (step * int(n) for n in np.unravel_index(gaps.argmin(), gaps.shape))
         joined = np.concatenate([joined[: a + 1], ring[b:], ring[: b + 1], joined[a:]])

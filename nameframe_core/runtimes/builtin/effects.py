@@ -1,4 +1,4 @@
-"""What the camera adds to the traced picture: glare round bright lamps, and falling rain."""
+"""What the camera adds to the traced image: glare round bright lamps, and falling rain."""
 
 import zlib
 
@@ -12,14 +12,14 @@ _NEAREST_M, _FARTHEST_M = 1.5, 22.0
 _FALL_M = 0.3  # while the shutter is open
 
 
-def add_glare(picture: np.ndarray, excess: np.ndarray) -> None:
+def add_glare(image: np.ndarray, excess: np.ndarray) -> None:
     """`excess` is the light that was too bright to show."""
-    width = picture.shape[1]
+    width = image.shape[1]
     for share, strength in ((0.003, 0.12), (0.014, 0.1)):
-        picture += strength * cv2.GaussianBlur(excess, (0, 0), share * width)
+        image += strength * cv2.GaussianBlur(excess, (0, 0), share * width)
 
 
-def add_rain(picture: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None:
+def add_rain(image: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None:
     """Streaks that slant with the world's down, and hide behind whatever is nearer."""
     view, light = snapshot.view, snapshot.light
     moment = view.world_to_camera.tobytes() + repr((snapshot.episode, snapshot.time_s)).encode()
@@ -38,6 +38,6 @@ def add_rain(picture: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None
             x0, y0, x1, y1 = lines[n].tolist()
             cv2.line(streaks, (x0, y0), (x1, y1), (255 / z[n] ** 0.6,), 1, cv2.LINE_AA, 4)
     # A drop shows the sky and whatever is bright about it.
-    around = cv2.blur(picture, (view.width // 16 + 1,) * 2)
+    around = cv2.blur(image, (view.width // 16 + 1,) * 2)
     shine = 0.55 * np.array(light.horizon, np.float32) + 0.9 * around
-    picture += (streaks * np.float32(0.42 / 255))[..., None] * (shine - picture)
+    image += (streaks * np.float32(0.42 / 255))[..., None] * (shine - image)

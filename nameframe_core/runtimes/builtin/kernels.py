@@ -28,7 +28,7 @@ from nameframe_core.runtimes.builtin.vectors import Vec, add, along, dot, inner,
 
 Kernel = Callable[..., Any]
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
-_MOST_BEND = 1.2  # the change in a surface's slope, beyond which it is a crease
+_MAX_BEND = 1.2  # the change in a surface's slope, beyond which it is a crease
 
 
 @inner
@@ -97,7 +97,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         patches: np.ndarray,
         bodies: np.ndarray,
     ) -> np.ndarray:
-        """What bodies would cover, each were it alone: rows of body, column, top and bottom.
+        """Each body's amodal mask, as rows of body, column, top and bottom.
 
         `patches` has rows of body, left, top, right and bottom. Only hidden parts are traced.
         """
@@ -200,16 +200,16 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         depth: np.ndarray,
         counts: np.ndarray,
         total: np.ndarray,
-        picture: np.ndarray,
+        image: np.ndarray,
     ) -> None:
-        """Each pixel's mean colour, with the share of hidden sky averaged over its neighbours.
+        """Each pixel's mean colour, with the ambient occlusion averaged over its neighbours.
 
         They count in opposite pairs, which cancels a gradient, and only if the pair lies on the
         pixel's own body and in line with it. Textures and the shadows of lights stay sharp.
         """
         _ = sources
         height, width = bodies.shape
-        bend = _MOST_BEND * _pixel_rad(camera)
+        bend = _MAX_BEND * _pixel_rad(camera)
         for y in range(top, bottom):
             for x in range(width):
                 body, own = bodies[y, x], _sky_light(total, y, x)
@@ -232,7 +232,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                 lift = total[y, x, HIDDEN] / own - hidden / weights if own > 0 else 0.0
                 for channel in range(3):
                     color = total[y, x, channel] + lift * total[y, x, SKY_LIGHT + channel]
-                    picture[y, x, channel] = color / counts[y, x]
+                    image[y, x, channel] = color / counts[y, x]
 
     return trace_primary, trace_amodal, trace_color, resolve
 

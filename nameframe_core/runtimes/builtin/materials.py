@@ -10,7 +10,7 @@ import numpy as np
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.runtimes.builtin.layout import CUTOFF, WRAPS
 from nameframe_core.runtimes.builtin.tables import Table
-from nameframe_core.runtimes.srgb import to_bytes, to_light
+from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.models.meshes import Material, Switch, Texture
 
 _BYTES = np.arange(256) / 255
@@ -38,7 +38,7 @@ def _mipmap(texture: Texture) -> list[np.ndarray]:
     """The texture at full size, half size and so on, averaged in linear light."""
     if texture not in _mipmaps:
         levels = [texture.rgba]
-        light = to_light(texture.rgba) if texture.srgb else texture.rgba.astype(np.float32)
+        light = to_linear(texture.rgba) if texture.srgb else texture.rgba.astype(np.float32)
         while texture.mipmaps and max(light.shape[:2]) > 1:
             size = max(light.shape[1] // 2, 1), max(light.shape[0] // 2, 1)
             light = cv2.resize(light, size, interpolation=cv2.INTER_AREA)

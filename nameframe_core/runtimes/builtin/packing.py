@@ -106,14 +106,14 @@ class Packer:
         return root
 
     def _holds_too_much(self, meshes: Collection[Mesh]) -> bool:
-        """Twice what is needed may stay, so that the cost of starting afresh is spread thin."""
+        """Twice what is needed may stay, to amortise the cost of packing again."""
         if self._known_triangles > _SPARE_TRIANGLES + 2 * sum(len(m.faces) for m in meshes):
             return True
         over = self._materials.texel_count - _SPARE_TEXELS
         return over > 0 and over > 2 * texels_of(m for mesh in meshes for m in mesh.materials)
 
     def pack(self, bodies: Sequence[Body], corners: np.ndarray) -> tuple[Geometry, MaterialBuffers]:
-        """`corners` holds their `world_corners`. The arrays hold good until the next call."""
+        """`corners` holds their `world_corners`. The arrays are valid until the next call."""
         meshes = dict.fromkeys(body.mesh for body in bodies)
         if self._holds_too_much(meshes):
             self._clear()

@@ -12,7 +12,7 @@ from nameframe_core.runtimes.builtin.layout import (
     Geometry,
     MaterialBuffers,
 )
-from nameframe_core.runtimes.builtin.simd import WIDTH, lowest_bit, meet_boxes
+from nameframe_core.runtimes.builtin.simd import WIDTH, intersect_boxes, lowest_bit
 from nameframe_core.runtimes.builtin.texturing import is_cut_out
 from nameframe_core.runtimes.builtin.vectors import Vec, add, inner, transform, triple
 
@@ -54,7 +54,7 @@ def _next_leaf(
             link = int(np.int64(np.int32(key)))
             if link < 0:
                 return link, depth
-            met = meet_boxes(scene.boxes, scene.links, link, ray, reach, stack)
+            met = intersect_boxes(scene.boxes, scene.links, link, ray, reach, stack)
             if met == 0:
                 break
             # Go on with the nearest, and stack the others with the farthest at the bottom.
@@ -89,7 +89,7 @@ def trace_body(
 
     The triangle test is the watertight one of Woop, Benthin and Wald: it shears the triangle
     into the ray's axes, so two triangles compute the same value for the edge that they share.
-    Sides are told in the mesh's axes, so a mirrored body keeps its outside out.
+    Winding is tested in the mesh's axes, so a mirrored body keeps its front faces.
     """
     poses, triangles = scene.body_poses, scene.triangles
     origin = add(transform(poses, body, world_origin), triple(poses, body, TRANSLATION))

@@ -1,4 +1,4 @@
-"""The built-in runtime's face: it declares what it can do without loading the tracer."""
+"""The built-in runtime. It declares its capabilities without loading the tracer."""
 
 import atexit
 from importlib import import_module

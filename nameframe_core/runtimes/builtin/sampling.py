@@ -14,7 +14,7 @@ _STEPS = 0.8566748839, 0.7338918566, 0.6287067210, 0.5385972572
 _CANDIDATES = (np.arange(8192)[:, None] + 0.5) * _STEPS % 1
 
 
-def _crowding(others: np.ndarray) -> np.ndarray:
+def _discrepancy(others: np.ndarray) -> np.ndarray:
     """What each candidate adds to the discrepancy of a set, beside another sample of it.
 
     The light's two numbers wrap round, since each pixel shifts them. The pixel's edges do not.
@@ -28,13 +28,13 @@ def _crowding(others: np.ndarray) -> np.ndarray:
 @cache
 def _fill_gaps(count: int) -> np.ndarray:
     """Samples that lie evenly among the first ones. A small set has each placed again in turn."""
-    cost = _crowding(_CANDIDATES) / 2 + sum(map(_crowding, FIRST_SAMPLES))
+    cost = _discrepancy(_CANDIDATES) / 2 + sum(map(_discrepancy, FIRST_SAMPLES))
     chosen: list[np.ndarray] = []
     for _ in range(max(count, min(6 * count, 96))):
         if len(chosen) == count:
-            cost -= _crowding(chosen.pop(0))
+            cost -= _discrepancy(chosen.pop(0))
         chosen.append(_CANDIDATES[cost.argmin()])
-        cost += _crowding(chosen[-1])
+        cost += _discrepancy(chosen[-1])
     return np.array(chosen)
 
 
@@ -42,9 +42,9 @@ def further_samples(variance: np.ndarray, most: int) -> Iterator[tuple[np.ndarra
     """Sets of samples, each with the pixels that take it. No pixel takes two.
 
     A pixel's samples are in proportion to the spread of its first ones, which gives the least
-    error for the work. Its neighbours have a say, since so few can agree by randoms.
+    error for the work. Its neighbours count too, since so few samples can agree by chance.
     """
-    enough = _FULL_SPREAD * min(16 / most, 1)  # whoever asks for more minds fainter noise
+    enough = _FULL_SPREAD * min(16 / most, 1)  # more samples lower the noise threshold
     share = np.sqrt(cv2.GaussianBlur(variance, (3, 3), 0.6)) / enough
     first = len(FIRST_SAMPLES)
     counts = np.unique([first, *(max(round(most * s), first) for s in _SHARES)])

@@ -120,7 +120,7 @@ def _lamp_lighting(
     finish: tuple[Vec, Vec, float],
     random: float,
 ) -> tuple[Vec, Vec]:
-    """The light of all lamps, were none shaded; and the way to one, drawn by its share of that."""
+    """The unshadowed light of all lamps, and the direction to one, sampled by its share."""
     diffuse, specular, roughness = finish
     total, chosen, weights = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), 0.0
     column, row = math.floor(point[0] / layout.CELL_M), math.floor(point[1] / layout.CELL_M)
@@ -160,7 +160,7 @@ def shade(
     randoms: tuple[float, float, float, float],
     stack: np.ndarray,
 ) -> tuple[Vec, Vec, float]:
-    """Linear colour; the sky's light on the first hit, were it all open; and how open it was.
+    """Linear colour; the unoccluded sky light on the first hit; and the sky's visibility.
 
     That is from 0 to 1, or negative if nothing was hit, or UNLIT.
     """

@@ -1,6 +1,6 @@
 """Test a ray against a node's eight boxes at once, in the processor's vector lanes.
 
-numba cannot say this, so it is written in LLVM's own terms, which compile for any processor.
+numba cannot express this, so it is written in LLVM IR, which compiles for any processor.
 """
 
 from typing import Any
@@ -17,7 +17,7 @@ _ROUNDING = 1 + 2e-6  # more than float32 can lose, so that no ray slips past a 
 
 
 @intrinsic
-def meet_boxes(
+def intersect_boxes(
     typing: Any, boxes: Any, links: Any, node: Any, ray: Any, limit: Any, keys: Any
 ) -> Any:
     """A bit for each of the node's boxes that the ray enters within `limit`.

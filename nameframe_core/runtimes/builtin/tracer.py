@@ -24,7 +24,7 @@ from nameframe_core.runtimes.builtin.layout import (
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
 from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, further_samples
 from nameframe_core.runtimes.contract import Pixels, paint_identity
-from nameframe_core.runtimes.srgb import to_bytes, to_light
+from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.environment.light import Lamp, Light
 from nameframe_core.world.snapshot import Body, Snapshot, View
 
@@ -73,7 +73,7 @@ def _sky(light: Light, backdrop: np.ndarray | None) -> Sky:
         float(light.rain),
         float(light.darkness),
         *_lamp_cells(light.lamps),
-        np.zeros((0, 0, 3), np.float32) if backdrop is None else to_light(backdrop),
+        np.zeros((0, 0, 3), np.float32) if backdrop is None else to_linear(backdrop),
     )
 
 
@@ -157,13 +157,13 @@ class Tracer:
         add(FIRST_SAMPLES, np.ones(shape, bool))
         for samples, wanted in further_samples(variance, self._samples):
             add(samples, wanted)
-        picture = np.empty((*shape, 3), np.float32)
+        image = np.empty((*shape, 3), np.float32)
         self._by_rows(
             shape[0],
-            lambda a, b: kernels.resolve(inputs[2], a, b, owners, depth, counts, total, picture),
+            lambda a, b: kernels.resolve(inputs[2], a, b, owners, depth, counts, total, image),
         )
         if light.darkness:
-            add_glare(picture, total[..., EXCESS:] / counts[..., None])
+            add_glare(image, total[..., EXCESS:] / counts[..., None])
         if light.rain:
-            add_rain(picture, depth, snapshot)
-        return to_bytes(picture)
+            add_rain(image, depth, snapshot)
+        return to_bytes(image)

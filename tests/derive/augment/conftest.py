@@ -6,7 +6,7 @@ from tests.support.foreign import rectangles, write_dump
 
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory):
-    """Three pictures: red, green and blue."""
+    """Three images: red, green and blue."""
     return flat_video(tmp_path_factory.mktemp("video") / "clip.mp4")
 
 

@@ -185,10 +185,10 @@ def test_a_frame_and_its_augmented_copies_share_a_split(tmp_path, families, stra
     dumps = [dump for name, dump in reversed(families.items()) if with_parents or "-" in name]
     settings = nf.DatasetSettings(format="yolo", split_strategy=strategy, val_frac=0.3)
     nf.dataset(dumps, tmp_path / "set", settings)
-    sides = {}
-    for side, names in read(tmp_path / "set/splits.json").items():
+    splits_of = {}
+    for assigned, names in read(tmp_path / "set/splits.json").items():
         for name in names:
-            sides.setdefault((name[:2], name.partition("/")[2]), []).append(side)
-    assert len(sides) == 36
-    assert all(found == found[:1] * (2 + with_parents) for found in sides.values())
-    assert {"train", "val"} <= {found[0] for found in sides.values()}
+            splits_of.setdefault((name[:2], name.partition("/")[2]), []).append(assigned)
+    assert len(splits_of) == 36
+    assert all(found == found[:1] * (2 + with_parents) for found in splits_of.values())
+    assert {"train", "val"} <= {found[0] for found in splits_of.values()}

@@ -114,9 +114,9 @@ def test_the_video_fills_the_rectangle_and_loops(tmp_path, parent, name, length,
 
 
 def test_the_video_is_cropped_about_its_middle_and_not_squeezed(tmp_path, parent):
-    picture = np.full((600, 200, 3), COLORS[2], np.uint8)
-    picture[200:300], picture[300:400] = COLORS[:2]
-    video = write_video(tmp_path / "tall.mkv", [picture])
+    image = np.full((600, 200, 3), COLORS[2], np.uint8)
+    image[200:300], image[300:400] = COLORS[:2]
+    video = write_video(tmp_path / "tall.mkv", [image])
     augmented = augmented_from(
         parent, tmp_path / "with_overlay", video, overlay_scale=0.26, overlay_aspect_ratio="1:1"
     )
@@ -148,7 +148,7 @@ def test_a_folder_gives_one_of_its_videos_and_its_other_files_are_passed_over(tm
         ("absent.mp4", None, "does not exist"),
         ("videos/bad.mp4", b"", "is empty"),
         ("videos/bad.mp4", b"#EXTM3U\n#EXTINF:1,\nother.ts\n", "is not a video"),
-        ("videos/bad.mp4", b"\0\0\0\x18ftypisom" + bytes(200), "no picture"),
+        ("videos/bad.mp4", b"\0\0\0\x18ftypisom" + bytes(200), "no image"),
         ("videos", None, "holds no video"),
     ],
 )

@@ -206,13 +206,13 @@ def test_a_jpeg_stays_one_or_keeps_its_pixels_and_unknown_files_stay_behind(tmp_
 def test_images_and_depths_in_other_layouts(tmp_path, clip, mode, kind, order):
     parent = write_dump(tmp_path / "parent", [rectangles(0)])
     old, depth = folders(parent)[0], np.random.default_rng(0).integers(1, 99, (64, 96))
-    picture = Image.fromarray(read(old / "rgb.png")).convert(mode)
-    picture.save(old / "rgb.png")
+    image = Image.fromarray(read(old / "rgb.png")).convert(mode)
+    image.save(old / "rgb.png")
     np.save(old / "depth.npy", depth.astype(kind, order=order))
     rehash(parent)
     new = folders(augmented_from(parent, tmp_path / "with_overlay", clip))[0]
     under = covered(new)
-    assert np.array_equal(read(new / "rgb.png")[~under], np.array(picture.convert("RGB"))[~under])
+    assert np.array_equal(read(new / "rgb.png")[~under], np.array(image.convert("RGB"))[~under])
     assert np.array_equal(read(new / "depth.npy"), np.where(under, np.nan, depth), equal_nan=True)
 
 

@@ -45,7 +45,7 @@ def crossing(tmp_path_factory):
     return captured(tmp_path_factory.mktemp("crossing"), scenario)
 
 
-def test_truncated_is_the_share_outside_the_picture(crossing):
+def test_truncated_is_the_share_outside_the_image(crossing):
     # The car's box runs from 80 - 138.6 * 4.4 / 7.5 = -1.3 to 80 - 138.6 * 2.4 / 8.5 = 40.9.
     assert [row[:3] for row in rows(export(crossing))] == [
         ["Car", "0.03", "0"],

@@ -11,7 +11,7 @@ from tests.support.foreign import edit_json, rehash, write_dump
 from tests.support.scenes import box, captured, staged
 
 POLE = (0.05, 0.1, 4)
-# The camera is at x = -4, with 40 px to the metre at x = 0. The picture's sides are at y = ±4.
+# The camera is at x = -4, with 40 px to the metre at x = 0. The image's sides are at y = ±4.
 ACTORS = {
     "whole pole": box([0, 3, 0], POLE),
     "pole before a wall": box([-0.5, -2, 0], (0.05, 0.09, 4)),

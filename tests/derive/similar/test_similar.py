@@ -138,5 +138,5 @@ def test_upright_boxes_are_turned_back_to_the_stored_image(orientation):
     stored.paste(255, (4, 2, 12, 6))
     stored.getexif()[274] = orientation
     box = cv2.boundingRect(np.asarray(ImageOps.exif_transpose(stored)))
-    picture = ImageInfo("", (40, 20), "PNG", orientation, signature(plain(0)[:8, :8]))
-    assert image_view(picture, [7], [box]).boxes[0] == pytest.approx([7, 0.1, 0.1, 0.3, 0.3])
+    image = ImageInfo("", (40, 20), "PNG", orientation, signature(plain(0)[:8, :8]))
+    assert image_view(image, [7], [box]).boxes[0] == pytest.approx([7, 0.1, 0.1, 0.3, 0.3])

@@ -143,7 +143,7 @@ def test_a_forced_move_is_reported(tmp_path):
     assert f"a/f{held:04} (val to train)" in notes
 
 
-def test_a_rare_class_reaches_both_sides_or_is_reported(tmp_path):
+def test_a_rare_class_reaches_both_splits_or_is_reported(tmp_path):
     id_maps = [rectangles(seed, 1) for seed in range(20)]
     for number, actor_id in ((0, 2), (1, 2), (3, 3)):
         id_maps[number][-8:, -8:] = actor_id

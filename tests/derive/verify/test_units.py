@@ -31,7 +31,7 @@ def depth_errors(tmp_path, factor, known, height_m, class_name="part"):
 @pytest.mark.parametrize(("factor", "unit"), [(100, "centimetres"), (1000, "millimetres")])
 @pytest.mark.parametrize(("known", "height_m"), [("poses", 0.4), ("extrinsics", 0.4), ("K", 3)])
 def test_depth_in_another_unit_is_found_without_boxes(tmp_path, known, height_m, factor, unit):
-    assert depth_errors(tmp_path / "sound", 1, known, height_m) == []
+    assert depth_errors(tmp_path / "valid", 1, known, height_m) == []
     [message] = depth_errors(tmp_path, factor, known, height_m)
     assert unit in message
 

@@ -44,7 +44,7 @@ def test_each_planted_fault_is_reported_at_its_frame(dump, fault):
     [
         ("mask upside down", "rgb.png"),
         ("another frame's image", "rgb.png"),
-        ("actor not in picture", "rgb.png"),
+        ("actor not in image", "rgb.png"),
         ("another frame's depth", "depth.npy"),
     ],
 )
@@ -57,7 +57,7 @@ def test_pixels_alone_show_a_fault_with_no_camera_or_boxes(dump, fault, keep):
 def test_a_finding_names_its_actor(dump):
     target = faults.FaultTarget(dump, TARGET, OTHER)
     subject = target.subject()
-    faults.plant("actor not in picture", target)
+    faults.plant("actor not in image", target)
     [finding] = errors(dump)
     assert finding.actor == subject["id"]
     assert finding.message.startswith(f"actor {subject['id']} ({subject['class']}) ")
@@ -123,7 +123,7 @@ def test_a_faint_thing_whose_edges_are_in_place_is_no_fault(tmp_path):
     ids = np.zeros((90, 160), int)
     ids[20:70, 40:120] = 1
     rgb = np.random.default_rng(0).normal(100 + 10 * ids[..., None], 20, (90, 160, 3))
-    rgb[:4, :80] = 255  # so that the picture has edges
+    rgb[:4, :80] = 255  # so that the image has edges
     rgb = rgb.clip(0, 255).astype(np.uint8)
     dump = write_dump(tmp_path / "dump", [ids] * 2, images=[rgb, np.roll(rgb, (9, 25), (0, 1))])
     assert rgb_findings(dump) == [("error", None)]
@@ -295,7 +295,7 @@ def test_a_stray_folder_is_not_hidden_by_a_lost_one(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "check"),
-    [("actor moved aside", "projection"), ("actor not in picture", "rgb"), (None, "depth")],
+    [("actor moved aside", "projection"), ("actor not in image", "rgb"), (None, "depth")],
 )
 def test_one_wrong_actor_is_found_among_hundreds(tmp_path, fault, check):
     dump = write_plates(tmp_path / "dump", 1, (640, 360), things=200)
