@@ -27,7 +27,30 @@ def verification_stamp(dump: Dump) -> str:
 
 
 def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verification:
-    """Examine a dump in full. Faults are findings, which make `ok` false, and not exceptions."""
+    """Check that a dump's images, masks, depth and 3D boxes are consistent.
+
+    Parameters
+    ----------
+    dump : path
+        The dump's folder. Every frame is read.
+    workers : int, optional
+        The number of cores to use. By default, all.
+
+    Returns
+    -------
+    Verification
+        `ok`, the state of each of the `checks`, and the `findings`. A fault raises nothing.
+
+    Raises
+    ------
+    InputError
+        If `dump` is not a dump that this release can read.
+
+    Examples
+    --------
+    >>> verify("dump").ok
+    True
+    """
     source = Dump.open(dump)
     ran: set[str] = set()
     listed: list[Finding] = []
