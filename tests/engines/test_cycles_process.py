@@ -219,7 +219,8 @@ def test_a_workspace_captures_with_it_in_dagster(blender, nameframe, tmp_path):
 
 def test_a_workspace_sets_aside_what_another_release_began(cut_off, tmp_path):
     scenario = write(tmp_path / "w/scenarios/yard.yaml", read_json(tmp_path / "dump.yaml"))
-    write(tmp_path / "w/nameframe.yaml", {"capture": {"runtime": "blender"}})
+    settings = {"capture": {"runtime": "blender"}, "dataset": {"format": "semantic"}}
+    write(tmp_path / "w/nameframe.yaml", settings)
     edit_json(cut_off / "dump.json", lambda header: header["source"].update(engine="Blender 4.5.0"))
     before = tree_bytes(shutil.copytree(cut_off, tmp_path / "w/yard/dump"))
     materialize(Workspace(tmp_path / "w"), "raw_dump", scenario.stem, workers=1, render=True)

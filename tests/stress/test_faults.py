@@ -105,7 +105,7 @@ def test_an_export_that_worker_processes_write_is_no_different(tmp_path, fault):
     done, folder = tmp_path / "done", tmp_path / "struck"
     done.mkdir()
     line = f"dataset ../dump out {FORMATS} --workers 2"
-    succeed(done, f"{line} --workers 1")
+    succeed(done, line.replace("--workers 2", "--workers 1"))
     folder.mkdir()
     moments = child.run(folder, line, with_children=True).moments
     assert content(folder) == content(done)

@@ -56,8 +56,11 @@ def _answer(requests: SimpleQueue[None], folder: Path) -> None:
 
 def serve(folder: str) -> None:
     requests: SimpleQueue[None] = SimpleQueue()
-    threading.Thread(target=_watch, args=(requests, Path(folder)), daemon=True).start()
+    watcher = threading.Thread(target=_watch, args=(requests, Path(folder)), daemon=True)
+    watcher.start()
     try:
         _answer(requests, Path(folder))
+    except BrokenPipeError:  # NameFrame has ended, and the watcher is about to clean up
+        watcher.join()
     except Refused as refusal:
         _say(f"{protocol.REFUSED}{refusal}")
