@@ -24,14 +24,15 @@ _MIN_OVERLAP = 0.6
 _SCENE_INLIERS, _COPY_INLIERS = 12, 40
 _BLANK_SPREAD, _BLANK_TOLERANCE = 6, 2  # grey levels
 # Differences of detail, from 0 for alike to 1 for unrelated.
-_RIGID, _ALIKE, _MAX_TYPICAL, _MAX_WHOLE = 0.03, 0.15, 0.35, 0.45
+_RIGID, _STILL, _ALIKE, _MAX_TYPICAL, _MAX_WHOLE = 0.03, 0.06, 0.15, 0.35, 0.45
 _MIN_IOU, _TOUCHING_IOU = 0.5, 0.2
 _OTHER_BOXES, _OTHER_BOXES_IF_FIXED = 0.25, 0.15  # the share of the boxes that may disagree
 _MANY_BOXES = 3
-_BACKGROUND_CELLS = 6  # of 64
 _SPECKS, _MAX_CHANGED = 0.00045, 0.06  # shares of the pixels
+_BACKGROUND_CELLS, _LONE_SHAPE_CELLS = 6, 36  # of 64
 _GROW = np.array([-1, -1, 1, 1])
 _TINY_PX, _SMALL_PX = 3, 12  # of a thumbnail
+_SPECK_AREA = 20
 
 
 class Match(IntEnum):
@@ -168,6 +169,10 @@ class _Pair:
     def has_same_layout(self) -> bool:
         return self._form == 0 and bool(len(ious := self._boxes[1])) and ious.min() >= 0.85
 
+    @property
+    def _is_unmoved(self) -> bool:
+        return self._form == 0 and self._boxes[1].min() > 0.97
+
     def verdict(self) -> Match:
         if self._is_relit():
             return Match.SAME
@@ -229,13 +234,23 @@ class _Pair:
         """Whether the labels are the very same, and outline things that are there in both."""
         if not self.has_same_layout:
             return False
-        rough = self.overlay.rough
-        difference, strength, _ = rough.within(self._boxes[0])
-        if len(difference) >= 6:
-            return bool(np.median(difference) < 0.7 and (strength > rough.strength).mean() >= 0.5)
-        stands_out = (strength > 1.3 * rough.strength).all() and self._boxes[1].min() > 0.97
+        rough, boxes = self.overlay.rough, self._boxes[0][: len(self._a.boxes)]
+        difference, strength, area = rough.within(boxes)
+        # Any one box may agree by chance, and a speck often does.
+        if len(alike := 1 - difference[area >= _SPECK_AREA]) >= _MANY_BOXES:
+            is_textured = (strength > rough.strength).mean() >= 0.5
+            return bool(is_textured and np.median(alike) > max(len(alike) ** -0.5, 0.3))
+        if area.max() < _SMALL_PX**2 or not self._is_unmoved:
+            return False
+        # Other objects of one size have much the same outline, and many are framed in the centre.
+        is_centred = np.abs(self._a.boxes[:, 1:3] + self._a.boxes[:, 3:] - 1).max() < 0.04
+        inner, detail, _ = rough.within(0.75 * boxes + 0.25 * np.roll(boxes, 2, axis=1))
+        agrees = difference < np.where((inner < 0.5) & (detail > 1), 0.6, 0.3 * (detail <= 1))
         return bool(
-            stands_out and difference.max() < 0.6 and rough.whole > 0.1 and rough.typical > 0.05
+            (agrees & (strength > 1.3 * rough.strength)).all()
+            and (not is_centred or (max(inner[0], difference[0]) < 0.3 and detail[0] > 1))
+            and rough.whole > 0.1
+            and rough.typical > 0.05
         )
 
     @cached_property
@@ -282,6 +297,16 @@ class _Pair:
     def _is_proven(self, count: int, slack: float) -> bool:
         """Whether enough bears the transform out. A few shapes on a plain ground fit by chance."""
         fine, seen, overlap = self.overlay.fine, self._seen, self.overlay.overlap
+        # Optical flow can bend one lone shape into another, so these must fit without it.
+        across, down = self._matrix[:, :2].T / np.hypot(*self._matrix[:, :2])[:, None]
+        is_still = self._form or abs(across @ down) > 0.05
+        is_still = is_still or (self._is_unmoved if count else self._form == 0)
+        if (
+            is_still
+            and len(fine.cells) < _LONE_SHAPE_CELLS
+            and self.overlay.rough.whole > _STILL * slack
+        ):
+            return False
         if self._support >= _BACKGROUND_CELLS:
             is_distinct = count > 0 or self._support >= 2 * _BACKGROUND_CELLS
         elif seen.sum() < 0.8 * len(seen) and overlap < 0.95:

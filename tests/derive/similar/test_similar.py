@@ -1,3 +1,5 @@
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from nameframe_core.derive.similar import (
     signature,
     signature_cache,
 )
+from nameframe_core.derive.similar.names import named_leaks
 from nameframe_core.formats.images import ImageInfo
 from tests.support.copies import ALTERATIONS, warped
 
@@ -69,6 +72,55 @@ def test_a_shared_background_is_not_enough(ground, labels):
     stills = [with_objects(ground, seed) for seed in range(5)]
     views = [view(image, given.get(labels, boxes)) for image, boxes in stills]
     assert Search(views, 1).links(range(5)) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "box"),
+    [
+        *product(["textured disc", "flat shape"], [(0.3, 0.3, 0.4, 0.4), (0, 0, 1, 1)]),
+        ("no object", (0.5, 0.5, 0.03, 0.03)),
+    ],
+)
+def test_unrelated_images_that_share_a_box_do_not_match(kind, box):
+    def made(seed):
+        image, rng = texture(seed, (96, 64)), np.random.default_rng(seed)
+        mask = np.full((64, 96), kind == "no object", np.uint8)
+        if kind == "textured disc":
+            cv2.ellipse(mask, (48, 32), (19, 13), 0, 0, 360, 1, -1)
+        elif kind == "flat shape":
+            xs, ys = rng.integers(29, 67, 2), rng.integers(19, 45, 2)
+            corners = [(xs[0], 19), (67, ys[0]), (xs[1], 45), (29, ys[1])]
+            cv2.fillPoly(mask, [np.int32(corners)], 1)
+            image[:] = rng.integers(0, 100, 3)
+        image[mask == 0] = 240
+        return view(image, np.array([[0, *box]]))
+
+    assert Search([made(seed) for seed in range(6)], 1).links(range(6)) == []
+
+
+def test_one_object_under_other_light_on_another_ground_matches():
+    box, views = np.array([[0, 0.125, 0.25, 0.25, 0.25]]), []
+    for seed, gain in ((1, 1), (2, 0.7)):
+        image = texture(seed) // 2
+        image[60:120, 40:120] = texture(0, (80, 60))
+        views.append(view((image * gain).astype(np.uint8), box))
+    assert compare(*views) is Match.SAME
+
+
+@pytest.mark.parametrize(
+    ("stems", "match", "found"),
+    [
+        (("clip_9", "clip_10"), Match.LIKELY, [(1, 0, False)]),
+        (("clip_9", "clip_11"), Match.LIKELY, []),
+        (("clip_9", "clip_10"), Match.SCENE, []),
+        (("a_jpg.rf.12ab", "a_jpg.rf.34cd"), Match.SCENE, [(1, 0, True)]),
+        (("a_jpg.rf.12ab", "a_jpg.rf.34cd"), Match.NONE, []),
+    ],
+)
+def test_names_accuse_only_with_the_pixels(monkeypatch, stems, match, found):
+    views = [view(*with_objects(plain(110), 0))] * 2
+    monkeypatch.setattr(search, "compare", lambda a, b: match)
+    assert list(named_leaks(Search(views, 1), views, stems, [1], [0])) == found
 
 
 def test_the_next_frame_matches_whether_the_camera_or_the_objects_moved():
