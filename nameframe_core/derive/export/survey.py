@@ -75,7 +75,6 @@ def _chosen(
     """With each frame, a row of class and xywh for each box that is exported."""
     dump = labels.dump
     seen: Counter[tuple[str | None, str | None]] = Counter()
-    class_sets: dict[frozenset[str], frozenset[str]] = {}  # so that frames share them
     for frame, rows in labels.by_frame(["class", "area", "crowd", *"xywh"]):
         entry = frame.entry
         seen[entry.sequence, entry.camera] += 1
@@ -83,8 +82,8 @@ def _chosen(
             continue
         if entry.camera is not None and entry.step is None:  # cameras keep step with each other
             entry = entry.model_copy(update={"step": seen[entry.sequence, entry.camera] - 1})
-        kept = {classes.thing_index.get(row["class"]) for row in rows if not row["rejected"]}
-        names = frozenset(classes.things[index].name for index in kept if index is not None)
+        kept = [classes.thing_index.get(row["class"]) for row in rows if not row["rejected"]]
+        names = tuple(classes.things[index].name for index in kept if index is not None)
         origin, instant = lineage.origin(dump, entry)
         stream = [dump.name, entry.sequence, entry.camera]
         mask, image = entry.files.get(SEG), entry.files.get(entry.image or "")
@@ -98,7 +97,7 @@ def _chosen(
             layout=layout and layout[:20],
             sequence=None if entry.sequence is None else "/".join(filter(None, stream)),
             step=entry.step,
-            classes=class_sets.setdefault(names, names),
+            classes=names,
             may_be_video=entry.sequence is None and not is_rendered(dump),
             split=entry.split if entry.split in SPLITS else None,
             stem=entry.frame if given else None,

@@ -1,14 +1,17 @@
-"""Assign whole groups of frames to splits: near the asked fractions, with every class in each."""
+"""Assign whole groups of frames to splits: near the asked shares of frames and of classes."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
+
+from nameframe_core.derive.split.items import Item
 
 # The cost of an assignment is its distance from the fractions (0 to 2), plus these.
 _EMPTY_SPLIT = 10.0
 _CLASS_NOT_TRAINED = 0.4
 _CLASS_NOT_HELD_OUT = 0.15
+_FAIR = 2 / 3  # of its fraction of a class's instances: a split with fewer pays part of that cost
 _CANDIDATES_PER_SPLIT = 40
 _EXACT_SEARCH_BITS = 1 << 28
 
@@ -16,8 +19,13 @@ _EXACT_SEARCH_BITS = 1 << 28
 @dataclass(frozen=True)
 class Group:
     size: int
-    classes: frozenset[str]
+    instances: frozenset[tuple[str, int]]  # of each class
     pinned: str | None = None  # the split that it had before, and keeps
+
+    @classmethod
+    def of(cls, items: Iterable[Item], pinned: str | None = None) -> "Group":
+        classes = [item.classes for item in items]
+        return cls(len(classes), frozenset(Counter(chain(*classes)).items()), pinned)
 
 
 def assign(groups: Sequence[Group], fractions: Mapping[str, float]) -> list[str]:
@@ -74,19 +82,21 @@ class _Assignment:
     ) -> None:
         self.groups, self.fractions, self.splits = groups, fractions, splits
         self.total = sum(group.size for group in groups)
-        self.classes = frozenset().union(*{group.classes for group in groups})
         self.sizes = dict.fromkeys(fractions, 0)
-        self.holders: dict[str, dict[str, int]] = {split: {} for split in fractions}
+        self.held = {split: Counter[str]() for split in fractions}
         for group, split in zip(groups, splits, strict=True):
             self._count(group, split, 1)
+        self.instances = sorted(sum(self.held.values(), Counter[str]()).items())
 
     def _count(self, group: Group, split: str, change: int) -> None:
         self.sizes[split] += change * group.size
-        holders = self.holders[split]
-        for name in group.classes:
-            holders[name] = holders.get(name, 0) + change
-            if not holders[name]:
-                del holders[name]
+        for name, count in group.instances:
+            self.held[split][name] += change * count
+
+    def _shortages(self, split: str) -> dict[str, float]:
+        """The classes that a split has too few of, up to 1 for one that it lacks."""
+        held, fair = self.held[split], _FAIR * self.fractions[split]
+        return {c: 1 - held[c] / (fair * n) for c, n in self.instances if held[c] < fair * n}
 
     def is_exact(self) -> bool:
         return all(abs(self.sizes[s] - f * self.total) <= 0.5 for s, f in self.fractions.items())
@@ -94,7 +104,7 @@ class _Assignment:
     def cost(self) -> float:
         cost = 0.0
         for split, fraction in self.fractions.items():
-            missing = len(self.classes) - len(self.holders[split])
+            missing = sum(self._shortages(split).values())
             cost += abs(self.sizes[split] / self.total - fraction)
             cost += missing * (_CLASS_NOT_TRAINED if split == "train" else _CLASS_NOT_HELD_OUT)
             cost += (self.sizes[split] == 0) * _EMPTY_SPLIT * (2 if split == "train" else 1)
@@ -110,12 +120,14 @@ class _Assignment:
         return back
 
     def _candidates(self) -> Iterator[int]:
-        """A few unlike groups of each split: the latest, and first those with a lacking class."""
-        lacking = {c for held in self.holders.values() for c in self.classes if c not in held}
+        """A few unlike groups of each split: the latest, and first those that another needs."""
         for split in self.fractions:
+            needed = {
+                c for other in self.fractions if other != split for c in self._shortages(other)
+            }
             unlike = {g: n for n, g in enumerate(self.groups) if self.splits[n] == split}
             free = [n for group, n in unlike.items() if not group.pinned]
-            free.sort(key=lambda n: (not self.groups[n].classes & lacking, -n))
+            free.sort(key=lambda n: (needed.isdisjoint(dict(self.groups[n].instances)), -n))
             yield from free[:_CANDIDATES_PER_SPLIT]
 
     def improve(self) -> bool:

@@ -105,7 +105,7 @@ def _plan(
         before = Counter(earlier[items[n].key] for n in members if items[n].key in earlier)
         # What was trained on can never be held out again, so a mixed group trains.
         pinned = "train" if "train" in before else max(before, key=before.__getitem__, default=None)
-        return Group(len(members), frozenset().union(*(items[n].classes for n in members)), pinned)
+        return Group.of((items[n] for n in members), pinned)
 
     def cut(members: list[int], frames: float) -> Cut | None:
         place = {n: k for k, n in enumerate(members)}

@@ -17,7 +17,7 @@ class Item:
     layout: str | None  # shared by frames with the very same things in the very same pixels
     sequence: str | None
     step: int | None
-    classes: frozenset[str]
+    classes: tuple[str, ...]  # one for each instance
     may_be_video: bool = False  # its source did not say whether it follows the frame before it
     split: str | None = None  # in the dataset that it was imported from
     stem: str | None = None  # of its file there

@@ -33,7 +33,7 @@ def check_dump_count(count: int, fractions: Mapping[str, float]) -> None:
 def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
     dumps = sorted(gather(item.origin for item in items), key=lambda run: items[run[0]].origin)
     check_dump_count(len(dumps), fractions)
-    groups = [Group(len(run), frozenset().union(*(items[n].classes for n in run))) for run in dumps]
+    groups = [Group.of(items[n] for n in run) for run in dumps]
     splits = dict(
         zip((items[run[0]].origin for run in dumps), assign(groups, fractions), strict=True)
     )

@@ -167,6 +167,16 @@ def test_fractions_are_as_near_as_brute_force_gets():
         assert abs(held - fraction * sizes.sum()) == pytest.approx(best)
 
 
+def test_val_gets_a_fair_share_of_each_class_where_groups_allow():
+    counts = [1, 1, 1, 1, 30, 30, 30, 30, 30, 30] * 2
+    groups = [Group(1, frozenset({("pawn", count), ("king", 1)})) for count in counts]
+    for order in (groups, groups[2:] + groups[:2], sorted(groups, key=lambda g: max(g.instances))):
+        splits = assign(order, {"train": 0.8, "val": 0.2})
+        held = [max(g.instances)[1] for g, s in zip(order, splits, strict=True) if s == "val"]
+        assert len(held) == 4
+        assert 0.13 < sum(held) / sum(counts) < 0.35
+
+
 def test_sequential_takes_the_ends(tmp_path):
     dump = stills(tmp_path / "a", range(10))
     assigned, _ = split(dump, tmp_path / "out", split_strategy="sequential", test_frac=0.1)
