@@ -5,6 +5,10 @@ import shutil
 from pathlib import Path
 
 import nameframe_core as nf
+from nameframe_core.base.hashing import hash_value
+from nameframe_core.pipeline.intake import tree_state
+from nameframe_core.pipeline.sources import _source_state
+from nameframe_core.pipeline.workspace import Origin
 from nameframe_core.runtimes import capture
 from tests.support.archive import identities
 
@@ -26,3 +30,12 @@ def test_it_opens_and_is_brought_up_to_date_with_nothing_rendered(nameframe, tmp
     assert not (root / "tiny/superseded").exists()
     now = json.loads((root / "published/splits.json").read_text())
     assert now["train"] == json.loads(splits)["train"] != []
+
+
+def test_its_imports_stay_current_whatever_options_were_added_since(tmp_path):
+    options = dict.fromkeys(("format", "name", "images", "depth", "colors", "class_name"), "None")
+    options |= {"things": "()", "sequence": "False", "unlisted": "error", "snap": "0"}
+    options |= {"fov_deg": "None", "carla_version": "None"}
+    mark = hash_value([[tree_state(tmp_path)[0]], options])
+    assert _source_state(Origin(source=tmp_path))[0] == mark
+    assert _source_state(Origin(source=tmp_path, options={"repair": True}))[0] != mark
