@@ -14,6 +14,7 @@ _OTHER_ENCODINGS = ("BMP", "WEBP", "TIFF", "AVIF", "JPEG2000")
 EXCHANGED, BACKWARDS_XY = (5, 6, 7, 8), ((2, 3, 6, 7), (3, 4, 7, 8))
 _PNG_BIT_DEPTH_OFFSET = 24
 _ROUGH_PX = 160
+MINIATURE_PX = 24
 _REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # despite their names, these flags say nothing of colour
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -71,6 +72,15 @@ def decode_roughly(data: bytes, size_wh: tuple[int, int]) -> np.ndarray:
         return decode_image(data)
     fitting = (flag for times, flag in _REDUCTIONS.items() if min(size_wh) >= times * _ROUGH_PX)
     return _decode(data, next(fitting, 0))
+
+
+def miniature(data: bytes) -> bytes:
+    """A square of grey levels, by which a resized copy is known. Black if it cannot be decoded."""
+    try:
+        grey = cv2.cvtColor(decode_roughly(data, image_size(data)), cv2.COLOR_RGB2GRAY)
+    except ValueError:
+        return bytes(MINIATURE_PX**2)
+    return cv2.resize(grey, (MINIATURE_PX,) * 2, interpolation=cv2.INTER_AREA).tobytes()
 
 
 def decode_identity(data: bytes) -> np.ndarray:

@@ -260,6 +260,7 @@ class JobRecord(Record):
     steps: int = Field(ge=1)  # recorded frames in each episode
     runtime: str
     plan: Any
+    miniatures: dict[str, str] | None = None  # of each photograph that it may show, in Base64
 
 
 def job_hashes(plan: dict[str, Any], runtime: str) -> tuple[str, str]:

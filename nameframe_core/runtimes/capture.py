@@ -152,7 +152,7 @@ def capture_job(
         ):
             earlier = None
         header = dump_header(job, engine)
-        writer = stack.enter_context(writing_dump(path, header, to_json(job, indent=True)))
+        writer = stack.enter_context(writing_dump(path, header, job.as_captured()))
         frames = stack.enter_context(
             closing(_render_frames(job, writer.done, cores, earlier, runtime))
         )

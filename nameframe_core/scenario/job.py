@@ -1,13 +1,15 @@
 """The CaptureJob: a compiled scenario, which any number of captures can carry out alike."""
 
+from base64 import b64encode
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import Field, InstanceOf, field_serializer
 
-from nameframe_core.base.documents import dotted
+from nameframe_core.base.documents import dotted, read_bytes, to_json
 from nameframe_core.base.hashing import hash_value
+from nameframe_core.dump.images import miniature
 from nameframe_core.dump.records import JobRecord, Record, Source
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
@@ -61,6 +63,15 @@ class CaptureJob(JobRecord):
     @field_serializer("plan")
     def _stored_plan(self, plan: Plan) -> dict[str, Any]:
         return plan.stored()
+
+    def as_captured(self) -> bytes:
+        """A dump's job.json. Only a capture makes miniatures, as that decodes every photograph."""
+        photos = self.plan.photos
+        miniatures = photos and {
+            name: b64encode(miniature(read_bytes(photos.folder / name))).decode()
+            for name in photos.names
+        }
+        return to_json(self.model_copy(update={"miniatures": miniatures}), indent=True)
 
     def is_job_of(self, source: Source) -> bool:
         """Whether a dump is of this job. Any version of the runtime may have rendered it."""

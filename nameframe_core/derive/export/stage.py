@@ -43,7 +43,7 @@ from nameframe_core.dump.reader import Dump
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.writer import FORMAT_OPTIONS, Format
 
-VERSION = 4
+VERSION = 5
 
 DumpLike = Path | str | Dump
 
@@ -135,7 +135,7 @@ def export(
     real = select_real_split(real_set, classes, settings, workers) if real_set else None
     photographs = real.photographs if real else []
     if real:
-        guard.refuse_ingredients(opened, photographs)
+        guard.refuse_ingredients(opened, photographs, workers)
     ready = [None] * len(opened) if labels is None else labels
     with ExitStack() as stack:
         sources = [

@@ -351,6 +351,25 @@ def test_a_dump_that_shows_a_photograph_as_its_backdrop_is_refused(tmp_path):
         export(scenes.captured(tmp_path, scenario), tmp_path / "out", real)
 
 
+def test_a_resized_copy_among_the_backdrops_is_refused_and_the_empty_scene_is_not(tmp_path):
+    empty = Image.fromarray(np.random.default_rng(0).integers(0, 160, (9, 12, 3), np.uint8))
+    empty = empty.resize((640, 480))
+    desk, real, photos = empty.copy(), tmp_path / "real", tmp_path / "photos"
+    desk.paste((250, 250, 250), (400, 200, 425, 225))
+    real.mkdir(), photos.mkdir()
+    desk.save(real / "desk.jpg")
+    (real / "desk.txt").write_text("0 0.645 0.443 0.04 0.052\n")
+    (real / "classes.txt").write_text("thing\n")
+    scenario = scenes.staged(scenes.box([0, 0, 0]), camera={"resolution": [64, 40]})
+    scenario |= {"photos": "photos", "environment": {"backdrop": "photo"}}
+    settings = nf.DatasetSettings(real=real, rename={"crate": "thing"})
+    empty.resize((300, 300)).save(photos / "a.jpg")
+    nf.dataset(scenes.captured(tmp_path, scenario, "a"), tmp_path / "out", settings)
+    ImageOps.mirror(desk).resize((300, 300)).save(photos / "b.jpg")
+    with pytest.raises(nf.InputError, match=r"rendered with the photograph desk\.jpg"):
+        nf.dataset(scenes.captured(tmp_path, scenario, "b"), tmp_path / "out", settings)
+
+
 def test_frames_are_assigned_afresh_when_the_photographs_come_or_go(dump, tmp_path):
     real, out = write_yolo(tmp_path / "real"), tmp_path / "out"
     for photographs, counts in ((None, [4, 1, 1]), (real, [5, 11, 1]), (None, [4, 1, 1])):

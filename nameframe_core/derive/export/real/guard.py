@@ -2,28 +2,64 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Annotated
 
+import numpy as np
+from pydantic import Base64Bytes, Field
+
+from nameframe_core.base.documents import read_bytes, read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import ordered_map
 from nameframe_core.derive.export.survey import Survey, is_rendered
 from nameframe_core.derive.similar import Match, Search, contains, image_view
+from nameframe_core.derive.similar.retrieval import forms
 from nameframe_core.derive.split.items import Item
+from nameframe_core.dump.images import MINIATURE_PX, miniature
 from nameframe_core.dump.reader import Dump
-from nameframe_core.dump.records import JOB
+from nameframe_core.dump.records import JOB, Record
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.writer import Photograph
 
+_CELLS = MINIATURE_PX**2
 _SHA_256 = re.compile(rb"[0-9a-f]{64}")
+_MIN_CORRELATION, _MAX_LEVELS_APART = 0.98, 20
 
 
-def refuse_ingredients(dumps: Sequence[Dump], photographs: Sequence[Photograph]) -> None:
-    """A job names each file that it read by its hash."""
+class _Job(Record):
+    miniatures: (
+        dict[str, Annotated[Base64Bytes, Field(min_length=_CELLS, max_length=_CELLS)]] | None
+    ) = None
+
+
+def refuse_ingredients(
+    dumps: Sequence[Dump], photographs: Sequence[Photograph], workers: int | None
+) -> None:
+    """A job names each file that it read by its hash, and keeps a miniature of each photograph."""
     by_digest = {photograph.info.digest: photograph for photograph in photographs}
-    for dump in dumps:
-        job = dump.path / JOB
-        for digest in _SHA_256.findall(job.read_bytes()) if job.is_file() else ():
+    used: dict[bytes, str] = {}  # the dump of each miniature
+    for dump in (dump for dump in dumps if (dump.path / JOB).is_file()):
+        for digest in _SHA_256.findall((dump.path / JOB).read_bytes()):
             if photograph := by_digest.get(digest.decode()):
                 raise _rendered_with(dump.name, photograph)
+        miniatures = read_record(dump.path / JOB, _Job).miniatures
+        used |= dict.fromkeys((miniatures or {}).values(), dump.name)
+    if not used:
+        return
+    known, names = np.array([_levels(each) for each in used]), list(used.values())
+    lengths = np.linalg.norm(known, axis=1)
+    made = ordered_map(lambda each: miniature(read_bytes(each.path)), photographs, workers)
+    for photograph, own in zip(photographs, made, strict=True):
+        for form in forms(_levels(own).reshape(MINIATURE_PX, -1)).reshape(8, -1):
+            length = np.linalg.norm(form)
+            for n in np.flatnonzero(known @ form > _MIN_CORRELATION * lengths * length):
+                # No cell may stand out, so the same place with other objects is no copy.
+                if np.abs(known[n] * length / lengths[n] - form).max() <= _MAX_LEVELS_APART:
+                    raise _rendered_with(names[n], photograph)
+
+
+def _levels(stored: bytes) -> np.ndarray:
+    levels = np.frombuffer(stored, np.uint8).astype(np.float32)
+    return levels - levels.mean()
 
 
 def _rendered_with(name: str, photograph: Photograph) -> InputError:
