@@ -134,6 +134,7 @@ def _recognise(source: Path, settings: ImportSettings) -> str:
             return fitting[0]
         panoptic = next(find_shallow(source, r".*panoptic.*\.json"), None)
         hint = " For coco-panoptic, name the JSON file and not its folder." if panoptic else ""
+        hint = hint or " A dataset with no boxes, as for classification, is read only by validate."
         raise InputError(
             f"The format of {source} is not certain. Give --format; the candidates are: "
             f"{', '.join(loose)}.{hint}"

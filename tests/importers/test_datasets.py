@@ -266,3 +266,10 @@ def test_a_simulators_format_comes_before_a_dataset_beside_it(tmp_path):
     coco(source, [{"bbox": [1, 2, 30, 20], "area": 600}])
     assert formats_of(source) == ["solo"]
     assert Dump.open(imported(source, format="coco")).header.has_given_labels
+
+
+def test_classification_folders_are_pointed_to_validate(tmp_path):
+    for seed, name in enumerate(("train/cat", "train/dog", "val/cat")):
+        save_image(tmp_path / "pets" / name / "one.jpg", seed)
+    with pytest.raises(nf.InputError, match="is read only by validate"):
+        imported(tmp_path / "pets")
