@@ -298,13 +298,15 @@ class _Pair:
         """Whether enough bears the transform out. A few shapes on a plain ground fit by chance."""
         fine, seen, overlap = self.overlay.fine, self._seen, self.overlay.overlap
         # Optical flow can bend one lone shape into another, so these must fit without it.
+        rough = self.overlay.rough
         across, down = self._matrix[:, :2].T / np.hypot(*self._matrix[:, :2])[:, None]
         is_still = self._form or abs(across @ down) > 0.05
         is_still = is_still or (self._is_unmoved if count else self._form == 0)
         if (
             is_still
             and len(fine.cells) < _LONE_SHAPE_CELLS
-            and self.overlay.rough.whole > _STILL * slack
+            and rough.whole > _STILL * slack
+            and rough.changed() > _SPECKS
         ):
             return False
         if self._support >= _BACKGROUND_CELLS:
