@@ -51,12 +51,12 @@ def _format(dataset: Dataset) -> str:
     """One that holds all that its labels do."""
     if dataset.kind not in ("yolo", "darknet"):
         return "coco"
-    has_polygons = set()
+    found = "yolo"
     for label in (label for image in dataset.images() for label in image.labels or ()):
-        if label.keypoints:
-            return "yolo-pose"
-        has_polygons.add(bool(label.polygons))
-    return "yolo-seg" if has_polygons == {True} else "yolo"
+        if not label.polygons:  # in a pose dataset, every row has keypoints
+            return "yolo-pose" if label.keypoints else "yolo"
+        found = "yolo-seg"
+    return found
 
 
 def _free_place(root: Path, ending: str) -> str:
