@@ -1,6 +1,8 @@
 """Images to bytes and back. Arrays are RGB, top row first."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -20,6 +22,17 @@ _REDUCTIONS = {
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
     2: cv2.IMREAD_REDUCED_GRAYSCALE_2,
 }
+
+
+@contextmanager
+def opencv_on_one_thread() -> Iterator[None]:
+    """For work on thumbnails, where OpenCV's idle threads would waste a third of the CPU time."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _header(data: bytes) -> Image.Image:

@@ -39,6 +39,7 @@ from nameframe_core.derive.split import strategies
 from nameframe_core.derive.split.grouped import grouped_split
 from nameframe_core.derive.split.items import DROPPED, SplitResult
 from nameframe_core.derive.split.source import source_split
+from nameframe_core.dump.images import opencv_on_one_thread
 from nameframe_core.dump.reader import Dump
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.writer import FORMAT_OPTIONS, Format
@@ -106,6 +107,7 @@ def dataset(
     )
 
 
+@opencv_on_one_thread()
 def export(
     opened: Sequence[Dump],
     out: Path,

@@ -21,6 +21,7 @@ from nameframe_core.derive.validate.reading import read_all
 from nameframe_core.derive.validate.records import PAGE, VALIDATION, Validation
 from nameframe_core.derive.validate.repair import repair_commands
 from nameframe_core.derive.validate.settings import ValidateSettings
+from nameframe_core.dump.images import opencv_on_one_thread
 from nameframe_core.formats.discovery import discover
 from nameframe_core.formats.records import printable
 
@@ -33,6 +34,7 @@ def validation_stamp(dataset_stamp: str | None) -> str:
     return hash_value(["validate", VERSION, dataset_stamp])
 
 
+@opencv_on_one_thread()
 def validate(
     dataset: Path | str,
     out: Path | str | None = None,
@@ -45,7 +47,7 @@ def validate(
     Parameters
     ----------
     dataset
-        A NameFrame export, or a dataset in a format that docs/validation.md lists: its folder, its
+        A NameFrame export, or a dataset in a format that validation.md lists: its folder, its
         data.yaml or one of its COCO files.
     out
         A folder for validation.json and index.html. Without one, nothing is written.
