@@ -231,7 +231,8 @@ def test_scattered_foxes(nameframe, tmp_path, shared):
 
 def test_the_solo_sample_comes_out_as_unity_wrote_it(nameframe, tmp_path, shared):
     source = shared / "samples/solo_perception/solo"
-    assert "solo: grade A" in nameframe("run", source).out
+    # Every frame has the same two cubes and one person, in the same places, so any val would leak.
+    assert "The val split is empty" in nameframe("run", source).out
     unity = []
     for file in source.glob("sequence.*/*.frame_data.json"):
         step = json.loads(file.read_text())

@@ -147,7 +147,9 @@ def test_every_sample_verifies(dumps, name):
 @pytest.mark.parametrize(("name", "formats"), [("solo", "coco"), ("bop", "yolo"), ("coco", "coco")])
 def test_every_sample_with_images_exports_and_validates(dumps, name, formats, tmp_path):
     dataset([dumps[name].path], tmp_path / "dataset", DatasetSettings(format=formats))
-    assert not [f for f in validate(tmp_path / "dataset").findings if f.severity == "error"]
+    errors = [f.check for f in validate(tmp_path / "dataset").findings if f.severity == "error"]
+    # SOLO's ten frames show the same objects in the same places, so none can be held out.
+    assert errors == (["empty_split"] if name == "solo" else [])
 
 
 def test_masks_with_no_images_still_label(dumps, tmp_path):
