@@ -26,7 +26,7 @@ def recode(dump, out):
 
 
 def measure(title, dump, video, scratch):
-    settings = AugmentSettings(overlay_video_path=video, overlay_scale=0.225, seed=0)
+    settings = AugmentSettings(overlay_video_path=video, overlay_scale=0.225, seed=0, lossless=True)
     with TemporaryDirectory(dir=scratch) as outputs:
         places = (Path(outputs, str(number)) for number in count())
         rivals = {

@@ -47,7 +47,7 @@ def validate(
     Parameters
     ----------
     dataset
-        A NameFrame export, or a dataset in a format that validation.md lists: its folder, its
+        A NameFrame export, or a dataset in a format that the manual lists: its folder, its
         data.yaml or one of its COCO files.
     out
         A folder for validation.json and index.html. Without one, nothing is written.
