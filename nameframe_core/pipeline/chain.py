@@ -37,15 +37,14 @@ def capture_chain(
             raise InputError(f"{a} and {b} overlap. Give each output its own folder.")
     below = (stage for stage in upstream(*asked) if not isinstance(stage, Source))
     chosen = [stage for stage in below if stage.name in asked or not stage.check_name]
+    runner = Runner("dump", dump, settings, lambda: [Dump.open(dump)], None, workers, {}, folders)
+    job = compile_scenario(scenario, runtime=settings.capture.runtime)
+    runner.preflight(chosen, [PlannedDump.of(job)])
+    yield job, None
+    yield capture(job, dump, workers=workers, unreal=settings.capture), dump
+    # Made only now, so that a capture that is killed leaves none behind.
     with TemporaryDirectory(prefix="nameframe-") as scratch:
-        home = Path(scratch)
-        runner = Runner(
-            "dump", home, settings, lambda: [Dump.open(dump)], None, workers, {}, folders
-        )
-        job = compile_scenario(scenario, runtime=settings.capture.runtime)
-        runner.preflight(chosen, [PlannedDump.of(job)])
-        yield job, None
-        yield capture(job, dump, workers=workers, unreal=settings.capture), dump
+        runner.home = home = Path(scratch)
         for stage in chosen:
             # The split hashes every image, so the grade need not decode them again.
             with caching_signatures(home / ".cache") if len(folders) > 1 else nullcontext():

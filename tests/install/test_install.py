@@ -24,7 +24,7 @@ def files(root):
 
 def test_the_main_job_runs_from_a_read_only_installation(installed, repository, tmp_path):
     assert files(installed.packages) == files(repository)
-    about = installed.run(installed.python, "-c", ABOUT, cwd=tmp_path)
+    about = installed.run(installed.python, "-Wignore:::lazy_loader", "-c", ABOUT, cwd=tmp_path)
     assert about.strip() == f"read-only {installed.version} {installed.packages}/nameframe_core"
 
     def nameframe(*words):

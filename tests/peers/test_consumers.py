@@ -28,7 +28,9 @@ def ultralytics_samples(exported, form, split):
     ids = {image["file_name"]: image["id"] for image in truth.imgs.values()}
     assert sorted(Path(file).name for file in loaded.im_files) == sorted(ids)
     for number, label in enumerate(loaded.labels):
-        yield truth, truth.imgToAnns[ids[Path(label["im_file"]).name]], label, loaded[number]
+        listed = truth.imgToAnns[ids[Path(label["im_file"]).name]]
+        # YOLO has no ignore regions.
+        yield truth, [each for each in listed if not each["iscrowd"]], label, loaded[number]
 
 
 @pytest.mark.parametrize("split", ["train", "val"])
