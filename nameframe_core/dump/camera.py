@@ -61,6 +61,21 @@ def box_corners(size: np.ndarray) -> np.ndarray:
     return _UNIT_BOX * size
 
 
+def box_crossings(
+    origin: np.ndarray, rays: np.ndarray, size: np.ndarray, axis: int = -1
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where rays enter and leave an actor's box, in multiples of each ray.
+
+    All is in the actor's axes, with x, y and z along `axis`. A ray from inside enters at 0, and
+    one that misses leaves before it enters.
+    """
+    shape = (3,) + (1,) * (-1 - axis)
+    low, high = (_UNIT_BOX[corner].reshape(shape) * size - origin for corner in (0, -1))
+    rays = np.where(rays == 0, 1e-30, rays)
+    a, b = low / rays, high / rays
+    return np.minimum(a, b).max(axis=axis).clip(0), np.maximum(a, b).min(axis=axis)
+
+
 def pixel_bounds(points: np.ndarray, width: int, height: int) -> tuple[int, int, int, int]:
     """Left, top, right and bottom (half-open) of the pixels that image points may touch."""
     if not len(points):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from nameframe_core.dump import records
-from nameframe_core.dump.camera import box_corners, pixel_bounds, transform
+from nameframe_core.dump.camera import box_corners, box_crossings, pixel_bounds, transform
 from nameframe_core.dump.modalities import (
     DEPTH,
 )
@@ -107,11 +107,8 @@ class Occluders:
         y, x = np.mgrid[top:bottom:step, left:right:step]
         to_actor = np.linalg.pinv(pose)
         rays = record.camera_model.pixel_rays(x, y) @ to_actor[:3, :3].T
-        faces = box_corners(np.array(actor.size))[[0, -1]] - to_actor[:3, 3]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            depths = faces[:, None, None] / rays
-        enters, leaves = depths.min(axis=0).max(axis=2), depths.max(axis=0).min(axis=2)
-        if not (hit := (enters <= leaves) & (leaves > 0)).any():
+        enters, leaves = box_crossings(to_actor[:3, 3], rays, np.array(actor.size))
+        if not (hit := enters <= leaves).any():
             return None
         at = y[hit], x[hit]
         if self.depth is None:

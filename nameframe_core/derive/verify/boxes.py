@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import NEAR_M, box_corners
+from nameframe_core.dump.camera import NEAR_M, box_corners, box_crossings
 from nameframe_core.dump.camera_models import CameraModel
 from nameframe_core.dump.records import Actor
 
@@ -73,11 +73,8 @@ class Boxes:
 
     def crossings(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Depths at which rays (with z = 1) enter and leave. A miss leaves before it enters."""
-        direction = self.camera_to_actor[:, :3, :3] @ rays
-        direction[direction == 0] = 1e-30
-        half, origin = self.sizes[..., None] / 2, self._camera()
-        a, b = (-half - origin) / direction, (half - origin) / direction
-        return np.minimum(a, b).max(axis=1).clip(0), np.maximum(a, b).min(axis=1)
+        origin, turn = self.camera_to_actor[:, :3, 3:], self.camera_to_actor[:, :3, :3]
+        return box_crossings(origin, turn @ rays, self.sizes[..., None], axis=-2)
 
     def _camera(self) -> np.ndarray:
         """Where the camera is, from the centre of each box and in its axes."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from nameframe_core.dump.camera import box_crossings
 from nameframe_core.runtimes.unreal.camera import Camera
 from nameframe_core.runtimes.unreal.connection import UnrealError
 from nameframe_core.runtimes.unreal.game import Game
@@ -35,13 +36,8 @@ def entry_depths(view: View, box_to_world: np.ndarray, x: np.ndarray, y: np.ndar
     """The depth at which each pixel's ray enters a box; +inf where it misses."""
     to_box = np.linalg.inv(view.world_to_camera @ box_to_world)
     rays = view.camera.pixel_rays(x, y) @ to_box[:3, :3].T
-    with np.errstate(divide="ignore", invalid="ignore"):
-        low, high = (
-            ((-0.5, -0.5, 0) - to_box[:3, 3]) / rays,
-            ((0.5, 0.5, 1) - to_box[:3, 3]) / rays,
-        )
-    enters, leaves = np.fmin(low, high).max(axis=-1), np.fmax(low, high).min(axis=-1)
-    return np.where((enters <= leaves) & (leaves > 0), enters, np.inf)
+    enters, leaves = box_crossings(to_box[:3, 3], rays, np.ones(3))
+    return np.where(enters <= leaves, enters, np.inf)
 
 
 def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
