@@ -16,6 +16,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.importers.files import clean_name, name_key
 
 _HEADER_WITHIN_ROWS = 30
+_KINDS = ("thing", "stuff", "instance")  # the last is a thing whose every row is one object
 # Of several headings for one column, the earlier is taken.
 _HEADINGS = {
     "r": ("r", "red"),
@@ -31,7 +32,7 @@ _HEADINGS = {
 class ColorTable:
     by_id: bool  # its codes are pixel values, and not 0xRRGGBB
     classes: dict[int, str]  # by code, in the table's order
-    kinds: dict[str, str]  # "thing" or "stuff", for the classes that it says that of
+    kinds: dict[str, str]  # one of _KINDS, for the classes that it says that of
 
 
 def read_color_table(file: Path, default_class: str | None) -> ColorTable:
@@ -67,10 +68,10 @@ def read_color_table(file: Path, default_class: str | None) -> ColorTable:
             )
         lines.setdefault(code, line)
         kind = cell.get("kind", "").lower()
-        if kind and (kind not in ("thing", "stuff") or table.kinds.setdefault(name, kind) != kind):
+        if kind and (kind not in _KINDS or table.kinds.setdefault(name, kind) != kind):
             raise InputError(
-                f'{where}: the kind of "{name}" should be thing or stuff, and the same in all its '
-                f'rows; found "{cell["kind"]}".'
+                f'{where}: the kind of "{name}" should be thing, stuff or instance, and the same '
+                f'in all its rows; found "{cell["kind"]}".'
             )
     if not table.classes:
         raise InputError(f"{file} has no rows under its header. Add one for each colour.")

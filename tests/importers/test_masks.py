@@ -41,16 +41,42 @@ def test_class_makes_every_id_an_instance(source, run, name, pixels, ids):
 
 def test_a_binary_mask_with_separate_regions_is_never_one_box_by_default(source, run, tmp_path):
     save(source / "a.png", np.kron([[255, 0, 255]], np.ones((5, 5))).astype(np.uint8))
-    with pytest.raises(InputError, match="binary mask with separate regions"):
+    with pytest.raises(InputError, match='separate regions of "cell"'):
         run(source, class_name="cell")
     split = run(source, class_name="cell", things="cell")
     assert sorted(boxes(split).values()) == [[0, 0, 5, 5], [10, 0, 5, 5]]
 
 
-def test_a_table_of_one_row_keeps_a_binary_mask_as_one_object(source, run, tmp_path):
+def test_a_row_of_the_kind_instance_keeps_a_binary_mask_as_one_object(source, run, tmp_path):
     save(source / "a.png", np.kron([[255, 0, 255]], np.ones((5, 5))).astype(np.uint8))
-    (tmp_path / "t.csv").write_text("id,class\n255,cell")
+    (tmp_path / "t.csv").write_text("id,class,kind\n255,cell,instance")
     assert list(boxes(run(source, colors=tmp_path / "t.csv")).values()) == [[0, 0, 15, 5]]
+
+
+@pytest.mark.parametrize(
+    "table", ["id,class\n1,car", "id,class,kind\n1,car,thing\n2,road,stuff", "id,class\n1,car\n2,a"]
+)
+def test_a_semantic_mask_never_gives_one_box_for_two_objects(source, run, table):
+    pixels = np.zeros((40, 60), np.uint8)
+    pixels[5:35, 5:35] = 1
+    for number in range(20):
+        save(source / f"{number}.png", pixels)
+    (source / "t.csv").write_text(table)
+    assert run(source, colors=source / "t.csv").frames == 20
+    pixels[10:15, 50:55] = 1  # a far car, in a frame that no sample takes
+    save(source / "19.png", pixels)
+    with pytest.raises(InputError, match=r'19.png has separate regions of "car".*--things "car"'):
+        run(source, colors=source / "t.csv")
+    last = frames(run(source, colors=source / "t.csv", things="car").path)[-1]
+    assert [extent(last.mask(n)) for n in last.actors] == [[5, 5, 30, 30], [50, 10, 5, 5]]
+
+
+@pytest.mark.parametrize("rows", ["1,car\n2,road", "1,car\n2,car"])
+def test_other_signs_of_a_semantic_table_stop(source, run, rows):
+    save(source / "a.png", np.kron([[1, 2, 1, 2]], np.ones((5, 5))).astype(np.uint8))
+    (source / "t.csv").write_text("id,class\n" + rows)
+    with pytest.raises(InputError, match="may be semantic"):
+        run(source, colors=source / "t.csv")
 
 
 def test_16_bit_ids_in_three_channels_keep_their_low_bytes(source, run):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from nameframe_core import CheckFailed, InputError, verify
+from nameframe_core.importers.formats.replicator_files import choose_classes
 from nameframe_core.importers.pairing import pair
 from tests.support import import_writers as writers
 from tests.support.foreign import edit_json
@@ -76,6 +77,8 @@ def bop_in_units(source, poses=1, depth=1, models=1, without=()):
         {"models": 1000},
         {"depth": 1000},
         {"poses": 1000, "without": ["depth"]},
+        {"poses": 100, "without": ["depth"]},
+        {"poses": 10, "without": ["depth"]},
     ],
 )
 def test_bop_units_follow_from_the_data(source, run, units):
@@ -90,11 +93,28 @@ def test_bop_units_follow_from_the_data(source, run, units):
 
 @pytest.mark.parametrize(
     "units",
-    [{"depth": 0.1}, {"poses": 10, "models": 10}, {"poses": 1000, "without": ["depth", "models"]}],
+    [
+        {"depth": 0.1},
+        {"poses": 10, "models": 10},
+        {"poses": 25.4, "without": ["depth"]},
+        {"poses": 100, "without": ["depth", "models"]},
+        {"poses": 1000, "without": ["depth", "models"]},
+    ],
 )
 def test_bop_units_that_the_data_do_not_decide_stop(source, run, units):
     with pytest.raises(CheckFailed, match="must be in millimetres"):
         run(bop_in_units(source, **units))
+
+
+def test_bop_objects_that_are_mostly_hidden_change_no_unit(source, run):
+    scene = bop_in_units(source, without=["depth"]) / SCENE
+    for file in (scene / "mask_visib").iterdir():
+        whole = cv2.imread(str(file), 0)
+        save(scene / "mask" / file.name, whole)
+        corner = np.zeros_like(whole)
+        corner.flat[np.flatnonzero(whole)[:2]] = 255
+        save(file, corner)
+    only(run(source)).assert_box(1, Scene().boxes[1])
 
 
 def test_bop_tracks_survive_an_object_that_leaves_the_list(source, run):
@@ -182,6 +202,29 @@ def test_replicator_lists_of_labels(source, run, labels, flags, classes):
     assert [actor["class"] for actor in actors] == classes
     assert actors[0]["labels"] == ["actor", "car"]
     assert set(kinds(result.path)) == set(classes)
+
+
+def test_replicator_parts_do_not_take_their_parents_class(source, run):
+    for file in relabel(source, "car", "car,wheel").glob("*.json"):
+        file.write_text(file.read_text().replace("/World/Person", "/World/Car/Wheel"))
+    assert [a["class"] for a in frames(run(source).path)[0].actors.values()] == ["car", "wheel"]
+
+
+def test_replicator_prim_of_two_classes_stops():
+    texts = ["cone", "prop", "cone,prop"]
+    with pytest.raises(InputError, match="cone and prop are also the classes"):
+        choose_classes(texts, (), ())
+    assert choose_classes(texts, ["cone"], ())["cone,prop"] == "cone"
+
+
+@pytest.mark.parametrize("roll", [0, 4])
+@pytest.mark.parametrize("up", ["y", "z"])
+def test_replicator_stage_is_turned_to_z_up(source, run, monkeypatch, up, roll):
+    monkeypatch.setattr(Scene, "roll", roll)
+    frame, scene = frames(run(writers.replicator(source, up=up)).path)[0], Scene()
+    frame.assert_camera(scene)
+    frame.assert_box(2, scene.boxes[2])
+    assert frame.actors[2]["bones"]["Head"] == pytest.approx([0.5, -1.5, 1.7])
 
 
 def test_replicator_depth_is_held_against_its_3d_boxes(source, run):

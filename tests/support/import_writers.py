@@ -165,8 +165,9 @@ def carla(root, numbers=(98, 99, 103), tags=(11, 14, 12, 1)):
     return root
 
 
-def replicator(root, name="{kind}_{step:04}", colorize=True, leave_out=(), shift=0.0):
+def replicator(root, name="{kind}_{step:04}", colorize=True, leave_out=(), shift=0.0, up="z"):
     """A stage in centimetres. The masks' numbers change with each frame, as they do."""
+    stage = np.eye(4) if up == "z" else np.eye(4)[[0, 2, 1, 3]] * [[1], [1], [-1], [1]]
     for step in range(3):
         scene = Scene(step, shift)
         prims = ["BACKGROUND", "/World/Car", "/World/Person", "UNLABELLED"]
@@ -182,7 +183,7 @@ def replicator(root, name="{kind}_{step:04}", colorize=True, leave_out=(), shift
             scene.paint(values, np.uint8 if colorize else np.uint16),
             list(map(str, values)),
         )
-        to_world = scene.opengl_to_world
+        to_world = stage @ scene.opengl_to_world
         to_world[:3, 3] *= 100
         projection = np.diag([2 * FOCAL / W, 2 * FOCAL / H, 0, 0])
         projection[2, 3], projection[3, 2] = -1, 1
@@ -195,13 +196,14 @@ def replicator(root, name="{kind}_{step:04}", colorize=True, leave_out=(), shift
             matrix = np.eye(4)  # a unit cube with a corner at its origin, scaled to the box
             matrix[:3, :3] = (box.axes * box.size * 100).T
             matrix[3, :3] = (box.centre - box.axes @ box.size / 2) * 100
-            cuboids.append((0, 0, 0, 1, 1, 1, matrix))
+            low, high = np.sort([np.zeros(3), stage[:3, :3].sum(axis=1)], axis=0)
+            cuboids.append((*low, *high, stage @ matrix @ stage.T))
         foot = scene.boxes[2].bottom * 100
         skeleton = {
             "skel_path": "/World/Person/Rig/Skeleton",
             "skeleton_joints": ["Root", "Root/Head"],
             "skeleton_parents": [-1, 0],
-            "global_translations": [foot, foot + np.array([0, 0, 170])],
+            "global_translations": (foot + np.array([[0, 0, 0], [0, 0, 170]])) @ stage[:3, :3].T,
         }
         files = {
             "rgb.png": np.dstack([scene.rgb, np.full((H, W), 255, np.uint8)]),

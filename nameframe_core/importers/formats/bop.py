@@ -49,7 +49,12 @@ from nameframe_core.importers.formats.bop_files import (
     read_scene,
     sensor_path,
 )
-from nameframe_core.importers.formats.bop_units import Distances, Units, infer_units
+from nameframe_core.importers.formats.bop_units import (
+    Distances,
+    Units,
+    distance_by_size,
+    infer_units,
+)
 from nameframe_core.importers.geometry import centred_box, from_opencv, median_depth
 from nameframe_core.importers.rasters import check_same_size, read_raster
 from nameframe_core.importers.settings import ImportSettings
@@ -155,11 +160,13 @@ class Bop(Importer):
             )
 
     def _distances(self, scene: Scene, depths: dict[int, Path], file: Path) -> Iterator[Distances]:
-        for frame, poses in sorted(scene.poses.items()):
-            camera = scene.cameras.get(frame, Camera())
+        frames = sorted(scene.poses)
+        stride = max(len(frames) // _SAMPLED_OBJECTS, 1)  # neighbours in a video tell the same
+        for frame in (frame for first in range(stride) for frame in frames[first::stride]):
+            poses, camera = scene.poses[frame], scene.cameras.get(frame, Camera())
             masks = [scene.masks["mask_visib"].get((frame, n)) for n in range(len(poses))]
             depth = _depth(depths[frame], camera, file) if frame in depths and any(masks) else None
-            for pose, mask in zip(poses, masks, strict=True):
+            for n, (pose, mask) in enumerate(zip(poses, masks, strict=True)):
                 if not mask or pose.cam_t_m2c[2] <= 0:
                     continue
                 if not (pixels := read_raster(mask).ids() > 0).any():
@@ -168,8 +175,9 @@ class Bop(Importer):
                 if depth and depth.metres.shape == pixels.shape:
                     by_depth = median_depth(depth.metres[pixels])
                 if camera.cam_K and (box := self._model_box(pose.obj_id)):
-                    side_px = max(cv2.boundingRect(pixels.view(np.uint8))[2:])
-                    by_size = abs(camera.cam_K[0]) * float(np.linalg.norm(box[1])) / side_px
+                    if whole := scene.masks["mask"].get((frame, n)):
+                        pixels = pixels | _read_mask(whole, mask, pixels.shape)
+                    by_size = distance_by_size(pixels, from_opencv(camera.cam_K), pose, box[1])
                 yield Distances(pose.cam_t_m2c[2] * _M_PER_MM, by_depth, by_size)
 
     def _track(self, file: Path, scene: Scene) -> None:

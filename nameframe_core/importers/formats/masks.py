@@ -1,7 +1,8 @@
 """Any folder of masks: colour, palette, 8-bit or 16-bit."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -9,19 +10,21 @@ import cv2
 import numpy as np
 
 from nameframe_core.base import limits
-from nameframe_core.base.errors import InputError
+from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.dump.colors import pack
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.color_table import ColorTable, read_color_table
 from nameframe_core.importers.contract import ForeignFrame, Importer, Layer, Owner, Shot, Survey
 from nameframe_core.importers.files import fold_name
-from nameframe_core.importers.layers import channels, unique_codes
+from nameframe_core.importers.layers import assign_owners, channels, unique_codes
 from nameframe_core.importers.pairing import paired_shots
 from nameframe_core.importers.rasters import Raster, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
 _VOID = 255  # in a palette, as DAVIS and VOC use it
 _STUFF_NAMES = ("background", "sky", "void", "unlabeled", "unlabelled")
+_SEMANTIC_NAMES = {"road", "sidewalk", "ground", "terrain", "vegetation", "grass", "water"}
+_SEMANTIC_NAMES |= {"floor", "ceiling", "wall"}
 _MIN_BLENDS = 4
 _SAMPLED, _SPECK_PX = 8, 16
 _NOISE = 3  # how far UnrealCV's own client lets a colour stray
@@ -32,18 +35,11 @@ class Masks(Importer):
     loose = True
 
     def __init__(self, source: Path, settings: ImportSettings) -> None:
-        self._class, self._snap = settings.class_name or "", settings.snap
+        self._class, self._settings = settings.class_name or "", settings
         self._table = read_color_table(settings.colors, self._class) if settings.colors else None
         self._semantic = bool(settings.things)
-        notes = []
         if self._table:
             classes, self._owners = _classes_and_owners(self._table, self._semantic)
-            objects = [o.class_name for o in self._owners.values() if o and not o.semantic]
-            if objects and len(set(objects)) == len(objects) and not self._table.kinds:
-                notes.append(
-                    "Each row of the colour table was taken as one object. If the masks are "
-                    "semantic, name the classes that need boxes with --things."
-                )
         elif self._class:
             classes = [ObjectClass(name=self._class, kind="thing")]
         else:
@@ -53,19 +49,57 @@ class Masks(Importer):
             )
         sensors = {"image": ("--images", settings.images)}
         shots, unmasked = paired_shots(source, sensors, settings.sequence)
-        if not (self._table or self._semantic):
-            _refuse_binary_with_several_objects(shots, self._class)
+        self._doubtful = set() if self._semantic else self._doubtful_classes(shots)
         facts = [self._table.by_id, sorted(self._table.classes.items())] if self._table else None
-        self.survey = Survey(classes, shots, unmasked, notes, facts)
+        self.survey = Survey(classes, shots, unmasked, (), facts)
 
     def load(self, shot: Shot) -> ForeignFrame:
+        layer = self._layer(shot)
+        for name, is_divided in self._divisions(layer, self._doubtful):
+            if is_divided:
+                raise self._ambiguity(f'{layer.file} has separate regions of "{name}"', name)
+        return ForeignFrame([layer])
+
+    def _layer(self, shot: Shot) -> Layer:
         raster = read_raster(shot.files["mask"])
-        return ForeignFrame(
-            [
-                self._table_layer(raster, self._table)
-                if self._table
-                else self._instance_layer(raster)
-            ]
+        table = self._table
+        return self._table_layer(raster, table) if table else self._instance_layer(raster)
+
+    def _doubtful_classes(self, shots: Sequence[Shot]) -> set[str]:
+        """The classes in which one value may stand for several objects."""
+        sampled = shots[:: max(len(shots) // _SAMPLED, 1)][:_SAMPLED]
+        if not self._table:
+            return {self._class} if _are_binary(sampled) else set()
+        kinds = self._table.kinds
+        rows = Counter(o.class_name for o in self._owners.values() if o and not o.semantic)
+        names = [name for name in rows if kinds.get(name) != "instance"]
+        if len(rows) == rows.total():
+            for name in names:
+                if name not in kinds and fold_name(name) in _SEMANTIC_NAMES:
+                    evidence = f'{self._settings.colors} has one row a class, such as "{name}"'
+                    raise self._ambiguity(evidence, "A,B")
+            return set(names)
+        # Several rows of a class are its objects, or else classes that the table merges.
+        found = []
+        for shot in sampled:
+            with suppress(CheckFailed, InputError):  # a bad frame stops the import in its turn
+                found += [divided for _, divided in self._divisions(self._layer(shot), set(names))]
+        return set(names) if 2 * sum(found) > len(found) else set()
+
+    def _divisions(self, layer: Layer, names: Set[str]) -> Iterator[tuple[str, bool]]:
+        """For each object of these classes: its class, and whether it has separate regions."""
+        if names:
+            places, owners = assign_owners(layer, None, self._settings, Counter())
+            for place, owner in enumerate(owners):
+                if owner.class_name in names:
+                    yield owner.class_name, _is_divided(places.reshape(layer.codes.shape) == place)
+
+    def _ambiguity(self, evidence: str, things: str) -> InputError:
+        where = "the table" if self._table else "a --colors table"
+        return InputError(
+            f"{evidence}, so the masks may be semantic. If they are, name the classes that need "
+            f'boxes, as in --things "{things}". If each value is one object, give its row in '
+            f"{where} the `kind` instance."
         )
 
     def _table_layer(self, raster: Raster, table: ColorTable) -> Layer:
@@ -104,8 +138,8 @@ class Masks(Importer):
             )
         if coding != "id":
             ids = _without_blends(codes, ids, _NOISE if coding == "rgb" else 0)
-        if coding == "rgb" and self._snap:
-            ids = _without_near_duplicates(codes, ids, self._snap)
+        if coding == "rgb" and self._settings.snap:
+            ids = _without_near_duplicates(codes, ids, self._settings.snap)
         owners = {
             n: Owner(self._class, None if self._semantic else n, self._semantic)
             for n in ids[ids > 0].tolist()
@@ -114,24 +148,30 @@ class Masks(Importer):
         return Layer(raster.file, codes, owners, coding, cause=cause)
 
 
-def _refuse_binary_with_several_objects(shots: Sequence[Shot], class_name: str) -> None:
-    """Separate regions of one value may be several objects, or one that is partly hidden."""
-    sampled, values, divided = shots[:: max(len(shots) // _SAMPLED, 1)][:_SAMPLED], set(), []
-    for shot in sampled:
+def _are_binary(shots: Sequence[Shot]) -> bool:
+    values: set[int] = set()
+    for shot in shots:
         raster = read_raster(shot.files["mask"])
         codes = _color_codes(raster) if raster.values.ndim == 3 else raster.values
-        values |= set(unique_codes(codes).tolist()) - {0}
-        if len(values) > 1 or raster.palette is not None:
-            return
-        stats = cv2.connectedComponentsWithStats((codes > 0).view(np.uint8))[2]
-        areas = stats[1:, cv2.CC_STAT_AREA]
-        if (areas >= max(_SPECK_PX, 0.1 * areas.max(initial=0))).sum() > 1:
-            divided.append(raster.file)
-    if 4 * len(divided) > len(sampled):
-        raise InputError(
-            f"{divided[0]} is a binary mask with separate regions. If each is an object, add "
-            f'--things "{class_name}". If they are parts of one, give --colors a table of one row.'
-        )
+        found = set(unique_codes(codes).tolist()) - {0}
+        values |= found if raster.palette is None else found - {_VOID}
+        if len(values) > 1:
+            return False
+    return True
+
+
+def _is_divided(pixels: np.ndarray) -> bool:
+    """Whether it has a second region that is neither a speck nor a chip beside the largest."""
+    stats = cv2.connectedComponentsWithStats(pixels.view(np.uint8))[2][1:]
+    largest, *others = stats[np.argsort(-stats[:, cv2.CC_STAT_AREA])]
+    reach = 0.1 * largest[2:4].max()
+    low, high = largest[:2] - reach, largest[:2] + largest[2:4] + reach
+    for region in others:
+        is_beside = (region[:2] >= low).all() and (region[:2] + region[2:4] <= high).all()
+        share = region[cv2.CC_STAT_AREA] / largest[cv2.CC_STAT_AREA]
+        if share >= 0.1 or (region[cv2.CC_STAT_AREA] >= _SPECK_PX and not is_beside):
+            return True
+    return False
 
 
 def _classes_and_owners(
@@ -143,10 +183,12 @@ def _classes_and_owners(
     for name in rows:
         is_empty = rows[name] == 1 and table.classes.get(0) == name
         is_stuff = semantic or is_empty or fold_name(name) in _STUFF_NAMES
-        kinds[name] = table.kinds.get(name, "stuff" if is_stuff else "thing")
+        stated = table.kinds.get(name)
+        kinds[name] = "stuff" if (stated == "stuff" if stated else is_stuff) else "thing"
     owners: dict[int, Owner | None] = {}
     for code, name in table.classes.items():
         is_class = rows[name] == 1 and (semantic or kinds[name] == "stuff")
+        is_class &= table.kinds.get(name) != "instance"
         owners[code] = Owner(name, semantic=True) if is_class else Owner(name, code)
     colors = {
         name: (code >> 16, code >> 8 & 255, code & 255)

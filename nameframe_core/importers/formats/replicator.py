@@ -11,6 +11,7 @@ import numpy as np
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.work import track
+from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.records import Keypoints
 from nameframe_core.importers.contract import (
     Depth,
@@ -30,11 +31,13 @@ from nameframe_core.importers.files import (
     join_name,
     natural_key,
 )
+from nameframe_core.importers.formats.replicator_axes import FROM_Y_UP, has_y_up
 from nameframe_core.importers.formats.replicator_files import (
     Camera,
     Key,
     Skeleton,
     choose_classes,
+    inherited_labels,
     read_cuboids,
     read_skeletons,
     read_table,
@@ -92,6 +95,7 @@ class Replicator(Importer):
         self._ids: dict[str, int] = {}  # a mask's numbers change from frame to frame; paths do not
         self._things: set[str] = set()
         self._stuff: set[str] = set()
+        self._inherited: set[tuple[str, str]] = set()
         self._keypoints: dict[str, Keypoints] = {}
         shots, unmasked = [], 0
         for key in track(sorted(frames), "Surveying the source", len(frames)):
@@ -113,7 +117,8 @@ class Replicator(Importer):
                 "instance_segmentation=True or semantic_segmentation=True; "
                 "instance_id_segmentation has no classes."
             )
-        self._classes = choose_classes(self._things | self._stuff, settings.things)
+        texts = self._things | self._stuff
+        self._classes = choose_classes(texts, settings.things, self._inherited)
         things = {self._classes[text] for text in self._things}
         self._joints: dict[str, Keypoints] = {}
         for text, keypoints in self._keypoints.items():
@@ -127,12 +132,20 @@ class Replicator(Importer):
                 f"{len(several):,} lists of labels each gave one class: {shown}. Actors keep the "
                 "whole list as `labels`, and --things names the labels to prefer."
             )
+        self._turn = np.eye(3)
+        if is_y_up := has_y_up([shot.files for shot in shots]):
+            self._turn = FROM_Y_UP
+            notes.append(
+                "The stage has y up, as its cameras and boxes show. It was turned to z up."
+            )
         self._depth_unit_m = 1.0
         self._check_depth_unit(shots)
         if self._depth_unit_m != 1:
             notes.append("Depth is in the stage's unit, as the 3D boxes show, and was converted.")
         changed = self._depth_unit_m != 1 or any(is_sky(c.name) for c in classes)
-        self.survey = Survey(classes, shots, unmasked, notes, version=2 if changed else 1)
+        has_parts = any(text in several for text, _ in self._inherited)
+        version = 3 if is_y_up or has_parts else 2 if changed else 1
+        self.survey = Survey(classes, shots, unmasked, notes, version=version)
 
     def _check_depth_unit(self, shots: list[Shot]) -> None:
         """Depth should be in metres whatever the stage's unit. The 3D boxes show if it is."""
@@ -168,6 +181,7 @@ class Replicator(Importer):
                 self._things.add(name)
                 self._ids.setdefault(f"{prim} {name}", len(self._ids) + 1)
             classes = dict(filter(None, instances.values()))
+            self._inherited.update(inherited_labels(classes))
             for prim, skeleton in _skeletons(files, set(classes)).items():
                 self._keypoints.setdefault(classes[prim], skeleton.keypoints())
 
@@ -187,7 +201,9 @@ class Replicator(Importer):
             metres = read_floats(file) * self._depth_unit_m  # older releases write sky as 0
             depth = Depth(file, np.where(metres == 0, np.inf, metres), "planar" not in files)
         K = camera.intrinsics(*layers[0].codes.shape[::-1])
-        return ForeignFrame(layers, depth=depth, K=K, world_to_camera=camera.world_to_camera())
+        if (view := camera.world_to_camera()) is not None:
+            view = view @ rigid(self._turn.T, np.zeros(3))
+        return ForeignFrame(layers, depth=depth, K=K, world_to_camera=view)
 
     def _owners(self, files: Mapping[str, Path], camera: Camera) -> dict[Key, Owner | None]:
         instances, unit_m = _instances(files), camera.metersPerSceneUnit
@@ -195,10 +211,10 @@ class Replicator(Importer):
         fields: dict[str, dict[str, Any]] = defaultdict(dict)
         # Only the camera's file gives the stage's unit.
         if "camera" in files and {"cuboids", "cuboid prims"} <= files.keys():
-            fields |= read_cuboids(files["cuboids"], files["cuboid prims"], unit_m)
+            fields |= read_cuboids(files["cuboids"], files["cuboid prims"], unit_m, self._turn)
         for prim, skeleton in _skeletons(files, set(classes)).items():
             if skeleton.keypoints() == self._joints[self._classes[classes[prim]]]:
-                fields[prim] |= {"bones": skeleton.bones(unit_m)}
+                fields[prim] |= {"bones": skeleton.bones(unit_m, self._turn)}
         for prim, text in classes.items():
             if len(labels := split_labels(text)) > 1:
                 fields[prim] |= {"labels": labels}

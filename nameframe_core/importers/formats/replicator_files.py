@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -53,20 +53,44 @@ def split_labels(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(labels)) or (text,)
 
 
-def choose_classes(texts: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+def inherited_labels(prims: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each list of labels, with those of them that a prim above it has. `prims` is by path."""
+    for path, text in prims.items():
+        while path := path.rpartition("/")[0]:
+            yield from ((text, label) for label in split_labels(prims.get(path, "")))
+
+
+def choose_classes(
+    texts: Iterable[str], wanted: Iterable[str], inherited: Container[tuple[str, str]]
+) -> dict[str, str]:
     """One class for each list of labels.
 
-    A `wanted` label comes first. Then one that is some prim's only label, so that no member of
-    that class goes by another name. Then the one in the fewest lists, as the most specific.
+    A `wanted` label comes first. Then a prim's own, so that a wheel is no car. Then one that is
+    some prim's only label, so that no member of that class goes by another name. Then the one in
+    the fewest lists, as the most specific. Raises where an object would be of two classes.
     """
-    lists = {text: split_labels(text) for text in texts}
-    sets, asked = set(map(frozenset, lists.values())), set(map(name_key, wanted))
+    lists = {text: split_labels(text) for text in sorted(texts)}
+    asked = set(map(name_key, wanted))
+    own = {t: [n for n in ns if (t, n) not in inherited] or list(ns) for t, ns in lists.items()}
+    sets = set(map(frozenset, own.values()))
     uses = Counter(label for labels in sets for label in labels)
 
-    def rank(label: str) -> tuple[bool, bool, int, str]:
-        return name_key(label) not in asked, frozenset([label]) not in sets, uses[label], label
+    def rank(label: str) -> tuple[bool, int, str]:
+        return frozenset([label]) not in sets, uses[label], label
 
-    return {text: min(labels, key=rank) for text, labels in lists.items()}
+    preferred = {t: [n for n in ns if name_key(n) in asked] for t, ns in lists.items()}
+    classes = {
+        text: min([n for n in own[text] if n in named] or named or own[text], key=rank)
+        for text, named in preferred.items()
+    }
+    in_use = set(classes.values())
+    for text, labels in own.items():
+        if not preferred[text] and len(rivals := [n for n in labels if n in in_use]) > 1:
+            raise InputError(
+                f'A prim has the labels "{text}", of which {" and ".join(rivals)} are also the '
+                "classes of other prims. Name the label to prefer with --things."
+            )
+    return classes
 
 
 class Camera(SourceRecord):
@@ -113,8 +137,13 @@ def read_tight_boxes(boxes: Path, prims: Path) -> dict[str, Extent]:
     return extents
 
 
-def read_cuboids(boxes: Path, prims: Path, unit_m: float) -> dict[str, dict[str, Any]]:
-    """Extents are in the prim's own axes, and its transform may scale or mirror them."""
+def read_cuboids(
+    boxes: Path, prims: Path, unit_m: float, turn: np.ndarray
+) -> dict[str, dict[str, Any]]:
+    """Extents are in the prim's own axes, and its transform may scale or mirror them.
+
+    `turn` takes the stage's axes, and so a prim's, to ours.
+    """
     cuboids, fields = {}, "x_min y_min z_min x_max y_max z_max transform"
     for prim, row in _by_prim(boxes, prims, fields).items():
         if row["transform"].size != 16:
@@ -129,7 +158,8 @@ def read_cuboids(boxes: Path, prims: Path, unit_m: float) -> dict[str, dict[str,
         ):
             rotation = matrix[:3, :3] / scale * (1, np.sign(np.linalg.det(matrix[:3, :3])) or 1, 1)
             centre = transform(matrix, (low + high) / 2) * unit_m
-            cuboids[prim] = centred_box(rigid(rotation, centre), (high - low) * scale * unit_m)
+            size = abs(turn) @ ((high - low) * scale * unit_m)
+            cuboids[prim] = centred_box(rigid(turn @ rotation @ turn.T, turn @ centre), size)
     return cuboids
 
 
@@ -146,8 +176,8 @@ class Skeleton(SourceRecord):
         parents = enumerate(self.skeleton_parents[: len(names)])
         return Keypoints.named(names, [(up, n) for n, up in parents if 0 <= up < len(names)])
 
-    def bones(self, unit_m: float) -> dict[str, list[float]]:
-        positions = (np.array(self.global_translations) * unit_m).round(9).tolist()
+    def bones(self, unit_m: float, turn: np.ndarray) -> dict[str, list[float]]:
+        positions = (np.array(self.global_translations) @ turn.T * unit_m).round(9).tolist()
         return dict(zip(self.keypoints().names, positions, strict=True))
 
 
