@@ -247,13 +247,17 @@ def _supersede(partition: Partition, fits: Callable[[Header], bool]) -> tuple[st
         archive.mkdir(exist_ok=True)
         names = (old.fingerprint[:12] + (f"-{n}" if n else "") for n in count())
         aside = next(archive / name for name in names if not os.path.lexists(archive / name))
-        if place.is_symlink():  # a relative link would break if it were moved
-            aside.symlink_to(place.resolve(), target_is_directory=True)
-            place.unlink()
-        else:
-            place.rename(aside)
+        _move_dump(partition.workspace, place, aside)
         notes.append(f"The old dump is kept in {aside}.")
     if not place.exists() and (back := [d for d in superseded(partition) if fits(d.header)]):
-        back[0].path.rename(place)
+        _move_dump(partition.workspace, back[0].path, place)
         notes.append(f"An earlier dump of the same input came back from {back[0].path}.")
     return tuple(notes)
+
+
+def _move_dump(workspace: Workspace, old: Path, new: Path) -> None:
+    if old.is_symlink():  # a relative link would break if it were moved
+        workspace.link(new, old)
+        old.unlink()
+    else:
+        old.rename(new)

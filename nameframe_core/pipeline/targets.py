@@ -118,6 +118,6 @@ def _dump(workspace: Workspace, path: Path) -> _Claim:
     def link() -> None:
         with partition.locked():
             place.unlink(missing_ok=True)  # a link to a dump that has since moved
-            place.symlink_to(path.resolve(), target_is_directory=True)
+            workspace.link(place, path)
 
     return partition, link

@@ -70,14 +70,25 @@ class Workspace:
         return settings.model_copy(update=paths)
 
     def portable(self, path: Path) -> Path:
-        """Relative to the workspace if it lies inside, so that the two can move. Else absolute."""
-        whole = path.absolute()
+        """Relative to the workspace if it is part of the same project, so that the two can move.
+
+        The project is the folder that holds the workspace, or the current one if that is above it.
+        """
+        whole, root = path.absolute(), self.root.resolve()
         if up := next((p for p in (whole, *whole.parents) if p.name == ".."), None):
             whole = up.resolve() / whole.relative_to(up)  # later links stay as they were named
-        home = next(
-            (p for p in (whole, *whole.parents) if p.resolve() == self.root.resolve()), None
-        )
-        return whole.relative_to(home) if home else whole
+        for project in (root, root.parent, Path.cwd()):
+            if root.is_relative_to(project) and project != project.parent:
+                for above in (p for p in (whole, *whole.parents) if p.resolve() == project):
+                    return Path(os.path.relpath(project / whole.relative_to(above), root))
+        return whole
+
+    def link(self, place: Path, target: Path) -> None:
+        """A link to a folder, which is relative if that is part of the project."""
+        portable = self.portable(target.resolve())
+        if not portable.is_absolute():
+            portable = Path(os.path.relpath(target.resolve(), place.parent.resolve()))
+        place.symlink_to(portable, target_is_directory=True)
 
     def settings(self) -> WorkspaceSettings:
         file = self.root / SETTINGS
