@@ -21,6 +21,11 @@ def read_file(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     return path.read_bytes()
 
 
+def absolute_path(path: Path) -> Path:
+    """From the root and with no `..`, but with links left as they are named."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def decode_text(data: bytes) -> str:
     """UTF-8, with or without a byte-order mark. Raises ValueError with a message for the user."""
     try:

@@ -1,12 +1,14 @@
-"""Names that become file names and partition keys."""
+"""Names that become file names and partition keys, and that messages show."""
 
 import re
+from pathlib import Path
 
 from nameframe_core.base.limits import NAME_LENGTH
 
 # The accents are listed because macOS stores them as combining marks, which \w leaves out.
 _LETTERS = r"\w\u0300-\u036f"
 _NAME = re.compile(rf"\w(?:[{_LETTERS} .+()@=-]*[{_LETTERS})])?")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def check_name(name: str) -> str:
@@ -17,6 +19,17 @@ def check_name(name: str) -> str:
             "._-+(), starting and ending with a letter or a digit"
         )
     return name
+
+
+def printable(text: str) -> str:
+    """`text` with escapes for control codes, and for the surrogates of undecodable file names."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def dump_name(folder: Path) -> str:
+    """The name of a new dump. In a workspace, each lies in `<name>/dump`."""
+    place = folder.absolute()
+    return to_name((place.parent if place.name == "dump" else place).name)
 
 
 def to_name(text: str) -> str:

@@ -213,8 +213,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         aside.unlink(missing_ok=True)
 
 
-def write_durably(path: Path, data: bytes) -> None:
-    with path.open("wb") as file:
+def write_durably(path: Path, data: bytes, mode: str = "wb") -> None:
+    with path.open(mode) as file:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())

@@ -38,11 +38,15 @@ def _name_map(value: Any) -> Any:
     return mapping
 
 
-def named_place(path: object, what: str) -> object:
-    """Refuse a blank path, which as a Path would be the current folder."""
-    if isinstance(path, str) and not path.strip():
-        raise ValueError(f"is empty. Name {what}")
-    return path
+def named_place(what: str) -> BeforeValidator:
+    """Refuses a blank path, which as a Path would be the current folder."""
+
+    def check(path: object) -> object:
+        if isinstance(path, str) and not path.strip():
+            raise ValueError(f"is empty. Name {what}")
+        return path
+
+    return BeforeValidator(check)
 
 
 NAME_LIST = BeforeValidator(_names)  # like WORD_LIST, but letter case is kept

@@ -1,6 +1,5 @@
 """The terminal: plain lines on stdout, progress and errors on stderr, and the exit code."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,14 +9,13 @@ import typer
 
 from nameframe_core.base.allocator import keep_freed_memory
 from nameframe_core.base.errors import NameFrameError, plain_errors
+from nameframe_core.base.names import printable
 from nameframe_core.base.work import logged_progress, showing_progress
 
 
 def say(line: str, *, error: bool = False) -> None:
     """Print one line. Control characters in users' text are spelt out, never obeyed."""
-    typer.echo(
-        re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], line), err=error
-    )
+    typer.echo(printable(line), err=error)
 
 
 @contextmanager

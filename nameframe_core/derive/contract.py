@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -11,7 +10,7 @@ from pydantic import BaseModel
 
 from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.hashing import hash_file, hash_value
+from nameframe_core.base.hashing import hash_file_cached, hash_value
 from nameframe_core.base.outputs import is_complete, read_stamp, staged, tidy
 from nameframe_core.base.settings import Settings
 from nameframe_core.dump.reader import Dump
@@ -214,13 +213,8 @@ class Stage:
 
 def _content(path: Path) -> dict[str, str]:
     """A path in the settings counts by what it holds, so that a workspace can move."""
-    files = ((file, file.stat()) for file in (path, *path.rglob("*")) if file.is_file())
-    return {f.relative_to(path).as_posix(): _hash(f, s.st_size, s.st_ctime_ns) for f, s in files}
-
-
-@lru_cache(maxsize=100_000)
-def _hash(file: Path, size: int, changed_ns: int) -> str:
-    return hash_file(file)
+    files = filter(Path.is_file, (path, *path.rglob("*")))
+    return {file.relative_to(path).as_posix(): hash_file_cached(file) for file in files}
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[str]:

@@ -9,6 +9,7 @@ deflates 2 to 5 times as fast as libdeflate; `bench_label` and `bench_augment` d
 import math
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -55,7 +56,7 @@ def sum_down(values: np.ndarray) -> np.ndarray:
 def read(png: bytes) -> Identity | None:
     """None for any other file, valid or damaged: a full decoder has to judge that."""
     try:
-        (first, header), *body, (last, _) = _chunks(png)
+        (first, header), *body, (last, _) = chunks(png)
         width, height, layout = _HEADER.unpack(header)
         kinds = first, {kind for kind, _ in body}, last
         if kinds != (b"IHDR", {b"IDAT"}, b"IEND") or layout != _PLAIN_RGB:
@@ -77,18 +78,18 @@ def read(png: bytes) -> Identity | None:
     return cv2.transpose(sum_down(cv2.transpose(rows[:, 1:].reshape(height, width, 3))))
 
 
-def _chunks(png: bytes) -> list[tuple[bytes, memoryview]]:
+def chunks(png: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Each chunk's kind and data. Its CRC is checked when the next one is asked for."""
     if not png.startswith(SIGNATURE):
         raise ValueError("it is not a PNG")
-    view, start, chunks = memoryview(png), len(SIGNATURE), []
+    view, start = memoryview(png), len(SIGNATURE)
     while start < len(png):
         length, kind = struct.unpack_from(">I4s", png, start)
         end = start + 8 + length
+        yield kind, view[start + 8 : end]
         if deflate.crc32(view[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
             raise ValueError("a chunk's CRC is wrong")
-        chunks.append((kind, view[start + 8 : end]))
         start = end + 4
-    return chunks
 
 
 def encode_png(pixels: np.ndarray) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from nameframe_core.dump.runs import Runs, differs
@@ -75,6 +76,22 @@ def encode_patch(patch: np.ndarray, left: int, top: int, width: int, height: int
     x, y = (axis.astype(np.int32) for axis in np.nonzero(edges))
     runs = Runs(width, height, np.zeros_like(x[::2]), x[::2] + left, y[::2] + top, y[1::2] + top)
     return next(iter(encode_runs(runs)), None)
+
+
+def decode_mask(counts: str | list[int], size_wh: tuple[int, int]) -> np.ndarray:
+    """One mask as booleans, the size of its image."""
+    return Masks.decode([counts], *size_wh).patch(0, (0, 0, *size_wh))
+
+
+def mask_area(
+    polygons: Sequence[Sequence[float]] | None,
+    rle: str | list[int] | None,
+    size_wh: tuple[int, int],
+) -> float:
+    """Of a mask in either form. With none, 0."""
+    if rle is not None:
+        return int(Masks.decode([rle], *size_wh).areas()[0])
+    return sum(cv2.contourArea(np.array(p, np.float32).reshape(-1, 2)) for p in polygons or ())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Write a dump one frame at a time, so that an interrupted run loses nothing and can be resumed."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -83,10 +82,7 @@ class DumpWriter:
         self.done += 1
 
     def _append(self, name: str, line: bytes) -> None:
-        with (self._path / name).open("ab") as file:
-            file.write(line)
-            file.flush()
-            os.fsync(file.fileno())
+        write_durably(self._path / name, line, "ab")
 
 
 def holds_dump(path: Path) -> Header | None:

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.formats.classification import is_classification, read_classification
 from nameframe_core.formats.coco.reader import read_coco
 from nameframe_core.formats.folders import (
@@ -17,14 +19,13 @@ from nameframe_core.formats.folders import (
     near_folders,
     split_named,
     subfolders,
-    tidy,
     without_split,
 )
-from nameframe_core.formats.kitti.reader import KITTI_FILES, read_kitti
-from nameframe_core.formats.labelme import LABELME_FILES, read_labelme
-from nameframe_core.formats.per_image import LabelFiles
+from nameframe_core.formats.kitti.reader import KITTI_FILES, parse_kitti
+from nameframe_core.formats.labelme import LABELME_FILES, parse_labelme
+from nameframe_core.formats.per_image import LabelFiles, read_per_image
 from nameframe_core.formats.provenance import Export
-from nameframe_core.formats.records import WITHOUT_BOXES, Dataset
+from nameframe_core.formats.records import WITHOUT_BOXES, Dataset, Reader
 from nameframe_core.formats.semantic.reader import read_semantic
 from nameframe_core.formats.voc import VOC_FILES, read_voc
 from nameframe_core.formats.yolo.config import (
@@ -37,13 +38,13 @@ from nameframe_core.formats.yolo.config import (
 from nameframe_core.formats.yolo.masks import read_yolo_masks
 from nameframe_core.formats.yolo.reader import read_yolo
 
-READERS = {
+READERS: dict[str, Reader] = {
     "yolo": read_yolo,
     "darknet": read_yolo,
     "coco": read_coco,
     "voc": read_voc,
-    "kitti": read_kitti,
-    "labelme": read_labelme,
+    "kitti": partial(read_per_image, KITTI_FILES, parse_kitti),
+    "labelme": partial(read_per_image, LABELME_FILES, parse_labelme),
     "semantic": read_semantic,
     "yolo-semantic": read_yolo_masks,
     "classification": read_classification,
@@ -81,7 +82,7 @@ def read_dataset(given: Path) -> Dataset:
 
     A split's folder or one COCO file gives only that part. Raises InputError if there is none.
     """
-    path = tidy(given.expanduser())
+    path = absolute_path(given.expanduser())
     is_part = path.is_dir() and (is_split(path.parent.name) or split_named(path.name))
     found, errors = list[Dataset](), []
     for place in (path, *path.parents[:2]) if is_part else (given.expanduser(),):
@@ -110,7 +111,7 @@ def _lacks_names(dataset: Dataset) -> bool:
 
 def discover(given: Path) -> Layout:
     """Every dataset at `given`. One COCO file brings in those of the other splits."""
-    path = tidy(given)
+    path = absolute_path(given)
     if not path.exists():
         raise InputError(f"{given} does not exist.")
     layout = _from_folder(path) if path.is_dir() else _from_file(path)

@@ -26,6 +26,8 @@ _SPLIT_WORD = re.compile(
     "(?<![a-z])(?:{})(?![a-z])".format("|".join(f"(?P<{k}>{v})" for k, v in _SPLIT_WORDS.items())),
     re.IGNORECASE,
 )
+# Unlike Path's own methods, these two say no to a name that is too long or otherwise impossible.
+is_folder, is_file = os.path.isdir, os.path.isfile
 
 
 def split_named(name: str) -> str | None:
@@ -105,20 +107,6 @@ def _names_under(root: Path) -> Iterator[str]:
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
-
-
-# Unlike Path's own methods, these two say no to a name that is too long or otherwise impossible.
-def is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112
-
-
-def is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113
-
-
-def tidy(path: Path) -> Path:
-    """The absolute path with no `..` in it. Links are not followed."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
 
 
 def folded(name: str) -> str:

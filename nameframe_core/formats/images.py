@@ -1,7 +1,6 @@
 """Open each image as a trainer would, and keep only its size, hash and signature."""
 
 import io
-import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,20 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from deflate import crc32
 from PIL import Image, UnidentifiedImageError
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
-from nameframe_core.dump.images import (
-    BACKWARDS_XY,
-    EXCHANGED,
-    decode_image,
-    decode_roughly,
-    upright,
-)
+from nameframe_core.dump import images, png
 from nameframe_core.formats.folders import is_file
 
 Size = tuple[int, int]  # width and height
@@ -43,27 +35,29 @@ class ImageInfo:
 
     @property
     def upright_wh(self) -> tuple[int, int] | None:
-        if self.size_wh and self.orientation in EXCHANGED:
+        if self.size_wh and self.orientation in images.EXCHANGED:
             return self.size_wh[1], self.size_wh[0]
         return self.size_wh
 
     def to_upright(self, x: Any, y: Any) -> tuple[Any, Any]:
-        xy = (y, x) if self.orientation in EXCHANGED else (x, y)
-        axes = zip(xy, self.upright_wh or (), BACKWARDS_XY, strict=True)
+        xy = (y, x) if self.orientation in images.EXCHANGED else (x, y)
+        axes = zip(xy, self.upright_wh or (), images.BACKWARDS_XY, strict=True)
         x, y = (side - value if self.orientation in back else value for value, side, back in axes)
         return x, y
 
     def stored_boxes(self, upright: np.ndarray) -> np.ndarray:
         """For boxes that are each a corner and a size."""
         boxes = upright.copy()
-        for axis, (side, back) in enumerate(zip(self.upright_wh or (), BACKWARDS_XY, strict=True)):
+        for axis, (side, back) in enumerate(
+            zip(self.upright_wh or (), images.BACKWARDS_XY, strict=True)
+        ):
             if self.orientation in back:
                 boxes[:, 0, axis] = side - boxes[:, :, axis].sum(axis=1)
-        return boxes[..., ::-1] if self.orientation in EXCHANGED else boxes
+        return boxes[..., ::-1] if self.orientation in images.EXCHANGED else boxes
 
     def turn(self, pixels: np.ndarray) -> np.ndarray:
         """Stored pixels, upright."""
-        return upright(pixels, self.orientation)
+        return images.upright(pixels, self.orientation)
 
 
 # Given a file's hash and a function that decodes it, gives what is kept of its pixels.
@@ -108,13 +102,16 @@ def _examine(data: bytes, digest: str, sign: Sign) -> ImageInfo:
             # For a PNG, `getexif` would decode every pixel in search of a late chunk.
             has_exif = encoding != "PNG" or "exif" in image.info
             orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if has_exif else 1
-        if encoding == "PNG":
-            _check_chunks(data)
+        # Each chunk's CRC, as Pillow's `verify` checks it for Ultralytics, but much sooner.
+        if encoding == "PNG" and all(kind != b"IEND" for kind, _ in png.chunks(data)):
+            raise EOFError
         if encoding == "JPEG" and not data.endswith(_END_OF_JPEG):
             Image.open(io.BytesIO(data)).load()  # OpenCV may fill a cut-off image with grey
         is_ours = encoding in ("PNG", "JPEG", "MPO")  # decoded as a split does, so that both agree
         decode = (
-            partial(decode_roughly, data, size) if is_ours else partial(decode_any, data, encoding)
+            partial(images.decode_roughly, data, size)
+            if is_ours
+            else partial(decode_any, data, encoding)
         )
         return ImageInfo(digest, size, encoding, orientation, sign(digest, decode))
     except Image.DecompressionBombError:
@@ -128,17 +125,6 @@ def _examine(data: bytes, digest: str, sign: Sign) -> ImageInfo:
     return ImageInfo(digest, fault=("corrupt_image", reason))
 
 
-def _check_chunks(png: bytes) -> None:
-    """Each chunk's CRC, as Pillow's `verify` checks it for Ultralytics, but much sooner."""
-    view, start, kind = memoryview(png), 8, b""
-    while kind != b"IEND":
-        length, kind = struct.unpack_from(">I4s", png, start)
-        end = start + 8 + length
-        if kind != b"IEND" and crc32(view[start + 4 : end]).to_bytes(4) != png[end : end + 4]:
-            raise ValueError(f"the CRC of {kind!r} is wrong")
-        start = end + 4
-
-
 def upright_pixels(path: Path, info: ImageInfo) -> np.ndarray:
     return np.ascontiguousarray(info.turn(decode_any(read_bytes(path), info.encoding)))
 
@@ -146,7 +132,7 @@ def upright_pixels(path: Path, info: ImageInfo) -> np.ndarray:
 def decode_any(data: bytes, encoding: str) -> np.ndarray:
     """RGB as stored."""
     if encoding in ("PNG", "JPEG", "MPO", "BMP", "WEBP"):
-        return decode_image(data)
+        return images.decode_image(data)
     with Image.open(io.BytesIO(data)) as image:
         if image.mode.startswith("I;16"):
             return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)

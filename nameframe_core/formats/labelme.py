@@ -4,7 +4,6 @@ import base64
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 import cv2
@@ -15,8 +14,8 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import parse_record
 from nameframe_core.dump.images import decode_image, image_size
 from nameframe_core.dump.rle import encode_patch
-from nameframe_core.formats.per_image import LabelFiles, polygon_label, read_per_image
-from nameframe_core.formats.records import IGNORED_CLASS, Dataset, Fault, Label, LabelledImage
+from nameframe_core.formats.per_image import LabelFiles, polygon_label
+from nameframe_core.formats.records import IGNORED_CLASS, Fault, Label, LabelledImage
 
 LABELME_FILES = LabelFiles(".json", re.compile(rb'"imagePath"\s*:'))
 
@@ -51,11 +50,7 @@ class _File(BaseModel):
     imageHeight: int | None = Field(default=None, le=limits.IMAGE_SIDE_PX)
 
 
-def read_labelme(dataset: Dataset, workers: int | None) -> Iterator[LabelledImage]:
-    return read_per_image(dataset, LABELME_FILES, _parse)
-
-
-def _parse(image: LabelledImage, text: str) -> str:
+def parse_labelme(image: LabelledImage, text: str) -> str:
     try:
         content = parse_record(text.encode(), _File)
     except ValueError as error:

@@ -22,14 +22,10 @@ from nameframe_core.formats.folders import (
     split_lists,
     split_named,
 )
-from nameframe_core.formats.records import (
-    IGNORED_CLASS,
-    Dataset,
-    Fault,
-    Label,
-    LabelledImage,
-)
+from nameframe_core.formats.records import IGNORED_CLASS, Dataset, Fault, Label, LabelledImage
 
+# Fills an image from its file's text, and gives the image's path if that names one.
+Parser = Callable[[LabelledImage, str], str | None]
 _Key = tuple[str, ...]  # the folders that tell images apart, and the stem
 
 # Folders of masks and of other sensors, whose files are named as the images are.
@@ -46,9 +42,8 @@ class LabelFiles:
 
 
 def read_per_image(
-    dataset: Dataset, kind: LabelFiles, parse: Callable[[LabelledImage, str], str | None]
+    kind: LabelFiles, parse: Parser, dataset: Dataset, workers: int | None
 ) -> Iterator[LabelledImage]:
-    """`parse` fills an image from its file's text, and gives the image's path if that names one."""
     pairs, unpaired = _pairs(dataset, kind)
     splits, known = _Splits(dataset), {IGNORED_CLASS}
     for file, path in track(pairs, f"Reading {dataset.name}", len(pairs)):

@@ -1,7 +1,6 @@
 """The records that every reader gives: a dataset, its labelled images, and their faults."""
 
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,12 +9,12 @@ from operator import mul
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.names import printable
 from nameframe_core.base.work import ordered_map
-from nameframe_core.dump.rle import Masks, encode_patch
+from nameframe_core.dump.rle import decode_mask, encode_patch, mask_area
 from nameframe_core.formats.images import ImageInfo, ImageInspector, Size
 from nameframe_core.formats.provenance import Export
 
@@ -26,8 +25,6 @@ WITHOUT_BOXES = ("semantic", "yolo-semantic", "classification")  # kinds of data
 
 Box = tuple[float, float, float, float]  # left, top, width, height
 ImageKey = tuple[str, str, int]  # split, stem, and a count of repeats: the same in every format
-
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class Label(NamedTuple):
@@ -54,12 +51,9 @@ class Label(NamedTuple):
 
     def covered(self, size_wh: Size) -> float:
         """The area that its file states, or else that of its mask, or else that of its box."""
-        if self.area:
-            return self.area
-        if self.rle is not None:
-            return int(Masks.decode([self.rle], *size_wh).areas()[0])
-        areas = [cv2.contourArea(ring.astype(np.float32)) for ring in self.rings()]
-        return sum(areas) or self.box[2] * self.box[3]
+        if self.area or self.rle is not None:
+            return self.area or mask_area((), self.rle, size_wh)
+        return mask_area(self.polygons, None, size_wh) or self.box[2] * self.box[3]
 
     def clipped(self, size_wh: Size) -> "Label | None":
         """With its box cut to the image. None if it has no area there."""
@@ -91,7 +85,7 @@ class Label(NamedTuple):
         )
         if self.rle is None:
             return label
-        mask = Masks.decode([self.rle], *info.size_wh).patch(0, (0, 0, *info.size_wh))
+        mask = decode_mask(self.rle, info.size_wh)
         return label._replace(rle=encode_patch(info.turn(mask), 0, 0, *info.upright_wh))
 
 
@@ -164,7 +158,7 @@ class Dataset:
 
     name: str
     kind: str  # a key of `discovery.READERS`
-    reader: Callable[["Dataset", int | None], Iterator[LabelledImage]]
+    reader: "Reader"
     folder: Path
     files: list[Path]  # that define it, besides its images and their own label files
     root: Path  # from which messages name files
@@ -209,6 +203,9 @@ class Dataset:
         return relative_name(path, self.root)
 
 
+Reader = Callable[[Dataset, int | None], Iterator[LabelledImage]]
+
+
 def inspected(
     images: Iterable[LabelledImage], inspect: ImageInspector, workers: int | None
 ) -> Iterator[LabelledImage]:
@@ -223,8 +220,3 @@ def relative_name(path: Path, root: Path) -> str:
     text = str(path).removeprefix(f"{root}{os.sep}")
     text = os.path.relpath(path, root) if text == str(path) else text
     return printable(text.replace(os.sep, "/"))
-
-
-def printable(text: str) -> str:
-    """`text` with escapes for control codes, and for the surrogates of undecodable file names."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -25,7 +25,7 @@ def read_voc(dataset: Dataset, workers: int | None) -> Iterator[LabelledImage]:
         if file.suffix.lower() == ".xml" and contains(file, re.compile(b"<bndbox"))
     ]
     from_corner = any(zero for zero, _ in votes) or 2 * sum(v for _, v in votes) > len(votes)
-    return read_per_image(dataset, VOC_FILES, partial(_parse, 0 if from_corner else 1))
+    return read_per_image(VOC_FILES, partial(_parse, 0 if from_corner else 1), dataset, workers)
 
 
 def _parse(first_pixel: int, image: LabelledImage, text: str) -> str | None:

@@ -13,6 +13,7 @@ import numpy as np
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes, to_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.names import printable
 from nameframe_core.dump import records
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import FrameRecord, Keypoints, ObjectClass
@@ -20,7 +21,7 @@ from nameframe_core.dump.rle import Masks, encode_patch
 from nameframe_core.formats.discovery import discover, read_dataset
 from nameframe_core.formats.folders import without_split
 from nameframe_core.formats.images import ImageInspector, decode_any
-from nameframe_core.formats.records import Fault, Label, LabelledImage, inspected, printable
+from nameframe_core.formats.records import Fault, Label, LabelledImage, inspected
 from nameframe_core.importers.contract import Importer, Shot, Survey
 from nameframe_core.importers.files import natural_key
 from nameframe_core.importers.parsing import parse

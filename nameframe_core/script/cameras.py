@@ -13,7 +13,7 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import Entry, Header, ObjectClass
-from nameframe_core.dump.rle import Masks
+from nameframe_core.dump.rle import decode_mask
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.runtimes.contract import Pixels, Runtime
 from nameframe_core.runtimes.frames import frame_entry, frame_files
@@ -63,7 +63,7 @@ class Label:
     @property
     def mask(self) -> np.ndarray:
         """Booleans, the size of the image."""
-        return Masks.decode([self._counts], *self._size).patch(0, (0, 0, *self._size))
+        return decode_mask(self._counts, self._size)
 
 
 @dataclass(frozen=True)

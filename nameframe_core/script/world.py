@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from nameframe_core.base.errors import InputError, suggest
-from nameframe_core.base.names import to_name
+from nameframe_core.base.names import dump_name, to_name
 from nameframe_core.base.work import worker_count
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.writer import holds_dump, writing_dump
@@ -353,9 +353,7 @@ class World:
             raise InputError(
                 f"{path} already holds a dump, and dumps never change. Name a new folder."
             )
-        folder = path.absolute()
-        name = to_name(folder.parent.name if folder.name == "dump" else folder.name)
-        header = script_header(name, self._simulation.plan.classes)
+        header = script_header(dump_name(path), self._simulation.plan.classes)
         with writing_dump(path, header, open_ended=True) as writer:
             recording = Recording(writer, header, cameras)
             try:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from nameframe_core.base.settings import ANY_CASE, Settings, named_place
 
@@ -18,11 +18,18 @@ def width_over_height(shape: str) -> float:
     return float(found[1]) / float(found[2])
 
 
+def _shape(text: str) -> str:
+    width_over_height(text)
+    return "".join(text.split())
+
+
 class AugmentSettings(Settings):
-    overlay_video_path: Path | None = Field(
-        default=None, description="The video to show, or a folder to pick one from at random."
+    overlay_video_path: Annotated[Path | None, named_place("a video, or a folder of videos")] = (
+        Field(
+            default=None, description="The video to show, or a folder to pick one from at random."
+        )
     )
-    overlay_aspect_ratio: str | None = Field(
+    overlay_aspect_ratio: Annotated[str | None, AfterValidator(_shape)] = Field(
         default=None,
         description="The overlay's shape, as W:H. Else random: one of 16:9, 9:16, 4:3 and 1:1.",
     )
@@ -55,14 +62,3 @@ class AugmentSettings(Settings):
     skip_bad_frames: bool = Field(
         default=False, description="Skip frames that fail a check, and list them."
     )
-
-    @field_validator("overlay_video_path", mode="before")
-    @classmethod
-    def _names_a_place(cls, path: object) -> object:
-        return named_place(path, "a video, or a folder of videos")
-
-    @field_validator("overlay_aspect_ratio")
-    @classmethod
-    def _is_a_shape(cls, shape: str) -> str:
-        width_over_height(shape)
-        return "".join(shape.split())

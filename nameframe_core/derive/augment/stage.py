@@ -1,6 +1,5 @@
 """The `augment` stage: a dump and a video to an augmented dump."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -10,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from nameframe_core.base.errors import CheckFailed, InputError
-from nameframe_core.base.names import to_name
+from nameframe_core.base.files import absolute_path
+from nameframe_core.base.names import dump_name
 from nameframe_core.base.work import track, worker_count
 from nameframe_core.derive.augment import replacing, video
 from nameframe_core.derive.augment.painting import check_frame, paint
@@ -72,11 +72,8 @@ def augment(
     >>> augment("dump", "covered", AugmentSettings(overlay_video_path="videos")).frames
     100
     """
-    parent, path, workers = (
-        Dump.open(dump).require_complete(),
-        Path(new_dump),
-        worker_count(workers),
-    )
+    parent, path = Dump.open(dump).require_complete(), Path(new_dump)
+    workers = worker_count(workers)
     if replacing.is_augmented(parent.header):
         raise InputError(f"{parent.path} has an overlay already. Augment its parent instead.")
     videos = video.find_videos(settings.overlay_video_path)
@@ -200,7 +197,6 @@ def _header(
     trajectory: OverlayTrajectory,
     skipped: dict[str, str],
 ) -> Header:
-    place = Path(os.path.abspath(path))  # noqa: PTH100, as `resolve` would follow a link's name
     given = parent.header.has_given_labels
     source = {
         "kind": "derived",
@@ -211,7 +207,7 @@ def _header(
     }
     return Header(
         format_version=records.FORMAT_VERSION,
-        name=to_name((place.parent if place.name == "dump" else place).name),
+        name=dump_name(absolute_path(path)),
         complete=False,
         frames=parent.header.frames - len(skipped),
         source=Source.model_validate(source | ({"skipped": skipped} if skipped else {})),

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import cv2
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.hashing import hash_file
+from nameframe_core.base.hashing import hash_file_cached
 
 _SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 # FFmpeg goes by content, and follows a playlist to other files and to URLs whatever it is called.
@@ -37,10 +36,8 @@ def find_videos(path: Path | None) -> list[Path]:
             raise InputError("--overlay-video-path takes no URL. Download the video, and name it.")
         problem = "is not a file or a folder" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}. Name a video, or a folder of videos.")
-    try:
+    with _reading(path):
         named = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES]
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}).") from None
     # Hidden files are no videos, though macOS leaves a ._clip.mp4 beside each clip.mp4.
     if videos := [file for file in named if file.is_file() and not file.name.startswith(".")]:
         return videos
@@ -54,17 +51,16 @@ def check_video(path: Path) -> None:
 
 
 def hash_video(path: Path) -> str:
+    with _reading(path):
+        return hash_file_cached(path)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        found = path.stat()
-        return _hash(path, (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        yield
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}).") from None
-
-
-@lru_cache(maxsize=1024)
-def _hash(path: Path, _state: tuple[int, ...]) -> str:
-    """Remembered, because a workspace asks for each of its dumps, again and again."""
-    return hash_file(path)
 
 
 def play(path: Path, skip: int = 0) -> Generator[tuple[int, np.ndarray], None, None]:
@@ -83,10 +79,8 @@ def play(path: Path, skip: int = 0) -> Generator[tuple[int, np.ndarray], None, N
 
 
 def _play_once(path: Path) -> Generator[np.ndarray, None, None]:
-    try:
+    with _reading(path):
         file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}).") from None
     with file:
         head = file.read(12)
         if not head:

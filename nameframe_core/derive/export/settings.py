@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from nameframe_core.base.settings import (
     ANY_CASE,
@@ -54,15 +54,10 @@ class DatasetSettings(Settings):
         default=False,
         description="Hard-link images to the dump's. Editing one then alters the dump.",
     )
-    real: Path | None = Field(
+    real: Annotated[Path | None, named_place("a folder of labelled photographs")] = Field(
         default=None,
         description="A dataset of labelled photographs, to be the whole val split.",
     )
-
-    @field_validator("real", mode="before")
-    @classmethod
-    def _names_a_place(cls, path: object) -> object:
-        return named_place(path, "a folder of labelled photographs")
 
     @model_validator(mode="after")
     def _leaves_training_frames(self) -> Self:

@@ -1,6 +1,5 @@
 """Ledger rows from labels that a dataset gave. Only an overlay changes them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -10,7 +9,7 @@ from nameframe_core.derive.label.keypoints import listed_keypoints
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, PixelBox
-from nameframe_core.dump.rle import Masks, encode_empty, encode_patch
+from nameframe_core.dump.rle import decode_mask, encode_empty, encode_patch, mask_area
 
 Row = dict[str, Any]
 
@@ -36,7 +35,7 @@ def _row(frame: Frame, actor: Actor) -> Row:
         problem = f"actor {actor.id} has a box with no area in the image. Import the dataset again."
         raise BadFrame("records", frame.name, problem)
     try:
-        area = _mask_area(actor.polygons, actor.rle, frame.record.size)
+        area = mask_area(actor.polygons, actor.rle, frame.record.size)
     except ValueError as error:
         raise BadFrame("records", frame.name, f"actor {actor.id}'s mask: {error}.") from None
     row = {
@@ -56,21 +55,10 @@ def _row(frame: Frame, actor: Actor) -> Row:
     return row | _under_overlay(frame, row) if frame.record.overlay else row
 
 
-def _mask_area(
-    polygons: Sequence[Sequence[float]] | None, rle: str | None, size_wh: tuple[int, int]
-) -> float:
-    if rle is not None:
-        return int(Masks.decode([rle], *size_wh).areas()[0])
-    return sum(cv2.contourArea(np.array(p, np.float32).reshape(-1, 2)) for p in polygons or ())
-
-
 def _under_overlay(frame: Frame, row: Row) -> Row:
     """What the overlay changes. Visibility is the uncovered share of the box, within the image."""
-    recipe, overlay, size = (
-        frame.dump.header.source.overlay,
-        frame.record.overlay,
-        frame.record.size,
-    )
+    recipe = frame.dump.header.source.overlay
+    overlay, size = frame.record.overlay, frame.record.size
     assert recipe and overlay
     x, y, w, h = row["actor"].box
     box = np.clip([(x, y), (x + w, y), (x + w, y + h), (x, y + h)], 0, size)
@@ -80,7 +68,7 @@ def _under_overlay(frame: Frame, row: Row) -> Row:
         return {}
     changed: Row = {"area": row["area"] * share}
     if row["rle"] is not None:
-        mask = Masks.decode([row["rle"]], *size).patch(0, (0, 0, *size))
+        mask = decode_mask(row["rle"], size)
         left, top, across, down = overlay.box
         mask[top : top + down, left : left + across] = False
         changed |= {"rle": encode_patch(mask, 0, 0, *size) or encode_empty(*size)}
@@ -88,7 +76,7 @@ def _under_overlay(frame: Frame, row: Row) -> Row:
     elif row["polygons"]:
         rings = (np.reshape(polygon, (-1, 2)) for polygon in row["polygons"])
         pieces = [piece.ravel().tolist() for r in rings for piece in _outside(r, overlay.box)]
-        changed |= {"polygons": pieces, "area": _mask_area(pieces, None, size)}
+        changed |= {"polygons": pieces, "area": mask_area(pieces, None, size)}
     if recipe.boxes == "visible" and (visible := _outside(box, overlay.box)):
         corners = np.concatenate(visible)
         changed |= dict(zip("xywh", [*corners.min(axis=0), *np.ptp(corners, axis=0)], strict=True))

@@ -1,11 +1,13 @@
 """The rules that decide which visible things become labels."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import Field
 
 from nameframe_core.base.settings import Settings
-from nameframe_core.dump.records import Header
+
+if TYPE_CHECKING:  # `--help` reads these settings, and must not wait for numpy
+    from nameframe_core.dump.records import Header
 
 
 class LabelRules(Settings):
@@ -31,7 +33,7 @@ class LabelRules(Settings):
         default=False, description="Skip frames that fail a check, and list them."
     )
 
-    def applied_to(self, header: Header) -> Self:
+    def applied_to(self, header: "Header") -> Self:
         """No rule drops a label that a dataset gave, unless it is asked for."""
         is_off = header.has_given_labels and "min_size" not in self.model_fields_set
         return self.model_copy(update={"min_size": 0}) if is_off else self

@@ -1,6 +1,7 @@
 """Every check: the part that it belongs to, what it can cost, and what to do about it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from nameframe_core.derive.validate.records import Part, Severity
 
@@ -21,21 +22,13 @@ class Check:
         return self.part == "leakage" and self.severity == "error"
 
 
-def _data_loss(advice: str) -> Check:
-    return Check("integrity", "error", 0, advice)
-
-
-def _leak(advice: str) -> Check:
-    return Check("leakage", "error", 0, advice)
-
-
 def _warning(part: Part, weight: float, advice: str) -> Check:
     return Check(part, "warning", weight, advice)
 
 
-def _label_error(weight: float, advice: str) -> Check:
-    return Check("annotations", "error", weight, advice)
-
+_data_loss = partial(Check, "integrity", "error", 0)
+_leak = partial(Check, "leakage", "error", 0)
+_label_error = partial(Check, "annotations", "error")
 
 _DROPPED = "Ultralytics drops the whole image."
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from nameframe_core.base.names import printable
 from nameframe_core.derive.validate.index import DatasetIndex, FaultLog, ImageEntry
 from nameframe_core.derive.validate.records import FormatSummary
-from nameframe_core.formats.records import SPLITS, printable
+from nameframe_core.formats.records import SPLITS
 
 _IMBALANCE_RATIO = 10
 _ENOUGH_BOXES = 30  # fewer say nothing about a distribution

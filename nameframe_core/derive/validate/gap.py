@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nameframe_core.base.names import printable
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.derive.validate import advice
 from nameframe_core.derive.validate.distribution import relative_boxes
@@ -12,7 +13,6 @@ from nameframe_core.derive.validate.image_stats import ImageStats, image_stats
 from nameframe_core.derive.validate.index import DatasetIndex, ImageEntry
 from nameframe_core.derive.validate.records import Difference, Gap, Spread
 from nameframe_core.formats.images import upright_pixels
-from nameframe_core.formats.records import printable
 
 _MAX_IMAGES = 300  # of each domain: their quantiles hardly move beyond that
 _ENOUGH = 10  # values on each domain

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import cv2
 import numpy as np
 
-from nameframe_core.dump.rle import Masks
+from nameframe_core.dump.rle import decode_mask
 from nameframe_core.formats.records import Fault, Label, LabelledImage
 
 _TINY_SIDE_PX = 1.9  # under the 2 px that Ultralytics keeps, less what rounding takes off
@@ -86,7 +86,7 @@ def _have_one_shape(a: Label, b: Label, size_wh: tuple[int, int]) -> bool:
             points = ((ring - corner) / sides * _SHAPE_GRID).clip(-1e4, 1e4)
             cv2.fillPoly(mask, [points.astype(np.int32)], 1)
         if label.rle is not None:
-            whole = Masks.decode([label.rle], *size_wh).patch(0, (0, 0, *size_wh))
+            whole = decode_mask(label.rle, size_wh)
             cells = corner + (np.arange(_SHAPE_GRID)[:, None] + 0.5) / _SHAPE_GRID * sides
             x, y = cells.clip(0, np.subtract(size_wh, 1)).astype(int).T
             mask[:] = whole[np.ix_(y, x)]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.names import printable
 from nameframe_core.base.outputs import check_output, read_stamp, staged
 from nameframe_core.base.work import worker_count
 from nameframe_core.derive.validate import page, score
@@ -23,7 +24,6 @@ from nameframe_core.derive.validate.repair import repair_commands
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.dump.images import opencv_on_one_thread
 from nameframe_core.formats.discovery import discover
-from nameframe_core.formats.records import printable
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.base.processes import process_map
 from nameframe_core.base.work import track
 from nameframe_core.formats.coco.annotations import Category, read_labels
@@ -20,7 +21,6 @@ from nameframe_core.formats.folders import (
     is_image,
     split_named,
     subfolders,
-    tidy,
 )
 from nameframe_core.formats.records import SPLITS, Dataset, Fault, LabelledImage
 
@@ -148,7 +148,10 @@ class _File:
         overlaid = self.dataset.export.overlaid if self.dataset.export else ()
 
         def task(entry: Entry, name: str) -> tuple[LabelledImage, Any, list[Any], bool]:
-            path, key = tidy(folder / (Path(name).name if by_last_part else name)), entry["id"]
+            path, key = (
+                absolute_path(folder / (Path(name).name if by_last_part else name)),
+                entry["id"],
+            )
             image = LabelledImage(path, self.split, self.file, license=entry.get("license"))
             image.faults += faults.get(id_text(key), ())
             image.labels = () if "annotations" in self.content else None

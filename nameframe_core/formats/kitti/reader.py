@@ -1,10 +1,9 @@
 """Read KITTI's object labels: a text file for each image, with a row of 15 values for an object."""
 
 import re
-from collections.abc import Iterator
 
-from nameframe_core.formats.per_image import LabelFiles, number, read_per_image
-from nameframe_core.formats.records import IGNORED_CLASS, Dataset, Label, LabelledImage
+from nameframe_core.formats.per_image import LabelFiles, number
+from nameframe_core.formats.records import IGNORED_CLASS, Label, LabelledImage
 
 KITTI_FILES = LabelFiles(
     ".txt", re.compile(rb"\A\W*[A-Za-z][^\n:]{0,99}?(?:[ \t]+-?\d[\d.e+-]*){14}")
@@ -13,11 +12,7 @@ KITTI_FILES = LabelFiles(
 _FIRST_NUMBER = re.compile(r"\s+(?=-?\.?\d)")
 
 
-def read_kitti(dataset: Dataset, workers: int | None) -> Iterator[LabelledImage]:
-    return read_per_image(dataset, KITTI_FILES, _parse)
-
-
-def _parse(image: LabelledImage, text: str) -> None:
+def parse_kitti(image: LabelledImage, text: str) -> None:
     labels = []
     for key, line in enumerate(map(str.strip, text.splitlines()), 1):
         if not line:

@@ -14,11 +14,11 @@ from pydantic import Field, RootModel
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.files import read_file
+from nameframe_core.base.files import absolute_path, read_file
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.dump.colors import pack, unpack
 from nameframe_core.dump.records import Record
-from nameframe_core.formats.folders import files_under, is_image, split_named, tidy
+from nameframe_core.formats.folders import files_under, is_image, split_named
 from nameframe_core.formats.provenance import read_lines
 from nameframe_core.formats.records import Dataset, Fault, LabelledImage
 from nameframe_core.formats.semantic.legend import CLASSES, LegendEntry
@@ -45,7 +45,9 @@ def read_semantic(dataset: Dataset, workers: int | None) -> Iterator[LabelledIma
     folder, lines = dataset.folder, list(read_lines(dataset.file, _Line))
     if not lines:
         dataset.report("empty_split", dataset.file, "lists no images")
-    listed = {tidy(folder / n) for line in lines for n in (line.rgb, line.mask, line.index) if n}
+    listed = {
+        absolute_path(folder / n) for line in lines for n in (line.rgb, line.mask, line.index) if n
+    }
     for kind in ("rgb", "mask", "index"):
         check = "unlisted_image" if kind == "rgb" else "orphan_label"
         for file in (f for f in files_under(folder / kind) if is_image(f) and f not in listed):
@@ -67,11 +69,13 @@ def read_semantic(dataset: Dataset, workers: int | None) -> Iterator[LabelledIma
 
 def _image(folder: Path, legend: list[_Class] | None, line: _Line) -> LabelledImage:
     split = split_named(line.split) or "train"
-    image = LabelledImage(tidy(folder / line.rgb), split, tidy(folder / line.mask), ())
+    image = LabelledImage(
+        absolute_path(folder / line.rgb), split, absolute_path(folder / line.mask), ()
+    )
     try:
         if legend is not None:
             image.tags = _classes_shown(
-                image, tidy(folder / line.index) if line.index else None, legend
+                image, absolute_path(folder / line.index) if line.index else None, legend
             )
     except _Unusable as error:
         check, file, text = error.args

@@ -9,6 +9,7 @@ from typing import Any
 from nameframe_core.base import limits
 from nameframe_core.base.documents import YamlFile, read_text
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.base.settings import field_name
 from nameframe_core.formats.folders import (
     Spellings,
@@ -22,7 +23,6 @@ from nameframe_core.formats.folders import (
     split_lists,
     split_named,
     subfolders,
-    tidy,
 )
 from nameframe_core.formats.per_image import LabelFiles
 from nameframe_core.formats.records import SPLITS, Dataset
@@ -76,7 +76,7 @@ def read_config(dataset: Dataset) -> YoloConfig:
                 if split != "test":
                     _bad(dataset, f"gives {_shown(entry)} for `{split}`, which does not exist")
                 continue
-            is_stripped = entry.startswith("../") and place == tidy(base / entry[3:])
+            is_stripped = entry.startswith("../") and place == absolute_path(base / entry[3:])
             if is_stripped and isinstance(values[split], list) and split != "test":
                 text = f"has {_shown(entry)} in a list, where Ultralytics does not drop the `../`"
                 dataset.report("unportable_config", dataset.file, text)
@@ -253,8 +253,10 @@ def _base(given: Any, entries: list[str], dataset: Dataset) -> Path:
     # Neither is known here, so try those from which it would work.
     path = str(given).replace("\\", "/")
     for start in (dataset.file.parent, *dataset.file.parents[1:3]):
-        base = tidy(start / path)
-        places = [tidy(base / e) for entry in entries for e in (entry, entry.removeprefix("../"))]
+        base = absolute_path(start / path)
+        places = [
+            absolute_path(base / e) for entry in entries for e in (entry, entry.removeprefix("../"))
+        ]
         if any(is_folder(place) or is_file(place) for place in places):
             return base
     text = (
@@ -266,7 +268,10 @@ def _base(given: Any, entries: list[str], dataset: Dataset) -> Path:
 
 def _locate(entry: str, base: Path, dataset: Dataset) -> Path | None:
     def exact(text: str) -> list[Path]:
-        return [tidy(base / text), tidy(base / text.removeprefix("../"))]  # Roboflow's `../`
+        return [
+            absolute_path(base / text),
+            absolute_path(base / text.removeprefix("../")),
+        ]  # Roboflow's `../`
 
     for place in exact(entry):
         if is_folder(place) or is_file(place):
@@ -282,7 +287,7 @@ def _locate(entry: str, base: Path, dataset: Dataset) -> Path | None:
             f"gives {_shown(entry)}, which does not exist here; {dataset.name_of(place)} was used"
         )
         dataset.report("unportable_config", dataset.file, found)
-        return tidy(place)
+        return absolute_path(place)
     return None
 
 
@@ -301,11 +306,16 @@ def _listed_images(listing: Path, base: Path, dataset: Dataset) -> list[str]:
             dataset.report("missing_image", listing, text, blocking=True, image=("", line, 0))
             continue
         # Ultralytics starts `./` from the list, and other relative paths from the current folder.
-        path, parts = tidy(listing.parent / line), line.strip().replace("\\", "/").split("/")
+        path, parts = (
+            absolute_path(listing.parent / line),
+            line.strip().replace("\\", "/").split("/"),
+        )
         is_exact = line.startswith("./") or Path(line).is_absolute()
         if not (is_exact and is_file(path)):
             tails = ("/".join(parts[n:]) for n in range(1 if is_exact and parts[0] else len(parts)))
-            places = (tidy(s / t) for t in tails for s in (listing.parent, base, base.parent))
+            places = (
+                absolute_path(s / t) for t in tails for s in (listing.parent, base, base.parent)
+            )
             if found := next(filter(is_file, places), None):
                 path = found
                 unportable.append(line)
@@ -318,11 +328,8 @@ def _listed_images(listing: Path, base: Path, dataset: Dataset) -> list[str]:
     return images
 
 
-def _is_absolute(path: str) -> bool:
-    return path.startswith(("/", "\\", "~")) or path[1:2] == ":"
-
-
 def _shown(entry: str) -> str:
     """An entry in quotes. An absolute one loses its start, as outputs hold no absolute path."""
     tail = "/".join(entry.replace("\\", "/").split("/")[-2:])
-    return f'".../{tail}"' if _is_absolute(entry) else f'"{entry}"'
+    is_absolute = entry.startswith(("/", "\\", "~")) or entry[1:2] == ":"
+    return f'".../{tail}"' if is_absolute else f'"{entry}"'

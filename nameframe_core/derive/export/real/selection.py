@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.names import to_name
+from nameframe_core.base.names import printable, to_name
 from nameframe_core.base.work import track
 from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.real.matching import match_classes
@@ -18,7 +18,7 @@ from nameframe_core.derive.export.summary import RealSource
 from nameframe_core.derive.similar.signature_cache import signature_of
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.images import ImageInspector
-from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage, inspected, printable
+from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage, inspected
 from nameframe_core.formats.writer import Photograph
 
 _ROUNDING_PX = 0.01

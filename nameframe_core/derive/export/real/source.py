@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.hashing import hash_file, hash_value
+from nameframe_core.base.files import absolute_path
+from nameframe_core.base.hashing import hash_file_cached, hash_value
 from nameframe_core.formats.discovery import read_dataset
-from nameframe_core.formats.folders import is_file, is_image, tidy
+from nameframe_core.formats.folders import is_file, is_image
 from nameframe_core.formats.records import Dataset, LabelledImage, relative_name
 
 _State = tuple[int, int, int] | None
@@ -33,7 +33,7 @@ _opened: dict[Path, tuple[RealDataset, dict[Path, _State]]] = {}
 
 
 def open_real_dataset(given: Path) -> RealDataset:
-    path = tidy(given.expanduser())
+    path = absolute_path(given.expanduser())
     real_set, states = _opened.get(path, (None, {}))
     if real_set is None or states != _states(states):
         dataset, images = _read(path)
@@ -43,7 +43,7 @@ def open_real_dataset(given: Path) -> RealDataset:
         for folder, _, found in os.walk(dataset.folder):  # and the lists of each split's images
             watched |= {Path(folder, n) for n in ("", *found) if not is_image(Path(n))}
         states = _states([*files, *watched])
-        digests = {f: _digest(f, states[f]) for f in files if is_file(f)}
+        digests = {f: hash_file_cached(f) for f in files if is_file(f)}
         contents = [(relative_name(file, dataset.folder), digests.get(file)) for file in files]
         used = {label.class_name for p in images for label in p.labels or ()}
         names = tuple(name for name in dict.fromkeys(dataset.class_names) if name in used)
@@ -72,11 +72,6 @@ def _states(paths: Iterable[Path]) -> dict[Path, _State]:
             stat = path.stat()
             states[path] = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
     return states
-
-
-@lru_cache(1 << 16)
-def _digest(file: Path, state: _State) -> str:
-    return hash_file(file)
 
 
 def _read(path: Path) -> tuple[Dataset, list[LabelledImage]]:
