@@ -35,7 +35,7 @@ class Modality(Generic[T]):
     encode: Callable[[Any, Size], bytes]
     decode: Callable[[bytes, str, Size], T]  # from a file's bytes and name; raises BadFile
     # Under an overlay it shows the overlay, is NaN, or stays as it is.
-    overlay: Literal["drawn", "unknown", "unchanged"]
+    overlay: Literal["painted", "unknown", "unchanged"]
     default: bool = False  # whether a scenario that names no modalities gets it
 
     @property
@@ -74,7 +74,7 @@ def image_modality(
     name: str, files: tuple[str, ...], decode: Callable[[bytes], np.ndarray]
 ) -> Modality[np.ndarray]:
     return Modality(
-        name, files, lambda rgb, _: encode_png(rgb), partial(checked_image, decode), "drawn", True
+        name, files, lambda rgb, _: encode_png(rgb), partial(checked_image, decode), "painted", True
     )
 
 

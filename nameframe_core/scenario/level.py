@@ -11,7 +11,7 @@ from nameframe_core.world.draws import outcomes
 from nameframe_core.world.plan import ActorPlan, LevelPlan, Plan
 from nameframe_core.world.scenes import level
 
-_LOOKS = ("color", "surface", "roughness", "metallic")
+_APPEARANCE = ("color", "surface", "roughness", "metallic")
 _CLASS_NAME = re.compile(r"[\w-]+")
 _AS_ANY_LEVEL = {"time_of_day": "day", "rain": 0, "backdrop": "sky"}
 
@@ -23,8 +23,8 @@ def for_level(reading: CompileContext, plan: Plan, runtime: Capabilities) -> Pla
         return plan
     _check_light(reading, runtime)
     actors = tuple(_actors(reading, n, group, runtime) for n, group in enumerate(plan.actors))
-    ignored = [("actors", n, field) for n in range(len(actors)) for field in _LOOKS]
-    for path in (*ignored, *(("ground", field) for field in _LOOKS), ("render", "samples")):
+    ignored = [("actors", n, field) for n in range(len(actors)) for field in _APPEARANCE]
+    for path in (*ignored, *(("ground", field) for field in _APPEARANCE), ("render", "samples")):
         if reading.sets(*path):
             reading.warn(path, f"is not used: the {runtime.name} runtime has its own looks.")
     classes = {known.name: known for known in plan.classes}
@@ -75,7 +75,7 @@ def _actors(
             f"names {written}, which the {runtime.name} runtime cannot make. Use {level.CUBE}, or "
             "a class of the project, such as unreal:BP_Car_C.",
         )
-    return plan.model_copy(update={"model": model} | dict.fromkeys(_LOOKS))
+    return plan.model_copy(update={"model": model} | dict.fromkeys(_APPEARANCE))
 
 
 def _patterns(reading: CompileContext, classes: dict[str, ObjectClass]) -> LevelPlan:

@@ -45,10 +45,8 @@ def free_placement(
 def _if_free(simulation: Simulation, spec: ActorSpec, placement: Placement) -> Placement:
     if spec.plan.allow_overlap:
         return placement
-    scene, blocker = (
-        simulation.scene,
-        simulation.collision_index(without=spec.id).blocker(placement),
-    )
+    scene = simulation.scene
+    blocker = simulation.collision_index(without=spec.id).blocker(placement)
     if not (blocker := blocker or min(scene.scenery.touching(placement), default=None)):
         return placement
     name = f"actor {blocker}"

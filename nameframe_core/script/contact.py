@@ -45,7 +45,7 @@ class StopOnContact:
     """Follows a controller as far as the way is free. It can leave what it already touches."""
 
     def __init__(self, controller: Controller, simulation: Simulation) -> None:
-        self._pilot, self._simulation = controller, simulation
+        self._controller, self._simulation = controller, simulation
         self.blocked_by: int | None = None
 
     def move(self, agent: Agent, step_s: float) -> None:
@@ -53,7 +53,7 @@ class StopOnContact:
         if touched[1.0]:
             touched[_CORE] = _contacts(self._simulation, agent, _CORE)
         start, heading, travelled_m = agent.place, agent.heading, agent.travelled_m
-        self._pilot.move(agent, step_s)
+        self._controller.move(agent, step_s)
         way, turn = agent.place - start, cmath.phase(agent.heading / heading)
         end, further_m = (agent.place, agent.heading), agent.travelled_m - travelled_m
         free = start, heading, travelled_m

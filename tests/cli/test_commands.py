@@ -98,6 +98,7 @@ def test_light_commands_load_neither_dagster_nor_numba(tmp_path, arguments):
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"dagster", "numba"}
+    assert arguments != ["--help"] or "numpy" not in loaded
 
 
 def test_lists_and_maps_add_up_when_their_flags_repeat(nameframe, tmp_path):

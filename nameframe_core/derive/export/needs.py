@@ -9,10 +9,7 @@ from nameframe_core.derive.export.contract import FORMATS
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame
-from nameframe_core.dump.modalities import (
-    MODALITIES,
-    RGB,
-)
+from nameframe_core.dump.modalities import MODALITIES, RGB
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import FrameRecord
 from nameframe_core.formats.classes import ClassTable

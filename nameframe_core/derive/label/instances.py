@@ -12,9 +12,7 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.slivers import SLIVER_ASPECT, is_sliver
 from nameframe_core.dump import rle
 from nameframe_core.dump.faults import BadFrame
-from nameframe_core.dump.modalities import (
-    AMODAL,
-)
+from nameframe_core.dump.modalities import AMODAL
 from nameframe_core.dump.occlusion import Occluders
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame

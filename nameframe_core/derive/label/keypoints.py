@@ -9,9 +9,7 @@ import numpy as np
 from nameframe_core.dump import records
 from nameframe_core.dump.camera import transform
 from nameframe_core.dump.camera_models import CameraModel
-from nameframe_core.dump.modalities import (
-    DEPTH,
-)
+from nameframe_core.dump.modalities import DEPTH
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from nameframe_core.dump.modalities import (
-    AMODAL,
-)
+from nameframe_core.dump.modalities import AMODAL
 from nameframe_core.dump.occlusion import SIDES_YX, Occluders, projected_box
 
 SLIVER_ASPECT = 20

@@ -183,8 +183,6 @@ def _same_colours(
     mapped = cv2.transform(a, weights[:3].T) + cv2.LUT(grey, curve[None].astype(np.float32))
     p, q = ((each @ (np.eye(3) - 1 / 3)).ravel() for each in samples)
     least, most = sorted((p @ p, q @ q))
-    is_turned, is_greyed = (
-        p @ q < 0.85 * (least * most) ** 0.5 - len(p),
-        most > 30 * least + 9 * len(p),
-    )
+    is_turned = p @ q < 0.85 * (least * most) ** 0.5 - len(p)
+    is_greyed = most > 30 * least + 9 * len(p)
     return mapped, b, bool(is_turned or is_greyed)

@@ -226,9 +226,8 @@ class _Pair:
     def _seen(self) -> np.ndarray:
         """Which boxes lie mostly where the views overlap."""
         boxes = np.rint(self._boxes[0])
-        return self.overlay.rough.within(boxes)[2] >= 0.4 * (boxes[:, 2:] - boxes[:, :2]).prod(
-            axis=1
-        )
+        areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+        return self.overlay.rough.within(boxes)[2] >= 0.4 * areas
 
     def _is_relit(self) -> bool:
         """Whether the labels are the very same, and outline things that are there in both."""

@@ -53,14 +53,12 @@ def _compare(
             from_masks = "yolo-seg" in (first.name, other.name)
             if from_masks and export and sample.stem in export.real_stems:
                 continue  # its boxes and masks were drawn apart, and COCO's check compares them
-            if not (from_masks and export and sample.stem in export.overlaid):
-                _compare_boxes((first, counterpart), (other, sample), shared, log)
-            elif other.name == "yolo-seg":
-                _compare_boxes(
-                    (first, counterpart), (other, _widened(sample, counterpart)), shared, log
-                )
-            else:
-                _compare_boxes((first, _widened(counterpart, sample)), (other, sample), shared, log)
+            if from_masks and export and sample.stem in export.overlaid:
+                if other.name == "yolo-seg":
+                    sample = _widened(sample, counterpart)
+                else:
+                    counterpart = _widened(counterpart, sample)
+            _compare_boxes((first, counterpart), (other, sample), shared, log)
 
 
 def _widened(masks: ImageEntry, boxes: ImageEntry) -> ImageEntry:

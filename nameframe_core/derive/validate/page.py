@@ -72,8 +72,8 @@ def render(
 
 
 def _plain(sample: ImageEntry, log: FaultLog) -> _Figure:
-    drawn = annotate(upright_pixels(sample.path, sample.info), [], _IMAGE_SIDE_PX)
-    return _Figure(data_uri(drawn), sample.split, log.name(sample.path))
+    rgb = annotate(upright_pixels(sample.path, sample.info), [], _IMAGE_SIDE_PX)
+    return _Figure(data_uri(rgb), sample.split, log.name(sample.path))
 
 
 def _worst_labels(
@@ -91,8 +91,8 @@ def _worst_labels(
     figures: dict[object, _Figure] = {}
     for check, fault in filter(None, chain.from_iterable(zip_longest(*queues))):
         if fault.sample and (check, fault.image) not in figures and len(figures) < _LABELS_SHOWN:
-            drawn = _draw(fault.sample, fault.boxes, owners[fault.sample])
-            figures[check, fault.image] = _Figure(data_uri(drawn), check, fault.text)
+            rgb = _draw(fault.sample, fault.boxes, owners[fault.sample])
+            figures[check, fault.image] = _Figure(data_uri(rgb), check, fault.text)
     return list(figures.values())
 
 

@@ -81,6 +81,5 @@ class Validation(Record):
     gap: Gap | None = None
     # The commands that make a valid copy. They hold paths, so the file does not keep them.
     repair: tuple[str, ...] = Field(default=(), exclude=True)
-    passed: bool = Field(
-        default=True, exclude=True
-    )  # the gate's verdict, which the file does not keep
+    # The gate's verdict, which the file does not keep.
+    passed: bool = Field(default=True, exclude=True)

@@ -29,9 +29,9 @@ def read_rows(image: LabelledImage, config: YoloConfig) -> None:
     for number, words in rows:
         label, problem = _row(words, number, has_polygons, config)
         if problem:
-            is_sound = problem[1] == _AMONG_POLYGONS and not _row(words, number, False, config)[1]
+            is_valid = problem[1] == _AMONG_POLYGONS and not _row(words, number, False, config)[1]
             text, own = f":{number} {problem[1]}", (len(labels),) if label else ()
-            parts.append(Fault(problem[0], image.label_file, text, not is_sound, own))
+            parts.append(Fault(problem[0], image.label_file, text, not is_valid, own))
         labels += [label] if label else []
     if parts:
         faulty = tuple(row for part in parts for row in part.rows)
@@ -47,8 +47,8 @@ def _row(
         return None, ("malformed_label", _not_numbers(" ".join(words)))
     if len(values) == 4 and not (has_polygons or config.keypoint_shape):  # the usual row
         x, y, w, h = values
-        is_sound = 0 <= x <= 1 and 0 <= y <= 1 and 0 <= w <= 1 and 0 <= h <= 1
-        if is_sound and index % 1 == 0 and 0 <= index < len(config.names):
+        is_valid = 0 <= x <= 1 and 0 <= y <= 1 and 0 <= w <= 1 and 0 <= h <= 1
+        if is_valid and index % 1 == 0 and 0 <= index < len(config.names):
             return Label(config.names[int(index)], (x - w / 2, y - h / 2, w, h), number), None
     if not abs(index) + sum(map(abs, values)) < _FINITE:
         return None, ("malformed_label", "has a NaN or an infinite value")

@@ -25,7 +25,7 @@ class Detour:
     """A controller that follows a walker, and takes over while its way is blocked."""
 
     def __init__(self, walker: Walker, scene: StaticScene) -> None:
-        self._walker, self._build = walker, scene
+        self._walker, self._scene = walker, scene
         self.near: list[Agent] = []
         self.others: Sequence[Agent] = []
         self.path: list[complex] = []
@@ -78,9 +78,9 @@ class Detour:
 
     def _touching(self, agent: Agent, place: complex, share: float) -> set[int]:
         side = share * max(agent.length_m, agent.width_m)
-        position = np.array([place.real, place.imag, self._build.height_m(place)])
+        position = np.array([place.real, place.imag, self._scene.height_m(place)])
         box = Placement(position, 0.0, np.array([side, side, agent.height_m]))
-        return self._build.scenery.touching(box)
+        return self._scene.scenery.touching(box)
 
     def _blocked(self, agent: Agent, blocker: int) -> None:
         """Wait for what moves, and plan a way round what does not."""
@@ -109,7 +109,7 @@ class Detour:
         ]
         for reach_m in _REACHES_M[: None if self._walker.goal is not None else -1]:
             near = [other for other in obstacles if other.gap_m(agent.place) < 1.5 * reach_m]
-            grid = OccupancyGrid(agent, near, self._build, reach_m)
+            grid = OccupancyGrid(agent, near, self._scene, reach_m)
             reached = np.pad(grid.reaches(line), (0, 3), "edge")
             clear = np.flatnonzero(np.convolve(reached, np.ones(4), "valid") == 4)
             if len(clear) or grid.is_enclosed or grid.is_occupied(end):

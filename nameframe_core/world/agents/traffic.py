@@ -33,7 +33,7 @@ Driver = tuple[Agent, Autopilot]
 
 class Traffic:
     def __init__(self, scene: StaticScene, clock_s: float) -> None:
-        self._build, self.roads, self.clock_s = scene, scene.roads, clock_s
+        self._scene, self.roads, self.clock_s = scene, scene.roads, clock_s
         self.agents: dict[int, Agent] = {}
         self._detours: dict[Walker, Detour] = {}
         self._next_look_s = -math.inf
@@ -73,7 +73,7 @@ class Traffic:
         agents, drivers, walkers = list(self.agents.values()), self._drivers(), self._walkers()
         if walkers:
             set_repulsion(walkers, [agent for agent in agents if agent.length_m < 2])
-            self._detours = find_detours(walkers, agents, self._detours, self._build)
+            self._detours = find_detours(walkers, agents, self._detours, self._scene)
         # The probes follow the middle of a lane, which is enough among other traffic.
         obstacles = [agent for agent in agents if not agent.in_traffic]
         obstacles += [agent for agent, walker in walkers if agent.in_traffic and walker.off_footway]
@@ -91,14 +91,11 @@ class Traffic:
         )
         probes, _ = first_blocked([agent for agent, _ in drivers], paths, agents, 0.15)
         for (agent, controller), probe in zip(drivers, probes.tolist(), strict=True):
-            controller.free_m = (probe - 2) * float(_PROBES_M[1])
-            controller.free_m = min(
-                controller.free_m, self._swept_free_m(agent, controller, obstacles)
-            )
+            free_m = (probe - 2) * float(_PROBES_M[1])
+            free_m = min(free_m, self._swept_free_m(agent, controller, obstacles))
             if controller.lanes[0].junction and controller.claim is not controller.lanes[1]:
-                controller.free_m = min(
-                    controller.free_m, controller.to_line_m(agent) - _SHORT_OF_LINE_M
-                )
+                free_m = min(free_m, controller.to_line_m(agent) - _SHORT_OF_LINE_M)
+            controller.free_m = free_m
 
     def _swept_free_m(self, agent: Agent, controller: Autopilot, obstacles: list[Agent]) -> float:
         """How far its whole box can go. In a turn, that swings wide of its lane."""
@@ -117,7 +114,7 @@ class Traffic:
         for n in range(0, len(places), 3) if is_outsize else ():
             position = np.array([places[n].real, places[n].imag, 0])
             box = Placement(position, np.angle(headings[n], deg=True), np.add(size, (2.4, 0.2, 0)))
-            met[n] |= bool(self._build.scenery.touching(box))
+            met[n] |= bool(self._scene.scenery.touching(box))
         return float(_SWEEP_M[met.argmax()] - 2 * _SWEEP_M[0]) if met.any() else math.inf
 
     def _grant(self, drivers: list[Driver], walked_on: set[Crossing | None]) -> None:

@@ -86,8 +86,7 @@ def daylight(
     grey = sum(time.horizon) / 3
 
     def cloud_cover(clear: Rgb, under_cloud: float) -> Rgb:
-        red, green, blue = (value + (under_cloud - value) * overcast for value in clear)
-        return red, green, blue
+        return to_rgb(clear + (under_cloud - np.array(clear)) * overcast)
 
     return Light(
         to_sun=(level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation)),

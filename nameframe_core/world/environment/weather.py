@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.world.draws import draw, generator
-from nameframe_core.world.environment.light import TIMES_OF_DAY, Lamp, Light, daylight
+from nameframe_core.world.environment.light import TIMES_OF_DAY, Lamp, Light, daylight, to_rgb
 from nameframe_core.world.models.meshes import Rgb
 from nameframe_core.world.plan import EnvironmentPlan
 
@@ -29,14 +29,9 @@ def light_of(weather: dict[str, Any], albedo: Rgb, lamps: list[Lamp]) -> Light:
     light = daylight(time_of_day, azimuth, elevation, clouds, albedo, weather["rain"])
     if not (share := light.darkness):
         return light
-    dimmed = (
-        replace(a, color=(a.color[0] * share, a.color[1] * share, a.color[2] * share))
-        for a in lamps
-    )
+    dimmed = (replace(lamp, color=to_rgb(np.multiply(lamp.color, share))) for lamp in lamps)
     glow = np.multiply(_SKY_GLOW, share * bool(lamps))
-    zenith, horizon = (
-        tuple((glow * k + sky).tolist()) for k, sky in ((0.4, light.zenith), (1, light.horizon))
-    )
+    zenith, horizon = to_rgb(0.4 * glow + light.zenith), to_rgb(glow + light.horizon)
     return replace(light, lamps=tuple(dimmed), zenith=zenith, horizon=horizon)
 
 

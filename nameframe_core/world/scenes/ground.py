@@ -15,10 +15,7 @@ from nameframe_core.world.models.surfaces import SURFACES, surface_material
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.static import SKY, SceneBuilder, StaticScene, to_tint
 
-CLASSES = (
-    ObjectClass(name="ground", kind="stuff", color=(128, 64, 128)),
-    SKY,
-)
+CLASSES = (ObjectClass(name="ground", kind="stuff", color=(128, 64, 128)), SKY)
 _SIDE_M = 8192.0
 _PATTERN_M = 4.0
 _TEXTURE_PX = 512
@@ -56,4 +53,4 @@ def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
         mesh = _square(mesh.materials[0], drawn["ground_size"], 1)
     scenery = SceneBuilder()
     scenery.add("ground", mesh, color=color)
-    return StaticScene(tuple(scenery.bodies), to_tint(color), drawn=drawn)
+    return scenery.scene(to_tint(color), drawn=drawn)

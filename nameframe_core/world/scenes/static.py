@@ -42,9 +42,8 @@ class StaticScene:
     signals: tuple[SignalHead, ...] = ()
     course: tuple[dict[str, Lane], ...] = ()  # a lap's stretches, each with its branches by name
     drawn: dict[str, Any] = field(default_factory=dict)
-    obstacles: tuple[
-        tuple[int, Placement], ...
-    ] = ()  # where no actor is put, each with an actor's id
+    # Where no actor is put, each with an actor's id.
+    obstacles: tuple[tuple[int, Placement], ...] = ()
 
     @cached_property
     def scenery(self) -> SceneryIndex:
@@ -57,6 +56,9 @@ class SceneBuilder:
     def __init__(self) -> None:
         self.bodies: list[Body] = []
         self.obstacles: list[tuple[int, Placement]] = []
+
+    def scene(self, albedo: Rgb, **fields: Any) -> StaticScene:
+        return StaticScene(tuple(self.bodies), albedo, obstacles=tuple(self.obstacles), **fields)
 
     def solid(self, size: tuple[float, float, float]) -> None:
         """Keep actors out of a box that stands where the last body does."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nameframe_core.derive.validate.stage import validate
-from nameframe_core.formats import images as images
+from nameframe_core.dump import images
 from tests.support.datasets import (
     BOX,
     COLORS,

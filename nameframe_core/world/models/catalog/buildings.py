@@ -142,8 +142,8 @@ def _windows(
     if plain:
         return
     builder.quads(_upright(moved(0, 0.042, height * 0.2), width, 0.06), style.trim)
-    if len(drawn := at[random.random(len(at)) < 0.3]):
-        blinds = _upright(moved(0, 0.025, height * 0.3, drawn), width, height * 0.4)
+    if len(shaded := at[random.random(len(at)) < 0.3]):
+        blinds = _upright(moved(0, 0.025, height * 0.3, shaded), width, height * 0.4)
         builder.quads(blinds, (176, 170, 156), _BLIND)
     jambs = np.r_[moved(-width / 2, 0, 0), moved(width / 2, 0, 0)]
     builder.boxes(jambs, (0.1, 0.18, height), style.trim)

@@ -22,8 +22,8 @@ def usual_class(kind: str) -> str:
 def default_appearance(kind: str) -> dict[str, Any]:
     """The fields of an ActorPlan that vary a kind."""
     colors = TOPS if kind == PERSON else VEHICLES[kind].paints
-    looks: dict[str, Any] = {"color": {"choice": [list(color) for color in colors]}}
+    fields: dict[str, Any] = {"color": {"choice": [list(color) for color in colors]}}
     if kind == PERSON:
-        looks["height"] = {"normal": [1.72, 0.09], "within": [1.45, 2.0]}
-        looks["look"] = {"integers": [0, LOOKS - 1]}
-    return looks
+        fields["height"] = {"normal": [1.72, 0.09], "within": [1.45, 2.0]}
+        fields["look"] = {"integers": [0, LOOKS - 1]}
+    return fields

@@ -97,11 +97,8 @@ def _person(look: int) -> _Person:
     waist, hips = (0.128 if woman else 0.152) * build**1.3, (0.178 if woman else 0.168) * build
     legwear = random.choice(["long"] * 5 + (["skirt"] * 3 if woman else ["shorts"]))
     coat, long_sleeves = random.random() < 0.25, random.random() < 0.6
-    top, cloth, deep = (
-        pattern_material("plaster", tinted=True),
-        pattern_material("plaster"),
-        0.112 * build**1.3,
-    )
+    top, cloth = pattern_material("plaster", tinted=True), pattern_material("plaster")
+    deep = 0.112 * build**1.3
 
     hem = 0.72 if coat else 0.9
     trunk = [

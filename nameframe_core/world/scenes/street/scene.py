@@ -65,14 +65,8 @@ def _build(seed: int) -> StaticScene:
         builder.kerbside(a.centre, abs(b.centre - a.centre), way)
         builder.signals_at(b, way)
     lamps, signals = tuple(builder.lamps), tuple(builder.signals)
-    return StaticScene(
-        tuple(builder.bodies),
-        (0.2, 0.19, 0.18),
-        town.height_m,
-        town.roads,
-        lamps,
-        signals,
-        obstacles=tuple(builder.obstacles),
+    return builder.scene(
+        (0.2, 0.19, 0.18), height_m=town.height_m, roads=town.roads, lamps=lamps, signals=signals
     )
 
 

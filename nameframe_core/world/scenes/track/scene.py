@@ -110,14 +110,7 @@ def _build(seed: int) -> StaticScene:
     there, back = Lane.through(inner[:181], _SPEED_MPS), Lane.through(inner[180:], _SPEED_MPS)
     there.exits, back.exits = {"straight": back}, {"straight": there}
     roads = Roads((there, back))  # all other traffic comes the other way
-    return StaticScene(
-        tuple(builder.bodies),
-        (0.12, 0.16, 0.07),
-        roads=roads,
-        lamps=lamps,
-        course=stretches,
-        obstacles=tuple(builder.obstacles),
-    )
+    return builder.scene((0.12, 0.16, 0.07), roads=roads, lamps=lamps, course=stretches)
 
 
 def _mark(
