@@ -6,7 +6,7 @@ PEERS := .venv-peers/bin
 
 install: .venv/.installed
 
-.venv/.installed: EXTRAS = dev,importers,cluster,unreal
+.venv/.installed: EXTRAS = dev,importers,cluster,unreal,cad,physics
 .venv-peers/.installed: EXTRAS = peers
 .venv/.installed .venv-peers/.installed: pyproject.toml constraints.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)

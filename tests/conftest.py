@@ -13,6 +13,11 @@ for _name in ("DAGSTER_HOME", "NAMEFRAME_WORKSPACE"):
     os.environ.pop(_name, None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["NAMEFRAME_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real samples and models, which is kept beside the repository."""

@@ -21,6 +21,7 @@ INDEX = "index.jsonl"
 JOB = "job.json"
 TIMINGS = "timings.jsonl"
 FRAMES = "frames"
+MODELS = "models"
 
 IMAGES = ("rgb.png", "rgb.jpg", "rgb.jpeg", "rgb.bmp", "rgb.webp", "rgb.tif", "rgb.avif", "rgb.jp2")
 SEG = "seg.png"
@@ -108,6 +109,21 @@ class Source(Record):
     overlay: OverlayRecipe | None = None
 
 
+class Symmetry(Record):
+    """A rotation that leaves a model as it was, in its file's axes and units."""
+
+    axis: Vector3
+    through: Vector3
+    order: int | None = Field(default=None, ge=2, le=360)  # None: by any angle
+
+
+class ModelRecord(Record):
+    """A mesh in the dump's models/ folder."""
+
+    sha256: str
+    symmetries: tuple[Symmetry, ...] | None = None
+
+
 class Header(Record):
     """dump.json"""
 
@@ -118,6 +134,7 @@ class Header(Record):
     source: Source
     classes: tuple[ObjectClass, ...]
     requires: tuple[str, ...] | None = None
+    models: dict[FileName, ModelRecord] | None = None
 
     @model_validator(mode="after")
     def _classes_differ(self) -> Self:
@@ -169,6 +186,9 @@ class Actor(Record):
     labels: tuple[str, ...] | None = None  # all that an imported source gave, if it gave several
     actor_to_world: Matrix4 | None = None
     size: Vector3 | None = None
+    model: str | None = None  # its key in dump.json's `models`, if it is rigid
+    model_to_world: Matrix4 | None = None  # rigid; from its file's coordinates times `model_scale`
+    model_scale: Vector3 | None = None  # metres in a unit of the file, along each of its axes
     bones: dict[str, Vector3] | None = None
     bone_radii: dict[str, float] | None = None  # metres from each bone out to the skin
     keypoints_2d: dict[str, Vector3] | None = None  # name -> x, y, COCO visibility

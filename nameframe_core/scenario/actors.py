@@ -7,8 +7,9 @@ import numpy as np
 from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.dump.colors import class_color
-from nameframe_core.dump.records import Keypoints, ObjectClass
-from nameframe_core.scenario.files import GLTF, conversion_advice, locate, read_model
+from nameframe_core.dump.records import Keypoints, ObjectClass, Symmetry
+from nameframe_core.scenario import parts
+from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, locate, read_model
 from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
@@ -16,9 +17,9 @@ from nameframe_core.world.environment.random_images import takes_color
 from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, default_appearance, kind_of
 from nameframe_core.world.models.catalog.people import KEYPOINTS
 from nameframe_core.world.models.model import Clip, Model
-from nameframe_core.world.models.shapes import CLUTTER, SHAPES
-from nameframe_core.world.placement.poses import UPRIGHT
-from nameframe_core.world.plan import ActorPlan
+from nameframe_core.world.models.shapes import BIN, CLUTTER, SHAPES
+from nameframe_core.world.placement.poses import ANY, STABLE, UPRIGHT
+from nameframe_core.world.plan import CONVEYOR, ActorPlan
 from nameframe_core.world.scenes.level import ENGINE_MODEL
 from nameframe_core.world.scenes.registry import AUTOPILOT_REGION, SCENES, Scene
 from nameframe_core.world.scenes.track import expert
@@ -26,6 +27,7 @@ from nameframe_core.world.scenes.track import expert
 BUILT_IN = (*SHAPES, CLUTTER, *(f"builtin:{kind}" for kind in KINDS))
 _ANY_COLOR = [{"integers": [20, 235]}] * 3
 _ANY_YAW = {"uniform": [0.0, 360.0]}
+_BIN_M = [0.6, 0.4, 0.22]
 PLAUSIBLE_M = (0.005, 30)
 _OTHERS = {"thing": "labelled actors have", "stuff": "unlabelled actors have"}
 
@@ -47,7 +49,7 @@ class ActorCompiler:
     def compile(self, number: int, actors: Actors) -> ActorPlan:
         self._number = number
         model = self._model(actors)
-        position, size = actors.position, actors.size
+        size = actors.size
         if model:
             model = self._measured(model, actors)
         kind, region, autopilot = kind_of(actors.model.lower()), None, actors.autopilot
@@ -56,26 +58,49 @@ class ActorCompiler:
         if autopilot and not (self._scene.people if walks else self._scene.vehicles):
             needs = "pavements, which only `street` has" if walks else "lanes: `street` or `track`"
             raise self._error("autopilot", f"needs a scene with {needs}.")
-        if position is None:
+        animation = self._clip(model, actors.animation) if model else None
+        is_rigid = not (kind or autopilot) and animation is None
+        drop = parts.compile_drop(self._reading, number, actors) if is_rigid else None
+        timed = self._reading.sets("sequence") or self._scene is SCENES["track"]
+        moves = timed and not (drop or autopilot)
+        motion = parts.compile_motion(self._reading, number, actors) if moves else {}
+        position = (
+            None if drop else motion["path"][0].position if "path" in motion else actors.position
+        )
+        if actors.model.lower() == BIN and not size:
+            size = _BIN_M if actors.height is None else [*_BIN_M[:2], actors.height]
+        if position is None and not (drop and (drop.target or drop.conveyor)):
             (x0, y0), (x1, y1) = actors.region or (
                 AUTOPILOT_REGION if autopilot else self._scene.region
             )
             region = (min(x0, x1), min(y0, y1)), (max(x0, x1), max(y0, y1))
-        animation = self._clip(model, actors.animation) if model else None
         bones = (
             self._bones(model, actors.keypoints)
             if model and actors.labelled and actors.keypoints
             else None
         )
         keypoints = self._keypoints(model, bones, actors) if bones else None
+        part_classes: tuple[str, ...] = ()
+        symmetries: tuple[Symmetry, ...] = ()
+        if actors.labelled and is_rigid:
+            part_classes = (
+                parts.compile_parts(self._reading, number, actors, model)
+                if model and not bones
+                else ()
+            )
+            if not part_classes and (model or actors.model.lower() in SHAPES):
+                symmetries = parts.compile_symmetries(self._reading, number, actors, model)
         if actors.labelled:
-            self._add_class(actors.class_name, KEYPOINTS if kind == PERSON else keypoints)
+            for name in part_classes or [actors.class_name]:
+                self._add_class(name, KEYPOINTS if kind == PERSON else keypoints)
         else:
             self._add_stuff(actors.class_name)
         surface = None if model or kind else actors.surface
         painted = takes_color(surface)
         usual_color = None if model else looks.get("color", _ANY_COLOR)
         pose = UPRIGHT if autopilot or animation is not None else actors.pose
+        if drop and not self._reading.sets("actors", number, "pose"):
+            pose = STABLE if drop.conveyor else ANY
         yaw_deg = 0.0 if autopilot else actors.yaw_deg
         takes_turns = autopilot and not walks and self._scene is SCENES["street"]
         plan = ActorPlan(
@@ -84,12 +109,12 @@ class ActorCompiler:
             count=actors.count,
             position=position,
             region=region,
-            yaw_deg=(_ANY_YAW if region else 0.0) if yaw_deg is None else yaw_deg,
+            yaw_deg=(_ANY_YAW if region or drop else 0.0) if yaw_deg is None else yaw_deg,
             size=size,
             height=None if size else actors.height or looks.get("height"),
             color=(actors.color or usual_color) if painted else None,
             surface=surface,
-            allow_overlap=not autopilot and actors.allow_overlap,
+            allow_overlap=not (autopilot or drop) and actors.allow_overlap,
             animation=animation,
             animation_time_s=None if animation is None else actors.animation_time_s,
             keypoints=bones,
@@ -102,14 +127,27 @@ class ActorCompiler:
             metallic=None if kind else actors.metallic,
             absent=actors.absent,
             labelled=actors.labelled,
+            drop=drop,
+            parts=part_classes,
+            symmetries=symmetries,
+            **motion,
         )
         self._add_name(plan)
         self._advise(plan, model)
         return plan
 
+    def add_conveyor(self) -> None:
+        known = self.classes.setdefault(
+            CONVEYOR, ObjectClass(name=CONVEYOR, kind="stuff", color=(70, 70, 70))
+        )
+        if known.kind != "stuff":
+            raise self._reading.error((CONVEYOR,), "shares its name with a class. Rename that.")
+
     def _add_name(self, plan: ActorPlan) -> None:
         if plan.name in self.names:
             raise self._error("name", f'is "{plan.name}", which is taken. Choose another.')
+        if plan.name and plan.is_fed:
+            raise self._error("name", "names one actor, and the conveyor keeps bringing more.")
         if plan.name and (plan.count != 1 or plan.absent):
             raise self._error("name", "names one actor, so `count` must be 1, with no `absent`.")
         self.names += [plan.name] if plan.name else []
@@ -152,7 +190,8 @@ class ActorCompiler:
             )
 
     def _measured(self, model: Model, actors: Actors) -> Model:
-        units = "m" if actors.size or actors.height else actors.units
+        is_cad = actors.model.lower().endswith(CAD)
+        units = "m" if actors.size or actors.height or is_cad else actors.units
         measured = model.measured(units, actors.up)
         if measured is model:
             return model

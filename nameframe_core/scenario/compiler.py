@@ -15,6 +15,7 @@ from nameframe_core.scenario.cameras import compile_cameras
 from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob, textures_version
 from nameframe_core.scenario.level import for_level
+from nameframe_core.scenario.parts import check_drops, compile_conveyor
 from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Sequence
 from nameframe_core.scenario.surroundings import compile_surroundings
@@ -46,6 +47,10 @@ def compile_plan(
         raise InputError(f"{seed} is not a seed. Use a whole number from 0.")
     actors = ActorCompiler(reading, SCENES[scene])
     groups = tuple(actors.compile(n, group) for n, group in enumerate(scenario.actors))
+    check_drops(reading, groups, actors.models)
+    conveyor = compile_conveyor(reading, scene)
+    if conveyor:
+        actors.add_conveyor()
     own_seed, timing = scenario.seed, _timing(reading, scene)
     cameras = compile_cameras(reading, actors.names, scene, moving=timing["step_s"] is not None)
     scenery = actors.read(str(scenario.scene), ("scene",)) if scene == FILE_SCENE else None
@@ -63,6 +68,7 @@ def compile_plan(
         ambient=_ambient(reading, SCENES[scene], actors),
         track=TrackPlan(steer_noise=scenario.track.steer_noise) if scene == "track" else None,
         actors=groups,
+        conveyor=conveyor,
     )
     plan = for_level(reading, plan, runtime)
     reading.refuse_unconsumed()
@@ -129,7 +135,8 @@ def _timing(reading: CompileContext, scene: str) -> dict[str, Any]:
     if sequence:
         takes, step_s, stride = sequence.count, sequence.step_s, sequence.stride
         return {"takes": takes, "steps": scenario.frames, "step_s": step_s, "stride": stride}
-    return {"takes": scenario.frames, "steps": 1, "step_s": None, "stride": 1}
+    views = scenario.views
+    return {"takes": scenario.frames, "steps": views, "step_s": None, "stride": 1, "views": views}
 
 
 def _ambient(reading: CompileContext, scene: Scene, actors: ActorCompiler) -> AmbientPlan | None:
@@ -155,7 +162,7 @@ def _ambient(reading: CompileContext, scene: Scene, actors: ActorCompiler) -> Am
 
 
 def _check_limits(reading: CompileContext, plan: Plan) -> None:
-    most_actors = sum(max(outcomes(group.count)) for group in plan.actors)
+    most_actors = sum(max(outcomes(group.count)) * group.ids for group in plan.actors)
     between_s = (plan.step_s or 0) * plan.stride if plan.ambient else 0
     for path, amount, limit, noun in (
         (("track" if plan.track else "sequence",), between_s, _LONGEST_GAP_S, "s between frames"),

@@ -5,13 +5,15 @@ from pathlib import Path
 from nameframe_core.base.documents import FieldPath
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.scenario.reading import CompileContext
+from nameframe_core.world.models.cad.model import KINDS, read_cad
 from nameframe_core.world.models.gltf.model import read_gltf
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Files
 
 GLTF = (".gltf", ".glb")
-_MESHES = (".ply", ".obj", ".stl")
-_CAD = (".step", ".stp", ".iges", ".igs", ".brep")
+CAD = tuple(KINDS)
+_MESHES = (".ply", ".obj", ".stl", ".drc")
+_NATIVE_CAD = (".brep", ".sldprt", ".sldasm", ".fcstd", ".ipt", ".iam", ".x_t", ".catpart", ".f3d")
 _HDRIS = (".hdr", ".exr")
 
 
@@ -28,20 +30,18 @@ def locate(reading: CompileContext, name: str, field: FieldPath, folder: bool = 
 def conversion_advice(path: Path) -> str | None:
     """How to make a model readable, if it is not."""
     suffix = path.suffix.lower()
-    if suffix in GLTF + _MESHES:
+    if suffix in GLTF + CAD + _MESHES:
         return None
-    if suffix in _CAD:
-        return (
-            "It has no triangles: open it in FreeCAD or your CAD program, and export glTF or STL."
-        )
-    if suffix == ".drc":
-        return "Unpack it first, with `draco_decoder -i model.drc -o model.ply`."
+    if suffix in _NATIVE_CAD:
+        return "Open it in FreeCAD or your CAD program, and export STEP."
     return "Convert it to glTF, GLB, PLY, OBJ or STL first, in Blender for example."
 
 
 def read_model(path: Path, variant: str | None = None) -> Model:
     if path.suffix.lower() in GLTF:
         return read_gltf(path, variant)
+    if path.suffix.lower() in CAD:
+        return read_cad(path)
     from nameframe_core.world.models.meshfiles.model import (
         read_mesh_file,  # trimesh is slow to load
     )

@@ -78,14 +78,23 @@ class CompileContext:
 
 
 _NO_EFFECT = {
-    "region": "beside `position`",
+    "region": "beside `position` or `path`, or a `drop` that is not onto the ground",
     "height": "beside `size`",
-    "position": "beside `path` or `orbit`",
+    "position": "beside `path`, `orbit` or `drop`",
     "look_at": "beside `path`",
-    "path": "without `sequence`, or beside `orbit`",
+    "path": "without `sequence`, or beside `orbit`, `drop` or `autopilot`",
+    **dict.fromkeys(
+        ("velocity", "spin_deg_s"), "without `sequence`, or beside `path`, `drop` or `autopilot`"
+    ),
+    "drop": "on a built-in vehicle or person, or beside `autopilot` or `animation`",
+    "views": "in a sequence, where `cameras` gives several views",
+    "conveyor": "except in the `ground` scene",
+    "instances": "except on a labelled model file, with no `animation` or `keypoints`",
+    "part_classes": "without `instances: parts`",
+    "symmetries": "except on a labelled, rigid model or shape that is one instance",
     "fov_deg": "beside `K`",
     "effects": "without the `rgb` modality",
-    "units": "on a built-in model, or beside `size` or `height`",
+    "units": "on a built-in model, a CAD file that states its own, or beside `size` or `height`",
     "up": "on a built-in model",
     "variant": "except on a glTF model",
     "pose": "beside `autopilot` or `animation`",
@@ -102,7 +111,7 @@ _NO_EFFECT = {
     "keypoints": "on a built-in shape, vehicle or person, or an unlabelled actor",
     "skeleton": "without `keypoints`",
     "yaw_deg": "beside `autopilot`, which follows the lane or the pavement",
-    "allow_overlap": "beside `autopilot`",
+    "allow_overlap": "beside `autopilot` or `drop`",
     "route": "except on a vehicle with `autopilot` in the street",
     "name": "on the only camera",
     "ground": "except in the `ground` scene",

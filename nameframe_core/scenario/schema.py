@@ -2,7 +2,14 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
@@ -10,8 +17,8 @@ from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_n
 from nameframe_core.dump.modalities import (
     MODALITIES,
 )
-from nameframe_core.dump.records import Matrix3
-from nameframe_core.scenario.values import Colour, Kind, Number, Text, Vector, Word
+from nameframe_core.dump.records import Matrix3, Vector3
+from nameframe_core.scenario.values import Colour, Kind, Number, Spin, Text, Vector, Word
 from nameframe_core.world.agents.roads import TURNS
 from nameframe_core.world.environment.light import TIMES_OF_DAY
 from nameframe_core.world.environment.random_images import IMAGE_KINDS
@@ -146,6 +153,40 @@ class Render(Section):
     samples: int = Field(default=16, ge=4, le=1024)
 
 
+class Conveyor(Section):
+    speed_mps: Annotated[Any, _drawn(Number(0, 50))] = 0.2
+    length: Length = 2
+    width: Length = 0.5
+    height: Length = 0.1
+    surface: Annotated[Any, _drawn(Word(SURFACES))] = "concrete"
+    color: Paint = (45, 48, 52)
+
+
+class Drop(Section):
+    into: Name | None = None
+    onto: Name | None = None
+
+
+class ActorKeyFrame(Section):
+    time_s: float = Field(ge=0)
+    position: Point
+    yaw_deg: Annotated[Any, _drawn(Number(-360_000, 360_000))] = None
+
+
+def _axis(value: Any) -> Any:
+    if isinstance(value, str):
+        return [float(name == Word(tuple("xyz")).constant(value)) for name in "xyz"]
+    if isinstance(value, list) and not any(value):
+        raise ValueError("an axis needs a direction: x, y, z, or a vector that is not zero")
+    return value
+
+
+class Symmetry(Section):
+    axis: Annotated[Vector3, BeforeValidator(_axis)]
+    order: int | None = Field(default=None, ge=2, le=360)
+    through: Vector3 | None = None
+
+
 class Actors(Section):
     class_name: Name = Field(alias="class")
     model: Name
@@ -175,6 +216,13 @@ class Actors(Section):
     metallic: Share = None
     absent: float = Field(default=0, ge=0, le=1)
     labelled: bool = True
+    drop: Drop | None = None
+    velocity: Annotated[Any, _drawn(Vector(Number(-500, 500), "[x, y, z] in m/s"))] = None
+    spin_deg_s: Annotated[Any, _drawn(Spin(Number(-100_000, 100_000)))] = None
+    path: tuple[ActorKeyFrame, ...] = ()
+    instances: Annotated[str, AfterValidator(Word(("whole", "parts")).constant)] = "whole"
+    part_classes: dict[Name, Name] = Field(default={})
+    symmetries: tuple[Symmetry, ...] = Field(default=(), max_length=8)
 
 
 if TYPE_CHECKING:
@@ -188,6 +236,7 @@ class Scenario(Section):
     seed: int = Field(default=0, ge=0, lt=2**63)
     scene: Name | None = None
     frames: int = Field(default=24, ge=1, le=limits.FRAMES)
+    views: int = Field(default=1, ge=1, le=10_000)
     modalities: Annotated[tuple[_ModalityName, ...], WORD_LIST] = tuple(
         name for name, modality in MODALITIES.items() if modality.default
     )
@@ -197,6 +246,7 @@ class Scenario(Section):
     cameras: tuple[Camera, ...] = ()
     environment: Environment = Environment()
     ground: Ground = Ground()
+    conveyor: Conveyor | None = None
     ambient: Ambient = Ambient()
     track: Track = Track()
     level: Level = Level()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,6 +120,18 @@ class Word(Kind):
         if word not in self.options:
             raise ValueError(f'"{value}" is not known. {suggest(word, self.options)}')
         return word
+
+
+@dataclass(frozen=True)
+class Spin(Kind):
+    """A vector of rates about x, y and z, or one rate, which is about z."""
+
+    rate: Number
+
+    def __call__(self, value: Any) -> Drawn:
+        with suppress(ValueError):
+            return [0.0, 0.0, self.rate(value)]
+        return Vector(self.rate, "a number, or [x, y, z], in degrees a second")(value)
 
 
 class Text(Kind):

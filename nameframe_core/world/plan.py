@@ -9,8 +9,10 @@ from typing import Any
 
 from pydantic import Field
 
-from nameframe_core.dump.records import Matrix3, ObjectClass, Record
+from nameframe_core.dump.records import Matrix3, ObjectClass, Record, Symmetry
 from nameframe_core.world.draws import Drawn
+
+CONVEYOR = "conveyor"  # its class, and its name as the target of a `drop`
 
 
 class Files(Record):
@@ -71,6 +73,27 @@ class GroundPlan(Record):
     size: Drawn = None  # None: to the horizon
 
 
+class ConveyorPlan(Record):
+    speed_mps: Drawn
+    length: Drawn
+    width: Drawn
+    height: Drawn
+    surface: Drawn
+    color: Drawn
+
+
+class DropPlan(Record):
+    target: str | None = None  # an actor's name; None for the ground or the conveyor
+    into: bool = False
+    conveyor: bool = False
+
+
+class ActorKey(Record):
+    time_s: float
+    position: Drawn
+    yaw_deg: Drawn = None  # None: as at the key frame before
+
+
 class ActorPlan(Record):
     """One entry of the scenario's `actors`: a group of like actors."""
 
@@ -97,6 +120,22 @@ class ActorPlan(Record):
     metallic: Drawn = None
     absent: float = 0.0
     labelled: bool = True
+    drop: DropPlan | None = None
+    velocity: Drawn = None
+    spin_deg_s: Drawn = None
+    path: tuple[ActorKey, ...] = ()  # it starts at the first, which `position` repeats
+    parts: tuple[str, ...] = ()  # the class of each part of the model, if each is an instance
+    symmetries: tuple[Symmetry, ...] = ()
+
+    @property
+    def ids(self) -> int:
+        """How many each actor takes."""
+        return len(self.parts) or 1
+
+    @property
+    def is_fed(self) -> bool:
+        """Whether the conveyor brings them."""
+        return bool(self.drop and self.drop.conveyor)
 
 
 class AmbientPlan(Record):
@@ -136,6 +175,8 @@ class Plan(Record):
     photos: Files | None = None
     hdri: Files | None = None
     level: LevelPlan | None = None  # for a runtime that has a level of its own
+    views: int = 1  # of each still. They are its `steps`
+    conveyor: ConveyorPlan | None = None
 
     def stored(self) -> dict[str, Any]:
         """The form that is hashed, and that job.json holds."""

@@ -15,6 +15,7 @@ from nameframe_core.world.agents.driving import Autopilot
 from nameframe_core.world.agents.traffic import Traffic
 from nameframe_core.world.agents.walking import Walker
 from nameframe_core.world.cameras import CameraRig
+from nameframe_core.world.conveyor import Conveyor
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.environment.weather import draw_weather, light_of, needs_headlights
@@ -22,10 +23,11 @@ from nameframe_core.world.models.catalog.kinds import kind_of
 from nameframe_core.world.models.catalog.vehicles import VEHICLES, driven_mesh
 from nameframe_core.world.models.meshes import Switch
 from nameframe_core.world.models.model import Model
+from nameframe_core.world.motion import Motion, motion_of, moved
 from nameframe_core.world.placement import ambient
 from nameframe_core.world.placement.actors import place_at, populate
 from nameframe_core.world.placement.collisions import CollisionIndex, Placement
-from nameframe_core.world.placement.specs import ActorSpec, draw_spec
+from nameframe_core.world.placement.specs import ActorSpec, draw_spec, spawn_of
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track import expert
@@ -47,13 +49,22 @@ class ActorState:
     agent: Agent
     placement: Placement
     pace: float = 0.0
-    _shown: tuple[Any, Body, Spawn] | None = None
+    motion: Motion | None = None
+    _shown: tuple[Any, list[tuple[Body, Spawn]]] | None = None
 
     @property
     def to_world(self) -> np.ndarray:
         return self.spec.to_world(self.placement)
 
-    def shown(self, time_s: float, lights_on: bool) -> tuple[Body, Spawn]:
+    def to_world_at(self, time_s: float) -> np.ndarray:
+        return self.motion(time_s) @ self.to_world if self.motion else self.to_world
+
+    def shown(self, time_s: float, lights_on: bool) -> list[tuple[Body, Spawn]]:
+        """Itself, or each of its parts if they are instances."""
+        placed = self._as_placed(time_s, lights_on)
+        return [moved(*each, self.motion(time_s)) for each in placed] if self.motion else placed
+
+    def _as_placed(self, time_s: float, lights_on: bool) -> list[tuple[Body, Spawn]]:
         agent, spec = self.agent, self.spec
         switches: list[Switch] = []
         if agent.controller and not agent.walks:
@@ -70,9 +81,8 @@ class ActorState:
             if (kind := kind_of(spec.plan.model)) and kind in VEHICLES:
                 rolled_m = agent.travelled_m / spec.scale[2]
                 pose = replace(pose, mesh=driven_mesh(kind, pose.mesh, rolled_m, agent.steer_rad))
-            body = spec.body(self.placement, pose, tuple(switches))
-            self._shown = key, body, spec.spawn((self.placement, body))
-        return self._shown[1:]
+            self._shown = key, spec.shown(self.placement, pose, tuple(switches))
+        return self._shown[1]
 
     def headlights(self) -> Lamp:
         way = self.agent.heading
@@ -111,10 +121,18 @@ class Simulation:
         index.cameras = index.mounted_cameras.pop(None, [])
         if plan.track:
             self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), index)
+        self._conveyor = plan.conveyor and Conveyor(plan, models, episode, self._last_id + 1)
+        if self._conveyor:
+            index.add(*self._conveyor.obstacle)
+            self._last_id = self._conveyor.last_id
         asked = populate(plan, models, episode, self._last_id + 1, index, scene)
-        self._last_id += len(asked)
+        self._last_id += sum(spec.plan.ids for spec in asked)
         for spec in asked:
             self.add(spec)
+        for state in self.actors.values():  # what was dropped rides with its target
+            drop = state.spec.plan.drop
+            if drop and drop.target and (target := self.named(drop.target)):
+                state.motion = target.motion
         # Those who were asked for by place wait there, while the rest settle in around them.
         held = {state: state.agent.controller for state in self.actors.values()}
         for state in held:
@@ -148,7 +166,7 @@ class Simulation:
         agent = Agent(spec.id, placement.place, heading, length, width, height, spec.walks)
         agent.lift_m = placement.position[2] - self.scene.height_m(placement.place)
         agent.in_traffic = spec.group == ambient.GROUP
-        self.actors[spec.id] = ActorState(spec, agent, placement)
+        self.actors[spec.id] = ActorState(spec, agent, placement, motion=motion_of(spec))
         self.traffic.agents[spec.id] = agent
         if spec.plan.autopilot:
             self.start_autopilot(agent, spec.plan.route)
@@ -252,27 +270,31 @@ class Simulation:
             if head.for_walkers:
                 lit = "walk" if head.junction.may_walk(head.axis, clock_s) else "wait"
             bodies[head.body] = replace(bodies[head.body], switches=(lit,))
-        spawns = [spec.spawn(None) for spec in self.refused]
-        spawns += [_static_spawn(body.actor) for body in bodies if body.is_thing]
+        spawns = [spawn for spec in self.refused for spawn in spec.refused()]
+        spawns += [spawn_of(body.actor, group=ambient.GROUP) for body in bodies if body.is_thing]
+        if self._conveyor:
+            carried, fed = self._conveyor.shown(self.time_s)
+            bodies, spawns = bodies + carried, spawns + fed
         for actor_id, state in self.actors.items():
-            body, spawn = state.shown(self.time_s, lights_on)
-            if state is carrier:
-                body = replace(body, actor=body.actor.model_copy(update={"ego": True}))
-            bodies.append(body)
-            spawns.append(spawn)
+            for body, spawn in state.shown(self.time_s, lights_on):
+                if state is carrier:
+                    body = replace(body, actor=body.actor.model_copy(update={"ego": True}))
+                bodies.append(body)
+                spawns.append(spawn)
             if "lights" in body.switches:
                 lamps.append(state.headlights())
             if self._lidar and self._lidar[0] == actor_id:
                 bodies.append(Body(self._lidar[1], False, lidar_mesh(), state.to_world, (1, 1, 1)))
         lens = {"fov_deg": camera.fov_deg, "roll_deg": camera.roll_deg}
+        belt = self._conveyor.drawn if self._conveyor else {}
         return Snapshot(
             episode=self.episode,
             step=step,
             time_s=self.time_s if self.plan.step_s else None,
-            view=camera.view(self.time_s, carrier.to_world if carrier else None),
+            view=camera.view(self.time_s, carrier.to_world_at(self.time_s) if carrier else None),
             light=light_of(self.weather, self.scene.albedo, lamps),
             bodies=tuple(bodies),
-            environment=self.weather | self.scene.drawn | lens | self._drive(carrier),
+            environment=self.weather | self.scene.drawn | belt | lens | self._drive(carrier),
             spawns=tuple(sorted(spawns, key=lambda spawn: spawn.id)),
         )
 
@@ -286,10 +308,3 @@ class Simulation:
         elif isinstance(agent.controller, Autopilot):
             facts["route"] = {"turns": agent.controller.turns}
         return facts | ({"ego_speed_mps": round(agent.speed_mps, 6)} if carrier else {})
-
-
-def _static_spawn(actor: Actor) -> Spawn:
-    """A thing that is part of the static scene."""
-    position = [row[3] for row in (actor.actor_to_world or ())[:3]]
-    fields = {"id": actor.id, "class": actor.class_name, "position": position}
-    return Spawn.model_validate(fields | {"group": ambient.GROUP})

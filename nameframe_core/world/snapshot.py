@@ -47,6 +47,7 @@ class Snapshot:
     environment: dict[str, Any]  # every drawn value
     spawns: tuple[Spawn, ...]  # every actor that was asked for, placed or refused
     camera: str | None = None  # its name, where there are several
+    group: str | None = None  # shared by the views of one arrangement
     hdri: Path | None = None  # an equirectangular image, which stands in for the sun and the sky
     backdrop: np.ndarray | None = None  # sRGB, shown where no surface is hit. It lights nothing
     effects: dict[str, float] = field(default_factory=dict)  # the camera's; no runtime applies them

@@ -49,6 +49,16 @@ TRACK = {"scene": "track", "frames": 2, "camera": {}, "ambient": {"vehicles": 0}
 ORBIT = SHAPES | {"camera": {"orbit": {"distance": 9}}, "cameras": [{"orbit": {"distance": 9}}]}
 ROOM = SHAPES | {"environment": {"indoor": {}, "backdrop": "photo"}, "photos": "red"}
 MODEL = SHAPES | {"actors": [{"class": "a", "model": "m.glb"}]}
+PART = {"class": "a", "model": "builtin:box", "size": [0.1] * 3}
+BINS = [{"class": "bin", "model": "builtin:bin", "name": name} for name in ("one", "two")]
+PILE = SHAPES | {"frames": 1, "actors": [*BINS, PART | {"drop": {"into": "one"}}]}
+STACK = PILE | {"actors": [*BINS, PART | {"drop": {"onto": "one"}}]}
+BELT = SHAPES | {"sequence": {}, "conveyor": {}, "actors": [PART | {"drop": {"onto": "conveyor"}}]}
+MOVING = SHAPES | {"sequence": {}}
+KEYS = [{"time_s": n, "position": [n, 0, 0]} for n in (0, 1)]
+FOLLOWING = MOVING | {"actors": [PART | {"path": KEYS}]}
+SYMMETRIC = SHAPES | {"actors": [PART | {"symmetries": [{"axis": "z", "order": 4}]}]}
+ASSEMBLY = SHAPES | {"actors": [{"class": "a", "model": "m.glb", "instances": "parts"}]}
 EITHER_CAMERA = {
     "k": [[500, 0, 320], [0, 500, 180], [0, 0, 1]],
     "orbit.distance": 5,
@@ -68,6 +78,25 @@ CHANGES = {
     "name": (SHAPES, "other"),
     "seed": (SHAPES, 1),
     "frames": (SHAPES, 3),
+    "views": (SHAPES, 2),
+    "conveyor.speed_mps": (BELT, 1),
+    "conveyor.length": (BELT, 3),
+    "conveyor.width": (BELT, 1),
+    "conveyor.height": (BELT, 1),
+    "conveyor.surface": (BELT, "plain"),
+    "conveyor.color": (BELT, [0, 99, 0]),
+    "actors.drop.into": (PILE, "two"),
+    "actors.drop.onto": (STACK, "ground"),
+    "actors.velocity": (MOVING, [1, 0, 0]),
+    "actors.spin_deg_s": (MOVING, 90),
+    "actors.path.time_s": (FOLLOWING, 2),
+    "actors.path.position": (FOLLOWING, [0, 1, 0]),
+    "actors.path.yaw_deg": (FOLLOWING, 90),
+    "actors.instances": (ASSEMBLY, "whole"),
+    "actors.part_classes": (ASSEMBLY, {"*": "b"}),
+    "actors.symmetries.axis": (SYMMETRIC, "x"),
+    "actors.symmetries.order": (SYMMETRIC, 2),
+    "actors.symmetries.through": (SYMMETRIC, [0, 0, 0]),
     "modalities": (SHAPES, ["rgb"]),
     "render.samples": (SHAPES, 8),
     "sequence.count": (FILM, 2),

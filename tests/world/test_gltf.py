@@ -110,7 +110,7 @@ def test_a_file_beside_the_model_is_found_and_counts_in_its_hash(tmp_path):
     ("spoil", "words"),
     [
         (
-            lambda d: d.update(extensionsRequired=["KHR_draco_mesh_compression"]),
+            lambda d: d.update(extensionsRequired=["KHR_texture_basisu"]),
             "without compression",
         ),
         (lambda d: d["accessors"][0].update(count=4000), "not valid glTF"),

@@ -271,7 +271,7 @@ def primitive(document):
                 primitive(d).update(extensions={"KHR_draco_mesh_compression": {}}),
                 d["accessors"][0].pop("bufferView"),
             ),
-            "draco.*without compression",
+            "not valid glTF",
         ),
         (lambda d: d["materials"][0].update(alphaMode="MASK", alphaCutoff=2), "transparent"),
     ],

@@ -119,13 +119,13 @@ def test_units_and_up_give_the_size_and_never_mirror(tmp_path, fields, size):
     assert (body.mesh.bounds[:, 2].sum() < 0) == (fields.get("up") == "-y")
 
 
-def test_an_implausible_size_is_a_warning_and_step_says_how_to_convert(tmp_path):
-    for name in ("a.ply", "a.step"):
+def test_an_implausible_size_is_a_warning_and_a_native_cad_file_says_how_to_convert(tmp_path):
+    for name in ("a.ply", "a.sldprt"):
         (tmp_path / name).write_bytes(ply())
     job = nf.compile_scenario(write(tmp_path / "s.yaml", staged({"class": "a", "model": "a.ply"})))
     assert "is 40 m long as it stands. Give its `units`" in str(job.diagnostics[0])
     with pytest.raises(nf.InputError, match="FreeCAD"):
-        nf.compile_scenario(write(tmp_path / "s.yaml", staged({"class": "a", "model": "a.step"})))
+        nf.compile_scenario(write(tmp_path / "s.yaml", staged({"class": "a", "model": "a.sldprt"})))
 
 
 def test_the_scanned_drill_is_as_its_source_says(shared):

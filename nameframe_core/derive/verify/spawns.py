@@ -40,7 +40,11 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, log: FindingLog) -> 
     content = frame.parse(records.SPAWNS, RootModel[dict], "spawns").root
     asked = sorted((s.id, s.class_name) for s in manifest.requested)
     answered = sorted((s.id, s.class_name) for s in manifest.placed + manifest.refused)
-    planned = {(n, group.get("class_name")) for n, group in enumerate(job.plan.get("actors", ()))}
+    planned = {
+        (number, name)
+        for number, group in enumerate(job.plan.get("actors", ()))
+        for name in group.get("parts") or [group.get("class_name")]
+    }
     if job.plan.keys() & {"ambient", "level"}:  # what the scene itself brings is in group -1
         planned |= {(-1, name) for name in frame.dump.header.things}
     take, place = divmod(number, job.steps)

@@ -106,6 +106,7 @@ class Model:
     # Of the textures that stay out of `content_hash`, and so out of a job's hash, since stored
     # jobs do not count them. An edit to one shows in the job's `runtime_version`.
     extra_hash: str | None = None
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)  # the point of the file from which meshes count
 
     @cached_property
     def rest(self) -> Pose:
@@ -114,6 +115,11 @@ class Model:
     @cached_property
     def _rest(self) -> tuple[Pose, tuple[int, ...]]:
         return self._pose((), 0.0)
+
+    @property
+    def file_to_actor(self) -> np.ndarray:
+        """From the file's own coordinates to those of its posed meshes."""
+        return self.to_actor @ rigid(np.eye(3), -np.array(self.origin))
 
     @property
     def is_flat(self) -> bool:

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
-from nameframe_core.dump.camera import quaternion_rotation
+from nameframe_core.dump.camera import quaternion_rotation, yaw_rotation
 from nameframe_core.world.models.meshes import Material, Mesh, join_meshes, simple_mesh
 from nameframe_core.world.models.surfaces import surface_material
 
 _AROUND = 96  # a multiple of four, so that round shapes touch their box
 _COARSELY_AROUND = 20
+_TAPER = 0.08  # by how much a bin is narrower at its floor
 
 
 def _sheet(points: np.ndarray, normals: np.ndarray, uv: np.ndarray, material: Material) -> Mesh:
@@ -63,8 +65,29 @@ def _sphere(material: Material, around: int) -> Mesh:
     return _lathe(np.stack([outward / 2, (rise + 1) / 2, outward, rise], axis=1), material, around)
 
 
+def bin_slabs() -> list[np.ndarray]:
+    """A tote as convex solids of eight corners each: a floor, tapered walls, a lip and ribs."""
+
+    def slab(low: tuple[float, ...], high: tuple[float, ...], z: tuple[float, float]) -> np.ndarray:
+        corners = np.array(list(product(*zip(low, high, strict=True), z)))
+        corners[:, :2] *= 1 - _TAPER * (1 - corners[:, 2:])
+        return corners
+
+    slabs = [slab((-0.48, -0.48), (0.48, 0.48), (0, 0.04))]
+    side = [slab((0.465, -0.48), (0.48, 0.48), (0, 1)), slab((0.47, -0.5), (0.5, 0.5), (0.93, 1))]
+    side += [slab((0.47, y - 0.01), (0.495, y + 0.01), (0, 0.93)) for y in (-0.3, -0.1, 0.1, 0.3)]
+    turns = (yaw_rotation(angle).round() for angle in (0, 90, 180, 270))
+    return slabs + [corners @ turn.T for turn in turns for corners in side]
+
+
+def _bin(material: Material, around: int) -> Mesh:
+    quads = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
+    sheets = np.array(bin_slabs())[:, np.array(quads)[:, [[0, 1], [3, 2]]]].reshape(-1, 2, 2, 3)
+    return join_meshes([_sheet(p, np.zeros(3), p[..., :2] + p[..., 2:], material) for p in sheets])
+
+
 _BASE: list[tuple[float, ...]] = [(0, 0, 0, -1), (0.5, 0, 0, -1)]
-SHAPES: dict[str, Callable[[Material, int], Mesh]] = {
+CONVEX_SHAPES: dict[str, Callable[[Material, int], Mesh]] = {
     "builtin:box": _box,
     "builtin:sphere": _sphere,
     "builtin:cylinder": _turned(
@@ -72,7 +95,8 @@ SHAPES: dict[str, Callable[[Material, int], Mesh]] = {
     ),
     "builtin:cone": _turned(_BASE, [((1 - z) / 2, z, 1, 0.5) for z in (0, 0.5, 0.8, 0.95, 1)]),
 }
-CLUTTER = "builtin:clutter"
+BIN, CLUTTER = "builtin:bin", "builtin:clutter"
+SHAPES = CONVEX_SHAPES | {BIN: _bin}
 
 
 @cache
@@ -89,7 +113,7 @@ def clutter_mesh(look: int, material: Material) -> Mesh:
     """A few shapes stuck together, some darker than the rest: an object of no known kind."""
     random, parts = np.random.default_rng(look), []
     for number in range(random.integers(1, 5)):
-        part = _coarse(random.choice(list(SHAPES), p=(0.4, 0.2, 0.3, 0.1)))
+        part = _coarse(random.choice(list(CONVEX_SHAPES), p=(0.4, 0.2, 0.3, 0.1)))
         size = random.uniform(0.25, 1, 3) * (0.8 if number else 1)
         turn = quaternion_rotation(random.normal(size=4)) if number else np.eye(3)
         centre = random.uniform(-0.35, 0.35, 3) * bool(number)

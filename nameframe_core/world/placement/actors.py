@@ -32,24 +32,39 @@ def populate(
     scene: StaticScene,
 ) -> list[ActorSpec]:
     """Every actor that the episode asks for, in order of id, each with a placement or a refusal."""
-    specs: list[ActorSpec] = []
-    for group, actors in enumerate(plan.actors):
-        random = _generators(plan.seed, episode, group)
-        if actors.absent and random("absent").random() < actors.absent:
-            continue
-        for _ in range(draw(actors.count, random("count"))):
-            number, moves = first_id + len(specs), plan.step_s is not None
-            specs.append(draw_spec(number, group, actors, models, random, moves, plan.photos))
-
+    specs = draw_actors(plan, models, episode, first_id)
     places = [generator(plan.seed, episode, f"actors[{n}].place") for n in range(len(plan.actors))]
     # Actors with a place of their own go first, so that scattered ones cannot take it.
     in_turn = sorted(specs, key=lambda f: (f.plan.position is None, not _is_fixed(f.plan)))
-    placed = [_place(spec, index, places[spec.group], scene) for spec in in_turn]
+    placed = [
+        _place(spec, index, places[spec.group], scene) for spec in in_turn if not spec.plan.drop
+    ]
+    if dropped := [spec for spec in specs if spec.plan.drop]:
+        from nameframe_core.world.physics.drop import drop  # scipy is slow to load
+
+        placed += drop(dropped, placed, scene, generator(plan.seed, episode, "drop"))
     return sorted(placed, key=lambda spec: spec.id)
 
 
-def _generators(seed: int, episode: int, group: int) -> Callable[[str], np.random.Generator]:
-    return cache(lambda purpose: generator(seed, episode, f"actors[{group}].{purpose}"))
+def draw_actors(
+    plan: Plan, models: Mapping[str, Model], episode: int, first_id: int, feed: str = ""
+) -> list[ActorSpec]:
+    """With `feed`, which names a length of the conveyor, they are those that it brings."""
+    specs, number, moves = [], first_id, plan.step_s is not None
+    for group, actors in enumerate(plan.actors):
+        random = _generators(plan.seed, episode, f"{feed}actors[{group}]")
+        if actors.is_fed != bool(feed):
+            continue
+        if actors.absent and random("absent").random() < actors.absent:
+            continue
+        for _ in range(draw(actors.count, random("count"))):
+            specs.append(draw_spec(number, group, actors, models, random, moves, plan.photos))
+            number += actors.ids
+    return specs
+
+
+def _generators(seed: int, episode: int, prefix: str) -> Callable[[str], np.random.Generator]:
+    return cache(lambda purpose: generator(seed, episode, f"{prefix}.{purpose}"))
 
 
 def _is_fixed(plan: ActorPlan) -> bool:
@@ -109,13 +124,17 @@ def _place(
     spec: ActorSpec, index: CollisionIndex, random: np.random.Generator, scene: StaticScene
 ) -> ActorSpec:
     plan, size = spec.plan, spec.size
-    for _ in range(1 if _is_fixed(plan) else TRIES):
+    is_fixed = _is_fixed(plan) or bool(plan.path)
+    for _ in range(1 if is_fixed else TRIES):
         if plan.region:
             x, y = random.uniform(*plan.region).tolist()
             position = [x, y, scene.height_m(complex(x, y))]
         else:
             position = draw(plan.position, random)
         placement = Placement(np.array(position, float), draw(plan.yaw_deg, random), size)
+        if plan.path:
+            start = spec.drawn["path"][0]
+            placement = Placement(np.array(start["position"]), start["yaw_deg"], size)
         if plan.autopilot:
             placement = snap_to_route(placement.place, spec, scene)
         if (obstacle := _obstacle(spec, placement, index, scene)) is None:
@@ -123,7 +142,7 @@ def _place(
                 index.add(spec.id, placement)
             index.cameras += _cameras_on(spec, placement, index)
             return replace(spec, placement=placement)
-    if _is_fixed(plan):
+    if is_fixed:
         return replace(spec, refusal=f"overlap: its position is taken by {obstacle}")
     refusal = f"overlap: no free place in {TRIES} tries; the last was taken by {obstacle}"
     return replace(spec, refusal=refusal)

@@ -12,13 +12,15 @@ from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.draws import draw
 from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
+from nameframe_core.world.models.assemblies import Component, components
 from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
 from nameframe_core.world.models.catalog.people import RADII, person_pose
 from nameframe_core.world.models.catalog.vehicles import vehicle_mesh
 from nameframe_core.world.models.joints import joint_radius
 from nameframe_core.world.models.meshes import Rgb, Switch, with_roughness_metallic
 from nameframe_core.world.models.model import Model, Pose
-from nameframe_core.world.models.shapes import CLUTTER, clutter_mesh, shape_mesh
+from nameframe_core.world.models.shapes import CLUTTER, SHAPES, clutter_mesh, shape_mesh
+from nameframe_core.world.models.stored import model_key
 from nameframe_core.world.models.surfaces import surface_material
 from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.poses import UPRIGHT, draw_tilt
@@ -84,6 +86,18 @@ class ActorSpec:
             return rigid(self.tilt * self.scale, -_bottom_centre(self._room))
         return rigid(np.diag(self.scale), -self.scale * _bottom_centre(self.bounds))
 
+    def at(self, middle_to_world: np.ndarray) -> "ActorSpec":
+        """Placed at a pose of the middle of its box."""
+        turn = middle_to_world[:3, :3]
+        yaw_deg = float(np.degrees(np.arctan2(turn[1, 0], turn[0, 0])))
+        tilted = replace(self, tilt=yaw_rotation(-yaw_deg) @ turn)
+        middle = yaw_rotation(yaw_deg) @ transform(tilted._to_actor, self.bounds.mean(axis=0))
+        placement = Placement(middle_to_world[:3, 3] - middle, yaw_deg, tilted.size)
+        return replace(tilted, placement=placement)
+
+    def mesh_to_world(self, placement: Placement) -> np.ndarray:
+        return rigid(yaw_rotation(placement.yaw_deg), placement.position) @ self._to_actor
+
     def to_world(self, placement: Placement) -> np.ndarray:
         """Its own axes, for what rides on it. They tilt with it, but do not sway with a clip."""
         level = rigid(yaw_rotation(placement.yaw_deg), placement.position)
@@ -109,10 +123,59 @@ class ActorSpec:
             return _finished(pose, self.drawn)
         return self.first_pose
 
-    def body(self, placement: Placement, pose: Pose, switches: tuple[Switch, ...] = ()) -> Body:
-        turn = yaw_rotation(placement.yaw_deg)
-        to_world = rigid(turn, placement.position) @ self._to_actor
+    def shown(
+        self, placement: Placement, pose: Pose, switches: tuple[Switch, ...] = ()
+    ) -> list[tuple[Body, Spawn]]:
+        """Itself, or each of its parts if they are instances."""
+        to_world, turn = self.mesh_to_world(placement), yaw_rotation(placement.yaw_deg)
         turn = turn if self.tilt is None else turn @ self.tilt
+        bodies = [
+            part._body(to_world @ at, turn @ at[:3, :3], part.first_pose, switches)
+            for part, at in self._parts
+        ] or [self._body(to_world, turn, pose, switches)]
+        place = {"group": self.group, "yaw_deg": placement.yaw_deg, "drawn": self.drawn}
+        return [(body, spawn_of(body.actor, **place)) for body in bodies]
+
+    def refused(self) -> list[Spawn]:
+        classes = enumerate(self.plan.parts or [self.plan.class_name], self.id)
+        fields = {"group": self.group, "reason": self.refusal}
+        return [Spawn.model_validate({"id": n, "class": name} | fields) for n, name in classes]
+
+    @cached_property
+    def _parts(self) -> list[tuple["ActorSpec", np.ndarray]]:
+        """Each as an actor of its own, with the matrix from its mesh to the whole's."""
+
+        def part(number: int, name: str, component: Component) -> ActorSpec:
+            plan, model = self.plan.model_copy(update={"class_name": name}), component.model
+            pose = _finished(model.rest, self.drawn)
+            return replace(self, id=self.id + number, plan=plan, model=model, first_pose=pose)
+
+        found = (
+            zip(self.plan.parts, components(self.model), strict=True)
+            if self.model and self.plan.parts
+            else ()
+        )
+        return [(part(n, name, each), each.to_assembly) for n, (name, each) in enumerate(found)]
+
+    def _model_fields(self, mesh_to_world: np.ndarray) -> dict[str, Any]:
+        """Its pose in the frame of its file, or of its built-in shape."""
+        if not (self.plan.labelled and (self.model or self.plan.model in SHAPES)):
+            return {}
+        matrix = mesh_to_world @ self.model.file_to_actor if self.model else mesh_to_world
+        scale = np.linalg.norm(matrix[:3, :3], axis=0)
+        name = self.model.content_hash if self.model else self.plan.model
+        return {
+            "model": None if "animation" in self.drawn else model_key(name, self.plan.symmetries),
+            # Finer than other poses, as a file's origin may lie far from its mesh.
+            "model_to_world": (
+                rigid(matrix[:3, :3] / scale, matrix[:3, 3]).round(13) + 0.0
+            ).tolist(),
+            "model_scale": [float(f"{side:.13g}") for side in scale],
+        }
+
+    def _body(
+        self, to_world: np.ndarray, turn: np.ndarray, pose: Pose, switches: tuple[Switch, ...]
+    ) -> Body:
         low, high = bounds = pose.mesh.bounds
         origin = transform(to_world, _bottom_centre(bounds))
         bones = None
@@ -133,19 +196,17 @@ class ActorSpec:
                 "size": ((high - low) * self.scale).round(9).tolist(),
                 "bones": bones,
                 "bone_radii": self._radii or None,
+                **self._model_fields(to_world),
             }
         )
         return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
 
-    def spawn(self, placed: tuple[Placement, Body] | None) -> Spawn:
-        fields: dict[str, Any] = {"reason": self.refusal}
-        if placed:
-            placement, body = placed
-            position = [row[3] for row in (body.actor.actor_to_world or ())[:3]]
-            fields = {"position": position, "yaw_deg": placement.yaw_deg, "drawn": self.drawn}
-        return Spawn.model_validate(
-            {"id": self.id, "class": self.plan.class_name, "group": self.group, **fields}
-        )
+
+def spawn_of(actor: Actor, **fields: Any) -> Spawn:
+    position = [row[3] for row in (actor.actor_to_world or ())[:3]]
+    return Spawn.model_validate(
+        {"id": actor.id, "class": actor.class_name, "position": position, **fields}
+    )
 
 
 def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
@@ -155,7 +216,7 @@ def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
 
 _LOOKS = (
     *("size", "height", "color", "surface", "animation", "animation_time_s", "look"),
-    *("pose", "roughness", "metallic"),
+    *("pose", "roughness", "metallic", "velocity", "spin_deg_s"),
 )
 
 
@@ -174,6 +235,8 @@ def draw_spec(
         for name in _LOOKS
         if (value := getattr(plan, name)) is not None
     }
+    if plan.path:
+        drawn["path"] = _drawn_path(plan, random("path"))
     model = models.get(plan.model)
     if model and "animation" in drawn and "animation_time_s" not in drawn:
         duration_s = model.clips[drawn["animation"]].duration_s
@@ -193,6 +256,16 @@ def draw_spec(
         tilt = draw_tilt(drawn["pose"], pose.mesh, scale, random("tilt"))
     pose = _finished(pose, drawn)
     return ActorSpec(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
+
+
+def _drawn_path(plan: ActorPlan, random: np.random.Generator) -> list[dict[str, Any]]:
+    keys, yaw_deg = [], draw(plan.yaw_deg, random)
+    for key in plan.path:
+        yaw_deg = yaw_deg if key.yaw_deg is None else draw(key.yaw_deg, random)
+        keys.append(
+            {"time_s": key.time_s, "position": draw(key.position, random), "yaw_deg": yaw_deg}
+        )
+    return keys
 
 
 def _built_in(

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.records import ObjectClass
+from nameframe_core.dump.records import ObjectClass, Spawn
 from nameframe_core.world.cameras import CameraRig
 from nameframe_core.world.draws import generator
 from nameframe_core.world.environment.surroundings import Surroundings
+from nameframe_core.world.environment.weather import draw_weather
 from nameframe_core.world.models.gltf import scene as gltf
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
@@ -54,15 +55,15 @@ def play(
     """A snapshot for each frame from `first_frame` on: by episode, then step, then camera."""
     first_episode, skipped = divmod(first_frame, plan.steps * (1 + len(plan.cameras)))
     for episode in range(first_episode, plan.takes):
-        cameras = [CameraRig.drawn(plan.camera, plan.seed, episode)]
-        cameras += [
-            CameraRig.drawn(c, plan.seed, episode, f"cameras.{c.name}") for c in plan.cameras
-        ]
+        views = _views(plan, episode)
         scene = add_level(SCENES[plan.scene].build(plan, models, episode))
-        simulation = Simulation(plan, models, scene, episode, cameras)
-        surroundings = Surroundings(plan, episode, scene.albedo)
-        for frame in range(skipped, plan.steps * len(cameras)):
-            step, number = divmod(frame, len(cameras))
+        simulation = Simulation(plan, models, scene, episode, [c for _, v in views for c in v])
+        for frame in range(skipped, plan.steps * (1 + len(plan.cameras))):
+            step, number = divmod(frame, 1 + len(plan.cameras))
+            seeded, cameras = views[step % plan.views]
+            if frame == skipped or (plan.views > 1 and number == 0):
+                surroundings = Surroundings(seeded, episode, scene.albedo)
+                simulation.weather = draw_weather(plan.environment, seeded.seed, episode)
             simulation.advance(step * plan.stride - simulation.steps)
             camera = cameras[number]
             snapshot = simulation.snapshot(camera, _carrier(simulation, camera), step)
@@ -73,9 +74,35 @@ def play(
             yield replace(
                 surroundings.around(snapshot, camera.orbit | effects),
                 camera=camera.plan.name if plan.cameras else None,
+                group=f"s{episode}" if plan.views > 1 else None,
                 effects=effects,
             )
         skipped = 0
+
+
+def _views(plan: Plan, episode: int) -> list[tuple[Plan, list[CameraRig]]]:
+    """For each view, the plan with the seed of its cameras and light, and those cameras."""
+    views = []
+    for view in range(plan.views):
+        seed = (
+            int(generator(plan.seed, episode, f"view.{view}").integers(2**63))
+            if view
+            else plan.seed
+        )
+        cameras = [CameraRig.drawn(plan.camera, seed, episode)]
+        cameras += [CameraRig.drawn(c, seed, episode, f"cameras.{c.name}") for c in plan.cameras]
+        views.append((plan.model_copy(update={"seed": seed}), cameras))
+    return views
+
+
+def first_spawns(plan: Plan, models: Mapping[str, Model]) -> Iterator[tuple[Spawn, ...]]:
+    """What becomes of the plan's own actors at the start of each episode."""
+    bare = plan.model_copy(update={"ambient": None})  # which comes after them
+    for episode in range(plan.takes):
+        cameras = [camera for _, view in _views(plan, episode) for camera in view]
+        scene = SCENES[plan.scene].build(plan, models, episode)
+        simulation = Simulation(bare, models, scene, episode, cameras)
+        yield simulation.snapshot(cameras[0], _carrier(simulation, cameras[0]), 0).spawns
 
 
 def _carrier(simulation: Simulation, camera: CameraRig) -> ActorState | None:

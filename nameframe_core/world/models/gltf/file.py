@@ -11,6 +11,7 @@ import numpy as np
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
+from nameframe_core.world.models.draco import decode_draco
 from nameframe_core.world.models.gltf.document import IndexedList, parse_document
 from nameframe_core.world.models.gltf.extensions import check_fallback, check_required, not_drawn
 from nameframe_core.world.models.images import TextureDecoder
@@ -21,9 +22,10 @@ LARGEST = 1e15
 
 
 class GltfFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, data: bytes | None = None) -> None:
         self.path = path
-        data = read_bytes(path)
+        data = data or read_bytes(path)
+        self._decoded: dict[int, np.ndarray] = {}  # by accessor, of the latest Draco primitive
         self._hashes = [hash_bytes(data)]
         self.document = parse_document(data)
         self._decoder = TextureDecoder(path)
@@ -82,11 +84,25 @@ class GltfFile:
             raise ValueError(f"accessor {index} has a negative count")
         return accessor.count, _WIDTHS[accessor.type]
 
+    def decompress(self, primitive: Any, draco: dict[str, Any]) -> np.ndarray:
+        """Make a Draco primitive's attributes readable as accessors, and give its faces."""
+        mesh = decode_draco(bytes(self._view(draco["bufferView"])), self.path)
+        self._decoded = {}
+        for name, unique_id in draco["attributes"].items():
+            if (index := primitive.attributes.get(name)) is not None:
+                accessor = self.document.accessors[index]
+                rows = mesh.get_attribute_by_unique_id(unique_id)["data"]
+                rows = rows.reshape(len(mesh.points), _WIDTHS[accessor.type])
+                self._decoded[index] = rows.astype(_COMPONENTS[accessor.componentType])
+        return np.asarray(mesh.faces, np.int64)
+
     def accessor(self, index: int) -> np.ndarray:
         """A row per element. Normalised integers come as floats."""
         accessor = self.document.accessors[index]
         component, width = accessor.componentType, _WIDTHS[accessor.type]
-        if accessor.bufferView is None:
+        if index in self._decoded:
+            rows = self._decoded[index].copy()
+        elif accessor.bufferView is None:
             rows = np.zeros((accessor.count, width), _COMPONENTS[component])
         else:
             rows = self._rows(accessor, component, accessor.count, width)

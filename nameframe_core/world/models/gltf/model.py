@@ -36,11 +36,11 @@ _FARTHEST = 1e5  # times its length: there, 32-bit floats are a hundredth of tha
 _NUMBERS_PER_VERTEX = 11  # its place, normal, colour and texture coordinates
 
 
-def read_gltf(path: Path, variant: str | None = None) -> Model:
-    """`variant` names one of its KHR_materials_variants."""
+def read_gltf(path: Path, variant: str | None = None, data: bytes | None = None) -> Model:
+    """`variant` names one of its KHR_materials_variants. `data` stands in for the file's bytes."""
     try:
         with np.errstate(invalid="raise", divide="raise", over="raise"):
-            file = GltfFile(path)
+            file = GltfFile(path, data)
             document, nodes = file.document, _nodes(file.document)
             if document.scene is None and len(document.scenes) > 1:
                 file.not_drawn.add("scenes after the first")

@@ -15,7 +15,7 @@ from nameframe_core.world.models.meshes import Mesh
 from nameframe_core.world.models.model import Part, Skin, normal_matrices
 
 TRIANGLES, STRIP, FAN = 4, 5, 6
-_SPLATS = "KHR_gaussian_splatting"
+_SPLATS, _DRACO = "KHR_gaussian_splatting", "KHR_draco_mesh_compression"
 
 
 def instance_attributes(node: Any) -> dict[str, int]:
@@ -27,9 +27,12 @@ def read_part(file: GltfFile, index: int, primitive: Any, material: MappedMateri
     node, attributes = file.document.nodes[index], primitive.attributes
     if _SPLATS in primitive.extensions:
         raise unsupported(file.path, _SPLATS)
+    faces = None
     if file.document.accessors[attributes["POSITION"]].bufferView is None:
         check_fallback(file.path, primitive.extensions)
-    mesh, what = _mesh(file, primitive, material), f"a morph target of node {index}"
+        if _DRACO in primitive.extensions:
+            faces = file.decompress(primitive, primitive.extensions[_DRACO])
+    mesh, what = _mesh(file, primitive, material, faces), f"a morph target of node {index}"
 
     def offsets(name: str) -> np.ndarray:
         found = np.zeros((len(primitive.targets), *mesh.vertices.shape), np.float32)
@@ -59,12 +62,14 @@ def read_part(file: GltfFile, index: int, primitive: Any, material: MappedMateri
     return part
 
 
-def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial) -> Mesh:
+def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial, faces: np.ndarray | None) -> Mesh:
+    """`faces` are those of a primitive that was decompressed."""
     attributes, material = primitive.attributes, mapped.material
     vertices = file.accessor(attributes["POSITION"]).astype(np.float32)
     count = len(vertices)
-    order = np.arange(count) if primitive.indices is None else file.accessor(primitive.indices)
-    faces = _faces(order.ravel().astype(np.int64), primitive.mode)
+    if faces is None:
+        order = np.arange(count) if primitive.indices is None else file.accessor(primitive.indices)
+        faces = _faces(order.ravel().astype(np.int64), primitive.mode)
     if primitive.mode < TRIANGLES:
         file.not_drawn.add("points and lines")
     if len(faces) and not 0 <= faces.min() <= faces.max() < count:

@@ -1,4 +1,4 @@
-"""A PLY, OBJ or STL file as a Model of one piece."""
+"""A PLY, OBJ, STL or Draco file as a Model of one piece."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_value
 from nameframe_core.world.models.meshes import join_meshes
+from nameframe_core.world.models.meshfiles.drc import read_drc
 from nameframe_core.world.models.meshfiles.obj import read_obj
 from nameframe_core.world.models.meshfiles.ply import read_ply
 from nameframe_core.world.models.meshfiles.resolver import AssetResolver
@@ -16,7 +17,7 @@ from nameframe_core.world.models.meshfiles.stl import read_stl
 from nameframe_core.world.models.meshfiles.surface import Surface
 from nameframe_core.world.models.model import UP_AXES, Model, Node, Part, too_many_triangles
 
-_READERS = {"ply": read_ply, "obj": read_obj, "stl": read_stl}
+_READERS = {"ply": read_ply, "obj": read_obj, "stl": read_stl, "drc": read_drc}
 
 
 def read_mesh_file(path: Path) -> Model:
@@ -51,12 +52,13 @@ def read_mesh_file(path: Path) -> Model:
         content_hash,
         not_drawn=tuple(sorted(files.not_drawn)),
         extra_hash=hash_value(sorted(files.extra_hashes)) if files.extra_hashes else None,
+        origin=tuple(origin.tolist()),
     )
 
 
 def _origin(surfaces: list[Surface]) -> np.ndarray:
     """Zero, unless the model lies so far out, as a georeferenced scan does, that 32-bit floats
-    would change its shape. An actor stands on its own box, so the move shows nowhere.
+    would change its shape. A pose in the model's own frame takes the move back.
     """
     ends = [end for s in surfaces for end in (s.corners.min(axis=0), s.corners.max(axis=0))]
     if ends and abs(ends[0]).max() > 100 * np.ptp(ends, axis=0).max():

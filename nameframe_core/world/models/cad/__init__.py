@@ -1,0 +1,1 @@
+"""STEP and IGES files, which OpenCASCADE turns into triangles."""

@@ -1,0 +1,1 @@
+"""Drop actors, and let them settle, in MuJoCo."""
