@@ -160,10 +160,93 @@ def test_the_holes_of_cut_out_stuff_are_sky_where_sky_shows(tmp_path):
     assert pixels_of(frame, "scenery")[30:60, 58:64].all()
 
 
+@pytest.mark.parametrize("spawned", [False, True])
+@pytest.mark.parametrize("yaw", [0, 25])
+def test_what_shows_through_cut_out_stuff_gets_its_own_class_and_depth(tmp_path, yaw, spawned):
+    """The bin is wholly behind the first fence's panel. At a yaw of 0, all faces are parallel."""
+    objects = {
+        "Hedge": Thing(PANEL, location=(-100, 130, 0), cut_out=BARS),
+        "Bin": Thing(location=(100, -40, 120), rotation=(0, yaw, 0)),
+        "Wall": Thing(location=(600, 0, 300), rotation=(0, yaw, 0), scale=(1, 30, 6)),
+    }
+    level = {"things": {"bin": "Bin"}, "stuff": {"hedge": "Hedge", "wall": "Wall"}}
+    fence = {"class": "fence", "model": "unreal:BP_Trellis_C", "position": [-3, 0, 0]}
+    if not spawned:
+        objects["Fence"] = Thing(PANEL, location=(-300, 0, 0), cut_out=BARS)
+        level["stuff"]["fence"] = "Fence"
+    actors = [fence | {"labelled": False}] * spawned
+    project = Project(objects)
+    before = repr(project.things)
+    _, frame = captured(tmp_path, CRATE | {"actors": actors, "level": level, "frames": 2}, project)
+    replicas = staged(
+        *(
+            box([x, y, 0], (0.1, 0.6, 3))
+            for x, y in [(-3, 1.2), (-3, -1.2), (-1, -0.1), (-1, -2.5)]
+        ),
+        box([1, 0.4, 0.7], (1, 1, 1), yaw_deg=-yaw),
+        box([6, 0, 0], (1, 30, 6), yaw_deg=-yaw),
+        camera=SMALL,
+        ground={"size": 0.01},
+    )
+    [truth] = traced(tmp_path, replicas)
+    for name, ids in (("fence", [2, 3]), ("hedge", [4, 5]), ("bin", 6), ("wall", 7)):
+        assert pixels_of(frame, name).sum() > 40
+        assert (pixels_of(frame, name) != np.isin(actor_ids(truth), ids)).sum() <= 2, name
+    solid = pixels_of(frame, "bin") | pixels_of(frame, "wall")
+    assert np.isclose(depth_of(frame)[solid], depth_of(truth)[solid], rtol=1e-3).mean() > 0.999
+    assert np.isnan(depth_of(frame)[pixels_of(frame, "fence")]).all()
+    assert repr(project.things) == before
+
+
+def test_solid_stuff_is_examined_once_for_one_view(tmp_path):
+    scenario = write(tmp_path / "s.yaml", CRATE | {"frames": 3})
+    with UnrealDouble(Project({"Wall": Thing(location=(600, 0, 0), scale=(1, 9, 9))})) as unreal:
+        nf.capture(scenario, tmp_path / "dump", runtime="unreal", unreal=unreal.settings)
+    assert unreal.commands.count("vset /object/Wall/hide") == 2  # with the rest, and after its turn
+
+
+def test_what_the_level_has_hidden_stays_hidden(tmp_path):
+    hidden = {"location": (-300, 0, 0), "rotation": (0, 20, 0), "hidden": True}
+    objects = {
+        "Landscape_0": Thing(PANEL, has_mesh=False, **hidden),
+        "InstancedFoliageActor_0": Thing(PANEL, instances=((100, 0, 0),), **hidden),
+        "Fence": Thing(PANEL, cut_out=BARS, **hidden),
+    }
+    project = Project(objects)
+    before = repr(project.things)
+    for frame in captured(tmp_path, CRATE | {"frames": 2}, project):
+        assert pixels_of(frame, "crate").sum() > 400 and not pixels_of(frame, "scenery").any()
+    assert repr(project.things) == before
+
+
+def test_a_child_actor_joins_its_parent_or_stops_the_capture(tmp_path):
+    roof = "Roof_GEN_VARIABLE_BP_Box_C_CAT_3"
+    objects = {
+        "BP_Van_C_0": Thing(location=(0, 0, 100), scale=(2, 2, 2)),
+        roof: Thing(location=(0, 0, 250)),
+        "Zone_GEN_VARIABLE_BP_Trigger_C_CAT_4": Thing(has_mesh=False, drawn=False),
+    }
+    scenario = CRATE | {"actors": [], "level": {"things": {"van": ["BP_Van*"]}}}
+    with pytest.raises(nf.InputError, match=f"child actor {roof} is a part of BP_Van_C_0"):
+        captured(tmp_path, scenario, Project(objects))
+    scenario["level"]["things"]["van"].append("Roof_*")
+    [frame] = captured(tmp_path, scenario, Project(objects))
+    assert [van["size"] for van in actors_of(frame, "van")] == [[2, 2, 3]]
+    replicas = staged(box([0, 0, 0], (2, 2, 2)), box([0, 0, 2], (1, 1, 1)), camera=SMALL)
+    assert np.array_equal(pixels_of(frame, "van"), actor_ids(traced(tmp_path, replicas)[0]) > 1)
+
+
+def test_a_class_with_child_actors_is_refused(tmp_path):
+    project, truck = Project(), {"class": "truck", "model": "unreal:BP_Truck_C"}
+    before = repr(project.things)
+    with pytest.raises(nf.InputError, match="with the child actor Part_GEN_VARIABLE_BP_Statue"):
+        captured(tmp_path, CRATE | {"actors": [truck]}, project)
+    assert repr(project.things) == before
+
+
 @pytest.mark.parametrize(
     ("name", "fields", "level", "cause"),
     [
-        ("Fence", {"cut_out": BARS}, {}, "shows a labelled object through Fence"),
         (
             "Gate",
             {"cut_out": BARS, "location": (-300, 400, 0)},

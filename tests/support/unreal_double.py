@@ -51,6 +51,7 @@ class Thing:
     cut_out: tuple | None = None  # the boxes that a masked material leaves of the mesh
     instances: tuple = ()  # of foliage: where its mesh is drawn, from its location
     hidden: bool = False
+    children: tuple = ()  # the classes of the child actors that it spawns with
     color: tuple | None = None
     lens: dict | None = field(default=None, repr=False)  # of a camera
 
@@ -94,6 +95,11 @@ CLASSES = {
     ),
     "BP_Statue_C": _blueprint(CUBE, movable=False),
     "BP_Trigger_C": _blueprint(CUBE, has_mesh=False, drawn=False),
+    "BP_Truck_C": _blueprint(CUBE, children=("BP_Trigger_C", "BP_Statue_C")),
+    "BP_Trellis_C": _blueprint(
+        (((-5, -150, 0), (5, 150, 300)),),
+        cut_out=tuple(((-5, y, 0), (5, y + 60, 300)) for y in (-150, 90)),
+    ),
     "BP_Logic_C": _blueprint(()),
 }
 
@@ -243,10 +249,13 @@ class Project:
             raise Refused(f"Can not find a class with name '{class_name}'")
         assert name not in self._destroyed, "Unreal crashes: the old actor is not yet collected"
         self.things[name] = CLASSES[class_name]()
+        for child in self.things[name].children:
+            self.things[f"Part_GEN_VARIABLE_{child}_CAT_0"] = CLASSES[child]()
         return name
 
     def _destroy(self, name):
-        self._find(name)
+        for child in self._find(name).children:
+            del self.things[f"Part_GEN_VARIABLE_{child}_CAT_0"]
         self._destroyed.add(name)
         del self.things[name]
 

@@ -53,7 +53,10 @@ class ActorPool:
 
     def _measure(self, unreal_class: str) -> _ClassInfo:
         game, noun = self._game, "its cube" if unreal_class == CUBE else unreal_class
+        before = None if unreal_class == CUBE else game.actor_names()
         (name,) = game.spawn(unreal_class, 1)
+        if before:
+            self._refuse_children(noun, sorted({*game.actor_names()} - {*before, name}))
         path = f"/object/{name}"
         scale = tuple(game.read([f"{path}/scale"], 3)[0].tolist())
         probe = {path: Transform(_PROBE_CM, (0, 0, 0), scale)}
@@ -76,6 +79,17 @@ class ActorPool:
         game.check_colors(color, f"Give {noun} a static or a skeletal mesh of its own.")
         game.destroy([name])
         return _ClassInfo(bounds, scale, is_static)
+
+    def _refuse_children(self, noun: str, names: list[str]) -> None:
+        """`names` came into the level with an actor. Those with a mesh take a colour."""
+        color = palette.mask_color(palette.COLORS)
+        self._game.paint(dict.fromkeys(names, color))
+        for name, taken in zip(names, self._game.colors(names), strict=True):
+            if taken == color:
+                raise self._connection.error(
+                    f"spawns {noun} with the child actor {name}, which its mask and its bounds "
+                    "leave out. Make that mesh a component of the class itself."
+                )
 
     def arrange(self, requests: Sequence[ActorRequest]) -> list[tuple[str, int]]:
         """Put an actor in each box, and no others. Gives each one's name and colour number."""

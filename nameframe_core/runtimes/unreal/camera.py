@@ -6,6 +6,7 @@ Camera 0 will not do: it rides on the player's pawn, and follows it only while t
 import io
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from nameframe_core.dump.images import decode_image
@@ -14,6 +15,11 @@ from nameframe_core.runtimes.unreal.game import CAMERA, Game
 from nameframe_core.world.snapshot import View
 
 _MAX_CM = 65504  # depth passes through float16
+NOISE = 2  # levels by which two images of one view may differ
+
+
+def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return cv2.absdiff(a, b).max(axis=-1) > NOISE
 
 
 class Camera:

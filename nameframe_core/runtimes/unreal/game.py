@@ -55,7 +55,7 @@ class Game:
                 "did not pause, so its images would be of different instants. Press Play, and "
                 "use a game mode that allows pausing."
             )
-        names = self._list()
+        names = self.actor_names()
         self.destroy(list(filter(_OURS.fullmatch, names)))  # left by a run that was killed
         self.connection.attempt(*_unhiding(names))
         marks = _OURS, _PAUSE_MARK, _HIDDEN_MARK
@@ -64,7 +64,7 @@ class Game:
     def is_paused(self) -> bool:
         return self.connection.text(_IS_PAUSED).lower() != "false"
 
-    def _list(self) -> list[str]:
+    def actor_names(self) -> list[str]:
         listed = self.connection.text("vget /objects")
         return [] if listed == "ok" else listed.split()
 
@@ -92,7 +92,9 @@ class Game:
         names = [f"{self._prefix}_{next(self._numbers)}" for _ in range(number)]
         advice = "See its log." if unreal_class in (CUBE, CAMERA) else _LOADED
         replies = self.connection.ask(*(f"{command} {name}" for name in names), advice=advice)
-        if replies != [name.encode() for name in names] and not set(names) <= set(self._list()):
+        if replies != [name.encode() for name in names] and not set(names) <= set(
+            self.actor_names()
+        ):
             raise self.connection.error(f"made no actor at `{command}`. See its log.")
         return names
 
@@ -116,16 +118,16 @@ class Game:
         )
         self._marked.update(new)
         self._hidden.update(names)
-        self._set_visibility(names, "hide")
+        self.set_visibility(names, "hide")
 
     def show(self, names: Iterable[str] | None = None) -> None:
         """By default, all that we have hidden."""
         shown = sorted(self._hidden if names is None else names)
-        self._set_visibility(shown, "show")
+        self.set_visibility(shown, "show")
         self._hidden.difference_update(shown)
 
-    def _set_visibility(self, names: Sequence[str], verb: str) -> None:
-        """It cannot be read back, so the reply is checked."""
+    def set_visibility(self, names: Sequence[str], verb: str) -> None:
+        """Unlike `hide`, this is not undone. It cannot be read back, so the reply is checked."""
         commands = [f"vset /object/{name}/{verb}" for name in names]
         for command, reply in zip(commands, self.connection.ask(*commands), strict=True):
             if reply != b"ok":
@@ -192,7 +194,7 @@ class Game:
             self.connection.close()
 
     def _restore(self) -> None:
-        listed = self._list()
+        listed = self.actor_names()
         marks = list(filter(_PAUSE_MARK.fullmatch, listed))
         self.connection.attempt(
             *_destroying(filter(_OURS.fullmatch, listed)),

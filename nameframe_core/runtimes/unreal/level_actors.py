@@ -13,7 +13,10 @@ from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.axes import to_rotation
+from nameframe_core.runtimes.unreal.camera import Camera
+from nameframe_core.runtimes.unreal.children import adopted
 from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.hidden import is_hidden
 from nameframe_core.runtimes.unreal.manifest import (
     THINNEST_M,
     LevelObject,
@@ -36,14 +39,14 @@ _NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)
 
 @dataclass(frozen=True)
 class LevelActor:
-    """One thing of the level, or all its objects of one class of stuff."""
+    """One thing of the level with its child actors, or all its objects of one class of stuff."""
 
     body: Body  # its mesh is the unit box, and a thing's is put round its bounds
     objects: tuple[LevelObject, ...]
 
 
 class LevelActors:
-    """Reads the level, and paints each actor with the mask colour of its number, from 1."""
+    """Reads the level, and paints each of `painted` with the mask colour of its number, from 1."""
 
     def __init__(self, game: Game, plan: Plan) -> None:
         self._plan = plan
@@ -55,14 +58,14 @@ class LevelActors:
         # After every id that the scenario can use, so that those are as in any other runtime.
         first_id = 2 + sum(max(outcomes(group.count)) for group in plan.actors)
         self.level_actors = _level_actors(game, plan, by_class, first_id)
-        if len(self.level_actors) >= palette.COLORS:
-            problem = f"can tell {palette.COLORS:,} things apart. Match fewer under `level.things`."
+        self.painted = [(n, o) for n, each in enumerate(self.level_actors) for o in each.objects]
+        if len(self.painted) >= palette.COLORS:
+            problem = f"can tell {palette.COLORS:,} objects apart. Merge some of the level's."
             raise game.connection.error(problem)
         colors = {found.name: palette.mask_color(palette.SKY) for found in sky}
-        for number, level_actor in enumerate(self.level_actors, 1):
-            colors |= {found.name: palette.mask_color(number) for found in level_actor.objects}
+        colors |= {o.name: palette.mask_color(n) for n, (_, o) in enumerate(self.painted, 1)}
         game.paint(colors)
-        missing = unmasked(game, [o for f in self.level_actors for o in f.objects], colors)
+        missing = unmasked(game, [o for _, o in self.painted], colors)
         self.unmasked: dict[int, list[LevelObject]] = {}  # by their actor's index
         for number, level_actor in enumerate(self.level_actors):
             if objects := [found for found in level_actor.objects if found.name in missing]:
@@ -88,6 +91,13 @@ class LevelActors:
             for o in level_actor.objects
         )
         self._spawns = tuple(_spawn(f.body.actor) for f in self.level_actors if f.body.is_thing)
+
+    def leave_hidden_alone(self, game: Game, camera: Camera) -> None:
+        shown = {
+            number: [found for found in objects if not is_hidden(game, camera, found)]
+            for number, objects in self.unmasked.items()
+        }
+        self.unmasked = {number: objects for number, objects in shown.items() if objects}
 
     def add_level(self, scene: StaticScene) -> StaticScene:
         height_m = self._height_m if self._plan.scene == level.SCENE else scene.height_m
@@ -137,19 +147,23 @@ def _level_actors(
         fields: dict[str, Any] = {"id": number, "class": name, "color": identity_color(number)}
         box_to_world = np.eye(4)
         if turn is not None:
-            box_to_world = objects[0].box_to_world
-            fields |= _own_box(objects[0].bounds, turn)
+            corners = np.concatenate([found.bounds for found in objects])
+            whole = replace(objects[0], bounds=np.array([corners.min(axis=0), corners.max(axis=0)]))
+            box_to_world = whole.box_to_world
+            fields |= _own_box(whole.bounds, turn)
         mesh = shape_mesh(level.CUBE, "plain")
         body = Body(Actor.model_validate(fields), turn is not None, mesh, box_to_world, (1, 1, 1))
         level_actors.append(LevelActor(body, tuple(objects)))
 
+    children = adopted(game, by_class, [c.name for c in plan.classes if c.kind == "thing"])
+    parts = {child.name for each in children.values() for child in each}
     add(level.SCENERY.name, by_class.get(level.SCENERY.name, []))
     for known in plan.classes:
-        objects = by_class.get(known.name, [])
+        objects = [found for found in by_class.get(known.name, []) if found.name not in parts]
         if known.kind == "thing":
             rotators = game.read([f"/object/{found.name}/rotation" for found in objects], 3)
             for found, rotator in zip(objects, rotators, strict=True):
-                add(known.name, [found], to_rotation(rotator))
+                add(known.name, [found, *children.get(found.name, ())], to_rotation(rotator))
         elif objects and known.name != level.SCENERY.name:
             add(known.name, objects)
     return level_actors

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from nameframe_core.runtimes.contract import Engine, Pixels, paint_identity
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.actor_pool import ActorPool, ActorRequest
 from nameframe_core.runtimes.unreal.camera import Camera
+from nameframe_core.runtimes.unreal.cut_outs import NOBODY, CutOuts, Drawn, Shot
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.level_actors import LevelActors
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
-from nameframe_core.runtimes.unreal.visibility import NOBODY, Thing, Visibility
+from nameframe_core.runtimes.unreal.visibility import Thing, Visibility
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.models.model import Model, Node, Part
@@ -34,7 +36,7 @@ _UNLISTED = -2
 class UnrealRuntime:
     capabilities = Capabilities(
         name="unreal",
-        version="2",
+        version="3",
         modalities=frozenset({"rgb", "identity", "depth"}),
         scenes=frozenset({"ground", level.SCENE}),
         features=frozenset({"engine", "level"}),
@@ -48,7 +50,7 @@ class UnrealRuntime:
         unreal = settings if isinstance(settings, UnrealSettings) else UnrealSettings()
         game = self._game = Game(unreal)
         self._level = LevelActors(game, self._plan)
-        self._pool = ActorPool(game, first_color=len(self._level.level_actors) + 1)
+        self._pool = ActorPool(game, first_color=len(self._level.painted) + 1)
         names = dict.fromkeys(group.model for group in self._plan.actors)
         self._models = {name: _box(name, self._size_of(name)) for name in names}
         if level.CUBE in names or self._plan.ground:
@@ -59,6 +61,8 @@ class UnrealRuntime:
                 "has no normal image, without which landscapes, foliage and cut-outs would get "
                 "wrong labels. Use the UnrealCV plug-in for Unreal 5."
             )
+        self._level.leave_hidden_alone(game, self._camera)
+        self._cut_outs = CutOuts()
         return Engine(level=self._level.facts)
 
     def _size_of(self, model: str) -> np.ndarray:
@@ -78,23 +82,31 @@ class UnrealRuntime:
         groups = {spawn.id: spawn.group for spawn in snapshot.spawns}
         requests = [self._request(body, groups.get(body.actor.id)) for body in bodies[:scenery]]
         spawned, level_actors = self._pool.arrange(requests), self._level.level_actors
-        camera = self._camera
+        camera, painted = self._camera, self._level.painted
+        drawn = [
+            Drawn(name, n, request.box_to_world, _kind(body, request.unreal_class))
+            for n, ((name, _), request, body) in enumerate(
+                zip(spawned, requests, bodies, strict=False)
+            )
+        ] + [
+            Drawn(o.name, scenery + n, o.box_to_world, _kind(bodies[scenery + n], o.name))
+            for n, o in painted
+        ]
+        numbers = [number for _, number in spawned] + list(range(1, len(painted) + 1))
         camera.aim(snapshot.view)
-        mask, depth_m = camera.image("object_mask"), camera.depth_m()
+        shot = Shot(self._game, camera, snapshot.view, drawn, partial(self._mask, numbers))
         lit = camera.image("lit") if "rgb" in wants else None
-        visibility = Visibility(self._game, camera, snapshot.view, self._level.objects)
+        visibility = Visibility(shot, self._level.objects)
         visibility.hide_unmasked({scenery + n: o for n, o in self._level.unmasked.items()})
-        if self._level.unmasked:  # again, without the stray copy that foliage has in them
-            mask, depth_m = camera.image("object_mask"), camera.depth_m()
+        owners, depth_m = visibility.hide_cut_outs(self._cut_outs)
         camera.check()
         self._pool.check()
-        owners = self._owners(mask, [n for _, n in spawned] + list(range(1, len(level_actors) + 1)))
         things = {
-            n: Thing(name, f"a {bodies[n].actor.class_name} ({requests[n].unreal_class})", True)
+            n: Thing([name], f"a {bodies[n].actor.class_name} ({requests[n].unreal_class})", True)
             for n, (name, _) in enumerate(spawned)
             if bodies[n].is_thing
         } | {
-            n: Thing(level_actor.objects[0].name, level_actor.objects[0].title, False)
+            n: Thing([o.name for o in level_actor.objects], level_actor.objects[0].title, False)
             for n, level_actor in enumerate(level_actors, scenery)
             if level_actor.body.is_thing
         }
@@ -106,9 +118,10 @@ class UnrealRuntime:
         depth_m = np.where(owners == NOBODY, np.inf, depth_m).astype(np.float32)
         return Pixels(paint_identity(bodies, owners), lit, depth_m if "depth" in wants else None)
 
-    def _owners(self, mask: np.ndarray, numbers: list[int]) -> np.ndarray:
+    def _mask(self, numbers: list[int]) -> np.ndarray:
         """Each pixel's index among the colours' `numbers`."""
         assert self._game
+        mask = self._camera.image("object_mask")
         owner_of = np.full(palette.COLORS + 2, _UNLISTED, np.int32)  # the last is for UNKNOWN
         owner_of[[palette.SKY, *numbers]] = [NOBODY, *range(len(numbers))]
         owners = owner_of[palette.numbers_of(mask)]
@@ -135,6 +148,10 @@ class UnrealRuntime:
         game, self._game = self._game, None
         if game:
             game.close()
+
+
+def _kind(body: Body, name: str) -> str | None:
+    return None if body.is_thing or name == CUBE else name
 
 
 def _class_of(model: str) -> str:

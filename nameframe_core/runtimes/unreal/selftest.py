@@ -11,11 +11,11 @@ from nameframe_core.dump.camera import look_at, quaternion_rotation, rigid
 from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.actor_pool import ActorPool, ActorRequest
-from nameframe_core.runtimes.unreal.camera import Camera
+from nameframe_core.runtimes.unreal.camera import Camera, differs
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest, unmasked
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
-from nameframe_core.runtimes.unreal.visibility import differs, entry_depths
+from nameframe_core.runtimes.unreal.visibility import entry_depths
 from nameframe_core.world.snapshot import View
 
 # Nothing here is symmetric, so a flipped axis, a swapped angle or a vertical field of view shows.
@@ -83,8 +83,7 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
         ((name, number),) = pool.arrange([ActorRequest(CUBE, box_to_world)])
         camera.aim(view)
         checks = list(_check_images(camera, view, box_to_world, number))
-        if camera.has_normals:
-            checks.append(_check_normals(game, camera, name))
+        checks.append(_check_normals(game, camera, name))
         camera.check()
         pool.check()
         titles = tuple(o.title for o in objects if o.name in missing)
@@ -92,6 +91,8 @@ def check_unreal(settings: UnrealSettings = UnrealSettings()) -> SelfTest:
 
 
 def _check_normals(game: Game, camera: Camera, cube: str) -> Check:
+    if not camera.has_normals:
+        return Check("normal", False, "there is no normal image; use the plug-in for Unreal 5")
     drawn = palette.numbers_of(camera.image("object_mask")) != palette.SKY
     normals = camera.image("normal")
     game.hide([cube])

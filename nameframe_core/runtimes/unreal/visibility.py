@@ -13,19 +13,16 @@ import cv2
 import numpy as np
 
 from nameframe_core.dump.camera import box_crossings
-from nameframe_core.runtimes.unreal.camera import Camera
+from nameframe_core.runtimes.unreal.camera import NOISE, differs
 from nameframe_core.runtimes.unreal.connection import UnrealError
-from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.runtimes.unreal.cut_outs import BLOCK, FEW_PIXELS, NOBODY, CutOuts, Shot
 from nameframe_core.runtimes.unreal.manifest import LevelObject
 from nameframe_core.world.snapshot import View
 
-NOBODY = -1
-_NOISE = 2  # levels by which two images of one view may differ
-_FEW_PIXELS, _SMALL_SHARE = 4, 0.01  # of a thing, which may disagree by chance or at its edge
+_SMALL_SHARE = 0.01  # of a thing, which may disagree by chance or at its edge
 _OTHER_SLOPE = 0.8  # the cosine between two normals that no image would show alike
 _SLACK = 0.005  # float16 rounds depth by up to 0.05%, and bounds can be a little tight
 _MAX_NAMED = 5
-_BLOCK = np.ones((3, 3), np.uint8)
 _REMEDY = (
     "UnrealCV's mask is wrong for cut-out and see-through materials, and for instanced meshes. "
     "Give it an opaque mesh of its own, remove it, or keep it out of the view."
@@ -40,16 +37,12 @@ def entry_depths(view: View, box_to_world: np.ndarray, x: np.ndarray, y: np.ndar
     return np.where(enters <= leaves, enters, np.inf)
 
 
-def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return cv2.absdiff(a, b).max(axis=-1) > _NOISE
-
-
 def _eroded(pixels: np.ndarray) -> np.ndarray:
-    return cv2.erode(pixels.astype(np.uint8), _BLOCK) > 0
+    return cv2.erode(pixels.astype(np.uint8), BLOCK) > 0
 
 
 def _dilated(pixels: np.ndarray) -> np.ndarray:
-    return cv2.dilate(pixels.astype(np.uint8), _BLOCK) > 0
+    return cv2.dilate(pixels.astype(np.uint8), BLOCK) > 0
 
 
 def _slopes(view: View, depth_m: np.ndarray) -> np.ndarray:
@@ -62,7 +55,7 @@ def _slopes(view: View, depth_m: np.ndarray) -> np.ndarray:
 class Thing:
     """An actor that gets a box."""
 
-    name: str  # in Unreal
+    names: Sequence[str]  # in Unreal: its own, and its child actors'
     title: str  # in a message
     is_ours: bool
 
@@ -70,21 +63,46 @@ class Thing:
 class Visibility:
     """One frame's images. `owners` has each pixel's index among the bodies, or NOBODY."""
 
-    def __init__(
-        self, game: Game, camera: Camera, view: View, objects: Sequence[LevelObject]
-    ) -> None:
-        self._game, self._camera, self._view, self._objects = game, camera, view, objects
-        self._normals = self._bare = camera.image("normal")
+    def __init__(self, shot: Shot, objects: Sequence[LevelObject]) -> None:
+        self._shot, self._objects = shot, objects
+        self._game, self._camera, self._view = shot.game, shot.camera, shot.view
+        self._normals = self._bare = shot.camera.image("normal")
         self._unmasked: Sequence[LevelObject] = ()
         self._claims = np.full(self._normals.shape[:2], NOBODY, np.int32)
 
     def hide_unmasked(self, groups: Mapping[int, Sequence[LevelObject]]) -> None:
         """Hide what the mask cannot draw, and note the pixels that each owner had."""
         for owner, objects in groups.items():
-            self._game.hide([found.name for found in objects])
-            before, self._bare = self._bare, self._camera.image("normal")
-            self._claims[differs(before, self._bare) & (self._claims == NOBODY)] = owner
+            self._hide(owner, [found.name for found in objects])
         self._unmasked = [found for objects in groups.values() for found in objects]
+
+    def _hide(self, owner: int, names: Sequence[str]) -> None:
+        self._game.hide(names)
+        before, self._bare = self._bare, self._camera.image("normal")
+        self._claims[differs(before, self._bare) & (self._claims == NOBODY)] = owner
+
+    def hide_cut_outs(self, cut_outs: CutOuts) -> tuple[np.ndarray, np.ndarray]:
+        """Do the same with stuff that has holes. Gives the owners and the depths of the rest."""
+        shot, camera, is_open = self._shot, self._camera, self._claims == NOBODY
+        groups: dict[int, list[str]] = {}
+        while layer := cut_outs.among(shot, mask := shot.mask(), depth_m := camera.depth_m()):
+            for owner in sorted({each.owner for each in layer}):
+                names = [each.name for each in layer if each.owner == owner]
+                if names[0] in groups.setdefault(owner, []):
+                    raise self._game.connection.error(f"did not hide {names[0]}. See its log.")
+                groups[owner] += names
+                self._hide(owner, names)
+        if groups:  # a fence that is parallel to the wall behind it changes no normal as it goes
+            nearest_m = depth_m
+            with shot.emptied() as empty:
+                for owner, names in groups.items():
+                    self._game.show(names)
+                    alone, own_m = camera.image("normal"), camera.depth_m()
+                    self._game.hide(names)
+                    solid = is_open & differs(alone, empty) & ~differs(alone, self._normals)
+                    solid &= own_m < nearest_m
+                    self._claims[solid], nearest_m = owner, np.where(solid, own_m, nearest_m)
+        return np.array([*(each.owner for each in shot.drawn), NOBODY], np.int32)[mask], depth_m
 
     def corrected(
         self,
@@ -95,7 +113,7 @@ class Visibility:
         scenery: int,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The true owners and depths. Raises where a thing's pixels cannot be known."""
-        self._check_things(owners, depth_m, None if self._unmasked else lit, things)
+        self._check_things(owners, depth_m, lit if self._bare is self._normals else None, things)
         true = owners.copy()
         if (sky := self._bare[_eroded(owners == NOBODY)]).size:
             usual = np.broadcast_to(np.median(sky, axis=0).astype(np.uint8), self._bare.shape)
@@ -117,7 +135,8 @@ class Visibility:
         in_mask = np.isin(owners, list(things))
         areas = np.bincount(owners[in_mask], minlength=max(things, default=0) + 1)
         # One of the level's that is not in the mask may be hidden already, and must stay so.
-        names = [thing.name for n, thing in things.items() if thing.is_ours or areas[n]]
+        shown = (thing for n, thing in things.items() if thing.is_ours or areas[n])
+        names = [name for thing in shown for name in thing.names]
         if not names:
             return
         camera, open_to_view = self._camera, self._claims == NOBODY
@@ -126,13 +145,13 @@ class Visibility:
         behind = camera.image("normal")
         seen = differs(self._bare, behind)
         through = seen & open_to_view & ~_dilated(in_mask)
-        if through.sum() > _FEW_PIXELS:
+        if through.sum() > FEW_PIXELS:
             fronts = self._in_front(through, depth_m * (1 + 2 * _SLACK), self._objects)
             raise self._error(f"shows a labelled object through {fronts or 'an actor'}")
 
         def worst(pixels: np.ndarray) -> tuple[np.ndarray, str] | None:
             counts = np.bincount(owners[pixels], minlength=len(areas))
-            over = counts - np.maximum(_FEW_PIXELS, _SMALL_SHARE * areas)
+            over = counts - np.maximum(FEW_PIXELS, _SMALL_SHARE * areas)
             owner = int(over.argmax())
             return (pixels & (owners == owner), things[owner].title) if over[owner] > 0 else None
 
@@ -144,7 +163,7 @@ class Visibility:
             if worst(absent):
                 change = cv2.absdiff(lit, camera.image("lit")).max(axis=-1)
                 elsewhere = np.quantile(change[~in_mask], 0.9) if not in_mask.all() else 0
-                absent &= change <= _NOISE + elsewhere  # exposure and noise change all pixels
+                absent &= change <= NOISE + elsewhere  # exposure and noise change all pixels
             if found := worst(absent):
                 fronts = self._in_front(found[0], depth_m, self._objects, but=names)
                 cause = f", or it is behind {fronts}" if fronts else ""

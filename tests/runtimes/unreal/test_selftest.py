@@ -33,6 +33,12 @@ def test_the_self_test_names_what_the_mask_lacks(nameframe):
     assert result.out.endswith("wherever they show: InstancedFoliageActor_0, Landscape_0\n")
 
 
+def test_the_self_test_fails_without_a_normal_image_as_a_capture_does(nameframe):
+    with UnrealDouble(Project(normals=False)) as unreal:
+        result = nameframe("check-unreal", *unreal.flags)
+    assert (result.code, verdicts(result)["normal"]) == (1, "FAILED")
+
+
 def along_the_ray(depth):
     y, x = np.indices(depth.shape) + 0.5
     return depth * np.sqrt(1 + ((x - 160) ** 2 + (y - 100) ** 2) / 228.5**2)

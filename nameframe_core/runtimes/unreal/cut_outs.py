@@ -1,0 +1,115 @@
+"""Find the stuff that has holes, which Unreal's mask and depth draw as solid.
+
+With all else hidden, a hole is where showing an object leaves the normal image as it was. That
+takes two images for each object, so the parts of it that were seen to be solid are remembered.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from nameframe_core.dump.camera import transform
+from nameframe_core.runtimes.unreal.camera import Camera, differs
+from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.world.snapshot import View
+
+NOBODY = -1
+FEW_PIXELS = 4  # which may disagree by chance, or at an edge
+BLOCK = np.ones((3, 3), np.uint8)
+_CELLS = 4  # along each side of an object's bounds
+_FAR_M = 1000  # stands for the depths that Unreal does not measure
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """An actor with a mask colour of its own."""
+
+    name: str  # in Unreal
+    owner: int  # its index among the bodies
+    box_to_world: np.ndarray
+    kind: str | None  # shared by stuff of one shape. None for a thing, and for what has no holes
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One view of the level."""
+
+    game: Game
+    camera: Camera
+    view: View
+    drawn: Sequence[Drawn]
+    mask: Callable[[], np.ndarray]  # renders each pixel's index in `drawn`, or NOBODY
+
+    @contextmanager
+    def emptied(self) -> Iterator[np.ndarray]:
+        """Hide all that the mask shows, layer by layer. Gives the normal image of what is left."""
+        hidden: list[str] = []
+        while names := [self.drawn[n].name for n in np.unique(self.mask()) if n != NOBODY]:
+            if names[0] in hidden:
+                raise self.game.connection.error(f"did not hide {names[0]}. See its log.")
+            self.game.hide(names)
+            hidden += names
+        yield self.camera.image("normal")
+        self.game.show(hidden)
+
+
+class CutOuts:
+    def __init__(self) -> None:
+        self._with_holes: set[str | None] = set()
+        # By kind and cell: the least depth from which that part was seen to be solid.
+        self._solid_from_m: dict[str | None, np.ndarray] = {}
+
+    def among(self, shot: Shot, mask: np.ndarray, depth_m: np.ndarray) -> list[Drawn]:
+        """Those in the mask that have holes."""
+        unknown = [
+            n
+            for n, cells, depths in _cells(shot, mask, depth_m)
+            if shot.drawn[n].kind not in self._with_holes
+            if (2 * depths < self._seen(shot.drawn[n])[cells]).sum() > FEW_PIXELS
+        ]
+        if unknown:
+            with shot.emptied() as empty:
+                for n in unknown:
+                    self._examine(shot, n, empty)
+        shown = (shot.drawn[n] for n in np.unique(mask) if n != NOBODY)
+        return [each for each in shown if each.kind in self._with_holes]
+
+    def _seen(self, drawn: Drawn) -> np.ndarray:
+        return self._solid_from_m.setdefault(drawn.kind, np.full(_CELLS**3, np.inf))
+
+    def _examine(self, shot: Shot, index: int, empty: np.ndarray) -> None:
+        drawn = shot.drawn[index]
+        shot.game.show([drawn.name])
+        mask, depth_m, normals = shot.mask(), shot.camera.depth_m(), shot.camera.image("normal")
+        shot.game.hide([drawn.name])
+        if (_inner(mask) & (mask == index) & ~differs(normals, empty)).sum() > FEW_PIXELS:
+            self._with_holes.add(drawn.kind)
+        for _, cells, depths in _cells(shot, np.where(mask == index, mask, NOBODY), depth_m):
+            np.minimum.at(self._seen(drawn), cells, depths)
+
+
+def _inner(mask: np.ndarray) -> np.ndarray:
+    values = mask.astype(np.float32)
+    return cv2.erode(values, BLOCK) == cv2.dilate(values, BLOCK)
+
+
+def _cells(
+    shot: Shot, mask: np.ndarray, depth_m: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each actor that may have holes: its index, and each inner pixel's cell and depth."""
+    may_have_holes = np.array([*(each.kind is not None for each in shot.drawn), False])
+    y, x = np.nonzero(may_have_holes[mask] & _inner(mask))
+    order = np.argsort(mask[y, x], kind="stable")
+    y, x = y[order], x[order]
+    depths = np.fmin(depth_m[y, x], _FAR_M)
+    points = shot.view.camera.pixel_rays(x, y) * depths[:, None]
+    for n, start, count in zip(*np.unique(mask[y, x], True, return_counts=True), strict=True):
+        own = slice(start, start + count)
+        to_box = np.linalg.inv(shot.view.world_to_camera @ shot.drawn[n].box_to_world)
+        cells = ((transform(to_box, points[own]) + np.array([0.5, 0.5, 0])) * _CELLS).clip(
+            0, _CELLS - 1
+        )
+        yield int(n), cells.astype(int) @ (1, _CELLS, _CELLS**2), depths[own]
