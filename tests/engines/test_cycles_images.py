@@ -346,3 +346,23 @@ def test_a_skinned_and_textured_model_moves_as_in_the_tracer(blender, shared, tm
 def test_a_gltf_model_is_culled_cut_out_and_filtered_as_its_format_says(cycles, tmp_path):
     check_panels(cycles.render(panels_snapshot(tmp_path)))
     check_outlined_cube(cycles.render, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("at", "eye"),
+    [
+        ((0, 0), (-0.3, 0.1, 0.25)),
+        ((3, -2), (-8, 1, 1.6)),
+        ((40, 25), (-6, 2, 3)),
+        ((0, 0), (0, 1, 9)),
+    ],
+)
+def test_a_face_that_lies_on_the_ground_keeps_its_whole_mask(cycles, tracer, at, eye):
+    place, half = np.array([*at, 0.0]), np.linalg.norm(eye) / 3.3
+    view = replace(ABOVE, world_to_camera=look_at(place + eye, place))
+    snapshot = shot(STILL.bodies[0], body(sheet(GREY, (half, half)), 2, place), view=view)
+    ours, truth = cycles.render(snapshot), tracer.render(snapshot)
+    is_sheet = (truth.identity == identity_color(2)).all(axis=2)
+    assert is_sheet.sum() > 50
+    assert (ours.identity != truth.identity).any(axis=2).sum() <= 1  # an edge on a pixel's centre
+    np.testing.assert_allclose(ours.depth[is_sheet], truth.depth[is_sheet], rtol=2e-4)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nameframe_core.runtimes.blender.inside import protocol
+from nameframe_core.runtimes.blender.precision import graded, poses
 from nameframe_core.world.models.meshes import Material, Mesh, Texture
 from nameframe_core.world.snapshot import Snapshot
 
@@ -51,8 +52,7 @@ class Requests:
             "has_backdrop": snapshot.backdrop is not None,
         }
         (self._folder / protocol.REQUEST).write_text(json.dumps(request, default=float))
-        poses = np.array([body.mesh_to_world for body in bodies])
-        np.savez(self._folder / protocol.ARRAYS, poses=poses, **self._arrays)
+        np.savez(self._folder / protocol.ARRAYS, poses=poses(snapshot), **self._arrays)
         self._new, self._arrays, self._frame = [], {}, self._frame + 1
 
     def _send(self, kind: str, values: dict[str, Any], **arrays: np.ndarray) -> str:
@@ -85,6 +85,7 @@ class Requests:
         return self._meshes[mesh]
 
     def _send_mesh(self, mesh: Mesh, original: str | None) -> str:
+        mesh = graded(mesh) if not mesh.like else mesh
         arrays = {"vertices": mesh.vertices, "normals": mesh.normals}
         if mesh.rest:
             return self._send("pose", {"rest": original}, **arrays)

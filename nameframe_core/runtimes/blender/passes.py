@@ -9,6 +9,7 @@ import numpy as np
 from nameframe_core.base.extras import import_extra
 from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.runtimes.blender.inside import protocol
+from nameframe_core.runtimes.blender.precision import depth_scales
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
 from nameframe_core.world.snapshot import Snapshot
 
@@ -41,7 +42,8 @@ class Passes:
             high = _index(_channels(folder / protocol.HIGH_DIGITS, snapshot))
             index += protocol.INDEX_BASE * high
         self.owners = index - 1  # the body at each pixel's centre, or -1
-        self.depth = np.where(index > 0, self._channels["Depth.Z"], np.float32(np.inf))
+        scales = np.r_[1, depth_scales(snapshot)].astype(np.float32)[index]
+        self.depth = np.where(index > 0, self._channels["Depth.Z"] / scales, np.float32(np.inf))
 
     def rgb(self) -> np.ndarray:
         snapshot, light = self._snapshot, self._snapshot.light

@@ -27,7 +27,7 @@ _DEVICES = {
 class BlenderRuntime:
     capabilities = Capabilities(
         name="blender",
-        version="2",
+        version="3",
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,
