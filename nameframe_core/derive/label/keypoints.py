@@ -1,42 +1,24 @@
 """Keypoints in the image: 2 visible, 1 hidden, 0 outside the image or behind the camera."""
 
-from dataclasses import dataclass
-from itertools import compress
 from math import inf, nextafter
 
-import numpy as np
-
 from nameframe_core.dump import records
-from nameframe_core.dump.camera import transform
-from nameframe_core.dump.camera_models import CameraModel
+from nameframe_core.dump.keypoints import project_bones
 from nameframe_core.dump.modalities import DEPTH
 from nameframe_core.dump.png import Identity
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor
 
 _ABSENT = (0.0, 0.0, 0.0)
-# A joint is visible this many joint radii under its actor's surface, as rays meet limbs at a slant.
-_TOLERANCE_RADII = 1.6
-_MIN_TOLERANCE_SHARE = 0.015  # of the actor's greatest dimension
-_DEFAULT_TOLERANCE_SHARE = 0.12  # the same, where the dump does not say how deep joints lie
-_BESIDE = np.indices((3, 3)).reshape(2, -1) - 1
-
-
-@dataclass(frozen=True)
-class _Joints:
-    """The joints that fall inside the image, of all the actors together."""
-
-    actors: list[Actor]  # for each joint
-    names: list[str]
-    xy: np.ndarray
-    z: np.ndarray
 
 
 def frame_keypoints(
     frame: Frame, identity: Identity, actors: list[Actor]
 ) -> list[list[float] | None]:
     """For each actor: x, y and visibility of its class's keypoints in a row, or None."""
-    projected = _projected(frame, identity, actors)
+    projected = project_bones(
+        frame.record, actors, identity, lambda: frame.depth() if frame.has(DEPTH.file) else None
+    )
     return [listed_keypoints(frame, a, projected.get(a.id, a.keypoints_2d)) for a in actors]
 
 
@@ -52,70 +34,3 @@ def listed_keypoints(
     listed = (points.get(name, _ABSENT) for name in keypoints.names)
     inside = (p if p[2] and 0 <= p[0] < width and 0 <= p[1] < height else _ABSENT for p in listed)
     return [value for point in inside for value in point]
-
-
-def _projected(
-    frame: Frame, identity: Identity, actors: list[Actor]
-) -> dict[int, dict[str, records.Vector3]]:
-    """By id, for the actors that have bones and no keypoints of their own."""
-    camera, model = frame.record.camera, frame.record.camera_model
-    if not (model and camera and camera.world_to_camera and any(a.bones for a in actors)):
-        return {}
-    depth = frame.depth() if frame.has(DEPTH.file) else None
-    boned = [actor for actor in actors if actor.bones and not actor.keypoints_2d]
-    if not boned:
-        return {}
-    joints = _joints(model, np.array(camera.world_to_camera), boned, frame.record.size)
-    seen = _are_visible(joints, np.asarray(identity), depth, model.focal_px[0]).tolist()
-    points: dict[int, dict[str, records.Vector3]] = {actor.id: {} for actor in boned}
-    for actor, name, (x, y), is_seen in zip(
-        joints.actors, joints.names, joints.xy.tolist(), seen, strict=True
-    ):
-        points[actor.id][name] = (x, y, 2.0 if is_seen else 1.0)
-    return points
-
-
-def _joints(
-    model: CameraModel, world_to_camera: np.ndarray, actors: list[Actor], size: tuple[int, int]
-) -> _Joints:
-    bones, images, depths = [], [], []
-    for actor in actors:  # one product for all would round an actor's joints by its company
-        assert actor.bones
-        places = transform(world_to_camera, np.array(list(actor.bones.values())))
-        ahead = places[:, 2] > 0
-        bones += [(actor, name) for name in compress(actor.bones, ahead.tolist())]
-        images.append(model.project(places[ahead]))
-        depths.append(places[ahead, 2])
-    xy, z = np.concatenate(images), np.concatenate(depths)
-    inside = ((xy >= 0) & (xy < size)).all(axis=1)
-    kept = [bones[n] for n in np.flatnonzero(inside).tolist()]
-    return _Joints([actor for actor, _ in kept], [name for _, name in kept], xy[inside], z[inside])
-
-
-def _are_visible(
-    joints: _Joints, identity: np.ndarray, depth: np.ndarray | None, focal_px: float
-) -> np.ndarray:
-    height, width, _ = identity.shape
-    (x, y), z = joints.xy.astype(int).T, joints.z
-    colors = np.array([actor.color for actor in joints.actors], np.uint8).reshape(-1, 1, 3)
-    rows = (y[:, None] + _BESIDE[0]).clip(0, height - 1)
-    columns = (x[:, None] + _BESIDE[1]).clip(0, width - 1)
-    beside = (identity[rows, columns] == colors).all(axis=2)
-    is_own = beside[:, 4]
-    if depth is None:
-        return is_own
-    surface = depth[y, x]
-    tolerance = np.array(list(map(_depth_tolerance_m, joints.actors, joints.names)))
-    # A thin limb can miss the pixel's centre, but some of it must show beside that.
-    by_depth = np.where(
-        is_own, z - surface <= tolerance + z / focal_px, (z <= surface) & beside.any(axis=1)
-    )
-    return np.where(np.isnan(surface), is_own, by_depth)
-
-
-def _depth_tolerance_m(actor: Actor, name: str) -> float:
-    """How far behind the actor's own surface a joint can lie, and still be what is seen there."""
-    extent = max(actor.size) if actor.size else np.inf
-    if actor.bone_radii and name in actor.bone_radii:
-        return max(_TOLERANCE_RADII * actor.bone_radii[name], _MIN_TOLERANCE_SHARE * extent)
-    return _DEFAULT_TOLERANCE_SHARE * extent
