@@ -8,7 +8,6 @@ from pathlib import Path
 from nameframe_core.base.names import to_name
 from nameframe_core.formats.writer import Format, Sample
 
-_UNKNOWN_FRAME_RATE = 30
 # The benchmark's classes, from id 1. TrackEval refuses any other id.
 _CLASSES = (
     *("pedestrian", "person_on_vehicle", "car", "bicycle", "motorbike", "non_mot_vehicle"),
@@ -33,7 +32,7 @@ class _Sequence:
 
 
 class Mot(Format):
-    version = 2
+    version = 3
     needs = ("rgb", "things", "sequences", "tracks")
     options = ("amodal_boxes", "drop_rejected")
     columns = ("occlusion", "amodal_bbox")
@@ -85,17 +84,18 @@ class Mot(Format):
                 csv.writer(file, lineterminator="\n").writerows([["name"], *names])
         for place, sequence in self._sequences.items():
             span_s = (sequence.last_s or 0) - (sequence.first_s or 0)
-            rate = (sequence.length - 1) / span_s if span_s > 0 else _UNKNOWN_FRAME_RATE
+            # Readers take it as a whole number. Where no timestamps tell, it is left out.
+            rate = max(1, round((sequence.length - 1) / span_s)) if span_s > 0 else None
             info = {
                 "name": place[1],
                 "imDir": "img1",
-                "frameRate": max(1, round(rate)),  # readers take it as a whole number
+                "frameRate": rate,
                 "seqLength": sequence.length,
                 "imWidth": sequence.width,
                 "imHeight": sequence.height,
                 "imExt": sequence.extension,
             }
-            lines = ["[Sequence]", *(f"{key}={value}" for key, value in info.items())]
+            lines = ["[Sequence]", *(f"{key}={value}" for key, value in info.items() if value)]
             self.append(self.path(*place, "seqinfo.ini"), lines)
             self.append(self.path(*place, "gt", "labels.txt"), _CLASSES)
             for thing in range(len(self.classes.things)):

@@ -22,6 +22,7 @@ from nameframe_core.formats.discovery import discover, read_dataset
 from nameframe_core.formats.folders import without_split
 from nameframe_core.formats.images import ImageInspector, decode_any
 from nameframe_core.formats.records import Fault, Label, LabelledImage, inspected
+from nameframe_core.formats.unlabelled import unfinished_splits
 from nameframe_core.importers.contract import Importer, Shot, Survey
 from nameframe_core.importers.files import natural_key
 from nameframe_core.importers.parsing import parse
@@ -36,7 +37,7 @@ _OF_LABELS = {
     "coordinates_out_of_range",
     "unknown_class",
 }
-_WORTH_A_NOTE = ("missing_label", "unlisted_image", "orphan_label", "shape_without_box")
+_WORTH_A_NOTE = ("unlisted_image", "orphan_label", "shape_without_box")
 _DECIMALS = 6  # of a pixel, which takes off only the noise of scaling
 _MAX_SHOWN = 10
 
@@ -69,6 +70,7 @@ class LabelledDataset(Importer):
     @cached_property
     def survey(self) -> Survey:  # type: ignore[override]
         dataset, shots, labelled = self._dataset, dict[Path, Shot](), set()
+        has_file: dict[Path, bool] = {}
         for image in inspected(dataset.images(self.workers), ImageInspector(), self.workers):
             self._note(image.faults)
             if image.labels is not None:
@@ -77,6 +79,7 @@ class LabelledDataset(Importer):
                 self._remark("repeat", image.path, "is listed again, and is imported once")
             elif (labels := self._usable_labels(image)) is not None:
                 shots[image.path] = self._shot(image, labels)
+                has_file[image.path] = image.labels is not None
         self._note(dataset.faults)
         for fault in (fault for fault in dataset.faults if fault.blocking):
             if not fault.image:
@@ -90,6 +93,7 @@ class LabelledDataset(Importer):
             )
         for path in [path for path, shot in shots.items() if shot.split not in labelled]:
             self._remark("split", path, f"is left out, as {shots.pop(path).split} has no labels")
+        left_out = self._leave_out_unlabelled(shots, has_file)
         if not shots:
             example = "".join(f" {self._sentence(fault)}" for fault in self._faults[:1])
             raise InputError(f"{dataset.file} has no labelled image that can be used.{example}")
@@ -103,6 +107,7 @@ class LabelledDataset(Importer):
             [shots[path] for path in order],
             notes=list(self._notes(Counter(shot.split for shot in shots.values()))),
             facts=[shots[path].split for path in order],
+            version=2 if left_out else 1,
             requires=(records.GIVEN_LABELS,),
             provenance={"credit": dataset.credit, "repairs": self._changes},
         )
@@ -113,6 +118,18 @@ class LabelledDataset(Importer):
         if encoding not in _SUFFIXES:  # trainers do not read it
             encoding, data = "PNG", encode_png(np.ascontiguousarray(decode_any(data, encoding)))
         return {f"rgb.{_SUFFIXES[encoding]}": data, records.FRAME: record.encode()}
+
+    def _leave_out_unlabelled(self, shots: dict[Path, Shot], has_file: dict[Path, bool]) -> bool:
+        """Gives whether there were any."""
+        count, images = len(shots), ((str(s.split), has_file[p]) for p, s in shots.items())
+        unfinished = unfinished_splits(self._dataset.kind, images)
+        for path in [path for path in shots if not has_file[path]]:
+            if shots[path].split in unfinished:
+                del shots[path]
+                self._remark("unlabelled", path, "has no label file, and is left out as unlabelled")
+            else:
+                self._remark("background", path, "has no label file, so it counts as background")
+        return len(shots) < count
 
     def _usable_labels(self, image: LabelledImage) -> list[Label] | None:
         """None if the image has to be left out."""

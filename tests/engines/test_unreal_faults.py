@@ -113,7 +113,7 @@ def test_after_a_hang_the_next_run_skips_the_late_replies_and_cleans_up(
             stalled.append(time.monotonic())
             unreal.fail("hang", "lit png")
 
-        unreal.fail(stall, "object_mask", after=1)
+        unreal.fail(stall, "object_mask")
         result = nameframe("capture-unreal", scenario, "dump", "--port", unreal.port)
         assert time.monotonic() - stalled[0] < 20
         assert_one_error(result, unreal.port, "did not answer `vget /camera/1/lit png` within 10 s")

@@ -273,3 +273,26 @@ def test_classification_folders_are_pointed_to_validate(tmp_path):
         save_image(tmp_path / "pets" / name / "one.jpg", seed)
     with pytest.raises(nf.InputError, match="is read only by validate"):
         imported(tmp_path / "pets")
+
+
+@pytest.mark.parametrize(
+    ("layout", "missing", "is_background"),
+    [
+        ("darknet from roboflow", 1, True),
+        ("darknet from roboflow", -1, False),
+        ("labelme", 1, False),
+    ],
+)
+def test_an_image_with_no_label_file_is_background_only_where_that_is_meant(
+    tmp_path, layout, missing, is_background
+):
+    root = LAYOUTS[layout](tmp_path / "photos")
+    count = len(list(root.rglob("*.png")))
+    lost = sorted(f for f in root.glob("train/*") if f.suffix in (".txt", ".json"))[:missing]
+    for file in lost:
+        file.unlink()
+    result = nf.import_capture(root, tmp_path / "dump")
+    assert result.frames == count - len(lost) * (not is_background)
+    assert ("as background" if is_background else "left out as unlabelled") in " ".join(
+        result.notes
+    )

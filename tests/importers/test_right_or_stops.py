@@ -227,6 +227,12 @@ def test_replicator_stage_is_turned_to_z_up(source, run, monkeypatch, up, roll):
     assert frame.actors[2]["bones"]["Head"] == pytest.approx([0.5, -1.5, 1.7])
 
 
+def test_replicator_skeletons_without_depth_give_no_keypoints(source, run):
+    result = run(writers.replicator(source, leave_out=["distance_to_camera"]))
+    assert "bones" not in frames(result.path)[0].actors[2]
+    assert "skeletons were left out" in result.notes[0]
+
+
 def test_replicator_depth_is_held_against_its_3d_boxes(source, run):
     def scale(factor):
         for file in writers.replicator(source).glob("distance_*"):

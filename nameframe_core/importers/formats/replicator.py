@@ -132,6 +132,8 @@ class Replicator(Importer):
                 f"{len(several):,} lists of labels each gave one class: {shown}. Actors keep the "
                 "whole list as `labels`, and --things names the labels to prefer."
             )
+        if unused := any("skeletons" in s.files for s in shots) and not self._keypoints:
+            notes.append("The skeletons were left out. They need camera_params and a depth map.")
         self._turn = np.eye(3)
         if is_y_up := has_y_up([shot.files for shot in shots]):
             self._turn = FROM_Y_UP
@@ -144,7 +146,7 @@ class Replicator(Importer):
             notes.append("Depth is in the stage's unit, as the 3D boxes show, and was converted.")
         changed = self._depth_unit_m != 1 or any(is_sky(c.name) for c in classes)
         has_parts = any(text in several for text, _ in self._inherited)
-        version = 3 if is_y_up or has_parts else 2 if changed else 1
+        version = 3 if is_y_up or has_parts or unused else 2 if changed else 1
         self.survey = Survey(classes, shots, unmasked, notes, version=version)
 
     def _check_depth_unit(self, shots: list[Shot]) -> None:
@@ -270,7 +272,8 @@ def _instances(files: Mapping[str, Path]) -> dict[Key, tuple[str, str] | None]:
 
 
 def _skeletons(files: Mapping[str, Path], prims: set[str]) -> dict[str, Skeleton]:
-    usable = {"skeletons", "camera"} <= files.keys()
+    """Without depth, a joint behind its own body would be labelled as visible."""
+    usable = {"skeletons", "camera"} <= files.keys() and files.keys() & {"planar", "radial"}
     return read_skeletons(files["skeletons"], prims) if usable else {}
 
 

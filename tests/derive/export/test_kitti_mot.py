@@ -157,3 +157,14 @@ def test_an_export_of_kitti_alone_is_graded(crossing):
         result = nf.validate(given, workers=1)
         assert result.formats[0].instances == {"Car": {"train": 3}, "Pedestrian": {"train": 6}}
         assert result.parts["integrity"] == 100
+
+
+def test_mot_makes_up_no_frame_rate(crossing, tmp_path):
+    dump = shutil.copytree(crossing, tmp_path / "dump")
+    (info,) = export(dump, "mot").glob("train/*/seqinfo.ini")
+    assert "frameRate=20" in info.read_text()
+    for file in dump.glob("frames/*/frame.json"):
+        edit_json(file, lambda record: record.pop("time_s"))
+    rehash(dump)
+    export(dump, "mot")
+    assert "frameRate" not in info.read_text() and "seqLength=3" in info.read_text()

@@ -248,6 +248,14 @@ def test_labels_follow_a_photograph_that_exif_turns(dump, tmp_path, orientation)
     assert np.array_equal(coco.annToMask(coco.anns[1]), upright)
 
 
+def test_a_photograph_that_nobody_labelled_is_not_scored_as_empty(dump, tmp_path):
+    real = LAYOUTS["voc"](tmp_path / "real")
+    (real / "Annotations/va1.xml").unlink()
+    assert "left out as unlabelled" in " ".join(export(dump, tmp_path / "out", real).notes)
+    boxes = yolo_boxes(tmp_path / "out")
+    assert "real_va0.png" in boxes and "real_va1.png" not in boxes
+
+
 def test_odd_photographs_are_handled_and_reported(dump, tmp_path):
     real, out = (
         write_yolo(tmp_path / "real", counts={"train": 2, "val": 4, "test": 1}),

@@ -19,6 +19,7 @@ from nameframe_core.derive.similar.signature_cache import signature_of
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.images import ImageInspector
 from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage, inspected
+from nameframe_core.formats.unlabelled import unfinished_splits
 from nameframe_core.formats.writer import Photograph
 
 _ROUNDING_PX = 0.01
@@ -123,10 +124,14 @@ def _deduplicate(real_set: RealDataset, remarks: dict[str, list[str]]) -> list[L
     """Those of labelled splits, in the order of their names. A repeat would count twice."""
     listed = real_set.images
     labelled = {each.split for each in listed if each.labels}
+    has_files = ((each.split, each.labels is not None) for each in listed)
+    unfinished = unfinished_splits(real_set.dataset.kind, has_files)
     kept: dict[object, LabelledImage] = {}
     for each in sorted(listed, key=lambda each: (not each.labels, real_set.name(each.path))):
         if each.split not in labelled:
             remark = f"are left out, as {each.split} has no labels at all"
+        elif each.labels is None and each.split in unfinished:
+            remark = "have no label file, and are left out as unlabelled"
         elif kept.setdefault(real_set.digests.get(each.path, each.path), each).path != each.path:
             remark = "are copies of others, and are left out"
         else:
