@@ -8,6 +8,7 @@ from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.world.models.cad.model import KINDS, read_cad
 from nameframe_core.world.models.gltf.model import read_gltf
 from nameframe_core.world.models.model import Model
+from nameframe_core.world.models.shadows import without_shadows
 from nameframe_core.world.plan import Files
 
 GLTF = (".gltf", ".glb")
@@ -39,14 +40,14 @@ def conversion_advice(path: Path) -> str | None:
 
 def read_model(path: Path, variant: str | None = None) -> Model:
     if path.suffix.lower() in GLTF:
-        return read_gltf(path, variant)
+        return without_shadows(read_gltf(path, variant))
     if path.suffix.lower() in CAD:
         return read_cad(path)
     from nameframe_core.world.models.meshfiles.model import (
         read_mesh_file,  # trimesh is slow to load
     )
 
-    return read_mesh_file(path)
+    return without_shadows(read_mesh_file(path))
 
 
 def read_hdri(reading: CompileContext, name: str) -> Files:

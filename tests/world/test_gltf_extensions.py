@@ -1,6 +1,7 @@
 """What decides where a glTF model is, and what shows of it, is honoured or refused."""
 
 import numpy as np
+import polars as pl
 import pytest
 from PIL import Image
 
@@ -9,11 +10,12 @@ from nameframe_core.base import limits
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.world.models.gltf.model import read_gltf
 from tests.support import scenes
-from tests.support.gltf import SQUARE, Gltf, cuboid
+from tests.support.gltf import SQUARE, SQUARE_UV, Gltf, cuboid
 from tests.support.meshfiles import volume
 
 CUBE = cuboid((0, 0, 0), 0.5)
 HIDDEN = {"extensions": {"KHR_node_visibility": {"visible": False}}}
+SMALL = {"resolution": [64, 40]}
 GLOSS = "KHR_materials_pbrSpecularGlossiness"
 
 
@@ -138,6 +140,49 @@ def test_pointers_move_nodes_and_single_weights(tmp_path, blinking):
     assert size(loaded.pose(0, 0.5)) == [5, 2, 1]
     assert size(loaded.pose(1, 0.2)) == [4, 3, 1]
     assert volume(loaded.pose(2, 0.5).mesh) == pytest.approx(2)  # its faces still look outwards
+
+
+@pytest.mark.parametrize("hiding", [HIDDEN, {"scale": [0, 0, 0]}])
+def test_a_hidden_node_has_no_keypoint(tmp_path, hiding):
+    model = Gltf()
+    trunk = {"name": "a", "mesh": model.mesh(*CUBE), "children": [1, 2]}
+    marks = [{"name": name, "translation": [0, 0.5, 0]} for name in "bc"]
+    model.save(tmp_path / "m.glb", trunk, marks[0], marks[1] | hiding)
+    actor = {"class": "a", "model": "m.glb", "position": [-4, 0, 0]}
+    scenario = scenes.staged(actor | {"keypoints": {"b": "b", "c": "c"}}, camera=SMALL)
+    nf.label(scenes.captured(tmp_path, scenario), tmp_path / "labels")
+    [points] = pl.read_parquet(tmp_path / "labels/instances/*.parquet")["keypoints"].to_list()
+    assert points[2] > 0 and points[3:] == [0, 0, 0]
+
+
+SOFT = [[(0, 0, 0, alpha) for alpha in (0, 60, 160, 60)]] * 4
+
+
+@pytest.mark.parametrize(
+    ("fields", "height", "half", "is_shadow"),
+    [
+        ({"color": (0, 0, 0, 0.4)}, -0.5, 2, True),
+        ({"texels": SOFT}, -0.499, 2, True),
+        ({"texels": SOFT}, -0.52, 2, True),
+        ({"color": (0.9, 0.9, 1, 0.4)}, -0.5, 2, False),  # a clear sheet
+        ({"color": (0, 0, 0, 1)}, -0.5, 2, False),  # a black mat
+        ({"color": (0, 0, 0, 0.4)}, 0.6, 2, False),  # a table top of smoked glass
+        ({"color": (0, 0, 0, 0.4)}, -0.5, 0.5, False),  # the base of a dark bottle
+    ],
+)
+def test_a_painted_shadow_is_no_part_of_its_model(tmp_path, fields, height, half, is_shadow):
+    model = Gltf()
+    texture = model.texture(fields["texels"]) if "texels" in fields else None
+    material = model.material(fields.get("color", (1,) * 4), texture, alphaMode="BLEND")
+    corners = [[x * half, height, (1 - y) * half] for x, y, _ in SQUARE]
+    uv = {"TEXCOORD_0": model.accessor(SQUARE_UV)}
+    sheet = model.mesh(corners, attributes=uv, material=material)
+    model.save(tmp_path / "m.gltf", {"mesh": model.mesh(*CUBE), "children": [1]}, {"mesh": sheet})
+    job = compiled(tmp_path)
+    [read] = job.models.values()
+    assert len(read.rest.mesh.faces) == 14 - 2 * is_shadow
+    assert (size(read.rest) == [1, 1, 1]) == (is_shadow or half < 1)
+    assert any("shadows that are painted" in each.message for each in job.diagnostics) == is_shadow
 
 
 def test_an_actor_that_a_clip_hides_has_no_label_and_passes_verify(tmp_path):

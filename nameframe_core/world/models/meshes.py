@@ -38,6 +38,7 @@ class Material:
     porous: bool = False  # rain darkens it, but does not stand on it
     double_sided: bool = True  # if not, a face shows only where its corners run counter-clockwise
     unlit: bool = False  # it shows its colour as it is, in any light
+    blends: bool = False  # its file makes it see-through, and it is drawn opaque
     linear_alpha: bool = False  # alpha is interpolated between texels before the cutoff
     vertex_alpha: bool = False  # the cutoff takes in the mesh's `alpha`
     separate_uv: bool = False  # the second and third textures use the mesh's `other_uv`

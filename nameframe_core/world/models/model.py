@@ -92,6 +92,7 @@ class Pose:
 
     mesh: Mesh
     node_positions: dict[int, np.ndarray]
+    hidden_nodes: frozenset[int] = frozenset()  # on which no keypoint can be
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +186,13 @@ class Model:
             w * (p.node in visible) for p, (_, w) in zip(self.parts, posed, strict=True)
         )
         mesh = _joined([mesh for mesh, _ in posed], windings)
-        return Pose(mesh, {index: to_actor[index][:3, 3] for index in self.nodes}), windings
+        # A joint is there while a skin that it moves is, whatever its own node says.
+        skins = [(p.skin, w) for p, w in zip(self.parts, windings, strict=True) if p.skin]
+        visible.difference_update(*(skin.joint_nodes for skin, _ in skins))
+        visible.update(*(skin.joint_nodes for skin, winding in skins if winding))
+        hidden = (n for n in self.nodes if n not in visible or not to_actor[n][:3, :3].any())
+        positions = {index: to_actor[index][:3, 3] for index in self.nodes}
+        return Pose(mesh, positions, frozenset(hidden)), windings
 
 
 def visible_nodes(nodes: dict[int, Node], state: dict[int, dict[str, np.ndarray]]) -> set[int]:

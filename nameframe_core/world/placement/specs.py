@@ -186,6 +186,7 @@ class ActorSpec:
             bones = {
                 name: transform(to_world, pose.node_positions[node]).tolist()
                 for name, node in self.plan.keypoints.items()
+                if node not in pose.hidden_nodes
             }
         actor = Actor.model_validate(
             {

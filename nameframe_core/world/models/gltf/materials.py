@@ -50,7 +50,6 @@ class UvMapping:
 class MappedMaterial:
     material: Material
     mappings: tuple[UvMapping | None, ...] = (None,) * 3  # of its three textures, in their order
-    blends: bool = False
 
 
 class Materials:
@@ -89,6 +88,7 @@ class Materials:
             roughness_metallic_texture=self._texture(metal, srgb=False),
             emission_texture=self._texture(glow, srgb=True),
             double_sided=source["doubleSided"],
+            blends=mode == "BLEND",
             linear_alpha=mode == "MASK" and self._sampler(color).get("magFilter") == _LINEAR,
         )
         mappings = [UvMapping.of(reference) for reference in (color, metal, glow)]
@@ -105,7 +105,7 @@ class Materials:
             texture = material.color_texture
             if is_see_through(alpha * (np.unique(texture.rgba[..., 3]) / 255 if texture else 1)):
                 left_out.add(SEE_THROUGH)
-        return MappedMaterial(material, tuple(mappings), mode == "BLEND")
+        return MappedMaterial(material, tuple(mappings))
 
     def _with_specular(
         self, material: Material, gloss: dict[str, Any], aligned: bool, what: str

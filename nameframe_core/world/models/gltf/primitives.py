@@ -93,7 +93,7 @@ def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial, faces: np.ndar
     colors, alpha = per_vertex("COLOR_0", 1, 3, 4), None
     if material.alpha_cutoff and (colors[:, 3:] < 1).any():
         alpha = colors[:, 3]
-        if mapped.blends:
+        if material.blends:
             file.not_drawn.add(SEE_THROUGH)
     used = [mapping for mapping in mapped.mappings if mapping]
     separate = len(set(used)) > 1

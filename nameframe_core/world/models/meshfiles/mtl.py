@@ -115,7 +115,8 @@ def in_material(
         if is_see_through(np.unique(alpha) / 255):
             files.not_drawn.add(SEE_THROUGH)
         texture = _masked(texture, alpha)
-        material = replace(material, alpha_cutoff=LEAST_OPACITY / (source.opacity or 1))
+        cutoff = LEAST_OPACITY / (source.opacity or 1)
+        material = replace(material, alpha_cutoff=cutoff, blends=True)
     assert texture
     scale, offset, clamps = placing
     material = replace(
