@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -232,7 +233,9 @@ def _image_folder(file: Path, root: Path, split: str, names: list[str]) -> tuple
     folders += [folder for folder in near if not split_named(folder.name)] + [root.parent]
     tried = names[:: max(1, len(names) // _NAMES_TRIED)]
 
-    def found(choice: tuple[Path, bool]) -> int:
-        return sum(is_file(choice[0] / (Path(n).name if choice[1] else n)) for n in tried)
-
-    return max(((folder, last) for last in (False, True) for folder in folders), key=found)
+    found: dict[tuple[Path, bool], int] = {}
+    for last, folder in product((False, True), folders):
+        found[folder, last] = sum(is_file(folder / (Path(n).name if last else n)) for n in tried)
+        if found[folder, last] == len(tried):  # no later one can do better
+            break
+    return max(found, key=found.__getitem__)
