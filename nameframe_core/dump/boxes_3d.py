@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.camera import NEAR_M, box_corners
-from nameframe_core.dump.camera_models import CameraModel
+from nameframe_core.dump.camera import box_corners
+from nameframe_core.dump.camera_models import CameraModel, Pinhole
 from nameframe_core.dump.records import FrameRecord
 
 _Image = tuple[list[Any], list[float] | None]  # of a box: its corners, and what bounds it
@@ -44,8 +44,11 @@ def _short(values: np.ndarray, digits: int = 6) -> list[Any]:
 def _in_image(
     model: CameraModel, corners: np.ndarray, size_wh: tuple[int, int]
 ) -> Iterator[_Image]:
-    """Boxes that are wholly ahead, which are nearly all, are projected together."""
-    ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
+    """Boxes that are wholly ahead, which are nearly all, are projected together.
+
+    Through a lens, the corners do not bound the image of the edges, so each is taken alone.
+    """
+    ahead = np.all(model.sees(corners), axis=1) & isinstance(model, Pinhole)
     points = model.project(corners[ahead])
     whole = zip(_short(points, 3), _bounds(points, size_wh), strict=True)
     for box, is_ahead in zip(corners, ahead, strict=True):
@@ -54,7 +57,7 @@ def _in_image(
 
 def _partly_in_image(model: CameraModel, corners: np.ndarray, size_wh: tuple[int, int]) -> _Image:
     # A corner behind the camera has no image: dividing by its depth would mirror it.
-    ahead = corners[:, 2] > 0
+    ahead = model.sees(corners)
     images, outline = iter(_short(model.project(corners[ahead]), 3)), model.project_box(corners)
     bounds = _bounds(outline, size_wh) if len(outline) else None
     return [next(images) if is_ahead else None for is_ahead in ahead], bounds

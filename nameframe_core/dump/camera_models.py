@@ -12,22 +12,30 @@ from numpy.typing import ArrayLike
 
 from nameframe_core.dump.camera import NEAR_M, pixel_bounds
 
-_BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
+BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])
 
 
 class CameraModel(ABC):
-    """A model defines `project` and `rays`. One that bends straight lines also `project_box`."""
+    """A model defines `project` and `rays`. One that bends straight lines is a `Lens`."""
 
     def __init__(self, K: ArrayLike) -> None:
         self.K = np.array(K, float)
 
     @abstractmethod
     def project(self, points: np.ndarray) -> np.ndarray:
-        """Image coordinates (..., 2) of points (..., 3) that lie in front of the camera."""
+        """Image coordinates (..., 2) of points (..., 3) that it `sees`."""
 
     @abstractmethod
     def rays(self, xy: np.ndarray) -> np.ndarray:
-        """Directions (..., 3) through image coordinates (..., 2), scaled to z = 1."""
+        """Directions (..., 3) through image coordinates (..., 2), scaled to a depth of 1."""
+
+    def sees(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point has image coordinates, which may still be outside the image."""
+        return points[..., 2] >= NEAR_M
+
+    def depths(self, points: np.ndarray) -> np.ndarray:
+        """What depth.npy would hold for each point."""
+        return points[..., 2]
 
     @property
     def focal_px(self) -> np.ndarray:
@@ -45,8 +53,8 @@ class CameraModel(ABC):
 
     def fov_deg(self, width: int) -> float:
         """From the left edge to the right, through the principal point."""
-        left, right = self.rays(np.array([[0, self.K[1, 2]], [width, self.K[1, 2]]]))[:, 0]
-        return math.degrees(math.atan(right) - math.atan(left))
+        left, right = self.rays(np.array([[0, self.K[1, 2]], [width, self.K[1, 2]]]))[:, ::2]
+        return math.degrees(math.atan2(*right) - math.atan2(*left))
 
     def project_box(self, corners: np.ndarray) -> np.ndarray:
         """Image points whose convex hull is the part of a box that is in front of the camera.
@@ -56,7 +64,7 @@ class CameraModel(ABC):
         ahead = corners[:, 2] >= NEAR_M
         if ahead.all():
             return self.project(corners)
-        cut = _BOX_EDGES[ahead[_BOX_EDGES[:, 0]] != ahead[_BOX_EDGES[:, 1]]]
+        cut = BOX_EDGES[ahead[BOX_EDGES[:, 0]] != ahead[BOX_EDGES[:, 1]]]
         a, b = corners[cut[:, 0]], corners[cut[:, 1]]
         crossings = a + (b - a) * ((NEAR_M - a[:, 2:]) / (b[:, 2:] - a[:, 2:]))
         crossings[:, 2] = NEAR_M

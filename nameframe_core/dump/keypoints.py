@@ -60,10 +60,12 @@ def _joints(
     for actor in actors:  # one product for all would round an actor's joints by its company
         assert actor.bones
         places = transform(world_to_camera, np.array(list(actor.bones.values())))
-        ahead = places[:, 2] > 0
-        bones += [(actor, name) for name in compress(actor.bones, ahead.tolist())]
+        if actor.bones_camera:
+            places = np.array(list(actor.bones_camera.values()))
+        ahead, names = model.sees(places), actor.bones_camera or actor.bones
+        bones += [(actor, name) for name in compress(names, ahead.tolist())]
         images.append(model.project(places[ahead]))
-        depths.append(places[ahead, 2])
+        depths.append(model.depths(places[ahead]))
     xy, z = np.concatenate(images), np.concatenate(depths)
     inside = ((xy >= 0) & (xy < size)).all(axis=1)
     kept = [bones[n] for n in np.flatnonzero(inside).tolist()]

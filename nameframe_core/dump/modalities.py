@@ -34,9 +34,11 @@ class Modality(Generic[T]):
     files: tuple[str, ...]  # a frame has one of these, and `encode` makes the first
     encode: Callable[[Any, Size], bytes]
     decode: Callable[[bytes, str, Size], T]  # from a file's bytes and name; raises BadFile
-    # Under an overlay it shows the overlay, is NaN, or stays as it is.
+    # Under an overlay it shows the overlay, is `unknown`, or stays as it is.
     overlay: Literal["painted", "unknown", "unchanged"]
     default: bool = False  # whether a scenario that names no modalities gets it
+    part_of: str | None = None  # the modality that it comes with. No scenario names it
+    unknown: float = np.nan
 
     @property
     def file(self) -> str:
@@ -140,12 +142,33 @@ def _decode_amodal(data: bytes, file: str, size: Size) -> Amodal:
     return Amodal({actor_id: number for number, actor_id in enumerate(masks)}, decoded)
 
 
+def _encode_mask(mask: np.ndarray, _: Size) -> bytes:
+    return encode_png(mask * np.uint8(255))
+
+
+def _decode_mask(data: bytes) -> np.ndarray:
+    return images.decode_image(data)[..., 0] > 127
+
+
 RGB = image_modality("rgb", records.IMAGES, images.decode_image)
 IDENTITY = image_modality("identity", (records.SEG,), images.decode_identity)
 DEPTH = array_modality("depth", "metres", default=True)
 AMODAL = Modality("amodal", ("amodal.json",), _encode_amodal, _decode_amodal, "unchanged", True)
+NORMALS = array_modality("normals", "unit vectors", (3,))
+FLOW = array_modality("flow", "pixels", (2,))
+FLOW_OCCLUSION = Modality(
+    "flow_occlusion",
+    ("flow_occlusion.png",),
+    _encode_mask,
+    partial(checked_image, _decode_mask),
+    "unknown",
+    part_of=FLOW.name,
+    unknown=True,
+)
 
-MODALITIES: dict[str, Modality[Any]] = {each.name: each for each in (RGB, IDENTITY, DEPTH, AMODAL)}
+MODALITIES: dict[str, Modality[Any]] = {
+    each.name: each for each in (RGB, IDENTITY, DEPTH, AMODAL, NORMALS, FLOW, FLOW_OCCLUSION)
+}
 
 
 def encode_modalities(values: Mapping[str, Any], size: Size) -> dict[str, bytes]:

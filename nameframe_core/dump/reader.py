@@ -203,6 +203,10 @@ class Frame:
         given = self.dump.header.has_given_labels
         if record.orientation and not given:  # a mask fits the stored pixels alone
             record = record.model_copy(update={"orientation": None})
+        for feature in record.camera.features if record.camera else ():
+            if feature not in (self.dump.header.requires or ()):
+                problem = f'its camera needs "{feature}" in dump.json\'s `requires`. List it there.'
+                raise BadFrame("records", self.name, problem)
         for number, actor in enumerate(record.actors):
             if not (actor.box if given else "color" in actor.model_fields_set):
                 problem = f"frame.json: actors[{number}].{'box' if given else 'color'} is required."

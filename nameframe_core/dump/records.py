@@ -9,12 +9,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from nameframe_core.base import limits
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.dump.camera_models import CameraModel, Pinhole
+from nameframe_core.dump.camera_models import CameraModel
+from nameframe_core.dump.lenses import DISTORTION_LENGTHS, camera_model
 
 FORMAT_VERSION = 1
 OVERLAY = "overlay"
 GIVEN_LABELS = "given_labels"
-FEATURES = (OVERLAY, GIVEN_LABELS)  # what `requires` may list
+DISTORTION, FISHEYE, ROLLING_SHUTTER = "distortion", "fisheye", "rolling_shutter"
+LENSES = (DISTORTION, FISHEYE)
+FEATURES = (OVERLAY, GIVEN_LABELS, *LENSES, ROLLING_SHUTTER)  # what `requires` may list
 
 HEADER = "dump.json"
 INDEX = "index.jsonl"
@@ -173,6 +176,30 @@ class Entry(Record):
 class Camera(Record):
     K: Matrix3 | None = None
     world_to_camera: Matrix4 | None = None
+    distortion: tuple[float, ...] | None = None  # OpenCV's coefficients, in its order
+    fisheye: Vector4 | None = None
+    readout_s: float | None = Field(default=None, gt=0)  # of a rolling shutter, top to bottom
+    rig: str | None = None  # the name of its rig's first camera
+    rig_to_camera: Matrix4 | None = None  # from that one's axes, as x forward, y left and z up
+
+    @model_validator(mode="after")
+    def _has_one_lens(self) -> Self:
+        if self.distortion is not None and len(self.distortion) not in DISTORTION_LENGTHS:
+            raise ValueError("`distortion` must have 4, 5, 8, 12 or 14 coefficients")
+        if self.distortion and self.fisheye:
+            raise ValueError("`distortion` and `fisheye` are two lenses, and it can have only one")
+        return self
+
+    @property
+    def features(self) -> list[str]:
+        """What dump.json's `requires` must list for it."""
+        used = {DISTORTION: self.distortion, FISHEYE: self.fisheye, ROLLING_SHUTTER: self.readout_s}
+        return [feature for feature, value in used.items() if value]
+
+    def exported(self) -> dict[str, Any]:
+        """K and the pose, even if they are unknown, and the other fields that it has."""
+        known = self.model_dump(mode="json", exclude_none=True)
+        return dict.fromkeys(("K", "world_to_camera")) | known
 
 
 class Actor(Record):
@@ -190,6 +217,7 @@ class Actor(Record):
     model_to_world: Matrix4 | None = None  # rigid; from its file's coordinates times `model_scale`
     model_scale: Vector3 | None = None  # metres in a unit of the file, along each of its axes
     bones: dict[str, Vector3] | None = None
+    bones_camera: dict[str, Vector3] | None = None  # under a rolling shutter: when each was read
     bone_radii: dict[str, float] | None = None  # metres from each bone out to the skin
     keypoints_2d: dict[str, Vector3] | None = None  # name -> x, y, COCO visibility
     crowd: bool | None = None
@@ -235,8 +263,9 @@ class FrameRecord(Record):
     @property
     def camera_model(self) -> CameraModel | None:
         """None without a K that has an inverse, which `verify` reports."""
-        K = self.camera and self.camera.K
-        return Pinhole(K) if K and np.linalg.det(K) else None
+        if not ((camera := self.camera) and camera.K and np.linalg.det(camera.K)):
+            return None
+        return camera_model(camera.K, camera.distortion, camera.fisheye)
 
 
 class Spawn(Record):

@@ -22,4 +22,4 @@ def frame_pose(frame: Frame) -> dict[str, Any]:
         "camera_to_world": to_world,
         "ego": ego and {"id": ego.id, "actor_to_world": ego.actor_to_world} | speed,
         "route": drive.get("route"),
-    }
+    } | (record.camera.exported() if record.camera else {})

@@ -5,19 +5,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.names import to_name
 from nameframe_core.dump import records
 from nameframe_core.dump.boxes_3d import boxes_3d
+from nameframe_core.dump.modalities import FLOW, FLOW_OCCLUSION, NORMALS
 from nameframe_core.dump.png import encode_png
+from nameframe_core.formats import dense
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.poses import frame_pose
 from nameframe_core.formats.semantic.class_masks import ClassMasks
 from nameframe_core.formats.semantic.legend import CLASSES
-from nameframe_core.formats.writer import Format, Sample, WriterSettings
+from nameframe_core.formats.writer import SENSOR_OPTIONS, Format, Sample, WriterSettings
 
 Json = dict[str, Any]
 _SKY_M = 1000
@@ -32,7 +33,7 @@ class _Sequence:
 class Sensors(Format):
     version = 2
     needs = ("depth",)
-    options = ("drop_rejected",)
+    options = ("drop_rejected", *SENSOR_OPTIONS)
     per_pixel = True
     columns = ("truncated", "occlusion", "amodal_bbox")
 
@@ -48,17 +49,27 @@ class Sensors(Format):
             (self.sequence_name(sample), sample.stem),
         )
         owners = frame.runs(frame.identity(), things_only=False).paint()
-        indices, depth = self._masks.indices(frame, owners), frame.depth()
+        indices, depth = self._masks.indices(frame, owners), self.depth(frame)
         metres = np.where(np.isposinf(depth), _SKY_M, depth).astype(np.float32)
         millimetres = np.rint(np.nan_to_num(metres).clip(0, 65.535) * 1000).astype(np.uint16)
         files = {
-            "depth.pfm": cv2.imencode(".pfm", metres)[1].tobytes(),
+            "depth.pfm": dense.encode_pfm(metres),
             "depth_mm.png": encode_png(millimetres),
             "semantic_ids.png": encode_png(indices),
             "semantic_color.png": encode_png(legend.index_to_rgb(indices)),
             "instance.png": frame.read(records.SEG),
             "instance.json": to_json(self._instances(sample)),
         }
+        if frame.has(NORMALS.file):
+            files |= dense.normals_files(frame.load(NORMALS))
+        if frame.has(FLOW.file):
+            hidden = frame.load(FLOW_OCCLUSION) if frame.has(FLOW_OCCLUSION.file) else None
+            files |= dense.flow_files(frame.load(FLOW), hidden)
+        pose = frame_pose(frame)
+        if stereo := sample.stereo:
+            files |= dense.disparity_files(stereo.disparity(frame))
+            other = f"{frame.dump.name}_{stereo.other.name}"
+            pose["stereo"] = {"frame": other, "baseline_m": stereo.baseline_m}
         for index in np.flatnonzero(np.bincount(indices.ravel())[: len(legend.names)]):
             files[f"masks/class_{index}_{to_name(legend.names[index])}.png"] = _binary(
                 indices == index
@@ -69,9 +80,7 @@ class Sensors(Format):
         for name, data in files.items():
             self.path(*place, name).write_bytes(data)
         self.copy_image(sample, *place, frame.entry.image or "")
-        return {"frame": sample.stem, "split": sample.split, "step": frame.entry.step} | frame_pose(
-            frame
-        )
+        return {"frame": sample.stem, "split": sample.split, "step": frame.entry.step} | pose
 
     def _instances(self, sample: Sample) -> list[Json]:
         """Every colour that instance.png may hold. Kept things also have their labels."""

@@ -20,10 +20,13 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import IMAGES
 from nameframe_core.dump.rle import Masks, encode_patch
 from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.depth_sensor import depth_sensor
 from nameframe_core.formats.images import ImageInfo
 from nameframe_core.formats.records import Label
+from nameframe_core.formats.stereo import Stereo
 
-FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes", "drop_rejected")
+SENSOR_OPTIONS = ("depth_sensor", "depth_sensor_options")  # of formats that call `depth`
+FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes", "drop_rejected", *SENSOR_OPTIONS)
 REAL_LABELS = "Their labels came with them, and were not made by NameFrame."
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
 
@@ -43,6 +46,10 @@ class WriterSettings(Protocol):
     @property
     def amodal_boxes(self) -> bool: ...
     @property
+    def depth_sensor(self) -> str: ...
+    @property
+    def depth_sensor_options(self) -> dict[str, float]: ...
+    @property
     def link(self) -> bool: ...
     @property
     def real(self) -> Path | None: ...
@@ -57,6 +64,8 @@ class Sample:
     instances: Sequence[Row]  # its kept rows of the ledger, of the classes that are exported
     ignored: Sequence[Row] = ()  # the rejected rows that a format should mark, if it can
     number: int = 0  # its place in the export
+    stereo: Stereo | None = None  # if its camera is one of a stereo pair
+    right_views: int = 0  # how many samples before it are only the right image of a pair
 
     @property
     def stem(self) -> str:
@@ -185,6 +194,11 @@ class Format:
     def benchmark_box(self, row: Row) -> list[int]:
         """The box for formats whose benchmarks also enclose what is hidden. Needs `amodal_bbox`."""
         return row["amodal_bbox"] if self.settings.amodal_boxes else [row[key] for key in "xywh"]
+
+    def depth(self, frame: Frame) -> np.ndarray:
+        """In metres, as the settings' sensor measures it. NaN is no reading."""
+        sensor = depth_sensor(self.settings.depth_sensor, self.settings.depth_sensor_options)
+        return sensor.measure(frame) if sensor else frame.depth()
 
     def copy_image(self, sample: Sample, *parts: str) -> None:
         """Copy the sample's colour image, if it has one."""

@@ -23,7 +23,7 @@ from nameframe_core.runtimes.contract import (
     Pixels,
     Runtime,
 )
-from nameframe_core.runtimes.frames import frame_entry, frame_files
+from nameframe_core.runtimes.frames import frame_entry, frame_files, required_features
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
@@ -226,6 +226,7 @@ def dump_header(job: CaptureJob, engine: Engine) -> Header:
         frames=job.frames,
         source=records.Source.model_validate(source),
         classes=job.plan.classes,
+        requires=required_features((job.plan.camera, *job.plan.cameras)),
     )
 
 

@@ -19,7 +19,7 @@ class Pixels:
 
     identity: np.ndarray  # RGB: each actor's colour where the ray through a pixel's centre meets it
     rgb: np.ndarray | None = None
-    depth: np.ndarray | None = None  # metres along the view axis; +inf for sky
+    depth: np.ndarray | None = None  # metres, as the camera model's `depths`; +inf for sky
     amodal: dict[int, str] | None = None  # actor id -> COCO RLE counts, for things in view
     visible_actors: int | None = None
     extra: Mapping[str, np.ndarray] = field(default_factory=dict)  # other modalities, by name

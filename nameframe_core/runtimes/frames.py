@@ -1,12 +1,27 @@
 """A rendered snapshot as a dump holds it: its line of the index, and its files."""
 
+from collections.abc import Sequence
+
 from nameframe_core.base.documents import to_json
 from nameframe_core.dump import records
+from nameframe_core.dump.lenses import lens_fields
 from nameframe_core.dump.modalities import encode_modalities
 from nameframe_core.dump.records import Entry, FrameRecord
 from nameframe_core.runtimes.contract import Pixels
 from nameframe_core.runtimes.effects import image_file
+from nameframe_core.world.instants import actors_as_read_out
+from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.snapshot import Snapshot
+
+
+def required_features(cameras: Sequence[CameraPlan]) -> tuple[str, ...] | None:
+    """What a reader must know to project into these cameras' frames: a header's `requires`."""
+    used = {
+        records.DISTORTION: any(camera.distortion for camera in cameras),
+        records.FISHEYE: any(camera.fisheye for camera in cameras),
+        records.ROLLING_SHUTTER: any(camera.exposure.get("readout_s") for camera in cameras),
+    }
+    return tuple(feature for feature, is_used in used.items() if is_used) or None
 
 
 def frame_entry(number: int, snapshot: Snapshot) -> Entry:
@@ -34,12 +49,19 @@ def frame_files(snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
 
 def _frame_record(snapshot: Snapshot, pixels: Pixels) -> FrameRecord:
     view, counted = snapshot.view, pixels.visible_actors
+    camera = lens_fields(view.camera) | {
+        "K": view.K.tolist(),
+        "world_to_camera": view.world_to_camera.tolist(),
+        "readout_s": (snapshot.exposure and snapshot.exposure.readout_s) or None,
+        "rig": view.rig,
+        "rig_to_camera": None if view.rig_to_camera is None else view.rig_to_camera.tolist(),
+    }
     return FrameRecord(
         width=view.width,
         height=view.height,
         time_s=snapshot.time_s,
-        camera=records.Camera(K=view.K.tolist(), world_to_camera=view.world_to_camera.tolist()),
-        actors=tuple(body.actor for body in snapshot.bodies),
+        camera=records.Camera.model_validate(camera),
+        actors=actors_as_read_out(snapshot),
         environment=snapshot.environment,
         validation=None if counted is None else {"visible_actors": counted},
     )

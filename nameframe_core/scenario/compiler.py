@@ -11,7 +11,7 @@ from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
 from nameframe_core.dump.records import job_hashes
 from nameframe_core.scenario.actors import ActorCompiler
-from nameframe_core.scenario.cameras import compile_cameras
+from nameframe_core.scenario.cameras import compile_cameras, needed_features
 from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob, textures_version
 from nameframe_core.scenario.level import for_level
@@ -52,7 +52,7 @@ def compile_plan(
     if conveyor:
         actors.add_conveyor()
     own_seed, timing = scenario.seed, _timing(reading, scene)
-    cameras = compile_cameras(reading, actors.names, scene, moving=timing["step_s"] is not None)
+    cameras = compile_cameras(reading, actors.names, scene, timing["step_s"])
     scenery = actors.read(str(scenario.scene), ("scene",)) if scene == FILE_SCENE else None
     plan = Plan(
         seed=own_seed if seed is None else seed,
@@ -177,6 +177,9 @@ def _check_runtime(reading: CompileContext, plan: Plan, runtime: Capabilities) -
     cannot = f"which the {runtime.name} runtime cannot make."
     if missing := [name for name in plan.modalities if name not in runtime.modalities]:
         raise reading.error(("modalities",), f"asks for {missing[0]}, {cannot} Leave it out.")
+    if "flow" in plan.modalities and plan.step_s is None:
+        problem = "asks for flow, which stills do not have. Add a `sequence` section."
+        raise reading.error(("modalities",), problem)
     if plan.scene not in runtime.scenes:
         raise reading.error(("scene",), f"asks for {plan.scene}, {cannot} Choose another runtime.")
     if not runtime.rain and max(outcomes(plan.environment.rain)) > 0:
@@ -185,7 +188,7 @@ def _check_runtime(reading: CompileContext, plan: Plan, runtime: Capabilities) -
     for feature, field, asked in (
         ("hdri", ("environment", "hdri"), plan.hdri),
         ("backdrop", ("environment", "backdrop"), plan.backdrop),
-        *(("intrinsics", (*at, "k"), camera.K) for at, camera in cameras.items()),
+        *(each for at, camera in cameras.items() for each in needed_features(reading, at, camera)),
     ):
         if asked and feature not in runtime.features:
             problem = f"needs a runtime with the feature {feature}; {runtime.name} has not."

@@ -8,12 +8,15 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
 from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_name
+from nameframe_core.dump.lenses import DISTORTION_LENGTHS
 from nameframe_core.dump.modalities import (
     MODALITIES,
 )
@@ -85,11 +88,39 @@ class Effects(Section):
     jpeg_quality: Annotated[Any, _drawn(Number(10, 100, whole=True))] = None
 
 
+class Exposure(Section):
+    time_s: Annotated[Any, _drawn(Number(0, 1))] = None
+    readout_s: Annotated[Any, _drawn(Number(0, 1))] = None
+    aperture_m: Annotated[Any, _drawn(Number(0, 0.5))] = None
+    focus_m: Length = None
+
+
+def _coefficients(lengths: tuple[int, ...], spelling: str) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if value is None:
+            return None
+        rows = value if isinstance(value, list | tuple) else [value]  # numpy prints them in rows
+        flat = [item for row in rows for item in (row if isinstance(row, list) else [row])]
+        if len(flat) not in lengths:
+            raise ValueError(f"should be {spelling}; found {value!r:.60}")
+        return tuple(map(Number(-1e6, 1e6).constant, flat))
+
+    return BeforeValidator(check)
+
+
+_DISTORTION = "OpenCV's [k1, k2, p1, p2, k3], or its forms of 4, 8, 12 or 14 numbers"
+
+
 class Camera(Section):
     name: Annotated[str, AfterValidator(check_name)] | None = None
     attach_to: Name | None = None
     resolution: tuple[Side, Side] = (640, 360)
-    fov_deg: Annotated[Any, _drawn(Number(1, 170))] = 60
+    distortion: Annotated[
+        tuple[float, ...] | None, _coefficients(DISTORTION_LENGTHS, _DISTORTION)
+    ] = None
+    fisheye: Annotated[tuple[float, ...] | None, _coefficients((4,), "[k1, k2, k3, k4]")] = None
+    calibration: Name | None = None
+    fov_deg: Any = 60
     position: Point = (-8, 0, 3)
     look_at: Point = (0, 0, 0.5)
     roll_deg: Angle = 0
@@ -97,6 +128,12 @@ class Camera(Section):
     orbit: Orbit | None = None
     k: Matrix3 | None = None
     effects: Effects = Effects()
+    exposure: Exposure = Exposure()
+
+    @field_validator("fov_deg")
+    @classmethod
+    def _fits_the_lens(cls, value: Any, info: ValidationInfo) -> Any:
+        return Number(1, 360 if info.data.get("fisheye") else 170)(value)
 
 
 class Indoor(Section):
@@ -228,7 +265,7 @@ class Actors(Section):
 if TYPE_CHECKING:
     _ModalityName = str
 else:
-    _ModalityName = Literal[tuple(MODALITIES)]
+    _ModalityName = Literal[tuple(name for name, each in MODALITIES.items() if not each.part_of)]
 
 
 class Scenario(Section):

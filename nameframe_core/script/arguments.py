@@ -10,6 +10,7 @@ import numpy as np
 
 from nameframe_core.base.documents import YamlFile
 from nameframe_core.base.errors import InputError
+from nameframe_core.dump.modalities import MODALITIES
 from nameframe_core.scenario.compiler import compile_plan
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.scenario.reading import CompileContext
@@ -46,7 +47,8 @@ def _plain(value: Any) -> Any:
 
 def compiled(runtime: Capabilities, **fields: Any) -> tuple[Plan, dict[str, Model]]:
     """The plan of a scenario with these fields, and its models by their hashes."""
-    scenario = {"scene": "ground", "camera": {}, "modalities": sorted(runtime.modalities)}
+    modalities = [name for name in sorted(runtime.modalities) if MODALITIES[name].default]
+    scenario = {"scene": "ground", "camera": {}, "modalities": modalities}
     try:
         file = YamlFile(Path("<script>"), scenario | _plain(fields), None)
         plan, models = compile_plan(CompileContext(file), runtime)

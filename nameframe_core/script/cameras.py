@@ -11,12 +11,13 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.derive.label.instances import label_identity
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump import records
+from nameframe_core.dump.lenses import lens_fields
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import Entry, Header, ObjectClass
 from nameframe_core.dump.rle import decode_mask
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.runtimes.contract import Pixels, Runtime
-from nameframe_core.runtimes.frames import frame_entry, frame_files
+from nameframe_core.runtimes.frames import frame_entry, frame_files, required_features
 from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point
@@ -26,7 +27,9 @@ from nameframe_core.world.simulation import Simulation
 from nameframe_core.world.snapshot import Snapshot
 
 
-def script_header(name: str, classes: tuple[ObjectClass, ...]) -> Header:
+def script_header(
+    name: str, classes: tuple[ObjectClass, ...], cameras: Sequence[CameraPlan]
+) -> Header:
     return Header(
         format_version=records.FORMAT_VERSION,
         name=name,
@@ -34,6 +37,7 @@ def script_header(name: str, classes: tuple[ObjectClass, ...]) -> Header:
         frames=0,
         source=records.Source(kind="script"),
         classes=classes,
+        requires=required_features(cameras),
     )
 
 
@@ -80,9 +84,10 @@ class Shot:
     Attributes
     ----------
     rgb : uint8, with three channels.
-    depth : Metres along the view axis, with inf for sky.
+    depth : Metres along the view axis, or a fisheye's ray, with inf for sky.
     class_names : The classes that `semantic` indexes.
     K, world_to_camera : The 3 x 3 intrinsics and the 4 x 4 pose: x right, y down, z forward.
+    distortion, fisheye : The coefficients of the camera's lens, or None.
     time_s : The world's time.
 
     Examples
@@ -96,9 +101,12 @@ class Shot:
     ) -> None:
         assert snapshot.time_s is not None and pixels.rgb is not None
         self._snapshot, self._pixels = snapshot, pixels
-        self._header = script_header("shot", classes)
+        lens = lens_fields(snapshot.view.camera)
+        self._header = script_header("shot", classes, ()).model_copy(update={"requires": (*lens,)})
         self.time_s: float = snapshot.time_s
         self.K: np.ndarray = snapshot.view.K
+        self.distortion: tuple[float, ...] | None = lens.get("distortion")
+        self.fisheye: tuple[float, ...] | None = lens.get("fisheye")
         self.world_to_camera: np.ndarray = snapshot.view.world_to_camera
         self.rgb: np.ndarray = pixels.rgb
         self.depth: np.ndarray | None = pixels.depth
@@ -148,7 +156,7 @@ class Shot:
 
 
 class Camera:
-    """A pinhole camera, from `World.camera`. `name` is its stream's in a recording.
+    """A camera, from `World.camera`. `name` is its stream's in a recording.
 
     Examples
     --------

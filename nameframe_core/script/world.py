@@ -299,6 +299,9 @@ class World:
         resolution: tuple[int, int] = (640, 360),
         fov_deg: float = 60.0,
         name: str | None = None,
+        distortion: Sequence[float] | None = None,
+        fisheye: Sequence[float] | None = None,
+        calibration: str | Path | None = None,
     ) -> Camera:
         """Return a new camera. It renders only when it is read.
 
@@ -310,13 +313,20 @@ class World:
         resolution : Width and height in pixels.
         fov_deg : The horizontal field of view.
         name : Names its stream in a recording. By default "camera0", "camera1" and so on.
+        distortion, fisheye : A lens, by OpenCV's coefficients.
+        calibration : OpenCV's or ROS's YAML file, in place of `fov_deg` and a lens. The image has
+            the file's size, unless `resolution` is changed.
         """
         if attach_to is not None and attach_to not in self.actors():
             raise InputError(
                 f"attach_to is {attach_to!r}, which is not one of this world's actors()."
             )
         fields = arguments.aim(position, look_at) | {"resolution": resolution}
-        plan, _ = self._compiled(camera=fields | {"fov_deg": fov_deg})
+        fields |= {"fov_deg": fov_deg, "distortion": distortion, "fisheye": fisheye}
+        if calibration is not None:
+            usual = (("resolution", (640, 360)), ("fov_deg", 60))
+            fields |= {name: None for name, value in usual if np.array_equal(fields[name], value)}
+        plan, _ = self._compiled(camera=fields | {"calibration": calibration})
         named = plan.camera.model_copy(
             update={"name": to_name(str(name or f"camera{self._cameras}"))}
         )
@@ -353,7 +363,9 @@ class World:
             raise InputError(
                 f"{path} already holds a dump, and dumps never change. Name a new folder."
             )
-        header = script_header(dump_name(path), self._simulation.plan.classes)
+        header = script_header(
+            dump_name(path), self._simulation.plan.classes, [c._rig.plan for c in cameras]
+        )
         with writing_dump(path, header, open_ended=True) as writer:
             recording = Recording(writer, header, cameras)
             try:

@@ -1,14 +1,17 @@
 """The camera of one episode, at any moment of it."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.camera import look_at, quaternion_rotation, rigid, yaw_rotation
-from nameframe_core.dump.camera_models import Pinhole
+from nameframe_core.dump.camera import FROM_BODY, look_at, quaternion_rotation, rigid, yaw_rotation
+from nameframe_core.dump.camera_models import CameraModel, Pinhole
+from nameframe_core.dump.lenses import Lens, camera_model
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.snapshot import View
@@ -22,6 +25,9 @@ class CameraRig:
     keys: np.ndarray  # key frames x (position, target) x 3
     orbit: dict[str, Any] = field(default_factory=dict)  # its drawn values
     effects: dict[str, float] = field(default_factory=dict)
+    exposure: dict[str, float] = field(default_factory=dict)
+    parent: "CameraRig | None" = None  # the camera in whose axes the path lies
+    rig: str | None = None  # the first camera's name, among those that are attached to each other
 
     @classmethod
     def drawn(
@@ -32,6 +38,8 @@ class CameraRig:
 
         positions = value("position", [key.position for key in plan.path])
         targets = value("look_at", [key.look_at for key in plan.path])
+        if targets == [None]:
+            targets = np.add(positions, (1, 0, 0))
         orbit = {name: value(f"orbit.{name}", drawn) for name, drawn in plan.orbit or ()}
         if orbit:
             anywhere = {"uniform": [-orbit["off_center"], orbit["off_center"]]}
@@ -42,9 +50,31 @@ class CameraRig:
         keys = np.stack([positions, targets], axis=1)
         fov_deg = value("fov_deg", plan.fov_deg)
         if plan.K:
-            fov_deg = Pinhole(plan.K).fov_deg(plan.width)
+            fov_deg = camera_model(plan.K, plan.distortion, plan.fisheye).fov_deg(plan.width)
         effects = {name: value(f"effects.{name}", drawn) for name, drawn in plan.effects.items()}
-        return cls(plan, fov_deg, value("roll_deg", plan.roll_deg), keys, orbit, effects)
+        exposure = {name: value(f"exposure.{name}", drawn) for name, drawn in plan.exposure.items()}
+        return cls(plan, fov_deg, value("roll_deg", plan.roll_deg), keys, orbit, effects, exposure)
+
+    @cached_property
+    def model(self) -> CameraModel:
+        plan = self.plan
+        model = camera_model(plan.K or np.eye(3), plan.distortion, plan.fisheye)
+        if plan.K:
+            return model
+        if not isinstance(model, Lens):
+            return Pinhole.from_fov(plan.width, plan.height, self.fov_deg)
+        lens = model.with_fov(plan.width, plan.height, self.fov_deg)
+        if not (lens and lens.covers(plan.width, plan.height)):
+            raise InputError(
+                f"camera.fov_deg was drawn as {self.fov_deg:.4g}, at which the lens folds the "
+                "image over itself. Narrow its range."
+            )
+        return lens
+
+    @property
+    def start(self) -> np.ndarray:
+        """Where it is at first, in the world's axes or else in its carrier's."""
+        return np.linalg.inv(self._pose(0))[:3, 3] if self.parent else self.keys[0, 0]
 
     def position_and_target(self, time_s: float) -> np.ndarray:
         """On a smooth curve through the key frames, eased at the first and the last."""
@@ -61,6 +91,23 @@ class CameraRig:
         return start + (end - start) * t * t * (3 - 2 * t) + bend
 
     def view(self, time_s: float, carrier_to_world: np.ndarray | None = None) -> View:
+        to_camera = self._pose(time_s)
+        if carrier_to_world is not None:
+            to_camera = to_camera @ np.linalg.inv(carrier_to_world)
+        on_rig = self._on_rig(time_s).round(12) + 0.0 if self.rig else None
+        return View(self.plan.width, self.plan.height, self.model, to_camera, self.rig, on_rig)
+
+    def _pose(self, time_s: float) -> np.ndarray:
+        own = self._own_pose(time_s)
+        return own @ FROM_BODY.T @ self.parent._pose(time_s) if self.parent else own
+
+    def _on_rig(self, time_s: float) -> np.ndarray:
+        if not self.parent:
+            return FROM_BODY
+        return self._own_pose(time_s) @ FROM_BODY.T @ self.parent._on_rig(time_s)
+
+    def _own_pose(self, time_s: float) -> np.ndarray:
+        """To the camera, from the axes that its path is in."""
         position, target = self.position_and_target(time_s)
         if np.array_equal(position, target):
             raise InputError(
@@ -68,15 +115,32 @@ class CameraRig:
                 "has no direction. Keep them apart."
             )
         width, height = self.plan.width, self.plan.height
-        camera = (
-            Pinhole(self.plan.K) if self.plan.K else Pinhole.from_fov(width, height, self.fov_deg)
-        )
         to_camera = look_at(position, target, self.roll_deg)
         if self.orbit:  # turn aside, so that the target shows at the drawn pixel
             pixel = (np.array(self.orbit["off_center"]) + 1) / 2 * (width, height)
-            x, y, z = ray = camera.rays(pixel)
+            x, y, z = ray = self.model.rays(pixel)
             aside = quaternion_rotation(np.array([-y, x, 0, z + np.linalg.norm(ray)]))
             to_camera = rigid(aside, np.zeros(3)) @ to_camera
-        if carrier_to_world is not None:
-            to_camera = to_camera @ np.linalg.inv(carrier_to_world)
-        return View(width, height, camera, to_camera)
+        return to_camera
+
+
+def draw_cameras(plans: Sequence[CameraPlan], seed: int, episode: int) -> list[CameraRig]:
+    """A scenario's cameras, the main one first, with those of a rig joined to each other."""
+    prefixes = {plan.name: f"cameras.{plan.name}" for plan in plans} | {plans[0].name: "camera"}
+    alone = {plan.name: CameraRig.drawn(plan, seed, episode, prefixes[plan.name]) for plan in plans}
+
+    def joined(camera: CameraRig) -> CameraRig:
+        plan = camera.plan
+        if plan.parent is None:
+            carries = any(other.parent == plan.name for other in plans)
+            return replace(camera, rig=plan.name if carries else None)
+        parent = joined(alone[plan.parent])
+        return replace(
+            camera,
+            fov_deg=parent.fov_deg if plan.shares_fov else camera.fov_deg,
+            exposure=camera.exposure or parent.exposure,
+            parent=parent,
+            rig=parent.rig,
+        )
+
+    return [joined(camera) for camera in alone.values()]

@@ -27,7 +27,7 @@ class Files(Record):
 class KeyFrame(Record):
     time_s: float
     position: Drawn
-    look_at: Drawn
+    look_at: Drawn  # None: straight ahead
 
 
 class OrbitPlan(Record):
@@ -50,6 +50,11 @@ class CameraPlan(Record):
     orbit: OrbitPlan | None = None
     K: Matrix3 | None = None  # in place of `fov_deg`
     effects: dict[str, Drawn] = Field(default={})
+    distortion: tuple[float, ...] | None = None
+    fisheye: tuple[float, ...] | None = None
+    exposure: dict[str, Drawn] = Field(default={})
+    parent: str | None = None  # the camera in whose axes the path lies; `attach_to` is that one's
+    shares_fov: bool = False  # with its parent, whose draw it takes
 
 
 class EnvironmentPlan(Record):

@@ -99,15 +99,16 @@ class Simulation:
         scene: StaticScene,
         episode: int,
         cameras: Sequence[CameraRig] = (),
+        still_step_s: float = 0.0,
     ) -> None:
-        """No actor is put where one of `cameras` starts."""
+        """No actor is put where one of `cameras` starts. A still can go on by `still_step_s`."""
         self.plan, self.models, self.scene, self.episode = plan, models, scene, episode
         self.weather = draw_weather(plan.environment, plan.seed, episode)
         self.traffic = Traffic(scene, self.random("signals").uniform(0, 1000))
         self.actors: dict[int, ActorState] = {}
         self.refused: list[ActorSpec] = []
         self.steps = 0
-        self._step_s = plan.step_s or 0.0
+        self._step_s = plan.step_s or still_step_s
         self._ambient = {
             walks: ambient.Ambient(plan, models, scene, self.random(f"ambient.{walks}"))
             for walks in (False, True)
@@ -117,7 +118,7 @@ class Simulation:
 
         index = CollisionIndex(scene.obstacles)
         for camera in cameras:
-            index.mounted_cameras.setdefault(camera.plan.attach_to, []).append(camera.keys[0, 0])
+            index.mounted_cameras.setdefault(camera.plan.attach_to, []).append(camera.start)
         index.cameras = index.mounted_cameras.pop(None, [])
         if plan.track:
             self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), index)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.camera_models import Pinhole
+from nameframe_core.dump.camera_models import CameraModel
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.environment.light import Light
 from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
@@ -16,8 +16,10 @@ from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
 class View:
     width: int
     height: int
-    camera: Pinhole
+    camera: CameraModel
     world_to_camera: np.ndarray
+    rig: str | None = None  # as the dump's `Camera` has these
+    rig_to_camera: np.ndarray | None = None
 
     @property
     def K(self) -> np.ndarray:
@@ -37,6 +39,17 @@ class Body:
 
 
 @dataclass(frozen=True)
+class Exposure:
+    """The snapshot is of the middle of the exposure of the image's middle row."""
+
+    time_s: float = 0.0  # for which each row takes light
+    readout_s: float = 0.0  # from the top row to the bottom one
+    aperture_m: float = 0.0  # the diameter of the entrance pupil
+    focus_m: float = 0.0  # the depth that is sharp
+    neighbours: "dict[float, Snapshot]" = field(default_factory=dict)  # by seconds after this one
+
+
+@dataclass(frozen=True)
 class Snapshot:
     episode: int
     step: int
@@ -51,3 +64,5 @@ class Snapshot:
     hdri: Path | None = None  # an equirectangular image, which stands in for the sun and the sky
     backdrop: np.ndarray | None = None  # sRGB, shown where no surface is hit. It lights nothing
     effects: dict[str, float] = field(default_factory=dict)  # the camera's; no runtime applies them
+    exposure: Exposure | None = None
+    following: "Snapshot | None" = None  # for flow: this camera's next recorded instant

@@ -70,7 +70,7 @@ def test_unknown_fields_and_other_line_ends_are_passed_over(dump, tmp_path):
     ("change", "words"),
     [
         ({"format_version": 2, "classes": "anything"}, "format_version 2"),
-        ({"requires": ["fisheye"]}, "requires fisheye"),
+        ({"requires": ["lidar"]}, "requires lidar"),
         ({"name": "../up"}, "plain file name"),
         ({"classes": [{"name": "a", "kind": "thing"}] * 2}, "listed 2 times"),
         ({"classes": [{"name": "a"}]}, r"classes\[0\].kind is required"),

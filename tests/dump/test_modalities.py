@@ -13,18 +13,18 @@ from tests.support import scenes
 from tests.support.augment import write_video
 from tests.support.foreign import rehash
 
-NORMALS = array_modality("normals", "unit vectors", channels=(3,))
+ALBEDO = array_modality("albedo", "linear RGB", channels=(3,))
 
 
 @pytest.fixture
 def dump(tmp_path, monkeypatch):
     render = BuiltinRuntime.render
 
-    def with_normals(runtime, snapshot):
-        return replace(render(runtime, snapshot), extra={"normals": np.ones((36, 64, 3))})
+    def with_albedo(runtime, snapshot):
+        return replace(render(runtime, snapshot), extra={"albedo": np.ones((36, 64, 3))})
 
-    monkeypatch.setitem(MODALITIES, "normals", NORMALS)
-    monkeypatch.setattr(BuiltinRuntime, "render", with_normals)
+    monkeypatch.setitem(MODALITIES, "albedo", ALBEDO)
+    monkeypatch.setattr(BuiltinRuntime, "render", with_albedo)
     return scenes.captured(tmp_path, scenes.yard(1, (64, 36)))
 
 
@@ -35,12 +35,12 @@ def test_it_is_stored_and_is_unknown_under_an_overlay(dump, tmp_path):
     x, y, w, h = frame.record.overlay.box
     expected = np.ones((36, 64, 3), np.float32)
     expected[y : y + h, x : x + w] = np.nan
-    assert np.array_equal(np.load(frame.path / "normals.npy"), expected, equal_nan=True)
+    assert np.array_equal(np.load(frame.path / "albedo.npy"), expected, equal_nan=True)
 
 
 @pytest.mark.parametrize(("shape", "check"), [((36, 64), "images"), ((18, 32, 3), "sizes")])
 def test_verify_checks_its_shape(dump, shape, check):
     assert nf.verify(dump).ok
-    np.save(next(dump.glob("frames/*/normals.npy")), np.ones(shape, np.float32))
+    np.save(next(dump.glob("frames/*/albedo.npy")), np.ones(shape, np.float32))
     rehash(dump)
     assert [f.check for f in nf.verify(dump).findings if f.severity == "error"] == [check]

@@ -17,7 +17,9 @@ from nameframe_core.world.scenes.registry import play
 from tests.support.gltf import PUPPET_BONES, puppet
 from tests.support.scenes import write
 
-RUNTIME = replace(BuiltinRuntime.capabilities, features={"hdri", "backdrop", "intrinsics"})
+RUNTIME = replace(
+    BuiltinRuntime.capabilities, features={"hdri", "backdrop", "intrinsics", "lens", "exposure"}
+)
 SHAPES = {"camera": {}, "frames": 2, "actors": [{"class": "a", "model": "builtin:box", "count": 9}]}
 FILM = {
     "frames": 2,
@@ -47,6 +49,8 @@ STREET = {
 DRIVE = STREET | {"frames": 2, "sequence": {"step_s": 45}}
 TRACK = {"scene": "track", "frames": 2, "camera": {}, "ambient": {"vehicles": 0}}
 ORBIT = SHAPES | {"camera": {"orbit": {"distance": 9}}, "cameras": [{"orbit": {"distance": 9}}]}
+_FOCUS = {"exposure": {"aperture_m": 0.01, "focus_m": 5}}
+FOCUSED = SHAPES | {"camera": _FOCUS, "cameras": [deepcopy(_FOCUS)]}
 ROOM = SHAPES | {"environment": {"indoor": {}, "backdrop": "photo"}, "photos": "red"}
 MODEL = SHAPES | {"actors": [{"class": "a", "model": "m.glb"}]}
 PART = {"class": "a", "model": "builtin:box", "size": [0.1] * 3}
@@ -61,6 +65,11 @@ SYMMETRIC = SHAPES | {"actors": [PART | {"symmetries": [{"axis": "z", "order": 4
 ASSEMBLY = SHAPES | {"actors": [{"class": "a", "model": "m.glb", "instances": "parts"}]}
 EITHER_CAMERA = {
     "k": [[500, 0, 320], [0, 500, 180], [0, 0, 1]],
+    "distortion": [-0.1, 0, 0, 0, 0],
+    "fisheye": [0, 0, 0, 0],
+    "calibration": "lens.yaml",
+    "exposure.time_s": 0.01,
+    "exposure.readout_s": 0.01,
     "orbit.distance": 5,
     "orbit.elevation_deg": 5,
     "orbit.azimuth_deg": 5,
@@ -174,6 +183,11 @@ CHANGES = {
         for camera in ("camera", "cameras")
         for field, value in EITHER_CAMERA.items()
     },
+    **{
+        f"{camera}.exposure.{field}": (FOCUSED, 0.2)
+        for camera in ("camera", "cameras")
+        for field in ("aperture_m", "focus_m")
+    },
 }
 # A name only lets a camera find its actor, so the proof is that the camera then misses it.
 REFUSALS = {"actors.name": (RIG | {"camera": {"attach_to": "two"}}, "three")}
@@ -203,6 +217,9 @@ def changed(scenario, field, value):
 def reading(tmp_path):
     puppet(tmp_path / "m.glb")
     (tmp_path / "sky.hdr").write_text("#?RADIANCE")
+    (tmp_path / "lens.yaml").write_text(
+        "{K: [50, 0, 32, 0, 50, 18, 0, 0, 1], D: [], resolution: [64, 36]}"
+    )
     for color in ("red", "blue"):
         (tmp_path / color).mkdir()
         Image.new("RGB", (9, 9), color).save(tmp_path / color / "a.png")
@@ -217,6 +234,7 @@ def what_is_rendered(job):
         (
             [view.tobytes() for view in (frame.view.K, frame.view.world_to_camera)],
             frame.light,
+            frame.exposure and replace(frame.exposure, neighbours={}),
             (frame.camera, frame.effects, frame.hdri, str(frame.backdrop)),
             [
                 (b.actor, b.tint, b.mesh.materials, hash(b.mesh.vertices[:999].tobytes()))
@@ -273,7 +291,18 @@ def test_a_new_field_that_nothing_reads_is_caught(reading):
         compile_reading(reading(changed(SHAPES, "camera.zoom", 2), Newer), RUNTIME)
 
 
-@pytest.mark.parametrize("field", ["environment.hdri", "environment.backdrop", "cameras.k"])
+@pytest.mark.parametrize(
+    "field",
+    [
+        "environment.hdri",
+        "environment.backdrop",
+        "cameras.k",
+        "camera.distortion",
+        "cameras.fisheye",
+        "camera.calibration",
+        "camera.exposure.time_s",
+    ],
+)
 def test_a_feature_that_the_runtime_lacks_is_refused(reading, field):
     scenario, value = CHANGES[field]
     with pytest.raises(nf.InputError, match="needs a runtime with the feature"):

@@ -10,7 +10,7 @@ from nameframe_core.derive.augment.video import fill
 from nameframe_core.dump import png, records
 from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.images import encode_like, is_jpeg
-from nameframe_core.dump.modalities import IDENTITY, MODALITIES, RGB
+from nameframe_core.dump.modalities import FLOW, FLOW_OCCLUSION, IDENTITY, MODALITIES, RGB
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, Overlay, PixelBox
 
@@ -46,12 +46,23 @@ def paint(
             files[modality.file] = frame.read(modality.file)
             continue
         values = np.require(frame.load(modality), None, "W")
-        values[covered] = np.nan if modality.overlay == "unknown" else fill(bgr, w, h)
+        values[covered] = modality.unknown if modality.overlay == "unknown" else fill(bgr, w, h)
         if modality is RGB and not lossless and is_jpeg(stored := frame.image_bytes()):
             files[_JPEG] = encode_like(values, stored)
         else:
             files[modality.file] = modality.encode(values, frame.record.size)
     return files | {records.FRAME: to_json(content)}
+
+
+def occluded_flow(frame: Frame, box_xywh: PixelBox, next_xywh: PixelBox) -> dict[str, bytes]:
+    """The mask of the flow, if there is one, with what goes under the next frame's overlay."""
+    if not (frame.has(FLOW.file) and frame.has(FLOW_OCCLUSION.file)):
+        return {}
+    hidden, (x, y, w, h) = frame.load(FLOW_OCCLUSION), box_xywh
+    hidden[y : y + h, x : x + w] = True
+    ends = frame.load(FLOW) + np.moveaxis(np.indices(hidden.shape)[::-1], 0, -1) + 0.5
+    hidden |= ((ends >= next_xywh[:2]) & (ends < np.add(next_xywh[:2], next_xywh[2:]))).all(axis=2)
+    return {FLOW_OCCLUSION.file: FLOW_OCCLUSION.encode(hidden, frame.record.size)}
 
 
 def written_files() -> set[str]:

@@ -13,7 +13,7 @@ from nameframe_core.base.files import absolute_path
 from nameframe_core.base.names import dump_name
 from nameframe_core.base.work import track, worker_count
 from nameframe_core.derive.augment import replacing, video
-from nameframe_core.derive.augment.painting import check_frame, paint
+from nameframe_core.derive.augment.painting import check_frame, occluded_flow, paint
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.augment.trajectory import OverlayTrajectory, Size, draw_trajectory, pick
 from nameframe_core.dump import records
@@ -95,6 +95,7 @@ def augment(
         (frame, step), (number, bgr) = job
         box = trajectory.box_xywh(frame.record.size, step)
         files = paint(frame, box, number, bgr, screen.name, settings.lossless)
+        files |= occluded_flow(frame, box, trajectory.box_xywh(frame.record.size, step + 1))
         return frame.entry.model_copy(update={"parent": frame.name}), files
 
     with writing_dump(path, header, make_way=partial(replacing.clear, path)) as writer:
@@ -212,7 +213,7 @@ def _header(
         frames=parent.header.frames - len(skipped),
         source=Source.model_validate(source | ({"skipped": skipped} if skipped else {})),
         classes=(*parent.header.classes, *([] if given else [screen])),
-        requires=(records.OVERLAY, *[records.GIVEN_LABELS] * given),
+        requires=tuple(dict.fromkeys((records.OVERLAY, *(parent.header.requires or ())))),
     )
 
 

@@ -11,8 +11,9 @@ from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.modalities import MODALITIES, RGB
 from nameframe_core.dump.reader import Dump
-from nameframe_core.dump.records import FrameRecord
+from nameframe_core.dump.records import LENSES, FrameRecord
 from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.depth_sensor import EXACT
 from nameframe_core.formats.writer import Format
 
 
@@ -74,6 +75,16 @@ NEEDS = {
         _in_every_frame(lambda f: f.camera and f.camera.K and f.camera.world_to_camera),
         "Use yolo or coco for it.",
     ),
+    "intrinsics": Need(
+        "the camera's K",
+        _in_every_frame(lambda frame: frame.camera_model),
+        "Import it with --fov-deg, or leave the depth exact.",
+    ),
+    "pinhole": Need(
+        "a camera that K describes alone, with no `distortion` or `fisheye`",
+        lambda dump, _: set(LENSES).isdisjoint(dump.header.requires or ()),
+        "Use coco or sensors, which hold the lens, or capture without it.",
+    ),
     "masks": Need(
         "a mask for each object",
         lambda dump, classes: not dump.header.has_given_labels or _has_masks(dump, classes),
@@ -113,6 +124,12 @@ def check_needs(
     for name, kind in formats.items():  # these follow from what it reads
         if kind.per_pixel or {"rle", "polygons"} & set(kind.columns):
             askers.setdefault("identity" if kind.per_pixel else "masks", f"The {name} format")
+    if "camera" in askers:  # whatever projects by K alone would be wrong through a lens
+        askers.setdefault("pinhole", askers["camera"])
+    if settings.depth_sensor != EXACT:
+        if not any("depth_sensor" in kind.options for kind in formats.values()):
+            raise InputError("--depth-sensor needs a format that holds depth, such as sensors.")
+        askers["intrinsics"] = "--depth-sensor"
     if settings.real:
         askers.setdefault("rgb", "--real")
     if settings.amodal_boxes:

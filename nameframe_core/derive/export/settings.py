@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from nameframe_core.base.settings import (
     ANY_CASE,
@@ -11,8 +11,12 @@ from nameframe_core.base.settings import (
     NAME_MAP,
     WORD_LIST,
     Settings,
+    field_name,
     named_place,
 )
+from nameframe_core.formats.depth_sensor import depth_sensor
+
+_SENSOR_NAME = BeforeValidator(field_name)
 
 
 class DatasetSettings(Settings):
@@ -50,6 +54,16 @@ class DatasetSettings(Settings):
         default=False,
         description="In coco, kitti and mot, omit the ignore regions for rejected instances.",
     )
+    depth_sensor: Annotated[
+        Literal["exact", "structured_light", "active_stereo", "time_of_flight"], _SENSOR_NAME
+    ] = Field(
+        default="exact",
+        description="Export depth as a sensor measures it: exact, structured_light, active_stereo "
+        "or time_of_flight.",
+    )
+    depth_sensor_options: Annotated[dict[str, float], NAME_MAP] = Field(
+        default={}, description="Change that sensor's figures, as in max_m=20,baseline_m=0.1."
+    )
     link: bool = Field(
         default=False,
         description="Hard-link images to the dump's. Editing one then alters the dump.",
@@ -65,6 +79,11 @@ class DatasetSettings(Settings):
             raise ValueError("val_frac and test_frac leave nothing to train on. Lower them")
         if self.real and self.split_strategy == "source":
             raise ValueError("real and the source split would both fill val. Choose one")
+        return self
+
+    @model_validator(mode="after")
+    def _describes_a_sensor(self) -> Self:
+        depth_sensor(self.depth_sensor, self.depth_sensor_options)
         return self
 
     @property

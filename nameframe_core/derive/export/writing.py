@@ -13,6 +13,7 @@ from nameframe_core.derive.export.summary import SplitCount
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.split.items import DROPPED, SPLITS
 from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.stereo import with_stereo
 from nameframe_core.formats.writer import Format, Sample
 
 _COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
@@ -35,8 +36,9 @@ def write_samples(
     numbers = count()
 
     def samples() -> Iterator[Sample]:
+        right_views = 0
         for labels in sources:
-            for frame, rows in labels.by_frame(columns):
+            for frame, rows, stereo in with_stereo(labels.by_frame(columns)):
                 split = assignments.get(f"{labels.dump.name}/{frame.name}", DROPPED)
                 if split == DROPPED:
                     continue
@@ -50,7 +52,10 @@ def write_samples(
                 if labels.dump.header.has_given_labels and not drop_rejected:
                     one_name_each = {n: name for name, n in classes.thing_index.items()}
                     ignored += labels.classless_regions(frame, one_name_each.values())
-                waiting.append(Sample(frame, split, kept, ignored, next(numbers)))
+                waiting.append(
+                    Sample(frame, split, kept, ignored, next(numbers), stereo, right_views)
+                )
+                right_views += bool(stereo and not stereo.is_left)
                 yield waiting[-1]
 
     for writer in writers:

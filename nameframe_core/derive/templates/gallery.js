@@ -4,6 +4,7 @@
   const { classes, views, strips } = JSON.parse(byId("gallery-data").textContent);
   const REJECTED = [255, 255, 255];
   const MOST_CAPTIONS = 40;
+  const PICTURES = ["depth", "normals", "flow"]; // each takes the place of the image
   // Corners are numbered so that those of one edge differ in one bit.
   const EDGES = [...Array(8).keys()].flatMap((a) =>
     [1, 2, 4].filter((bit) => !(a & bit)).map((bit) => [a, a | bit]));
@@ -40,8 +41,8 @@
       const line = (kind, [x1, y1], [x2, y2]) => add(group, "line", { class: kind, x1, y1, x2, y2 });
       const [x, y, w, h] = thing.box;
       if (thing.corners && isOn("solids")) {
-        for (const [a, b] of EDGES) {
-          if (thing.corners[a] && thing.corners[b]) line("solid", thing.corners[a], thing.corners[b]);
+        for (const edge of thing.curves || EDGES.map((ends) => ends.map((n) => thing.corners[n]))) {
+          edge.slice(1).forEach((end, n) => edge[n] && end && line("solid", edge[n], end));
         }
       }
       if (thing.rule || isOn("boxes")) {
@@ -122,12 +123,16 @@
     byId("no-frame").hidden = Boolean(slide);
     if (!slide) return;
     const { view, button, note, strip } = slide;
-    const depth = isOn("depth") && view.depth;
+    const picture = PICTURES.find((name) => isOn(name) && view[name]);
     button.setAttribute("aria-current", "true");
     byId("stage").style.setProperty("--shape", view.size[0] / view.size[1]);
-    Object.assign(byId("image"), { src: depth || view.image, alt: view.name });
+    Object.assign(byId("image"), { src: view[picture || "image"], alt: view.name });
     byId("frame").textContent = view.name;
-    const range = depth && `depth ${view.depthRange[0]} m (bright) to ${view.depthRange[1]} m`;
+    const range = {
+      depth: `depth ${view.depthRange?.[0]} m (bright) to ${view.depthRange?.[1]} m`,
+      normals: "normals: red is right, green down and blue away",
+      flow: `flow: red is right, full colour ${view.flowRange} px, and dim becomes hidden`,
+    }[picture];
     byId("facts").textContent = [strip.title, note, ...view.facts, range].filter(Boolean).join(" · ");
     drawMarks(view);
     drawMasks(view);
@@ -171,7 +176,7 @@
     masks: has("box"),
     keypoints: has("keypoints"),
     solids: has("corners"),
-    depth: views.some((view) => view.depth),
+    ...Object.fromEntries(PICTURES.map((name) => [name, views.some((view) => view[name])])),
     rejected: has("rule"),
   };
   for (const [name, input] of Object.entries(layers)) {
@@ -179,7 +184,12 @@
       Object.assign(input, { checked: false, disabled: true });
       input.parentNode.title = "No frame that is shown has this.";
     }
-    input.onchange = () => show(current);
+    input.onchange = () => {
+      for (const other of PICTURES.includes(name) ? PICTURES : []) {
+        if (other !== name) layers[other].checked = false;
+      }
+      show(current);
+    };
   }
   for (const select of document.querySelectorAll("select.filter")) select.addEventListener("change", filter);
   byId("previous").onclick = () => step(-1);

@@ -5,13 +5,14 @@ would hold up the other workers.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import NEAR_M, box_corners, box_crossings
+from nameframe_core.dump.camera import box_corners, box_crossings
 from nameframe_core.dump.camera_models import CameraModel
+from nameframe_core.dump.lenses import Lens
 from nameframe_core.dump.records import Actor
 
 _BATCH = 64  # with 400 points each, they stay in the processor's cache
@@ -25,6 +26,7 @@ class Boxes:
     camera_to_actor: np.ndarray
     corners: np.ndarray  # in camera axes
     points: np.ndarray  # of the image, whose hull is the box's; NaN if it is behind the camera
+    ahead: np.ndarray  # whether every corner has an image
 
     @classmethod
     def of(
@@ -35,13 +37,17 @@ class Boxes:
         poses = np.array([actors[n].actor_to_world for n in owners]).reshape(-1, 4, 4)
         to_camera = world_to_camera @ poses
         corners = box_corners(sizes[:, None]) @ to_camera[:, :3, :3].mT + to_camera[:, None, :3, 3]
-        points = np.full((len(owners), _MAX_OUTLINE, 2), np.nan)
-        ahead = corners[:, :, 2].min(axis=1) >= NEAR_M
-        points[ahead] = camera.project(corners[ahead])[:, np.arange(_MAX_OUTLINE) % 8]
-        for row in np.flatnonzero(~ahead & (corners[:, :, 2].max(axis=1) > 0)):
-            if len(part := camera.project_box(corners[row])):
-                points[row] = np.resize(part, (_MAX_OUTLINE, 2))
-        return cls(np.array(owners, int), sizes, np.linalg.inv(to_camera), corners, points)
+        ahead = np.all(camera.sees(corners), axis=1)
+        if isinstance(camera, Lens):  # its points only bound the image, and only if it is ahead
+            points = camera.project_edges(corners, 2).reshape(len(owners), 36, 2)
+            ahead &= ~np.isnan(points).any(axis=(1, 2))
+        else:
+            points = np.full((len(owners), _MAX_OUTLINE, 2), np.nan)
+            points[ahead] = camera.project(corners[ahead])[:, np.arange(_MAX_OUTLINE) % 8]
+            for row in np.flatnonzero(~ahead & (corners[:, :, 2].max(axis=1) > 0)):
+                if len(part := camera.project_box(corners[row])):
+                    points[row] = np.resize(part, (_MAX_OUTLINE, 2))
+        return cls(np.array(owners, int), sizes, np.linalg.inv(to_camera), corners, points, ahead)
 
     def __len__(self) -> int:
         return len(self.owners)
@@ -52,8 +58,11 @@ class Boxes:
     def batches(self) -> Iterator["Boxes"]:
         return (self[rows] for rows in batches(len(self)))
 
-    def are_ahead(self) -> np.ndarray:
-        return self.corners[:, :, 2].min(axis=1) > 0
+    def grown(self, margins_m: np.ndarray) -> "Boxes":
+        """Only its crossings and distances are those of the larger boxes."""
+        to_actor = self.camera_to_actor.copy()
+        to_actor[:, 2, 3] += margins_m
+        return replace(self, sizes=self.sizes + 2 * margins_m[:, None], camera_to_actor=to_actor)
 
     def outlines(self) -> np.ndarray:
         """The convex hulls of their images, each made up to one length with its last point."""
@@ -72,7 +81,7 @@ class Boxes:
         return np.sqrt(np.square(beyond).sum(axis=1))
 
     def crossings(self, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Depths at which rays (with z = 1) enter and leave. A miss leaves before it enters."""
+        """Depths at which rays of depth 1 enter and leave. A miss leaves before it enters."""
         origin, turn = self.camera_to_actor[:, :3, 3:], self.camera_to_actor[:, :3, :3]
         return box_crossings(origin, turn @ rays, self.sizes[..., None], axis=-2)
 

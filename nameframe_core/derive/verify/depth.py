@@ -9,10 +9,15 @@ from nameframe_core.derive.verify.boxes import Boxes
 from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.derive.verify.frame_data import FrameData, PixelSamples
 from nameframe_core.derive.verify.units import UNITS, wrong_unit
+from nameframe_core.dump.camera_models import Pinhole
 
 _ALONG_THE_RAY = (
     "depth.npy is measured along the ray, not along the view axis. Divide it by the length of "
     "each pixel's ray."
+)
+_ALONG_THE_AXIS = (
+    "depth.npy is measured along the view axis, and a fisheye's is along the ray. Divide it by "
+    "the cosine of each pixel's angle from the axis."
 )
 _OTHER_FRAME = "Check that depth.npy is this frame's, from the same instant as the mask."
 _OUTLIER_SHARE = 0.3
@@ -57,7 +62,7 @@ def _impossible(data: FrameData, depth: np.ndarray) -> str | None:
 
 def _along_the_ray(data: FrameData, depth: np.ndarray) -> str | None:
     """Across a flat surface, 1 / depth runs in a straight line. With the ray's length it bends."""
-    if not data.camera or min(depth.shape) < 32:
+    if not isinstance(data.camera, Pinhole) or min(depth.shape) < 32:
         return None
     step = max(depth.shape) // 32
     y, x = np.ogrid[: depth.shape[0] : step, : depth.shape[1] : step]
@@ -146,14 +151,18 @@ def _check_boxes(data: FrameData, shown: Boxes, depth: np.ndarray, log: FindingL
     if all(found.outliers(np.linalg.norm(found.rays, axis=1)).max() < 0.05 for found in wrong):
         log.error("depth", _ALONG_THE_RAY)
         return
+    if all(found.outliers(found.rays[:, 2]).max() < 0.05 for found in wrong):
+        log.error("depth", _ALONG_THE_AXIS)
+        return
     for factor, unit in UNITS.items():
         if all(found.outliers(factor).max() < _OUTLIER_SHARE for found in wrong):
             log.error("depth", f"depth.npy is in {unit}, by the 3D boxes. Convert it to metres.")
             return
+    assert data.camera
     for found in wrong:
         for row, owner in enumerate(found.boxes.owners.tolist()):
             away = np.median(found.depths[row, found.samples.counted[row]])
-            corners = found.boxes.corners[row, :, 2]
+            corners = data.camera.depths(found.boxes.corners[row])
             log.error(
                 "depth",
                 f"lies {away:.3g} m away by depth.npy, outside its 3D box ({corners.min():.3g} to "

@@ -16,11 +16,14 @@ CHECKS = (
     "presence",
     "amodal",
     "depth",
+    "normals",
+    "flow",
     "rgb",
     "spawns",
     "tracks",
     "determinism",
 )
+ONLY_IF_PRESENT = ("normals", "flow")  # a dump without these modalities does not list them
 
 Severity = Literal["error", "warning"]
 

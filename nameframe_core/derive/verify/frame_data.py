@@ -9,6 +9,7 @@ from nameframe_core.dump.records import FrameRecord
 from nameframe_core.dump.runs import Runs
 
 _MAX_SAMPLES = 400
+_GRID_SAMPLES = 10_000
 _SCATTERED = np.arange(_MAX_SAMPLES) + np.arange(_MAX_SAMPLES) * 0.618034 % 1
 
 
@@ -54,7 +55,8 @@ class FrameData:
         pose = camera.world_to_camera if camera else None
         self.world_to_camera = np.array(pose) if pose else None
         self.boxes: Boxes | None = None
-        if self.camera and self.world_to_camera is not None:
+        # Under a rolling shutter, each row shows another instant than the boxes are of.
+        if self.camera and self.world_to_camera is not None and not (camera and camera.readout_s):
             self.boxes = Boxes.of(self.actors, self.camera, self.world_to_camera) or None
 
     def are_visible(self, owners: np.ndarray) -> np.ndarray:
@@ -87,8 +89,15 @@ class FrameData:
         y = self.runs.bottom[run] - (self._ends[run] - picks)
         return PixelSamples(self.runs.x[run], y, np.arange(len(scattered)) < counts)
 
+    def grid(self, margin: int = 0) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and columns of some thousands of pixels, from all over the image."""
+        height, width = self.owners.shape
+        step = max(round((height * width / _GRID_SAMPLES) ** 0.5), 1)
+        y, x = np.meshgrid(*(np.arange(margin, side - margin, step) for side in (height, width)))
+        return y.ravel(), x.ravel()
+
     def rays(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Through the centres of pixels, in camera axes, with z = 1, as (actor, axis, pixel)."""
+        """Through the centres of pixels, in camera axes, of depth 1, as (actor, axis, pixel)."""
         assert self.camera
         return np.ascontiguousarray(self.camera.pixel_rays(x, y).swapaxes(1, 2))
 

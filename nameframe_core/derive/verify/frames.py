@@ -13,7 +13,9 @@ from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.verify.cuts import bounds
 from nameframe_core.derive.verify.depth import check_depth
 from nameframe_core.derive.verify.findings import FindingLog
+from nameframe_core.derive.verify.flow import check_flow
 from nameframe_core.derive.verify.frame_data import FrameData
+from nameframe_core.derive.verify.normals import check_normals
 from nameframe_core.derive.verify.overlays import check_overlay
 from nameframe_core.derive.verify.projection import check_amodal, check_presence, check_projection
 from nameframe_core.derive.verify.rgb import check_rgb
@@ -21,8 +23,11 @@ from nameframe_core.derive.verify.spawns import check_spawns
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.modalities import (
+    FLOW,
+    FLOW_OCCLUSION,
     IDENTITY,
     MODALITIES,
+    NORMALS,
     modality_files,
 )
 from nameframe_core.dump.png import Identity
@@ -45,7 +50,10 @@ class FrameResult:
     cut: tuple[int, int] | None = None
 
 
-def check_frame(frame: Frame, number: int, job: JobRecord | None) -> FrameResult:
+def check_frame(
+    frame: Frame, number: int, job: JobRecord | None, following: Frame | None = None
+) -> FrameResult:
+    """`following` is the frame that its flow leads to."""
     log = FindingLog(frame.name)
     log.ran |= {"index", "hashes", "records"}
 
@@ -91,12 +99,16 @@ def check_frame(frame: Frame, number: int, job: JobRecord | None) -> FrameResult
         log.error("records", "a matrix in frame.json has no inverse. Write whole poses and K.")
         return FrameResult(frame.entry, log, actors)
     if frame.dump.header.source.overlay:
-        check_overlay(data, depth, log)
+        check_overlay(data, loaded, log)
     misplaced = check_projection(data, amodal, log)
     check_presence(data, depth, log)
     if amodal is not None:
         check_amodal(data, amodal, log)
     solid = [] if depth is None else check_depth(data, depth, misplaced, log)
+    if (normals := loaded.get(NORMALS.name)) is not None:
+        check_normals(data, normals, depth, log)
+    if (flow := loaded.get(FLOW.name)) is not None:
+        check_flow(data, flow, loaded.get(FLOW_OCCLUSION.name), depth, following, log)
     cut = None if rgb is None else check_rgb(data, rgb, log)
     if not any(finding.severity == "error" for finding in log.findings):
         attempt(lambda: _check_determinism(frame, identity, log))

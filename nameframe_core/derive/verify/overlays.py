@@ -1,5 +1,8 @@
 """An augmented frame against what it records of its overlay and of its parent."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from nameframe_core.derive.verify.findings import FindingLog
@@ -9,7 +12,8 @@ from nameframe_core.dump.records import Actor, PixelBox
 _ADVICE = "Remove the augmented dump, and run `augment` again."
 
 
-def check_overlay(data: FrameData, depth: np.ndarray | None, log: FindingLog) -> None:
+def check_overlay(data: FrameData, loaded: Mapping[str, Any], log: FindingLog) -> None:
+    """`loaded` has the frame's modalities by name."""
     overlay = data.record.overlay
     if overlay is None or data.overlay_owner is None:
         log.error("records", f"frame.json lacks its overlay, or the overlay's actor. {_ADVICE}")
@@ -21,8 +25,11 @@ def check_overlay(data: FrameData, depth: np.ndarray | None, log: FindingLog) ->
     ):
         log.error("records", f"the overlay does not fill {list(box)} in seg.png. {_ADVICE}")
         return
-    if depth is not None and not np.isnan(depth[y : y + h, x : x + w]).all():
-        log.error("depth", f"depth.npy has depths under the overlay, not NaN. {_ADVICE}")
+    for name, noun in (("depth", "depths"), ("normals", "normals"), ("flow", "flow")):
+        if (values := loaded.get(name)) is not None and not np.isnan(
+            values[y : y + h, x : x + w]
+        ).all():
+            log.error(name, f"{name}.npy has {noun} under the overlay, not NaN. {_ADVICE}")
     for owner, actor in enumerate(data.actors):
         if owner != data.overlay_owner and not _follows(actor, data, owner, box):
             message = (

@@ -7,6 +7,7 @@ import numpy as np
 from nameframe_core.derive.verify.boxes import Boxes, batches
 from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.derive.verify.frame_data import FrameData, PixelSamples
+from nameframe_core.dump.lenses import Lens
 from nameframe_core.dump.modalities import Amodal
 from nameframe_core.dump.records import Actor
 
@@ -14,6 +15,7 @@ from nameframe_core.dump.records import Actor
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.04
 _OUTLIER_ERROR, _OUTLIER_WARNING = 0.2, 0.04
 _THINNEST_PX = 2
+_STRAIGHT_RAD = 0.5
 _PLAIN_VIEW_PX = 12
 _SHORT_WARNING, _SHORT_ERROR = 0.8, 0.5  # a part thinner than a pixel can take up the rest
 _GRID = (np.indices((20, 20)).reshape(2, -1) + 0.5) / 20
@@ -50,6 +52,13 @@ def check_projection(data: FrameData, amodal: Amodal | None, log: FindingLog) ->
 
 
 def _outside(boxes: Boxes, samples: PixelSamples, data: FrameData) -> np.ndarray:
+    if isinstance(data.camera, Lens):  # the outline is not convex, so each pixel's ray is tried
+        away = np.linalg.norm(boxes.corners, axis=2).max(axis=1)
+        margins = _SLACK_PX * away / data.camera.focal_px[0] + _SLACK_SHARE * boxes.sizes.max(
+            axis=1
+        )
+        enters, leaves = boxes.grown(margins).crossings(data.rays(samples.x, samples.y))
+        return enters > leaves
     points, outlines = np.stack([samples.x, samples.y], axis=1) + 0.5, boxes.outlines()
     low, high = outlines.min(axis=1)[..., None], outlines.max(axis=1)[..., None]
     slack = _SLACK_PX + _SLACK_SHARE * np.minimum((high - low).max(axis=1), data.runs.width)
@@ -69,13 +78,15 @@ def _min_extents(data: FrameData, boxes: Boxes) -> np.ndarray:
     too thick to slip between the pixels' centres.
     """
     assert data.camera
-    extents, ahead = np.zeros((len(boxes), 2)), boxes.are_ahead()
+    extents, ahead = np.zeros((len(boxes), 2)), boxes.ahead
+    if isinstance(data.camera, Lens):  # the corners of a face bound it only while it hardly bends
+        away = np.linalg.norm(boxes.corners, axis=2).min(axis=1)
+        ahead = ahead & (np.linalg.norm(boxes.sizes, axis=1) < _STRAIGHT_RAD * away)
     corners = boxes.corners[ahead]
     points = data.camera.project(corners)
     in_view = ((points >= 0) & (points <= (data.runs.width, data.runs.height))).all(axis=(1, 2))
-    thinnest_px = (
-        boxes.sizes[ahead].min(axis=1) * data.camera.focal_px[0] / corners[..., 2].max(axis=1)
-    )
+    farthest = data.camera.depths(corners).max(axis=1)
+    thinnest_px = boxes.sizes[ahead].min(axis=1) * data.camera.focal_px[0] / farthest
     faces = points[:, _FACES]
     spans = faces.min(axis=2).max(axis=1) - faces.max(axis=2).min(axis=1)
     extents[ahead] = np.where((in_view & (thinnest_px >= _THINNEST_PX))[:, None], spans, 0)
@@ -157,7 +168,7 @@ def _views(
     size = data.runs.width, data.runs.height
     low, high = np.floor(boxes.points.min(axis=1)), np.ceil(boxes.points.max(axis=1))
     sides_px = (high.clip(0, size) - low.clip(0, size)).min(axis=1)
-    in_view = (sides_px > 0) & boxes.are_ahead()
+    in_view = (sides_px > 0) & boxes.ahead
     shares = [
         share
         for part in boxes[in_view].batches()

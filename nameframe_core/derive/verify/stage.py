@@ -10,7 +10,14 @@ from pathlib import Path
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.processes import process_map
 from nameframe_core.base.work import track
-from nameframe_core.derive.verify.findings import CHECKS, Finding, FindingLog, Verification
+from nameframe_core.derive.verify.findings import (
+    CHECKS,
+    ONLY_IF_PRESENT,
+    Finding,
+    FindingLog,
+    Verification,
+)
+from nameframe_core.derive.verify.flow import with_following
 from nameframe_core.derive.verify.frames import FrameResult, check_frame
 from nameframe_core.derive.verify.history import CrossFrameChecks
 from nameframe_core.derive.verify.spawns import check_job
@@ -68,7 +75,9 @@ def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verificati
         ok=not failed,
         frames=frames,
         checks={
-            c: "failed" if c in failed else "passed" if c in ran else "skipped" for c in CHECKS
+            c: "failed" if c in failed else "passed" if c in ran else "skipped"
+            for c in CHECKS
+            if c in ran or c not in ONLY_IF_PRESENT
         },
         findings=tuple(sorted(listed, key=lambda finding: finding.severity)),
         omitted=counts.total() - len(listed),
@@ -84,14 +93,15 @@ def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:
         )
     job = check_job(dump, whole)
 
-    def indexed() -> Iterator[tuple[int, Frame]]:
+    def indexed() -> Iterator[Frame]:
         try:
-            yield from enumerate(dump.frames())
+            yield from dump.frames()
         except BadIndex as error:
             whole.error("index", str(error).replace(f"{dump.path}/", ""))
 
     history = CrossFrameChecks(_readable_entries(dump))
-    results = process_map(partial(_check_numbered, job), indexed(), workers, dump.header.frames)
+    numbered = enumerate(with_following(indexed()))
+    results = process_map(partial(_check_numbered, job), numbered, workers, dump.header.frames)
     for frame in track(results, f"Verifying {dump.name}", dump.header.frames):
         history.add(frame)
         yield frame.log
@@ -104,8 +114,11 @@ def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:
         yield log
 
 
-def _check_numbered(job: JobRecord | None, numbered: tuple[int, Frame]) -> FrameResult:
-    return check_frame(numbered[1], numbered[0], job)
+def _check_numbered(
+    job: JobRecord | None, numbered: tuple[int, tuple[Frame, Frame | None]]
+) -> FrameResult:
+    number, (frame, following) = numbered
+    return check_frame(frame, number, job, following)
 
 
 def _readable_entries(dump: Dump) -> Iterator[Entry]:

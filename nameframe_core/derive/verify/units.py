@@ -62,9 +62,9 @@ def _distances(data: FrameData, depth: np.ndarray) -> dict[int, float]:
 
 def _poses_agree(data: FrameData, distances: dict[int, float], factor: float) -> bool:
     """Whether most posed things are about as far by depth / `factor` as their origins are."""
-    assert data.world_to_camera is not None
+    assert data.camera and data.world_to_camera is not None
     ratios = [
-        away / factor / (data.world_to_camera[2] @ np.array(pose)[:, 3])
+        away / factor / data.camera.depths(data.world_to_camera[:3] @ np.array(pose)[:, 3])
         for owner, away in distances.items()
         if (pose := data.actors[owner].actor_to_world)
     ]

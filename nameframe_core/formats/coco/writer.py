@@ -156,7 +156,7 @@ class Coco(Format):
 def _origin(frame: Frame) -> dict[str, Any]:
     """Where, when and in what conditions an image was taken. What the dump lacks is null."""
     entry, record = frame.entry, frame.record
-    camera = record.camera.model_dump(mode="json") if record.camera else {}
+    camera = record.camera.exported() if record.camera else {}
     return {
         "dump": frame.dump.name,
         "frame": frame.name,

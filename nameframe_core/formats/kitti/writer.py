@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,9 @@ class Kitti(Format):
             self._aspects[name] = math.exp(median)
 
     def write(self, sample: Sample) -> None:
-        frame, record = sample.frame, sample.frame.record
+        frame, record, stereo = sample.frame, sample.frame.record, sample.stereo
+        if (name := _name(sample)) is None:
+            return
         assert record.camera
         owners = {actor.id: owner for owner, actor in enumerate(record.actors)}
         estimates = any(row["occlusion"] is None for row in sample.instances)
@@ -77,19 +80,25 @@ class Kitti(Format):
         for row in (*ignored, *sample.ignore_regions()):
             box = _corners([row[key] for key in "xywh"])
             lines.append(f"{_DONT_CARE} -1 -1 {_NO_ANGLE} {box} {_NO_BOX}")
-        top, name = "testing" if sample.split == "test" else "training", f"{sample.number:06}"
-        if sample.image_name.endswith(".png"):
-            self.copy_image(sample, top, "image_2", f"{name}.png")
-        else:
-            self.path(top, "image_2", f"{name}.png").write_bytes(encode_png(frame.rgb()))
+        top = "testing" if sample.split == "test" else "training"
+        self._write_image(sample, top, "image_2", f"{name}.png")
+        if stereo:
+            self._write_image(replace(sample, frame=stereo.other), top, "image_3", f"{name}.png")
         self.append(self.path(top, "label_2", f"{name}.txt"), lines)
-        calibration = _calibration(
-            np.array(record.camera.K), np.array(record.camera.world_to_camera)
-        )
+        K, pose = np.array(record.camera.K), np.array(record.camera.world_to_camera)
+        calibration = _calibration(K, pose, stereo.baseline_m if stereo else 0)
         self.append(self.path(top, "calib", f"{name}.txt"), calibration)
 
+    def _write_image(self, sample: Sample, *parts: str) -> None:
+        if sample.image_name.endswith(".png"):
+            self.copy_image(sample, *parts)
+        else:
+            self.path(*parts).write_bytes(encode_png(sample.frame.rgb()))
+
     def collect(self, sample: Sample, written: None) -> None:
-        name, frame = f"{sample.number:06}", sample.frame
+        name, frame = _name(sample), sample.frame
+        if name is None:
+            return
         for image_set in _IMAGE_SETS[sample.split]:
             self.append(self.path("ImageSets", f"{image_set}.txt"), [name])
         self.append(self.path("mapping.txt"), [f"{name} {frame.dump.name}/{frame.name}"])
@@ -106,6 +115,13 @@ class Kitti(Format):
         if not row["truncated"]:
             return 0
         return _estimate_truncation(row, image, self._aspects.get(row["class"]))
+
+
+def _name(sample: Sample) -> str | None:
+    """None for the right image of a stereo pair, which goes with the left one as `image_3`."""
+    if sample.stereo and not sample.stereo.is_left:
+        return None
+    return f"{sample.number - sample.right_views:06}"
 
 
 def _estimate_truncation(row: Row, size_wh: tuple[int, int], aspect: float | None) -> float:
@@ -164,13 +180,13 @@ def _numbers(values: list[float]) -> str:
     return " ".join(f"{value:z.4f}" for value in values)
 
 
-def _calibration(K: np.ndarray, world_to_camera: np.ndarray) -> list[str]:
-    """There is one camera. The "velodyne" is a level frame at it, so its turn gives the tilt."""
+def _calibration(K: np.ndarray, world_to_camera: np.ndarray, baseline_m: float) -> list[str]:
+    """Odd numbers are the right camera. The "velodyne" is a level frame, which gives the tilt."""
     up = world_to_camera[:3, 2]
     forward = np.array([0, 0, 1]) - up * up[2] if abs(up[2]) < 0.999999 else np.array([0, up[2], 0])
     forward = forward / np.linalg.norm(forward)
     level = np.stack([forward, np.cross(up, forward), up, np.zeros(3)], axis=1)
-    matrices = {f"P{number}": K @ np.eye(3, 4) for number in range(4)}
+    matrices = {f"P{n}": K @ np.c_[np.eye(3), (-baseline_m * (n % 2), 0, 0)] for n in range(4)}
     matrices |= {"R0_rect": np.eye(3), "Tr_velo_to_cam": level, "Tr_imu_to_velo": np.eye(3, 4)}
     return [
         f"{name}: {' '.join(f'{value:z.12e}' for value in matrix.ravel())}"

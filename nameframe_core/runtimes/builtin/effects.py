@@ -9,6 +9,7 @@ from nameframe_core.world.snapshot import Snapshot
 
 _DROPS_PER_COLUMN = 6.5  # in the heaviest rain. A streak is a pixel wide at any size of image
 _NEAREST_M, _FARTHEST_M = 1.5, 22.0
+_FAR_PX = 1e6  # within what OpenCV draws
 _FALL_M = 0.3  # while the shutter is open
 
 
@@ -29,7 +30,9 @@ def add_rain(image: np.ndarray, depth: np.ndarray, snapshot: Snapshot) -> None:
     pixels = random.uniform((0, -0.05 * view.height), (view.width, view.height), (count, 2))
     starts = view.camera.rays(pixels) * z[:, None]
     falls = (random.normal((0.12, 0.08, -1), 0.03, (count, 3))) @ view.world_to_camera[:3, :3].T
-    ends = view.camera.project(starts + _FALL_M * falls)
+    ends = starts + _FALL_M * falls
+    ends = view.camera.project(np.where(view.camera.sees(ends)[:, None], ends, starts))
+    ends = ends.clip(-_FAR_PX, _FAR_PX)
     lines = (np.c_[pixels, ends] * 16).astype(int)
     x, y = pixels.clip(0).astype(int).T
     streaks = np.zeros(depth.shape, np.uint8)

@@ -15,25 +15,111 @@ from nameframe_core.runtimes.builtin.layout import (
     EXCESS,
     FRONT,
     HIDDEN,
+    RIGID,
     SKY_LIGHT,
+    TRANSLATION,
     CameraRays,
     Geometry,
     MaterialBuffers,
+    Motion,
+    Shutter,
     Sky,
 )
-from nameframe_core.runtimes.builtin.rays import trace, trace_body
-from nameframe_core.runtimes.builtin.shading import UNLIT, shade, tone_map
+from nameframe_core.runtimes.builtin.rays import Hit, trace, trace_body
+from nameframe_core.runtimes.builtin.shading import UNLIT, shade, surface_normals, tone_map
 from nameframe_core.runtimes.builtin.simd import WIDTH
-from nameframe_core.runtimes.builtin.vectors import Vec, add, along, dot, inner, sub, unit
+from nameframe_core.runtimes.builtin.vectors import (
+    Vec,
+    add,
+    along,
+    around,
+    cross,
+    dot,
+    inner,
+    mix,
+    scale,
+    sub,
+    transform,
+    transform_normal,
+    triple,
+    unit,
+)
 
 Kernel = Callable[..., Any]
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 _MAX_BEND = 1.2  # the change in a surface's slope, beyond which it is a crease
+_SKY_M = 1e9
+_SHORT_OF_POINT = 1 - 1e-5  # so that a surface does not hide itself
+
+
+@inner
+def _tabled(camera: CameraRays, column: int, row: int) -> Vec:
+    table, x, y = camera.table, np.uint64(column), np.uint64(row)
+    return np.float64(table[y, x, 0]), np.float64(table[y, x, 1]), np.float64(table[y, x, 2])
+
+
+@inner
+def _in_world(camera: CameraRays, ray: Vec) -> Vec:
+    return along(along(scale(camera.corner, ray[2]), camera.right, ray[0]), camera.down, ray[1])
 
 
 @inner
 def _ray_direction(camera: CameraRays, x: float, y: float) -> Vec:
-    return along(along(camera.corner, camera.right, x), camera.down, y)
+    height, width, _ = camera.table.shape
+    if not height:
+        return along(along(camera.corner, camera.right, x), camera.down, y)
+    left, top = min(max(int(x - 0.5), 0), width - 2), min(max(int(y - 0.5), 0), height - 2)
+    upper = mix(_tabled(camera, left, top), _tabled(camera, left + 1, top), x - 0.5 - left)
+    lower = mix(_tabled(camera, left, top + 1), _tabled(camera, left + 1, top + 1), x - 0.5 - left)
+    return _in_world(camera, mix(upper, lower, y - 0.5 - top))
+
+
+@inner
+def _centre_ray(camera: CameraRays, x: int, y: int) -> Vec:
+    if len(camera.table):
+        return _in_world(camera, _tabled(camera, x, y))
+    return along(along(camera.corner, camera.right, x + 0.5), camera.down, y + 0.5)
+
+
+@inner
+def _through_aperture(
+    camera: CameraRays, shutter: Shutter, ray: Vec, outwards: float, turns: float
+) -> tuple[Vec, Vec]:
+    """The start and the direction of the ray from a point of the aperture to `ray`'s focus."""
+    axis = unit(ray) if camera.is_fisheye else camera.corner
+    if not len(camera.table):
+        axis = unit(cross(camera.right, camera.down))
+    aside = scale(around(axis, 1.0, math.tau * turns), shutter.aperture_m / 2 * math.sqrt(outwards))
+    return add(camera.origin, aside), sub(scale(ray, shutter.focus_m), aside)
+
+
+@inner
+def _samples_before(shutter: Shutter, time_s: float, row: float, count: int, delay: float) -> int:
+    """How many of a pixel's samples are taken before a time. They lie evenly in its exposure."""
+    since_s = time_s - shutter.readout_s * (row - 0.5)
+    if not shutter.time_s:
+        return count if since_s > 0 else 0
+    return math.ceil(min(max((since_s / shutter.time_s + 0.5) * count - delay, 0.0), count))
+
+
+@inner
+def _moved_point(scene: Geometry, buffers: MaterialBuffers, motion: Motion, hit: Hit) -> Vec:
+    _, body, triangle, u, v = hit
+    shift, corners = motion.shifts[body], buffers.corners
+    if shift == RIGID:
+        a, b = triple(scene.triangles, triangle, 0), triple(scene.triangles, triangle, 3)
+        c = triple(scene.triangles, triangle, 6)
+    else:
+        a = triple(motion.vertices, corners[triangle, 0] + shift, 0)
+        b = triple(motion.vertices, corners[triangle, 1] + shift, 0)
+        c = triple(motion.vertices, corners[triangle, 2] + shift, 0)
+    point = along(along(a, sub(b, a), u), sub(c, a), v)
+    return add(transform(motion.poses, body, point), triple(motion.poses, body, TRANSLATION))
+
+
+@inner
+def _store(image: np.ndarray, y: int, x: int, value: Vec) -> None:
+    image[y, x, 0], image[y, x, 1], image[y, x, 2] = value
 
 
 @inner
@@ -43,6 +129,8 @@ def _fraction(value: float) -> float:
 
 @inner
 def _pixel_rad(camera: CameraRays) -> float:
+    if len(camera.table):
+        return camera.pixel_rad
     return (dot(camera.right, camera.right) * dot(camera.down, camera.down)) ** 0.25
 
 
@@ -61,7 +149,7 @@ def _sky_light(total: np.ndarray, y: int, x: int) -> float:
     return total[y, x, SKY_LIGHT] + total[y, x, SKY_LIGHT + 1] + total[y, x, SKY_LIGHT + 2]
 
 
-def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
+def _define(sources: str) -> tuple[Kernel, ...]:
     """numba's cache watches only this file, but it also keys on what a function closes over.
 
     So each kernel closes over a hash of all the tracer's files, and an edit to any recompiles it.
@@ -82,12 +170,73 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         stack = np.empty(STACK_SIZE, np.int64)
         for y in range(top, bottom):
             for x in range(bodies.shape[1]):
-                ray = _ray_direction(camera, x + 0.5, y + 0.5)
+                ray = _centre_ray(camera, x, y)
                 hit = trace(
                     scene, buffers, camera.origin, ray, np.inf, np.bool_(False), FRONT, stack
                 )
                 bias = scene.body_poses[hit[1], BIAS] if hit[1] >= 0 else 1.0
                 depth[y, x], bodies[y, x] = hit[0] / bias, hit[1]
+
+    @_kernel
+    def trace_surfaces(
+        scene: Geometry,
+        buffers: MaterialBuffers,
+        camera: CameraRays,
+        to_camera: np.ndarray,
+        motion: Motion,
+        top: int,
+        bottom: int,
+        bodies: np.ndarray,
+        depth: np.ndarray,
+        normals: np.ndarray,
+        points: np.ndarray,
+    ) -> None:
+        """`trace_primary`, with each hit's normal and where `motion` takes it.
+
+        Either of `normals` and `points` may be empty. `to_camera` is a rotation, as 1 x 9.
+        """
+        _ = sources
+        stack, first = np.empty(STACK_SIZE, np.int64), np.int64(0)
+        for y in range(top, bottom):
+            for x in range(bodies.shape[1]):
+                ray = _centre_ray(camera, x, y)
+                hit = trace(
+                    scene, buffers, camera.origin, ray, np.inf, np.bool_(False), FRONT, stack
+                )
+                bias = scene.body_poses[hit[1], BIAS] if hit[1] >= 0 else 1.0
+                depth[y, x], bodies[y, x] = hit[0] / bias, hit[1]
+                if len(normals):
+                    normal = (0.0, 0.0, 0.0)
+                    if hit[1] >= 0:
+                        normal = surface_normals(scene, buffers, hit, ray)[1]
+                    _store(normals, y, x, transform(to_camera, first, normal))
+                if len(points) and hit[1] >= 0:
+                    _store(points, y, x, _moved_point(scene, buffers, motion, hit))
+                elif len(points):
+                    far = scale(_centre_ray(motion.sky_camera, x, y), _SKY_M)
+                    _store(points, y, x, transform(motion.to_camera, first, far))
+
+    @_kernel
+    def trace_occlusion(
+        scene: Geometry,
+        buffers: MaterialBuffers,
+        camera: CameraRays,
+        to_camera: np.ndarray,
+        points: np.ndarray,
+        hidden: np.ndarray,
+    ) -> None:
+        """Also mark as `hidden` the points, in camera axes, that have something in front."""
+        _ = sources
+        stack, any_hit = np.empty(STACK_SIZE, np.int64), np.bool_(True)
+        for y in range(hidden.shape[0]):
+            for x in range(hidden.shape[1]):
+                if not hidden[y, x]:
+                    point = points[y, x, 0], points[y, x, 1], points[y, x, 2]
+                    ray = transform_normal(to_camera, np.int64(0), point)
+                    hit = trace(
+                        scene, buffers, camera.origin, ray, _SHORT_OF_POINT, any_hit, FRONT, stack
+                    )
+                    hidden[y, x] = hit[1] >= 0
 
     @_kernel
     def trace_amodal(
@@ -113,7 +262,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                     seen = bodies[y, x] if y < bottom else -1
                     covered = seen == body
                     if seen >= 0 and not covered:
-                        ray = _ray_direction(camera, x + 0.5, y + 0.5)
+                        ray = _centre_ray(camera, x, y)
                         hit = trace_body(
                             scene,
                             buffers,
@@ -141,6 +290,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         buffers: MaterialBuffers,
         camera: CameraRays,
         sky: Sky,
+        shutter: Shutter,
         top: int,
         bottom: int,
         samples: np.ndarray,
@@ -148,7 +298,10 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
         total: np.ndarray,
         variance: np.ndarray,
     ) -> None:
-        """Add `samples` to each wanted pixel's total, and note how much they differ to the eye."""
+        """Add `samples` to each wanted pixel's total, and note how much they differ to the eye.
+
+        Only those are taken whose time is in the shutter's slice.
+        """
         _ = sources
         stack, pixel_rad = np.empty(STACK_SIZE, np.int64), _pixel_rad(camera)
         for y in range(top, bottom):
@@ -158,8 +311,18 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                 # Each pixel shifts the samples by its own amounts, so threads share no generator.
                 a, b = 0.7548776662 * x + 0.5698402910 * y, 0.4142135624 * x + 0.3027756377 * y
                 levels, squares = (0.0, 0.0, 0.0), 0.0
-                for n in range(len(samples)):
-                    ray = unit(_ray_direction(camera, x + samples[n, 0], y + samples[n, 1]))
+                first, last = 0, len(samples)
+                if shutter.time_s or shutter.readout_s:
+                    row, delay = (y + 0.5) / len(wanted), _fraction(a + b)
+                    first = _samples_before(shutter, shutter.start_s, row, len(samples), delay)
+                    last = _samples_before(shutter, shutter.end_s, row, len(samples), delay)
+                for n in range(first, last):
+                    origin = camera.origin
+                    ray = _ray_direction(camera, x + samples[n, 0], y + samples[n, 1])
+                    if shutter.aperture_m:
+                        outwards, turns = _fraction(0.7548776662 * n + b), 0.5698402910 * n + a
+                        origin, ray = _through_aperture(camera, shutter, ray, outwards, turns)
+                    ray = unit(ray)
                     randoms = (
                         _fraction(samples[n, 2] + b),
                         _fraction(samples[n, 3] + a),
@@ -167,7 +330,7 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                         _fraction(samples[n, 2] + a),
                     )
                     light, sky_light, openness = shade(
-                        scene, buffers, sky, camera.origin, ray, pixel_rad, randoms, stack
+                        scene, buffers, sky, origin, ray, pixel_rad, randoms, stack
                     )
                     color = light if openness == UNLIT else tone_map(light)
                     if openness < 0 and len(sky.backdrop):
@@ -234,9 +397,9 @@ def _define(sources: str) -> tuple[Kernel, Kernel, Kernel, Kernel]:
                     color = total[y, x, channel] + lift * total[y, x, SKY_LIGHT + channel]
                     image[y, x, channel] = color / counts[y, x]
 
-    return trace_primary, trace_amodal, trace_color, resolve
+    return trace_primary, trace_surfaces, trace_occlusion, trace_amodal, trace_color, resolve
 
 
-trace_primary, trace_amodal, trace_color, resolve = _define(
+trace_primary, trace_surfaces, trace_occlusion, trace_amodal, trace_color, resolve = _define(
     hash_value([hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
 )

@@ -38,12 +38,39 @@ class MaterialBuffers(NamedTuple):
 
 
 class CameraRays(NamedTuple):
-    """The ray through (x, y) runs along corner + x * right + y * down, a metre of depth a unit."""
+    """The ray through (x, y) runs along corner + x * right + y * down, a metre of depth a unit.
+
+    Through a lens, those three are the camera's z, x and y axes, and `table` has the rays in them.
+    """
 
     origin: Vec
     corner: Vec
     right: Vec
     down: Vec
+    table: np.ndarray  # rows x columns x 3, at the pixels' centres; empty for a pinhole
+    pixel_rad: float  # of a lens
+    is_fisheye: bool
+
+
+class Shutter(NamedTuple):
+    """An exposure, and the slice of it that is traced. Times count from the frame's own."""
+
+    time_s: float = 0.0
+    readout_s: float = 0.0
+    start_s: float = -np.inf
+    end_s: float = np.inf
+    aperture_m: float = 0.0
+    focus_m: float = 0.0
+
+
+class Motion(NamedTuple):
+    """Where the packed bodies are at another instant, in the axes that the camera then has."""
+
+    poses: np.ndarray  # bodies x (mesh to camera 3 x 3, then TRANSLATION); NaN if it is gone
+    shifts: np.ndarray  # from a body's packed vertices to its rows of `vertices`, or RIGID
+    vertices: np.ndarray
+    sky_camera: CameraRays  # whose ray through a pixel is the direction of the sky that it shows
+    to_camera: np.ndarray  # 1 x 9: the rotation from the world's axes
 
 
 class Sky(NamedTuple):
@@ -62,6 +89,7 @@ class Sky(NamedTuple):
 
 
 TRANSLATION, TINT, SWITCHES, BIAS = 9, 12, 15, 16  # distances to a body are scaled by its bias
+RIGID = 1 << 62
 AIM, GLOW, CONE, REACH = 3, 6, 9, 10
 CELLS, CELL_M = 64, 8.0  # the ground is a grid of cells, which repeats
 DARK = 1  # the bit of the first switch

@@ -69,6 +69,7 @@ class Packer:
     def _clear(self) -> None:
         self._kept = (0, 0, 0)
         self._roots: dict[Mesh, int] = {}
+        self.first_vertices: WeakKeyDictionary[Mesh, int] = WeakKeyDictionary()
         self._face_tables: dict[Mesh, tuple[np.ndarray, np.ndarray]] = {}
         self._known_triangles = 0
         self._materials.clear()
@@ -99,6 +100,7 @@ class Packer:
         for table, values in zip(self._triangles.arrays[2:], self._face_tables[rest], strict=True):
             table[rows] = values
         rows = self._vertices.take(len(mesh.uv))
+        self.first_vertices[mesh] = rows.start
         attributes = mesh.normals, mesh.colors, mesh.uv, mesh.alpha, mesh.other_uv
         for table, attribute in zip(self._vertices.arrays, attributes, strict=True):
             if attribute is not None:

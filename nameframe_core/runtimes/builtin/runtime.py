@@ -14,10 +14,10 @@ class BuiltinRuntime:
     capabilities = Capabilities(
         name="builtin",
         version="5",
-        modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
+        modalities=frozenset({"rgb", "identity", "depth", "amodal", "normals", "flow"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,
-        features=frozenset({"backdrop", "intrinsics"}),
+        features=frozenset({"backdrop", "intrinsics", "lens", "exposure"}),
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:

@@ -38,6 +38,11 @@ def _fill_gaps(count: int) -> np.ndarray:
     return np.array(chosen)
 
 
+def all_samples(count: int) -> np.ndarray:
+    """For a pixel that takes them all, as every one does where the image is blurred."""
+    return np.vstack([FIRST_SAMPLES, _fill_gaps(count - len(FIRST_SAMPLES)).reshape(-1, 4)])
+
+
 def further_samples(variance: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Sets of samples, each with the pixels that take it. No pixel takes two.
 

@@ -43,7 +43,7 @@ _OCCLUSION_REACH = 0.2  # of the distance from the camera, so that it suits a bo
 
 
 @inner
-def _normals(
+def surface_normals(
     scene: Geometry, buffers: MaterialBuffers, hit: Hit, direction: Vec
 ) -> tuple[Vec, Vec, float]:
     """The flat and smooth normals, facing the ray, and the triangle's widths to the metre."""
@@ -176,7 +176,7 @@ def shade(
         total = along(total, mul(throughput, clear_sky(sky, direction)), haze)
         throughput = scale(throughput, 1 - haze)
 
-        flat, normal, per_m = _normals(scene, buffers, hit, direction)
+        flat, normal, per_m = surface_normals(scene, buffers, hit, direction)
         view = scale(direction, -1.0)
         point = along(along(origin, direction, hit[0]), flat, 1e-5 * travelled)
         share = 0.6 * pixel_rad * travelled * per_m / math.sqrt(max(dot(flat, view), 1e-3))

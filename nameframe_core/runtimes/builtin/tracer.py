@@ -1,17 +1,22 @@
 """Render a snapshot: spread the kernels over the cores, and gather their work into Pixels."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
 from nameframe_core.dump.camera import transform
+from nameframe_core.dump.modalities import FLOW, FLOW_OCCLUSION, NORMALS
 from nameframe_core.dump.rle import encode_runs
 from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
+from nameframe_core.runtimes.builtin.camera import camera_rays
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
+from nameframe_core.runtimes.builtin.exposure import Slice, joined_runs, slice_count, slices
+from nameframe_core.runtimes.builtin.flow import pack_motion, project_flow
 from nameframe_core.runtimes.builtin.layout import (
     CELL_M,
     CELLS,
@@ -22,22 +27,18 @@ from nameframe_core.runtimes.builtin.layout import (
     Sky,
 )
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
-from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, further_samples
+from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, all_samples, further_samples
 from nameframe_core.runtimes.contract import Pixels, paint_identity
 from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.environment.light import Lamp, Light
-from nameframe_core.world.snapshot import Body, Snapshot, View
+from nameframe_core.world.instants import Interpolation
+from nameframe_core.world.snapshot import Body, Exposure, Snapshot, View
 
 KernelInputs = tuple[Geometry, MaterialBuffers, CameraRays]
+Prepared = tuple[list[Body], np.ndarray, KernelInputs]
 
 _ROWS_PER_TASK = 8
 _AMODAL_TASKS = 8
-
-
-def _camera_rays(view: View) -> CameraRays:
-    camera_to_world = np.linalg.inv(view.world_to_camera)
-    right, down, corner = (camera_to_world[:3, :3] @ view.camera.ray_basis()).T
-    return CameraRays(*(tuple(v.tolist()) for v in (camera_to_world[:3, 3], corner, right, down)))
 
 
 def _lamp_cells(lamps: Sequence[Lamp]) -> tuple[np.ndarray, np.ndarray]:
@@ -82,88 +83,203 @@ def _screen_bounds(view: View, corners: np.ndarray) -> np.ndarray:
     return view.camera.box_bounds(transform(view.world_to_camera, corners), view.width, view.height)
 
 
+def _rotation(view: View) -> np.ndarray:
+    return view.world_to_camera[:3, :3].reshape(1, 9).copy()
+
+
+@dataclass(frozen=True)
+class _Hits:
+    """What the ray through each pixel's centre finds. An array that is not wanted is empty."""
+
+    owners: np.ndarray  # the body, or -1
+    depth: np.ndarray
+    normals: np.ndarray
+    points: np.ndarray  # where it is at another instant, in the axes that the camera then has
+
+    @classmethod
+    def empty(cls, view: View, normals: bool = False, points: bool = False) -> "_Hits":
+        height, width = shape = view.height, view.width
+        return cls(
+            np.empty(shape, np.int32),
+            np.empty(shape, np.float32),
+            np.empty((height * normals, width, 3), np.float32),
+            np.empty((height * points, width, 3)),
+        )
+
+
 class Tracer:
     def __init__(self, modalities: Collection[str], samples: int, workers: int) -> None:
         self._modalities, self._samples = modalities, samples
         self._pool = ThreadPoolExecutor(workers)
         self._packer = Packer()
+        self._latest: tuple[Snapshot, Prepared] | None = None
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _by_rows(self, height: int, work: Callable[[int, int], None]) -> None:
-        tops = range(0, height, _ROWS_PER_TASK)
-        list(self._pool.map(lambda top: work(top, min(top + _ROWS_PER_TASK, height)), tops))
+    def _by_rows(
+        self, rows: range, work: Callable[[int, int], None], step: int = _ROWS_PER_TASK
+    ) -> None:
+        list(self._pool.map(lambda top: work(top, min(top + step, rows.stop)), rows[::step]))
 
-    def prepare(self, snapshot: Snapshot) -> tuple[list[Body], np.ndarray, KernelInputs]:
-        """The bodies that can matter, the pixels that each may touch, and the kernels' input."""
-        corners = world_corners(snapshot.bodies)
+    def prepare(self, snapshot: Snapshot) -> Prepared:
+        """The bodies that can matter, the pixels that each may touch, and the kernels' input.
+
+        They are valid until another snapshot is prepared. Flow prepares the next frame's early.
+        """
+        if self._latest:
+            latest, prepared = self._latest
+            if latest.bodies is snapshot.bodies and latest.view is snapshot.view:
+                return prepared
+        self._latest, corners = None, world_corners(snapshot.bodies)
         patches = _screen_bounds(snapshot.view, corners)
         # What is out of view still casts shadows, and shows in glass.
         matters = ((patches[:, 2:] - patches[:, :2]).min(axis=1) > 0) | ("rgb" in self._modalities)
         bodies = list(compress(snapshot.bodies, matters))
-        inputs = *self._packer.pack(bodies, corners[matters]), _camera_rays(snapshot.view)
-        return bodies, patches[matters], inputs
+        inputs = *self._packer.pack(bodies, corners[matters]), camera_rays(snapshot.view)
+        self._latest = snapshot, (bodies, patches[matters], inputs)
+        return self._latest[1]
 
     def primary(self, view: View, inputs: KernelInputs) -> tuple[np.ndarray, np.ndarray]:
         """The body (-1 for none) and the depth at the centre of each pixel."""
-        owners = np.empty((view.height, view.width), np.int32)
-        depth = np.empty(owners.shape, np.float32)
-        self._by_rows(view.height, lambda a, b: kernels.trace_primary(*inputs, a, b, owners, depth))
-        return owners, depth
+        hits = _Hits.empty(view)
+        self._primary(inputs, hits, range(view.height))
+        return hits.owners, hits.depth
+
+    def _primary(self, inputs: KernelInputs, hits: _Hits, rows: range) -> None:
+        outputs = hits.owners, hits.depth
+        self._by_rows(rows, lambda a, b: kernels.trace_primary(*inputs, a, b, *outputs))
+
+    def _trace(self, snapshot: Snapshot, hits: _Hits, rows: range, then: Snapshot | None) -> None:
+        """Fill some rows. `then` is the instant of the `points`."""
+        bodies, _, inputs = self.prepare(snapshot)
+        if not (then or len(hits.normals)):
+            return self._primary(inputs, hits, rows)
+        firsts, outputs = self._packer.first_vertices, vars(hits).values()
+        motion = pack_motion(snapshot, bodies if then else (), firsts, then or snapshot)
+        given = *inputs, _rotation(snapshot.view), motion
+        return self._by_rows(rows, lambda a, b: kernels.trace_surfaces(*given, a, b, *outputs))
 
     def render(self, snapshot: Snapshot) -> Pixels:
-        bodies, patches, inputs = self.prepare(snapshot)
-        owners, depth = self.primary(snapshot.view, inputs)
+        wants, view = self._modalities, snapshot.view
+        then = snapshot.following if FLOW.name in wants else None
+        hits = _Hits.empty(view, NORMALS.name in wants, then is not None)
+        film = _Film(snapshot, self._samples) if "rgb" in wants else None
+        runs = []
+        for moment, part in self._slices(snapshot):
+            bodies, patches, inputs = self.prepare(moment)
+            if part.read:
+                self._trace(moment, hits, part.read, then)
+            if part.read and "amodal" in wants:
+                band = patches.copy()
+                band[:, 1::2] = band[:, 1::2].clip(part.read.start, part.read.stop)
+                runs.append(self._amodal_runs(bodies, band, inputs, hits.owners))
+            if film:
+                self._expose(film, inputs, part)
         seen = np.zeros(len(bodies) + 1, bool)
-        seen[owners] = True
-        wants = self._modalities
+        seen[hits.owners] = True
+        rgb = self._develop(film, snapshot, hits) if film else None
+        extra = {NORMALS.name: hits.normals} if len(hits.normals) else {}
         return Pixels(
-            identity=paint_identity(bodies, owners),
-            rgb=self._rgb(snapshot, inputs, owners, depth) if "rgb" in wants else None,
-            depth=depth if "depth" in wants else None,
-            amodal=self.amodal(bodies, patches, inputs, owners) if "amodal" in wants else None,
+            identity=paint_identity(bodies, hits.owners),
+            rgb=rgb,
+            depth=hits.depth if "depth" in wants else None,
+            amodal=_encode_amodal(bodies, runs, hits.owners) if runs else None,
             visible_actors=int(seen[:-1].sum()),
+            extra=extra | (self._flow(then, hits.points) if then else {}),
         )
+
+    def _slices(self, snapshot: Snapshot) -> Iterator[tuple[Snapshot, Slice]]:
+        """The world in each slice of the exposure. There is only one if nothing moves."""
+        exposure, view = snapshot.exposure or Exposure(), snapshot.view
+        world = Interpolation(snapshot)
+        count = 1
+        if "rgb" in self._modalities and not world.is_still:
+            half_s = (exposure.time_s + exposure.readout_s) / 2
+            count = slice_count(
+                sum(self._motion_px(snapshot, world.at(s)) for s in (-half_s, half_s))
+            )
+        return ((world.at(part.offset_s), part) for part in slices(exposure, count, view.height))
+
+    def _motion_px(self, snapshot: Snapshot, then: Snapshot) -> float:
+        """How far the fastest pixel goes, of those that stay in the image; or else any way."""
+        hits = _Hits.empty(snapshot.view, points=True)
+        self._trace(snapshot, hits, range(snapshot.view.height), then)
+        flow, leaves = project_flow(then.view, hits.points, 0)
+        return float(snapshot.view.width if leaves.all() else np.hypot(*flow[~leaves].T).max())
+
+    def _flow(self, then: Snapshot, points: np.ndarray) -> dict[str, np.ndarray]:
+        inputs, shape, to_camera = self.prepare(then)[2], points.shape[:2], _rotation(then.view)
+        flow, hidden = np.empty((*shape, 2), np.float32), np.empty(shape, bool)
+
+        def fill(top: int, bottom: int) -> None:
+            rows = slice(top, bottom)
+            flow[rows], hidden[rows] = project_flow(then.view, points[rows], top)
+            kernels.trace_occlusion(*inputs, to_camera, points[rows], hidden[rows])
+
+        self._by_rows(range(shape[0]), fill, 4 * _ROWS_PER_TASK)
+        return {FLOW.name: flow, FLOW_OCCLUSION.name: hidden}
 
     def amodal(
         self, bodies: list[Body], patches: np.ndarray, inputs: KernelInputs, owners: np.ndarray
     ) -> dict[int, str]:
+        return _encode_amodal(bodies, [self._amodal_runs(bodies, patches, inputs, owners)], owners)
+
+    def _amodal_runs(
+        self, bodies: list[Body], patches: np.ndarray, inputs: KernelInputs, owners: np.ndarray
+    ) -> np.ndarray:
         is_thing = np.array([body.is_thing for body in bodies], bool)
         things = np.c_[np.arange(len(bodies)), patches][is_thing]
         shares = np.array_split(things, _AMODAL_TASKS)
         found = self._pool.map(lambda share: kernels.trace_amodal(*inputs, share, owners), shares)
-        body, x, top, bottom = np.concatenate(list(found)).reshape(-1, 4).T.astype(np.int32)
-        masks = encode_runs(Runs(owners.shape[1], owners.shape[0], body, x, top, bottom))
-        return {bodies[n].actor.id: m for n, m in zip(np.unique(body).tolist(), masks, strict=True)}
+        return np.concatenate(list(found)).reshape(-1, 4)
 
-    def _rgb(
-        self, snapshot: Snapshot, inputs: KernelInputs, owners: np.ndarray, depth: np.ndarray
-    ) -> np.ndarray:
-        light, shape = snapshot.light, depth.shape
-        sky = _sky(light, snapshot.backdrop)
-        total = np.zeros((*shape, EXCESS + (3 if light.darkness else 0)), np.float32)
-        counts, variance = np.zeros(shape, np.float32), np.empty(shape, np.float32)
-
+    def _expose(self, film: "_Film", inputs: KernelInputs, part: Slice) -> None:
         def add(samples: np.ndarray, wanted: np.ndarray) -> None:
+            given, outputs = (*inputs, film.sky, part.shutter), (film.total, film.variance)
             self._by_rows(
-                shape[0],
-                lambda a, b: kernels.trace_color(
-                    *inputs, sky, a, b, samples, wanted, total, variance
-                ),
+                part.exposed,
+                lambda a, b: kernels.trace_color(*given, a, b, samples, wanted, *outputs),
             )
-            np.add(counts, len(samples), out=counts, where=wanted)
 
-        add(FIRST_SAMPLES, np.ones(shape, bool))
-        for samples, wanted in further_samples(variance, self._samples):
+        everywhere = np.ones(film.counts.shape, bool)
+        if film.is_blurred:
+            add(all_samples(self._samples), everywhere)
+            return
+        add(FIRST_SAMPLES, everywhere)
+        for samples, wanted in further_samples(film.variance, self._samples):
             add(samples, wanted)
-        image = np.empty((*shape, 3), np.float32)
-        self._by_rows(
-            shape[0],
-            lambda a, b: kernels.resolve(inputs[2], a, b, owners, depth, counts, total, image),
-        )
-        if light.darkness:
-            add_glare(image, total[..., EXCESS:] / counts[..., None])
-        if light.rain:
-            add_rain(image, depth, snapshot)
+            np.add(film.counts, len(samples), out=film.counts, where=wanted)
+
+    def _develop(self, film: "_Film", snapshot: Snapshot, hits: _Hits) -> np.ndarray:
+        image, camera = np.empty((*hits.depth.shape, 3), np.float32), camera_rays(snapshot.view)
+        given = hits.owners, hits.depth, film.counts, film.total
+        self._by_rows(range(len(image)), lambda a, b: kernels.resolve(camera, a, b, *given, image))
+        if snapshot.light.darkness:
+            add_glare(image, film.total[..., EXCESS:] / film.counts[..., None])
+        if snapshot.light.rain:
+            add_rain(image, hits.depth, snapshot)
         return to_bytes(image)
+
+
+class _Film:
+    """The light that a frame's pixels have gathered. Under an exposure, each takes all samples."""
+
+    def __init__(self, snapshot: Snapshot, samples: int) -> None:
+        light, shape = snapshot.light, (snapshot.view.height, snapshot.view.width)
+        self.sky, self.is_blurred = _sky(light, snapshot.backdrop), snapshot.exposure is not None
+        self.total = np.zeros((*shape, EXCESS + (3 if light.darkness else 0)), np.float32)
+        self.counts = np.full(shape, samples if self.is_blurred else len(FIRST_SAMPLES), np.float32)
+        self.variance = np.empty(shape, np.float32)
+
+
+def _encode_amodal(
+    bodies: list[Body], bands: list[np.ndarray], owners: np.ndarray
+) -> dict[int, str]:
+    height, width = owners.shape
+    if len(bands) > 1:
+        runs = joined_runs(width, height, np.concatenate(bands))
+    else:
+        runs = Runs(width, height, *bands[0].T.astype(np.int32))
+    ids = [bodies[number].actor.id for number in np.unique(runs.owner).tolist()]
+    return dict(zip(ids, encode_runs(runs), strict=True))

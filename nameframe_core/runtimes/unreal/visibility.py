@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from nameframe_core.dump.camera import box_crossings
+from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.runtimes.unreal.camera import NOISE, differs
 from nameframe_core.runtimes.unreal.connection import UnrealError
 from nameframe_core.runtimes.unreal.cut_outs import BLOCK, FEW_PIXELS, NOBODY, CutOuts, Shot
@@ -47,6 +48,7 @@ def _dilated(pixels: np.ndarray) -> np.ndarray:
 
 def _slopes(view: View, depth_m: np.ndarray) -> np.ndarray:
     """Unit normals from depth, and zero for the sky."""
+    assert isinstance(view.camera, Pinhole), "the compiler refuses a lens"
     normals = view.camera.normals(np.where(depth_m > 0, 1 / depth_m.clip(1e-6), 0))
     return normals / np.linalg.norm(normals, axis=-1, keepdims=True).clip(1e-12)
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import ObjectClass, Spawn
-from nameframe_core.world.cameras import CameraRig
+from nameframe_core.world.cameras import CameraRig, draw_cameras
 from nameframe_core.world.draws import generator
 from nameframe_core.world.environment.surroundings import Surroundings
 from nameframe_core.world.environment.weather import draw_weather
+from nameframe_core.world.instants import Timeline, frame_offsets, shutter_reach_s, with_motion
 from nameframe_core.world.models.gltf import scene as gltf
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
@@ -55,29 +56,48 @@ def play(
     """A snapshot for each frame from `first_frame` on: by episode, then step, then camera."""
     first_episode, skipped = divmod(first_frame, plan.steps * (1 + len(plan.cameras)))
     for episode in range(first_episode, plan.takes):
-        views = _views(plan, episode)
         scene = add_level(SCENES[plan.scene].build(plan, models, episode))
-        simulation = Simulation(plan, models, scene, episode, [c for _, v in views for c in v])
-        for frame in range(skipped, plan.steps * (1 + len(plan.cameras))):
-            step, number = divmod(frame, 1 + len(plan.cameras))
-            seeded, cameras = views[step % plan.views]
-            if frame == skipped or (plan.views > 1 and number == 0):
-                surroundings = Surroundings(seeded, episode, scene.albedo)
-                simulation.weather = draw_weather(plan.environment, seeded.seed, episode)
-            simulation.advance(step * plan.stride - simulation.steps)
-            camera = cameras[number]
-            snapshot = simulation.snapshot(camera, _carrier(simulation, camera), step)
-            effects = dict(camera.effects)
-            if "noise" in effects:
-                random = generator(plan.seed, episode, f"noise.{camera.plan.name}.{step}")
-                effects["noise_seed"] = int(random.integers(2**31))
-            yield replace(
-                surroundings.around(snapshot, camera.orbit | effects),
-                camera=camera.plan.name if plan.cameras else None,
-                group=f"s{episode}" if plan.views > 1 else None,
-                effects=effects,
-            )
+        yield from _play_episode(plan, models, scene, episode, skipped)
         skipped = 0
+
+
+def _play_episode(
+    plan: Plan, models: Mapping[str, Model], scene: StaticScene, episode: int, skipped: int
+) -> Iterator[Snapshot]:
+    views, count = _views(plan, episode), 1 + len(plan.cameras)
+    cameras = [camera for _, view in views for camera in view]
+    step_s = plan.step_s or shutter_reach_s(plan)
+    simulation = Simulation(plan, models, scene, episode, cameras, step_s)
+
+    def observe(steps: int) -> list[Snapshot]:
+        simulation.advance(steps - simulation.steps)
+        seen = []
+        for seeded, view in views:
+            if plan.views > 1:
+                simulation.weather = draw_weather(plan.environment, seeded.seed, episode)
+            seen += [simulation.snapshot(c, _carrier(simulation, c), 0) for c in view]
+        return seen
+
+    timeline = Timeline(observe, plan.stride, frame_offsets(plan))
+    for frame in range(skipped, plan.steps * count):
+        step, (instant, number) = frame // count, divmod(frame, len(cameras))
+        if frame == skipped or (plan.views > 1 and number % count == 0):
+            surroundings = Surroundings(views[number // count][0], episode, scene.albedo)
+        camera = cameras[number]
+        around = {offset: seen[number] for offset, seen in timeline.around(instant).items()}
+        snapshot = with_motion(plan, around, camera.exposure, step_s)
+        effects = dict(camera.effects)
+        if "noise" in effects:
+            random = generator(plan.seed, episode, f"noise.{camera.plan.name}.{step}")
+            effects["noise_seed"] = int(random.integers(2**31))
+        exposure = {f"exposure_{name}": value for name, value in camera.exposure.items()}
+        yield replace(
+            surroundings.around(snapshot, camera.orbit | effects | exposure),
+            step=step,
+            camera=camera.plan.name if plan.cameras else None,
+            group=f"s{episode}" if plan.views > 1 else None,
+            effects=effects,
+        )
 
 
 def _views(plan: Plan, episode: int) -> list[tuple[Plan, list[CameraRig]]]:
@@ -89,8 +109,7 @@ def _views(plan: Plan, episode: int) -> list[tuple[Plan, list[CameraRig]]]:
             if view
             else plan.seed
         )
-        cameras = [CameraRig.drawn(plan.camera, seed, episode)]
-        cameras += [CameraRig.drawn(c, seed, episode, f"cameras.{c.name}") for c in plan.cameras]
+        cameras = draw_cameras((plan.camera, *plan.cameras), seed, episode)
         views.append((plan.model_copy(update={"seed": seed}), cameras))
     return views
 

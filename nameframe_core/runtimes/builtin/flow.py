@@ -1,0 +1,48 @@
+"""Optical flow: where each pixel's point of surface is at another instant, and if it shows."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nameframe_core.runtimes.builtin.camera import camera_rays
+from nameframe_core.runtimes.builtin.layout import RIGID, Motion
+from nameframe_core.world.instants import counterparts, deforms
+from nameframe_core.world.models.meshes import Mesh
+from nameframe_core.world.snapshot import Body, Snapshot, View
+
+_GONE = np.full((4, 4), np.nan)
+
+
+def pack_motion(
+    snapshot: Snapshot, bodies: Sequence[Body], first_vertices: Mapping[Mesh, int], then: Snapshot
+) -> Motion:
+    """`bodies` are the packed ones, whose meshes begin at `first_vertices`."""
+    others, to_camera = counterparts(bodies, then), then.view.world_to_camera
+    poses = to_camera @ np.reshape([o.mesh_to_world if o else _GONE for o in others], (-1, 4, 4))
+    shifts, vertices, count = np.full(len(bodies), RIGID), [np.zeros((0, 3), np.float32)], 0
+    for number, (body, other) in enumerate(zip(bodies, others, strict=True)):
+        if other and deforms(body, other):
+            shifts[number] = count - first_vertices[body.mesh]
+            vertices.append(other.mesh.vertices)
+            count += len(vertices[-1])
+    # A backdrop is fixed to the image, and the sky to the world.
+    sky_view = snapshot.view if snapshot.backdrop is None else then.view
+    return Motion(
+        np.hstack([poses[:, :3, :3].reshape(-1, 9), poses[:, :3, 3]]),
+        shifts,
+        np.concatenate(vertices, dtype=np.float32),
+        camera_rays(sky_view),
+        to_camera[:3, :3].reshape(1, 9).copy(),
+    )
+
+
+def project_flow(view: View, points: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+    """For rows of points from `top` down: their flow, and whether they miss the view's image."""
+    with np.errstate(all="ignore"):
+        xy = view.camera.project(points)
+        xy[~view.camera.sees(points)] = np.nan
+        x, y = xy[..., 0], xy[..., 1]
+        missing = ~((x >= 0) & (x < view.width) & (y >= 0) & (y < view.height))
+        x -= np.arange(view.width) + 0.5
+        y -= np.arange(top, top + len(points))[:, None] + 0.5
+        return xy.astype(np.float32), missing
