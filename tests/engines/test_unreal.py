@@ -198,6 +198,23 @@ def test_what_shows_through_cut_out_stuff_gets_its_own_class_and_depth(tmp_path,
     assert repr(project.things) == before
 
 
+@pytest.mark.parametrize("origin", [900, 400, 150])
+def test_an_actors_instanced_meshes_hide_the_stuff_and_the_things_behind_them(tmp_path, origin):
+    """The mask's one copy is out of view, astray within it, or on an instance."""
+    turned = {"location": (600, 0, 300), "rotation": (0, 25, 0), "scale": (1, 30, 6)}
+    instances = tuple((0, y - origin, 0) for y in (150, -400))
+    hedge = Thing(PANEL, instances=instances, location=(-300, origin, 0))
+    project = Project({"BP_Hedge": hedge, "Wall": Thing(**turned)})
+    before, crate = repr(project.things), box([0, 0, 0], (2, 2, 2), yaw_deg=30)
+    scenario = CRATE | {"actors": [crate], "level": {"stuff": {"hedge": "BP_Hedge"}}, "frames": 2}
+    panels = [box([-3, y, 0], (0.1, 3, 3)) for y in (-1.5, 4)]
+    ids = actor_ids(traced(tmp_path, staged(crate, *panels, camera=SMALL))[0])
+    for frame in captured(tmp_path, scenario, project):
+        assert (pixels_of(frame, "hedge") != (ids > 2)).sum() <= 2
+        assert (pixels_of(frame, "crate") != (ids == 2)).sum() <= 2
+    assert repr(project.things) == before
+
+
 def test_solid_stuff_is_examined_once_for_one_view(tmp_path):
     scenario = write(tmp_path / "s.yaml", CRATE | {"frames": 3})
     with UnrealDouble(Project({"Wall": Thing(location=(600, 0, 0), scale=(1, 9, 9))})) as unreal:
@@ -253,7 +270,12 @@ def test_a_class_with_child_actors_is_refused(tmp_path):
             {"things": {"gate": "Gate"}},
             "all the mask of Gate: it has holes",
         ),
-        ("BP_Hedge", {"instances": ((0, -900, 0),), "location": (-300, 900, 0)}, {}, "BP_Hedge"),
+        (
+            "BP_Hedge",
+            {"instances": ((0, -900, 0),), "location": (-300, 900, 0)},
+            {"things": {"hedge": "BP_Hedge"}},
+            "cannot draw BP_Hedge in its mask",
+        ),
         ("Landscape_0", {"has_mesh": False}, {}, "whether Landscape_0 hides a crate"),
         ("InstancedFoliageActor_0", {}, {"things": {"tree": "Inst*"}}, "InstancedFoliageActor_0"),
     ],

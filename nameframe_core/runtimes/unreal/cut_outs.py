@@ -1,4 +1,4 @@
-"""Find the stuff that has holes, which Unreal's mask and depth draw as solid.
+"""Find the stuff that Unreal's mask draws wrongly: solid where it has holes, or once if instanced.
 
 With all else hidden, a hole is where showing an object leaves the normal image as it was. That
 takes two images for each object, so the parts of it that were seen to be solid are remembered.
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import transform
+from nameframe_core.dump.camera import box_crossings, transform
 from nameframe_core.runtimes.unreal.camera import Camera, differs
 from nameframe_core.runtimes.unreal.game import Game
 from nameframe_core.world.snapshot import View
@@ -20,6 +20,7 @@ NOBODY = -1
 FEW_PIXELS = 4  # which may disagree by chance, or at an edge
 BLOCK = np.ones((3, 3), np.uint8)
 _CELLS = 4  # along each side of an object's bounds
+_RAYS, _VIEW_FIELDS = 256, ("K", "world_to_camera")
 _FAR_M = 1000  # stands for the depths that Unreal does not measure
 
 
@@ -59,23 +60,69 @@ class Shot:
 class CutOuts:
     def __init__(self) -> None:
         self._with_holes: set[str | None] = set()
+        self._instanced: set[str] = set()  # by name; such an actor shows where its mask does not
+        self._searched: View | None = None
         # By kind and cell: the least depth from which that part was seen to be solid.
         self._solid_from_m: dict[str | None, np.ndarray] = {}
 
     def among(self, shot: Shot, mask: np.ndarray, depth_m: np.ndarray) -> list[Drawn]:
-        """Those in the mask that have holes."""
+        """Those in the mask that have holes, and the instanced ones that are not yet hidden."""
+        view, last, self._searched = shot.view, self._searched, shot.view
+        is_new = not last or any((getattr(view, n) != getattr(last, n)).any() for n in _VIEW_FIELDS)
         unknown = [
             n
             for n, cells, depths in _cells(shot, mask, depth_m)
             if shot.drawn[n].kind not in self._with_holes
             if (2 * depths < self._seen(shot.drawn[n])[cells]).sum() > FEW_PIXELS
         ]
-        if unknown:
+        if unknown or is_new:
             with shot.emptied() as empty:
                 for n in unknown:
                     self._examine(shot, n, empty)
-        shown = (shot.drawn[n] for n in np.unique(mask) if n != NOBODY)
-        return [each for each in shown if each.kind in self._with_holes]
+                if is_new:
+                    self._find_instanced(shot, empty)
+        shown = set(np.unique(mask).tolist())
+        return [
+            each
+            for n, each in enumerate(shot.drawn)
+            if (n in shown and each.kind in self._with_holes)
+            or (each.name in self._instanced and not shot.game.has_hidden(each.name))
+        ]
+
+    def _find_instanced(self, shot: Shot, left: np.ndarray) -> None:
+        """Look for the owners of what is `left` in view when all that the mask shows is hidden."""
+        sky = np.broadcast_to(np.median(left, axis=(0, 1)).astype(np.uint8), left.shape)
+        y, x = np.nonzero(differs(left, sky.copy()))
+        if len(y) <= FEW_PIXELS:
+            return
+        step = max(len(y) // _RAYS, 1)
+        rays = shot.view.camera.pixel_rays(x[::step], y[::step])
+        for drawn in shot.drawn:
+            if not (shot.game.has_hidden(drawn.name) or drawn.name in self._instanced):
+                to_box = np.linalg.inv(shot.view.world_to_camera @ drawn.box_to_world)
+                enters, leaves = box_crossings(to_box[:3, 3], rays @ to_box[:3, :3].T, np.ones(3))
+                if (enters <= leaves).any():
+                    self._probe(shot, drawn, left)
+
+    def _probe(self, shot: Shot, drawn: Drawn, left: np.ndarray) -> None:
+        game, name = shot.game, drawn.name
+
+        def has_changed() -> bool:
+            return bool(differs(left, shot.camera.image("normal")).sum() > FEW_PIXELS)
+
+        game.set_visibility([name], "show")
+        if has_changed():  # the level itself had hidden it
+            game.set_visibility([name], "hide")
+            return
+        game.hide([name])
+        if has_changed():
+            if drawn.kind is None:
+                raise game.connection.error(
+                    f"cannot draw {name} in its mask, as it is instanced. Keep it out of "
+                    "`level.things`."
+                )
+            self._instanced.add(name)
+        game.show([name])
 
     def _seen(self, drawn: Drawn) -> np.ndarray:
         return self._solid_from_m.setdefault(drawn.kind, np.full(_CELLS**3, np.inf))
@@ -87,6 +134,8 @@ class CutOuts:
         shot.game.hide([drawn.name])
         if (_inner(mask) & (mask == index) & ~differs(normals, empty)).sum() > FEW_PIXELS:
             self._with_holes.add(drawn.kind)
+        if (_inner(mask) & (mask != index) & differs(normals, empty)).sum() > FEW_PIXELS:
+            self._instanced.add(drawn.name)
         for _, cells, depths in _cells(shot, np.where(mask == index, mask, NOBODY), depth_m):
             np.minimum.at(self._seen(drawn), cells, depths)
 

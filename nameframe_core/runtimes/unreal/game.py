@@ -120,6 +120,9 @@ class Game:
         self._hidden.update(names)
         self.set_visibility(names, "hide")
 
+    def has_hidden(self, name: str) -> bool:
+        return name in self._hidden
+
     def show(self, names: Iterable[str] | None = None) -> None:
         """By default, all that we have hidden."""
         shown = sorted(self._hidden if names is None else names)
