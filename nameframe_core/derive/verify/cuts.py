@@ -5,7 +5,7 @@ the image has no edge there, and the outlines that end on it go on in the image.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,54 @@ from nameframe_core.derive.verify.frame_data import FrameData
 from nameframe_core.derive.verify.outlines import Outline
 
 _SIDES = ("above row", "below row", "left of column", "right of column")
+_MAX_BLANK = 500
 _REACH_PX = 6  # how far an outline is extrapolated
+
+
+@dataclass(frozen=True)
+class Footing:
+    """What tells a mask that was cut off in the sky, and so is blank, from a view of the sky."""
+
+    is_blank: bool  # and nothing in its record says whether it should be
+    has_ground: bool  # its bottom row is labelled
+    detail: float  # the mean contrast in the lower half of the image
+
+    @classmethod
+    def of(cls, data: FrameData, rgb: np.ndarray) -> "Footing":
+        lower = rgb[len(rgb) // 2 :: 4, ::4, 1].astype(np.int16)
+        detail = abs(np.diff(lower)).sum() / lower.size
+        is_blank = not (data.areas or data.boxes or data.actors)
+        return cls(is_blank, bool((data.owners[-1] >= 0).mean() > 0.9), float(detail))
+
+
+class BlankMasks:
+    """Finds the few blank masks of a dump whose others all show ground, in images like theirs."""
+
+    def __init__(self) -> None:
+        self._blank: list[tuple[str, float]] = []
+        self._others = self._with_ground = 0
+        self._least_detail = np.inf
+
+    def add(self, frame: str, footing: Footing) -> None:
+        if not footing.is_blank:
+            self._others += 1
+            self._with_ground += footing.has_ground
+            self._least_detail = min(self._least_detail, footing.detail)
+        elif len(self._blank) < _MAX_BLANK:
+            self._blank.append((frame, footing.detail))
+
+    def findings(self) -> Iterator[FindingLog]:
+        if self._others == self._with_ground > 2 * len(self._blank):
+            for frame, detail in self._blank:
+                if detail > self._least_detail / 2:
+                    log = FindingLog(frame)
+                    log.error(
+                        "rgb",
+                        "the mask is blank, though the image shows as much as those whose masks "
+                        "reach the bottom row. Check that the whole mask is rendered before it is "
+                        "saved.",
+                    )
+                    yield log
 
 
 def bounds(data: FrameData) -> tuple[int, ...]:
@@ -46,8 +93,11 @@ def check_cut(
 def _cut_z(data: FrameData, outline: Outline, edges: np.ndarray, side: int, line: int) -> float:
     """In standard errors: how faint the line is, plus how clearly outlines go on past it."""
     axis, is_far = divmod(side, 2)
-    if not _REACH_PX <= abs(line) <= data.owners.shape[axis] - _REACH_PX:
-        return 0  # too little of the image lies beyond it
+    # Near the image's edge, only a blank that takes all the rest is told from a hazy horizon.
+    length, is_blank = data.owners.shape[axis], data.owners[-is_far, -is_far] < 0
+    beyond = length - line if is_far else -line
+    if not _REACH_PX <= beyond <= length - (1 if is_blank else _REACH_PX):
+        return 0
     across = outline.x if axis else outline.y
     on_line = (outline.axis == axis) & (across == abs(line))
     seam, rest = outline[on_line], outline[~on_line]

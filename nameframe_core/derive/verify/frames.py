@@ -10,7 +10,7 @@ import numpy as np
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.derive.label.instances import label_frame, label_identity
 from nameframe_core.derive.label.settings import LabelRules
-from nameframe_core.derive.verify.cuts import bounds
+from nameframe_core.derive.verify.cuts import Footing, bounds
 from nameframe_core.derive.verify.depth import check_depth
 from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.derive.verify.flow import check_flow
@@ -48,6 +48,7 @@ class FrameResult:
     solid_layout: str | None = None  # the same, of those that stand out in depth
     bounds: tuple[int, ...] = ()  # of what its mask holds
     cut: tuple[int, int] | None = None
+    footing: Footing | None = None
 
 
 def check_frame(
@@ -114,7 +115,8 @@ def check_frame(
         attempt(lambda: _check_determinism(frame, identity, log))
     things = [owner for owner in data.areas if data.is_thing[owner]]
     layouts = [hash_value(sorted(data.boxes_xywh[n] for n in each)) for each in (things, solid)]
-    return FrameResult(frame.entry, log, actors, layouts[0], layouts[1], bounds(data), cut)
+    footing = None if rgb is None else Footing.of(data, rgb)
+    return FrameResult(frame.entry, log, actors, layouts[0], layouts[1], bounds(data), cut, footing)
 
 
 def _check_determinism(frame: Frame, identity: Identity, log: FindingLog) -> None:

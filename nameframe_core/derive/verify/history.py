@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from nameframe_core.derive.verify.cuts import cut_message
+from nameframe_core.derive.verify.cuts import BlankMasks, cut_message
 from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.derive.verify.frames import FrameResult
 from nameframe_core.dump.modalities import (
@@ -28,6 +28,7 @@ class CrossFrameChecks:
         self._open: dict[str, _Sequence] = defaultdict(_Sequence)
         self._before: dict[str | None, FrameResult] = {}  # by camera
         self.changed_tracks: list[FindingLog] = []
+        self.blank_masks = BlankMasks()
         self._bounds: dict[int, int] = {}  # of all masks together, by side
         self._cuts: Counter[tuple[int, int] | None] = Counter()
 
@@ -44,6 +45,8 @@ class CrossFrameChecks:
             if not self._frames_left[name]:
                 self.changed_tracks += _changed_tracks(name, self._open.pop(name))
         self._cuts[frame.cut] += 1
+        if frame.footing:
+            self.blank_masks.add(frame.entry.frame, frame.footing)
         for side, line in enumerate(frame.bounds):
             self._bounds[side] = max(line, self._bounds.get(side, line))
         before = self._before.get(frame.entry.camera)

@@ -25,7 +25,7 @@ from nameframe_core.dump import records
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
-VERSION = 4
+VERSION = 5
 _MAX_LISTED = 500  # of each check and severity
 
 
@@ -108,6 +108,7 @@ def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:
     history.check_cuts(whole)
     yield whole
     yield from history.changed_tracks
+    yield from history.blank_masks.findings()
     for name in _unlisted_folders(dump):
         log = FindingLog(name)
         log.error("index", "its folder exists, but it is not in the index. List or remove it.")

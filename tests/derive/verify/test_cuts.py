@@ -45,6 +45,27 @@ def test_a_cut_that_all_masks_share_is_a_fault_of_the_dump(tmp_path):
     assert by_frame[None].message.startswith("every mask is blank below row 80")
 
 
+def landscape(seed, sky_id):
+    ids, rgb = discs(seed, [(40, 100), (110, 110)])
+    ids[ids == 0] = 3
+    ids[:50], rgb[:50] = sky_id, (130, 170, 230)
+    return ids, rgb
+
+
+@pytest.mark.parametrize("sky_id", [0, 4])
+@pytest.mark.parametrize("rows", [1, 4, 30])
+def test_a_cut_that_leaves_only_the_top_rows_is_found(tmp_path, rows, sky_id):
+    frames = [landscape(seed, sky_id) for seed in range(4)]
+    frames[1][0][rows:] = 0
+    assert [(f.frame, f.severity) for f in findings(tmp_path, frames)] == [("f0001", "error")]
+
+
+def test_a_view_of_the_sky_has_a_blank_mask(tmp_path):
+    frames = [landscape(seed, 0) for seed in range(4)]
+    frames[1][0][:], frames[1][1][:] = 0, np.linspace(130, 200, 160)[:, None, None]
+    assert findings(tmp_path, frames) == ()
+
+
 def test_objects_may_keep_to_one_part_of_the_image(tmp_path):
     assert findings(tmp_path, [discs(x, [(x, 40), (x + 60, 40)]) for x in range(25, 75, 5)]) == ()
 
