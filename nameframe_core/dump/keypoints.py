@@ -53,6 +53,16 @@ def project_bones(
     return points
 
 
+def with_keypoints(record: FrameRecord, identity: np.ndarray, depth: np.ndarray) -> FrameRecord:
+    """For a dump that keeps no depth, without which a joint behind its own body seems visible."""
+    points = project_bones(record, record.actors, identity, lambda: depth)
+    actors = (
+        actor.model_copy(update={"keypoints_2d": own}) if (own := points.get(actor.id)) else actor
+        for actor in record.actors
+    )
+    return record.model_copy(update={"actors": tuple(actors)})
+
+
 def _joints(
     model: CameraModel, world_to_camera: np.ndarray, actors: list[Actor], size: tuple[int, int]
 ) -> _Joints:

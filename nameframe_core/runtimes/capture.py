@@ -23,7 +23,12 @@ from nameframe_core.runtimes.contract import (
     Pixels,
     Runtime,
 )
-from nameframe_core.runtimes.frames import frame_entry, frame_files, required_features
+from nameframe_core.runtimes.frames import (
+    frame_entry,
+    frame_files,
+    plan_to_render,
+    required_features,
+)
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
@@ -180,8 +185,13 @@ def _opened(
     if not kind.capabilities.features & {"engine", "level"}:
         yield None, Engine()
         return
-    with closing(cast(EngineRuntime, kind(job.plan, cores))) as runtime:
+    with closing(cast(EngineRuntime, _runtime(job, cores))) as runtime:
         yield runtime, runtime.open(settings)
+
+
+def _runtime(job: CaptureJob, cores: int) -> Runtime:
+    kind = RUNTIMES.load(job.runtime)
+    return kind(plan_to_render(job.plan, kind.capabilities.modalities), cores)
 
 
 def _resuming(dump: Dump, engine: Engine) -> Engine:
@@ -261,9 +271,7 @@ def _render_frames(
             else:
                 posed = time.perf_counter()
                 if runtime is None:
-                    runtime = stack.enter_context(
-                        closing(RUNTIMES.load(job.runtime)(job.plan, cores))
-                    )
+                    runtime = stack.enter_context(closing(_runtime(job, cores)))
                 pixels = runtime.render(snapshot)
                 seconds = {"world_s": posed - began, "render_s": time.perf_counter() - posed}
                 yield _Rendered(snapshot, pixels, seconds)
@@ -288,7 +296,8 @@ def _encode(job: CaptureJob, frame: _Rendered) -> tuple[_Rendered, dict[str, byt
     if not isinstance(pixels, Pixels):
         return frame, pixels
     began = time.perf_counter()
-    files = frame_files(snapshot, pixels) | {records.SPAWNS: to_json(_manifest(job, snapshot))}
+    files = frame_files(snapshot, pixels, "depth" in job.plan.modalities)
+    files[records.SPAWNS] = to_json(_manifest(job, snapshot))
     return replace(frame, seconds=frame.seconds | {"encode_s": time.perf_counter() - began}), files
 
 

@@ -1,16 +1,17 @@
 """A rendered snapshot as a dump holds it: its line of the index, and its files."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.dump import records
+from nameframe_core.dump.keypoints import with_keypoints
 from nameframe_core.dump.lenses import lens_fields
 from nameframe_core.dump.modalities import encode_modalities
 from nameframe_core.dump.records import Entry, FrameRecord
 from nameframe_core.runtimes.contract import Pixels
 from nameframe_core.runtimes.effects import image_file
 from nameframe_core.world.instants import actors_as_read_out
-from nameframe_core.world.plan import CameraPlan
+from nameframe_core.world.plan import CameraPlan, Plan
 from nameframe_core.world.snapshot import Snapshot
 
 
@@ -35,12 +36,22 @@ def frame_entry(number: int, snapshot: Snapshot) -> Entry:
     )
 
 
-def frame_files(snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
-    values = {"identity": pixels.identity, "depth": pixels.depth, "amodal": pixels.amodal}
+def plan_to_render(plan: Plan, available: Container[str]) -> Plan:
+    """Keypoints need depth to tell whether they are visible, even where the dump keeps none."""
+    if "depth" not in available or not any(known.keypoints for known in plan.classes):
+        return plan
+    return plan.model_copy(update={"modalities": tuple(sorted({"depth", *plan.modalities}))})
+
+
+def frame_files(snapshot: Snapshot, pixels: Pixels, keeps_depth: bool = True) -> dict[str, bytes]:
+    record, depth = _frame_record(snapshot, pixels), pixels.depth
+    if depth is not None and not keeps_depth:
+        record, depth = with_keypoints(record, pixels.identity, depth), None
+    values = {"identity": pixels.identity, "depth": depth, "amodal": pixels.amodal}
     files = encode_modalities(
         values | dict(pixels.extra), (snapshot.view.width, snapshot.view.height)
     )
-    files[records.FRAME] = to_json(_frame_record(snapshot, pixels))
+    files[records.FRAME] = to_json(record)
     if pixels.rgb is not None:
         name, content = image_file(pixels.rgb, snapshot.effects)
         files[name] = content

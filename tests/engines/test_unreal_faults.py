@@ -24,6 +24,7 @@ SCENARIO = staged(
     frames=4,
     level={"things": {"shed": "Shed"}},
 )
+AIM = "vset /camera/1/location"  # once, before a frame's images
 PATIENCE_S = 4  # far longer than the double takes over a reply, even on a busy machine
 
 
@@ -72,7 +73,7 @@ def test_a_fault_in_the_third_frame_keeps_two_cleans_up_and_resumes(
     with UnrealDouble(project(), linux=linux) as unreal:
         before = repr(unreal.project.things)
         command = "capture-unreal", scenario, "dump", "--port", unreal.port, "--workers", 2
-        unreal.fail(lambda: unreal.fail(fault, "depth npy"), "object_mask", after=2)
+        unreal.fail(lambda: unreal.fail(fault, "depth npy"), AIM, after=2)
         assert_one_error(nameframe(*command, "--timeout-s", PATIENCE_S), unreal.port, cause)
         assert (repr(unreal.project.things), unreal.project.paused) == (before, False)
         assert "4 frames (2 new)" in nameframe(*command, "--timeout-s", 60).out
@@ -113,7 +114,7 @@ def test_after_a_hang_the_next_run_skips_the_late_replies_and_cleans_up(
             stalled.append(time.monotonic())
             unreal.fail("hang", "lit png")
 
-        unreal.fail(stall, "object_mask")
+        unreal.fail(stall, AIM, after=1)
         result = nameframe("capture-unreal", scenario, "dump", "--port", unreal.port)
         assert time.monotonic() - stalled[0] < 20
         assert_one_error(result, unreal.port, "did not answer `vget /camera/1/lit png` within 10 s")
@@ -215,7 +216,7 @@ def test_a_frame_that_is_not_as_asked_is_refused(
     nameframe, tmp_path, scenario, undisturbed, meddle, cause
 ):
     with UnrealDouble(project()) as unreal:
-        unreal.fail(lambda: meddle(unreal), "object_mask", after=1)
+        unreal.fail(lambda: unreal.fail(lambda: meddle(unreal), "object_mask"), AIM, after=1)
         result = nameframe("capture-unreal", scenario, "dump", *unreal.flags)
     assert_one_error(result, unreal.port, cause)
     assert [frame.name for frame in (tmp_path / "dump/frames").iterdir()] == ["plugin_000000"]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from nameframe_core.dump.camera import box_crossings
 from nameframe_core.dump.images import decode_image
 from nameframe_core.runtimes.unreal.axes import CM_PER_M, Transform, camera_transform, fov_deg
 from nameframe_core.runtimes.unreal.game import CAMERA, Game
@@ -20,6 +21,14 @@ NOISE = 2  # levels by which two images of one view may differ
 
 def differs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return cv2.absdiff(a, b).max(axis=-1) > NOISE
+
+
+def entry_depths(view: View, box_to_world: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The depth at which each pixel's ray enters a box; +inf where it misses."""
+    to_box = np.linalg.inv(view.world_to_camera @ box_to_world)
+    rays = view.camera.pixel_rays(x, y) @ to_box[:3, :3].T
+    enters, leaves = box_crossings(to_box[:3, 3], rays, np.ones(3))
+    return np.where(enters <= leaves, enters, np.inf)
 
 
 class Camera:

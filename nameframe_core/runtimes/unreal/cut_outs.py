@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import box_crossings, transform
-from nameframe_core.runtimes.unreal.camera import Camera, differs
-from nameframe_core.runtimes.unreal.game import Game
+from nameframe_core.dump.camera import transform
+from nameframe_core.runtimes.unreal.camera import Camera, differs, entry_depths
+from nameframe_core.runtimes.unreal.game import OURS, Game
 from nameframe_core.world.snapshot import View
 
 NOBODY = -1
@@ -95,14 +95,13 @@ class CutOuts:
         y, x = np.nonzero(differs(left, sky.copy()))
         if len(y) <= FEW_PIXELS:
             return
-        step = max(len(y) // _RAYS, 1)
-        rays = shot.view.camera.pixel_rays(x[::step], y[::step])
+        y, x = (axis[:: max(len(axis) // _RAYS, 1)] for axis in (y, x))
         for drawn in shot.drawn:
-            if not (shot.game.has_hidden(drawn.name) or drawn.name in self._instanced):
-                to_box = np.linalg.inv(shot.view.world_to_camera @ drawn.box_to_world)
-                enters, leaves = box_crossings(to_box[:3, 3], rays @ to_box[:3, :3].T, np.ones(3))
-                if (enters <= leaves).any():
-                    self._probe(shot, drawn, left)
+            is_known = shot.game.has_hidden(drawn.name) or drawn.name in self._instanced
+            if is_known or (drawn.kind is None and OURS.fullmatch(drawn.name)):
+                continue  # each frame hides our own things, and so checks them
+            if np.isfinite(entry_depths(shot.view, drawn.box_to_world, x, y)).any():
+                self._probe(shot, drawn, left)
 
     def _probe(self, shot: Shot, drawn: Drawn, left: np.ndarray) -> None:
         game, name = shot.game, drawn.name

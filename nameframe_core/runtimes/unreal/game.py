@@ -16,7 +16,7 @@ from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 CUBE, CAMERA = "CubeActor", "FusionCameraActor"  # the plug-in's own classes
 
-_OURS = re.compile(r"NameFrame_[0-9a-f]{8}_\d+")
+OURS = re.compile(r"NameFrame_[0-9a-f]{8}_\d+")
 # An empty actor that stays for as long as the pause is ours, so that it outlives a killed run.
 _PAUSE_MARK = re.compile(r"NameFrame_[0-9a-f]{8}_paused")
 # Another for each object of the level that we hide, so that the next run can show it again.
@@ -56,9 +56,9 @@ class Game:
                 "use a game mode that allows pausing."
             )
         names = self.actor_names()
-        self.destroy(list(filter(_OURS.fullmatch, names)))  # left by a run that was killed
+        self.destroy(list(filter(OURS.fullmatch, names)))  # left by a run that was killed
         self.connection.attempt(*_unhiding(names))
-        marks = _OURS, _PAUSE_MARK, _HIDDEN_MARK
+        marks = OURS, _PAUSE_MARK, _HIDDEN_MARK
         return sorted({name for name in names if not any(m.fullmatch(name) for m in marks)})
 
     def is_paused(self) -> bool:
@@ -112,7 +112,7 @@ class Game:
         return True
 
     def hide(self, names: Sequence[str]) -> None:
-        new = [name for name in names if not _OURS.fullmatch(name) and name not in self._marked]
+        new = [name for name in names if not OURS.fullmatch(name) and name not in self._marked]
         self.connection.ask(
             *(f"vset /objects/spawn Actor {self._prefix}_hid_{name}" for name in new)
         )
@@ -147,7 +147,7 @@ class Game:
 
     def paint(self, colors: Mapping[str, Color]) -> None:
         """Set the colours that objects have in the mask."""
-        theirs = [n for n in colors if not _OURS.fullmatch(n) and n not in self._colors]
+        theirs = [n for n in colors if not OURS.fullmatch(n) and n not in self._colors]
         self._colors |= {n: c for n, c in zip(theirs, self.colors(theirs), strict=True) if c}
         self.connection.ask(*_painting(colors))
 
@@ -200,7 +200,7 @@ class Game:
         listed = self.actor_names()
         marks = list(filter(_PAUSE_MARK.fullmatch, listed))
         self.connection.attempt(
-            *_destroying(filter(_OURS.fullmatch, listed)),
+            *_destroying(filter(OURS.fullmatch, listed)),
             *_unhiding(listed),
             *_painting(self._colors),
             *(["vset /action/game/resume"] if self._was_running or marks else []),

@@ -11,11 +11,10 @@ from nameframe_core.dump.camera import look_at, quaternion_rotation, rigid
 from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.actor_pool import ActorPool, ActorRequest
-from nameframe_core.runtimes.unreal.camera import Camera, differs
+from nameframe_core.runtimes.unreal.camera import Camera, differs, entry_depths
 from nameframe_core.runtimes.unreal.game import CUBE, Game
 from nameframe_core.runtimes.unreal.manifest import level_name, read_manifest, unmasked
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
-from nameframe_core.runtimes.unreal.visibility import entry_depths
 from nameframe_core.world.snapshot import View
 
 # Nothing here is symmetric, so a flipped axis, a swapped angle or a vertical field of view shows.

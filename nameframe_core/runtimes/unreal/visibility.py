@@ -12,9 +12,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from nameframe_core.dump.camera import box_crossings
 from nameframe_core.dump.camera_models import Pinhole
-from nameframe_core.runtimes.unreal.camera import NOISE, differs
+from nameframe_core.runtimes.unreal.camera import NOISE, differs, entry_depths
 from nameframe_core.runtimes.unreal.connection import UnrealError
 from nameframe_core.runtimes.unreal.cut_outs import BLOCK, FEW_PIXELS, NOBODY, CutOuts, Shot
 from nameframe_core.runtimes.unreal.manifest import LevelObject
@@ -28,14 +27,6 @@ _REMEDY = (
     "UnrealCV's mask is wrong for cut-out and see-through materials, and for instanced meshes. "
     "Give it an opaque mesh of its own, remove it, or keep it out of the view."
 )
-
-
-def entry_depths(view: View, box_to_world: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The depth at which each pixel's ray enters a box; +inf where it misses."""
-    to_box = np.linalg.inv(view.world_to_camera @ box_to_world)
-    rays = view.camera.pixel_rays(x, y) @ to_box[:3, :3].T
-    enters, leaves = box_crossings(to_box[:3, 3], rays, np.ones(3))
-    return np.where(enters <= leaves, enters, np.inf)
 
 
 def _eroded(pixels: np.ndarray) -> np.ndarray:
@@ -84,7 +75,7 @@ class Visibility:
         self._claims[differs(before, self._bare) & (self._claims == NOBODY)] = owner
 
     def hide_cut_outs(self, cut_outs: CutOuts) -> tuple[np.ndarray, np.ndarray]:
-        """Do the same with stuff that has holes. Gives the owners and the depths of the rest."""
+        """Do the same with cut-out or instanced stuff. Gives the owners and depths of the rest."""
         shot, camera, is_open = self._shot, self._camera, self._claims == NOBODY
         groups: dict[int, list[str]] = {}
         while layer := cut_outs.among(shot, mask := shot.mask(), depth_m := camera.depth_m()):

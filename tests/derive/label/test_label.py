@@ -7,6 +7,7 @@ from scipy import ndimage
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import label
+from tests.support import scenes
 from tests.support.foreign import edit_json, rectangles, rehash, tree_bytes, write_dump
 
 NO_RULES = LabelRules(min_size=0, max_aspect=0)
@@ -114,3 +115,16 @@ def test_a_bad_frame_stops_it_or_is_listed(tmp_path):
 def test_min_visibility_needs_amodal_masks(tmp_path):
     with pytest.raises(InputError, match="needs amodal masks"):
         ledger(tmp_path, [rectangles(0)], LabelRules(min_visibility=0.5))
+
+
+def test_joints_behind_their_own_body_are_occluded_without_the_depth_modality(tmp_path):
+    person = {"class": "person", "model": "builtin:person", "position": [-5, 0, 0]}  # facing away
+    found = []
+    for name, modalities in (("with", ["depth"]), ("without", ["identity"])):
+        scenario = scenes.staged(person, camera={"resolution": [160, 160]}, modalities=modalities)
+        dump = scenes.captured(tmp_path, scenario, name)
+        assert bool(list(dump.glob("frames/*/depth.npy"))) == (name == "with")
+        label(dump, tmp_path / f"{name}-labels")
+        found += pl.read_parquet(tmp_path / f"{name}-labels/instances")["keypoints"].to_list()
+    assert found[0] == found[1]
+    assert found[1][2] == 1 and 2 in found[1][2::3]  # the nose is hidden, and others are not
