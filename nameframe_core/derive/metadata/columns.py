@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 TEXT, INTEGER, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-_TYPE_NAMES = {TEXT: "text", INTEGER: "integer", REAL: "float", FLAG: "boolean"}
+REALS = pa.list_(REAL)
+_TYPE_NAMES = {REALS: "floats", TEXT: "text", INTEGER: "integer", REAL: "float", FLAG: "boolean"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ _PLACE = {
     "yaw_deg": (REAL, "heading, counter-clockwise from east"),
 }
 _DISTANCE = {"distance_m": (REAL, "from the camera to the centre of its 3D box")}
+_MODEL = {
+    "model": (TEXT, "its mesh's key in the dump's `models`"),
+    "model_scale": (REALS, "metres in a unit of its model's file, along x, y and z"),
+}
 
 FRAMES = Table(
     "frames",
@@ -97,6 +102,8 @@ ACTORS = Table(
         "width_m": (REAL, "of its 3D box"),
         "height_m": (REAL, "of its 3D box"),
         **_DISTANCE,
+        **_MODEL,
+        "model_to_world": (REALS, "the rigid pose of the scaled file: 4 x 4 by rows, in metres"),
     },
 )
 INSTANCES = Table(
@@ -121,6 +128,8 @@ INSTANCES = Table(
         "occlusion": (REAL, "the hidden share of its amodal mask"),
         **_DISTANCE,
         "visible_keypoints": (INTEGER, "keypoints that are in view and not hidden"),
+        **_MODEL,
+        "model_to_camera": (REALS, "the rigid pose of the scaled file: 4 x 4 by rows, in metres"),
     },
 )
 TRACKS = Table(

@@ -13,6 +13,7 @@ from nameframe_core.dump import records
 from nameframe_core.dump.modalities import (
     DEPTH,
 )
+from nameframe_core.dump.model_poses import model_pose
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Actor, FrameRecord, SpawnManifest
 
@@ -39,6 +40,7 @@ def frame_rows(labelled: tuple[Frame, Sequence[Row]], check_image: bool) -> dict
             "kind": "thing" if actor.class_name in things else "stuff",
             "visible": actor.id in rules if actor.class_name in things else None,
             **_actor(actor, eye),
+            **_model(record, actor),
         }
         for actor in record.actors
     }
@@ -124,6 +126,13 @@ def _actor(actor: Actor, eye: list[float] | None) -> Row:
     return row
 
 
+def _model(record: FrameRecord, actor: Actor) -> Row:
+    pose = model_pose(record, actor) or {}
+    matrices = (name for name in ("model_to_world", "model_to_camera") if name in pose)
+    row = {name: [value for line in pose[name] for value in line] for name in matrices}
+    return row | {"model": actor.model, "model_scale": actor.model_scale}
+
+
 def _instance(row: Row, record: FrameRecord, actor: Row) -> Row:
     points = row["keypoints"]
     return (
@@ -135,7 +144,10 @@ def _instance(row: Row, record: FrameRecord, actor: Row) -> Row:
             "center_x": (row["x"] + row["w"] / 2) / record.width,
             "center_y": (row["y"] + row["h"] / 2) / record.height,
             "inferred": actor.get("inferred", False),
-            "distance_m": actor.get("distance_m"),
+            **{
+                key: actor.get(key)
+                for key in ("distance_m", "model", "model_scale", "model_to_camera")
+            },
             "visible_keypoints": None if points is None else points[2::3].count(2),
         }
     )

@@ -11,7 +11,7 @@ from nameframe_core.derive.metadata.card import dataset_card
 from nameframe_core.derive.metadata.tables import MetadataSummary, write_tables
 from nameframe_core.dump.reader import Dump
 
-VERSION = 1
+VERSION = 2
 SUMMARY = "metadata.json"
 CARD = "README.md"
 

@@ -46,7 +46,9 @@ ground:  # a table, with the backdrop beyond it
 actors:
   - class: {{ name | quoted }}
     model: {{ model | quoted }}
+{% if units %}
     units: {{ units }}
+{% endif %}
     up: {{ up }}  # the file's axis that points up when the object stands upright
     pose: {choice: [upright, upright, stable]}  # add `any` if it is held, or lies in a heap
     count: {uniform: [1, 3]}

@@ -1,0 +1,65 @@
+# Piles of one part in a bin, for detection and 6D pose. The part measures {{ extent }} m.
+# Lengths are metres. Any value can be drawn: {uniform: [a, b]} or {choice: [...]}.
+name: {{ name | quoted }}
+seed: 1
+scene: ground
+frames: 40  # piles
+views: 10  # cameras and lights for each pile
+render: {samples: 4}
+{% if photos %}
+photos: {{ photos | quoted }}  # textures for the floor; none of them may show the part
+{% endif %}
+
+camera:
+  resolution: [640, 480]
+  fov_deg: {uniform: [45, 55]}  # or your own camera's K: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
+  look_at: [0, 0, {{ m(0.4 * tote[2]) }}]
+  orbit:
+    distance: {uniform: [{{ m(1.25 * tote[0]) }}, {{ m(1.7 * tote[0]) }}]}
+    elevation_deg: {uniform: [55, 90]}
+    off_center: 0.1
+  effects:
+    exposure_ev: {normal: [0, 0.3]}
+    white_balance_k: {uniform: [5000, 7000]}
+    noise: {uniform: [0, 4]}
+
+environment:
+  indoor:
+    lamps: {uniform: [1, 3]}
+    temperature_k: {uniform: [4500, 7000]}
+    fill: {uniform: [0.4, 0.8]}
+    ceiling: {{ m(15) }}
+
+ground:
+  size: {{ m(6 * tote[0]) }}
+  surface: {choice: [{{ image }}, concrete, planks, plain]}
+  color: {uniform: [[90, 90, 90], [200, 200, 200]]}
+
+actors:
+  - class: bin
+    name: bin
+    labelled: false
+    model: builtin:bin  # or your own container's file, with its `units`
+    size: [{{ m(tote[0]) }}, {{ m(tote[1]) }}, {{ m(tote[2]) }}]
+    position: [0, 0, 0]
+    color: {choice: [[30, 70, 150], [110, 115, 120], [40, 42, 45], [150, 40, 35]]}
+    roughness: {uniform: [0.35, 0.7]}
+
+  - class: {{ name | quoted }}
+    model: {{ model | quoted }}
+{% if units %}
+    units: {{ units }}
+{% endif %}
+    up: {{ up }}
+    count: 30  # {uniform: [1, 30]} shows the bin as it empties
+    drop: {into: bin}
+{% if has_colors %}
+    color: {uniform: [[215, 215, 215], [255, 255, 255]]}  # multiplies the model's own colours
+{% else %}
+    color: {uniform: [[150, 150, 150], [200, 200, 200]]}  # the file has none: give the real one
+{% endif %}
+{% if not has_finish %}
+    roughness: {uniform: [0.3, 0.7]}
+    metallic: 0  # 1 for bare metal
+{% endif %}
+    # symmetries: [{axis: z, order: 2}]  # in the file's axes, for BOP. Without `order`: any angle
