@@ -166,7 +166,7 @@ def _from_folder(root: Path) -> Layout:
     export = Export.at(root)
     if export is None:
         layout = _layout(root)
-        if not layout.export or root.name not in ("mot", "sensors"):
+        if not layout.export or root.name not in ("mot", "sensors", "bop", "dota"):
             _search(layout)
         layout.not_graded += [root.name] * bool(layout.export and not layout.datasets)
         return layout
@@ -183,7 +183,10 @@ def _from_folder(root: Path) -> Layout:
             layout.add(name, folder / "manifest.jsonl", folder=folder)
         else:
             layout.not_graded.append(name)
-    # KITTI renames images and classes, so it cannot be held against the other formats.
+    # Oriented boxes differ from the other formats', and KITTI renames images and classes.
+    if not layout.datasets and (name := "yolo-obb") in layout.not_graded:
+        layout.add("yolo", root / name / "data.yaml", name=name, folder=root / name)
+        layout.not_graded.remove(name)
     if not layout.datasets and "kitti" in layout.not_graded:
         layout.add("kitti", folder=root / "kitti").not_graded.remove("kitti")
     return layout

@@ -28,6 +28,6 @@ def exported(tmp_path_factory):
     puppets = {"class": "person", "model": "puppet.glb", "count": 2, "animation": "Wave"}
     actors = [puppets | {"keypoints": PUPPET_BONES}, *scenes.yard()["actors"]]
     scenario = scenes.yard(2, (640, 360), sequence={"count": 10, "step_s": 0.3}, actors=actors)
-    formats = nf.DatasetSettings(format="yolo,yolo-seg,yolo-pose,coco,mot,semantic")
+    formats = nf.DatasetSettings(format="yolo,yolo-seg,yolo-pose,yolo-obb,coco,mot,semantic")
     nf.dataset(scenes.captured(folder, scenario), folder / "written", formats)
     return (folder / "written").rename(folder / "moved here")

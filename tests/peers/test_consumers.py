@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 import nameframe_core as nf
 from tests.support import docs
 
-TASKS = {"yolo": "detect", "yolo-seg": "segment", "yolo-pose": "pose"}
+TASKS = {"yolo": "detect", "yolo-seg": "segment", "yolo-pose": "pose", "yolo-obb": "obb"}
 
 
 def ultralytics_samples(exported, form, split):
@@ -34,7 +34,7 @@ def ultralytics_samples(exported, form, split):
 
 
 @pytest.mark.parametrize("split", ["train", "val"])
-@pytest.mark.parametrize("form", TASKS)
+@pytest.mark.parametrize("form", ["yolo", "yolo-seg", "yolo-pose"])
 def test_ultralytics_drops_nothing_and_reads_our_boxes(exported, form, split):
     for _, annotations, label, _ in ultralytics_samples(exported, form, split):
         assert label["cls"].ravel().tolist() == [a["category_id"] - 1 for a in annotations]
@@ -44,6 +44,23 @@ def test_ultralytics_drops_nothing_and_reads_our_boxes(exported, form, split):
         if form == "yolo-pose":
             points = (label["keypoints"] * (640, 360, 1)).reshape(len(boxes), -1)
             np.testing.assert_allclose(points, [a["keypoints"] for a in annotations], atol=0.01)
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_the_rotated_boxes_that_ultralytics_makes_are_the_least_round_our_masks(exported, split):
+    import cv2
+
+    for truth, annotations, _, sample in ultralytics_samples(exported, "yolo-obb", split):
+        for box, annotation in zip(sample["bboxes"].numpy(), annotations, strict=True):
+            pixels = np.argwhere(truth.annToMask(annotation))[:, None] + [
+                (0, 0),
+                (0, 1),
+                (1, 0),
+                (1, 1),
+            ]
+            least = np.prod(cv2.minAreaRect(pixels.reshape(-1, 2))[1])
+            if not annotation["truncated"]:  # it cuts those to the image, and fits them again
+                assert box[2] * box[3] * 640**2 == pytest.approx(least, rel=0.02)
 
 
 def test_the_masks_that_ultralytics_fills_match_ours(exported):

@@ -177,7 +177,7 @@ class Bop(Format):
             info = model_info(
                 mesh, (dump.header.models or {})[shape.model].symmetries or (), scale_mm
             )
-            self._models[obj_id] = info | {"name": self.classes.things[thing].name}
+            self._models[obj_id] = info | {"class_name": self.classes.things[thing].name}
             self._ids[thing, shape] = obj_id
         return self._ids[thing, shape]
 
@@ -240,7 +240,7 @@ class Bop(Format):
         models = {str(obj_id): info for obj_id, info in sorted(self._models.items())}
         self.path("models", "models_info.json").write_text(json.dumps(models, indent=1) + "\n")
         categories = [
-            {"id": int(obj_id), "name": obj_id, "supercategory": info["name"]}
+            {"id": int(obj_id), "name": obj_id, "supercategory": info["class_name"]}
             for obj_id, info in models.items()
         ]
         head = {

@@ -15,7 +15,7 @@ camera:
   fov_deg: {uniform: [45, 55]}  # or your own camera's K: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
   look_at: [0, 0, {{ m(0.4 * tote[2]) }}]
   orbit:
-    distance: {uniform: [{{ m(1.25 * tote[0]) }}, {{ m(1.7 * tote[0]) }}]}
+    distance: {uniform: [{{ m(1.4 * tote[0]) }}, {{ m(1.9 * tote[0]) }}]}
     elevation_deg: {uniform: [55, 90]}
     off_center: 0.1
   effects:
@@ -53,10 +53,8 @@ actors:
     up: {{ up }}
     count: 30  # {uniform: [1, 30]} shows the bin as it empties
     drop: {into: bin}
-{% if has_colors %}
-    color: {uniform: [[215, 215, 215], [255, 255, 255]]}  # multiplies the model's own colours
-{% else %}
-    color: {uniform: [[150, 150, 150], [200, 200, 200]]}  # the file has none: give the real one
+{% if not has_colors %}
+    color: [190, 190, 190]  # the file has none: give the real one
 {% endif %}
 {% if not has_finish %}
     roughness: {uniform: [0.3, 0.7]}

@@ -49,12 +49,10 @@ actors:
     units: {{ units }}
 {% endif %}
     up: {{ up }}
-    count: {uniform: [6, 11]}  # on the belt at a time
+    count: {uniform: [10, 18]}  # on the belt at a time
     drop: {onto: conveyor}
-{% if has_colors %}
-    color: {uniform: [[215, 215, 215], [255, 255, 255]]}  # multiplies the model's own colours
-{% else %}
-    color: {uniform: [[150, 150, 150], [200, 200, 200]]}  # the file has none: give the real one
+{% if not has_colors %}
+    color: [190, 190, 190]  # the file has none: give the real one
 {% endif %}
 {% if not has_finish %}
     roughness: {uniform: [0.3, 0.7]}

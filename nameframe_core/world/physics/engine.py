@@ -87,7 +87,7 @@ class _Pile:
         spec.memory = (64 + 2 * len(self._bodies)) << 20
         spec.default.geom.type = mujoco.mjtGeom.mjGEOM_MESH
         spec.default.geom.density = 1
-        spec.default.geom.friction = 0.5, 0.005, 0.0001
+        spec.default.geom.friction = 0.4, 0.005, 0.0001
         spec.default.geom.solref = 3 * step_s, 1
         spec.default.geom.solimp = 0.95, 0.99, 0.001, 0.5, 2
 
