@@ -21,6 +21,7 @@ def init(
     units: str | None = None,
     up: str | None = None,
     backgrounds: Path | str | None = None,
+    scene: str | None = None,
 ) -> list[Path]:
     """Create a workspace, with nameframe.yaml and scenarios to edit. Nothing is overwritten.
 
@@ -29,11 +30,14 @@ def init(
     folder : path, optional
         The workspace. By default `$NAMEFRAME_WORKSPACE`, or else `_out`.
     model : path, optional
-        A glTF, PLY, OBJ or STL file. A scenario for it is written instead of the examples.
+        A mesh or a CAD file. A scenario for it is written instead of the examples.
     units, up : str, optional
         The model's length unit ("m", "cm", "mm", "in" or "ft"), and its up axis, such as "z".
     backgrounds : path, optional
         A folder of photos, for the backdrops and textures of the model's scenario.
+    scene : str, optional
+        Where the model is: on a "table" among clutter (the default), piled in a "bin", or on a
+        "conveyor".
 
     Returns
     -------
@@ -44,7 +48,7 @@ def init(
     ------
     InputError
         If the model is unreadable or has an implausible size, a different scenario has its name,
-        or `units`, `up` or `backgrounds` is given without `model`.
+        or `units`, `up`, `backgrounds` or `scene` is given without `model`.
 
     Examples
     --------
@@ -56,10 +60,12 @@ def init(
     if model:
         contents[root / SETTINGS] = contents[root / SETTINGS].replace(*_DETECTOR_VISIBILITY)
         contents |= _for_model(
-            root, Path(model), units, up, Path(backgrounds) if backgrounds else None
+            root, Path(model), units, up, Path(backgrounds) if backgrounds else None, scene
         )
-    elif units or up or backgrounds:
-        raise InputError("--units, --up and --backgrounds go with a model. Give --model too.")
+    elif units or up or backgrounds or scene:
+        raise InputError(
+            "--units, --up, --backgrounds and --scene go with a model. Give --model too."
+        )
     else:
         for example in files("nameframe_core.scenario").joinpath("examples").iterdir():
             contents[root / "scenarios" / example.name] = example.read_bytes()
@@ -71,7 +77,12 @@ def init(
 
 
 def _for_model(
-    root: Path, model: Path, units: str | None, up: str | None, backgrounds: Path | None
+    root: Path,
+    model: Path,
+    units: str | None,
+    up: str | None,
+    backgrounds: Path | None,
+    scene: str | None,
 ) -> dict[Path, bytes]:
     def scenario_path(path: Path) -> str:
         """Relative to scenarios/. Joining ".." to an absolute path gives that path."""
@@ -80,7 +91,13 @@ def _for_model(
     name = to_name(model.stem)
     name += "-model" if name.lower() in RESERVED + TAKEN_NAMES else ""
     path = root / "scenarios" / f"{name}.yaml"
-    content = starter_scenario(name, model, units, up, backgrounds, scenario_path).encode()
+    content = starter_scenario(name, model, units, up, backgrounds, scenario_path, scene).encode()
+    if scene and path.exists() and path.read_bytes() != content:  # the same part, in another scene
+        own = f"{name}-{scene.strip().lower()}"
+        path, content = (
+            path.with_stem(own),
+            content.replace(f'"{name}"'.encode(), f'"{own}"'.encode(), 1),
+        )
     if path.exists() and path.read_bytes() != content:
         raise InputError(f"{path} exists, and is never overwritten. Edit it, or remove it first.")
     return {path: content}

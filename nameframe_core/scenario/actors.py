@@ -61,7 +61,7 @@ class ActorCompiler:
         animation = self._clip(model, actors.animation) if model else None
         is_rigid = not (kind or autopilot) and animation is None
         drop = parts.compile_drop(self._reading, number, actors) if is_rigid else None
-        timed = self._reading.sets("sequence") or self._scene is SCENES["track"]
+        timed = parts.has_time(self._reading) or self._scene is SCENES["track"]
         moves = timed and not (drop or autopilot)
         motion = parts.compile_motion(self._reading, number, actors) if moves else {}
         position = (

@@ -78,6 +78,16 @@ def _advise(reading: CompileContext, number: int, model: Model) -> None:
         reading.warn(at, f"{problem} Close it if it is a solid.")
 
 
+def has_time(reading: CompileContext) -> bool:
+    """Whether motion would show: in a sequence, or while a still's shutter is open."""
+    cameras: list[tuple[str | int, ...]] = [
+        ("camera",),
+        *(("cameras", n) for n in range(len(reading.scenario.cameras))),
+    ]
+    spans = ((*at, "exposure", span) for at in cameras for span in ("time_s", "readout_s"))
+    return reading.sets("sequence") or any(reading.sets(*path) for path in spans)
+
+
 def compile_motion(reading: CompileContext, number: int, actors: Actors) -> dict[str, Any]:
     """The plan's fields. With a `path`, they include its place."""
     if not actors.path:

@@ -1,4 +1,4 @@
-"""The scenario that `init --model` writes: a detector's training set, scaled to one object."""
+"""The scenario that `init --model` writes: a table, a bin or a conveyor, scaled to one object."""
 
 import json
 from collections.abc import Callable, Collection
@@ -11,13 +11,18 @@ from jinja2 import Environment
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.scenario.actors import PLAUSIBLE_M
-from nameframe_core.scenario.files import GLTF, conversion_advice, read_model
+from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, read_model
 from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.values import Word
 from nameframe_core.world.models.meshes import Mesh
 from nameframe_core.world.models.model import UNITS_M, UP_AXES
 
-TAKEN_NAMES = ("clutter", "ground", "sky")  # the scenario's other classes
+TAKEN_NAMES = ("bin", "clutter", "conveyor", "ground", "sky")  # the scenarios' other classes
+_TEMPLATES = {"table": "model", "bin": "bin", "conveyor": "conveyor"}
+_TOTE = np.array([3, 2.2, 1.3])  # its proportions
+_HULLS_IN_TOTE = (
+    130  # volumes of the part's convex hull, so that thirty lie in a heap below the rim
+)
 
 
 def starter_scenario(
@@ -27,8 +32,13 @@ def starter_scenario(
     up: str | None,
     backgrounds: Path | None,
     scenario_path: Callable[[Path], str],
+    scene: str | None = None,
 ) -> str:
     """`scenario_path` gives a path as the scenario must name it."""
+    scene = _word("scene", scene or "table", _TEMPLATES)
+    is_cad = model.suffix.lower() in CAD
+    if is_cad and units:
+        raise InputError(f"{model} states its own units. Leave out --units.")
     if not model.is_file():
         raise InputError(f"The model {model} does not exist, or is no file.")
     if advice := conversion_advice(model):
@@ -43,9 +53,10 @@ def starter_scenario(
     mesh = as_saved.measured(units, up).rest.mesh
     extent = np.ptp(mesh.bounds, axis=0)
     if not PLAUSIBLE_M[0] / 5 <= extent.max() <= PLAUSIBLE_M[1]:
+        advice = f"if its units are {units}. Give --units: one of {', '.join(UNITS_M)}"
         raise InputError(
-            f"{model} is {extent.max():.3g} m long if its units are {units}. Give --units: "
-            f"one of {', '.join(UNITS_M)}. It must come to between 1 mm and {PLAUSIBLE_M[1]} m."
+            f"{model} is {extent.max():.3g} m long {'in its own units' if is_cad else advice}. "
+            f"It must come to between 1 mm and {PLAUSIBLE_M[1]} m."
         )
     colors = {material.color for material in mesh.materials}
     is_textured = any(material.color_texture for material in mesh.materials)
@@ -53,13 +64,14 @@ def starter_scenario(
 
     jinja = Environment(trim_blocks=True, keep_trailing_newline=True)
     jinja.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
-    template = files("nameframe_core.scenario").joinpath("templates/model.yaml")
+    template = files("nameframe_core.scenario").joinpath(f"templates/{_TEMPLATES[scene]}.yaml")
     return jinja.from_string(template.read_text(encoding="utf-8")).render(
         name=name,
         model=scenario_path(model),
         photos=backgrounds and scenario_path(backgrounds),
         image="photo" if backgrounds else "pattern",
-        units=units,
+        units=None if is_cad else units,
+        tote=_tote(mesh) if scene == "bin" else None,
         up=up,
         extent=" x ".join(map(_rounded, extent)),
         m=lambda lengths: _rounded(lengths * extent.max()),
@@ -67,6 +79,16 @@ def starter_scenario(
         own_color=_mean_color(mesh),
         has_finish=model.suffix.lower() in GLTF or any(m.metallic for m in mesh.materials),
     )
+
+
+def _tote(mesh: Mesh) -> np.ndarray:
+    """The size of a bin, over the part's longest side. Flat and thin parts pack loosely."""
+    from nameframe_core.world.physics.geometry import solid_hull  # scipy is slow to load
+
+    extent = np.ptp(mesh.bounds, axis=0)
+    volume = solid_hull(mesh.vertices[np.unique(mesh.faces)] / extent.max(), 0.05).volume
+    by_volume = (_HULLS_IN_TOTE * volume / _TOTE.prod()) ** (1 / 3)
+    return _TOTE * max(by_volume, 1.7 * np.linalg.norm(extent / extent.max()) / _TOTE[1])
 
 
 def _mean_color(mesh: Mesh) -> list[int]:

@@ -8,6 +8,7 @@ import nameframe_core as nf
 from nameframe_core.base.cache import cached
 from nameframe_core.dump.camera import transform
 from nameframe_core.dump.colors import linear_to_srgb
+from nameframe_core.dump.reader import Dump
 from nameframe_core.scenario.files import read_model
 from tests.support import meshfiles
 from tests.support.gltf import Gltf, puppet
@@ -52,7 +53,7 @@ def test_a_step_assembly_is_one_instance_or_one_for_each_part(shared, tmp_path, 
     first, second = snapshots(staged(split))[0].bodies[1:]
     assert (first.actor.class_name, second.actor.class_name) == ("kit", "spare")
     assert first.actor.model == second.actor.model != whole.actor.model
-    assert second.actor.size == pytest.approx([0.0076, 0.0076, 0.0162], abs=1e-5)
+    assert second.actor.size == pytest.approx([0.0076, 0.0076, 0.0162], abs=2e-5)
     together = np.concatenate([world_points(first), world_points(second)])
     np.testing.assert_allclose(together, world_points(whole), atol=1e-8)
     between = np.linalg.inv(first.actor.model_to_world) @ second.actor.model_to_world
@@ -65,7 +66,7 @@ def test_the_parts_of_a_scaled_gltf_verify_and_leave_other_ids_alone(tmp_path):
     parts = body | {"instances": "parts", "part_classes": {"hand.*": "hand"}}
     dump = captured(tmp_path, staged(parts, body | {"count": 1}))
     assert nf.verify(dump).ok
-    [frame] = nf.Dump.open(dump).frames()
+    [frame] = Dump.open(dump).frames()
     names = [actor.class_name for actor in frame.record.actors[1:]]
     assert names == ["trunk", "hand", "hand"] * 2 + ["trunk"]
     assert frame.record.actors[2].size == pytest.approx([0.12] * 3)

@@ -35,21 +35,21 @@ def check_replaceable(path: Path, found: Header) -> None:
             f"{path} holds a dump that `augment` did not make, and dumps never change. "
             "Name a new or empty folder."
         )
-    for foreign in _foreign_files(path, listed_frames(path, found)):
+    for foreign in _foreign_files(path, found):
         raise InputError(
             f"{path} holds {foreign.relative_to(path).as_posix()}, which `augment` did not "
             "write. Move it away, or name another folder."
         )
 
 
-def _foreign_files(path: Path, frames: set[str] | None) -> Iterator[Path]:
+def _foreign_files(path: Path, found: Header) -> Iterator[Path]:
     def children(folder: Path) -> Iterator[Path]:
         return (child for child in folder.iterdir() if child.name not in _OF_FILE_MANAGERS)
 
     def is_folder(child: Path) -> bool:
         return child.is_dir() and not child.is_symlink()
 
-    ours = written_files()
+    ours, frames = written_files(), listed_frames(path, found)
     for child in children(path):
         if child.name == records.FRAMES and is_folder(child):
             for frame in children(child):
@@ -57,6 +57,11 @@ def _foreign_files(path: Path, frames: set[str] | None) -> Iterator[Path]:
                     yield frame
                 else:
                     yield from (f for f in children(frame) if f.name not in ours or f.is_dir())
+        elif child.name == records.MODELS and is_folder(child):
+            named = (f for f in children(child) if ".nameframe-" not in f.name)
+            yield from (
+                f for f in named if f.suffix != ".ply" or f.stem not in (found.models or ())
+            )
         elif child.name not in (records.HEADER, records.INDEX) and ".nameframe-" not in child.name:
             yield child
 
@@ -67,5 +72,6 @@ def clear(path: Path, found: Header) -> None:
     unfinished = found.model_copy(update={"complete": False})
     write_atomically(path / records.HEADER, to_json(unfinished, indent=True))
     (path / records.INDEX).unlink(missing_ok=True)
-    if (path / records.FRAMES).exists():
-        shutil.rmtree(path / records.FRAMES)
+    for folder in (path / records.FRAMES, path / records.MODELS):
+        if folder.exists():
+            shutil.rmtree(folder)

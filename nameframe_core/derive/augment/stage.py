@@ -19,6 +19,7 @@ from nameframe_core.derive.augment.trajectory import OverlayTrajectory, Size, dr
 from nameframe_core.dump import records
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.modalities import modality_files
+from nameframe_core.dump.models import read_model_file, write_models
 from nameframe_core.dump.reader import Dump, Frame, read_header
 from nameframe_core.dump.records import Entry, Header, ObjectClass, OverlayRecipe, Record, Source
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
@@ -99,6 +100,7 @@ def augment(
         return frame.entry.model_copy(update={"parent": frame.name}), files
 
     with writing_dump(path, header, make_way=partial(replacing.clear, path)) as writer:
+        write_models(path, {key: read_model_file(parent, key) for key in header.models or ()})
         remaining = header.frames - writer.done
         steps = islice((s for s in _steps(parent) if s[0].name not in skipped), writer.done, None)
         with closing(video.play(chosen, writer.done)) as video_frames:
@@ -213,6 +215,7 @@ def _header(
         frames=parent.header.frames - len(skipped),
         source=Source.model_validate(source | ({"skipped": skipped} if skipped else {})),
         classes=(*parent.header.classes, *([] if given else [screen])),
+        models=parent.header.models,
         requires=tuple(dict.fromkeys((records.OVERLAY, *(parent.header.requires or ())))),
     )
 

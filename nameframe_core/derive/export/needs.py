@@ -1,5 +1,6 @@
 """What a format may need of a dump. All of it is checked before anything is written."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.faults import BadFrame
 from nameframe_core.dump.modalities import MODALITIES, RGB
 from nameframe_core.dump.reader import Dump
-from nameframe_core.dump.records import LENSES, FrameRecord
+from nameframe_core.dump.records import LENSES, ROLLING_SHUTTER, FrameRecord
+from nameframe_core.formats.bop.models import Shape
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.depth_sensor import EXACT
 from nameframe_core.formats.writer import Format
+
+_SIZES_PER_MODEL = 8
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,27 @@ def _has_masks(dump: Dump, classes: ClassTable) -> bool:
     def holds(frame: FrameRecord) -> bool:
         exported = (a for a in frame.actors if a.class_name in classes.thing_index)
         return all(a.polygons or a.rle or a.crowd or a.ignore for a in exported)
+
+    return _in_every_frame(holds)(dump, classes)
+
+
+def _has_models(dump: Dump, classes: ClassTable) -> bool:
+    def holds(frame: FrameRecord) -> bool:
+        exported = (a for a in frame.actors if a.class_name in classes.thing_index and not a.ego)
+        stored = dump.header.models or {}
+        return all(a.model in stored and a.model_to_world and a.model_scale for a in exported)
+
+    return _in_every_frame(holds)(dump, classes)
+
+
+def _has_few_sizes(dump: Dump, classes: ClassTable) -> bool:
+    sizes: dict[str, set[Shape]] = defaultdict(set)
+
+    def holds(frame: FrameRecord) -> bool:
+        for actor in frame.actors:
+            if actor.class_name in classes.thing_index and actor.model and actor.model_scale:
+                sizes[actor.model].add(Shape.of(actor))
+        return all(len(each) <= _SIZES_PER_MODEL for each in sizes.values())
 
     return _in_every_frame(holds)(dump, classes)
 
@@ -89,6 +114,23 @@ NEEDS = {
         "a mask for each object",
         lambda dump, classes: not dump.header.has_given_labels or _has_masks(dump, classes),
         "No mask is made up from a box: use yolo or coco for it.",
+    ),
+    "models": Need(
+        "the rigid model of each object, and its pose",
+        _has_models,
+        "A capture stores them for model files and built-in shapes that are not animated. Leave "
+        "other classes out with --classes, or capture the scenario again if the dump is older.",
+    ),
+    "model_sizes": Need(
+        f"each model in at most {_SIZES_PER_MODEL} sizes",
+        _has_few_sizes,
+        "A pose has no scale there: capture with a `size` or `height` that is not random, or "
+        "leave the class out with --classes.",
+    ),
+    "one_instant": Need(
+        "one pose for all the rows of an image",
+        lambda dump, _: ROLLING_SHUTTER not in (dump.header.requires or ()),
+        "It has a rolling shutter: use coco, or capture without `readout_s`.",
     ),
     "sequences": Need(
         "frames that follow one another in time",

@@ -23,7 +23,8 @@ class DatasetSettings(Settings):
     format: Annotated[tuple[str, ...], WORD_LIST] = Field(
         default=("yolo", "coco"),
         min_length=1,
-        description="From yolo, yolo-seg, yolo-pose, coco, kitti, mot, semantic and sensors.",
+        description="From yolo, yolo-seg, yolo-pose, yolo-obb, dota, bop, coco, kitti, "
+        "mot, semantic and sensors.",
     )
     val_frac: float = Field(default=0.2, ge=0, lt=1, description="The fraction of frames for val.")
     test_frac: float = Field(default=0.0, ge=0, lt=1, description="The fraction for test.")
@@ -52,7 +53,8 @@ class DatasetSettings(Settings):
     )
     drop_rejected: bool = Field(
         default=False,
-        description="In coco, kitti and mot, omit the ignore regions for rejected instances.",
+        description="In coco, kitti, mot, dota and bop, omit the "
+        "ignore regions for rejected instances.",
     )
     depth_sensor: Annotated[
         Literal["exact", "structured_light", "active_stereo", "time_of_flight"], _SENSOR_NAME

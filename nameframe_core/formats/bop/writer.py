@@ -19,7 +19,7 @@ from nameframe_core.dump.rle import Masks, encode_empty
 from nameframe_core.formats.bop.models import MM_PER_M, Shape, in_millimetres, model_info, short
 from nameframe_core.formats.bop.silhouette import beyond_image
 from nameframe_core.formats.classes import ClassTable
-from nameframe_core.formats.writer import Format, Sample, WriterSettings
+from nameframe_core.formats.writer import SENSOR_OPTIONS, Format, Sample, WriterSettings
 
 Json = dict[str, Any]
 
@@ -55,8 +55,8 @@ class _Scene:
 
 
 class Bop(Format):
-    needs = ("rgb", "things", "camera", "depth", "amodal", "models", "model_sizes")
-    options = ("drop_rejected",)
+    needs = ("rgb", "things", "camera", "depth", "amodal", "models", "model_sizes", "one_instant")
+    options = ("drop_rejected", *SENSOR_OPTIONS)
     columns = ("rle",)
 
     def __init__(self, folder: Path, classes: ClassTable, settings: WriterSettings) -> None:
@@ -75,7 +75,7 @@ class Bop(Format):
 
     def write(self, sample: Sample) -> _Image:
         frame, record = sample.frame, sample.frame.record
-        depth_mm = np.nan_to_num(frame.depth(), posinf=0).astype(float) * MM_PER_M
+        depth_mm = np.nan_to_num(self.depth(frame), posinf=0).astype(float) * MM_PER_M
         listed = list(self._listed(sample))
         # As fine as leaves room for what lies behind the objects. What is farther is unknown.
         far_mm = 2 * max((_farthest_m(record, actor) for actor, *_ in listed), default=0) * MM_PER_M

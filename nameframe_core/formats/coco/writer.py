@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from nameframe_core.dump.boxes_3d import boxes_3d
+from nameframe_core.dump.model_poses import model_pose
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.formats.classes import ClassTable
@@ -28,7 +29,7 @@ _Written = tuple[dict[str, Any], list[bytes]]  # an image and its annotations, a
 
 
 class Coco(Format):
-    version = 2
+    version = 3
     needs = ("rgb_or_none", "things")
     options = ("masks", "drop_rejected")
     takes_photographs = True
@@ -65,6 +66,8 @@ class Coco(Format):
         rows = [*sample.instances, *sample.ignore_regions()]
         boxes = boxes_3d(sample.frame.record, (row["actor_id"] for row in rows))
         size = sample.frame.record.height, sample.frame.record.width
+        record = sample.frame.record
+        actors = {actor.id: actor for actor in record.actors}
         annotations = [self._annotation(row, size) for row in rows]
         for annotation, row in zip(annotations, rows, strict=True):
             if row["rejected"]:
@@ -73,6 +76,12 @@ class Coco(Format):
                 annotation |= {"occlusion": row["occlusion"], "amodal_bbox": row["amodal_bbox"]}
             if row["actor_id"] in boxes:
                 annotation["bbox_3d"] = boxes[row["actor_id"]]
+            if (
+                pose := model_pose(record, actors[row["actor_id"]])
+                if row["actor_id"] in actors
+                else None
+            ):
+                annotation["model_pose"] = pose
             if any(self._keypoints):
                 annotation |= self._pose(sample, row)
         image = {"file_name": sample.image_name, "width": size[1], "height": size[0]}

@@ -110,7 +110,8 @@ class Bop(Importer):
                 f"{missing:,} objects have poses but no 3D boxes, which need their sizes in the "
                 "dataset's models/models_info.json."
             )
-        classes = [ObjectClass(name=_name(n), kind="thing") for n in sorted(self._objects)]
+        names = dict.fromkeys(map(self._name, sorted(self._objects)))
+        classes = [ObjectClass(name=name, kind="thing") for name in names]
         hashes = [[hash_file(d) if d.is_file() else None for d in json_files(f)] for f in files]
         facts: list[Any] = [hashes, [self._models.get(n) for n in sorted(self._objects)]]
         if converted := [list(self._units[f]) for f in files if self._units[f] != Units()]:
@@ -227,7 +228,7 @@ class Bop(Importer):
             pose = _rigid(poses[n].cam_R_m2c, poses[n].cam_t_m2c, units, file, frame)
             box, area = cv2.boundingRect(pixels.view(np.uint8)), int(pixels.sum())
             owners[n + 1] = Owner(
-                _name(poses[n].obj_id),
+                self._name(poses[n].obj_id),
                 ids[n],
                 fields=self._fields(poses[n].obj_id, np.linalg.inv(to_camera) @ pose, units),
                 stated=Extent(infos[n].bbox_visib, infos[n].px_count_visib),
@@ -256,14 +257,17 @@ class Bop(Importer):
         return low + size / 2, size
 
     def _fields(self, obj_id: int, model_to_world: np.ndarray, units: Units) -> dict[str, Any]:
+        own = {
+            "model_to_world": model_to_world,
+            "model_scale": np.full(3, units.models * _M_PER_MM),
+        }
         if (box := self._model_box(obj_id)) is None:
-            return {"actor_to_world": model_to_world}
+            return own | {"actor_to_world": model_to_world}
         centre, size = (part * units.models for part in box)
-        return centred_box(model_to_world @ rigid(np.eye(3), centre), size)
+        return own | centred_box(model_to_world @ rigid(np.eye(3), centre), size)
 
-
-def _name(obj_id: int) -> str:
-    return f"obj_{obj_id:06}"
+    def _name(self, obj_id: int) -> str:
+        return self._models.get(obj_id, Model()).class_name or f"obj_{obj_id:06}"
 
 
 def _copies(poses: list[Pose]) -> Iterator[tuple[int, int]]:

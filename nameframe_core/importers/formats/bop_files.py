@@ -39,6 +39,7 @@ class Model(SourceRecord):
     size_x: float | None = None
     size_y: float | None = None
     size_z: float | None = None
+    class_name: str | None = None  # in an export of ours
 
 
 @dataclass(frozen=True)
