@@ -1,6 +1,7 @@
 """The capture loop: play the world, render each snapshot, and write it to the dump."""
 
 import time
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.settings import Settings
 from nameframe_core.base.work import ordered_map, track, worker_count
 from nameframe_core.dump import records
+from nameframe_core.dump.models import write_models
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import Header, JobRecord, SpawnManifest
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
@@ -32,7 +34,9 @@ from nameframe_core.runtimes.frames import (
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
-from nameframe_core.world.scenes.registry import play
+from nameframe_core.world.models.stored import stored_models
+from nameframe_core.world.placement.outcome import check_placed, refusal_notes
+from nameframe_core.world.scenes.registry import first_spawns, play
 from nameframe_core.world.snapshot import Snapshot
 
 _FRAMES_ENCODED_AT_ONCE = 4
@@ -107,7 +111,8 @@ def capture(
     Raises
     ------
     InputError
-        If the scenario is invalid, `dump` holds anything else, or Unreal cannot be used.
+        If the scenario is invalid, none of a group of actors can be placed, `dump` holds anything
+        else, or Unreal cannot be used.
     NameFrameError
         If Blender crashes or hangs. Calling again resumes the capture.
 
@@ -146,7 +151,10 @@ def capture_job(
             "Finish it with that version, or capture into a new folder."
         )
 
-    cores, rendered, reused, refused = worker_count(workers), 0, 0, 0
+    if job.plan.actors and not (found or job.plan.level):
+        check_placed(job.plan, first_spawns(job.plan, job.models))
+
+    cores, rendered, reused, refused = worker_count(workers), 0, 0, Counter[str]()
     with ExitStack() as stack:
         # First, so that an engine that is unreachable, or lacks a class, leaves no dump behind.
         runtime, engine = stack.enter_context(_opened(job, cores, settings))
@@ -156,8 +164,12 @@ def capture_job(
             earlier.header.source.engine != engine.release or _other_level(earlier, engine)
         ):
             earlier = None
-        header = dump_header(job, engine)
+        header, meshes = dump_header(job, engine), dict[str, bytes]()
+        if not (job.plan.level or (found and not found.models)):  # as it was begun
+            listed, meshes = stored_models(job.plan, job.models)
+            header = header.model_copy(update={"models": listed or None})
         writer = stack.enter_context(writing_dump(path, header, job.as_captured()))
+        write_models(path, meshes)
         frames = stack.enter_context(
             closing(_render_frames(job, writer.done, cores, earlier, runtime))
         )
@@ -168,12 +180,11 @@ def capture_job(
             writer.add(frame_entry(writer.done, frame.snapshot), files, frame.seconds)
             rendered += isinstance(frame.content, Pixels)
             reused += not isinstance(frame.content, Pixels)
-            refused += sum(spawn.reason is not None for spawn in frame.snapshot.spawns)
-    note = (
-        f"{refused:,} spawns were refused for want of room; each frame's spawn_manifest.json says "
-        "why. Widen `region`, or lower `count`."
-    )
-    return DumpResult(path, job.frames, rendered, (note,) if refused else (), reused)
+            if not (frame.snapshot.group and frame.snapshot.step):  # once for all its views
+                refused.update(
+                    s.reason.partition(":")[0] for s in frame.snapshot.spawns if s.reason
+                )
+    return DumpResult(path, job.frames, rendered, refusal_notes(refused), reused)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ def frame_entry(number: int, snapshot: Snapshot) -> Entry:
         sequence=f"s{snapshot.episode}" if timed else None,
         step=snapshot.step if timed else None,
         camera=snapshot.camera,
-        group=snapshot.camera and f"s{snapshot.episode}_{snapshot.step}",
+        group=snapshot.group or (snapshot.camera and f"s{snapshot.episode}_{snapshot.step}"),
     )
 
 

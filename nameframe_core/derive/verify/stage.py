@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from nameframe_core.base.errors import CheckFailed
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.processes import process_map
 from nameframe_core.base.work import track
@@ -22,6 +23,7 @@ from nameframe_core.derive.verify.frames import FrameResult, check_frame
 from nameframe_core.derive.verify.history import CrossFrameChecks
 from nameframe_core.derive.verify.spawns import check_job
 from nameframe_core.dump import records
+from nameframe_core.dump.models import read_model_file
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
@@ -92,6 +94,11 @@ def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:
             "complete", "the dump is incomplete. Run the command that began it again to finish it."
         )
     job = check_job(dump, whole)
+    for key in dump.header.models or ():
+        try:
+            read_model_file(dump, key)
+        except CheckFailed as error:
+            whole.error("hashes", str(error).replace(f"{dump.path}/", ""))
 
     def indexed() -> Iterator[Frame]:
         try:
