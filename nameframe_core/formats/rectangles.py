@@ -35,7 +35,8 @@ def label_outline(label: Label, size_wh: Size) -> np.ndarray | None:
 
 def least_rectangle(points: np.ndarray) -> np.ndarray:
     """Its four corners, clockwise in the image from the one nearest the top left."""
-    hull = points[cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel()] @ (1, 1j)
+    order = cv2.convexHull(points.astype(np.float32), returnPoints=False).ravel().astype(int)
+    hull = points[order] @ (1, 1j)
     edges = np.append(1, np.roll(hull, -1) - hull)  # upright first, so that it wins a tie
     ways = edges[edges != 0] / abs(edges[edges != 0])
     turned = hull / ways[:, None]

@@ -44,12 +44,12 @@ def _filled(triangles: np.ndarray, width: int, height: int) -> np.ndarray:
         rows = np.arange(counts.sum()) + (first[block] - counts.cumsum() + counts).repeat(counts)
         top, middle, bottom = triangles[block.repeat(counts)].transpose(1, 0, 2)
         is_upper = (rows + 0.5 < middle[:, 1])[:, None]
-        short = np.where(is_upper, top, middle), np.where(is_upper, middle, bottom)
+        start, end = np.where(is_upper, top, middle), np.where(is_upper, middle, bottom)
         crossings = [
             a[:, 0] + (rows + 0.5 - a[:, 1]) / (b[:, 1] - a[:, 1]) * (b[:, 0] - a[:, 0])
-            for a, b in ((top, bottom), short)
+            for a, b in ((top, bottom), (start, end))
         ]
-        start, stop = np.ceil(np.sort(crossings, axis=0) - 0.5).clip(0, width).astype(int)
-        np.add.at(edges, (rows, start), 1)
-        np.add.at(edges, (rows, stop), -1)
+        left, right = np.ceil(np.sort(crossings, axis=0) - 0.5).clip(0, width).astype(int)
+        np.add.at(edges, (rows, left), 1)
+        np.add.at(edges, (rows, right), -1)
     return edges.cumsum(axis=1, dtype=np.int32)[:, :-1] > 0
