@@ -42,9 +42,9 @@ def _filled(triangles: np.ndarray, width: int, height: int) -> np.ndarray:
     for block in np.array_split(np.arange(len(first)), (last - first).sum() // _SPANS_AT_ONCE + 1):
         counts = (last - first)[block]
         rows = np.arange(counts.sum()) + (first[block] - counts.cumsum() + counts).repeat(counts)
-        top, middle, bottom = triangles[block.repeat(counts)].transpose(1, 0, 2)
+        top, middle, bottom = (triangles[block.repeat(counts), n] for n in range(3))
         is_upper = (rows + 0.5 < middle[:, 1])[:, None]
-        start, end = np.where(is_upper, top, middle), np.where(is_upper, middle, bottom)
+        start, end = np.where(is_upper, [top, middle], [middle, bottom])
         crossings = [
             a[:, 0] + (rows + 0.5 - a[:, 1]) / (b[:, 1] - a[:, 1]) * (b[:, 0] - a[:, 0])
             for a, b in ((top, bottom), (start, end))
