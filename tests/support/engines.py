@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 import nameframe_core as nf
+from nameframe_core.dump.modalities import MODALITIES
 from nameframe_core.runtimes.contract import RUNTIMES
 from tests.support.scenes import write
 
@@ -23,7 +24,8 @@ class Engine:
 
     def scenario(self, scenario):
         """The same scenario, asking for every modality that this runtime has."""
-        return {"modalities": sorted(self.runtime.capabilities.modalities)} | scenario
+        usual = [name for name in self.runtime.capabilities.modalities if MODALITIES[name].default]
+        return {"modalities": sorted(usual)} | scenario
 
     def capture(self, dump, scenario, **options):
         file = write(dump.with_suffix(".yaml"), self.scenario(scenario))
