@@ -36,8 +36,8 @@ def project_bones(
     read_depth: Callable[[], np.ndarray | None],
 ) -> dict[int, dict[str, records.Vector3]]:
     """By id, for the actors that have bones and no keypoints of their own."""
-    camera, model = record.camera, record.camera_model
-    if not (model and camera and camera.world_to_camera and any(a.bones for a in actors)):
+    camera, has_bones = record.camera, any(actor.bones for actor in actors)
+    if not (has_bones and camera and camera.world_to_camera and (model := record.camera_model)):
         return {}
     depth = read_depth()
     boned = [actor for actor in actors if actor.bones and not actor.keypoints_2d]

@@ -8,9 +8,7 @@ import numpy as np
 
 from nameframe_core.dump import records
 from nameframe_core.dump.camera import box_corners, box_crossings, pixel_bounds, transform
-from nameframe_core.dump.modalities import (
-    DEPTH,
-)
+from nameframe_core.dump.modalities import DEPTH
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.runs import Runs
 

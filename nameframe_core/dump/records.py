@@ -1,5 +1,6 @@
 """The records of dump format 1. A reader ignores fields that it does not know."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, Literal, Self
@@ -33,7 +34,7 @@ SPAWNS = "spawn_manifest.json"
 
 
 def _stays_inside(name: str) -> str:
-    if name in ("", ".", "..") or any(c in "/\\:" or c < " " for c in name):
+    if name in ("", ".", "..") or re.search(r"[/\\:\0-\x1f]", name):
         raise ValueError(f"{name!r} must be a plain file name, with no path in it")
     return name
 

@@ -43,11 +43,9 @@ class Sensors(Format):
         self._sequences: dict[str, _Sequence] = {}
 
     def write(self, sample: Sample) -> Json:
-        frame, legend, place = (
-            sample.frame,
-            self._masks.legend,
-            (self.sequence_name(sample), sample.stem),
-        )
+        frame = sample.frame
+        legend = self._masks.legend
+        place = (self.sequence_name(sample), sample.stem)
         owners = frame.runs(frame.identity(), things_only=False).paint()
         indices, depth = self._masks.indices(frame, owners), self.depth(frame)
         metres = np.where(np.isposinf(depth), _SKY_M, depth).astype(np.float32)

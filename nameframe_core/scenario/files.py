@@ -43,9 +43,8 @@ def read_model(path: Path, variant: str | None = None) -> Model:
         return without_shadows(read_gltf(path, variant))
     if path.suffix.lower() in CAD:
         return read_cad(path)
-    from nameframe_core.world.models.meshfiles.model import (
-        read_mesh_file,  # trimesh is slow to load
-    )
+    # trimesh is slow to load.
+    from nameframe_core.world.models.meshfiles.model import read_mesh_file
 
     return without_shadows(read_mesh_file(path))
 

@@ -17,9 +17,7 @@ from nameframe_core.base import limits
 from nameframe_core.base.names import check_name
 from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_name
 from nameframe_core.dump.lenses import DISTORTION_LENGTHS
-from nameframe_core.dump.modalities import (
-    MODALITIES,
-)
+from nameframe_core.dump.modalities import MODALITIES
 from nameframe_core.dump.records import Matrix3, Vector3
 from nameframe_core.scenario.values import Colour, Kind, Number, Spin, Text, Vector, Word
 from nameframe_core.world.agents.roads import TURNS

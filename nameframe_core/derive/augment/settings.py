@@ -24,6 +24,8 @@ def _shape(text: str) -> str:
 
 
 class AugmentSettings(Settings):
+    """The options of `augment`: the video, and how it is laid over the frames."""
+
     overlay_video_path: Annotated[Path | None, named_place("a video, or a folder of videos")] = (
         Field(
             default=None, description="The video to show, or a folder to pick one from at random."

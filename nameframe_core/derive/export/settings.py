@@ -20,6 +20,8 @@ _SENSOR_NAME = BeforeValidator(field_name)
 
 
 class DatasetSettings(Settings):
+    """The options of `dataset`: the formats, the split and the classes."""
+
     format: Annotated[tuple[str, ...], WORD_LIST] = Field(
         default=("yolo", "coco"),
         min_length=1,

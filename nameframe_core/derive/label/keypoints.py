@@ -25,10 +25,11 @@ def frame_keypoints(
 def listed_keypoints(
     frame: Frame, actor: Actor, points: dict[str, records.Vector3] | None
 ) -> list[float] | None:
-    header, (width, height) = frame.dump.header, map(float, frame.record.size)
+    header = frame.dump.header
     own = (c.keypoints for c in header.classes if c.name == actor.class_name)
     if points is None or not (keypoints := next(own)):
         return None
+    width, height = map(float, frame.record.size)
     if header.has_given_labels:  # people put points on the image's very edge
         width, height = nextafter(width, inf), nextafter(height, inf)
     listed = (points.get(name, _ABSENT) for name in keypoints.names)
