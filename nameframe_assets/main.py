@@ -34,21 +34,26 @@ def init(
         Path | None, typer.Argument(help="The workspace.", show_default="_out")
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(help="Write a scenario for this glTF, PLY, OBJ or STL file.")
+        Path | None,
+        typer.Option(help="Write a scenario for this glTF, PLY, OBJ, STL, STEP or IGES file."),
     ] = None,
     units: Annotated[
         str | None, typer.Option(help="The model's unit: m, cm, mm, in or ft.", show_default="m")
     ] = None,
     up: Annotated[
         str | None,
-        typer.Option(help="The model's up axis.", show_default="y; z for PLY and STL"),
+        typer.Option(help="The model's up axis.", show_default="y; z for PLY, STL and CAD"),
     ] = None,
     backgrounds: Annotated[
         Path | None, typer.Option(help="A folder of photographs, for backdrops and textures.")
     ] = None,
+    scene: Annotated[
+        str | None,
+        typer.Option(help="Where the model is: table, bin or conveyor.", show_default="table"),
+    ] = None,
 ) -> None:
     """Create a workspace, with scenarios and nameframe.yaml to edit. Nothing is overwritten."""
-    new = core.init(folder, model=model, units=units, up=up, backgrounds=backgrounds)
+    new = core.init(folder, model=model, units=units, up=up, backgrounds=backgrounds, scene=scene)
     for path in new:
         say(f"Wrote {path}")
     for path in (path for path in new if path.parent.name == "scenarios"):
