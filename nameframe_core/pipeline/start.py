@@ -33,6 +33,7 @@ def init(
         A mesh or a CAD file. A scenario for it is written instead of the examples.
     units, up : str, optional
         The model's length unit ("m", "cm", "mm", "in" or "ft"), and its up axis, such as "z".
+        A PLY, OBJ or STL file that is over 3 units long needs `units`.
     backgrounds : path, optional
         A folder of photos, for the backdrops and textures of the model's scenario.
     scene : str, optional

@@ -15,10 +15,11 @@ from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, read_mod
 from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.values import Word
 from nameframe_core.world.models.meshes import Mesh
-from nameframe_core.world.models.model import UNITS_M, UP_AXES
+from nameframe_core.world.models.model import UNITS_M, UP_AXES, Model
 
 TAKEN_NAMES = ("bin", "clutter", "conveyor", "ground", "sky")  # the scenarios' other classes
 _TEMPLATES = {"table": "model", "bin": "bin", "conveyor": "conveyor"}
+_MOST_UNSTATED_M = 3  # a longer mesh in metres is rarer than a screw of that many millimetres
 _TOTE = np.array([3, 2.2, 1.3])  # its proportions
 _HULLS_IN_TOTE = (
     130  # volumes of the part's convex hull, so that thirty lie in a heap below the rim
@@ -48,8 +49,9 @@ def starter_scenario(
             raise InputError(f"The backgrounds {backgrounds} do not exist, or are no folder.")
         read_photos(backgrounds)
     as_saved = read_model(model)
-    usual_up = next(a for a, turn in UP_AXES.items() if np.array_equal(turn, as_saved.to_actor))
-    units, up = _word("units", units or "m", UNITS_M), _word("up", up or usual_up, UP_AXES)
+    has_units = bool(units) or model.suffix.lower() in CAD + GLTF
+    units = _word("units", units or "m", UNITS_M)
+    up = _word("up", up or _up_axis(model, as_saved), UP_AXES)
     mesh = as_saved.measured(units, up).rest.mesh
     extent = np.ptp(mesh.bounds, axis=0)
     if not PLAUSIBLE_M[0] / 5 <= extent.max() <= PLAUSIBLE_M[1]:
@@ -57,6 +59,11 @@ def starter_scenario(
         raise InputError(
             f"{model} is {extent.max():.3g} m long {'in its own units' if is_cad else advice}. "
             f"It must come to between 1 mm and {PLAUSIBLE_M[1]} m."
+        )
+    if not has_units and extent.max() > _MOST_UNSTATED_M:
+        raise InputError(
+            f"{model} does not state its unit, and could be {extent.max():.3g} mm or "
+            f"{extent.max():.3g} m long. Give --units: one of {', '.join(UNITS_M)}."
         )
     colors = {material.color for material in mesh.materials}
     is_textured = any(material.color_texture for material in mesh.materials)
@@ -79,6 +86,16 @@ def starter_scenario(
         own_color=_mean_color(mesh),
         has_finish=model.suffix.lower() in GLTF or any(m.metallic for m in mesh.materials),
     )
+
+
+def _up_axis(path: Path, as_saved: Model) -> str:
+    """The format's usual one. But an OBJ that stands on z = 0, as scans do, has z up."""
+    if path.suffix.lower() == ".obj":
+        low, high = as_saved.measured("m", "z").rest.mesh.bounds + as_saved.origin
+        _, below_y, below_z = -low / np.maximum(high - low, 1e-30)
+        if abs(below_z) < 0.05 and 0.1 < below_y < 0.9 and high[2] > low[2]:
+            return "z"
+    return next(axis for axis, turn in UP_AXES.items() if np.array_equal(turn, as_saved.to_actor))
 
 
 def _tote(mesh: Mesh) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import nameframe_core as nf
@@ -73,6 +74,31 @@ def test_any_name_gives_a_scenario_that_moves_with_its_workspace(tmp_path, name)
 def test_bad_input_writes_nothing(nameframe, tmp_path, brick, flags, words):
     done = nameframe("init", "w", *flags.split())
     assert (done.code, words in done.err, (tmp_path / "w").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("suffix", ["stl", "ply", "obj"])
+def test_a_screw_in_millimetres_is_not_taken_for_metres(tmp_path, suffix):
+    trimesh.creation.cylinder(2, 16).export(screw := tmp_path / f"screw.{suffix}")
+    with pytest.raises(nf.InputError, match=r"could be 16 mm or 16 m long\. Give --units"):
+        nf.init(tmp_path / "w", model=screw)
+    assert "units: m\n" in nf.init(tmp_path / "w", model=screw, units="m")[1].read_text()
+
+
+@pytest.mark.parametrize(
+    ("low", "up", "height"),
+    [
+        ([-0.05, -0.1, -0.002], None, 0.3),  # a scan, on z = 0
+        ([-0.05, -0.1, -0.002], "y", 0.2),
+        ([-0.05, 0, -0.15], None, 0.2),  # on y = 0
+        ([-0.05, -0.1, -0.15], None, 0.2),  # centred
+        ([0, 0, 0], None, 0.2),  # on both
+    ],
+)
+def test_an_obj_stands_on_the_plane_that_it_was_saved_on(tmp_path, low, up, height):
+    trimesh.creation.box(bounds=[low, np.add(low, [0.1, 0.2, 0.3])]).export(tmp_path / "a.obj")
+    job = nf.compile_scenario(nf.init(tmp_path / "w", model=tmp_path / "a.obj", up=up)[1])
+    part = next(b for frame in play(job.plan, job.models) for b in frame.bodies if b.is_thing)
+    assert part.actor.size[2] == pytest.approx(height)
 
 
 def test_some_clutter_takes_the_colour_of_the_object(tmp_path):
