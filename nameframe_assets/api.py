@@ -1,6 +1,7 @@
 """`run` and `backfill`: the two ways to drive the graph without the UI."""
 
 import os
+import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from multiprocessing import active_children, get_context, parent_process
 from pathlib import Path
 from threading import Thread
+from uuid import uuid4
 
 import dagster as dg
 
@@ -17,6 +19,8 @@ from nameframe_assets.instance import add_partitions, in_flight, open_instance, 
 from nameframe_assets.launch import RunResult, RunSpec, execute
 from nameframe_core.base.work import track, worker_count
 from nameframe_core.derive.contract import Outcome, Stage
+from nameframe_core.derive.export.history import WorkspaceHistory
+from nameframe_core.derive.split import turns
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.pipeline.materialize import write_members
 from nameframe_core.pipeline.registry import stages
@@ -72,23 +76,51 @@ def adopt(workspace: Workspace) -> WorkspaceStatus:
 def backfill(workspace: Workspace, workers: int | None) -> Backfill:
     """Derive all that is stale, a run for each dump, and then refresh the collection."""
     ran: list[tuple[RunSpec, RunResult]] = []
+    tried: set[tuple[str | None, dg.AssetKey, str]] = set()
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
-        while True:  # a round can make new dumps, such as augmented ones
+        # A round can make new dumps, such as augmented ones, and move the frames of other dumps.
+        while True:
             now = status(workspace.root)
             sync_partitions(instance, now)
-            tried = {(spec.key, key) for spec, _ in ran for key in spec.assets}
-            specs = [RunSpec(DERIVE, d.name, selection(d.to_derive(retry=True))) for d in now.dumps]
-            specs = [s for s in specs if s.assets and not tried & {(s.key, k) for k in s.assets}]
-            if not specs:
+            if not (specs := _next_runs(workspace, now, tried)):
                 break
-            ran += track(_launch(specs, workspace, instance, workers), "Backfilling", len(specs))
-        if stale := now.to_collect():
-            ran += _launch([RunSpec(COLLECT, None, selection(stale))], workspace, instance, workers)
-            now = status(workspace.root)
+            # A failure that a later run makes good is none.
+            ran = [(s, r) for s, r in ran if not r.exit_code or s.key not in {n.key for n in specs}]
+            results = _launch(specs, workspace, instance, workers)
+            ran += track(results, "Backfilling", len(specs)) if specs[0].key else results
     if not now.membership.pending:
         write_members(workspace, now.membership)
     return Backfill(ran, now)
+
+
+def _next_runs(
+    workspace: Workspace, now: WorkspaceStatus, tried: set[tuple[str | None, dg.AssetKey, str]]
+) -> list[RunSpec]:
+    """The dumps' runs, or else the collection's. An asset is tried again only if splits moved."""
+    history = WorkspaceHistory(workspace.root)
+
+    def tries(spec: RunSpec) -> set[tuple[str | None, dg.AssetKey, str]]:
+        members = now.membership.members
+        state = history.revisions([spec.key]) if spec.key else (history.revisions(members), members)
+        return {(spec.key, asset, str(state)) for asset in spec.assets}
+
+    plans = {dump.name: dump.to_derive(retry=True) for dump in now.dumps}
+    specs = [RunSpec(DERIVE, name, selection(names)) for name, names in plans.items() if names]
+    specs = [spec for spec in specs if not tries(spec) & tried]
+    # A dump that another's run is about to write anew waits for the next round.
+    places = (
+        (s.key, stages()[n].place(workspace.root / str(s.key)))
+        for s in specs
+        for n in plans[str(s.key)]
+    )
+    rewritten = {place.parent.name for key, place in places if place.parent.name != key}
+    specs = [spec for spec in specs if spec.key not in rewritten]
+    collect = RunSpec(COLLECT, None, selection(now.to_collect()))
+    if not specs and collect.assets and not tries(collect) & tried:
+        specs = [collect]
+    tried.update(*map(tries, specs))
+    return specs
 
 
 def _launch(
@@ -114,8 +146,10 @@ def _on_processes(
     # for each run, which costs more than deriving a small dump. These processes take many runs.
     pool = ProcessPoolExecutor(at_once, get_context("spawn"), _follow_parent)
     others = set(active_children())
+    queue = workspace.root / ".runs" / f"turns-{uuid4()}"
     try:
-        tasks = {pool.submit(_in_a_process, workspace, cores, spec): spec for spec in specs}
+        tickets = zip(specs, turns.issue_tickets(queue, len(specs)), strict=True)
+        tasks = {pool.submit(_in_a_process, workspace, cores, s, t): s for s, t in tickets}
         for task in as_completed(tasks):
             died = isinstance(task.exception(), BrokenProcessPool)
             yield (
@@ -128,6 +162,7 @@ def _on_processes(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+        shutil.rmtree(queue, ignore_errors=True)
 
 
 def _follow_parent() -> None:
@@ -142,6 +177,6 @@ def _follow_parent() -> None:
     Thread(target=wait, daemon=True).start()
 
 
-def _in_a_process(workspace: Workspace, cores: int, spec: RunSpec) -> RunResult:
-    with open_instance(workspace) as instance:
+def _in_a_process(workspace: Workspace, cores: int, spec: RunSpec, ticket: Path) -> RunResult:
+    with turns.holding(ticket), open_instance(workspace) as instance:
         return execute(workspace, instance, spec, cores)

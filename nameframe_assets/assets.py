@@ -27,14 +27,14 @@ from nameframe_core.pipeline.sources import Source
 
 GENERATE, DERIVE, COLLECT = "generate", "derive", "collect"
 DUMPS = dg.DynamicPartitionsDefinition(name="dump")
-EXIT_CODE, CODE_TAG = "exit_code", "nameframe/code"
+EXIT_CODE, WARNINGS, CODE_TAG = "exit_code", "warnings", "nameframe/code"
 _UNATTENDED_TAGS = {
     "dagster/backfill",
     "dagster/schedule_name",
     "dagster/sensor_name",
     "dagster/auto_materialize",
 }
-_MAX_ROWS = 100
+_MAX_ROWS, _MAX_WARNINGS = 100, 30
 
 Listener = Callable[[Stage, Outcome], None]
 # Called as each stage ends, for a run in this process. Its owner also shows the progress.
@@ -133,6 +133,7 @@ def _materialize(
 
         refuse_other_code(context)
     tell, logged = listener.get(), showing_progress(logged_progress(context.log.info))
+    is_attended = not _UNATTENDED_TAGS & {*context.run.tags}
     try:
         with plain_errors(), nullcontext() if tell else logged:
             outcome = materialize(
@@ -141,7 +142,7 @@ def _materialize(
                 context.partition_key if stage.scope == "dump" else None,
                 workers=resource.workers,
                 overrides=_overrides(context),
-                render=context.job_name != DERIVE and not _UNATTENDED_TAGS & {*context.run.tags},
+                render=None if context.job_name == DERIVE else is_attended,
             )
     except NameFrameError as error:  # with its own message, and no traceback
         raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None
@@ -153,6 +154,8 @@ def _materialize(
         )
     if tell:
         tell(stage, outcome)
+    for warning in _warnings(stage, outcome):
+        context.log.warning(warning)
     checks = []
     if verdict := outcome.verdict:
         severity = dg.AssetCheckSeverity.ERROR if outcome.is_gate else dg.AssetCheckSeverity.WARN
@@ -168,10 +171,18 @@ def _materialize(
     )
 
 
+def _warnings(stage: Stage, outcome: Outcome) -> list[str]:
+    found = [*stage.warnings(outcome.result), *outcome.notes]
+    if outcome.verdict and not outcome.verdict.passed and outcome.verdict.message not in found:
+        found.insert(0, outcome.verdict.message)
+    more = len(found) - _MAX_WARNINGS
+    return found[:_MAX_WARNINGS] + [f"And {more:,} more, in {outcome.path}."] * (more > 0)
+
+
 def describe(stage: Stage, outcome: Outcome) -> dict[str, Any]:
     """What the UI shows of a materialisation."""
     facts = stage.facts(outcome.result, outcome.path)
-    facts |= {"notes": " ".join(outcome.notes)} if outcome.notes else {}
+    facts |= {WARNINGS: [{"warning": warning} for warning in _warnings(stage, outcome)]}
     path = dg.MetadataValue.path(outcome.path.absolute())
     return {k: _shown(v) for k, v in facts.items()} | {"path": path, "was_fresh": outcome.fresh}
 

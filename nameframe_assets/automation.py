@@ -1,10 +1,14 @@
 """The sensors and the schedule: they register dumps and derive what is stale, and never render."""
 
+import json
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
 from nameframe_assets.assets import COLLECT, DERIVE, asset_key, describe, selection
+from nameframe_assets.freshness import freshness_events
 from nameframe_assets.instance import PARTITION_TAG, in_flight, sync_partitions
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.settings import Schedule
@@ -19,7 +23,7 @@ _ADOPTED_IN_A_TICK = 200
 def discovery_sensor(workspace: Workspace) -> dg.SensorDefinition:
     @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
     def discover_partitions(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Keeps a partition for each scenario, dump and source. It launches nothing."""
+        """Keeps a partition for each scenario, dump and source, and says which are stale."""
         in_flight(context.instance, workspace)  # a killed run must not hold its place in the queue
         now = status(workspace.root)
         for problem in now.problems:
@@ -29,14 +33,25 @@ def discovery_sensor(workspace: Workspace) -> dg.SensorDefinition:
             raise dg.Failure(" ".join(lost))
         known = context.instance.get_materialized_partitions(asset := asset_key(_RAW_DUMP.name))
         whole = {d.name for d in now.dumps if d.stages and not d.stages.keys() & _RAW_DUMP.inputs}
-        events = []
+        events: list[Any] = []
         for key in sorted(keys & whole - known)[:_ADOPTED_IN_A_TICK]:
             found = _RAW_DUMP.produce(workspace.partition(key), None, None)
             facts, tags = describe(_RAW_DUMP, found), {"dagster/data_version": found.stamp}
             events.append(dg.AssetMaterialization(asset, "Adopted.", facts, key, tags))
-        return dg.SensorResult(asset_events=events, skip_reason=" ".join(now.problems) or None)
+        reported = json.loads(context.cursor or "{}")
+        events += freshness_events(now, keys, reported)
+        return dg.SensorResult(
+            asset_events=events,
+            skip_reason=" ".join(now.problems) or None,
+            cursor=json.dumps(reported),
+        )
 
     return discover_partitions
+
+
+def _tick_mark(workspace: Workspace) -> Path:
+    """There from a tick of the schedule until all that it began has reached the collection."""
+    return workspace.root / ".runs" / "scheduled"
 
 
 def derive_schedule(workspace: Workspace, when: Schedule) -> dg.ScheduleDefinition:
@@ -50,6 +65,8 @@ def derive_schedule(workspace: Workspace, when: Schedule) -> dg.ScheduleDefiniti
     )
     def derive_stale(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
         """Derives exactly what is stale, a run for each dump, unless one is in flight for it."""
+        _tick_mark(workspace).parent.mkdir(parents=True, exist_ok=True)
+        _tick_mark(workspace).touch()
         busy = {run.tags.get(PARTITION_TAG) for run in in_flight(context.instance, workspace)}
         now = status(workspace.root)
         sync_partitions(context.instance, now)
@@ -63,11 +80,13 @@ def derive_schedule(workspace: Workspace, when: Schedule) -> dg.ScheduleDefiniti
 
 
 def collection_sensor(workspace: Workspace, when: Schedule) -> dg.SensorDefinition:
-    state = dg.DefaultSensorStatus.RUNNING if when.cron else dg.DefaultSensorStatus.STOPPED
+    state = dg.DefaultSensorStatus.RUNNING
 
     @dg.sensor(job_name=COLLECT, minimum_interval_seconds=30, default_status=state)
     def refresh_collection(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        """Refreshes the collection once the dumps' runs have ended."""
+        """Refreshes the collection once the dumps' runs have ended, if the schedule is on."""
+        if not when.cron and not _tick_mark(workspace).exists():
+            return dg.SkipReason("It follows the derive_stale schedule, which has not run since.")
         if in_flight(context.instance, workspace):
             return dg.SkipReason("Runs are in flight.")
         now = status(workspace.root)
@@ -76,6 +95,8 @@ def collection_sensor(workspace: Workspace, when: Schedule) -> dg.SensorDefiniti
             [now.model_dump(mode="json"), workspace.settings().model_dump(mode="json")]
         )
         if not (stages := now.to_collect()) or tried == context.cursor:
+            if not any(dump.to_derive(retry=False) for dump in now.dumps):
+                _tick_mark(workspace).unlink(missing_ok=True)
             return dg.SkipReason("Nothing in the collection is due.")
         context.update_cursor(tried)
         return dg.RunRequest(asset_selection=selection(stages))

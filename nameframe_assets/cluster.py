@@ -19,7 +19,9 @@ from nameframe_assets.launch import RunResult, RunSpec, run_result
 from nameframe_core.pipeline.workspace import Workspace
 
 _POLL_S = 0.5
-_FAILURES = {dg.DagsterEventType.STEP_FAILURE, dg.DagsterEventType.RUN_FAILURE}
+_READ = {
+    dg.DagsterEventType[name] for name in ("STEP_FAILURE", "RUN_FAILURE", "ASSET_MATERIALIZATION")
+}
 
 
 def run_on_workers(
@@ -42,7 +44,7 @@ def run_on_workers(
         time.sleep(_POLL_S)
         for run_id in waiting.keys() - {run.run_id for run in in_flight(instance, workspace)}:
             [run] = instance.get_runs(dg.RunsFilter(run_ids=[run_id]))
-            logs = instance.all_logs(run_id, of_type=_FAILURES)
+            logs = instance.all_logs(run_id, of_type=_READ)
             events = [entry.dagster_event for entry in logs if entry.dagster_event]
             yield waiting.pop(run_id), run_result(run.is_success, events)
 

@@ -4,6 +4,7 @@ import dagster as dg
 
 from nameframe_assets import automation
 from nameframe_assets.assets import COLLECT, DERIVE, GENERATE, build_asset
+from nameframe_assets.freshness import freshness_checks
 from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.base.errors import InputError
 from nameframe_core.pipeline.registry import stages
@@ -32,10 +33,17 @@ def build_definitions(workspace: Workspace, workers: int | None = None) -> dg.De
             [stage for stage in stages().values() if stage.scope == "collection"],
         ),
     }
+    checks = [freshness_checks("dump"), freshness_checks("collection")]
     return dg.Definitions(
         assets=[build_asset(stage) for stage in stages().values()],
+        asset_checks=checks,
         jobs=[
-            dg.define_asset_job(name, list(map(build_asset, members)), description=description)
+            dg.define_asset_job(
+                name,
+                dg.AssetSelection.assets(*map(build_asset, members))
+                - dg.AssetSelection.checks(*checks),
+                description=description,
+            )
             for name, (description, members) in jobs.items()
         ],
         schedules=[schedule],

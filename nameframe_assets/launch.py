@@ -1,12 +1,12 @@
 """Execute a run in this process, and learn how it ended."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import uuid4
 
 import dagster as dg
 
-from nameframe_assets.assets import EXIT_CODE, Listener, listener
+from nameframe_assets.assets import EXIT_CODE, WARNINGS, Listener, listener
 from nameframe_assets.graph import build_definitions
 from nameframe_assets.resources import RUN_LOCK_TAG, hold_run_lock
 from nameframe_core.pipeline.workspace import Workspace
@@ -25,6 +25,8 @@ class RunSpec:
 class RunResult:
     exit_code: int
     problem: str | None = None  # None for a failed check, whose outcome says why
+    warnings: tuple[str, ...] = ()  # of the outputs that it made
+    version: str | None = None  # that it published
 
 
 def execute(
@@ -52,7 +54,19 @@ def execute(
     return run_result(done.success, done.all_events)
 
 
-def run_result(success: bool, events: Iterable[dg.DagsterEvent]) -> RunResult:
+def run_result(success: bool, events: Sequence[dg.DagsterEvent]) -> RunResult:
+    warnings, version = list[str](), None
+    for event in (event for event in events if event.is_step_materialization):
+        made = event.step_materialization_data.materialization
+        if isinstance(table := made.metadata.get(WARNINGS), dg.TableMetadataValue):
+            is_new = not made.metadata["was_fresh"].value
+            warnings += [str(row.data["warning"]) for row in table.records if is_new]
+        if made.asset_key.path[-1] == "published" and "version" in made.metadata:
+            version = str(made.metadata["version"].value)
+    return replace(_ending(success, events), warnings=tuple(warnings), version=version)
+
+
+def _ending(success: bool, events: Iterable[dg.DagsterEvent]) -> RunResult:
     check_failed = False
     for event in events:
         if event.is_step_failure:

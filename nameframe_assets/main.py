@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import nameframe_core as core
-from nameframe_core.cli.commands import app
+from nameframe_core.base.documents import read_json, to_json
+from nameframe_core.cli.commands import Resplit, app
 from nameframe_core.cli.flags import Workers
-from nameframe_core.cli.status import show_plan, show_status
+from nameframe_core.cli.status import say_nothing_to_derive, show_plan, show_status, show_warnings
 from nameframe_core.cli.summaries import show
 from nameframe_core.cli.terminal import run_app, say
+from nameframe_core.cli.versions import diff_lines, version_lines
 
 if TYPE_CHECKING:
     from nameframe_core.derive.contract import Outcome, Stage
@@ -75,6 +77,7 @@ def run(
         list[str] | None,
         typer.Option(help="Capture each scenario once for each seed, such as 1-8."),
     ] = None,
+    resplit: Resplit = False,
     workers: Workers = None,
 ) -> None:
     """Run the whole pipeline in Dagster, up to a graded dataset. Fresh outputs are not redone."""
@@ -89,6 +92,8 @@ def run(
 
     from nameframe_assets.api import generate
 
+    if resplit:
+        _resplit(home, workers)
     codes = []
     for partition, result in generate(partitions, workers, _print_outcome):
         codes.append(result.exit_code)
@@ -97,6 +102,12 @@ def run(
         elif not result.exit_code:
             _print_grade(partition.folder)
     raise typer.Exit(max(codes))
+
+
+def _resplit(workspace: "Workspace", workers: int | None) -> None:
+    from nameframe_core.pipeline.resplit import resplit
+
+    say(f"warning: {resplit(workspace, workers)}")
 
 
 def _print_outcome(stage: "Stage", outcome: "Outcome") -> None:
@@ -109,6 +120,7 @@ def _print_outcome(stage: "Stage", outcome: "Outcome") -> None:
         facts = stage.facts(outcome.result, outcome.path).items()
         plain = (f", {key} {value}" for key, value in facts if not isinstance(value, list | bytes))
         say(f"{prefix}{stage.name}{''.join(plain)} -> {outcome.path}")
+        notes += tuple(f"warning: {warning}" for warning in stage.warnings(outcome.result))
         if outcome.verdict and not outcome.verdict.passed:
             notes += (f"{'FAILED' if outcome.is_gate else 'warning'}: {outcome.verdict.message}",)
     for note in notes:
@@ -116,8 +128,6 @@ def _print_outcome(stage: "Stage", outcome: "Outcome") -> None:
 
 
 def _print_grade(folder: Path) -> None:
-    from nameframe_core.base.documents import read_json
-
     grade = read_json(folder / "validation" / "validation.json")
     say("")
     say(f"{folder.name}: grade {grade['grade']} ({grade['score']:g} of 100)")
@@ -141,7 +151,7 @@ def status(
     workspace: WorkspaceOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every stage as JSON.")] = False,
 ) -> None:
-    """Show which outputs are fresh, stale or failed, and why. New dumps are registered."""
+    """Show what is fresh, stale, outdated or failed, and why. New dumps are registered."""
     home = _existing(workspace)
 
     from nameframe_assets.api import adopt
@@ -158,10 +168,18 @@ def status(
 def backfill(
     workspace: WorkspaceOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would run.")] = False,
+    resplit: Resplit = False,
     workers: Workers = None,
 ) -> None:
     """Rebuild every stale output, then refresh the collection. Nothing is ever rendered."""
     home = _existing(workspace)
+    if dry_run and resplit:
+        raise core.InputError(
+            "--resplit makes every export stale, so --dry-run has nothing to add."
+        )
+    if resplit:
+        home.settings()  # a mistake in them must stop the command before anything is forgotten
+        _resplit(home, workers)
     if dry_run:
         show_plan(core.status(home.root))
         return
@@ -173,8 +191,11 @@ def backfill(
         stages = ", ".join(key.to_user_string() for key in spec.assets if key.path != ["raw_dump"])
         word = "FAILED" if result.exit_code else "made  "
         say(f"{word} {spec.key or 'collection'}: {result.problem or stages}")
+    show_warnings((spec.key or "collection", result.warnings) for spec, result in done.ran)
+    for version in [result.version for _, result in done.ran if result.version][-1:]:
+        say(f"Published version {version} -> {home.root / 'published'}")
     if not done.ran:
-        say("Nothing is stale.")
+        say_nothing_to_derive(done.after)
     show_status(done.after, brief=True)
     states = {d.state for d in done.after.dumps} | {s.state for s in done.after.collection.values()}
     if states & {"failed", "unreachable"} or any(result.exit_code for _, result in done.ran):
@@ -182,11 +203,47 @@ def backfill(
 
 
 @app.command()
+def versions(
+    workspace: WorkspaceOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print them as JSON.")] = False,
+) -> None:
+    """List the published versions of the collection, with their grades, counts and dates."""
+    found = core.versions(_existing(workspace).root)
+    if as_json:
+        typer.echo(to_json([each.model_dump(mode="json") for each in found], indent=True), nl=False)
+    for line in () if as_json else version_lines(found):
+        say(line)
+
+
+Compared = Annotated[str, typer.Argument(help="A dataset, or a version of the workspace.")]
+
+
+@app.command()
+def diff(
+    first: Compared,
+    second: Compared,
+    workspace: WorkspaceOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every frame as JSON.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Compare two versions or datasets: frames, splits, classes, labels and settings."""
+    found = core.diff(first, second, workspace=workspace, workers=workers)
+    if as_json:
+        typer.echo(found.model_dump_json(indent=2))
+    for line in () if as_json else diff_lines(found):
+        say(line)
+
+
+@app.command()
 def prune(
     workspace: WorkspaceOption = None,
     yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
+    keep_versions: Annotated[
+        int,
+        typer.Option(min=0, help="Keep this many of the latest versions before the published one."),
+    ] = 0,
 ) -> None:
-    """List superseded dumps, and delete them when confirmed."""
+    """List superseded dumps and old versions, and delete them when confirmed."""
     listed: list[Superseded] = []
 
     def confirm(dumps: Sequence["Superseded"]) -> bool:
@@ -200,8 +257,10 @@ def prune(
             say("")
             return False
 
-    left = core.prune(_existing(workspace).root, confirm=confirm)
-    say(f"Deleted {len(listed) - len(left)} of {len(listed)} superseded dump(s).")
+    left = core.prune(_existing(workspace).root, confirm=confirm, keep_versions=keep_versions)
+    say(
+        f"Deleted {len(listed) - len(left)} of {len(listed)} superseded dump(s) and old version(s)."
+    )
 
 
 @app.command()

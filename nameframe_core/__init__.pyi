@@ -22,6 +22,8 @@ from .pipeline.preview import preview as preview
 from .pipeline.prune import prune as prune
 from .pipeline.start import init as init
 from .pipeline.status import status as status
+from .pipeline.versions import diff as diff
+from .pipeline.versions import versions as versions
 from .runtimes.capture import capture as capture
 from .runtimes.capture import compile_scenario as compile_scenario
 from .runtimes.unreal.manifest import list_unreal as list_unreal

@@ -3,12 +3,33 @@
 import errno
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from nameframe_core.base import limits
 
+_opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
+
+
+@contextmanager
+def noting_inputs() -> Iterator[set[Path]]:
+    """Gather the files that are read inside this block, and the folders that are listed."""
+    token = _opened.set(paths := set[Path]())
+    try:
+        yield paths
+    finally:
+        _opened.reset(token)
+
+
+def note_input(path: Path) -> None:
+    if (paths := _opened.get()) is not None:
+        paths.add(path)
+
 
 def check_file(path: Path, limit: int | None = limits.FILE_BYTES) -> None:
+    note_input(path)
     found = path.stat()
     if stat.S_ISCHR(found.st_mode) or stat.S_ISBLK(found.st_mode):
         raise OSError(errno.EINVAL, "it is a device, and not a file", os.fspath(path))

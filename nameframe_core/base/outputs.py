@@ -4,9 +4,10 @@ import ctypes
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from functools import cache
+from itertools import count, islice
 from pathlib import Path, PurePosixPath
 
 import orjson
@@ -18,8 +19,9 @@ from nameframe_core.base.errors import InputError
 MARKER = ".nameframe"
 # Caches of our own files, left by file managers and by Ultralytics. They go with those files:
 # a label cache that outlived its labels would feed a trainer the old ones.
-_CACHES = (".DS_Store", "Thumbs.db", "labels/*.cache")
+_CACHES = (".DS_Store", "Thumbs.db", "labels/*.cache", "yolo*/images/*/*.npy")
 _FILES_FLUSHED_SINGLY = 20
+_REPLACED = ("old", "edited")  # what an output is called while another takes its place
 
 
 def read_stamp(folder: Path) -> str | None:
@@ -35,6 +37,22 @@ def is_complete(folder: Path, *, deep: bool = True) -> bool:
         return all((folder / os.fsdecode(name)).exists() for name in names)
 
 
+def written_files(folder: Path) -> list[str]:
+    """What was written to a stamped folder."""
+    if read_stamp(folder) is None:
+        return []
+    return os.fsdecode((folder / MARKER).read_bytes()).split("\n")[1:-1]
+
+
+def is_cache(name: str) -> bool:
+    return any(map(PurePosixPath(name).match, _CACHES))
+
+
+def first_foreign_file(folder: Path) -> str | None:
+    ours = set(written_files(folder))
+    return next((n for n in files_in(folder) if n not in ours and not is_cache(n)), None)
+
+
 def share_file(source: Path, target: Path) -> None:
     """Hard-link a file that we wrote, or copy it where the file system has no hard links."""
     try:
@@ -43,16 +61,20 @@ def share_file(source: Path, target: Path) -> None:
         shutil.copy2(source, target)
 
 
-def share_tree(source: Path, target: Path, only: tuple[str, ...] = ("",)) -> None:
-    """Files whose names end in one of `only` are shared, and the rest are copied."""
+def share_tree(
+    source: Path, target: Path, names: Iterable[str], only: tuple[str, ...] = ("",)
+) -> None:
+    """Files whose names end in one of `only` are shared, and the rest are copied.
 
-    def caches(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if any(map(Path(folder, name).match, _CACHES))]
-
-    def place(old: str, new: str) -> None:
-        (share_file if old.endswith(only) else shutil.copyfile)(Path(old), Path(new))
-
-    shutil.copytree(source, target, ignore=caches, copy_function=place, dirs_exist_ok=True)
+    Empty folders come too, but none that holds only files which are not among `names`.
+    """
+    for parent, folders, files in os.walk(source):
+        if not folders and all(is_cache(Path(parent, name).as_posix()) for name in files):
+            (target / Path(parent).relative_to(source)).mkdir(parents=True, exist_ok=True)
+    made = cache(lambda parent: (target / parent).mkdir(parents=True, exist_ok=True))
+    for name in names:
+        made(name.rpartition("/")[0])
+        (share_file if name.endswith(only) else shutil.copyfile)(source / name, target / name)
 
 
 def _header(folder: Path) -> dict[str, str]:
@@ -63,7 +85,7 @@ def _header(folder: Path) -> dict[str, str]:
         return {}
 
 
-def _files(folder: Path) -> Iterator[str]:
+def files_in(folder: Path) -> Iterator[str]:
     for parent, folders, files in os.walk(folder):
         folders.sort()
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
@@ -77,16 +99,17 @@ def refuse_inside_dump(path: Path) -> None:
             raise InputError(f"{path} is inside the dump {folder}. Choose a place outside it.")
 
 
-def check_output(out: Path, command: str) -> None:
+def check_output(out: Path, command: str, *, whole: bool = True) -> None:
     """Refuse `out` unless it is new, empty, or nothing but an earlier output of `command`.
 
+    Without `whole`, such an output may hold other files too.
     An output that a killed run left aside is put back first: an export reuses its splits.
     """
     refuse_inside_dump(out)
     place = out.resolve()
     if os.path.ismount(place):
         raise InputError(f"{out} is a mount point, which cannot be replaced. Name a folder in it.")
-    if not place.exists() and _sibling(place, "old").exists():
+    if not place.exists() and any(_sibling(place, use).exists() for use in _REPLACED):
         tidy(out)
     if not out.exists():
         return
@@ -97,16 +120,11 @@ def check_output(out: Path, command: str) -> None:
     made_by = _header(out).get("command")
     if made_by not in (None, command):
         raise InputError(f"{out} holds the output of `{made_by}`. Name another folder.")
-    ours = set()
-    if made_by:
-        with (out / MARKER).open("rb") as file:
-            ours = set(file)
-    for name in _files(out):
-        if _line(name) not in ours and not any(map(PurePosixPath(name).match, _CACHES)):
-            raise InputError(
-                f"{out} holds {name}, which `{command}` did not write. "
-                "Move it away, or name another folder."
-            )
+    if name := (whole or not made_by) and first_foreign_file(out):
+        raise InputError(
+            f"{out} holds {name}, which `{command}` did not write. "
+            "Move it away, or name another folder."
+        )
 
 
 def _line(name: str) -> bytes:
@@ -129,9 +147,14 @@ def locked(lock: Path, guarded: Path) -> Iterator[None]:
 
 
 @contextmanager
-def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
-    """Yield an empty folder to fill, which replaces `out` if the block succeeds."""
-    check_output(out, command)
+def staged(
+    out: Path, command: str, stamp: str, is_edited: Callable[[], object] = bool
+) -> Iterator[Path]:
+    """Yield an empty folder to fill, which replaces `out` if the block succeeds.
+
+    If `is_edited` is then true, the old folder is not deleted, but moved to `aside_for(out)`.
+    """
+    check_output(out, command, whole=not is_edited())
     place = out.resolve()
     if Path.cwd().is_relative_to(place):
         raise InputError(f"{out} holds the current folder. Name a folder inside or beside it.")
@@ -144,11 +167,12 @@ def staged(out: Path, command: str, stamp: str) -> Iterator[Path]:
             yield new
             with (new / MARKER).open("wb") as marker:
                 marker.write(orjson.dumps({"command": command, "stamp": stamp}) + b"\n")
-                marker.writelines(map(_line, _files(new)))
+                marker.writelines(map(_line, files_in(new)))
             _flush(new)
             if place.exists():
-                check_output(out, command)  # files may have arrived while we worked
-                place.rename(_sibling(place, "old"))
+                edited = is_edited()
+                check_output(out, command, whole=not edited)  # files may have arrived meanwhile
+                place.rename(_sibling(place, "edited" if edited else "old"))
             new.rename(place)
         finally:
             _finish_swap(place)
@@ -160,10 +184,10 @@ def _flush(folder: Path) -> None:
     For many files, flushing their whole file system is far quicker. For a few it is not worth
     the wait for what other programs have written.
     """
-    has_many = any(islice(_files(folder), _FILES_FLUSHED_SINGLY, None))
+    has_many = any(islice(files_in(folder), _FILES_FLUSHED_SINGLY, None))
     if has_many and _flush_file_system(folder):
         return
-    for name in (MARKER, *_files(folder)):
+    for name in (MARKER, *files_in(folder)):
         # Windows flushes only what is open for writing, which a link into a dump may not be.
         mode = "r+b" if sys.platform == "win32" else "rb"
         with suppress(PermissionError), (folder / name).open(mode) as file:
@@ -183,9 +207,15 @@ def _flush_file_system(folder: Path) -> bool:
 def tidy(out: Path) -> None:
     """Finish or undo what a killed run left beside `out`."""
     place = out.resolve()
-    if any(_sibling(place, use).exists() for use in ("old", "new")):
+    if any(_sibling(place, use).exists() for use in (*_REPLACED, "new")):
         with locked(_sibling(place, "lock"), out):
             _finish_swap(place)
+
+
+def aside_for(out: Path) -> Path:
+    """Where an output that someone has edited is kept."""
+    names = (out.with_name(f"{out.name}.edited-{number}") for number in count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _sibling(place: Path, use: str) -> Path:
@@ -194,7 +224,9 @@ def _sibling(place: Path, use: str) -> Path:
 
 def _finish_swap(place: Path) -> None:
     """Leave the latest complete output in `place`, and nothing beside it."""
-    new, old = _sibling(place, "new"), _sibling(place, "old")
+    new, old, edited = (_sibling(place, use) for use in ("new", *_REPLACED))
+    if edited.exists():
+        edited.rename(aside_for(place) if place.exists() else place)
     if old.exists() and not place.exists():
         old.rename(place)
     shutil.rmtree(new, ignore_errors=True)

@@ -35,6 +35,13 @@ Scenario = Annotated[Path, typer.Argument(help="A scenario's YAML file.")]
 Dump = Annotated[Path, typer.Argument(help="A dump's folder.")]
 Dumps = Annotated[list[Path], typer.Argument(help="One or more dumps.")]
 Out = Annotated[Path, typer.Argument(help="A new or empty folder, or this command's last output.")]
+Resplit = Annotated[
+    bool,
+    typer.Option(
+        "--resplit",
+        help="Forget earlier splits and class ids. Earlier models then cannot be scored.",
+    ),
+]
 
 
 def finish(result: object, place: Path | None = None) -> None:
@@ -195,10 +202,11 @@ def dataset(
     out: Out,
     settings: DatasetSettings,
     rules: LabelRules,
+    resplit: Resplit = False,
     workers: Workers = None,
 ) -> None:
     """Split dumps into train, val and test, and export them."""
-    finish(core.dataset(dumps, out, settings, rules=rules, workers=workers), out)
+    finish(core.dataset(dumps, out, settings, rules=rules, resplit=resplit, workers=workers), out)
 
 
 @app.command()

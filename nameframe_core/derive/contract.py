@@ -1,6 +1,6 @@
 """What a stage declares, and what it is given. extending.md has an example."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from nameframe_core.base.settings import Settings
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import Record
 
+CACHE = ".cache"
 UNEXPLAINED = "its input, its settings or its version changed"
 
 
@@ -66,6 +67,11 @@ class Context:
     upstream: Upstream
     workspace: Path | None  # None in `capture`'s chain
     workers: int | None
+
+    @property
+    def cache(self) -> Path | None:
+        """A folder of the workspace that may be deleted at any time."""
+        return self.workspace and self.workspace / CACHE
 
     @property
     def dumps(self) -> Sequence[Dump]:
@@ -149,6 +155,14 @@ class Stage:
         values = summary.model_dump(mode="json").items()
         return {key: value for key, value in values if isinstance(value, int | float | str)}
 
+    def warnings(self, summary: Any) -> Iterable[str]:
+        """What the person must be told. A failed check is told without this."""
+        return ()
+
+    def first_edit(self, context: Context) -> str | None:
+        """What someone changed in the output, for a stage that can tell. It is then made anew."""
+        return None
+
     def code_version(self) -> str:
         return str(self.version)
 
@@ -204,11 +218,13 @@ class Stage:
         """Build the output, unless a workspace has it up to date."""
         out, stamp = context.out, self.stamp(context)
         tidy(out)
-        if context.workspace and read_stamp(out) == stamp and is_complete(out):
+        is_current = context.workspace and read_stamp(out) == stamp and is_complete(out)
+        if is_current and not self.first_edit(context):
             summary = self.load(context)
             if not self.rechecks or self.check(summary, context.settings).passed:
                 return Outcome(summary, out, stamp, fresh=True)
-        return Outcome(self.build(context), out, stamp, fresh=False)
+        summary = self.build(context)
+        return Outcome(summary, out, read_stamp(out) or stamp, fresh=False)
 
 
 def _content(path: Path) -> dict[str, str]:

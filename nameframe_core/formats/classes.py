@@ -15,6 +15,16 @@ class ClassTable:
     thing_index: dict[str, int]
     has_void: bool  # whether a pixel can be of no class that is exported
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.classes)
+
+    @property
+    def reserved(self) -> tuple[str, ...]:
+        """The things that only hold their ids: earlier exports had them, and this one has not."""
+        used = set(self.thing_index.values())
+        return tuple(each.name for number, each in enumerate(self.things) if number not in used)
+
 
 def backdrop(dump: Dump) -> str | None:
     """The class that the dump's black pixels take."""

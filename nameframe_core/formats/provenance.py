@@ -27,6 +27,8 @@ class Origin(Record):
     sequence: str | None = None
     group: str | None = None
     layout: str | None = None
+    image: str | None = None  # the hash of a frame's colour image
+    conditions: dict[str, str | bool | float] = {}  # its drawn values  # noqa: RUF012
     photograph: str | None = None  # its name in the user's set, if it is no frame
     sha256: str | None = None  # of a photograph
 
@@ -38,6 +40,9 @@ class Export(Record):
     sources: tuple[Any, ...]
     settings: dict[str, Any] = {}  # noqa: RUF012
     labels_only: bool = False
+    classes: tuple[str, ...] = ()
+    reserved: tuple[str, ...] = ()
+    elsewhere: tuple[str, ...] = ()
     real: dict[str, Any] | None = None
     counts: dict[str, _Count] = {}  # noqa: RUF012
     rejected: dict[str, dict[str, int]] = {}  # noqa: RUF012
@@ -54,9 +59,10 @@ class Export(Record):
                 raise
             return None
 
-    @property
-    def wants_val(self) -> bool:
-        return self.settings.get("val_frac") != 0 or bool(self.real)
+    def wants(self, split: str) -> bool:
+        """Whether the split should have images."""
+        is_asked = split != "val" or self.settings.get("val_frac") != 0 or bool(self.real)
+        return is_asked and split not in self.elsewhere
 
     @cached_property
     def overlaid(self) -> frozenset[str]:

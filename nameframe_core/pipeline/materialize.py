@@ -10,6 +10,7 @@ from nameframe_core.base.outputs import write_atomically
 from nameframe_core.derive.contract import NotReady, Outcome, Stage
 from nameframe_core.derive.similar.signature_cache import caching_signatures
 from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline.outdated import Scenarios
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.runner import Overrides, PlannedDump, Runner, preflight_dump
 from nameframe_core.pipeline.sources import Source, compile_origin
@@ -25,9 +26,13 @@ def materialize(
     *,
     workers: int | None = None,
     overrides: Overrides | None = None,
-    render: bool = False,
+    render: bool | None = None,
 ) -> Outcome | None:
-    """Run a stage for the partition `key`, or for the collection. None where it does not apply."""
+    """Run a stage for the partition `key`, or for the collection. None where it does not apply.
+
+    With `render`, the dump must be what its scenario now describes. If that is true, it is rendered
+    where it is not; if false, that is an error.
+    """
     stage = stages()[name]
     options: dict[str, Any] = {"workers": workers, "overrides": overrides or {}}
     if key is None:
@@ -35,9 +40,13 @@ def materialize(
     partition = workspace.partition(key)
     try:
         if isinstance(stage, Source):
-            check = partial(_preflight, partition, overrides) if render else None
+            check = partial(_preflight if render else _refuse_to_render, partition, overrides)
             serves = stage.serves(partition.origin())
-            return stage.produce(partition, workers, check) if serves else None
+            return (
+                stage.produce(partition, workers, None if render is None else check)
+                if serves
+                else None
+            )
         runner = Runner.of_dump(partition, workspace.settings(), **options)
         outcome = _run(runner, stage)
     except NameFrameError as error:
@@ -92,6 +101,15 @@ def write_members(workspace: Workspace, membership: Membership) -> None:
     if file.parent.is_dir() and not (file.is_file() and file.read_bytes() == content):
         with folder_lock(file.parent):
             write_atomically(file, content)
+
+
+def _refuse_to_render(partition: Partition, _: Overrides | None, job: CaptureJob) -> None:
+    scenarios = Scenarios(partition.workspace, job.runtime)
+    reason = scenarios.outdated(partition.dump().require_complete(), partition.origin())
+    raise NotReady(
+        f"{partition.key} is outdated, and a backfill, schedule or sensor never renders. Launch "
+        f"`generate` for it alone. What changed: {reason}"
+    )
 
 
 def _preflight(partition: Partition, overrides: Overrides | None, job: CaptureJob) -> None:

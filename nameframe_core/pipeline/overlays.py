@@ -71,3 +71,6 @@ class OverlayStage(Stage):
 
     def facts(self, summary: Any, out: Path) -> dict[str, Any]:
         return dump_facts(summary)
+
+    def warnings(self, summary: Any) -> tuple[str, ...]:
+        return summary.notes

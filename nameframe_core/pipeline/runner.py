@@ -126,9 +126,11 @@ class Runner:
         for needed in upstream(*stage.inputs):
             if needed.scope != self.scope or isinstance(needed, Source):
                 continue
-            if not needed.is_usable(self.context(needed)):
+            if not needed.is_usable(context := self.context(needed)):
+                edit = f" ({edit})" if (edit := needed.first_edit(context)) else ""
                 raise NotReady(
-                    f"{self.home.name} has no up-to-date {needed.name}. Materialise that first."
+                    f"{self.home.name} has no up-to-date {needed.name}{edit}. "
+                    "Materialise that first."
                 )
             if (verdict := self.verdict(needed)) and self.stops(needed, verdict):
                 raise NotReady(f"{self.home.name} failed {needed.name}: {verdict.message}")

@@ -1,7 +1,7 @@
 """The stages that give a partition its dump. Only these render or import, and none loses a dump."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 
-from nameframe_core.base.documents import read_record, to_json
+from nameframe_core.base.documents import read_json, read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import write_atomically
@@ -25,7 +25,8 @@ from nameframe_core.importers.stage import import_source, open_source
 from nameframe_core.pipeline.intake import tree_state
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
-from nameframe_core.scenario.job import CaptureJob, changes
+from nameframe_core.scenario.changes import changes
+from nameframe_core.scenario.job import CaptureJob
 
 SUPERSEDED = "superseded"
 _IMPORTED = ".imported"
@@ -63,10 +64,12 @@ class Source(Stage):
     def facts(self, summary: Any, out: Path) -> dict[str, Any]:
         return dump_facts(summary)
 
+    def warnings(self, summary: Any) -> Iterable[str]:
+        return summary.notes
+
 
 def dump_facts(dump: DumpResult) -> dict[str, Any]:
-    notes = {"remarks": " ".join(dump.notes)} if dump.notes else {}
-    return {"frames": dump.frames, "new_frames": dump.written, **notes}
+    return {"frames": dump.frames, "new_frames": dump.written}
 
 
 class CompileStage(Source):
@@ -80,11 +83,9 @@ class CompileStage(Source):
     def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
         job, notes = compile_origin(partition), []
         assert job
-        if is_dump(partition.dump_path) and (old := _job_of(partition.dump())):
-            different = changes(
-                old.plan | {"runtime": old.runtime}, job.plan.stored() | {"runtime": job.runtime}
-            )
-            if different:
+        if is_dump(partition.dump_path) and _job_of(partition.dump()):
+            old = read_json(partition.dump_path / records.JOB)
+            if different := changes(old, job.model_dump(mode="json", exclude_none=True)):
                 notes.append(f"The scenario changed: {'; '.join(different)}.")
         path, content = partition.folder / records.JOB, to_json(job, indent=True)
         with partition.locked():
@@ -94,8 +95,10 @@ class CompileStage(Source):
         return Outcome(job, path, job.job_hash, fresh, tuple(notes))
 
     def facts(self, summary: CaptureJob, out: Path) -> dict[str, Any]:
-        warnings = [{"field": d.field, "warning": d.message} for d in summary.diagnostics]
-        return {"job_hash": summary.job_hash, "frames": summary.frames, "warnings": warnings}
+        return {"job_hash": summary.job_hash, "frames": summary.frames}
+
+    def warnings(self, summary: CaptureJob) -> Iterable[str]:
+        return map(str, summary.diagnostics)
 
 
 class ImportStage(Source):

@@ -13,6 +13,7 @@ from nameframe_core.derive.contract import UNEXPLAINED, Stage, Verdict
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.pipeline import intake
+from nameframe_core.pipeline.outdated import Scenarios
 from nameframe_core.pipeline.registry import stages, upstream
 from nameframe_core.pipeline.runner import Runner
 from nameframe_core.pipeline.settings import WorkspaceSettings
@@ -20,7 +21,9 @@ from nameframe_core.pipeline.sources import Source, StillGrowing
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 
 # blocked: a stage above it failed. waiting: there is no complete dump yet.
-State = Literal["fresh", "stale", "failed", "blocked", "waiting", "unreachable"]
+# outdated: the dump's scenario, or a file that this names, has changed since it was rendered.
+State = Literal["fresh", "stale", "outdated", "failed", "blocked", "waiting", "unreachable"]
+_EDITED = "it was edited by hand"
 
 
 class StageStatus(Record):
@@ -36,6 +39,7 @@ class DumpStatus(Record):
     state: State
     reason: str | None = None
     arriving: bool = False  # it is being copied in, or its source is still growing
+    outdated: str | None = None  # what changed, and the command that renders it
     grade: str | None = None
     score: float | None = None
     stages: dict[str, StageStatus] = Field(default_factory=dict)
@@ -74,7 +78,7 @@ class WorkspaceStatus(Record):
 
 
 def status(workspace: Path | str | None = None) -> WorkspaceStatus:
-    """Say what is fresh, stale or failed in a workspace, and why. No frame is opened.
+    """Say what is fresh, stale, outdated or failed in a workspace, and why. No frame is opened.
 
     Parameters
     ----------
@@ -100,7 +104,8 @@ def status(workspace: Path | str | None = None) -> WorkspaceStatus:
     """
     home = Workspace.at(workspace)
     settings, listing = home.settings(), home.listing()
-    dumps = tuple(_dump_status(p, origin, settings) for p, origin in listing.partitions.items())
+    scenarios, partitions = Scenarios(home, settings.capture.runtime), listing.partitions.items()
+    dumps = tuple(_dump_status(p, origin, settings, scenarios) for p, origin in partitions)
     membership = _membership(home, dumps, settings)
     return WorkspaceStatus(
         dumps=dumps,
@@ -110,7 +115,9 @@ def status(workspace: Path | str | None = None) -> WorkspaceStatus:
     )
 
 
-def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettings) -> DumpStatus:
+def _dump_status(
+    partition: Partition, origin: Origin, settings: WorkspaceSettings, scenarios: Scenarios
+) -> DumpStatus:
     def overall(state: State, reason: object, *, growing: bool = False) -> DumpStatus:
         arriving = growing or (state == "waiting" and not (origin.scenario or origin.source))
         return DumpStatus(name=partition.key, state=state, reason=str(reason), arriving=arriving)
@@ -156,7 +163,11 @@ def _dump_status(partition: Partition, origin: Origin, settings: WorkspaceSettin
         ):
             reason = "it failed, and the dump's files have changed since"
             found[name] = StageStatus(state="stale", reason=reason)
-    return _summarize(partition, _with_blocked(found, "{} failed or is blocked"))
+    summary = _summarize(partition, _with_blocked(found, "{} failed or is blocked"))
+    if not (outdated := scenarios.outdated(dump, origin)):
+        return summary
+    overall_state = {} if summary.state == "failed" else {"state": "outdated", "reason": outdated}
+    return summary.model_copy(update={"outdated": outdated, **overall_state})
 
 
 def _stage_states(runner: Runner) -> dict[str, StageStatus]:
@@ -170,10 +181,13 @@ def _stage_states(runner: Runner) -> dict[str, StageStatus]:
             verdict = None if reason else runner.verdict(stage)
         except InputError as error:  # its summary is damaged, which a run of it will report
             reason = str(error)
+        if edit := stage.first_edit(context):
+            # What was derived from it says nothing of its files as they now are.
+            reason, runner.expected[stage.name] = f"{_EDITED}: {edit}", f"{stamp} edited"
         if reason:
             if reason == UNEXPLAINED:
                 reason = next((f"{n} changed" for n in stage.inputs if n in changed), reason)
-            changed |= {stage.name} if read_stamp(context.out) != stamp else set()
+            changed |= {stage.name} if edit or read_stamp(context.out) != stamp else set()
             found[stage.name] = StageStatus(state="stale", reason=reason)
         elif verdict and runner.stops(stage, verdict):
             found[stage.name] = StageStatus(state="failed", reason=verdict.message, verdict=verdict)
@@ -222,7 +236,8 @@ def _membership(
         elif dump.state == "waiting":
             (pending if was_member and dump.arriving else excluded)[dump.name] = str(dump.reason)
         elif any(dump.stages[s.name].state != "fresh" for s in gates if s.name in dump.stages):
-            (pending if was_member else excluded)[dump.name] = f"it is stale ({dump.reason})"
+            stale = next(f"{n}: {s.reason}" for n, s in dump.stages.items() if s.state != "fresh")
+            (pending if was_member else excluded)[dump.name] = f"it is stale ({stale})"
         elif reason := next(filter(None, (s.excludes(runner.context(s)) for s in below)), None):
             excluded[dump.name] = reason
         else:
@@ -242,6 +257,7 @@ def _collection_status(
     for name in (name for name, stage in found.items() if stage.state == "stale"):
         # With the stamp in it, the status differs for each set of inputs, which a sensor relies on.
         reason = f"it is not yet made from the inputs {runner.expected[name][:12]}"
+        reason = own if (own := str(found[name].reason)).startswith(_EDITED) else reason
         found[name] = StageStatus(state="stale", reason=reason)
     return _with_blocked(found, "the collection failed the gate")
 
@@ -263,7 +279,9 @@ def _failure_inputs(stage: Stage, origin: Origin, runner: Runner) -> tuple[str |
     for each in upstream(stage.name):
         if each.name not in runner.expected and not isinstance(each, Source):
             runner.expected[each.name] = each.stamp(runner.context(each))
-    return runner.expected[stage.name], intake.tree_state(runner.dumps[0].path)[0]
+    return runner.expected[stage.name].removesuffix(" edited"), intake.tree_state(
+        runner.dumps[0].path
+    )[0]
 
 
 def note_failure(partition: Partition, stage: Stage, message: str) -> None:

@@ -13,7 +13,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import check_name, to_name
 from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
 from nameframe_core.base.settings import Settings, field_name
-from nameframe_core.derive.contract import NotReady
+from nameframe_core.derive.contract import CACHE, NotReady
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.dump.records import Record
 from nameframe_core.importers.settings import ImportSettings
@@ -58,7 +58,7 @@ class Workspace:
 
     @property
     def cache(self) -> Path:
-        return self.root / ".cache"
+        return self.root / CACHE
 
     @property
     def collection(self) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field, InstanceOf, field_serializer
 
-from nameframe_core.base.documents import dotted, read_bytes, to_json
+from nameframe_core.base.documents import read_bytes, to_json
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.dump.images import miniature
 from nameframe_core.dump.records import JobRecord, Record, Source
@@ -76,25 +76,11 @@ class CaptureJob(JobRecord):
 
     def is_job_of(self, source: Source) -> bool:
         """Whether a dump is of this job. Any version of the runtime may have rendered it."""
-        textures = str(getattr(source, "runtime_version", "")).partition(_TEXTURES)[2]
-        return source.job == self.job_hash and self.runtime_version.endswith(textures)
+        return source.job == self.job_hash and has_textures(self.runtime_version, source)
 
 
-def changes(old: Any, new: Any, path: tuple[str | int, ...] = ()) -> list[str]:
-    """What differs between two plans, in their JSON form, in words."""
-    if old == new:
-        return []
-    if isinstance(old, dict) and isinstance(new, dict):
-        return [c for key in old | new for c in changes(old.get(key), new.get(key), (*path, key))]
-    if (
-        isinstance(old, list)
-        and isinstance(new, list)
-        and path[-1] in ("actors", "cameras", "path")
-    ):
-        if len(old) != len(new):
-            return [f"{dotted(path)}: {len(old)} -> {len(new)} entries"]
-        pairs = enumerate(zip(old, new, strict=True))
-        return [c for number, (a, b) in pairs for c in changes(a, b, (*path, number))]
-    if path[-1] == "classes":
-        return ["the classes"]
-    return [f"{dotted(path)}: {old!s:.60} -> {new!s:.60}"]
+def has_textures(runtime_version: str, source: Source) -> bool:
+    """Whether a dump was rendered with the textures that a job's `runtime_version` names."""
+    return runtime_version.endswith(
+        str(getattr(source, "runtime_version", "")).partition(_TEXTURES)[2]
+    )

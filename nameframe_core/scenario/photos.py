@@ -11,6 +11,7 @@ from PIL import Image
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import note_input
 from nameframe_core.base.hashing import hash_bytes, hash_value
 from nameframe_core.world.models.images import DECODE_ERRORS, open_image
 from nameframe_core.world.plan import Files
@@ -39,7 +40,9 @@ def read_photos(folder: Path) -> Files:
 def _photos_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:  # a symbolic link cycle
         return
+    note_input(folder)
     for path in folder.glob("[!.]*"):
+        note_input(path)
         if path.is_dir():
             yield from _photos_in(path, (*above, real))
         elif path.suffix.lower() in _UNREADABLE_PHOTOS:

@@ -11,15 +11,11 @@ from nameframe_core.dump.records import ObjectClass
 from nameframe_core.formats.classes import ClassTable, all_keypoints, backdrop
 
 
-def merge_classes(
-    dumps: Sequence[Dump], settings: DatasetSettings, first: Sequence[str] = ()
-) -> ClassTable:
-    """Unless the settings choose an order, the classes named in `first` lead."""
+def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTable:
     own_names = list(dict.fromkeys(c.name for dump in dumps for c in dump.header.classes))
     _check_known("--rename", list(settings.rename), [*own_names, *_real_names(settings)])
     new_name = {name: settings.rename.get(name, name) for name in own_names}
-    leading = [name for name in first if name in new_name.values()]
-    chosen = list(dict.fromkeys(settings.classes or [*leading, *new_name.values()]))
+    chosen = list(dict.fromkeys(settings.classes or new_name.values()))
     _check_known("--classes", chosen, list(dict.fromkeys(new_name.values())))
 
     _check_known("--kitti-types", list(settings.kitti_types), chosen)
@@ -53,21 +49,23 @@ def for_one_of_many(dump: Dump, settings: DatasetSettings) -> DatasetSettings:
     own = [c.name for c in dump.header.classes]
     new = {settings.rename.get(name, name) for name in own}
     classes = tuple(name for name in settings.classes if name in new)
-    alone = ("by_dump",) if dump.header.has_given_labels else ("by_dump", "source")
-    strategy = "grouped" if settings.split_strategy in alone else settings.split_strategy
     things = [settings.rename.get(c.name, c.name) for c in dump.header.classes if c.kind == "thing"]
     exported = [name for name in things if name in (classes or things)]
     theirs = _real_names(settings)
     # Photographs that cannot be read do apply, so that the export says what is wrong with them.
     shown = not theirs or match_classes(theirs, exported, settings.rename)
     renamed = [*own, *theirs] if shown else own
-    applicable = {
+    applicable: dict[str, object] = {
         "real": settings.real if shown else None,
         "rename": {old: name for old, name in settings.rename.items() if old in renamed},
         "classes": classes,
         "kitti_types": {n: t for n, t in settings.kitti_types.items() if n in (classes or new)},
-        "split_strategy": strategy,
     }
+    # Where the collection trains on these frames, so does this export.
+    if settings.real and not shown:
+        applicable |= {"val_frac": 0}
+    if settings.split_strategy == "source" and not dump.header.has_given_labels:
+        applicable |= {"split_strategy": "grouped", "val_frac": 0, "test_frac": 0}
     return settings.model_copy(update=applicable)
 
 

@@ -2,16 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from nameframe_core.base.documents import to_json
+from nameframe_core.base.checksums import Integrity, add_checksums
+from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.base.outputs import check_output, is_complete, read_stamp, share_tree, staged
+from nameframe_core.base.outputs import (
+    aside_for,
+    check_output,
+    read_stamp,
+    share_tree,
+    staged,
+    written_files,
+)
 from nameframe_core.derive.export.classes import merge_classes
 from nameframe_core.derive.export.contract import FORMATS
+from nameframe_core.derive.export.history import VERSIONS, FolderHistory, History
 from nameframe_core.derive.export.needs import check_chosen_classes, check_needs, lack_images
+from nameframe_core.derive.export.numbering import decide
 from nameframe_core.derive.export.real import guard
 from nameframe_core.derive.export.real.selection import (
     RealSplit,
@@ -25,37 +35,34 @@ from nameframe_core.derive.export.summary import (
     SUMMARY,
     DatasetSource,
     DatasetSummary,
-    PreviousExport,
     SplitCount,
     write_splits,
 )
-from nameframe_core.derive.export.survey import Survey, survey
+from nameframe_core.derive.export.survey import survey
 from nameframe_core.derive.export.writing import write_samples
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.label.stage import labels_of
-from nameframe_core.derive.similar import View
-from nameframe_core.derive.split import strategies
-from nameframe_core.derive.split.grouped import grouped_split
-from nameframe_core.derive.split.items import DROPPED, SplitResult
-from nameframe_core.derive.split.source import source_split
+from nameframe_core.derive.split.items import DROPPED, HELD_OUT
 from nameframe_core.dump.images import opencv_on_one_thread
 from nameframe_core.dump.reader import Dump
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.writer import FORMAT_OPTIONS, Format
 
-VERSION = 5
+VERSION = 6
 
 DumpLike = Path | str | Dump
 
 
-def dataset_stamp(label_stamps: Mapping[str, str | None], settings: DatasetSettings) -> str:
-    """`label_stamps` is by the name that the export gives each dump."""
+def dataset_stamp(
+    label_stamps: Mapping[str, str | None], settings: DatasetSettings, revisions: Mapping[str, int]
+) -> str:
+    """Both mappings are by the name that the export gives each dump."""
     versions = {name: FORMATS.load(name).version for name in settings.format}
     changed = settings.model_dump(exclude_defaults=True)
     if settings.real:  # by what they hold, and not by where they are
         changed["real"] = fingerprint_of(settings.real)
-    return hash_value(["dataset", VERSION, versions, changed, list(label_stamps.items())])
+    return hash_value(["dataset", VERSION, versions, changed, [*label_stamps.items()], revisions])
 
 
 def dataset(
@@ -65,6 +72,7 @@ def dataset(
     *,
     rules: LabelRules = LabelRules(),
     labels: Sequence[Path | str] | None = None,
+    resplit: bool = False,
     workers: int | None = None,
 ) -> DatasetSummary:
     """Split the dumps' frames, and export them to `out` in each format.
@@ -74,13 +82,16 @@ def dataset(
     dumps
         One dump or several, whose classes merge by name.
     out
-        A new or empty folder, or an earlier export, whose frames keep their splits.
+        A new or empty folder, or an earlier export, whose splits and class ids are kept. One that
+        was edited by hand is moved to `<out>.edited-1`.
     settings
         The formats, the split and the classes.
     rules
         Which visible things become labels. The others are ignore regions.
     labels
         For each dump, a folder that `label` wrote, to use in place of `rules`.
+    resplit
+        Forget the earlier export's splits and class ids. The notes say what that spoils.
     workers
         How many cores to use; all by default.
 
@@ -101,10 +112,14 @@ def dataset(
     >>> summary = nf.dataset("dump", "dataset", nf.DatasetSettings(format="coco,kitti"))
     >>> summary.counts["train"].images
     """
-    opened = _open(dumps)
-    return export(
-        opened, Path(out), settings, rules=rules, labels=labels, workers=workers, whole=True
-    )
+    opened, place = _open(dumps), Path(out)
+    if VERSIONS in place.resolve().parts:
+        raise InputError(f"{out} is a published version, which never changes. Name another folder.")
+    if real_set := check_real(settings):
+        check_apart(real_set, place)
+    check_output(place, "dataset")
+    with closing(FolderHistory(place, resplit)) as history:
+        return export(opened, place, settings, history, rules=rules, labels=labels, workers=workers)
 
 
 @opencv_on_one_thread()
@@ -112,29 +127,26 @@ def export(
     opened: Sequence[Dump],
     out: Path,
     settings: DatasetSettings,
+    history: History,
     *,
     rules: LabelRules,
     labels: Sequence[Path | str] | None,
     workers: int | None,
-    reuse: bool = False,
-    keep_ids: bool = False,
-    whole: bool = False,
+    order: Sequence[str] = (),
+    cache: Path | None = None,
 ) -> DatasetSummary:
-    """With `reuse`, formats and images in `out` that would come out the same are kept.
+    """With a workspace's `cache`, formats and images in `out` that would be the same are kept.
 
-    With `keep_ids`, its classes keep their order, and new ones come after them. With `whole`, these
-    are all the dumps that the settings are for, so each class that they choose must have a label.
+    `order` is the list of classes that a workspace asks for, of which one dump may have a part.
     """
     if real_set := check_real(settings):
         check_apart(real_set, out)
-    check_output(out, "dataset")
-    earlier = PreviousExport.read(out)
-    order = earlier.summary.all_classes if keep_ids and earlier.summary else ()
-    classes = merge_classes(opened, settings, order)
-    all_classes = tuple(c.name for c in classes.classes)
+    integrity = Integrity(out, cache)
+    check_output(out, "dataset", whole=not integrity.first_edit())
+    own = merge_classes(opened, settings)
     formats = {name: FORMATS.load(name) for name in settings.format}
-    check_needs(formats, opened, classes, settings)
-    real = select_real_split(real_set, classes, settings, workers) if real_set else None
+    check_needs(formats, opened, own, settings)
+    real = select_real_split(real_set, own, settings, workers) if real_set else None
     photographs = real.photographs if real else []
     if real:
         guard.refuse_ingredients(opened, photographs, workers)
@@ -144,62 +156,87 @@ def export(
             stack.enter_context(labels_of(dump, made, rules, workers))
             for dump, made in zip(opened, ready, strict=True)
         ]
-        found = survey(sources, classes, settings, rules.skip_bad_frames, workers)
-        if whole:
-            check_chosen_classes(settings, classes, found.items)
+        needs_views = history.needs_views(opened, settings)
+        found = survey(sources, own, settings, rules.skip_bad_frames, needs_views, workers)
+        if not history.is_partial:
+            check_chosen_classes(settings, own, found.items)
         if real:
             guard.check_file_names(found, photographs)
-            guard.drop_copies(found, opened, photographs, classes, workers)
-        split = _split(found, settings, earlier.assignments(settings), workers)
+            guard.drop_copies(found, opened, photographs, workers)
+        decision = decide(found, own, order or settings.classes, settings, history, workers)
+        classes, splits = decision.classes, decision.splits
         inputs = {source.dump.name: read_stamp(source.path) for source in sources}
-        assignments = {
-            item.name: assigned for item, assigned in zip(found.items, split.splits, strict=True)
-        }
-        basis = hash_value([VERSION, list(inputs.items()), list(assignments.items()), all_classes])
+        assignments = {item.name: split for item, split in zip(found.items, splits, strict=True)}
+        things = tuple(c.name for c in classes.things)
+        basis = hash_value(
+            [VERSION, [*inputs.items()], [*assignments.items()], classes.names, things]
+        )
         basis += real.source.fingerprint if real else ""
         stamps = {
             name: _format_stamp(name, kind, settings, basis) for name, kind in formats.items()
         }
-        folder = stack.enter_context(staged(out, "dataset", dataset_stamp(inputs, settings)))
-        before = earlier.summary.stamps if reuse and earlier.summary and is_complete(out) else {}
+        stamp, aside = dataset_stamp(inputs, settings, decision.revisions), aside_for(out.resolve())
+        folder = stack.enter_context(staged(out, "dataset", stamp, integrity.first_edit))
+        edit = integrity.first_edit()
+        intact = out if cache and not edit and read_stamp(out) else None
+        before = read_record(out / SUMMARY, DatasetSummary).stamps if intact else {}
         writers = []
         for name, kind in formats.items():
             if before.get(name) == stamps[name]:
-                share_tree(out / name, folder / name)
+                files = (n.partition("/") for n in written_files(out))
+                share_tree(out / name, folder / name, (n for top, _, n in files if top == name))
             else:
-                writers.append(kind(folder / name, classes, _as_split(settings, split)))
-                writers[-1].earlier = out / name if reuse else None
+                writers.append(kind(folder / name, classes, _as_split(settings, splits)))
+                writers[-1].earlier = out / name if intact else None
                 stack.enter_context(writers[-1].open_files)
                 if real_set:
                     writers[-1].add_photographs(photographs, real_set.dataset.credit)
         counts, rejected = write_samples(
             sources, assignments, classes, writers, settings.drop_rejected, workers
         )
+        for writer in writers:
+            writer.open_files.close()
         counts |= {"val": _count(real, classes)} if real else {}
-        write_splits(folder, found.items, split.splits, photographs)
-        earlier.write_absent(folder, inputs, settings)
+        write_splits(folder, found.items, splits, photographs)
+        history.write(folder, found)
+        notes = (*decision.notes, *(real.notes if real else ()))
+        if edit:
+            notes += (f"The last export was edited ({edit}), so it is kept in {aside.name}.",)
         summary = DatasetSummary(
             formats=settings.format,
             versions={name: kind.version for name, kind in formats.items()},
             stamps=stamps,
+            revisions=decision.revisions,
             sources=tuple(map(_describe, sources)),
             real=real.source if real else None,
             settings=settings.recorded(),
             labels_only=lack_images(opened),
-            classes=tuple(c.name for c in classes.things),
-            all_classes=all_classes,
+            classes=things,
+            all_classes=classes.names,
+            reserved=classes.reserved,
+            elsewhere=decision.elsewhere,
             counts=counts,
             rejected=rejected,
             unmarked=tuple(n for n, kind in formats.items() if not _marks_rejected(kind, settings)),
-            dropped=split.splits.count(DROPPED),
+            dropped=splits.count(DROPPED),
             skipped=found.skipped,
-            notes=(*split.notes, *(real.notes if real else ())),
+            notes=notes,
         )
-        (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
-    by_key = {item.key: assigned for item, assigned in zip(found.items, split.splits, strict=True)}
-    return summary.model_copy(
-        update={"notes": (*summary.notes, *earlier.warnings(summary, by_key))}
-    )
+        summary = _seal(folder, summary, intact, workers)
+    integrity.accept()
+    return summary
+
+
+def _seal(
+    folder: Path, summary: DatasetSummary, intact: Path | None, workers: int | None
+) -> DatasetSummary:
+    """Write the checksums, and dataset.json with the version that follows from them."""
+    described = summary.model_dump(mode="json", exclude={"notes", "stamps", "revisions"})
+    version = hash_value([add_checksums(folder, workers, intact=intact), described])[:12]
+    summary = summary.model_copy(update={"version": version})
+    (folder / SUMMARY).write_bytes(to_json(summary, indent=True))
+    add_checksums(folder, 1, [SUMMARY])
+    return summary
 
 
 def _marks_rejected(kind: type[Format], settings: DatasetSettings) -> bool:
@@ -235,31 +272,13 @@ def _describe(labels: Labels) -> DatasetSource:
     )
 
 
-def _split(
-    found: Survey, settings: DatasetSettings, earlier: Mapping[str, str], workers: int | None
-) -> SplitResult:
-    items, fractions, strategy = found.items, settings.fractions, settings.split_strategy
-    if not items:
-        raise InputError("There are no frames to export.")
-    if strategy == "source":
-        return source_split(items, found.views, workers)
-    if strategy == "grouped":
-        views = found.views
-        if settings.format == ("semantic",):  # it has no boxes, so `validate` will see none
-            views = [view and View(view.signature) for view in views]
-        split = grouped_split(items, views, fractions, earlier, workers)
-    else:
-        split = strategies.BY_NAME_ALONE[strategy](items, fractions)
-    notes = strategies.shortfalls(items, split.splits, fractions, strategy)
-    return SplitResult(split.splits, (*split.notes, *notes))
-
-
-def _as_split(settings: DatasetSettings, split: SplitResult) -> DatasetSettings:
+def _as_split(settings: DatasetSettings, splits: list[str]) -> DatasetSettings:
     """For the writers, which make the splits that the settings name."""
     if settings.split_strategy != "source":
         return settings
-    shares = {f"{s}_frac": split.splits.count(s) / len(split.splits) for s in ("val", "test")}
-    return settings.model_copy(update=shares)
+    return settings.model_copy(
+        update={f"{s}_frac": splits.count(s) / len(splits) for s in HELD_OUT}
+    )
 
 
 def _count(real: RealSplit, classes: ClassTable) -> SplitCount:

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from zlib import crc32
 
 import numpy as np
 
+from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
-from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.hashing import hash_bytes, hash_value
 from nameframe_core.base.work import track
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels
@@ -27,6 +29,7 @@ _Seen = tuple[Item, View | None]
 
 @dataclass
 class Survey:
+    dumps: list[str]
     items: list[Item] = field(default_factory=list)
     views: list[View | None] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # item's name -> what is wrong with it
@@ -37,16 +40,21 @@ def survey(
     classes: ClassTable,
     settings: DatasetSettings,
     skip_bad: bool,
+    needs_views: bool,
     workers: int | None,
 ) -> Survey:
-    found = Survey()
+    """With `needs_views`, images are decoded whatever the settings."""
+    found = Survey([labels.dump.name for labels in sources])
     lineage = _Lineage([labels.dump for labels in sources])
 
     def look(chosen: tuple[Frame, Item, np.ndarray]) -> _Seen:
         frame, item, boxes = chosen
+        drawn = (frame.record.environment or {}).items()
+        conditions = to_json({k: v for k, v in drawn if isinstance(v, str | int | float)})
+        item = replace(item, arrangement=arrangement_of(frame), conditions=conditions)
         if frame.entry.image:
             data = frame.image_bytes()
-            if settings.split_strategy in ("grouped", "source") or settings.real:
+            if needs_views or settings.split_strategy in ("grouped", "source") or settings.real:
                 digest = frame.entry.files[frame.entry.image].lower()
                 signature = signature_of(digest, partial(frame.rough_rgb, data))
                 info = ImageInfo(
@@ -74,6 +82,8 @@ def _chosen(
 ) -> Iterator[tuple[Frame, Item, np.ndarray]]:
     """With each frame, a row of class and xywh for each box that is exported."""
     dump = labels.dump
+    family = tuple(filter(None, (dump.fingerprint, dump.header.source.parent)))
+    codes = {own: class_code(classes.things[n].name) for own, n in classes.thing_index.items()}
     seen: Counter[tuple[str | None, str | None]] = Counter()
     for frame, rows in labels.by_frame(["class", "area", "crowd", *"xywh"]):
         entry = frame.entry
@@ -101,14 +111,30 @@ def _chosen(
             may_be_video=entry.sequence is None and not is_rendered(dump),
             split=entry.split if entry.split in SPLITS else None,
             stem=entry.frame if given else None,
+            family=family,
+            image=image and image.lower(),
         )
         boxes = [
-            (classes.thing_index[row["class"]], *(row[key] for key in "xywh"))
+            (codes[row["class"]], *(row[key] for key in "xywh"))
             for row in rows
             if row["area"] and not (row["rejected"] or row["crowd"])
             if row["class"] in classes.thing_index
         ]
         yield frame, item, np.array(boxes, float).reshape(-1, 5)
+
+
+def class_code(name: str) -> int:
+    """Stands for a class in the views of every export. A float32 holds it exactly."""
+    return crc32(name.encode(errors="replace")) >> 8
+
+
+def arrangement_of(frame: Frame) -> str | None:
+    """Shared by the renders of one draw: the same instant, camera pose and places of things."""
+    camera, things = frame.record.camera, frame.dump.header.things
+    if not (is_rendered(frame.dump) and camera and camera.world_to_camera):
+        return None
+    places = [a.actor_to_world for a in frame.record.actors if a.class_name in things]
+    return hash_bytes(to_json([_place(frame.entry), camera.world_to_camera, places]))[:20]
 
 
 def is_rendered(dump: Dump) -> bool:

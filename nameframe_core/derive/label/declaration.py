@@ -59,6 +59,9 @@ class LabelStage(Stage):
         rules = context.settings.applied_to(context.dump.header)
         return differences(made["rules"], rules.model_dump(mode="json"))
 
+    def warnings(self, summary: LabelSummary) -> list[str]:
+        return [f"Skipped {name}: {why}" for name, why in summary.skipped.items()]
+
     def facts(self, summary: LabelSummary, out: Path) -> dict[str, Any]:
         return {
             "frames": summary.frames,

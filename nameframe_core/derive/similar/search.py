@@ -23,6 +23,7 @@ class Search:
     """
 
     def __init__(self, views: Sequence[View | None], workers: int | None) -> None:
+        self.views = views
         self._views = {n: view for n, view in enumerate(views) if view}
         self._workers = workers
         self._known: dict[Pair, Match] = {}

@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from nameframe_core.formats.images import ImageInfo
 
-VERSION = 2  # raised whenever an image would get another signature
+# Raised whenever an image would get another signature. Records of splits store views, each with its
+# version in the first byte, so `View.from_bytes` must then make the old ones anew from their JPEGs.
+VERSION = 2
 
 GRID = 16
 COSINES = 18  # a descriptor's first values, which a mirror leaves alone. It negates the others
@@ -108,6 +110,14 @@ class View:
     def boxes(self) -> np.ndarray:
         """Rows of class, left, top, right and bottom, as shares of the image's size."""
         return np.frombuffer(self._boxes, np.float32).reshape(-1, 5)
+
+    def to_bytes(self) -> bytes:
+        return bytes([VERSION]) + len(self._boxes).to_bytes(4) + self._boxes + self.signature.stored
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "View":
+        end = 5 + int.from_bytes(data[1:5])
+        return cls(Signature(data[end:]), data[5:end])
 
 
 def image_view(info: ImageInfo, classes: ArrayLike, boxes_xywh: ArrayLike) -> View | None:

@@ -1,16 +1,16 @@
 """The `grouped` split: frames that would leak into each other stay in one split."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from nameframe_core.derive.similar import Match, Search, View, components
+from nameframe_core.derive.similar import Match, Search, components
 from nameframe_core.derive.similar.names import named_leaks
 from nameframe_core.derive.similar.search import Pair
 from nameframe_core.derive.split.balance import Group, assign
 from nameframe_core.derive.split.blocks import Cut, cut_block
 from nameframe_core.derive.split.items import DROPPED, SPLITS, Item, SplitResult, gather
+from nameframe_core.derive.split.refit import pinned_split, refit
 
 MOST_DROPPED = 0.15
 MOST_DROPPED_AS_LAST_RESORT = 0.5  # when a split would otherwise be empty
@@ -22,28 +22,32 @@ _VIDEO_WINDOW = 4  # pairs of frames before and after a doubtful one
 
 def grouped_split(
     items: Sequence[Item],
-    views: Sequence[View | None],
+    search: Search,
     fractions: Mapping[str, float],
     earlier: Mapping[str, str],
-    workers: int | None,
+    former: Mapping[str, float] | None = None,
+    is_alone: bool = True,
 ) -> SplitResult:
-    """`earlier` gives, by key, the splits of the last export, which are kept if they can be.
+    """`earlier` gives, by key, the splits that frames have, and keep if they can.
 
+    `former` are the fractions that they were given by, if those differ. Unless the frames are
+    alone, other dumps can fill a split, which is better than to drop many guards for it.
     The result is searched for leaks as `validate` will search it, and amended until it has none.
     """
-    if len(fractions) == 1:
-        return SplitResult(["train"] * len(items))
     guarded = {item.instant for item in items if earlier.get(item.key) == DROPPED}
     if sum(item.instant in guarded for item in items) > MOST_DROPPED_AS_LAST_RESORT * len(items):
-        guarded, earlier = set(), {}
-    search, everything = Search(views, workers), range(len(items))
+        guarded, earlier = set(), {k: split for k, split in earlier.items() if split != DROPPED}
+    views, everything = search.views, range(len(items))
     items = _with_videos(items, search)
     ties = _ties(items, guarded)
     named = named_leaks(search, views, [item.stem for item in items], everything, everything)
     links = [(a, b) for a, b, _ in named]
+    links += [p for run in gather(i.arrangement or i.name for i in items) for p in pairwise(run)]
     links += search.links(everything, ties + links, quick=True)
+    groups = _groups(items, ties + links, guarded)
+    earlier = refit([[items[n] for n in group] for group in groups], earlier, fractions, former)
     for plan in range(_MAX_PLANS):
-        for share in (MOST_DROPPED, MOST_DROPPED_AS_LAST_RESORT):
+        for share in (MOST_DROPPED, MOST_DROPPED_AS_LAST_RESORT)[: 1 + is_alone]:
             most_dropped = int(share * len(items))
             groups, splits = _plan(items, ties, links, guarded, fractions, earlier, most_dropped)
             if fractions.keys() <= set(splits):
@@ -56,7 +60,11 @@ def grouped_split(
     while leaks:
         _withdraw({n for n, _ in leaks}, items, groups, splits, most_dropped)
         leaks = _leaks(splits, search)
-    return SplitResult(splits, tuple(_notes(items, splits, earlier)))
+    note = (
+        f"{(dropped := splits.count(DROPPED)):,} guard frame(s) were dropped, which lie between "
+        "frames of different splits. splits.json lists them."
+    )
+    return SplitResult(splits, (note,) if dropped else ())
 
 
 def _with_videos(items: Sequence[Item], search: Search) -> list[Item]:
@@ -87,6 +95,12 @@ def _ties(items: Sequence[Item], guarded: set[str]) -> list[Pair]:
     return ties
 
 
+def _groups(items: Sequence[Item], pairs: list[Pair], guarded: set[str]) -> list[list[int]]:
+    is_kept = [item.instant not in guarded for item in items]
+    cluster = components(len(items), (p for p in pairs if is_kept[p[0]] and is_kept[p[1]]))
+    return [members for members in gather(cluster) if is_kept[members[0]]]
+
+
 def _plan(
     items: Sequence[Item],
     ties: list[Pair],
@@ -97,15 +111,11 @@ def _plan(
     most_dropped: int,
 ) -> tuple[list[list[int]], list[str]]:
     """The groups, and each frame's split."""
-    is_kept = [item.instant not in guarded for item in items]
-    cluster = components(len(items), (p for p in ties + links if is_kept[p[0]] and is_kept[p[1]]))
-    groups = [members for members in gather(cluster) if is_kept[members[0]]]
+    groups = _groups(items, ties + links, guarded)
 
     def describe(members: list[int]) -> Group:
-        before = Counter(earlier[items[n].key] for n in members if items[n].key in earlier)
-        # What was trained on can never be held out again, so a mixed group trains.
-        pinned = "train" if "train" in before else max(before, key=before.__getitem__, default=None)
-        return Group.of((items[n] for n in members), pinned)
+        own = [items[n] for n in members]
+        return Group.of(own, pinned_split(own, earlier))
 
     def cut(members: list[int], frames: float) -> Cut | None:
         place = {n: k for k, n in enumerate(members)}
@@ -200,22 +210,3 @@ def _withdraw(
                 splits[n] = "train"
     if set(splits) <= {"train", DROPPED}:  # nothing is left to guard
         splits[:] = ["train"] * len(splits)
-
-
-def _notes(items: Sequence[Item], splits: list[str], earlier: Mapping[str, str]) -> Iterator[str]:
-    if dropped := splits.count(DROPPED):
-        yield (
-            f"A long run of frames was cut into blocks, and {dropped:,} guard frame(s) between "
-            "them were dropped. splits.json lists them."
-        )
-    moved = [
-        f"{item.name} ({earlier[item.key]} to {split})"
-        for item, split in zip(items, splits, strict=True)
-        if earlier.get(item.key, split) != split
-    ]
-    if moved:
-        yield (
-            f"{len(moved):,} frame(s) were forced to move, because new frames tie them to another "
-            f"split: {', '.join(moved[:10])}{', ...' * (len(moved) > 10)}. Scores from before and "
-            "after are not comparable."
-        )

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 SPLITS = ("train", "val", "test")
+HELD_OUT = SPLITS[1:]
 DROPPED = "dropped"
 
 
@@ -21,6 +22,10 @@ class Item:
     may_be_video: bool = False  # its source did not say whether it follows the frame before it
     split: str | None = None  # in the dataset that it was imported from
     stem: str | None = None  # of its file there
+    arrangement: str | None = None  # shared by renders of one draw, whatever their light or size
+    family: tuple[str, ...] = ()  # the fingerprints of its dump and of that dump's parent
+    image: str | None = None  # the hash of its colour image
+    conditions: bytes = b"{}"  # its drawn values, as JSON
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,25 @@
 """The `source` split: an imported dataset keeps its own splits, less the images that leak."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.derive.similar import Match, Search, View
+from nameframe_core.derive.similar import Match, Search
 from nameframe_core.derive.similar.names import named_leaks
 from nameframe_core.derive.split.items import DROPPED, Item, SplitResult
 
 
-def source_split(
-    items: Sequence[Item], views: Sequence[View | None], workers: int | None
-) -> SplitResult:
-    """Frames that came with no split, as rendered ones do, train."""
+def source_split(items: Sequence[Item], search: Search, earlier: Mapping[str, str]) -> SplitResult:
+    """Frames keep their `earlier` splits. Those that came with none, as rendered ones do, train."""
     if not any(item.split for item in items):
         raise InputError(
             "The source split keeps the splits of an imported dataset, and these dumps have none. "
             "Choose another --split-strategy."
         )
-    splits, search = [item.split or "train" for item in items], Search(views, workers)
-    stems = [item.stem for item in items]
-    for split, earlier in (("val", ["train"]), ("test", ["train", "val"])):
+    splits = [earlier.get(item.key) or item.split or "train" for item in items]
+    stems, views = [item.stem for item in items], search.views
+    for split, before in (("val", ["train"]), ("test", ["train", "val"])):
         held_out = [n for n, own in enumerate(splits) if own == split]
-        seen = [n for n, own in enumerate(splits) if own in earlier]
+        seen = [n for n, own in enumerate(splits) if own in before]
         layouts = {items[n].layout for n in seen} - {None}
         leaked = {n for n in held_out if items[n].layout in layouts}
         found = search.closest((n for n in held_out if n not in leaked), seen)

@@ -6,8 +6,10 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_fraction
 from nameframe_core.derive.split.balance import Group, assign
 from nameframe_core.derive.split.items import Item, SplitResult, gather
+from nameframe_core.derive.split.refit import pinned_split, refit
 
 _FAR_FROM_ASKED = 0.1
+_NEARLY_ALL = 0.9
 
 
 def hash_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
@@ -30,10 +32,12 @@ def check_dump_count(count: int, fractions: Mapping[str, float]) -> None:
         )
 
 
-def by_dump_split(items: Sequence[Item], fractions: Mapping[str, float]) -> SplitResult:
+def by_dump_split(
+    items: Sequence[Item], fractions: Mapping[str, float], earlier: Mapping[str, str] | None = None
+) -> SplitResult:
     dumps = sorted(gather(item.origin for item in items), key=lambda run: items[run[0]].origin)
-    check_dump_count(len(dumps), fractions)
-    groups = [Group.of(items[n] for n in run) for run in dumps]
+    members = ([items[n] for n in run] for run in dumps)
+    groups = [Group.of(own, pinned_split(own, earlier or {})) for own in members]
     splits = dict(
         zip((items[run[0]].origin for run in dumps), assign(groups, fractions), strict=True)
     )
@@ -55,8 +59,37 @@ def sequential_split(items: Sequence[Item], fractions: Mapping[str, float]) -> S
 BY_NAME_ALONE = {"hash": hash_split, "by_dump": by_dump_split, "sequential": sequential_split}
 
 
+def split_by_name(
+    strategy: str,
+    items: Sequence[Item],
+    fractions: Mapping[str, float],
+    earlier: Mapping[str, str],
+    former: Mapping[str, float] | None,
+) -> SplitResult:
+    """The strategy places only the instants that have no `earlier` split."""
+    instants = [[items[n] for n in run] for run in gather(item.instant for item in items)]
+    pins = {i.key: pin for own in instants if (pin := pinned_split(own, earlier)) for i in own}
+    units = gather(
+        (i.origin if strategy == "by_dump" else i.instant, pins.get(i.key)) for i in items
+    )
+    pins = refit([[items[n] for n in run] for run in units], pins, fractions, former)
+    if strategy == "by_dump":
+        given = by_dump_split(items, fractions, {k: s for k, s in pins.items() if s in fractions})
+    else:
+        given = BY_NAME_ALONE[strategy](items, fractions)
+    return SplitResult([pins.get(i.key, s) for i, s in zip(items, given.splits, strict=True)])
+
+
+def is_short(frames: int, asked: float) -> bool:
+    return frames <= round(asked, 6) - 1 and frames < _NEARLY_ALL * asked
+
+
 def shortfalls(
-    items: Sequence[Item], splits: Sequence[str], fractions: Mapping[str, float], strategy: str
+    items: Sequence[Item],
+    splits: Sequence[str],
+    fractions: Mapping[str, float],
+    strategy: str,
+    has_history: bool,
 ) -> Iterator[str]:
     """Where the split is not what was asked for."""
     members: dict[str, list[Item]] = {split: [] for split in fractions}
@@ -68,12 +101,21 @@ def shortfalls(
         "grouped": "too few frames can be parted without leaking. Capture more varied frames",
         "by_dump": "dumps are kept whole. Add more of them",
     }.get(strategy, "there are too few frames. Add more")
+    advice = ", or choose another --split-strategy"
+    if has_history:
+        cause = "groups stay whole, and frames that have trained are never held out. Add new frames"
+        advice = ", or start afresh with --resplit"
     for split, held in members.items():
         if not held:
-            yield f"The {split} split is empty: {cause}, or choose another --split-strategy."
+            yield f"The {split} split is empty: {cause}{advice}."
             continue
-        if split != "train" and abs(len(held) / total - fractions[split]) > _FAR_FROM_ASKED:
-            got, asked = len(held) / total, fractions[split]
+        got, asked = len(held) / total, fractions[split]
+        if split != "train" and has_history and is_short(len(held), asked * total):
+            short = (
+                f"{len(held):,} frame(s), {round(asked * total) - len(held):,} short of {asked:.0%}"
+            )
+            yield f"The {split} split has {short}: {cause}{advice}."
+        elif split != "train" and not has_history and abs(got - asked) > _FAR_FROM_ASKED:
             yield f"The {split} split has {got:.0%} of the frames, not {asked:.0%}: {cause}."
         if missing := sorted(classes.difference(*(item.classes for item in held))):
             yield f"The {split} split has no {', '.join(missing)}. Capture more frames with them."

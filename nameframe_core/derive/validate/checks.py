@@ -78,6 +78,7 @@ CHECKS: dict[str, Check] = {
     "shared_scenes": _warning(
         "leakage", 4, "Scores will not tell how a model does elsewhere. Hold out whole recordings."
     ),
+    "split_elsewhere": _warning("distribution", 2, "Train on the workspace's published/."),
     "no_held_out_split": _warning("leakage", 2, "Nothing can be measured on unseen images."),
     "degenerate_box": _label_error(40, "Trainers discard such a box, or stop on it."),
     "mask_box_mismatch": _label_error(40, "One of the two is wrong."),
@@ -107,6 +108,9 @@ CHECKS: dict[str, Check] = {
     "position_bias": _warning("distribution", 2, "A model may learn the place and not the object."),
     "size_shift": _warning(
         "distribution", 2, "Its results will say little about the training data."
+    ),
+    "condition_shift": _warning(
+        "distribution", 3, "Its results mix that change with the rest. Capture each in every split."
     ),
     "repeated_image": _warning("distribution", 5, "Copies weigh more and add nothing."),
 }

@@ -45,6 +45,9 @@ class ValidateStage(Stage):
     def is_gate(self, settings: ValidateSettings) -> bool:
         return bool(settings.fail_under)
 
+    def warnings(self, summary: Validation) -> list[str]:
+        return [finding.message for finding in summary.findings]
+
     def facts(self, summary: Validation, out: Path) -> dict[str, Any]:
         findings, measures = summary.findings, summary.gap.measures if summary.gap else ()
         gap = [{"measure": m.title, "covered": m.covered, "advice": m.advice} for m in measures]

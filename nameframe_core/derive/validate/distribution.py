@@ -53,7 +53,9 @@ def check_labelled(dataset: DatasetIndex, log: FaultLog) -> None:
             log.on_whole("no_labels", dataset.file, text)
 
 
-def check_distribution(dataset: DatasetIndex, real_stems: Collection[str], log: FaultLog) -> None:
+def check_distribution(
+    dataset: DatasetIndex, real_stems: Collection[str], reserved: Collection[str], log: FaultLog
+) -> None:
     """Photographs are not trained on, so they must not hide a fault in the spread of the frames."""
     # A test split often comes without its labels.
     splits = {
@@ -65,7 +67,7 @@ def check_distribution(dataset: DatasetIndex, real_stems: Collection[str], log: 
     if not any(len(sample.classes) for sample in dataset.samples):
         return
     frames = replace(dataset, samples=[s for s in dataset.samples if s.stem not in real_stems])
-    _check_classes(dataset, frames, list(splits), log)
+    _check_classes(dataset, frames, list(splits), reserved, log)
     valid = [sample for sample in frames.samples if sample.valid and sample.split in splits]
     empty = [sample for sample in valid if not len(sample.classes)]
     if len(empty) > _EMPTY_SHARE * len(valid):
@@ -89,7 +91,11 @@ def _class_counts(dataset: DatasetIndex) -> dict[str, np.ndarray]:
 
 
 def _check_classes(
-    dataset: DatasetIndex, frames: DatasetIndex, splits: list[str], log: FaultLog
+    dataset: DatasetIndex,
+    frames: DatasetIndex,
+    splits: list[str],
+    reserved: Collection[str],
+    log: FaultLog,
 ) -> None:
     counts = _class_counts(dataset)
     totals = np.sum(list(counts.values()), axis=0)
@@ -101,7 +107,8 @@ def _check_classes(
     for index, name in enumerate(dataset.class_names):
         total = totals[index]
         if not total:
-            log.on_whole("unused_class", dataset.file, f'declares "{name}" and has none', share)
+            if name not in reserved:
+                log.on_whole("unused_class", dataset.file, f'declares "{name}" and has none', share)
             continue
         for split in splits:
             if not counts[split][index]:

@@ -9,6 +9,7 @@ from nameframe_core.base.outputs import check_output, read_stamp, staged
 from nameframe_core.base.work import worker_count
 from nameframe_core.derive.validate import page, score
 from nameframe_core.derive.validate.agreement import check_agreement
+from nameframe_core.derive.validate.conditions import check_conditions
 from nameframe_core.derive.validate.distribution import (
     check_distribution,
     check_labelled,
@@ -27,7 +28,7 @@ from nameframe_core.formats.discovery import discover
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 5
+VERSION = 6
 
 
 def validation_stamp(dataset_stamp: str | None) -> str:
@@ -85,6 +86,10 @@ def validate(
         check_labelled(each, log)
     check_agreement(datasets, layout.export, log)
     if layout.export:
+        check_conditions(layout.export, log)
+        if elsewhere := [split for split in layout.export.elsewhere if split != "test"]:
+            text = f"leaves {' and '.join(elsewhere)} to the other dumps of its workspace"
+            log.on_whole("split_elsewhere", layout.export.root / "dataset.json", text)
         check_rejections(layout.export, [*(d.name for d in datasets), *layout.not_graded], log)
     leakage = find_leaks(datasets, origins, workers)
     leaks = leakage.leaks
@@ -95,13 +100,18 @@ def validate(
     held_out = sum(split != "train" for split, _, _ in images)
     real_stems = layout.export.real_stems if layout.export else frozenset()
     domains: Domains = domains_of(datasets[0], real_stems) if datasets and real_stems else ([], [])
+    reserved = layout.export.reserved if layout.export else ()
     if datasets:
         # The formats agree, or that is a finding, so one of them can speak for all.
-        check_distribution(datasets[0], real_stems, log)
+        check_distribution(datasets[0], real_stems, reserved, log)
         measurable = any(
             s.split == "val" or (s.split == "test" and len(s.classes)) for s in datasets[0].samples
         )
-        if not measurable and not log.by_check.keys() & {"empty_split", "bad_config"}:
+        if not measurable and not log.by_check.keys() & {
+            "empty_split",
+            "bad_config",
+            "split_elsewhere",
+        }:
             text = "has no labelled images in val or test, and Ultralytics needs some in val"
             text = text if datasets[0].kind == "yolo" else text.partition(",")[0]
             log.on_whole("no_held_out_split", datasets[0].file, text)

@@ -28,6 +28,9 @@ class VerifyStage(Stage):
         """Verification found no error."""
         return Verdict(summary.ok, next(map(str, summary.findings), "No findings."))
 
+    def warnings(self, summary: Verification) -> list[str]:
+        return list(map(str, summary.findings))
+
     def facts(self, summary: Verification, out: Path) -> dict[str, Any]:
         return {
             "ok": summary.ok,

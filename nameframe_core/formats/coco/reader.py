@@ -80,7 +80,11 @@ class _File:
         self._report_nameless(found.nameless + found.unread, "annotations", found.unread > 0)
         if "info" not in self.content:
             self._report("coco_convention", "has no `info`, which some evaluators read")
-        if not self.images and split != "test":
+        if (
+            not self.images
+            and split != "test"
+            and (not dataset.export or dataset.export.wants(split))
+        ):
             self._report("empty_split", "lists no images")
         credit = {k: self.content[k] for k in ("info", "licenses") if self.content.get(k)}
         dataset.credit = credit | dataset.credit

@@ -32,7 +32,10 @@ class Kitti(Format):
 
     def __init__(self, folder: Path, classes: ClassTable, settings: WriterSettings) -> None:
         super().__init__(folder, classes, settings)
-        self._types = _types([thing.name for thing in classes.things], settings.kitti_types)
+        unused = dict.fromkeys(classes.reserved, _DONT_CARE)
+        self._types = _types(
+            [thing.name for thing in classes.things], settings.kitti_types | unused
+        )
         self._aspects: dict[str, float] = {}
         for name in ("train", "val", "trainval", "test"):  # mmdetection3d opens them all
             self.path("ImageSets", f"{name}.txt").touch()

@@ -67,7 +67,6 @@ def read_config(dataset: Dataset) -> YoloConfig:
             config.keypoint_names[index] = list(map(str, points))
     entries = {split: _entries(values, split, dataset) for split in SPLITS}
     base = _base(values.get("path"), [e for listed in entries.values() for e in listed], dataset)
-    wants_val = not dataset.export or dataset.export.wants_val
     for split, listed in entries.items():
         found = [(entry, _locate(entry, base, dataset)) for entry in listed]
         for entry, place in found:
@@ -85,7 +84,7 @@ def read_config(dataset: Dataset) -> YoloConfig:
             else:
                 config.images.setdefault(split, []).extend(_listed_images(place, base, dataset))
         is_empty = any(place for _, place in found) and not config.images.get(split)
-        if is_empty and (split == "train" or (split == "val" and wants_val)):
+        if is_empty and split != "test" and (not dataset.export or dataset.export.wants(split)):
             dataset.report("empty_split", dataset.file, f"has no images in `{split}`")
     return config
 

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from nameframe_core.derive.similar import Search
 from nameframe_core.derive.split.grouped import MOST_DROPPED_AS_LAST_RESORT, grouped_split
 from nameframe_core.derive.split.items import DROPPED, Item
 from nameframe_core.derive.split.strategies import BY_NAME_ALONE
@@ -33,7 +34,7 @@ def random_fractions(random):
 
 
 def split(items, fractions, earlier=None):
-    assigned = grouped_split(items, [None] * len(items), fractions, earlier or {}, 1).splits
+    assigned = grouped_split(items, Search([None] * len(items), 1), fractions, earlier or {}).splits
     return {item.key: split_name for item, split_name in zip(items, assigned, strict=True)}
 
 

@@ -10,14 +10,13 @@ from pydantic import Base64Bytes, Field
 from nameframe_core.base.documents import read_bytes, read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import ordered_map
-from nameframe_core.derive.export.survey import Survey, is_rendered
+from nameframe_core.derive.export.survey import Survey, class_code, is_rendered
 from nameframe_core.derive.similar import Match, Search, contains, image_view
 from nameframe_core.derive.similar.retrieval import forms
 from nameframe_core.derive.split.items import Item
 from nameframe_core.dump.images import MINIATURE_PX, miniature
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import JOB, Record
-from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.writer import Photograph
 
 _CELLS = MINIATURE_PX**2
@@ -73,7 +72,6 @@ def drop_copies(
     found: Survey,
     dumps: Sequence[Dump],
     photographs: Sequence[Photograph],
-    classes: ClassTable,
     workers: int | None,
 ) -> None:
     """Skip the frames that repeat a photograph, and the others of their instants."""
@@ -85,7 +83,7 @@ def drop_copies(
         if entry.image and entry.files[entry.image].lower() in digests
     }
     rendered = {dump.name for dump in dumps if is_rendered(dump) or dump.header.source.parent}
-    for item, photograph, is_backdrop in _appearances(found, photographs, classes, workers):
+    for item, photograph, is_backdrop in _appearances(found, photographs, workers):
         if is_backdrop and item.name.partition("/")[0] in rendered:
             raise _rendered_with(item.name, photograph)
         copies.add(item.name)
@@ -100,14 +98,14 @@ def drop_copies(
 
 
 def _appearances(
-    found: Survey, photographs: Sequence[Photograph], classes: ClassTable, workers: int | None
+    found: Survey, photographs: Sequence[Photograph], workers: int | None
 ) -> Iterator[tuple[Item, Photograph, bool]]:
     """Each frame that shows a photograph, and whether it does so only behind its own objects."""
-    ids, count = {thing.name: n for n, thing in enumerate(classes.things)}, len(found.views)
+    count = len(found.views)
     views = found.views + [
         image_view(
             each.info,
-            [ids[label.class_name] for label in each.labels if not label.crowd],
+            [class_code(label.class_name) for label in each.labels if not label.crowd],
             [label.box for label in each.labels if not label.crowd],
         )
         for each in photographs
