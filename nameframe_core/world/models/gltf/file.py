@@ -27,7 +27,7 @@ class GltfFile:
         data = data or read_bytes(path)
         self._decoded: dict[int, np.ndarray] = {}  # by accessor, of the latest Draco primitive
         self._hashes = [hash_bytes(data)]
-        self.document = parse_document(data)
+        self.document, self._binary = parse_document(data)
         self._decoder = TextureDecoder(path)
         self._images: dict[int, np.ndarray] = {}
         self.extra_hashes: list[str] = []  # see Model.extra_hash
@@ -47,7 +47,7 @@ class GltfFile:
 
     def _embedded(self, number: int) -> bytes:
         check_fallback(self.path, self.document.buffers[number].extensions)
-        return self.document.binary_blob() if number == 0 else b""
+        return self._binary if number == 0 else b""
 
     def _load(self, uri: str, extra: bool = False) -> bytes:
         if uri.startswith("data:"):
@@ -64,18 +64,18 @@ class GltfFile:
 
     def _view(self, index: int) -> memoryview:
         view = self.document.bufferViews[index]
-        if min(view.byteOffset or 0, view.byteLength, view.byteStride or 0) < 0:
+        if min(view.byteOffset, view.byteLength, view.byteStride) < 0:
             raise ValueError(f"buffer view {index} has a negative offset, length or stride")
-        return self._buffers[view.buffer][view.byteOffset or 0 :][: view.byteLength]
+        return self._buffers[view.buffer][view.byteOffset :][: view.byteLength]
 
     def _rows(self, place: Any, component: int, count: int, width: int) -> np.ndarray:
         kind = np.dtype(_COMPONENTS[component])
         stride = self.document.bufferViews[place.bufferView].byteStride or kind.itemsize * width
-        if stride < kind.itemsize * width or (place.byteOffset or 0) < 0:
+        if stride < kind.itemsize * width or place.byteOffset < 0:
             raise ValueError(f"an accessor does not fit buffer view {place.bufferView}")
         strides = stride, kind.itemsize
         view = self._view(place.bufferView)
-        return np.ndarray((count, width), kind, view, place.byteOffset or 0, strides).copy()
+        return np.ndarray((count, width), kind, view, place.byteOffset, strides).copy()
 
     def shape(self, index: int) -> tuple[int, int]:
         """The rows and columns of an accessor, which is not read."""
@@ -121,7 +121,7 @@ class GltfFile:
         return self._images[index]
 
 
-# What a damaged file raises on its way through pygltflib and numpy.
+# What a damaged file raises on its way through the reader and numpy.
 PARSE_ERRORS = (
     ValueError,
     TypeError,

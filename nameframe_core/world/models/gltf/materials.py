@@ -1,7 +1,7 @@
 """glTF materials and textures."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -63,19 +63,20 @@ class Materials:
     def _read(self, index: int | None) -> MappedMaterial:
         if index is None:
             return MappedMaterial(Material(color=(0.8, 0.8, 0.8), double_sided=False))
-        source, what = _given(asdict(self._file.document.materials[index])), f"material {index}"
-        pbr, extensions = _given(source.get("pbrMetallicRoughness")), source["extensions"]
+        source = self._file.document.materials[index].model_dump(exclude_none=True)
+        what = f"material {index}"
+        pbr, extensions = source.get("pbrMetallicRoughness", {}), source["extensions"]
         gloss = extensions.get("KHR_materials_pbrSpecularGlossiness")
         if gloss is not None:
             names = {"baseColorFactor": "diffuseFactor", "baseColorTexture": "diffuseTexture"}
-            pbr = _given({new: gloss.get(old) for new, old in names.items()})
+            pbr = {new: gloss[old] for new, old in names.items() if old in gloss}
         red, green, blue, alpha = map(float, finite(pbr.get("baseColorFactor", (1, 1, 1, 1)), what))
         finish = pbr.get("roughnessFactor", 1), pbr.get("metallicFactor", 1)
         roughness, metallic = map(float, finite(finish, what))
         strength = extensions.get("KHR_materials_emissive_strength", {}).get("emissiveStrength", 1)
         emission = finite(source.get("emissiveFactor") or (0, 0, 0), what) * finite(strength, what)
         mode = source["alphaMode"]
-        cutoffs = {"OPAQUE": 0, "MASK": source.get("alphaCutoff", 0.5), "BLEND": LEAST_OPACITY}
+        cutoffs = {"OPAQUE": 0, "MASK": source["alphaCutoff"], "BLEND": LEAST_OPACITY}
         color, metal = pbr.get("baseColorTexture"), pbr.get("metallicRoughnessTexture")
         glow = source.get("emissiveTexture")
         material = Material(
@@ -146,7 +147,3 @@ class Materials:
             mipmaps=sampler.get("minFilter") not in (_NEAREST, _LINEAR),
         )
         return texture if extra else self._textures.setdefault(key, texture)
-
-
-def _given(fields: dict[str, Any] | None) -> dict[str, Any]:
-    return {name: value for name, value in (fields or {}).items() if value is not None}
