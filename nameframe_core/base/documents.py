@@ -97,10 +97,14 @@ def read_json(path: Path, limit: int = limits.FILE_BYTES) -> Any:
 
 
 def read_record(path: Path, model: type[M]) -> M:
+    return as_record(read_json(path), model, path)
+
+
+def as_record(value: Any, model: type[M], where: object) -> M:
     try:
-        return model.model_validate(read_json(path))
+        return model.model_validate(value)
     except ValidationError as error:
-        raise InputError(f"{path}: {explain(error, model)[1]}") from None
+        raise InputError(f"{where}: {explain(error, model)[1]}") from None
 
 
 def parse_record(data: bytes, model: type[M]) -> M:

@@ -41,6 +41,15 @@ def map_frames(
     return process_map(attempt, frames, workers, length)
 
 
+def good_results(results: Iterable[R | BadFrame], skipped: dict[str, str]) -> Iterator[R]:
+    """The rest go into `skipped`: each bad frame's problem, by its name."""
+    for result in results:
+        if isinstance(result, BadFrame):
+            skipped[result.frame] = result.problem
+        else:
+            yield result
+
+
 def _attempt(work: Callable[[F], R], skip_bad: bool, frame: F) -> R | BadFrame:
     try:
         return work(frame)

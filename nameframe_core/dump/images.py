@@ -10,7 +10,8 @@ from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from nameframe_core.dump import png
 
-_PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
+PNG, JPEG = b"\x89PNG", b"\xff\xd8"
+ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")  # of a complete PNG and JPEG
 _OTHER_ENCODINGS = ("BMP", "WEBP", "TIFF", "AVIF", "JPEG2000")
 # From stored pixels to upright ones: x and y are exchanged, and then either runs backwards.
 EXCHANGED, BACKWARDS_XY = (5, 6, 7, 8), ((2, 3, 6, 7), (3, 4, 7, 8))
@@ -36,9 +37,9 @@ def opencv_on_one_thread() -> Iterator[None]:
 
 
 def _header(data: bytes) -> Image.Image:
-    reader = PngImagePlugin.PngImageFile if data[:4] == _PNG else JpegImagePlugin.JpegImageFile
+    reader = PngImagePlugin.PngImageFile if data[:4] == PNG else JpegImagePlugin.JpegImageFile
     try:
-        if not data.startswith((_PNG, _JPEG)):
+        if not data.startswith((PNG, JPEG)):
             return Image.open(io.BytesIO(data), formats=_OTHER_ENCODINGS)
         return reader(io.BytesIO(data))
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
@@ -46,7 +47,7 @@ def _header(data: bytes) -> Image.Image:
 
 
 def is_jpeg(data: bytes) -> bool:
-    return data.startswith(_JPEG)
+    return data.startswith(JPEG)
 
 
 def image_size(data: bytes) -> tuple[int, int]:
@@ -102,7 +103,7 @@ def decode_identity(data: bytes) -> np.ndarray:
 
 def inflate_identity(data: bytes) -> png.Identity:
     """An identity buffer, decoded no further than finding its runs needs."""
-    if data[:4] != _PNG:
+    if data[:4] != PNG:
         raise ValueError("is not a PNG, and only a lossless image can hold identity")
     if data[_PNG_BIT_DEPTH_OFFSET] > 8:
         raise ValueError("has 16 bits a channel, and identity needs 8-bit RGB")

@@ -1,7 +1,6 @@
 """DOTA's oriented boxes: `<split>/images` and `<split>/labelTxt`, in pixels."""
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.png import encode_png
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.rectangles import least_rectangle, row_outline
 from nameframe_core.formats.writer import Format, Sample, WriterSettings
@@ -20,11 +19,8 @@ class Dota(Format):
             )
 
     def write(self, sample: Sample) -> None:
-        image = sample.split, "images", f"{sample.stem}.png"  # its loaders look for nothing else
-        if sample.image_name.endswith(".png"):
-            self.copy_image(sample, *image)
-        else:
-            self.path(*image).write_bytes(encode_png(sample.frame.rgb()))
+        # Its loaders look for nothing but PNG.
+        self.copy_as_png(sample, sample.split, "images", f"{sample.stem}.png")
         names, lines = _names(self.classes), []
         for row in (*sample.instances, *sample.ignore_regions()):
             corners = " ".join(f"{v:z.2f}" for v in least_rectangle(row_outline(sample, row)).flat)

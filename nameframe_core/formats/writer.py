@@ -16,6 +16,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
 from nameframe_core.base.outputs import share_file
+from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import IMAGES
 from nameframe_core.dump.rle import Masks, encode_patch
@@ -82,7 +83,7 @@ class Sample:
 
         Such an actor holds all the stray pixels of a class, so one box could span the image.
         """
-        size = self.frame.record.width, self.frame.record.height
+        size = self.frame.record.size
         for row in self.ignored:
             if row["rejected"] != "ignore" or self.frame.dump.header.has_given_labels:
                 yield row
@@ -219,6 +220,12 @@ class Format:
             share_file(kept, target)
         elif not _reflink(source, target):
             shutil.copyfile(source, target)
+
+    def copy_as_png(self, sample: Sample, *parts: str) -> None:
+        if sample.image_name.endswith(".png"):
+            self.copy_image(sample, *parts)
+        else:
+            self.path(*parts).write_bytes(encode_png(sample.frame.rgb()))
 
     def copy_photograph(self, photograph: Photograph, *parts: str) -> None:
         """Never by a hard link: Ultralytics rewrites, in place, a JPEG that has trailing bytes."""

@@ -11,15 +11,12 @@ import cv2
 import numpy as np
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import to_json
+from nameframe_core.base.documents import as_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump import records
 from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.colors import identity_color
-from nameframe_core.dump.modalities import (
-    DEPTH,
-    encode_modalities,
-)
+from nameframe_core.dump.modalities import DEPTH, encode_modalities
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import Color, FrameRecord, ObjectClass
 from nameframe_core.dump.runs import find_runs
@@ -27,7 +24,6 @@ from nameframe_core.importers.contract import Extent, ForeignFrame, Layer, Owner
 from nameframe_core.importers.files import is_sky
 from nameframe_core.importers.geometry import ray_lengths
 from nameframe_core.importers.layers import assign_owners
-from nameframe_core.importers.parsing import parse
 from nameframe_core.importers.rasters import check_same_size, read_image
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stats import ImportStats, compare_with_source
@@ -92,7 +88,7 @@ class FrameConverter:
             "environment": frame.environment,
             "validation": stats.model_dump(exclude_defaults=True) or None,
         }
-        files[records.FRAME] = to_json(parse(record, FrameRecord, f"The labels of {mask.file}"))
+        files[records.FRAME] = to_json(as_record(record, FrameRecord, f"The labels of {mask.file}"))
         amodal = frame.amodal and dict(sorted(frame.amodal.items()))
         files |= encode_modalities({"identity": identity, "amodal": amodal}, (width, height))
         return files, stats

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import read_bytes, to_json
+from nameframe_core.base.documents import as_record, read_bytes, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import printable
 from nameframe_core.dump import records
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import FrameRecord, Keypoints, ObjectClass
-from nameframe_core.dump.rle import Masks, encode_patch
+from nameframe_core.dump.rle import decode_mask, encode_patch
 from nameframe_core.formats.discovery import discover, read_dataset
 from nameframe_core.formats.folders import without_split
 from nameframe_core.formats.images import ImageInspector, decode_any
@@ -25,7 +25,6 @@ from nameframe_core.formats.records import Fault, Label, LabelledImage, inspecte
 from nameframe_core.formats.unlabelled import unfinished_splits
 from nameframe_core.importers.contract import Importer, Shot, Survey
 from nameframe_core.importers.files import natural_key
-from nameframe_core.importers.parsing import parse
 from nameframe_core.importers.settings import ImportSettings
 
 _SUFFIXES = {"PNG": "png", "JPEG": "jpg", "MPO": "jpg", "BMP": "bmp", "WEBP": "webp"}
@@ -174,7 +173,7 @@ class LabelledDataset(Importer):
         for label in labels:
             self._keypoints[label.class_name] |= dict.fromkeys(label.keypoints)
             self._crowds += label.crowd
-        record = parse(content, FrameRecord, f"The labels of {image.path}")
+        record = as_record(content, FrameRecord, f"The labels of {image.path}")
         text = to_json(record.model_dump(by_alias=True, exclude_defaults=True)).decode()
         detail = f"{image.info.encoding} {text}"
         return Shot(image.path.stem, {"image": image.path}, detail=detail, split=image.split)
@@ -221,8 +220,7 @@ class LabelledDataset(Importer):
 def _actor(label: Label, size_wh: tuple[int, int], trusts_area: bool) -> dict[str, Any]:
     rle = label.rle
     if isinstance(rle, list):
-        whole = (0, 0, *size_wh)
-        rle = encode_patch(Masks.decode([rle], *size_wh).patch(0, whole), *whole)
+        rle = encode_patch(decode_mask(rle, size_wh), 0, 0, *size_wh)
     points = {
         name: (round(x, _DECIMALS), round(y, _DECIMALS), min(max(math.ceil(state), 0), 2))
         for name, (x, y, state) in label.keypoints.items()

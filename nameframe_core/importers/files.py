@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.dump.reader import is_dump
 from nameframe_core.dump.records import HEADER, INDEX
 
@@ -51,23 +52,18 @@ def _is_cycle(link: Path) -> bool:
     return any(above.resolve().is_relative_to(target) for above in link.absolute().parents)
 
 
-def find(root: Path, pattern: str) -> Iterator[tuple[Path, re.Match[str]]]:
-    """The files under `root` whose whole name matches, in any letter case."""
+def find(
+    root: Path, pattern: str, folders: int | None = None
+) -> Iterator[tuple[Path, re.Match[str]]]:
+    """The files whose whole name matches in any letter case, in the nearest `folders` or in all."""
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
-    for folder, names in _folders(root):
+    for folder, names in islice(_folders(root), folders):
         yield from ((folder / name, found) for name in names if (found := matches(name)))
 
 
 def find_shallow(root: Path, pattern: str) -> Iterator[Path]:
     """Like `find`, but only in the nearest folders: enough to detect a format, and quick."""
-    matches = re.compile(pattern, re.IGNORECASE).fullmatch
-    for folder, names in islice(_folders(root), _SHALLOW_FOLDERS):
-        yield from (folder / name for name in names if matches(name))
-
-
-def absolute_path(path: Path) -> Path:
-    """From the root and with no `..`, but with links left as they are named."""
-    return Path(os.path.normpath(path.absolute()))
+    return (file for file, _ in find(root, pattern, _SHALLOW_FOLDERS))
 
 
 def is_glob(location: Path) -> bool:

@@ -5,17 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from nameframe_core.base.documents import explain, parse_json
+from nameframe_core.base.documents import as_record, parse_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.files import check_file, decode_text
 from nameframe_core.importers.files import clean_name
@@ -66,13 +58,6 @@ class SourceRecord(BaseModel):
         return data
 
 
-def parse(value: Any, model: type[M], where: object) -> M:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        raise InputError(f"{where}: {explain(error, model)[1]}") from None
-
-
 def read_lines(file: Path, model: type[M]) -> Iterator[tuple[str, M]]:
     """The records of a JSON Lines file, each with its `file:line`."""
     check_file(file)
@@ -81,7 +66,7 @@ def read_lines(file: Path, model: type[M]) -> Iterator[tuple[str, M]]:
             where = f"{file}:{number}"
             try:
                 if (line := decode_text(data)).strip():
-                    yield where, parse(parse_json(line), model, where)
+                    yield where, as_record(parse_json(line), model, where)
             except ValueError as error:
                 cause = str(error).partition(" at line")[0].removeprefix("line 1 is ")
                 raise InputError(

@@ -16,11 +16,9 @@ from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.extras import import_extra
-from nameframe_core.dump.images import image_size
+from nameframe_core.dump.images import ENDINGS, JPEG, PNG, image_size
 from nameframe_core.dump.png import encode_png
 
-_PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
-_ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")
 _PNG_KIND = slice(24, 26)  # bits a channel, and colour type
 _COLOR_16_BIT = (b"\x10\x02", b"\x10\x04", b"\x10\x06")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP", "PPM")
@@ -78,7 +76,7 @@ def check_same_size(file: object, shape: Sequence[int], mask: object, like: Sequ
 
 def _decode(file: Path, data: bytes) -> Image.Image:
     try:
-        if data.startswith((_PNG, _JPEG)):
+        if data.startswith((PNG, JPEG)):
             check_size(file, *image_size(data))
         image = Image.open(io.BytesIO(data), formats=_FORMATS)
         check_size(file, *image.size)
@@ -91,7 +89,7 @@ def _decode(file: Path, data: bytes) -> Image.Image:
 def read_raster(file: Path) -> Raster:
     data = read_bytes(file)
     image = _decode(file, data)
-    if data.startswith(_PNG) and data[_PNG_KIND] in _COLOR_16_BIT:
+    if data.startswith(PNG) and data[_PNG_KIND] in _COLOR_16_BIT:
         return Raster(file, _read_16_bit_color(file, data))
     if image.mode == "P":
         palette = np.zeros(768, np.uint8)
@@ -122,11 +120,11 @@ def _read_16_bit_color(file: Path, data: bytes) -> np.ndarray:
 def read_image(file: Path) -> tuple[str, bytes, tuple[int, int]]:
     """A colour image's name in the dump, its bytes and its size. PNG and JPEG stay as they are."""
     data = read_bytes(file)
-    if data.startswith((_PNG, _JPEG)):
-        if not data.endswith(_ENDINGS):  # cut short, or only padded: decoding tells which
+    if data.startswith((PNG, JPEG)):
+        if not data.endswith(ENDINGS):  # cut short, or only padded: decoding tells which
             _decode(file, data)
         try:
-            return "rgb.png" if data.startswith(_PNG) else "rgb.jpg", data, image_size(data)
+            return "rgb.png" if data.startswith(PNG) else "rgb.jpg", data, image_size(data)
         except ValueError:
             raise InputError(f"{file} is not a readable image. {_DAMAGED}") from None
     image = _decode(file, data)

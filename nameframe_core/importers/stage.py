@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from nameframe_core.base.errors import InputError, NameFrameError
-from nameframe_core.base.names import to_name
+from nameframe_core.base.names import dump_name
 from nameframe_core.base.work import ordered_map, track
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump
@@ -65,16 +65,16 @@ def import_capture(
     >>> import_capture("masks", "dumps/parts", settings).frames  # doctest: +SKIP
     120
     """
-    path = Path(dump).absolute()
+    path = Path(dump)
     masks = Path(source).with_suffix("") if Path(source).is_file() else None  # of a JSON file
     for location in filter(None, (Path(source), masks, settings.images, settings.depth)):
         if location.exists() and path.resolve().is_relative_to(location.resolve()):
             raise InputError(
                 f"{dump} is inside {location}, which is only read. Name another folder."
             )
-    holds_dump(Path(dump))
-    name = settings.name or to_name((path.parent if path.name == "dump" else path).name)
-    return import_source(open_source(Path(source), settings, workers), Path(dump), name, workers)
+    holds_dump(path)
+    name = settings.name or dump_name(path)
+    return import_source(open_source(Path(source), settings, workers), path, name, workers)
 
 
 def import_source(source: ImportSource, path: Path, name: str, workers: int | None) -> DumpResult:

@@ -6,9 +6,9 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 import numpy as np
 from pydantic import Field
 
+from nameframe_core.base.documents import as_record
 from nameframe_core.dump.records import IMAGES, Record
 from nameframe_core.importers.contract import Extent, Owner
-from nameframe_core.importers.parsing import parse
 
 _CHANGES = {
     "snapped": "took the nearest listed colour",
@@ -61,7 +61,7 @@ def compare_with_source(owners: Sequence[Owner], extents: Mapping[int, Extent]) 
                 mismatches.append((stated.area, found.area))
         differences += [{"actor": owner.id, "stated": a, "measured": b} for a, b in mismatches]
     counted = {"source_boxes": boxes, "source_areas": areas, "differences": differences}
-    return parse(counted, ImportStats, "The boxes and areas that the source states")
+    return as_record(counted, ImportStats, "The boxes and areas that the source states")
 
 
 def _compare_box(stated: Sequence[float], measured: Sequence[float] | None) -> str:

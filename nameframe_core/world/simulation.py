@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.agents.agents import Agent
 from nameframe_core.world.agents.driving import Autopilot
@@ -32,7 +31,7 @@ from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track import expert
 from nameframe_core.world.scenes.track.scene import lidar_mesh
-from nameframe_core.world.snapshot import Body, Snapshot
+from nameframe_core.world.snapshot import Body, Snapshot, new_actor
 
 VERSION = 2  # changes whenever the same plan would put an actor or a camera elsewhere
 _WARM_UP_S = 6.0  # before time 0, so that a still shows queues, and traffic in the junctions
@@ -224,8 +223,7 @@ class Simulation:
         self.add(replace(spec, placement=placement))
         agent, number = self.actors[spec.id].agent, self.new_id()
         agent.controller, agent.speed_mps = driver, driver.speed_mps
-        lidar = {"id": number, "class": "lidar", "color": identity_color(number)}
-        self._lidar = spec.id, Actor.model_validate(lidar)
+        self._lidar = spec.id, new_actor(number, "lidar")
 
     def _set_initial_speeds(self, actors: list[ActorState]) -> None:
         self.traffic.look()

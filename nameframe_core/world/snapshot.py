@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.dump.camera_models import CameraModel
+from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.environment.light import Light
 from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
@@ -66,3 +67,9 @@ class Snapshot:
     effects: dict[str, float] = field(default_factory=dict)  # the camera's; no runtime applies them
     exposure: Exposure | None = None
     following: "Snapshot | None" = None  # for flow: this camera's next recorded instant
+
+
+def new_actor(actor_id: int, class_name: str, **fields: Any) -> Actor:
+    """In the colour that follows from its id."""
+    own = {"id": actor_id, "class": class_name, "color": identity_color(actor_id)}
+    return Actor.model_validate(own | fields)

@@ -17,7 +17,7 @@ from nameframe_core.derive.augment.painting import check_frame, occluded_flow, p
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.augment.trajectory import OverlayTrajectory, Size, draw_trajectory, pick
 from nameframe_core.dump import records
-from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.faults import BadFrame, good_results, map_frames
 from nameframe_core.dump.modalities import modality_files
 from nameframe_core.dump.models import read_model_file, write_models
 from nameframe_core.dump.reader import Dump, Frame, read_header
@@ -173,11 +173,8 @@ def _scan(
             pass
         return sizes, skipped
     results = map_frames(look, parent.frames(), workers, skip_bad=settings.skip_bad_frames)
-    for result in track(results, f"Reading {parent.name}", parent.header.frames):
-        if isinstance(result, BadFrame):
-            skipped[result.frame] = result.problem
-        else:
-            sizes.add(result)
+    results = track(results, f"Reading {parent.name}", parent.header.frames)
+    sizes.update(good_results(results, skipped))
     if skipped and not sizes:
         frame, problem = next(iter(skipped.items()))
         raise CheckFailed(f"Every frame of {parent.path} is bad, as is {frame}: {problem}")

@@ -18,8 +18,7 @@ def is_sliver(scene: Occluders, owner: int, box: np.ndarray, amodal_box: np.ndar
         thickness, length = size_wh[thin], size_wh[1 - thin]
         return bool(thickness >= _CUT * box[2 + thin] and length <= SLIVER_ASPECT * thickness)
 
-    image_wh = frame.record.width, frame.record.height
-    at_edge = amodal_box[thin] == 0 or amodal_box[thin] + amodal_box[2 + thin] == image_wh[thin]
+    at_edge = amodal_box[thin] in (0, frame.record.size[thin] - amodal_box[2 + thin])
     has_amodal = frame.has(AMODAL.file)
     if is_cut_from(amodal_box[2:]):
         return True

@@ -22,7 +22,7 @@ from nameframe_core.derive.label.ledger import (
     write_ledger,
 )
 from nameframe_core.derive.label.settings import LabelRules
-from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.faults import good_results, map_frames
 from nameframe_core.dump.reader import Dump
 
 VERSION = 2
@@ -84,10 +84,8 @@ def label(
             skip_bad=rules.skip_bad_frames,
             length=source.header.frames,
         )
-        for result in track(results, f"Labelling {source.name}", source.header.frames):
-            if isinstance(result, BadFrame):
-                skipped[result.frame] = result.problem
-                continue
+        results = track(results, f"Labelling {source.name}", source.header.frames)
+        for result in good_results(results, skipped):
             verdicts = result["rejected"].to_pylist()
             counts.update(zip(result["class"].to_pylist(), verdicts, strict=True))
             empty += None not in verdicts

@@ -34,12 +34,6 @@ class Bins:
         ]
 
 
-def count_bins(column: str, most: int) -> Bins:
-    """At most 24 bins of one width, for whole numbers from 0 to `most`."""
-    width = most // 24 + 1
-    return Bins(pl.col(column), tuple(range(width, max(most, 1) + width + 1, width)), whole=True)
-
-
 def in_usual_order(word: str) -> tuple[bool, int, str]:
     """A sort key for weathers and times of day."""
     place = _USUAL_ORDER.index(word) if word in _USUAL_ORDER else len(_USUAL_ORDER)

@@ -15,7 +15,7 @@ from nameframe_core.derive.label.ledger import ClassCount, Labels, LabelSummary,
 from nameframe_core.derive.metadata.columns import FRAMES, INSTANCES, TABLES, TIMINGS, TRACKS, Table
 from nameframe_core.derive.metadata.rows import LEDGER_COLUMNS, frame_rows
 from nameframe_core.dump import records
-from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.faults import good_results, map_frames
 from nameframe_core.dump.reader import Dump
 
 _ROWS_PER_GROUP = 16_384
@@ -84,10 +84,8 @@ def write_tables(
             for table in TABLES
             if table is not TRACKS
         }
-        for result in track(results, f"Tabulating {dump.name}", labels.summary.frames):
-            if isinstance(result, BadFrame):
-                skipped[result.frame] = result.problem
-                continue
+        results = track(results, f"Tabulating {dump.name}", labels.summary.frames)
+        for result in good_results(results, skipped):
             (frame,) = result[FRAMES.name]
             frame["number"] = len(written)
             written.add(frame["frame"])

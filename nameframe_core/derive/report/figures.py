@@ -74,7 +74,10 @@ def charts(tables: Path, counts: MetadataSummary) -> list[Chart]:
 
 
 def _count_bins(rows: pl.LazyFrame) -> bins.Bins:
-    return bins.count_bins("kept", rows.select(pl.col("kept").max()).collect().item() or 0)
+    """At most 24 bins of one width, for the whole numbers in `kept`."""
+    most = rows.select(pl.col("kept").max()).collect().item() or 1
+    width = most // 24 + 1
+    return bins.Bins(pl.col("kept"), tuple(range(width, most + width + 1, width)), whole=True)
 
 
 def _by_class(rows: pl.LazyFrame, classes: list[str], index: pl.Expr, size: int) -> np.ndarray:

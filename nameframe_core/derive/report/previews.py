@@ -10,7 +10,7 @@ from nameframe_core.derive.label.ledger import Row
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Color, Header
-from nameframe_core.dump.rle import Masks
+from nameframe_core.dump.rle import Masks, decode_mask
 
 COLUMNS = ("class", "x", "y", "w", "h", "rle", "keypoints")
 _REJECTED = (150, 150, 150)
@@ -29,7 +29,7 @@ def mask_owners(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
         owners = np.zeros((height, width), np.int32)
         for number, row in sorted(enumerate(rows, 1), key=lambda n: -n[1]["w"] * n[1]["h"]):
             if row["rle"]:
-                owners[Masks.decode([row["rle"]], *size).patch(0, (0, 0, *size))] = number
+                owners[decode_mask(row["rle"], size)] = number
             for polygon in row["polygons"]:
                 cv2.fillPoly(owners, [polygon.reshape(-1, 2).astype(np.int32)], (number,))
         return owners

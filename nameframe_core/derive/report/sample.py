@@ -8,7 +8,7 @@ import polars as pl
 
 from nameframe_core.base.work import track
 from nameframe_core.derive.similar import Search, Signature, View, components, signature
-from nameframe_core.dump.faults import BadFrame, map_frames
+from nameframe_core.dump.faults import good_results, map_frames
 from nameframe_core.dump.reader import Dump, Frame
 
 MOST_DECODED = 400
@@ -52,13 +52,9 @@ def sample_images(
         sampled = with_images[np.sort(drawn)]
     wanted = {*sampled["frame"], *sampled["before"].drop_nulls()}
     chosen = (frame for frame in dump.frames() if frame.name in wanted)
-    stats: dict[str, _ImageStats] = {}
     results = map_frames(_image_stats, chosen, workers, skip_bad=skip_bad)
-    for result in track(results, f"Sampling {dump.name}", len(wanted)):
-        if isinstance(result, BadFrame):
-            sample.skipped[result.frame] = result.problem
-        else:
-            stats[result.frame] = result
+    results = track(results, f"Sampling {dump.name}", len(wanted))
+    stats = {each.frame: each for each in good_results(results, sample.skipped)}
 
     names = list(stats)
     search = Search([View(each.signature) for each in stats.values()], workers)

@@ -64,9 +64,8 @@ class Coco(Format):
     def write(self, sample: Sample) -> _Written:
         self.copy_image(sample, "images", sample.split, sample.image_name)
         rows = [*sample.instances, *sample.ignore_regions()]
-        boxes = boxes_3d(sample.frame.record, (row["actor_id"] for row in rows))
-        size = sample.frame.record.height, sample.frame.record.width
-        record = sample.frame.record
+        record, size = sample.frame.record, sample.frame.record.size[::-1]
+        boxes = boxes_3d(record, (row["actor_id"] for row in rows))
         actors = {actor.id: actor for actor in record.actors}
         annotations = [self._annotation(row, size) for row in rows]
         for annotation, row in zip(annotations, rows, strict=True):
@@ -76,11 +75,7 @@ class Coco(Format):
                 annotation |= {"occlusion": row["occlusion"], "amodal_bbox": row["amodal_bbox"]}
             if row["actor_id"] in boxes:
                 annotation["bbox_3d"] = boxes[row["actor_id"]]
-            if (
-                pose := model_pose(record, actors[row["actor_id"]])
-                if row["actor_id"] in actors
-                else None
-            ):
+            if (actor := actors.get(row["actor_id"])) and (pose := model_pose(record, actor)):
                 annotation["model_pose"] = pose
             if any(self._keypoints):
                 annotation |= self._pose(sample, row)

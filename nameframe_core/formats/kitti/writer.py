@@ -10,7 +10,6 @@ import numpy as np
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.occlusion import Occluders, projected_box
-from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.records import Actor, FrameRecord
 from nameframe_core.dump.rle import Masks
 from nameframe_core.formats.classes import ClassTable
@@ -84,19 +83,13 @@ class Kitti(Format):
             box = _corners([row[key] for key in "xywh"])
             lines.append(f"{_DONT_CARE} -1 -1 {_NO_ANGLE} {box} {_NO_BOX}")
         top = "testing" if sample.split == "test" else "training"
-        self._write_image(sample, top, "image_2", f"{name}.png")
+        self.copy_as_png(sample, top, "image_2", f"{name}.png")
         if stereo:
-            self._write_image(replace(sample, frame=stereo.other), top, "image_3", f"{name}.png")
+            self.copy_as_png(replace(sample, frame=stereo.other), top, "image_3", f"{name}.png")
         self.append(self.path(top, "label_2", f"{name}.txt"), lines)
         K, pose = np.array(record.camera.K), np.array(record.camera.world_to_camera)
         calibration = _calibration(K, pose, stereo.baseline_m if stereo else 0)
         self.append(self.path(top, "calib", f"{name}.txt"), calibration)
-
-    def _write_image(self, sample: Sample, *parts: str) -> None:
-        if sample.image_name.endswith(".png"):
-            self.copy_image(sample, *parts)
-        else:
-            self.path(*parts).write_bytes(encode_png(sample.frame.rgb()))
 
     def collect(self, sample: Sample, written: None) -> None:
         name, frame = _name(sample), sample.frame
@@ -112,7 +105,7 @@ class Kitti(Format):
         """The share of the whole object's 2D box that lies outside the image."""
         if not (row["truncated"] or may_hide_more):
             return 0
-        image = record.width, record.height
+        image = record.size
         if (whole := projected_box(record, actor)) is not None and np.ptp(whole, axis=0).all():
             return 1 - np.ptp(whole.clip(0, image), axis=0).prod() / np.ptp(whole, axis=0).prod()
         if not row["truncated"]:

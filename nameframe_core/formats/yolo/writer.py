@@ -28,8 +28,7 @@ class Yolo(Format):
         self.append(self.path("labels", sample.split, f"{sample.stem}.txt"), lines)
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        size = sample.frame.record.width, sample.frame.record.height
-        return _box_numbers((row["x"], row["y"], row["w"], row["h"]), size)
+        return _box_numbers((row["x"], row["y"], row["w"], row["h"]), sample.frame.record.size)
 
     def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
         for photograph in photographs:
@@ -87,9 +86,8 @@ class YoloPose(Yolo):
         return all_keypoints(self.classes.things)
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        size = sample.frame.record.width, sample.frame.record.height
         points = sample.keypoints(row, self._keypoints.names)
-        return f"{super().numbers(sample, row)} {_pose(points, size)}"
+        return f"{super().numbers(sample, row)} {_pose(points, sample.frame.record.size)}"
 
     def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
         theirs = {name for p in photographs for label in p.labels for name in label.keypoints}

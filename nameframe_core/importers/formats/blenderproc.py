@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import AliasChoices, Field
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import parse_json
+from nameframe_core.base.documents import as_record, parse_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
 from nameframe_core.importers.contract import (
@@ -23,17 +23,11 @@ from nameframe_core.importers.contract import (
     Shot,
     Survey,
 )
-from nameframe_core.importers.files import (
-    find,
-    find_shallow,
-    folder_labels,
-    join_name,
-    natural_key,
-)
+from nameframe_core.importers.files import find, find_shallow, folder_labels, join_name, natural_key
 from nameframe_core.importers.formats.blenderproc_depth import with_infinite_sky
 from nameframe_core.importers.geometry import FROM_OPENGL, from_opencv
 from nameframe_core.importers.layers import object_class, unique_codes
-from nameframe_core.importers.parsing import Id, Matrix3, Matrix4, SourceRecord, parse
+from nameframe_core.importers.parsing import Id, Matrix3, Matrix4, SourceRecord
 from nameframe_core.importers.rasters import as_floats, check_size, import_reader
 from nameframe_core.importers.settings import ImportSettings
 
@@ -98,9 +92,9 @@ class _View:
             return found[self.eye] if stacked else found[()]
         return None
 
-    def ids(self, keys: tuple[str, ...]) -> np.ndarray | None:
+    def ids(self, keys: tuple[str, ...]) -> np.ndarray:
         if (values := self.image(*keys)) is None:
-            return None
+            raise InputError(f"{self.file} has no {keys[0]} for one eye. Render it again.")
         values = values[..., 0] if values.ndim == 3 else values
         if (
             values.dtype.kind not in "iuf"
@@ -128,7 +122,7 @@ class _View:
         for key in (f"instance_attribute_maps{end}" for end in ("", "_0", "_1")):
             value = self.value(key) or []
             for item in value if isinstance(value, list) else [value]:
-                found = parse(item, _Object, f"{self.file}: {key}")
+                found = as_record(item, _Object, f"{self.file}: {key}")
                 objects[found.idx] = found
         return objects
 
@@ -140,7 +134,7 @@ class _View:
         if isinstance(state, list):
             state = state[0]
         keys = ("cam_K", "cam2world", "cam2world_matrix")
-        return parse(
+        return as_record(
             state or {key: self.value(key) for key in keys}, _Camera, f"{self.file}: camera"
         )
 
@@ -217,7 +211,7 @@ class BlenderProc(Importer):
     def _owners(self, view: _View) -> dict[int, Owner | None]:
         """What each number of the mask is. Category 0 is the background, as in BlenderProc."""
         if not view.has(*_INSTANCES):
-            ids = unique_codes(np.asarray(view.ids(_CLASSES))).tolist()
+            ids = unique_codes(view.ids(_CLASSES)).tolist()
             return {n: Owner(self._class or f"category_{n}", semantic=True) for n in ids if n}
         objects = view.objects()
         categories = {n: o.category_id for n, o in objects.items() if o.category_id is not None}
@@ -227,9 +221,7 @@ class BlenderProc(Importer):
         if categories:
             names = {n: _category_name(category) for n, category in categories.items()}
         elif self._class:
-            names = dict.fromkeys(
-                unique_codes(np.asarray(view.ids(_INSTANCES))).tolist(), self._class
-            )
+            names = dict.fromkeys(unique_codes(view.ids(_INSTANCES)).tolist(), self._class)
         elif any(o.name for o in objects.values()):
             # Blender tells copies apart as Cube, Cube.001, Cube.002.
             names = {
@@ -243,7 +235,7 @@ class BlenderProc(Importer):
         if any(n and not name for n, name in names.items()):
             self._notes["Objects of category 0 are background, as in BlenderProc."] = None
         if view.has_separate_keys():
-            shown = unique_codes(np.asarray(view.ids(_INSTANCES))).tolist()
+            shown = unique_codes(view.ids(_INSTANCES)).tolist()
             if lost := [n for n in shown if n and n not in names]:
                 names |= dict.fromkeys(lost, _UNNAMED)
                 self._notes[
@@ -259,7 +251,7 @@ class BlenderProc(Importer):
         file = shot.files["container"]
         with _opened(file) as container:
             view = _View(container, file, None if shot.detail is None else int(shot.detail))
-            codes = np.asarray(view.ids(_INSTANCES if view.has(*_INSTANCES) else _CLASSES))
+            codes = view.ids(_INSTANCES if view.has(*_INSTANCES) else _CLASSES)
             layer, camera = Layer(file, codes, self._owners(view)), view.camera()
             rgb, far = view.image("colors"), view.image("depth", "distance")
             radial = not view.has("depth")
@@ -294,7 +286,7 @@ def _category_name(category: str) -> str:
 
 
 def _categories_by_pixels(view: _View) -> dict[int, str]:
-    instances, classes = np.asarray(view.ids(_INSTANCES)), np.asarray(view.ids(_CLASSES))
+    instances, classes = view.ids(_INSTANCES), view.ids(_CLASSES)
     if instances.shape != classes.shape:
         raise InputError(f"{view.file}: its instance and category maps differ in size.")
     pairs = unique_codes(instances.astype(np.uint64) << 32 | classes.astype(np.uint64)).tolist()

@@ -14,6 +14,7 @@ from pydantic import RootModel
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.work import track
 from nameframe_core.dump import rle
@@ -31,7 +32,6 @@ from nameframe_core.importers.contract import (
 )
 from nameframe_core.importers.files import (
     IMAGE_SUFFIXES,
-    absolute_path,
     by_stem,
     find,
     find_shallow,

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.dump.camera import FROM_BODY, body_rotation, quaternion_rotation, rigid
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.importers.contract import (
@@ -24,7 +25,6 @@ from nameframe_core.importers.contract import (
 )
 from nameframe_core.importers.files import (
     IMAGE_SUFFIXES,
-    absolute_path,
     find,
     find_shallow,
     list_files,

@@ -9,19 +9,14 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import read_text
+from nameframe_core.base.documents import as_record, read_text
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.dump.records import Color, ObjectClass
 from nameframe_core.importers.contract import Extent, ForeignFrame, Importer, Owner, Shot, Survey
-from nameframe_core.importers.files import (
-    IMAGE_SUFFIXES,
-    absolute_path,
-    fold_name,
-    list_files,
-    resolve_inside,
-)
+from nameframe_core.importers.files import IMAGE_SUFFIXES, fold_name, list_files, resolve_inside
 from nameframe_core.importers.layers import color_layer
-from nameframe_core.importers.parsing import Name, SourceRecord, parse
+from nameframe_core.importers.parsing import Name, SourceRecord
 from nameframe_core.importers.rasters import Raster, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -110,7 +105,7 @@ class CocoPanoptic(Importer):
         self.survey = Survey(classes, shots, unmasked, facts=list(self._names))
 
     def _checked(self, text: str, where: str) -> _Annotation:
-        annotation = parse(json.loads(text), _Annotation, where)
+        annotation = as_record(json.loads(text), _Annotation, where)
         for segment in annotation.segments_info:
             if segment.category_id not in self._names:
                 raise InputError(f"{where}: category {segment.category_id} is not in `categories`.")
@@ -159,7 +154,7 @@ def _read(source: Path) -> _File:
     for number, annotation in enumerate(annotations):
         if not isinstance(annotation, str) or not annotation.startswith("{"):
             raise InputError(f"{source}: annotations[{number}].segments_info is required.")
-    return parse(content, _File, source)
+    return as_record(content, _File, source)
 
 
 def _mask_folder(source: Path, first: str) -> Path:

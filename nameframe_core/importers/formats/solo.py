@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.base.documents import read_record
+from nameframe_core.base.documents import as_record, read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import track
 from nameframe_core.dump.camera import quaternion_rotation, rigid, transform
@@ -28,7 +28,6 @@ from nameframe_core.importers.formats import solo_files as solo
 from nameframe_core.importers.formats.solo_files import of_type
 from nameframe_core.importers.geometry import centred_box, from_projection
 from nameframe_core.importers.layers import color_layer, object_class
-from nameframe_core.importers.parsing import parse
 from nameframe_core.importers.rasters import import_reader, read_floats, read_raster
 from nameframe_core.importers.settings import ImportSettings
 
@@ -245,7 +244,7 @@ def _captures(step: solo.Step, file: Path) -> Iterator[tuple[int, solo.Capture]]
     """A step's cameras. Other sensors have no annotations that we read."""
     for index, item in enumerate(step.captures):
         if item.get("annotations") or "camera" in str(item.get("@type")).lower():
-            yield index, parse(item, solo.Capture, f"{file}: captures[{index}]")
+            yield index, as_record(item, solo.Capture, f"{file}: captures[{index}]")
 
 
 def _simplified(shots: list[Shot]) -> Iterator[Shot]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import AliasChoices, Field
 
+from nameframe_core.base.documents import as_record
 from nameframe_core.importers.parsing import (
     Id,
     Matrix3,
@@ -13,7 +14,6 @@ from nameframe_core.importers.parsing import (
     Rgba,
     SourceRecord,
     Vector3,
-    parse,
 )
 
 M = TypeVar("M", bound=SourceRecord)
@@ -23,7 +23,7 @@ Items = tuple[dict[str, Any], ...]
 def of_type(items: Items, kind: str, model: type[M], file: Path) -> list[M]:
     """The annotations, metrics or definitions of a type. Their ids are free text, or GUIDs."""
     return [
-        parse(item, model, f"{file}: {kind}")
+        as_record(item, model, f"{file}: {kind}")
         for item in items
         if f".{kind}".lower() in str(item.get("@type")).lower()
     ]

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, Field, RootModel
 
 from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.base.work import track
 from nameframe_core.dump.camera import FROM_BODY, body_rotation, rigid, yaw_rotation
 from nameframe_core.dump.camera_models import Pinhole
@@ -25,7 +26,6 @@ from nameframe_core.importers.contract import (
 )
 from nameframe_core.importers.files import (
     IMAGE_SUFFIXES,
-    absolute_path,
     by_stem,
     find,
     find_shallow,
@@ -96,20 +96,13 @@ class _Class(SourceRecord):
     isthing: bool = False
 
 
-def _is_step(stem: str) -> bool:
-    return stem.isdecimal() and len(stem) <= 18
-
-
 def _root(labels: Path) -> Path | None:
     """The capture's folder, if `labels` is one of its label files."""
+    folder = absolute_path(labels).parent
     if labels.stem.lower() == "instance":
-        return absolute_path(labels).parent if labels.with_suffix(".png").is_file() else None
-    root = absolute_path(labels).parent.parent
-    return (
-        root
-        if absolute_path(labels).parent.name == "labels" and (root / "instance").is_dir()
-        else None
-    )
+        return folder if labels.with_suffix(".png").is_file() else None
+    is_sequence = folder.name == "labels" and (folder.parent / "instance").is_dir()
+    return folder.parent if is_sequence else None
 
 
 class Valdrada(Importer):
@@ -171,9 +164,8 @@ class Valdrada(Importer):
             "image": by_stem(root / "rgb", IMAGE_SUFFIXES),
             "depth": by_stem(root / "depth", [".npy", ".pfm", ".png"]),
         }
-        stems = {
-            stem for stem in found["labels"].keys() & found["instance"].keys() if _is_step(stem)
-        }
+        masked = found["labels"].keys() & found["instance"].keys()
+        stems = {stem for stem in masked if stem.isdecimal() and len(stem) <= 18}
         self._unmasked += len((found["image"].keys() | found["instance"].keys()) - stems)
         for stem in sorted(stems, key=natural_key):
             files = {role: of[stem] for role, of in found.items() if stem in of}

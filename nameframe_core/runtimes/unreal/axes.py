@@ -24,17 +24,10 @@ class Transform:
     rotation: Vector3  # pitch, yaw and roll, in degrees
     scale: Vector3 | None = None  # a camera has none
 
-    def fields(self) -> list[tuple[str, Vector3]]:
-        return [(name, values) for name, values in vars(self).items() if values]
-
-
-def to_metres(location: np.ndarray) -> np.ndarray:
-    return location * _FLIP / CM_PER_M + 0.0
-
 
 def bounds_in_metres(bounds: np.ndarray) -> np.ndarray:
     """Unreal's six numbers as our lowest and highest corner."""
-    return np.sort(to_metres(bounds.reshape(2, 3)), axis=0)
+    return np.sort(bounds.reshape(2, 3) * _FLIP / CM_PER_M + 0.0, axis=0)
 
 
 def to_transform(to_world: np.ndarray, own_scale: Vector3 | None = None) -> Transform:
@@ -60,8 +53,3 @@ def to_rotation(rotator: np.ndarray | Vector3) -> np.ndarray:
     """Unreal's pitch, yaw and roll as a rotation in our axes."""
     pitch_deg, yaw_deg, roll_deg = rotator
     return body_rotation(-yaw_deg, pitch_deg, roll_deg)
-
-
-def fov_deg(view: View) -> float:
-    """Horizontal, as Unreal's is."""
-    return view.camera.fov_deg(view.width)

@@ -11,7 +11,7 @@ import numpy as np
 
 from nameframe_core.dump.camera import box_crossings
 from nameframe_core.dump.images import decode_image
-from nameframe_core.runtimes.unreal.axes import CM_PER_M, Transform, camera_transform, fov_deg
+from nameframe_core.runtimes.unreal.axes import CM_PER_M, Transform, camera_transform
 from nameframe_core.runtimes.unreal.game import CAMERA, Game
 from nameframe_core.world.snapshot import View
 
@@ -77,7 +77,7 @@ class Camera:
             raise self._connection.error(f"{problem}. Stop whatever else moves that camera.")
 
     def _set_intrinsics(self, view: View) -> None:
-        intrinsics = width, height, fov = view.width, view.height, fov_deg(view)
+        intrinsics = width, height, fov = view.width, view.height, view.camera.fov_deg(view.width)
         if intrinsics == self._intrinsics:
             return
         if (

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Self
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.extras import import_extra
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 # The plug-in answers once a tick, so commands go in batches. One must fit the socket's buffer,
@@ -52,13 +53,8 @@ class _Inbox(io.BytesIO):
 
 class Connection:
     def __init__(self, settings: UnrealSettings) -> None:
-        try:
-            from unrealcv import SocketMessage
-        except ImportError:
-            raise InputError(
-                'The unreal runtime needs the unrealcv library: pip install "nameframe[unreal]"'
-            ) from None
-        self._messages, self._settings = SocketMessage, settings
+        self._messages = import_extra("unrealcv", "unreal", "The unreal runtime").SocketMessage
+        self._settings = settings
         # The plug-in sends a reply to whoever is connected by then, so ids must differ from those
         # of an earlier connection.
         self._last_id = secrets.randbelow(_IDS)

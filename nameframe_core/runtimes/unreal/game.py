@@ -222,4 +222,4 @@ def _painting(colors: Mapping[str, Color]) -> list[str]:
 
 
 def _by_path(transforms: Mapping[str, Transform]) -> dict[str, Vector3]:
-    return {f"{path}/{k}": v for path, placed in transforms.items() for k, v in placed.fields()}
+    return {f"{path}/{k}": v for path, to in transforms.items() for k, v in vars(to).items() if v}

@@ -9,8 +9,6 @@ import numpy as np
 
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.dump.camera import rigid
-from nameframe_core.dump.colors import identity_color
-from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.runtimes.unreal import palette
 from nameframe_core.runtimes.unreal.axes import to_rotation
 from nameframe_core.runtimes.unreal.camera import Camera
@@ -28,10 +26,11 @@ from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models.shapes import shape_mesh
 from nameframe_core.world.placement import ambient
 from nameframe_core.world.placement.collisions import Placement
+from nameframe_core.world.placement.specs import spawn_of
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes import level
 from nameframe_core.world.scenes.static import StaticScene
-from nameframe_core.world.snapshot import Body, Snapshot
+from nameframe_core.world.snapshot import Body, Snapshot, new_actor
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
 _NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)
@@ -90,7 +89,8 @@ class LevelActors:
             if level_actor.body.actor.class_name not in _NO_OBSTACLES
             for o in level_actor.objects
         )
-        self._spawns = tuple(_spawn(f.body.actor) for f in self.level_actors if f.body.is_thing)
+        things = (each.body.actor for each in self.level_actors if each.body.is_thing)
+        self._spawns = tuple(spawn_of(actor, group=ambient.GROUP) for actor in things)
 
     def leave_hidden_alone(self, game: Game, camera: Camera) -> None:
         shown = {
@@ -144,15 +144,16 @@ def _level_actors(
 
     def add(name: str, objects: Sequence[LevelObject], turn: np.ndarray | None = None) -> None:
         number = first_id + len(level_actors)
-        fields: dict[str, Any] = {"id": number, "class": name, "color": identity_color(number)}
-        box_to_world = np.eye(4)
+        box_to_world, fields = np.eye(4), {}
         if turn is not None:
             corners = np.concatenate([found.bounds for found in objects])
             whole = replace(objects[0], bounds=np.array([corners.min(axis=0), corners.max(axis=0)]))
             box_to_world = whole.box_to_world
-            fields |= _own_box(whole.bounds, turn)
+            fields = _own_box(whole.bounds, turn)
         mesh = shape_mesh(level.CUBE, "plain")
-        body = Body(Actor.model_validate(fields), turn is not None, mesh, box_to_world, (1, 1, 1))
+        body = Body(
+            new_actor(number, name, **fields), turn is not None, mesh, box_to_world, (1, 1, 1)
+        )
         level_actors.append(LevelActor(body, tuple(objects)))
 
     children = adopted(game, by_class, [c.name for c in plan.classes if c.kind == "thing"])
@@ -177,9 +178,3 @@ def _own_box(bounds: np.ndarray, turn: np.ndarray) -> dict[str, Any]:
     size = abs(square.T) @ np.ptp(bounds, axis=0).clip(THINNEST_M)
     to_world = rigid(square, bounds.mean(axis=0) - square[:, 2] * size[2] / 2)
     return {"actor_to_world": (to_world.round(9) + 0.0).tolist(), "size": size.round(9).tolist()}
-
-
-def _spawn(actor: Actor) -> Spawn:
-    position = actor.actor_to_world and [row[3] for row in actor.actor_to_world[:3]]
-    fields = {"id": actor.id, "class": actor.class_name, "position": position}
-    return Spawn.model_validate(fields | {"group": ambient.GROUP})

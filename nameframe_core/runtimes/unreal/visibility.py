@@ -33,10 +33,6 @@ def _eroded(pixels: np.ndarray) -> np.ndarray:
     return cv2.erode(pixels.astype(np.uint8), BLOCK) > 0
 
 
-def _dilated(pixels: np.ndarray) -> np.ndarray:
-    return cv2.dilate(pixels.astype(np.uint8), BLOCK) > 0
-
-
 def _slopes(view: View, depth_m: np.ndarray) -> np.ndarray:
     """Unit normals from depth, and zero for the sky."""
     assert isinstance(view.camera, Pinhole), "the compiler refuses a lens"
@@ -137,7 +133,7 @@ class Visibility:
         self._game.hide(names)
         behind = camera.image("normal")
         seen = differs(self._bare, behind)
-        through = seen & open_to_view & ~_dilated(in_mask)
+        through = seen & open_to_view & _eroded(~in_mask)
         if through.sum() > FEW_PIXELS:
             fronts = self._in_front(through, depth_m * (1 + 2 * _SLACK), self._objects)
             raise self._error(f"shows a labelled object through {fronts or 'an actor'}")

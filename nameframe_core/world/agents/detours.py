@@ -128,7 +128,8 @@ class Detour:
         if len(path) == 1 and abs(offset) <= last_m:
             self.path = []
             if self._falls_short:
-                agent.place, agent.speed_mps = self._last_step(agent, path[0]), 0.0
+                is_free = self._blocker(agent, start, path[0], on_path=True) is None
+                agent.place, agent.speed_mps = path[0] if is_free else start, 0.0
                 walker.give_up(agent.place, self._blocked_by)
             else:
                 self.move(agent, step_s)
@@ -144,9 +145,6 @@ class Detour:
         assert blocker is not None
         agent.speed_mps = 0.0
         self._blocked(agent, blocker)
-
-    def _last_step(self, agent: Agent, end: complex) -> complex:
-        return end if self._blocker(agent, agent.place, end, on_path=True) is None else agent.place
 
 
 def _meets(agent: Agent, other: Agent) -> bool:

@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from nameframe_core.dump.camera import quaternion_rotation, yaw_rotation
+from nameframe_core.world.models.catalog.builder import grid
 from nameframe_core.world.models.meshes import Material, Mesh, join_meshes, simple_mesh
 from nameframe_core.world.models.surfaces import surface_material
 
@@ -46,9 +47,6 @@ def _lathe(profile: np.ndarray, material: Material, around: int) -> Mesh:
     radius, z, outward, rise = profile.T[..., None]
     turn = np.arange(around + 1) / around
     cos, sin = np.cos(2 * np.pi * (turn % 1)), np.sin(2 * np.pi * (turn % 1))
-
-    def grid(*parts: np.ndarray) -> np.ndarray:
-        return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
     points, normals = grid(radius * cos, radius * sin, z), grid(outward * cos, outward * sin, rise)
     is_lid = np.ptp(z) == 0

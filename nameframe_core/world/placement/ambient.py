@@ -47,7 +47,7 @@ class Ambient:
         scene: StaticScene,
         random: np.random.Generator,
     ) -> None:
-        self._plan, self._models, self._build, self._random = plan, models, scene, random
+        self._plan, self._models, self._scene, self._random = plan, models, scene, random
 
     def _sample(self, places: list[complex]) -> Iterator[int]:
         """Draws from the places, favouring those near the origin."""
@@ -55,7 +55,7 @@ class Ambient:
         return iter(self._random.choice(len(places), TRIES, p=weights / weights.sum()).tolist())
 
     def _starts(self, spec: ActorSpec, parked: bool) -> Iterator[tuple[complex, complex]]:
-        roads, random = self._build.roads, self._random
+        roads, random = self._scene.roads, self._random
         if parked:
             for n in self._sample([place for place, _ in roads.bays]):
                 place, way = roads.bays[n]
@@ -78,12 +78,12 @@ class Ambient:
 
     def spec(self, actor_id: int, walks: bool, number: int, index: CollisionIndex) -> ActorSpec:
         """The `number`th person or vehicle. Where there are bays, every second vehicle parks."""
-        parked = not walks and number % 2 == 1 and bool(self._build.roads.bays)
+        parked = not walks and number % 2 == 1 and bool(self._scene.roads.bays)
         plan = kind_plan(PERSON if walks else self._vehicle_kind(parked), self._plan, self._models)
         plan = plan.model_copy(update={"autopilot": not parked})
         spec = draw_spec(actor_id, GROUP, plan, self._models, lambda _: self._random)
         for place, heading in self._starts(spec, parked):
-            placement = place_at(place, heading, spec, self._build)
+            placement = place_at(place, heading, spec, self._scene)
             room = placement if walks or parked else placement.with_headway()
             if index.blocker(room) is None and not index.holds_camera(placement):
                 index.add(actor_id, placement)

@@ -30,7 +30,7 @@ def resting_poses(mesh: Mesh, scale: tuple[float, ...]) -> tuple[np.ndarray, np.
     spread = solid.vertices - solid.vertices.mean(axis=0)
     thinnest = np.linalg.eigh(spread.T @ spread)[1][:, 0]
     if np.ptp(spread @ thinnest) < 1e-6:
-        return _flat_poses(thinnest)
+        return np.array([_standing_on(thinnest), _standing_on(-thinnest)]), np.full(2, 0.5)
     # Toppling is followed from face to face, so a scan's hull is first cut down to its extremes.
     ways = np.random.default_rng(0).normal(size=(_HULL_DIRECTIONS, 3))
     corners = solid.convex_hull.vertices
@@ -45,10 +45,6 @@ def resting_poses(mesh: Mesh, scale: tuple[float, ...]) -> tuple[np.ndarray, np.
     ups = poses[:, 2, :3]
     order = np.lexsort(ups.round(6).T)  # whatever order the hull's faces came in
     return np.array([_standing_on(-up) for up in ups[order]]), chances[order] / chances.sum()
-
-
-def _flat_poses(normal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([_standing_on(normal), _standing_on(-normal)]), np.full(2, 0.5)
 
 
 def _standing_on(down: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.dump.camera import rigid, transform, yaw_rotation
-from nameframe_core.dump.colors import identity_color
 from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.draws import draw
 from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
@@ -26,7 +25,7 @@ from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.poses import UPRIGHT, draw_tilt
 from nameframe_core.world.plan import ActorPlan, Files
 from nameframe_core.world.scenes.static import to_tint
-from nameframe_core.world.snapshot import Body
+from nameframe_core.world.snapshot import Body, new_actor
 
 _TEXTURE_PX = 128
 
@@ -188,23 +187,20 @@ class ActorSpec:
                 for name, node in self.plan.keypoints.items()
                 if node not in pose.hidden_nodes
             }
-        actor = Actor.model_validate(
-            {
-                "id": self.id,
-                "class": self.plan.class_name,
-                "color": identity_color(self.id),
-                "actor_to_world": (rigid(turn, origin).round(9) + 0.0).tolist(),
-                "size": ((high - low) * self.scale).round(9).tolist(),
-                "bones": bones,
-                "bone_radii": self._radii or None,
-                **self._model_fields(to_world),
-            }
+        actor = new_actor(
+            self.id,
+            self.plan.class_name,
+            actor_to_world=(rigid(turn, origin).round(9) + 0.0).tolist(),
+            size=((high - low) * self.scale).round(9).tolist(),
+            bones=bones,
+            bone_radii=self._radii or None,
+            **self._model_fields(to_world),
         )
         return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
 
 
 def spawn_of(actor: Actor, **fields: Any) -> Spawn:
-    position = [row[3] for row in (actor.actor_to_world or ())[:3]]
+    position = actor.actor_to_world and [row[3] for row in actor.actor_to_world[:3]]
     return Spawn.model_validate(
         {"id": actor.id, "class": actor.class_name, "position": position, **fields}
     )

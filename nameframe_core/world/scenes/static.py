@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.dump.colors import identity_color, srgb_to_linear
-from nameframe_core.dump.records import Actor, ObjectClass
+from nameframe_core.dump.colors import srgb_to_linear
+from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.agents.roads import Junction, Lane, Roads
 from nameframe_core.world.environment.light import Lamp, to_rgb
 from nameframe_core.world.models.meshes import Mesh, Rgb
 from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.scenery import SceneryIndex
-from nameframe_core.world.snapshot import Body
+from nameframe_core.world.snapshot import Body, new_actor
 
 SKY = ObjectClass(name="sky", kind="stuff", color=(70, 130, 180))
 
@@ -78,8 +78,7 @@ class SceneBuilder:
         color: Any = (255, 255, 255),
         is_thing: bool = False,
     ) -> None:
-        number = len(self.bodies) + 1
-        fields = {"id": number, "class": class_name, "color": identity_color(number)}
+        fields = {}
         cos, sin = facing.real, facing.imag
         placement = np.array(
             [[cos, -sin, 0, place.real], [sin, cos, 0, place.imag], [0, 0, 1, z], [0, 0, 0, 1]]
@@ -87,5 +86,5 @@ class SceneBuilder:
         if is_thing:
             fields["actor_to_world"] = placement.round(9).tolist()
             fields["size"] = (np.ptp(mesh.bounds, axis=0) * scale).round(9).tolist()
-        actor = Actor.model_validate(fields)
+        actor = new_actor(len(self.bodies) + 1, class_name, **fields)
         self.bodies.append(Body(actor, is_thing, mesh, placement * (*scale, 1), to_tint(color)))

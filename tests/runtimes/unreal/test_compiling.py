@@ -77,7 +77,7 @@ def test_without_the_extra_the_error_says_how_to_get_it(nameframe, monkeypatch):
     with UnrealDouble() as unreal:
         result = nameframe("check-unreal", *unreal.flags)
     assert result.code == 2
-    assert 'pip install "nameframe[unreal]"' in result.err
+    assert "pip install 'nameframe[unreal]'" in result.err
 
 
 def test_a_port_is_refused_where_it_would_have_no_effect(nameframe, tmp_path):

@@ -26,7 +26,7 @@ def test_a_camera_in_unreals_terms(target, roll_deg, rotator):
     placed = axes.camera_transform(view)
     assert placed.location == pytest.approx((100, -200, 300))
     assert placed.rotation == pytest.approx(rotator)
-    assert axes.fov_deg(view) == pytest.approx(70)
+    assert view.camera.fov_deg(view.width) == pytest.approx(70)
 
 
 def test_any_turn_moves_a_point_as_unreal_would():

@@ -11,10 +11,7 @@ from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.static import SKY, SceneBuilder, StaticScene
 
-CLASSES = (
-    ObjectClass(name="scenery", kind="stuff", color=(128, 64, 128)),
-    SKY,
-)
+CLASSES = (ObjectClass(name="scenery", kind="stuff", color=(128, 64, 128)), SKY)
 _FACING = -1j  # a model's forward is glTF's +z
 
 
@@ -48,4 +45,4 @@ def _build(model: Model) -> StaticScene:
         aim = to_world[:, :3] @ lamp.direction
         aim /= np.linalg.norm(aim) or 1
         lamps.append(replace(lamp, position=tuple(to_world[:, 3]), direction=tuple(aim)))
-    return StaticScene(tuple(scenery.bodies), (0.25, 0.25, 0.25), height_m, lamps=tuple(lamps))
+    return scenery.scene((0.25, 0.25, 0.25), height_m=height_m, lamps=tuple(lamps))
