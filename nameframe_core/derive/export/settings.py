@@ -14,7 +14,6 @@ from nameframe_core.base.settings import (
     field_name,
     named_place,
 )
-from nameframe_core.formats.depth_sensor import depth_sensor
 
 _SENSOR_NAME = BeforeValidator(field_name)
 
@@ -87,7 +86,10 @@ class DatasetSettings(Settings):
 
     @model_validator(mode="after")
     def _describes_a_sensor(self) -> Self:
-        depth_sensor(self.depth_sensor, self.depth_sensor_options)
+        if self.depth_sensor_options:  # `--help` reads these settings, and must not wait for numpy
+            from nameframe_core.formats.depth_sensor import depth_sensor
+
+            depth_sensor(self.depth_sensor, self.depth_sensor_options)
         return self
 
     @property
