@@ -8,6 +8,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import dropwhile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +28,7 @@ _EDGE_STEPS = 16
 def _series(coefficients: Sequence[float], squared: np.ndarray) -> np.ndarray:
     """1 + a x + b x ** 2 + ..."""
     total = np.zeros_like(squared)
-    for coefficient in np.trim_zeros(list(coefficients), "b")[::-1]:
+    for coefficient in dropwhile(lambda value: not value, coefficients[::-1]):
         total = (total + coefficient) * squared
     return total + 1
 
@@ -111,29 +112,39 @@ class Lens(CameraModel):
     def box_bounds(self, boxes: np.ndarray, width: int, height: int) -> np.ndarray:
         """They may be wider than the images, and are never narrower."""
         view_rad, size = _view_rad(self, width, height), (width, height)
-        centres = boxes.mean(axis=1)
-        radii, away = _lengths(boxes - centres[:, None]).max(axis=1), _lengths(centres)
+        centres = (boxes[:, 0] + boxes[:, -1]) / 2
+        radii, away = _lengths(boxes[:, :4] - centres[:, None]).max(axis=1), _lengths(centres)
         spread = np.where(radii < away, np.arcsin(radii / np.maximum(away, radii + 1e-30)), np.pi)
-        near_view = _off_axis_rad(centres) - spread <= view_rad
-        bounds, small = np.zeros((len(boxes), 4), np.int64), spread < _SMALL_RAD
-        for chosen, steps in ((near_view & small, 2), (near_view & ~small, _EDGE_STEPS)):
-            # What is out of view is drawn in to a circle round the image, where the lens holds.
-            points = _along_edges(boxes[chosen], steps)
-            angles = _off_axis_rad(points)
-            xy = self.project(_directions(points[..., :2], np.minimum(angles, view_rad)))
-            bends = _lengths(np.diff(xy, 2, axis=2))
-            sag = bends.max(axis=(1, 2), initial=0)[:, None] / 2
-            low, high = xy.min(axis=(1, 2)) - sag, xy.max(axis=(1, 2)) + sag
-            found = np.hstack([np.floor(low).clip(0, size), np.ceil(high).clip(0, size)])
-            # Edges that are all well out of view bound nothing, unless they go round the axis.
-            clear = angles.min(axis=(1, 2), initial=np.pi) > view_rad + np.pi / 2 / steps
-            found[clear & ~_on_axis(boxes[chosen], 1)] = 0
-            bounds[chosen] = found
+        angles = _off_axis_rad(centres)
+        near_view = angles - spread <= view_rad
+        small = near_view & (spread < _SMALL_RAD) & (angles + spread < self.limit_rad)
+        bounds, large = np.zeros((len(boxes), 4)), near_view & ~small
+        bounds[small] = self._small_bounds(boxes[small])
+        bounds[large] = self._large_bounds(boxes[large], view_rad)
+        low, high = np.floor(bounds[:, :2]), np.ceil(bounds[:, 2:])
+        return np.hstack([low.clip(0, size), high.clip(0, size)]).astype(np.int64)
+
+    def _small_bounds(self, boxes: np.ndarray) -> np.ndarray:
+        """Those of the corners, widened by how far the middles of the edges stray."""
+        corners, (first, second) = np.ascontiguousarray(boxes.swapaxes(0, 1)), BOX_EDGES.T
+        xy, middles = self.project(corners), self.project(corners[first] + corners[second])
+        sag = abs(middles - (xy[first] + xy[second]) / 2).max(axis=0)
+        return np.hstack([xy.min(axis=0) - 2 * sag, xy.max(axis=0) + 2 * sag])
+
+    def _large_bounds(self, boxes: np.ndarray, view_rad: float) -> np.ndarray:
+        """What is out of view is drawn in to a circle round the image, where the lens holds."""
+        points = _along_edges(boxes, _EDGE_STEPS)
+        angles = _off_axis_rad(points)
+        # Edges that are all well out of view bound nothing, unless they go round the axis.
+        shows = angles.min(axis=(1, 2)) < view_rad + np.pi / 2 / _EDGE_STEPS
+        shows |= _on_axis(boxes, 1)
+        xy = self.project(_directions(points[shows, ..., :2], np.minimum(angles[shows], view_rad)))
+        sag = _lengths(np.diff(xy, 2, axis=2)).max(axis=(1, 2))[:, None] / 2
+        across = np.ascontiguousarray(xy.reshape(len(xy), 12 * (_EDGE_STEPS + 1), 2).swapaxes(1, 2))
+        bounds = np.zeros((len(boxes), 4))
+        bounds[shows] = np.hstack([across.min(axis=2) - sag, across.max(axis=2) + sag])
         # The edges of a box that is right behind the camera have its image outside them.
-        large = np.flatnonzero(near_view & ~small)
-        behind = large[_on_axis(boxes[large], -1)]
-        shows = (bounds[behind, 2:] > bounds[behind, :2]).all(axis=1)
-        bounds[behind[shows]] = 0, 0, width, height
+        bounds[shows & _on_axis(boxes, -1)] = 0, 0, np.inf, np.inf
         return bounds
 
 

@@ -77,15 +77,14 @@ class DepthSensor:
 
     def _badly_lit(self, frame: Frame, random: np.random.Generator) -> np.ndarray:
         """Where too little light comes back, or a shiny surface sends it elsewhere."""
-        shape, shine = frame.record.size[::-1], _shine(frame)
-        lost = np.zeros(shape, bool)
+        shape, (reflectance, shine) = frame.record.size[::-1], _finishes(frame)
         if frame.entry.image:
             rgb = frame.rgb()
             light, surface = _LINEAR[rgb.max(axis=2)], np.isfinite(frame.depth())
             usual = max(float(np.median(light[surface])), 1e-4) if surface.any() else 1.0
-            reflectance = light * max(_USUAL_REFLECTANCE / usual, 1)
-            lost = reflectance < self.min_reflectance * np.exp(0.3 * _blotches(random, shape))
+            reflectance = np.minimum(reflectance, light * max(_USUAL_REFLECTANCE / usual, 1))
             shine = np.maximum(shine, rgb.min(axis=2) >= _GLINT)
+        lost = reflectance < self.min_reflectance * np.exp(0.3 * _blotches(random, shape))
         chance = 1 / (1 + np.exp(-1.702 * _blotches(random, shape)))  # nearly uniform
         return lost | (chance < self.shiny_loss * shine)
 
@@ -97,18 +96,19 @@ def _blotches(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray
     return cv2.sepFilter2D(white, -1, kernel, kernel)[2:-2, 2:-2]
 
 
-def _shine(frame: Frame) -> np.ndarray:
-    """From 0 to 1 for each pixel, by the finish that the scenario gave its actor."""
-    by_id = {}
+def _finishes(frame: Frame) -> np.ndarray:
+    """Each pixel's reflectance and shine, from 0 to 1, as far as the scenario set its actor's."""
+    by_id, unknown = {}, (1.0, 0.0)
     if frame.has(records.SPAWNS):
         for spawn in frame.parse(records.SPAWNS, records.SpawnManifest, "spawns").placed:
-            finish = {"roughness": 0.6, "metallic": 0} | (spawn.drawn or {})
+            finish = {"roughness": 0.6, "metallic": 0, "color": [255]} | (spawn.drawn or {})
             smoothness = max(1 - finish["roughness"] / 0.6, 0)
-            by_id[spawn.id] = smoothness * (0.3 + 0.7 * finish["metallic"])
-    if not any(by_id.values()):
-        return np.zeros(())
-    shines = np.array([*(by_id.get(actor.id, 0) for actor in frame.record.actors), 0])
-    return shines[frame.runs(frame.inflated_identity(), things_only=False).paint()]
+            shine = smoothness * (0.3 + 0.7 * finish["metallic"])
+            by_id[spawn.id] = _LINEAR[max(finish["color"])], shine
+    if not by_id:
+        return np.array(unknown)
+    table = np.array([*(by_id.get(actor.id, unknown) for actor in frame.record.actors), unknown])
+    return table.T[:, frame.runs(frame.inflated_identity(), things_only=False).paint()]
 
 
 PRESETS = {

@@ -10,6 +10,7 @@ from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import Keypoints, ObjectClass, Symmetry
 from nameframe_core.scenario import parts
 from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, locate, read_model
+from nameframe_core.scenario.optics import has_open_shutter
 from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
@@ -62,6 +63,7 @@ class ActorCompiler:
         is_rigid = not (kind or autopilot) and animation is None
         drop = parts.compile_drop(self._reading, number, actors) if is_rigid else None
         timed = parts.has_time(self._reading) or self._scene is SCENES["track"]
+        timed |= not actors.path and has_open_shutter(self._reading)
         moves = timed and not (drop or autopilot)
         motion = parts.compile_motion(self._reading, number, actors) if moves else {}
         position = (

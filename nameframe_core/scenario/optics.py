@@ -132,3 +132,9 @@ def compile_exposure(
         problem = f"can last {open_s:g} s, which is over two steps. Shorten it, or raise `step_s`."
         raise reading.error(at, problem)
     return given
+
+
+def has_open_shutter(reading: CompileContext) -> bool:
+    """Whether motion shows within a frame, as it then does in a still too."""
+    cameras = [("camera",), *(("cameras", n) for n in range(len(reading.scenario.cameras)))]
+    return any(reading.sets(*at, "exposure", f) for at in cameras for f in ("time_s", "readout_s"))

@@ -44,7 +44,7 @@ class Conveyor:
         # A slat is as long as a hood, under which it goes back to the start.
         self._slats = min(math.ceil(own["length"] / own["width"]), 200) + 1
         self._hood_m = own["length"] / (self._slats - 1)
-        self._first_id, self.last_id = first_id, first_id + self._slats + _FRAME_BOXES - 1
+        self._first_id, self.last_id = first_id, first_id + 2 * self._slats + _FRAME_BOXES - 1
         most = [(g.is_fed, math.ceil(max(outcomes(g.count))) * g.ids) for g in plan.actors]
         self._first_part = self.last_id + 1 + sum(ids for is_fed, ids in most if not is_fed)
         self._ids_each = sum(ids for is_fed, ids in most if is_fed)
@@ -117,17 +117,20 @@ class Conveyor:
                 ((way * (whole + wall) / 2, 0, 0), (wall, width + 2 * wall, roof), _STEEL),
                 ((x + way * wall / 2, 0, roof), (hood + wall, width + 2 * wall, wall), _STEEL),
             ]
-        return (self._box(self._slats + n, *box) for n, box in enumerate(boxes))
+        return (self._box(2 * self._slats + n, *box) for n, box in enumerate(boxes))
 
     def shown(self, time_s: float) -> tuple[list[Body], list[Spawn]]:
         (length, width, height), hood = self._size, self._hood_m
         travelled, reach = self._speed_mps * time_s, (length + hood) / 2
         bodies, spawns, (mesh, tint) = list(self._frame), [], self._belt
         for number in range(self._slats):
-            at = (number * hood + travelled) % (2 * reach) - reach, 0, 0.95 * height
-            bodies.append(
-                replace(self._box(number, at, (hood, width, 0.05 * height), tint), mesh=mesh)
-            )
+            # It comes back under another id, so that neither flow nor blur follows it there.
+            laps, along = divmod(number * hood + travelled, 2 * reach)
+            at, size = (along - reach, 0, 0.95 * height), (hood, width, 0.05 * height)
+            slat = self._box(number + int(laps) % 2 * self._slats, at, size, tint)
+            pose = tuple(map(tuple, rigid(np.eye(3), np.round(at, 9)).tolist()))
+            actor = slat.actor.model_copy(update={"actor_to_world": pose})
+            bodies.append(replace(slat, actor=actor, mesh=mesh))
         nearest = max(round(travelled / length), 0)
         for number in range(max(nearest - 1, 0), nearest + 2):
             placed, refused = self._length(number)

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
+import cv2
 import numpy as np
 
+from nameframe_core.dump.lenses import Lens
 from nameframe_core.runtimes.builtin.camera import camera_rays
 from nameframe_core.runtimes.builtin.layout import RIGID, Motion
 from nameframe_core.world.instants import counterparts, deforms
 from nameframe_core.world.models.meshes import Mesh
 from nameframe_core.world.snapshot import Body, Snapshot, View
 
+_NEARER = 0.98  # so that a surface that only adjoins a point does not hide it
 _GONE = np.full((4, 4), np.nan)
 
 
@@ -46,3 +49,24 @@ def project_flow(view: View, points: np.ndarray, top: int) -> tuple[np.ndarray, 
         x -= np.arange(view.width) + 0.5
         y -= np.arange(top, top + len(points))[:, None] + 0.5
         return xy.astype(np.float32), missing
+
+
+def near_outlines(
+    view: View, points: np.ndarray, flow: np.ndarray, owners: np.ndarray, hidden: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flat places of the visible points beside an outline, and for each another to test.
+
+    That one is a little nearer, on the ray through the centre of the pixel where it lands: a point
+    that clears an edge by less than a pixel is still hidden in the image.
+    """
+    regions = np.where(hidden, -2, owners).astype(np.float32)
+    is_beside = cv2.morphologyEx(regions, cv2.MORPH_GRADIENT, np.ones((3, 3))) > 0
+    places = np.flatnonzero(is_beside & ~hidden)
+    ends = np.c_[np.divmod(places, hidden.shape[1])[::-1]] + 0.5 + flow.reshape(-1, 2)[places]
+    x, y = np.minimum(ends.astype(int), (view.width - 1, view.height - 1)).T
+    model = view.camera
+    if isinstance(model, Lens):
+        rays = model.ray_table(view.width, view.height)[y, x]
+    else:
+        rays = model.pixel_rays(x, y)
+    return places, rays * (_NEARER * model.depths(points.reshape(-1, 3)[places]))[:, None]

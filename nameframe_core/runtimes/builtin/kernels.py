@@ -223,11 +223,15 @@ def _define(sources: str) -> tuple[Kernel, ...]:
         camera: CameraRays,
         to_camera: np.ndarray,
         points: np.ndarray,
+        own: np.ndarray,
         hidden: np.ndarray,
     ) -> None:
-        """Also mark as `hidden` the points, in camera axes, that have something in front."""
+        """Also mark as `hidden` the points, in camera axes, that have something in front.
+
+        `own` is empty, or has a body for each point that does not count.
+        """
         _ = sources
-        stack, any_hit = np.empty(STACK_SIZE, np.int64), np.bool_(True)
+        stack, any_hit = np.empty(STACK_SIZE, np.int64), len(own) == 0
         for y in range(hidden.shape[0]):
             for x in range(hidden.shape[1]):
                 if not hidden[y, x]:
@@ -236,7 +240,7 @@ def _define(sources: str) -> tuple[Kernel, ...]:
                     hit = trace(
                         scene, buffers, camera.origin, ray, _SHORT_OF_POINT, any_hit, FRONT, stack
                     )
-                    hidden[y, x] = hit[1] >= 0
+                    hidden[y, x] = hit[1] >= 0 and (any_hit or hit[1] != own[y, x])
 
     @_kernel
     def trace_amodal(

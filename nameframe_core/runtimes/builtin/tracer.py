@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -16,7 +17,7 @@ from nameframe_core.runtimes.builtin import kernels
 from nameframe_core.runtimes.builtin.camera import camera_rays
 from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
 from nameframe_core.runtimes.builtin.exposure import Slice, joined_runs, slice_count, slices
-from nameframe_core.runtimes.builtin.flow import pack_motion, project_flow
+from nameframe_core.runtimes.builtin.flow import near_outlines, pack_motion, project_flow
 from nameframe_core.runtimes.builtin.layout import (
     CELL_M,
     CELLS,
@@ -186,7 +187,7 @@ class Tracer:
             depth=hits.depth if "depth" in wants else None,
             amodal=_encode_amodal(bodies, runs, hits.owners) if runs else None,
             visible_actors=int(seen[:-1].sum()),
-            extra=extra | (self._flow(then, hits.points) if then else {}),
+            extra=extra | (self._flow(then, bodies, hits) if then else {}),
         )
 
     def _slices(self, snapshot: Snapshot) -> Iterator[tuple[Snapshot, Slice]]:
@@ -208,16 +209,23 @@ class Tracer:
         flow, leaves = project_flow(then.view, hits.points, 0)
         return float(snapshot.view.width if leaves.all() else np.hypot(*flow[~leaves].T).max())
 
-    def _flow(self, then: Snapshot, points: np.ndarray) -> dict[str, np.ndarray]:
-        inputs, shape, to_camera = self.prepare(then)[2], points.shape[:2], _rotation(then.view)
+    def _flow(self, then: Snapshot, bodies: list[Body], hits: _Hits) -> dict[str, np.ndarray]:
+        (later, _, inputs), points, shape = self.prepare(then), hits.points, hits.owners.shape
         flow, hidden = np.empty((*shape, 2), np.float32), np.empty(shape, bool)
+        occlude = partial(kernels.trace_occlusion, *inputs, _rotation(then.view))
 
         def fill(top: int, bottom: int) -> None:
             rows = slice(top, bottom)
             flow[rows], hidden[rows] = project_flow(then.view, points[rows], top)
-            kernels.trace_occlusion(*inputs, to_camera, points[rows], hidden[rows])
+            occlude(points[rows], hits.owners[:0], hidden[rows])
 
         self._by_rows(range(shape[0]), fill, 4 * _ROWS_PER_TASK)
+        places, centres = near_outlines(then.view, points, flow, hits.owners, hidden)
+        numbers = {body.actor.id: number for number, body in enumerate(later)}
+        renumbered = np.array([*(numbers.get(body.actor.id, -1) for body in bodies), -1], np.int32)
+        covered = np.zeros((1, len(places)), bool)
+        occlude(centres[None], renumbered[hits.owners.flat[places]][None], covered)
+        hidden.flat[places] = covered[0]
         return {FLOW.name: flow, FLOW_OCCLUSION.name: hidden}
 
     def amodal(
