@@ -43,14 +43,14 @@ def read_calibration(path: Path) -> Calibration:
 
 
 def _plain(word: object) -> str:
-    return re.sub("[^a-z0-9]", "", word.lower()) if isinstance(word, str) else ""
+    return re.sub(r"[\W_]", "", word.lower()) if isinstance(word, str) else ""
 
 
 def _fields(text: str) -> dict[str, Any]:
     if text.lstrip().startswith("<"):
         raise ValueError("is XML. Have cv2.FileStorage write it to a .yaml file.")
     # OpenCV's first line is no valid YAML, and `rostopic echo` ends each message with dashes.
-    text = re.sub(r"^%YAML.*", "", text, flags=re.MULTILINE)
+    text = re.sub(r"%YAML[: ]1\.\d", "", text, count=1)
     try:
         content = next(filter(None, YAML(typ="base", pure=True).load_all(text)), None)
     except (YAMLError, RecursionError, TypeError) as error:
@@ -98,6 +98,8 @@ def _calibration(fields: dict[str, Any]) -> Calibration:
     if terms is None:
         raise ValueError("has no `distortion_coefficients`. For a pinhole, add them as [].")
     is_fisheye = _is_fisheye(fields, terms)
+    if is_fisheye and not any(terms[4:]):  # ROS drivers pad them to plumb_bob's five
+        terms = terms[:4]
     if terms and len(terms) not in ((4,) if is_fisheye else DISTORTION_LENGTHS):
         wanted = "a fisheye has 4" if is_fisheye else "OpenCV has 4, 5, 8, 12 or 14"
         raise ValueError(f"has {len(terms)} distortion coefficients, and {wanted}.")

@@ -68,8 +68,10 @@ def heading(yaw_deg: float) -> complex:
     return complex(np.exp(1j * np.radians(number("yaw_deg", yaw_deg, -1e9, 1e9))))
 
 
-def aim(position: Point, look_at: Point) -> dict[str, Any]:
+def aim(position: Point, look_at: Point | None, on_rig: bool = False) -> dict[str, Any]:
     """A camera's two fields. None would otherwise stand for a scenario's default."""
+    if on_rig and look_at is None and np.shape(position) == (3,):
+        look_at = np.add([number("position", n, -_FAR_M, _FAR_M) for n in position], (1, 0, 0))
     if position is None or look_at is None:
         raise InputError("position and look_at should each be (x, y, z) in metres; found None.")
     return {"position": position, "look_at": look_at}

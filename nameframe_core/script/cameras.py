@@ -1,9 +1,10 @@
 """A script's cameras: what they see at a step, and the recording of that in a dump."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -169,9 +170,17 @@ class Camera:
         simulation: Simulation,
         runtime: Callable[[], Runtime],
         plan: CameraPlan,
-        carrier: Actor | None,
+        carrier: "Actor | Camera | None",
+        optics: Mapping[str, Any],
     ) -> None:
-        self._simulation, self._runtime, self._carrier = simulation, runtime, carrier
+        self._simulation, self._runtime, self._optics = simulation, runtime, optics
+        self._parent: Camera | None = None
+        self._carrier: Actor | None
+        self._carries = False
+        if isinstance(carrier, Camera):
+            self._parent, self._carrier, carrier._carries = carrier, carrier._carrier, True
+        else:
+            self._carrier = carrier
         self._rig = CameraRig.drawn(plan, simulation.plan.seed, 0, f"cameras.{plan.name}")
         self.name: str = plan.name
 
@@ -182,10 +191,16 @@ class Camera:
         moved = self._rig.plan.model_copy(update={"path": plan.camera.path})
         self._rig = CameraRig.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")
 
+    def _on_rig(self) -> CameraRig:
+        if self._parent is None:
+            return replace(self._rig, rig=self.name if self._carries else None)
+        parent = self._parent._on_rig()
+        return replace(self._rig, parent=parent, rig=parent.rig)
+
     def read(self) -> Shot:
         """Render the present step. Raises `InputError` if its carrier has been destroyed."""
         simulation, carrier = self._simulation, self._carrier._state if self._carrier else None
-        snapshot = simulation.snapshot(self._rig, carrier, simulation.steps)
+        snapshot = simulation.snapshot(self._on_rig(), carrier, simulation.steps)
         return Shot(snapshot, self._runtime().render(snapshot), simulation.plan.classes)
 
 

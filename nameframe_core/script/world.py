@@ -293,11 +293,11 @@ class World:
     def camera(
         self,
         position: Point,
-        look_at: Point,
+        look_at: Point | None = None,
         *,
-        attach_to: Actor | None = None,
-        resolution: tuple[int, int] = (640, 360),
-        fov_deg: float = 60.0,
+        attach_to: Actor | Camera | None = None,
+        resolution: tuple[int, int] | None = None,
+        fov_deg: float | None = None,
         name: str | None = None,
         distortion: Sequence[float] | None = None,
         fisheye: Sequence[float] | None = None,
@@ -308,30 +308,34 @@ class World:
         Parameters
         ----------
         position, look_at : (x, y, z), in the world's axes or else in the carrier's.
-        attach_to : Actor, optional
-            Carries the camera: x is forward, y left and z up. It is left out of these labels.
-        resolution : Width and height in pixels.
-        fov_deg : The horizontal field of view.
+        attach_to : Actor or Camera, optional
+            Carries the camera: x is forward, y left and z up. An actor is left out of these
+            labels. A camera gives its direction, size and lens, unless they are given here.
+        resolution : Width and height in pixels. By default the calibration's, or (640, 360).
+        fov_deg : The horizontal field of view. By default 60.
         name : Names its stream in a recording. By default "camera0", "camera1" and so on.
         distortion, fisheye : A lens, by OpenCV's coefficients.
-        calibration : OpenCV's or ROS's YAML file, in place of `fov_deg` and a lens. The image has
-            the file's size, unless `resolution` is changed.
+        calibration : OpenCV's or ROS's YAML file, in place of `fov_deg` and a lens.
         """
-        if attach_to is not None and attach_to not in self.actors():
+        parent = attach_to if isinstance(attach_to, Camera) else None
+        is_ours = parent._simulation is self._simulation if parent else attach_to in self.actors()
+        if attach_to is not None and not is_ours:
             raise InputError(
-                f"attach_to is {attach_to!r}, which is not one of this world's actors()."
+                f"attach_to is {attach_to!r}, which is not one of this world's actors() or cameras."
             )
-        fields = arguments.aim(position, look_at) | {"resolution": resolution}
-        fields |= {"fov_deg": fov_deg, "distortion": distortion, "fisheye": fisheye}
-        if calibration is not None:
-            usual = (("resolution", (640, 360)), ("fov_deg", 60))
-            fields |= {name: None for name, value in usual if np.array_equal(fields[name], value)}
-        plan, _ = self._compiled(camera=fields | {"calibration": calibration})
+        fields = arguments.aim(position, look_at, on_rig=bool(parent))
+        lens = {"fov_deg": fov_deg, "distortion": distortion, "fisheye": fisheye}
+        optics = lens | {"calibration": calibration}
+        if parent and all(value is None for value in optics.values()):
+            optics = parent._optics
+        if parent and resolution is None and calibration is None:
+            resolution = parent._rig.plan.width, parent._rig.plan.height
+        plan, _ = self._compiled(camera=fields | optics | {"resolution": resolution})
         named = plan.camera.model_copy(
             update={"name": to_name(str(name or f"camera{self._cameras}"))}
         )
         self._cameras += 1
-        return Camera(self._simulation, self._runtime, named, attach_to)
+        return Camera(self._simulation, self._runtime, named, attach_to, optics)
 
     @contextmanager
     def record(self, dump: str | Path, *cameras: Camera) -> Iterator[Recording]:

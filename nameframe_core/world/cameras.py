@@ -138,6 +138,7 @@ def draw_cameras(plans: Sequence[CameraPlan], seed: int, episode: int) -> list[C
         return replace(
             camera,
             fov_deg=parent.fov_deg if plan.shares_fov else camera.fov_deg,
+            effects=camera.effects or parent.effects,
             exposure=camera.exposure or parent.exposure,
             parent=parent,
             rig=parent.rig,

@@ -123,3 +123,22 @@ def test_a_scripts_camera_takes_a_lens(tmp_path):
     assert shot.depth[20] == pytest.approx(2 / np.cos(np.radians(np.arange(-40, 41, 2))), rel=1e-5)
     assert shot.fisheye == (0, 0, 0, 0) and shot.labels == []
     assert Dump.open(tmp_path / "dump").header.requires == ("fisheye",)
+
+
+def test_a_scripts_rig_follows_its_first_camera_and_is_a_stereo_pair(tmp_path):
+    (tmp_path / "c.yaml").write_text(
+        "{K: [900, 0, 639.5, 0, 900, 359.5, 0, 0, 1], D: [], width: 1280, height: 720}"
+    )
+    with nf.World("ground", samples=4) as world:
+        world.spawn("box", (4, 0))
+        sized = {"calibration": tmp_path / "c.yaml", "resolution": (640, 360)}
+        left = world.camera((0, 0, 1), (1, 0, 1), **sized)
+        right = world.camera((0, -0.3, 0), attach_to=left)
+        left.place((1, 3, 2), (4, 0, 0))
+        with world.record(tmp_path / "dump", left, right) as recording:
+            first, second = recording.add()
+    assert first.K[0, 0] == second.K[0, 0] == 450 and second.rgb.shape == (360, 640, 3)
+    to_first = first.world_to_camera @ np.linalg.inv(second.world_to_camera)
+    assert to_first[:3] == pytest.approx(np.c_[np.eye(3), (0.3, 0, 0)])
+    nf.dataset(tmp_path / "dump", tmp_path / "out", nf.DatasetSettings(format="kitti", val_frac=0))
+    assert (tmp_path / "out/kitti/training/image_3/000000.png").exists()

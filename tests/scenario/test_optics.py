@@ -49,6 +49,7 @@ def opencv_file(path):
         lambda path: opencv_file(path).encode(),
         lambda path: ("%YAML:1.0\n" + opencv_file(path).partition("\n")[2]).encode(),
         lambda path: opencv_file(path.with_suffix(".json")).encode(),
+        lambda path: opencv_file(path).replace("\n", "\r").encode(),
         lambda _: ROS.encode(),
         lambda _: ROS.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda _: f"height: 480\nwidth: 640\nD: {TERMS}\nK: {MATRIX}\n---\n".encode(),
@@ -68,6 +69,7 @@ def test_a_calibration_gives_its_size_and_lens_and_gains_half_a_pixel(compiled, 
     [
         FOUR + ", distortion_model: equidistant}",
         FOUR + ", fisheye_model: 1}",
+        ROS.replace("plumb_bob", "equidistant"),  # with a fifth coefficient of 0
         "cam0: {camera_model: pinhole, intrinsics: [500, 510, 319.5, 239.5], resolution: [640, 480],"
         f" distortion_model: equidistant, distortion_coeffs: {TERMS[:4]}}}",
     ],
@@ -83,6 +85,7 @@ def test_a_fisheyes_calibration_says_that_it_is_one(compiled, tmp_path, text):
     [
         (FOUR + "}", {}, "either of two lenses"),
         (ROS.replace("plumb_bob", "fov"), {}, "distortion model fov"),
+        (ROS.replace("plumb_bob", "equidistant").replace("05, 0.0]", "05, 1]"), {}, "has 4"),
         (ROS.replace("500.0", ".nan"), {}, "other than numbers"),
         (ROS.replace("-0.2", "-2"), {}, "calibration folds the image"),
         (ROS.replace("image_", "x"), {}, "no image size"),
@@ -149,10 +152,13 @@ def test_a_rig_stays_rigid_under_any_drawn_pose(compiled):
         {"name": "rear", "attach_to": "right", "position": [-1, 0, 0.2], "look_at": [-9, 0, 0.2]},
         {"name": "right", "attach_to": "main", "position": [0, -0.5, 0]},
     ]
+    drawn["effects"] = {"noise": {"uniform": [1, 9]}}
     job = compiled(
         drawn | {"fov_deg": {"uniform": [40, 90]}, "resolution": [64, 48]}, cameras=others
     )
-    views = [snapshot.view for snapshot in play(job.plan, job.models)]
+    snapshots = list(play(job.plan, job.models))
+    views, effects = zip(*((each.view, each.effects) for each in snapshots), strict=True)
+    assert [len({e[name] for e in effects}) for name in ("noise", "noise_seed")] == [3, 9]
     assert len({view.K[0, 0] for view in views}) == 3
     for main, rear, right in zip(views[::3], views[1::3], views[2::3], strict=True):
         assert np.array_equal(main.K, right.K) and (right.width, right.rig) == (64, "main")
