@@ -202,6 +202,13 @@ def test_blur_is_as_wide_as_optics_says_and_leaves_the_labels(
         assert frame.read(file) == sharp.read(file)
 
 
+def test_a_frame_that_is_far_out_of_focus_does_not_fail_verification(tmp_path):
+    scenario = scenes.yard(1)
+    scenario["camera"] |= {"exposure": {"aperture_m": 0.3, "focus_m": 1.5}}
+    verified = nf.verify(scenes.captured(tmp_path, scenario))
+    assert verified.ok and [finding.check for finding in verified.findings] == ["rgb"]
+
+
 def test_the_cameras_own_motion_blurs_and_a_resumed_capture_gives_the_same_frame(tmp_path):
     camera = {"path": PAN, "position": None, "look_at": None}
     fields = {

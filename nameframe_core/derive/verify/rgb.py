@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from nameframe_core.derive.verify.cuts import check_cut
-from nameframe_core.derive.verify.findings import FindingLog
+from nameframe_core.derive.verify.findings import FindingLog, Severity
 from nameframe_core.derive.verify.frame_data import FrameData
 from nameframe_core.derive.verify.outlines import Fit, Outline, edge_map, strongest_fit
 
@@ -16,6 +16,7 @@ _MIN_OUTLINE = 100  # points, below which chance decides too much
 _SEARCH_POINTS = 600  # that are tried flipped and shifted
 _BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR_Z = 3.5
+_BLURS = ("exposure_time_s", "exposure_aperture_m")
 _SHIFTS = np.indices((9, 9)).reshape(2, -1).T - 4
 _IS_CLOSE = abs(_SHIFTS).max(axis=1) <= 1  # renderers differ by that much
 
@@ -50,8 +51,10 @@ def check_rgb(data: FrameData, rgb: np.ndarray, log: FindingLog) -> tuple[int, i
     judged = outline[of_things] if of_things.sum() >= _MIN_OUTLINE else outline
     fit, can_tell = judged.fit(edges), len(judged) >= _MIN_OUTLINE and not only_horizon
     few = judged.thinned(_SEARCH_POINTS)
-    if problem := can_tell and (_flipped(data, few, edges, fit) or _shifted(few, edges, fit)):
+    if problem := can_tell and _flipped(data, few, edges, fit):
         log.error("rgb", problem)
+    elif problem := can_tell and _shifted(few, edges, fit):
+        log.add("rgb", _severity(data), problem)
     elif cut := check_cut(data, outline, edges, log):
         return cut
     elif can_tell:
@@ -64,6 +67,12 @@ def check_rgb(data: FrameData, rgb: np.ndarray, log: FindingLog) -> tuple[int, i
         elif judged.signed_fit(rgb).z < 2.5:
             _check_weak_fit(data, edges, fit, whole, log)
     return None
+
+
+def _severity(data: FrameData) -> Severity:
+    """Of outlines that do not show where they are: blur can explain that in a valid frame."""
+    drawn = data.record.environment or {}
+    return "warning" if any(drawn.get(name) for name in _BLURS) else "error"
 
 
 def _is_straight(outline: Outline) -> bool:
@@ -118,8 +127,9 @@ def _check_weak_fit(
     """A true outline would fit at least half as well as the image's own strongest edges do."""
     shortfall = fit.shortfall(strongest_fit(edges) / 2) * (data.things_uncovered() > 0.5)
     if shortfall > (3 if fit.z < 1 else 4.5) and (fit.z < 2 or whole.z >= _CLEAR_Z):
-        log.error(
+        log.add(
             "rgb",
+            _severity(data),
             "the image does not show the mask's outlines. Check that it is this frame's image, "
             "and that the things in the mask were drawn in it.",
         )
@@ -154,7 +164,7 @@ def _check_things(
             is_certain = fit.z < 1.5 and len(own) >= _MIN_OUTLINE and whole.lift > 0.2
             log.add(
                 "rgb",
-                "error" if is_certain and data.uncovered(owner) == 1 else "warning",
+                _severity(data) if is_certain and data.uncovered(owner) == 1 else "warning",
                 "is in the mask, but the image shows nothing there. Check that it is drawn for "
                 "the colour camera too, and is not transparent.",
                 actor,
