@@ -8,6 +8,7 @@ from nameframe_core.scenario.job import Capabilities
 from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Environment
 from nameframe_core.world.draws import outcomes
+from nameframe_core.world.models.shapes import BIN
 from nameframe_core.world.plan import ActorPlan, LevelPlan, Plan
 from nameframe_core.world.scenes import level
 
@@ -63,17 +64,16 @@ def _actors(
     reading: CompileContext, number: int, plan: ActorPlan, runtime: Capabilities
 ) -> ActorPlan:
     at, written = ("actors", number, "model"), reading.scenario.actors[number].model
-    model = level.CUBE
     if written.lower().startswith(level.ENGINE_MODEL):
         name = written[len(level.ENGINE_MODEL) :].strip()
         if not _CLASS_NAME.fullmatch(name):
             raise reading.error(at, "must name a class and not its path, such as unreal:BP_Car_C.")
         model = level.ENGINE_MODEL + name
-    elif written.lower() != level.CUBE:
+    elif (model := written.lower()) not in (level.CUBE, BIN):
         raise reading.error(
             at,
-            f"names {written}, which the {runtime.name} runtime cannot make. Use {level.CUBE}, or "
-            "a class of the project, such as unreal:BP_Car_C.",
+            f"names {written}, which the {runtime.name} runtime cannot make. Use {level.CUBE}, "
+            f"{BIN}, or a class of the project, such as unreal:BP_Car_C.",
         )
     return plan.model_copy(update={"model": model} | dict.fromkeys(_APPEARANCE))
 

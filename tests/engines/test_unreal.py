@@ -9,6 +9,7 @@ import pytest
 
 import nameframe_core as nf
 from tests.support.engines import actor_ids, depth_of, frames_of
+from tests.support.parts import from_above, tote
 from tests.support.scenes import box, staged, write
 from tests.support.unreal_double import Project, Thing, UnrealDouble
 
@@ -376,3 +377,30 @@ def test_it_is_a_dagster_capture_and_reuses_frames_only_from_the_same_level(name
         == "unreal"
     )
     assert (tmp_path / "_out/quay/validation/validation.json").exists()
+
+
+def test_a_pile_lies_in_a_bin_and_on_the_levels_floor(tmp_path):
+    part = box(None, (0.3, 0.2, 0.1))
+    corners = np.c_[np.indices((2, 2, 2)).reshape(3, -1).T - (0.5, 0.5, 0), np.ones(8)]
+    inside = part | {"count": 8, "drop": {"into": "bin"}}
+    beside = part | {"class": "stray", "drop": {}, "region": [[0, 0.8], [0.1, 0.9]]}
+    container = tote((1, 0.8, 0.5), position=[0, 0, 0.2])
+    scenario = from_above(container, inside, beside, height=3, level={"stuff": {"ground": "Floor"}})
+    [frame] = captured(tmp_path, scenario, harbour())
+    stray, *crates = (
+        (corners * (*actor["size"], 1) @ actor["actor_to_world"][2]).min()
+        for actor in actors_of(frame, "stray") + actors_of(frame, "crate")
+    )
+    assert (len(crates), stray, min(crates)) == pytest.approx((8, 0.2, 0.22), abs=0.003)
+    assert min(pixels_of(frame, name).sum() for name in ("crate", "bin")) > 200
+
+
+def test_a_conveyor_is_the_tracers(tmp_path):
+    parts = box(None, (0.2, 0.1, 0.1), count=4, drop={"onto": "conveyor"})
+    scenario = from_above(parts, height=2, conveyor={"speed_mps": 1}, frames=2)
+    scenario |= {"sequence": {"step_s": 0.5}}
+    frames = captured(tmp_path, scenario, Project({}))
+    for ours, theirs in zip(frames, traced(tmp_path, scenario), strict=True):
+        for name in ("crate", "conveyor"):
+            assert pixels_of(ours, name).sum() > 100
+            assert (pixels_of(ours, name) != pixels_of(theirs, name)).sum() <= 2

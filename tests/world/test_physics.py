@@ -56,6 +56,18 @@ def test_a_concave_part_straddles_what_its_hull_would_stand_on(tmp_path, snapsho
     assert world_points(things(snapshot)[1])[:, 2].min() == pytest.approx(0.05, abs=0.002)
 
 
+def test_nothing_starts_inside_what_stands_on_the_ground(tmp_path, snapshots):
+    trimesh.creation.box((1, 1, 0.5)).export(tmp_path / "block.stl")
+    block = {"class": "block", "model": "block.stl", "position": [0, 2, 0], "labelled": False}
+    cubes = [
+        CUBES | {"count": 1, "drop": {}, "region": [[-0.05, y - 0.05], [0.05, y + 0.05]]}
+        for y in (2, 0)
+    ]
+    [snapshot] = snapshots(from_above(block, *cubes, conveyor={"height": 0.3}))
+    lowest = [world_points(body)[:, 2].min() for body in things(snapshot)]
+    assert lowest == pytest.approx([0.5, 0.3], abs=0.002)
+
+
 def test_what_falls_out_is_in_the_manifest_and_holds_nothing_up(snapshots):
     [snapshot] = snapshots(from_above(tote((0.13, 0.13, 0.08)), CUBES | INTO))
     reasons = {spawn.reason.partition(":")[0] for spawn in snapshot.spawns if spawn.reason}

@@ -22,8 +22,8 @@ from nameframe_core.runtimes.unreal.visibility import Thing, Visibility
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.models.model import Model, Node, Part
-from nameframe_core.world.models.shapes import shape_mesh
-from nameframe_core.world.plan import Plan
+from nameframe_core.world.models.shapes import BIN, shape_mesh
+from nameframe_core.world.plan import CONVEYOR, Plan
 from nameframe_core.world.scenes import level
 from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import Body, Snapshot
@@ -31,6 +31,14 @@ from nameframe_core.world.snapshot import Body, Snapshot
 _SLAB_M = 0.01  # thick; a table's edge should hardly show
 _SET_BY_THE_LEVEL = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}
 _UNLISTED = -2
+# A bin is a floor and four upright walls here, as only cubes can be spawned. None shares a corner.
+_BIN_BOXES = (
+    rigid(np.diag([0.96, 0.96, 0.04]), np.zeros(3)),
+    *(rigid(np.diag([0.03, 1, 1]), np.array([x, 0, 0])) for x in (-0.485, 0.485)),
+    *(rigid(np.diag([0.95, 0.03, 1]), np.array([0, y, 0])) for y in (-0.485, 0.485)),
+)
+# The world knows a spawned class by its box alone, and not in the frame of its mesh.
+_NO_MODEL = dict.fromkeys(("model", "model_to_world", "model_scale"))
 
 
 class UnrealRuntime:
@@ -52,8 +60,8 @@ class UnrealRuntime:
         self._level = LevelActors(game, self._plan)
         self._pool = ActorPool(game, first_color=len(self._level.painted) + 1)
         names = dict.fromkeys(group.model for group in self._plan.actors)
-        self._models = {name: _box(name, self._size_of(name)) for name in names}
-        if level.CUBE in names or self._plan.ground:
+        self._models = {name: _boxes(name, self._boxes_of(name)) for name in names}
+        if level.CUBE in names or BIN in names or self._plan.ground:
             self._pool.size_of(CUBE)  # so that a build that cannot move it begins no dump
         self._camera = Camera(game)
         if not self._camera.has_normals:
@@ -65,22 +73,34 @@ class UnrealRuntime:
         self._cut_outs = CutOuts()
         return Engine(level=self._level.facts)
 
-    def _size_of(self, model: str) -> np.ndarray:
+    def _boxes_of(self, model: str) -> tuple[np.ndarray, ...]:
         """A cube is scaled to a metre, as in any runtime. A class has its size in Unreal."""
-        return np.ones(3) if model == level.CUBE else self._pool.size_of(_class_of(model))
+        if model == BIN:
+            return _BIN_BOXES
+        size = np.ones(3) if model == level.CUBE else self._pool.size_of(_class_of(model))
+        return (np.diag([*size, 1]),)
 
     def play(self, first_frame: int) -> Iterator[Snapshot]:
         for snapshot in play(self._plan, self._models, first_frame, self._level.add_level):
             drawn = {k: v for k, v in snapshot.environment.items() if k not in _SET_BY_THE_LEVEL}
-            yield self._level.added_to(replace(snapshot, environment=drawn))
+            bodies = tuple(
+                replace(b, actor=b.actor.model_copy(update=_NO_MODEL)) for b in snapshot.bodies
+            )
+            yield self._level.added_to(replace(snapshot, bodies=bodies, environment=drawn))
 
     def render(self, snapshot: Snapshot) -> Pixels:
         if self._game is None:
             raise InputError("Only a scenario can drive Unreal. Use `nameframe capture-unreal`.")
-        bodies, wants = snapshot.bodies, self._plan.modalities
-        scenery = len(bodies) - len(self._level.level_actors)  # the first of the level's own
+        ours = len(snapshot.bodies) - len(self._level.level_actors)
         groups = {spawn.id: spawn.group for spawn in snapshot.spawns}
-        requests = [self._request(body, groups.get(body.actor.id)) for body in bodies[:scenery]]
+        asked = [
+            (body, request)
+            for body in snapshot.bodies[:ours]
+            for request in self._requests(body, groups.get(body.actor.id))
+        ]
+        bodies = (*(body for body, _ in asked), *snapshot.bodies[ours:])  # one for each object
+        requests, wants = [request for _, request in asked], self._plan.modalities
+        scenery = len(asked)  # the first of the level's own
         spawned, level_actors = self._pool.arrange(requests), self._level.level_actors
         camera, painted = self._camera, self._level.painted
         drawn = [
@@ -135,14 +155,15 @@ class UnrealRuntime:
             )
         return owners
 
-    def _request(self, body: Body, group: int | None) -> ActorRequest:
+    def _requests(self, body: Body, group: int | None) -> list[ActorRequest]:
         size = np.ptp(body.mesh.bounds, axis=0)
-        if group is None:  # the ground, which is flat, and becomes the top of a slab
-            return ActorRequest(
-                CUBE, rigid(np.diag([*size[:2], _SLAB_M]), np.array([0, 0, -_SLAB_M]))
-            )
-        unreal_class = _class_of(self._plan.actors[group].model)
-        return ActorRequest(unreal_class, body.mesh_to_world * (*size, 1))
+        if group is None and body.actor.class_name != CONVEYOR:
+            # The ground, which is flat, becomes the top of a slab.
+            slab = rigid(np.diag([*size[:2], _SLAB_M]), np.array([0, 0, -_SLAB_M]))
+            return [ActorRequest(CUBE, slab)]
+        model = level.CUBE if group is None else self._plan.actors[group].model
+        boxes = _BIN_BOXES if model == BIN else [np.diag([*size, 1])]
+        return [ActorRequest(_class_of(model), body.mesh_to_world @ box) for box in boxes]
 
     def close(self) -> None:
         game, self._game = self._game, None
@@ -155,11 +176,12 @@ def _kind(body: Body, name: str) -> str | None:
 
 
 def _class_of(model: str) -> str:
-    return CUBE if model == level.CUBE else model.removeprefix(level.ENGINE_MODEL)
+    return CUBE if model in (level.CUBE, BIN) else model.removeprefix(level.ENGINE_MODEL)
 
 
-def _box(name: str, size: np.ndarray) -> Model:
+def _boxes(name: str, boxes: tuple[np.ndarray, ...]) -> Model:
     """All that the world needs to know of an actor that Unreal draws."""
-    root = Node("root", None, {"matrix": np.diag([*size, 1]), "weights": np.zeros(0)})
-    part = Part(0, shape_mesh(level.CUBE, "plain"), None, np.zeros((0, 0, 3)))
-    return Model({0: root}, (part,), (), np.eye(4), name)
+    cube, no_morphs = shape_mesh(level.CUBE, "plain"), np.zeros((0, 0, 3))
+    nodes = [Node("box", None, {"matrix": box, "weights": np.zeros(0)}) for box in boxes]
+    parts = tuple(Part(number, cube, None, no_morphs) for number in range(len(boxes)))
+    return Model(dict(enumerate(nodes)), parts, (), np.eye(4), name)

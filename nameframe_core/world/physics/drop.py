@@ -11,7 +11,7 @@ from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.dump.camera import rigid, transform, yaw_rotation
 from nameframe_core.world.draws import draw
 from nameframe_core.world.models.meshes import Mesh
-from nameframe_core.world.models.shapes import BIN, CLUTTER, CONVEX_SHAPES, bin_slabs, shape_mesh
+from nameframe_core.world.models.shapes import BIN, CLUTTER, SHAPES, bin_slabs, shape_mesh
 from nameframe_core.world.physics import engine
 from nameframe_core.world.physics.convex import (
     Pieces,
@@ -20,8 +20,10 @@ from nameframe_core.world.physics.convex import (
     convex_shell,
     flat_patches,
 )
-from nameframe_core.world.physics.engine import Falling, Target, radius_m
+from nameframe_core.world.physics.engine import Falling, Surroundings, Target, radius_m
+from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.specs import ActorSpec
+from nameframe_core.world.scenes.level import ENGINE_MODEL
 from nameframe_core.world.scenes.static import StaticScene
 
 _TOLERANCE = 0.004  # of a static surface, over the length of the smallest thing that falls on it
@@ -34,6 +36,7 @@ _last: dict[str, list[np.ndarray | str]] = {}
 def drop(
     specs: Sequence[ActorSpec],
     others: Sequence[ActorSpec],
+    boxes: Sequence[Placement],
     scene: StaticScene,
     random: np.random.Generator,
 ) -> list[ActorSpec]:
@@ -67,28 +70,32 @@ def drop(
         return refused
 
     bodies = [body for _, body in falling]
-    static, floor_m = _surroundings(bodies, others, scene)
-    outcomes = _settled(bodies, static, floor_m, int(random.integers(2**63)))
+    around = _surroundings(bodies, others, boxes, scene)
+    outcomes = _settled(bodies, around, int(random.integers(2**63)))
     placed = [_landed(s, at) for (s, _), at in zip(falling, outcomes, strict=True)]
     return refused + list(_inside(placed, named))
 
 
-def _settled(
-    bodies: list[Falling], static: Pieces, floor_m: float | None, seed: int
-) -> list[np.ndarray | str]:
+def _settled(bodies: list[Falling], around: Surroundings, seed: int) -> list[np.ndarray | str]:
     own = ((*b.pieces, b.rotation, b.target.to_world, b.target.half) for b in bodies)
-    arrays = [*static, *(array for each in own for array in each)]
-    rules = seed, floor_m, [(b.target.lowest_m, b.target.overhang) for b in bodies]
+    arrays = [*around.pieces, around.taken, *(array for each in own for array in each)]
+    rules = seed, around.floor_m, [(b.target.lowest_m, b.target.overhang) for b in bodies]
     key = hash_bytes(b"".join(array.tobytes() for array in arrays) + repr(rules).encode())
     if (outcomes := _last.get(key)) is None:
-        outcomes = engine.settle(bodies, static, floor_m, np.random.default_rng(seed))
+        outcomes = engine.settle(bodies, around, np.random.default_rng(seed))
         _last.clear()
         _last[key] = outcomes
     return outcomes
 
 
+def _is_made_of_solids(spec: ActorSpec) -> bool:
+    return spec.plan.model in (CLUTTER, *SHAPES) or spec.plan.model.startswith(ENGINE_MODEL)
+
+
 def _pieces(spec: ActorSpec) -> Pieces:
     """In the axes and units of its mesh."""
+    if spec.model and _is_made_of_solids(spec):  # an engine's, which is known by its boxes
+        return convex_components(spec.model.rest.mesh)
     if spec.model:
         return convex_parts(spec.model.rest.mesh, spec.model.content_hash)
     if spec.plan.model == BIN:
@@ -133,9 +140,12 @@ def _metres(size: np.ndarray) -> str:
 
 
 def _surroundings(
-    bodies: Sequence[Falling], others: Sequence[ActorSpec], scene: StaticScene
-) -> tuple[Pieces, float | None]:
-    """What stands near the targets, as pieces in the world's axes; and an endless floor's z."""
+    bodies: Sequence[Falling],
+    others: Sequence[ActorSpec],
+    boxes: Sequence[Placement],
+    scene: StaticScene,
+) -> Surroundings:
+    """What stands near the targets."""
     radii = [radius_m(body.pieces) for body in bodies]
     tolerance_m = _TOLERANCE * 2 * min(radii)
     around = np.concatenate(
@@ -149,13 +159,18 @@ def _surroundings(
         return bool(((corners.min(axis=0) < high) & (corners.max(axis=0) > low)).all())
 
     pieces: list[np.ndarray] = []
+    closed: list[np.ndarray] = []  # the corners of actors, whose pieces may be only their shells
+    for box in boxes:
+        to_world = rigid(yaw_rotation(box.yaw_deg) * box.size, box.position)
+        if is_near(shape_mesh("builtin:box", "plain"), to_world):
+            pieces.append(transform(to_world, _CORNERS - (0.5, 0.5, 0)))
     for spec in others:
         if not spec.placement or spec.plan.autopilot:
             continue
         mesh, to_world = spec.first_pose.mesh, spec.mesh_to_world(spec.placement)
         if not is_near(mesh, to_world):
             continue
-        if spec.plan.model in (BIN, CLUTTER, *CONVEX_SHAPES):
+        if _is_made_of_solids(spec):
             own = _pieces(spec)
         elif spec.model and "animation" not in spec.drawn:
             # A power of two, so that drawn sizes share what is cached.
@@ -164,7 +179,9 @@ def _surroundings(
         else:
             own = flat_patches(mesh.vertices[mesh.faces], tolerance_m / spec.scale.max())
         pieces += [transform(to_world, piece) for piece in own]
-    floor_m = None if scene.bodies else 0.0
+        if not spec.plan.allow_overlap:  # or else it may be a room, with the target inside it
+            closed.append(transform(to_world, mesh.bounds[_CORNERS, range(3)]))
+    floor_m = None if scene.bodies else scene.height_m(complex(*bodies[0].target.to_world[:2, 3]))
     for body in scene.bodies:
         extent = np.ptp(body.mesh.bounds, axis=0)
         if extent[2] == 0 and extent[:2].min() > _ENDLESS_M:
@@ -172,7 +189,8 @@ def _surroundings(
         elif is_near(body.mesh, body.mesh_to_world):
             triangles = transform(body.mesh_to_world, body.mesh.vertices)[body.mesh.faces]
             pieces += flat_patches(_clipped(triangles, low, high), tolerance_m)
-    return tuple(pieces), floor_m
+    taken = [(corners.min(axis=0), corners.max(axis=0)) for corners in pieces + closed]
+    return Surroundings(tuple(pieces), np.reshape(taken, (-1, 2, 3)), floor_m)
 
 
 def _clipped(triangles: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

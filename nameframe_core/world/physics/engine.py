@@ -44,33 +44,39 @@ class Falling:
     rotation: np.ndarray  # at which it is let go
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What stands still, in the world's axes."""
+
+    pieces: Pieces
+    taken: np.ndarray  # the lowest and the highest corner of each box in which no body may start
+    floor_m: float | None  # the z of an endless floor
+
+
 def radius_m(pieces: Pieces) -> float:
     return float(np.linalg.norm(np.concatenate(pieces), axis=1).max())
 
 
 def settle(
-    bodies: Sequence[Falling], static: Pieces, floor_m: float | None, random: np.random.Generator
+    bodies: Sequence[Falling], around: Surroundings, random: np.random.Generator
 ) -> list[np.ndarray | str]:
-    """Each body's pose at rest, or else FELL or RESTLESS. `floor_m` is an endless floor's z."""
-    pile = _Pile(bodies, static, floor_m, random)
+    """Each body's pose at rest, or else FELL or RESTLESS."""
+    pile = _Pile(bodies, around, random)
     pile.run()
     return [pile.lost.get(n) or pile.pose(n) for n in range(len(bodies))]
 
 
 class _Pile:
     def __init__(
-        self,
-        bodies: Sequence[Falling],
-        static: Pieces,
-        floor_m: float | None,
-        random: np.random.Generator,
+        self, bodies: Sequence[Falling], around: Surroundings, random: np.random.Generator
     ) -> None:
         self._mujoco = import_extra("mujoco", "physics", "`drop`")
         self._bodies, self._random = bodies, random
         radii = np.array([radius_m(body.pieces) for body in bodies])
         self._unit_m, self._origin = 2 * radii.min(), bodies[0].target.to_world[:3, 3]
         self._radii = radii / self._unit_m
-        self._model = self._compiled(static, floor_m)
+        self._model = self._compiled(around.pieces, around.floor_m)
+        self._taken = self._scaled(around.taken)
         self._data = self._mujoco.MjData(self._model)
         self._poses, self._speeds = self._data.qpos.reshape(-1, 7), self._data.qvel.reshape(-1, 6)
         self._active, self._drops = np.zeros(len(bodies), bool), np.zeros(len(bodies), int)
@@ -123,7 +129,7 @@ class _Pile:
         return rigid(turn, place * self._unit_m + self._origin)
 
     def _release(self, number: int) -> None:
-        """At the lowest of some places over its target, clear of the sphere round each other."""
+        """At the lowest of some places over its target, with the sphere round it clear of all else."""
         body, radius = self._bodies[number], self._radii[number]
         target = body.target
         reach = abs(np.concatenate(body.pieces) @ body.rotation.T @ target.to_world[:3, :2])
@@ -135,6 +141,9 @@ class _Pile:
         clear = (radii + radius) ** 2 - across**2
         heights = np.where(clear > 0, others[:, 2] + np.sqrt(clear.clip(0)), -np.inf)
         spots[:, 2] = np.maximum(spots[:, 2] + 1.02 * radius, heights.max(axis=1, initial=-np.inf))
+        low, high = self._taken[:, 0] - radius, self._taken[:, 1] + radius
+        while (met := ((spots[:, None] > low) & (spots[:, None] < high)).all(axis=2)).any():
+            spots[:, 2] = np.where(met, high[:, 2], spots[:, 2:]).max(axis=1)
         self._poses[number, :3] = spots[spots[:, 2].argmin()]
         self._mujoco.mju_mat2Quat(self._poses[number, 3:], body.rotation.ravel())
         self._speeds[number], self._active[number] = 0, True

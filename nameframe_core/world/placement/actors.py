@@ -34,6 +34,8 @@ def populate(
     """Every actor that the episode asks for, in order of id, each with a placement or a refusal."""
     specs = draw_actors(plan, models, episode, first_id)
     places = [generator(plan.seed, episode, f"actors[{n}].place") for n in range(len(plan.actors))]
+    # What is known only by its box, such as the conveyor, or the objects of an engine's level.
+    boxes = [box for actor_id, box in index.placements if actor_id > len(scene.bodies)]
     # Actors with a place of their own go first, so that scattered ones cannot take it.
     in_turn = sorted(specs, key=lambda f: (f.plan.position is None, not _is_fixed(f.plan)))
     placed = [
@@ -42,7 +44,7 @@ def populate(
     if dropped := [spec for spec in specs if spec.plan.drop]:
         from nameframe_core.world.physics.drop import drop  # scipy is slow to load
 
-        placed += drop(dropped, placed, scene, generator(plan.seed, episode, "drop"))
+        placed += drop(dropped, placed, boxes, scene, generator(plan.seed, episode, "drop"))
     return sorted(placed, key=lambda spec: spec.id)
 
 

@@ -62,27 +62,25 @@ class CollisionIndex:
         self.mounted_cameras: dict[str | None, list[np.ndarray]] = {}
         self.expert_line = np.empty(0, complex)  # on the track; scattered actors keep off it
         self._circles = np.empty((64, 3))  # x, y and radius, to find neighbours at once
-        self._placements: list[tuple[int, Placement]] = []
+        self.placements: list[tuple[int, Placement]] = []
         for actor_id, placement in obstacles:
             self.add(actor_id, placement)
 
     def add(self, actor_id: int, placement: Placement) -> None:
-        if len(self._placements) == len(self._circles):
+        if len(self.placements) == len(self._circles):
             self._circles = np.concatenate([self._circles, self._circles])
-        self._circles[len(self._placements)] = (
+        self._circles[len(self.placements)] = (
             *placement.position[:2],
             np.hypot(*placement.size[:2]) / 2,
         )
-        self._placements.append((actor_id, placement))
+        self.placements.append((actor_id, placement))
 
     def holds_camera(self, placement: Placement) -> bool:
         return any(map(placement.holds, self.cameras))
 
     def blocker(self, placement: Placement) -> int | None:
         """The id of an actor that is in the way, if any is."""
-        x, y, radius = self._circles[: len(self._placements)].T
+        x, y, radius = self._circles[: len(self.placements)].T
         gap = np.hypot(x - placement.position[0], y - placement.position[1]) - radius
-        near = (
-            self._placements[i] for i in np.flatnonzero(gap < np.hypot(*placement.size[:2]) / 2)
-        )
+        near = (self.placements[i] for i in np.flatnonzero(gap < np.hypot(*placement.size[:2]) / 2))
         return next((actor_id for actor_id, other in near if other.overlaps(placement)), None)
