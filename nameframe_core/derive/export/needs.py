@@ -162,6 +162,12 @@ def check_needs(
     classes: ClassTable,
     settings: DatasetSettings,
 ) -> None:
+    stuff = [c.name for c in classes.classes if c.kind == "stuff" and c.name in settings.classes]
+    if stuff and not any(kind.per_pixel for kind in formats.values()):
+        raise InputError(
+            f'--classes names "{stuff[0]}", which is stuff and gets no boxes. Leave it out, add '
+            "the semantic format, or make it a thing: `import --things`, or a scenario's actor."
+        )
     askers = {need: f"The {name} format" for name, kind in formats.items() for need in kind.needs}
     for name, kind in formats.items():  # these follow from what it reads
         if kind.per_pixel or {"rle", "polygons"} & set(kind.columns):
@@ -185,12 +191,6 @@ def check_needs(
             raise InputError(f"{name} needs {need.words}, which {lacking[0]} lacks. {need.remedy}")
     for kind in formats.values():
         kind.check(classes, settings)
-    stuff = [c.name for c in classes.classes if c.kind == "stuff" and c.name in settings.classes]
-    if stuff and not any(kind.per_pixel for kind in formats.values()):
-        raise InputError(
-            f'--classes names "{stuff[0]}", which is stuff and gets no boxes. Leave it out, add '
-            "the semantic format, or make it a thing: `import --things`, or a scenario's actor."
-        )
 
 
 def check_chosen_classes(
