@@ -56,6 +56,7 @@ def _as_scenario(job: Mapping[str, Any]) -> dict[str, Any]:
         fields.pop(k, None) for k in ("takes", "steps", "step_s", "stride")
     )
     fields["frames"] = steps if step_s else takes
+    fields.setdefault("views", 1)
     if fields.get("scene") == "track":
         fields["track"] = {**fields.get("track", {}), "loops": takes, "stride": stride}
         fields["sequence"] = {"step_s": step_s}
@@ -75,6 +76,10 @@ def _as_scenario(job: Mapping[str, Any]) -> dict[str, Any]:
     for name, (section, field) in _PLACES.items():
         fields[section] = {**fields.get(section, {}), field: fields.pop(name, None)}
     actors = [{"class": a.get("class_name"), **a, **model(a["model"])} for a in fields["actors"]]
+    for actor in (actor for actor in actors if "drop" in actor):
+        drop = actor["drop"]
+        target = drop.get("target", "conveyor" if drop.get("conveyor") else "ground")
+        actor["drop"] = {"into" if drop.get("into") else "onto": target}
     return fields | {
         "classes": None,
         "camera": _camera(fields["camera"]),
@@ -87,6 +92,7 @@ def _as_scenario(job: Mapping[str, Any]) -> dict[str, Any]:
 def _camera(plan: Mapping[str, Any]) -> dict[str, Any]:
     fields = dict(plan)
     fields["resolution"] = [fields.pop("width", None), fields.pop("height", None)]
+    fields |= {"attach_to": fields.pop("parent", plan.get("attach_to")), "shares_fov": None}
     if len(fields.get("path", ())) == 1:
         [key] = fields.pop("path")
         fields |= {

@@ -36,6 +36,11 @@ def touched(before, after):
     }
 
 
+def splits_of(export):
+    """By each image's stem, the folder that a trainer finds it in."""
+    return {image.stem: image.parent.name for image in sorted(export.glob("yolo/images/*/*"))}
+
+
 def states(nameframe):
     return {d["name"]: d for d in json.loads(nameframe("status", "--json").out)["dumps"]}
 

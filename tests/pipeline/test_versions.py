@@ -1,0 +1,112 @@
+"""Versions never change, and what a person has edited is neither trusted nor overwritten."""
+
+import json
+import shutil
+
+import pytest
+
+import nameframe_core as nf
+from nameframe_core.derive.contract import NotReady
+from nameframe_core.pipeline.materialize import materialize
+from nameframe_core.pipeline.workspace import Workspace
+from tests.support.archive import add_dump, configure, splits_of, states
+from tests.support.foreign import tree_bytes
+
+ONE = ("backfill", "--workers", "1")
+
+
+@pytest.fixture
+def root(nameframe, tmp_path):
+    add_dump(tmp_path / "_out", 0)
+    assert nameframe(*ONE).code == 0
+    return tmp_path / "_out"
+
+
+def test_each_publication_is_a_folder_that_only_prune_deletes(nameframe, root):
+    seen = {(root / "published").resolve(): tree_bytes(root / "published")}
+    for change in (lambda: add_dump(root, 1), lambda: configure(root, label={"min_size": 14})):
+        change()
+        done, folder = nameframe(*ONE), (root / "published").resolve()
+        assert f"Published version {folder.name}" in done.out
+        seen[folder] = tree_bytes(folder)
+    first, second, third = seen
+    for folder, content in seen.items():
+        assert tree_bytes(folder) == content
+        assert json.loads(content["dataset.json"])["version"] == folder.name
+    image = next(first.glob("yolo/images/train/*"))
+    assert image.samefile(third / image.relative_to(first))
+
+    listed = json.loads(nameframe("versions", "--json").out)
+    assert [(v["version"], v["is_published"], v["counts"]["train"]["images"]) for v in listed] == [
+        (first.name, False, 4),
+        (second.name, False, 8),
+        (third.name, True, 8),
+    ]
+    assert listed[2]["grade"] in nameframe("versions").out.splitlines()[3].split()
+    assert nf.diff(first.name[:6], second.name).added == tuple(
+        sorted(splits_of(root / "d01/dataset"), key=[*splits_of(second)].index)
+    )
+    lost = sum(len(f.read_text().splitlines()) for f in second.glob("yolo/labels/*/*"))
+    lost -= sum(len(f.read_text().splitlines()) for f in third.glob("yolo/labels/*/*"))
+    found = nf.diff(second.name, "published")
+    assert sum(counts["removed"] for counts in found.labels.values()) == lost > 0
+    assert "settings  label.min_size: 3 -> 14" in nameframe("diff", second.name, "published").out
+    assert nameframe("diff", "nothing", "published").code == 2
+
+    configure(root)  # the second's content again, and so its name
+    nameframe(*ONE)
+    assert (root / "published").resolve() == second
+    assert "Deleted 1 of 1" in nameframe("prune", "--yes", "--keep-versions", "1").out
+    assert [version.path.resolve() for version in nf.versions(root)] == [second, third]
+    assert tree_bytes(root / "published") == seen[second]
+
+
+def test_an_edited_export_passes_no_gate_and_is_set_aside(nameframe, root):
+    original = tree_bytes(root / "d00/dataset")
+    label = next(root.glob("d00/dataset/yolo/labels/train/*"))
+    label.write_text("")
+    edited, now = tree_bytes(root / "d00/dataset"), states(nameframe)["d00"]
+    assert (now["state"], now["grade"]) == ("stale", None)
+    assert f"edited by hand: yolo/labels/train/{label.name} was changed" in now["reason"]
+    with pytest.raises(NotReady, match="was changed"):
+        materialize(Workspace(root), "validation", "d00")
+    done = nameframe(*ONE)
+    assert (done.code, "kept in dataset.edited-1" in done.out) == (0, True)
+    assert tree_bytes(root / "d00/dataset.edited-1") == edited
+    assert label.read_bytes() == original[f"yolo/labels/train/{label.name}"]
+
+
+def test_an_edited_version_is_named_restored_and_never_pruned(nameframe, root):
+    original = tree_bytes(root / "published")
+    label = next(root.glob("published/yolo/labels/train/*"))
+    label.write_text("0 0.5 0.5 0.1 0.1\n")
+    assert "published is stale: it was edited by hand" in nameframe("status").out
+    assert "EDITED: yolo/labels/train/" in nameframe("versions").out
+    assert nameframe(*ONE).code == 0
+    assert tree_bytes(root / "published") == original
+    nameframe("prune", "--yes")
+    [kept] = root.glob(f".published/*.edited-1/yolo/labels/train/{label.name}")
+    assert kept.read_text() == "0 0.5 0.5 0.1 0.1\n"
+
+
+def test_a_corrected_label_in_a_plain_folder_is_kept(tmp_path):
+    dump = add_dump(tmp_path, 0)
+    nf.dataset(dump, tmp_path / "out")
+    label = next(tmp_path.glob("out/yolo/labels/val/*"))
+    label.write_text(label.read_text().replace("0 ", "1 ", 1))
+    edited = tree_bytes(tmp_path / "out")
+    nf.dataset(dump, tmp_path / "out")
+    assert tree_bytes(tmp_path / "out.edited-1") == edited
+    assert nf.diff(tmp_path / "out", tmp_path / "out.edited-1").relabelled == (label.stem,)
+
+
+def test_a_copy_that_followed_links_works_on_its_own_files(nameframe, root, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "copy")
+    original = tree_bytes(root)
+    assert "fresh, and published" in nameframe("status", "--workspace", copy).out
+    add_dump(copy, 1)
+    assert nameframe(*ONE, "--workspace", copy).code == 0
+    assert (copy / "published").resolve().parent == copy / ".published"
+    assert [version.is_published for version in nf.versions(copy)] == [False, True]
+    assert splits_of(copy / "published").items() > splits_of(root / "published").items()
+    assert tree_bytes(root) == original
