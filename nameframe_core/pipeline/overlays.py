@@ -73,4 +73,4 @@ class OverlayStage(Stage):
         return dump_facts(summary)
 
     def warnings(self, summary: Any) -> tuple[str, ...]:
-        return summary.notes
+        return summary.notes[1:]  # the first only names the video

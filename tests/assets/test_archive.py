@@ -33,6 +33,7 @@ from nameframe_core.runtimes import capture
 from tests.support import scenes
 from tests.support.archive import add_dump, configure, identities, live_through, states, touched
 from tests.support.foreign import rectangles, tree_bytes, write_dump
+from tests.support.histories import picture
 
 ONE = ("backfill", "--workers", "1")
 
@@ -147,7 +148,10 @@ def test_the_gate_keeps_a_dump_out_and_holds_back_publication(nameframe, root):
     published = tree_bytes(root / "published")
 
     shutil.rmtree(root / "d01")
-    add_dump(root, 2, seeds=[21, 22, 23, 24, 0])  # valid alone, but it leaks into d00
+    # Valid alone, but all of its frames have trained, so the collection is left with no val split.
+    shutil.rmtree(root / "d00")
+    add_dump(root, 2, seeds=[0, 1, 2, 3])
+    add_dump(root, 3, seeds=[3, 2, 1, 0])
     done = nameframe(*ONE)
     assert (done.code, "collection_validation is failed" in done.out) == (1, True)
     assert tree_bytes(root / "published") == published != tree_bytes(root / "collection/dataset")
@@ -174,7 +178,8 @@ def test_the_sensor_adopts_waits_and_retires(root, instance, tmp_path):
     write_dump(root / "a,b/dump", [rectangles(0)])
     keys, result = partitions()
     assert keys == ["d00", "linked", "yard"]
-    assert [event.partition for event in result.asset_events] == ["d00", "linked"]
+    made = (e for e in result.asset_events if isinstance(e, dg.AssetMaterialization))
+    assert [event.partition for event in made] == ["d00", "linked"]
     assert "'a,b' cannot be a name" in result.skip_message
 
     (tmp_path / "late.png").rename(missing)
@@ -231,6 +236,15 @@ def test_the_schedule_asks_for_exactly_what_is_stale_and_idle(nameframe, root, i
     assert list(scheduled(root)) == ["d00", "d01"]
     assert instance.get_run_by_id(busy.run_id).is_failure
     assert tick(root, "refresh_collection").run_requests
+
+
+def test_the_collection_follows_a_schedule_that_was_switched_on_in_the_ui(nameframe, root):
+    add_dump(root, 0)
+    nameframe("run", root / "d00/dump")
+    assert not tick(root, "refresh_collection").run_requests
+    assert scheduled(root) == {}  # its first tick, with no cron in nameframe.yaml
+    [request] = tick(root, "refresh_collection").run_requests
+    assert dg.AssetKey("published") in request.asset_selection
 
 
 def test_an_error_is_not_repeated_by_the_schedule_but_is_by_a_backfill(nameframe, root):
@@ -305,7 +319,8 @@ def test_augmented_dumps_flow_through_the_graph(nameframe, root):
     )
     video.write(np.full((24, 32, 3), 200, np.uint8))
     video.release()
-    parent = tree_bytes(add_dump(root, 0))
+    ids, images = zip(*(picture(layout, 0) for layout in range(5)), strict=True)
+    parent = tree_bytes(write_dump(root / "d00/dump", ids, ("cat", "dog"), images=images))
     augmented = []
     for scale in (0.1, 0.2):
         configure(
@@ -395,7 +410,7 @@ def test_prune_keeps_a_dump_that_is_linked_to_or_gains_a_file_meanwhile(root):
 
 
 def test_a_disk_that_fills_while_publishing_blocks_no_later_run(nameframe, root, monkeypatch):
-    def until_full(source, target, **_):
+    def until_full(source, target, *_, **__):
         shutil.copytree(source, target, dirs_exist_ok=True)
         os.truncate(target / ".nameframe", 150)
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -406,7 +421,7 @@ def test_a_disk_that_fills_while_publishing_blocks_no_later_run(nameframe, root,
         assert "No space left" in nameframe(*ONE).out
     image = next(root.glob("collection/dataset/yolo/images/train/*"))
     image.rename(root / ".aside")
-    assert "lost some of its files" in execute_collection(root, "published").problem
+    assert f"{image.name} was removed" in execute_collection(root, "published").problem
     assert not (root / "published").exists()
     (root / ".aside").rename(image)
     assert nameframe(*ONE).code == 0

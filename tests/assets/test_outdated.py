@@ -48,7 +48,7 @@ def test_each_input_is_watched_and_the_printed_command_renders_it(nameframe, fol
     Image.fromarray(np.full((32, 32, 3), 10, np.uint8)).save(folder / "photos/b.png")
     assert reason().startswith("photos: b.png added.")
     (folder / "photos/b.png").unlink()
-    (folder / "part.stl").write_bytes(text_stl().replace(b"vertex 1", b"vertex 2", 1))
+    (folder / "part.stl").write_bytes(text_stl().replace(b"vertex 40", b"vertex 41", 1))
     assert "actors[0].model: part.stl has changed" in reason()
     (folder / "part.stl").write_bytes(text_stl())
     assert reason() is None
@@ -82,7 +82,7 @@ def test_each_input_is_watched_and_the_printed_command_renders_it(nameframe, fol
         ({"frames": 9, "seed": 2}, ["seed: 0 -> 2", "frames: 5 -> 9"]),
         ({"views": 3}, ["views: 1 -> 3"]),
         ({"render": {"samples": 8}}, ["render.samples: 4 -> 8"]),
-        ({"ground": {"surface": "wood"}}, ["ground.surface: concrete -> wood"]),
+        ({"ground": {"surface": "dirt"}}, ["ground.surface: concrete -> dirt"]),
         ({"camera": {"resolution": [80, 40]}}, ["camera.resolution: [64, 40] -> [80, 40]"]),
         ({"camera": {"position": [-9, 0, 1]}}, ["camera.position: [-8, 0, 1] -> [-9, 0, 1]"]),
     ],

@@ -65,9 +65,7 @@ def flow_cost(folder, size):
     }
     took = cpu_seconds(rivals, ROUNDS)
     passes = (took["with"] - took["without"]) / took["primary"]
-    print(
-        f"flow and normals, {size}: {passes:.2f} primary passes of {took['primary']:.3f} s (target: 2)"
-    )
+    print(f"flow and normals, {size}: {passes:.2f} passes of {took['primary']:.3f} s (target: 2)")
     return passes <= 2
 
 

@@ -93,11 +93,13 @@ def test_a_lost_record_is_read_back_from_the_exports(nameframe, root):
 
 
 def test_a_stored_record_still_decides(nameframe, root):
-    """It is all that is left of a workspace in which the first two frames were val."""
-    shutil.copytree(FROZEN / "splits_1", root / ".splits")
+    """It is all that is left of a workspace in which the second frame was val."""
     shutil.copytree(FROZEN / "published_workspace/tiny/dump", root / "tiny/dump")
+    configure(root, dataset={"split_strategy": "hash", "val_frac": 0.01})
+    shutil.copytree(FROZEN / "splits_1", root / ".splits")
     assert nameframe(*ONE).code == 0
-    assert splits_of(root / "published") == {}
+    held = splits_of(root / "published")
+    assert held == {"tiny_plugin_000000": "train", "tiny_plugin_000001": "val"}
 
 
 def test_a_plain_folder_keeps_the_same_promises(tmp_path):

@@ -70,7 +70,8 @@ def test_a_calibration_gives_its_size_and_lens_and_gains_half_a_pixel(compiled, 
         FOUR + ", distortion_model: equidistant}",
         FOUR + ", fisheye_model: 1}",
         ROS.replace("plumb_bob", "equidistant"),  # with a fifth coefficient of 0
-        "cam0: {camera_model: pinhole, intrinsics: [500, 510, 319.5, 239.5], resolution: [640, 480],"
+        "cam0: {camera_model: pinhole, intrinsics: [500, 510, 319.5, 239.5],"
+        " resolution: [640, 480],"
         f" distortion_model: equidistant, distortion_coeffs: {TERMS[:4]}}}",
     ],
 )

@@ -129,7 +129,7 @@ class _Pile:
         return rigid(turn, place * self._unit_m + self._origin)
 
     def _release(self, number: int) -> None:
-        """At the lowest of some places over its target, with the sphere round it clear of all else."""
+        """At the lowest of some places over its target, with its sphere clear of all else."""
         body, radius = self._bodies[number], self._radii[number]
         target = body.target
         reach = abs(np.concatenate(body.pieces) @ body.rotation.T @ target.to_world[:3, :2])

@@ -119,7 +119,10 @@ def test_classes_merge_by_name_and_can_be_renamed_and_chosen(tmp_path):
         return [c["name"] for c in truth.cats.values()], labels
 
     assert names() == (["car", "bus", "dog", "cat"], ["bus", "dog", "car", "cat", "car", "dog"])
-    merged = names(rename="car=vehicle, bus=vehicle", classes="cat,vehicle")
+    chosen = {"rename": "car=vehicle, bus=vehicle", "classes": "cat,vehicle"}
+    assert names(**chosen)[0] == ["car", "bus", "dog", "cat", "vehicle"]  # each keeps its id
+    shutil.rmtree(tmp_path / "out")
+    merged = names(**chosen)
     assert merged == (["cat", "vehicle"], ["vehicle", "vehicle", "cat", "vehicle"])
     with pytest.raises(nf.InputError, match='Did you mean "cat"'):
         names(classes="catt")

@@ -151,6 +151,7 @@ def test_classes_match_by_name_and_the_rest_is_reported(dump, tmp_path):
     assert 'No photograph has a label of "ball", "cone"' in summary.notes[1]
     assert [f.check for f in nf.validate(out).findings] == ["class_missing_from_split"]
 
+    out = tmp_path / "renamed"
     export(dump, out, real, rename="pylon=cone,crate=box", classes="cone,box")
     assert yolo_boxes(out, ("cone", "crate"))["real_va0.png"] == TRUTH["real_va0.png"][1:]
     with pytest.raises(nf.InputError, match=r'show "CRATE", .* as in --rename CRATE=ball'):
@@ -378,9 +379,9 @@ def test_a_resized_copy_among_the_backdrops_is_refused_and_the_empty_scene_is_no
         nf.dataset(scenes.captured(tmp_path, scenario, "b"), tmp_path / "out", settings)
 
 
-def test_frames_are_assigned_afresh_when_the_photographs_come_or_go(dump, tmp_path):
+def test_frames_that_trained_beside_photographs_are_not_held_out_when_those_go(dump, tmp_path):
     real, out = write_yolo(tmp_path / "real"), tmp_path / "out"
-    for photographs, counts in ((None, [4, 1, 1]), (real, [5, 11, 1]), (None, [4, 1, 1])):
+    for photographs, counts in ((None, [4, 1, 1]), (real, [5, 11, 1]), (None, [5, 0, 1])):
         summary = export(dump, out, photographs, test_frac=0.17)
         assert [count.images for count in summary.counts.values()] == counts
 

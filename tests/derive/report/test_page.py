@@ -265,7 +265,7 @@ def test_names_stay_text_in_a_dump_with_no_camera_or_depth(chromium, tmp_path):
         assert f"Sequence {MARKUP}" in page.locator("#strips h3").all_text_contents()
         assert page.locator("u, i, img[onerror]").count() == 0
         off = page.eval_on_selector_all("#layers :disabled", "all => all.map(box => box.name)")
-        assert off == ["keypoints", "solids", "depth", "rejected"]
+        assert off == ["keypoints", "solids", "depth", "normals", "flow", "rejected"]
         assert "Not verified" in page.text_content("#verification")
         assert "needs the poses" in page.text_content("#no-distance")
         page.select_option("#class", index=1)

@@ -243,9 +243,9 @@ def test_a_dump_that_is_left_out_or_renamed_keeps_its_splits(tmp_path):
     assert split([second, first], tmp_path / "out") == (before, "")
     after, _ = split([second, stills(tmp_path / "z", range(20))], tmp_path / "out")
     assert {name.replace("z/", "b/"): split_name for name, split_name in after.items()} == before
-    assert (
-        "trained on are now held out" in split([first, second], tmp_path / "out", test_frac=0.2)[1]
-    )
+    after, notes = split([first, second], tmp_path / "out", test_frac=0.2)
+    assert {n for n in after if after[n] == "train"} == {n for n in before if before[n] == "train"}
+    assert "short of 20%" in notes
 
 
 def test_a_damaged_earlier_export_is_named(tmp_path):
