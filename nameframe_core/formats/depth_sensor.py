@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ from nameframe_core.dump.surfaces import depth_normals, image_rays
 EXACT = "exact"
 _LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 _USUAL_REFLECTANCE = 0.2  # taken for the median surface, since the sensor brings its own light
+_USUAL_FINISH: dict[str, Any] = {"roughness": 0.6, "metallic": 0, "color": [255]}
 _GLINT = 250  # the level, in every channel, from which a pixel is a highlight
 _SOFT_DEG = 3.0  # the spread of the angle at which a reading is lost
 
@@ -101,7 +103,7 @@ def _finishes(frame: Frame) -> np.ndarray:
     by_id, unknown = {}, (1.0, 0.0)
     if frame.has(records.SPAWNS):
         for spawn in frame.parse(records.SPAWNS, records.SpawnManifest, "spawns").placed:
-            finish = {"roughness": 0.6, "metallic": 0, "color": [255]} | (spawn.drawn or {})
+            finish = _USUAL_FINISH | (spawn.drawn or {})
             smoothness = max(1 - finish["roughness"] / 0.6, 0)
             shine = smoothness * (0.3 + 0.7 * finish["metallic"])
             by_id[spawn.id] = _LINEAR[max(finish["color"])], shine

@@ -325,12 +325,12 @@ class World:
             )
         fields = arguments.aim(position, look_at, on_rig=bool(parent))
         lens = {"fov_deg": fov_deg, "distortion": distortion, "fisheye": fisheye}
-        optics = lens | {"calibration": calibration}
+        optics: Mapping[str, Any] = lens | {"calibration": calibration}
         if parent and all(value is None for value in optics.values()):
             optics = parent._optics
         if parent and resolution is None and calibration is None:
             resolution = parent._rig.plan.width, parent._rig.plan.height
-        plan, _ = self._compiled(camera=fields | optics | {"resolution": resolution})
+        plan, _ = self._compiled(camera={**fields, **optics, "resolution": resolution})
         named = plan.camera.model_copy(
             update={"name": to_name(str(name or f"camera{self._cameras}"))}
         )
