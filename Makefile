@@ -6,11 +6,11 @@ PEERS := .venv-peers/bin
 
 install: .venv/.installed
 
-.venv/.installed: EXTRAS = dev,importers,cluster,unreal,cad,physics
-.venv-peers/.installed: EXTRAS = peers
-.venv/.installed .venv-peers/.installed: pyproject.toml constraints.txt
+.venv/.installed: EXTRAS = [dev,importers,cluster,unreal,cad,physics]
+.venv-peers/.installed: EXTRAS = [peers]
+.venv/.core .venv/.installed .venv-peers/.installed: pyproject.toml constraints.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"
 	touch $@
 
 # bpy pins its own Python and numpy: 5.0 needs Python 3.11, later releases 3.13, and none takes 3.12.
@@ -22,9 +22,13 @@ install-blender: .venv-blender/.installed
 	$(@D)/bin/python -c "import bpy"
 	touch $@
 
-demo: install
+demo: .venv/.core
 	@$(BIN)/nameframe init _out > /dev/null
+	@$(BIN)/nameframe preview _out/scenarios/street.yaml _out/preview.png
+	@echo "Look at _out/preview.png while the frames render."
 	@$(BIN)/nameframe run _out/scenarios/street.yaml --workspace _out
+	@echo
+	@echo "Open $(CURDIR)/_out/street/report/index.html"
 
 docs: install
 	$(BIN)/python -m tests.support.reference

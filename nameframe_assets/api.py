@@ -69,7 +69,7 @@ def adopt(workspace: Workspace) -> WorkspaceStatus:
     now = status(workspace.root)
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
-        sync_partitions(instance, now)
+        sync_partitions(instance, workspace, now)
     return now
 
 
@@ -82,7 +82,7 @@ def backfill(workspace: Workspace, workers: int | None) -> Backfill:
         # A round can make new dumps, such as augmented ones, and move the frames of other dumps.
         while True:
             now = status(workspace.root)
-            sync_partitions(instance, now)
+            sync_partitions(instance, workspace, now)
             if not (specs := _next_runs(workspace, now, tried)):
                 break
             # A failure that a later run makes good is none.

@@ -21,9 +21,12 @@ from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.work import logged_progress, showing_progress
 from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.pipeline.materialize import materialize
+from nameframe_core.pipeline.pages import page_url
 from nameframe_core.pipeline.registry import stages, upstream
 from nameframe_core.pipeline.runner import Overrides
 from nameframe_core.pipeline.sources import Source
+from nameframe_core.pipeline.workspace import Workspace
+from nameframe_core.scenario.schema import Scenario
 
 GENERATE, DERIVE, COLLECT = "generate", "derive", "collect"
 DUMPS = dg.DynamicPartitionsDefinition(name="dump")
@@ -75,8 +78,7 @@ def build_asset(stage: Stage) -> dg.AssetsDefinition:
 
     # Dagster reads the launchpad's form from the signature.
     *parameters, config = inspect.signature(compute).parameters.values()
-    if stage.settings and stage.in_launchpad:
-        parameters.append(config.replace(default=config.empty, annotation=_config_of(stage)))
+    parameters.append(config.replace(default=config.empty, annotation=_config_of(stage)))
     compute.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     compute.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
 
@@ -106,12 +108,19 @@ def build_asset(stage: Stage) -> dg.AssetsDefinition:
 
 
 def _config_of(stage: Stage) -> type[dg.Config]:
-    """The stage's settings as a form. What it leaves empty comes from nameframe.yaml."""
-    assert stage.settings
-    fields: dict[str, Any] = {
-        name: (stage.settings.flag_type(name) | None, Field(None, description=field.description))
-        for name, field in stage.settings.model_fields.items()
-    }
+    """The stage's settings as a form. What it leaves empty comes from nameframe.yaml.
+
+    Each stage has a form, if only an empty one, as Dagster would otherwise take any config.
+    """
+    model = stage.settings if stage.in_launchpad else None
+    model = Scenario if isinstance(stage, Source) and stage.takes_scenario else model
+    fields: dict[str, Any] = {}
+    for name, field in model.model_fields.items() if model else ():
+        kind = model.flag_type(name) if model else str
+        # Text, lists and sections are typed as in YAML, and checked as they are there.
+        if (model, name) != (Scenario, "name"):  # which would make it another partition
+            shown = Field(None, description=field.description)
+            fields[name] = Any if kind is str else kind | None, shown
     return create_model(f"{stage.name}_config", __base__=dg.Config, **fields)
 
 
@@ -165,7 +174,7 @@ def _materialize(
             dg.AssetCheckResult(passed=bool(verdict.passed), severity=severity, metadata=said)
         ]
     return dg.MaterializeResult(
-        metadata=describe(stage, outcome),
+        metadata=describe(resource.workspace, stage, outcome),
         data_version=dg.DataVersion(outcome.stamp),
         check_results=checks,
     )
@@ -179,12 +188,14 @@ def _warnings(stage: Stage, outcome: Outcome) -> list[str]:
     return found[:_MAX_WARNINGS] + [f"And {more:,} more, in {outcome.path}."] * (more > 0)
 
 
-def describe(stage: Stage, outcome: Outcome) -> dict[str, Any]:
+def describe(workspace: Workspace, stage: Stage, outcome: Outcome) -> dict[str, Any]:
     """What the UI shows of a materialisation."""
     facts = stage.facts(outcome.result, outcome.path)
     facts |= {WARNINGS: [{"warning": warning} for warning in _warnings(stage, outcome)]}
-    path = dg.MetadataValue.path(outcome.path.absolute())
-    return {k: _shown(v) for k, v in facts.items()} | {"path": path, "was_fresh": outcome.fresh}
+    place: dict[str, Any] = {"path": dg.MetadataValue.path(outcome.path.absolute())}
+    if url := page_url(workspace, outcome.path):
+        place = {"path": dg.MetadataValue.url(url), "folder": place["path"]}
+    return place | {k: _shown(v) for k, v in facts.items()} | {"was_fresh": outcome.fresh}
 
 
 def _shown(fact: Any) -> Any:

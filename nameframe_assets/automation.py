@@ -12,7 +12,7 @@ from nameframe_assets.freshness import freshness_events
 from nameframe_assets.instance import PARTITION_TAG, in_flight, sync_partitions
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.settings import Schedule
-from nameframe_core.pipeline.sources import DumpStage
+from nameframe_core.pipeline.sources import DumpStage, Request
 from nameframe_core.pipeline.status import status
 from nameframe_core.pipeline.workspace import Workspace
 
@@ -28,15 +28,18 @@ def discovery_sensor(workspace: Workspace) -> dg.SensorDefinition:
         now = status(workspace.root)
         for problem in now.problems:
             context.log.warning(problem)
-        keys = sync_partitions(context.instance, now)
+        keys = sync_partitions(context.instance, workspace, now)
         if lost := [str(dump.reason) for dump in now.dumps if dump.state == "unreachable"]:
             raise dg.Failure(" ".join(lost))
         known = context.instance.get_materialized_partitions(asset := asset_key(_RAW_DUMP.name))
         whole = {d.name for d in now.dumps if d.stages and not d.stages.keys() & _RAW_DUMP.inputs}
         events: list[Any] = []
         for key in sorted(keys & whole - known)[:_ADOPTED_IN_A_TICK]:
-            found = _RAW_DUMP.produce(workspace.partition(key), None, None)
-            facts, tags = describe(_RAW_DUMP, found), {"dagster/data_version": found.stamp}
+            found = _RAW_DUMP.produce(workspace.partition(key), Request())
+            facts, tags = (
+                describe(workspace, _RAW_DUMP, found),
+                {"dagster/data_version": found.stamp},
+            )
             events.append(dg.AssetMaterialization(asset, "Adopted.", facts, key, tags))
         reported = json.loads(context.cursor or "{}")
         events += freshness_events(now, keys, reported)
@@ -69,7 +72,7 @@ def derive_schedule(workspace: Workspace, when: Schedule) -> dg.ScheduleDefiniti
         _tick_mark(workspace).touch()
         busy = {run.tags.get(PARTITION_TAG) for run in in_flight(context.instance, workspace)}
         now = status(workspace.root)
-        sync_partitions(context.instance, now)
+        sync_partitions(context.instance, workspace, now)
         for dump in now.dumps:
             if dump.name not in busy and (stages := dump.to_derive(retry=False)):
                 yield dg.RunRequest(

@@ -9,7 +9,7 @@ import dagster as dg
 from filelock import FileLock
 from sqlalchemy.exc import OperationalError
 
-from nameframe_assets.assets import DUMPS
+from nameframe_assets.assets import DUMPS, asset_key
 from nameframe_assets.resources import is_abandoned
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import write_atomically
@@ -79,11 +79,23 @@ def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:
     instance.add_dynamic_partitions(str(DUMPS.name), keys)
 
 
-def sync_partitions(instance: dg.DagsterInstance, now: WorkspaceStatus) -> set[str]:
+def sync_partitions(
+    instance: dg.DagsterInstance, workspace: Workspace, now: WorkspaceStatus
+) -> set[str]:
     """Add partitions for complete dumps, retire missing ones, and return those that remain."""
     known = set(instance.get_dynamic_partitions(str(DUMPS.name)))
     present = {dump.name for dump in now.dumps if dump.name in known or not dump.arriving}
     add_partitions(instance, sorted(present - known))
+    made = instance.get_materialized_partitions(asset_key("raw_dump")) if known - present else ()
     for key in known - present:
-        instance.delete_dynamic_partition(str(DUMPS.name), key)
+        if key in made or not _is_asked_for(workspace, key):
+            instance.delete_dynamic_partition(str(DUMPS.name), key)
     return present
+
+
+def _is_asked_for(workspace: Workspace, key: str) -> bool:
+    """Whether a key that has no folder yet names a seed of a scenario."""
+    try:
+        return workspace.partition(key).origin().seed is not None
+    except InputError:
+        return False

@@ -1,9 +1,6 @@
 """The `nameframe` command: the core's commands, and those that need a workspace or Dagster."""
 
-import os
 import shlex
-import socket
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -268,30 +265,11 @@ def ui(
     workspace: WorkspaceOption = None,
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 3000,
 ) -> None:
-    """Serve Dagster's UI for a workspace, until Ctrl-C."""
-    from nameframe_assets.api import adopt
-    from nameframe_assets.graph import build_definitions
-    from nameframe_assets.instance import dagster_home
-    from nameframe_core.pipeline.workspace import ENVIRONMENT_VARIABLE, Workspace
+    """Serve Dagster's UI and the workspace's pages, until Ctrl-C."""
+    from nameframe_assets.ui import serve
+    from nameframe_core.pipeline.workspace import Workspace
 
-    home = Workspace.at(workspace)
-    build_definitions(home)  # so that a mistake in nameframe.yaml is reported here
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        reason = os.strerror(error.errno or 0)
-        raise core.InputError(
-            f"Port {port} cannot be used ({reason}). Give another --port."
-        ) from None
-    adopt(home)
-    environment = os.environ | {
-        "DAGSTER_HOME": str(dagster_home(home)),
-        ENVIRONMENT_VARIABLE: str(home.root.absolute()),
-    }
-    say(f"Serving {home.root} at http://127.0.0.1:{port}")
-    location = ["--module-name", "nameframe_assets.definitions"]
-    server = ["-m", "dagster", "dev", *location, "--host", "127.0.0.1", "--port", str(port)]
-    os.execve(sys.executable, [sys.executable, *server], environment)
+    serve(Workspace.at(workspace), port)
 
 
 def main() -> None:

@@ -14,12 +14,14 @@ from .derive.report.stage import report as report
 from .derive.validate.settings import ValidateSettings as ValidateSettings
 from .derive.validate.stage import validate as validate
 from .derive.verify.stage import verify as verify
+from .formats.loader import DetectionDataset as DetectionDataset
 from .formats.semantic.legend import Legend as Legend
 from .formats.semantic.loader import SemanticDataset as SemanticDataset
 from .importers.settings import ImportSettings as ImportSettings
 from .importers.stage import import_capture as import_capture
 from .pipeline.preview import preview as preview
 from .pipeline.prune import prune as prune
+from .pipeline.schemas import schema as schema
 from .pipeline.start import init as init
 from .pipeline.status import status as status
 from .pipeline.versions import diff as diff
@@ -29,4 +31,5 @@ from .runtimes.capture import compile_scenario as compile_scenario
 from .runtimes.unreal.manifest import list_unreal as list_unreal
 from .runtimes.unreal.selftest import check_unreal as check_unreal
 from .runtimes.unreal.settings import UnrealSettings as UnrealSettings
+from .script.dumps import open_dump as open_dump
 from .script.world import World as World

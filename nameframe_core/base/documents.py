@@ -3,7 +3,7 @@
 import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,11 +19,13 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 from nameframe_core.base import limits
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.files import decode_text, read_file
+from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.settings import field_name
 
 M = TypeVar("M", bound=BaseModel)
 FieldPath = Sequence[str | int]
 
+DRAWS = ("uniform", "normal", "choice")
 _CHARACTERS_PER_VALUE = 64
 
 
@@ -127,12 +129,38 @@ def _plain_record(record: BaseModel) -> Any:
 
 @dataclass(frozen=True)
 class YamlFile:
-    """A parsed YAML file that remembers its lines."""
+    """A parsed YAML file that remembers its lines, or values that stand for one."""
 
     path: Path
     value: Any  # plain dicts, lists and scalars
-    _tree: Any
+    digest: str
+    _tree: Any = None
     _hint: str = ""  # a likely cause of any mistake in it
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any], name: str) -> "YamlFile":
+        """Python's values as a file `name` in the current folder. Arrays and paths will do."""
+        try:
+            value = _without_nones(_plain(values, limits.YAML_DEPTH))
+        except (_TooLarge, UnicodeError):
+            raise InputError(
+                f"{name} nests without end, or holds text that is not valid."
+            ) from None
+        return cls(Path(name), value, hash_bytes(repr(value).encode()))
+
+    def with_values(self, values: Mapping[str, Any]) -> "YamlFile":
+        """Sections are merged. A list or a draw is replaced as a whole."""
+
+        def merged(old: Any, new: Any) -> Any:
+            if not all(isinstance(each, dict) and not each.keys() & DRAWS for each in (old, new)):
+                return new
+            own = {field_name(key): key for key in old}
+            keyed = {own.get(field_name(key), key): value for key, value in new.items()}
+            return old | {key: merged(old.get(key), value) for key, value in keyed.items()}
+
+        value = merged(self.value, YamlFile.of(values, "The run's config").value)
+        hint = f" This run sets {', '.join(values)}."
+        return replace(self, value=value, digest=hash_bytes(repr(value).encode()), _hint=hint)
 
     @classmethod
     def read(cls, path: Path) -> "YamlFile":
@@ -144,7 +172,7 @@ class YamlFile:
             if data.count(b",") + data.count(b"\n") > limits.YAML_VALUES:
                 raise _TooLarge  # the parser would take seconds to get that far
             tree = yaml.load(data)
-            return cls(path, _plain(tree, limits.YAML_DEPTH), tree, hint)
+            return cls(path, _plain(tree, limits.YAML_DEPTH), hash_bytes(data), tree, hint)
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             problem = " ".join(f"{error.context or ''} {error.problem or ''}".split())
@@ -176,7 +204,11 @@ class YamlFile:
             if key not in (getattr(getattr(node, "lc", None), "data", None) or {}):
                 break
             node, line = node[key], node.lc.data[key][0]
-        return f"{self.path}:{line + 1}"
+        return (
+            f"{self.path}:{line + 1}"
+            if self._tree is not None or self.value is None
+            else str(self.path)
+        )
 
     def parse(self, model: type[M]) -> M:
         try:
@@ -234,9 +266,11 @@ class _CountingParser(RoundTripParser):
 def _plain(node: Any, depth: int) -> Any:
     if depth < 0:
         raise _TooLarge
-    if isinstance(node, dict):
+    if hasattr(node, "tolist"):  # numpy's
+        node = node.tolist()
+    if isinstance(node, Mapping):
         return {_plain(key, depth - 1): _plain(value, depth - 1) for key, value in node.items()}
-    if isinstance(node, list):
+    if isinstance(node, list | tuple | range):
         return [_plain(item, depth - 1) for item in node]
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
@@ -247,6 +281,12 @@ def _plain(node: Any, depth: int) -> Any:
         return None
     # JSON-style escapes give an emoji as a surrogate pair. A lone surrogate raises.
     return str(node).encode("utf-16", "surrogatepass").decode("utf-16")
+
+
+def _without_nones(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _without_nones(value) for key, value in node.items() if value is not None}
+    return list(map(_without_nones, node)) if isinstance(node, list) else node
 
 
 def override(settings: M, values: Mapping[str, Any]) -> M:

@@ -49,10 +49,11 @@ def named_place(what: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-NAME_LIST = BeforeValidator(_names)  # like WORD_LIST, but letter case is kept
-NAME_MAP = BeforeValidator(_name_map)  # a mapping, or one string such as "a=b,c=d"
+_LIST, _MAP = list[str] | str, dict[str, str] | str  # what may be typed
+NAME_LIST = BeforeValidator(_names, _LIST)  # like WORD_LIST, but letter case is kept
+NAME_MAP = BeforeValidator(_name_map, _MAP)  # a mapping, or one string such as "a=b,c=d"
 ANY_CASE = BeforeValidator(_lower)
-WORD_LIST = BeforeValidator(_words)  # a list, or one string with commas
+WORD_LIST = BeforeValidator(_words, _LIST)  # a list, or one string with commas
 
 
 class Settings(BaseModel):

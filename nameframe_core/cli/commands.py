@@ -10,6 +10,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
 from nameframe_core.cli.flags import StrictGroup, Workers, with_flags
 from nameframe_core.cli.summaries import failed, show
+from nameframe_core.cli.terminal import say
 from nameframe_core.cli.unreal import check_unreal, for_unreal, list_unreal
 from nameframe_core.derive.augment.settings import AugmentSettings
 from nameframe_core.derive.export.settings import DatasetSettings
@@ -25,7 +26,6 @@ app = typer.Typer(
     help="Training data with exact labels, splits that do not leak, and a grade.",
     epilog="Exit codes: 0 done, 1 a check or gate failed, 2 bad input or usage.",
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -119,10 +119,30 @@ def preview(
     scenario: Scenario,
     out: Annotated[Path, typer.Argument(help="A PNG file: new, or an earlier preview.")],
     runtime: Annotated[str, typer.Option(help="builtin, blender or a plug-in.")] = "builtin",
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Draw it again at each save, until Ctrl-C.")
+    ] = False,
     workers: Workers = None,
 ) -> None:
     """Render a few small frames of a scenario, with their boxes, into one PNG. No dump is made."""
-    finish(core.preview(scenario, out, runtime=runtime, workers=workers), out)
+    if not watch:
+        return finish(core.preview(scenario, out, runtime=runtime, workers=workers), out)
+    from nameframe_core.pipeline.watch import watch as previews
+
+    say(f"Watching {scenario}. Ctrl-C stops.")
+    for result in previews(scenario, out, runtime, workers):
+        say(f"error: {result}", error=True) if isinstance(result, Exception) else show(result, out)
+    return None
+
+
+@app.command()
+def schema(
+    kind: Annotated[
+        str, typer.Argument(help="scenario, or workspace for nameframe.yaml.")
+    ] = "scenario",
+) -> None:
+    """Print the JSON Schema of a scenario or of nameframe.yaml, for an editor."""
+    typer.echo(to_json(core.schema(kind), indent=True), nl=False)
 
 
 @app.command("import")

@@ -1,6 +1,7 @@
 """Flags that follow from the settings' declarations."""
 
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable
 from functools import wraps
@@ -16,14 +17,31 @@ from nameframe_core.base.settings import Settings
 Workers = Annotated[
     int | None, typer.Option(min=1, help="How many cores to use.", show_default="all")
 ]
+JOBS = {
+    "Start": ("init", "preview", "run", "ui"),
+    "Make a dump": ("compile", "schema", "capture", "import", "augment"),
+    "Derive from dumps": ("verify", "label", "report", "metadata", "analytics", "dataset"),
+    "Check a dataset": ("validate", "diff"),
+    "Keep a workspace": ("status", "backfill", "versions", "prune"),
+    "Unreal": ("check-unreal", "list-unreal", "capture-unreal"),
+}
 
 
 class StrictGroup(TyperGroup):
-    """Refuses a repeat of any flag that takes one value, of which Click would keep the last."""
+    """Lists its commands by job. It refuses a repeated flag, of which Click would keep the last."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            texts = ((n, self.commands[n].help or "") for n in names if n in self.commands)
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(n.ljust(width), re.split(r"(?<=\.)\s", t)[0]) for n, t in texts]
+                )
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        if command is not None:
+        if command is not None and not ctx.resilient_parsing:  # as when a shell completes a line
             parser = command.make_parser(command.context_class(command, ctx, name))
             for flag, times in Counter(parser.parse_args(list(rest))[2]).items():
                 if times > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):

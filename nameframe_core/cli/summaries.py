@@ -123,6 +123,7 @@ def _analytics(summary: "AnalyticsSummary") -> Iterator[str]:
 # By the name of the result's type, so that printing one result loads no other stage.
 _LINES: dict[str, Callable[[Any], Iterator[str]]] = {
     "CaptureJob": _job,
+    "Preview": _job,
     "DumpResult": _dump,
     "Verification": _verification,
     "LabelSummary": _labels,

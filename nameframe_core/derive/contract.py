@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel
 
-from nameframe_core.base.documents import read_record, to_json
+from nameframe_core.base.documents import override, read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file_cached, hash_value
 from nameframe_core.base.outputs import is_complete, read_stamp, staged, tidy
@@ -136,6 +136,10 @@ class Stage:
 
     def check_settings(self, settings: Any) -> None:
         """Raise InputError for settings that no dump could meet, before any work is done."""
+
+    def overridden(self, settings: Any, values: Mapping[str, Any]) -> Any:
+        """The settings of a run whose launchpad gives `values`."""
+        return override(settings, values)
 
     def preflight(self, context: Context) -> None:
         """Raise InputError for settings that a scenario cannot meet, before it is rendered.

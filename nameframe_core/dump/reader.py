@@ -152,6 +152,18 @@ class Dump:
     def frames(self) -> Iterator["Frame"]:
         return (Frame(self, entry) for entry in self.entries())
 
+    def offsets(self) -> np.ndarray:
+        """Where each frame's line starts in the index, for `frame_at`. The index is checked."""
+        count = sum(1 for _ in self.entries())
+        with (self.path / records.INDEX).open("rb") as file:
+            starts = (file.tell() - len(line) for line in file if line.strip())
+            return np.fromiter(starts, np.int64, count)
+
+    def frame_at(self, offset: int) -> "Frame":
+        with (self.path / records.INDEX).open("rb") as file:
+            file.seek(offset)
+            return Frame(self, parse_record(file.readline(), Entry))
+
 
 @dataclass(frozen=True)
 class Frame:

@@ -13,7 +13,7 @@ from nameframe_core.dump.reader import Dump
 from nameframe_core.pipeline.outdated import Scenarios
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.runner import Overrides, PlannedDump, Runner, preflight_dump
-from nameframe_core.pipeline.sources import Source, compile_origin
+from nameframe_core.pipeline.sources import Request, Source, compile_origin
 from nameframe_core.pipeline.status import Membership, WorkspaceStatus, note_failure, status
 from nameframe_core.pipeline.workspace import Partition, Workspace, folder_lock
 from nameframe_core.scenario.job import CaptureJob
@@ -41,12 +41,12 @@ def materialize(
     try:
         if isinstance(stage, Source):
             check = partial(_preflight if render else _refuse_to_render, partition, overrides)
-            serves = stage.serves(partition.origin())
-            return (
-                stage.produce(partition, workers, None if render is None else check)
-                if serves
-                else None
+            given = (
+                v for name, v in (overrides or {}).items() if isinstance(stages()[name], Source)
             )
+            values = {field: value for each in given for field, value in each.items()}
+            request = Request(workers, None if render is None else check, values)
+            return stage.produce(partition, request) if stage.serves(partition.origin()) else None
         runner = Runner.of_dump(partition, workspace.settings(), **options)
         outcome = _run(runner, stage)
     except NameFrameError as error:

@@ -2,12 +2,15 @@
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, PngImagePlugin
+from pydantic import Field
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
@@ -30,17 +33,51 @@ _FIRST_FRAMES = 120  # of a sequence, which must be played to be seen
 _SIGNATURE = "Software", "NameFrame preview"
 
 
+class Preview(CaptureJob):
+    """A job with its contact sheet, which a notebook shows."""
+
+    png: bytes = Field(default=b"", exclude=True, repr=False)
+
+    def _repr_png_(self) -> bytes:
+        return self.png
+
+
+@dataclass
+class Sheet:
+    count: int
+    tiles: list[np.ndarray] = field(default_factory=list)  # those that are drawn so far
+
+    def png(self) -> bytes:
+        down, across = np.max([tile.shape[:2] for tile in self.tiles], axis=0) + _GAP_PX
+        columns = min(self.count, _COLUMNS)
+        size = columns * across - _GAP_PX, math.ceil(self.count / columns) * down - _GAP_PX
+        sheet = Image.new("RGB", size, "white")
+        for number, tile in enumerate(self.tiles):
+            sheet.paste(
+                Image.fromarray(tile), (number % columns * across, number // columns * down)
+            )
+        content, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+        notes.add_text(*_SIGNATURE)
+        sheet.save(content, "PNG", pnginfo=notes, compress_level=1)
+        return content.getvalue()
+
+
 def preview(
-    scenario: Path | str, out: Path | str, *, runtime: str = "builtin", workers: int | None = None
-) -> CaptureJob:
+    scenario: Path | str | Mapping[str, Any],
+    out: Path | str | None = None,
+    *,
+    runtime: str = "builtin",
+    workers: int | None = None,
+) -> Preview:
     """Render up to 12 small frames of a scenario, with their boxes, into one PNG.
 
     Parameters
     ----------
-    scenario : path
-        The scenario's YAML file. If it is in a workspace, that one's `min_visibility` applies.
-    out : path
-        A new .png file, or an earlier preview.
+    scenario : path or dict
+        The scenario's YAML file, or its fields. For a file in a workspace, that one's
+        `min_visibility` applies.
+    out : path, optional
+        A new .png file, or an earlier preview. Without it, nothing is written.
     runtime : str, optional
         The renderer: "builtin", "blender", or the name of a plug-in.
     workers : int, optional
@@ -48,8 +85,9 @@ def preview(
 
     Returns
     -------
-    CaptureJob
-        The compiled scenario, with any warnings in `diagnostics`.
+    Preview
+        The compiled job, with any warnings in `diagnostics`, and the picture as `png`. A notebook
+        shows the picture.
 
     Raises
     ------
@@ -61,31 +99,47 @@ def preview(
     >>> preview("work/scenarios/part.yaml", "preview.png").name
     'part'
     """
-    out = Path(out)
-    _check_target(out)
+    if out is not None:
+        check_target(out := Path(out))
+    job = compiled(scenario, runtime)
+    sheets = contact_sheets(scenario, job, workers)
+    *_, sheet = track(sheets, f"Previewing {job.name}", len(_chosen(job)))
+    made = Preview.model_construct(**dict(job), png=sheet.png())
+    if out is not None:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, made.png)
+    return made
+
+
+def compiled(scenario: Path | str | Mapping[str, Any], runtime: str) -> CaptureJob:
     job = compile_scenario(scenario, runtime=runtime)
     if job.plan.level:
         raise InputError("An Unreal level has no preview. Capture a few frames instead.")
-    min_visibility = _min_visibility(Path(scenario)) if "amodal" in job.plan.modalities else 0
-    plan = _small(job.plan, amodal=min_visibility > 0)
-    numbers = _chosen(job)
-    colors = {c.name: c.color or (255, 255, 255) for c in plan.classes}
-    tiles = []
+    return job
+
+
+def contact_sheets(
+    scenario: object, job: CaptureJob, workers: int | None, most_samples: int | None = None
+) -> Iterator[Sheet]:
+    """The sheet, after each of its frames."""
+    has_rule = isinstance(scenario, str | Path) and "amodal" in job.plan.modalities
+    min_visibility = _min_visibility(Path(str(scenario))) if has_rule else 0
+    plan, numbers = _small(job.plan, amodal=min_visibility > 0), _chosen(job)
+    plan = plan.model_copy(update={"samples": min(plan.samples, most_samples or plan.samples)})
+    colors, sheet = {c.name: c.color or (255, 255, 255) for c in plan.classes}, Sheet(len(numbers))
     with closing(RUNTIMES.load(job.runtime)(plan, worker_count(workers))) as renderer:
-        for number in track(numbers, f"Previewing {job.name}", len(numbers)):
+        for number in numbers:
             snapshot = next(play(plan, job.models, number))
             pixels = renderer.render(snapshot)
             assert pixels.rgb is not None
             rgb = decode_image(image_file(pixels.rgb, snapshot.effects)[1])
             boxes = _boxes(snapshot, pixels, min_visibility)
             marks = [Mark(box, name, colors[name]) for name, box in boxes]
-            tiles.append(annotate(rgb, marks, _SIDE_PX))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, _sheet(tiles))
-    return job
+            sheet.tiles.append(annotate(rgb, marks, _SIDE_PX))
+            yield sheet
 
 
-def _check_target(out: Path) -> None:
+def check_target(out: Path) -> None:
     refuse_inside_dump(out)
     if out.suffix.lower() != ".png":
         raise InputError(f"{out} must end in .png.")
@@ -140,16 +194,3 @@ def _boxes(
     for actor, (x, y, w, h), share in zip(seen, runs.boxes_xywh().tolist(), shares, strict=True):
         if share >= min_visibility:
             yield actor.class_name, (x, y, w, h)
-
-
-def _sheet(tiles: list[np.ndarray]) -> bytes:
-    down, across = np.max([tile.shape[:2] for tile in tiles], axis=0) + _GAP_PX
-    columns = min(len(tiles), _COLUMNS)
-    size = columns * across - _GAP_PX, math.ceil(len(tiles) / columns) * down - _GAP_PX
-    sheet = Image.new("RGB", size, "white")
-    for number, tile in enumerate(tiles):
-        sheet.paste(Image.fromarray(tile), (number % columns * across, number // columns * down))
-    content, notes = io.BytesIO(), PngImagePlugin.PngInfo()
-    notes.add_text(*_SIGNATURE)
-    sheet.save(content, "PNG", pnginfo=notes)
-    return content.getvalue()

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from nameframe_core.base.documents import override
 from nameframe_core.base.outputs import read_stamp
 from nameframe_core.derive.contract import Context, NotReady, Outcome, Stage, Verdict
 from nameframe_core.dump import records
@@ -91,7 +90,7 @@ class Runner:
     def settings_of(self, stage: Stage) -> Any:
         section = self.settings.section(stage.command)
         if stage.settings and self.workspace and (values := self.overrides.get(stage.name)):
-            given = override(section or stage.settings.model_construct(), values)
+            given = stage.overridden(section or stage.settings.model_construct(), values)
             return Workspace(self.workspace.root.absolute()).anchored(given)
         return section if stage.settings else None
 

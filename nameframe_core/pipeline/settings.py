@@ -37,16 +37,16 @@ class SourceFolders(ImportSettings):
     settle_s: float = Field(default=60, ge=0)  # unchanged for this long, it has stopped growing
 
 
-def _shorthand(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+def _shorthand(model: Any, key: str) -> BeforeValidator:
+    return BeforeValidator(lambda v: {key: v} if isinstance(v, str) else v, model | str)
 
 
 class WorkspaceSettings(Settings):
     """The sections that are no stage's. `settings_model` adds the rest."""
 
     capture: CaptureSection = CaptureSection()
-    schedule: Annotated[Schedule, _shorthand("cron")] = Schedule()
-    sources: tuple[Annotated[SourceFolders, _shorthand("glob")], ...] = ()
+    schedule: Annotated[Schedule, _shorthand(Schedule, "cron")] = Schedule()
+    sources: tuple[Annotated[SourceFolders, _shorthand(SourceFolders, "glob")], ...] = ()
 
     def section(self, name: str) -> Any:
         """A stage's settings, by its command. None if it has none, or is off."""

@@ -1,9 +1,9 @@
 """The stages that give a partition its dump. Only these render or import, and none loses a dump."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, cycle
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 
-from nameframe_core.base.documents import read_json, read_record, to_json
+from nameframe_core.base.documents import YamlFile, read_json, read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.outputs import write_atomically
@@ -25,15 +25,25 @@ from nameframe_core.importers.stage import import_source, open_source
 from nameframe_core.pipeline.intake import tree_state
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
+from nameframe_core.runtimes.contract import RUNTIMES
 from nameframe_core.scenario.changes import changes
+from nameframe_core.scenario.compiler import compile_reading
 from nameframe_core.scenario.job import CaptureJob
+from nameframe_core.scenario.reading import CompileContext
 
 SUPERSEDED = "superseded"
 _IMPORTED = ".imported"
 _LATER_OPTIONS = ("repair",)  # count only where they are set, so that stored marks stay current
 
-# Checks a job before it is rendered. None in a run that may not render.
-Preflight = Callable[[CaptureJob], None] | None
+
+@dataclass(frozen=True)
+class Request:
+    """What one run asks of a source."""
+
+    workers: int | None = None
+    # Checks a job before it is rendered. None in a run that may not render.
+    preflight: Callable[[CaptureJob], None] | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)  # that replace the scenario's own
 
 
 class StillGrowing(Exception):
@@ -46,6 +56,7 @@ class Source(Stage):
     inputs: ClassVar[tuple[str, ...]] = ()
     group: ClassVar[str] = "sources"
     unattended: ClassVar[bool] = True  # whether schedules and backfills may run it
+    takes_scenario: ClassVar[bool] = False  # whether a launchpad may give it a scenario's fields
 
     def serves(self, origin: Origin) -> bool:
         return True
@@ -58,7 +69,7 @@ class Source(Stage):
         """A hash of its input, if a failure is to be remembered until that changes."""
         return None
 
-    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
+    def produce(self, partition: Partition, request: Request) -> Outcome:
         raise NotImplementedError
 
     def facts(self, summary: Any, out: Path) -> dict[str, Any]:
@@ -76,12 +87,13 @@ class CompileStage(Source):
     """The partition's scenario, compiled."""
 
     unattended = False
+    takes_scenario = True
 
     def serves(self, origin: Origin) -> bool:
         return origin.scenario is not None
 
-    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
-        job, notes = compile_origin(partition), []
+    def produce(self, partition: Partition, request: Request) -> Outcome:
+        job, notes = compile_origin(partition, request.values), []
         assert job
         if is_dump(partition.dump_path) and _job_of(partition.dump()):
             old = read_json(partition.dump_path / records.JOB)
@@ -120,8 +132,8 @@ class ImportStage(Source):
     def state(self, origin: Origin) -> str:
         return _source_state(origin)[0]
 
-    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
-        origin = partition.origin()
+    def produce(self, partition: Partition, request: Request) -> Outcome:
+        origin, workers = partition.origin(), request.workers
         assert origin.source
         state = self.state(origin)
         source = open_source(origin.source, origin.options or ImportSettings(), workers)
@@ -143,19 +155,33 @@ class DumpStage(Source):
     inputs = ("capture_job", "source_import")
     group = "boundary"
     folder = "dump"
+    takes_scenario = True
 
-    def produce(self, partition: Partition, workers: int | None, preflight: Preflight) -> Outcome:
-        if preflight and (job := compile_origin(partition)):
-            return _outcome(partition, _render(partition, job, workers, preflight))
+    def produce(self, partition: Partition, request: Request) -> Outcome:
+        if request.preflight and (job := compile_origin(partition, request.values)):
+            if (origin := partition.origin()).seed is not None:  # which only its key may have told
+                partition.set_origin(origin)
+            return _outcome(partition, _render(partition, job, request.workers, request.preflight))
+        if request.values:
+            raise InputError(
+                f"This run sets the scenario's {', '.join(request.values)}, but renders nothing. "
+                "Launch `generate` for one partition that has a scenario."
+            )
         frames = partition.dump().require_complete().header.frames
         return _outcome(partition, DumpResult(partition.dump_path, frames, 0))
 
 
-def compile_origin(partition: Partition) -> CaptureJob | None:
+def compile_origin(partition: Partition, values: Mapping[str, Any] = {}) -> CaptureJob | None:
     origin, runtime = partition.origin(), partition.workspace.settings().capture.runtime
     if origin.scenario is None:
         return None
-    return capture.compile_scenario(origin.scenario, runtime=runtime, seed=origin.seed)
+    if origin.seed is not None and "seed" in values:
+        raise InputError(
+            f"{partition.key} is seed {origin.seed}. Add a partition for another seed."
+        )
+    file = YamlFile.read(origin.scenario)
+    reading = CompileContext(file.with_values(values) if values else file)
+    return compile_reading(reading, RUNTIMES.load(runtime).capabilities, origin.seed)
 
 
 def _source_state(origin: Origin) -> tuple[str, float]:

@@ -3,13 +3,16 @@
 from importlib.resources import files
 from pathlib import Path
 
+from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import to_name
 from nameframe_core.base.outputs import write_atomically
+from nameframe_core.pipeline.schemas import KINDS, schema
 from nameframe_core.pipeline.settings import commented_defaults
 from nameframe_core.pipeline.workspace import RESERVED, SETTINGS, Workspace
 from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
 
+_SCHEMAS = ".schemas"
 # A box round an object that hardly shows would teach a detector to find the clutter before it.
 _DETECTOR_VISIBILITY = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
 
@@ -24,6 +27,8 @@ def init(
     scene: str | None = None,
 ) -> list[Path]:
     """Create a workspace, with nameframe.yaml and scenarios to edit. Nothing is overwritten.
+
+    Their JSON Schemas go in `.schemas`, where an editor finds them.
 
     Parameters
     ----------
@@ -73,8 +78,17 @@ def init(
     new = sorted(path for path in contents if not path.exists())
     for path in new:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, contents[path])
+        write_atomically(path, _with_schema(path, contents[path]))
+    (root / _SCHEMAS).mkdir(exist_ok=True)
+    for kind in KINDS:  # these are ours, and follow the installed release
+        write_atomically(root / _SCHEMAS / f"{kind}.json", to_json(schema(kind), indent=True))
     return new
+
+
+def _with_schema(path: Path, content: bytes) -> bytes:
+    """With the line by which an editor finds the file's schema."""
+    place = f"{_SCHEMAS}/workspace" if path.name == SETTINGS else f"../{_SCHEMAS}/scenario"
+    return f"# yaml-language-server: $schema={place}.json\n".encode() + content
 
 
 def _for_model(
@@ -93,12 +107,16 @@ def _for_model(
     name += "-model" if name.lower() in RESERVED + TAKEN_NAMES else ""
     path = root / "scenarios" / f"{name}.yaml"
     content = starter_scenario(name, model, units, up, backgrounds, scenario_path, scene).encode()
-    if scene and path.exists() and path.read_bytes() != content:  # the same part, in another scene
+    if scene and _differs(path, content):  # the same part, in another scene
         own = f"{name}-{scene.strip().lower()}"
         path, content = (
             path.with_stem(own),
             content.replace(f'"{name}"'.encode(), f'"{own}"'.encode(), 1),
         )
-    if path.exists() and path.read_bytes() != content:
+    if _differs(path, content):
         raise InputError(f"{path} exists, and is never overwritten. Edit it, or remove it first.")
     return {path: content}
+
+
+def _differs(path: Path, content: bytes) -> bool:
+    return path.exists() and path.read_bytes() != _with_schema(path, content)

@@ -1,6 +1,7 @@
 """A workspace and its partitions: where everything lives, and where each dump comes from."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -204,7 +205,12 @@ class Partition:
             path = self.workspace.root / (origin.scenario or origin.source or _ORIGIN)
             if path.exists():
                 return origin.model_copy(update={field: path})
-        found = (self.workspace.declared([]) if declared is None else declared).get(self.key, [])
+        declared = self.workspace.declared([]) if declared is None else declared
+        found = declared.get(self.key, [])
+        seeded = re.fullmatch(r"(.+)-(0|[1-9]\d*)", self.key, re.ASCII)
+        if seeded and not found and not os.path.lexists(self.dump_path):  # as `--seeds` names it
+            scenarios = (each for each in declared.get(seeded[1], []) if each.scenario)
+            found = [each.model_copy(update={"seed": int(seeded[2])}) for each in scenarios]
         if len(found) > 1:
             first, second = (each.scenario or each.source for each in found[:2])
             raise InputError(f'{first} and {second} are both named "{self.key}". Rename one.')

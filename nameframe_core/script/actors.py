@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.dump.camera import transform, yaw_rotation
 from nameframe_core.script import arguments
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.contact import StopOnContact
@@ -96,18 +97,31 @@ class Actor:
     @property
     def position(self) -> tuple[float, float, float]:
         """The (x, y, z) of its box's bottom centre, in metres."""
-        x, y, z = self._state.placement.position.tolist()
+        x, y, z = transform(self._moved, self._state.placement.position).tolist()
         return x, y, z
+
+    @property
+    def _moved(self) -> np.ndarray:
+        motion = self._state.motion
+        return motion(self._simulation.time_s) if motion else np.eye(4)
 
     @property
     def yaw_deg(self) -> float:
         """Its heading, counter-clockwise from east."""
-        return self._state.placement.yaw_deg
+        if not self._state.motion:
+            return self._state.placement.yaw_deg
+        x, y, _ = self._moved[:3, :3] @ yaw_rotation(self._state.placement.yaw_deg)[:, 0]
+        return float(np.degrees(np.arctan2(y, x)))
 
     @property
     def speed_mps(self) -> float:
         """Its speed, which is negative when it reverses."""
-        return self._state.agent.speed_mps
+        if not (motion := self._state.motion):
+            return self._state.agent.speed_mps
+        placement, now_s = self._state.placement, self._simulation.time_s
+        middle = placement.position + np.array([0, 0, placement.size[2] / 2])
+        here, there = (transform(motion(now_s + step_s), middle) for step_s in (0, 1e-4))
+        return round(float(np.linalg.norm(there - here)) / 1e-4, 6)
 
     def move(self, position: SpawnPoint | Point, yaw_deg: float | None = None) -> None:
         """Put it somewhere at once, at rest and with no command.
@@ -121,7 +135,7 @@ class Actor:
 
     def _put(self, placement: Placement) -> None:
         state, agent = self._state, self._state.agent
-        state.placement, state.pace = placement, 0.0
+        state.placement, state.pace, state.motion = placement, 0.0, None
         agent.place, agent.heading = placement.place, arguments.heading(placement.yaw_deg)
         agent.speed_mps, agent.steer_rad, agent.controller = 0.0, 0.0, None
         agent.lift_m = placement.position[2] - self._simulation.scene.height_m(placement.place)
@@ -133,6 +147,8 @@ class Actor:
         self._simulation.remove(self._state.agent.id)
 
     def _agent(self, walks: bool, command: str) -> Agent:
+        if self._state.motion:
+            raise InputError(f"Actor {self.id} follows its own motion. Stop it with move() first.")
         if self._state.agent.walks != walks:
             who = "people" if walks else "vehicles"
             raise InputError(
@@ -180,7 +196,7 @@ class Actor:
         `InputError` if the scene has no lanes or pavements, or the place in the lane is taken.
         """
         state, simulation = self._state, self._simulation
-        agent, roads = state.agent, simulation.scene.roads
+        agent, roads = self._agent(state.agent.walks, "autopilot"), simulation.scene.roads
         is_list = isinstance(route, Iterable) and not isinstance(route, str)
         turns: list[Any] = list(route) if is_list else [] if route is None else [route]
         if unknown := [turn for turn in turns if turn not in TURNS]:

@@ -1,9 +1,9 @@
 """Check a script's arguments by the rules, and with the compiler, that scenarios have."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ Point = Sequence[float] | np.ndarray
 
 _FAR_M = 4000
 _PLACE = re.compile(
-    r"^<script>:\d+: (actors\[0\]\.|(camera|environment|ambient|sequence|render)\.)?"
+    r"^(<script>: )?(actors\[\d\]\.|(camera|environment|ambient|sequence|render)\.)?"
 )
 
 
@@ -35,25 +35,23 @@ class SpawnPoint:
 
 
 def _plain(value: Any) -> Any:
-    """As YAML would give it."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, Path) else value
+    return YamlFile.of({"value": value}, "An argument").value.get("value")
 
 
 def compiled(runtime: Capabilities, **fields: Any) -> tuple[Plan, dict[str, Model]]:
-    """The plan of a scenario with these fields, and its models by their hashes."""
+    """The plan of a scenario with these fields, and its models by their hashes.
+
+    The compiler's warnings are given as the script's own, two calls up.
+    """
     modalities = [name for name in sorted(runtime.modalities) if MODALITIES[name].default]
     scenario = {"scene": "ground", "camera": {}, "modalities": modalities}
     try:
-        file = YamlFile(Path("<script>"), scenario | _plain(fields), None)
-        plan, models = compile_plan(CompileContext(file), runtime)
+        reading = CompileContext(YamlFile.of(scenario | fields, "<script>"))
+        plan, models = compile_plan(reading, runtime)
     except InputError as error:
         raise InputError(_PLACE.sub("", str(error))) from None
+    for diagnostic in reading.diagnostics:
+        warnings.warn(_PLACE.sub("", str(diagnostic)), stacklevel=3)
     return plan, {model.content_hash: model for model in models.values()}
 
 
@@ -68,10 +66,12 @@ def heading(yaw_deg: float) -> complex:
     return complex(np.exp(1j * np.radians(number("yaw_deg", yaw_deg, -1e9, 1e9))))
 
 
-def aim(position: Point, look_at: Point | None, on_rig: bool = False) -> dict[str, Any]:
+def aim(position: Point | None, look_at: Point | None, on_rig: bool = False) -> dict[str, Any]:
     """A camera's two fields. None would otherwise stand for a scenario's default."""
-    if on_rig and look_at is None and np.shape(position) == (3,):
-        look_at = np.add([number("position", n, -_FAR_M, _FAR_M) for n in position], (1, 0, 0))
+    if on_rig and look_at is None and np.shape(_plain(position)) == (3,):
+        look_at = np.add(
+            [number("position", n, -_FAR_M, _FAR_M) for n in _plain(position)], (1, 0, 0)
+        )
     if position is None or look_at is None:
         raise InputError("position and look_at should each be (x, y, z) in metres; found None.")
     return {"position": position, "look_at": look_at}

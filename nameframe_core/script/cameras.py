@@ -1,7 +1,7 @@
 """A script's cameras: what they see at a step, and the recording of that in a dump."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,23 +9,26 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.derive.label.instances import label_identity
-from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.dump import records
+from nameframe_core.dump.images import decode_image
 from nameframe_core.dump.lenses import lens_fields
 from nameframe_core.dump.reader import Dump, Frame
 from nameframe_core.dump.records import Entry, Header, ObjectClass
-from nameframe_core.dump.rle import decode_mask
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.runtimes.contract import Pixels, Runtime
+from nameframe_core.runtimes.effects import image_file
 from nameframe_core.runtimes.frames import frame_entry, frame_files, required_features
 from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point
+from nameframe_core.script.labelled import LabelledImage
 from nameframe_core.world.cameras import CameraRig
+from nameframe_core.world.instants import with_motion
 from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.simulation import Simulation
 from nameframe_core.world.snapshot import Snapshot
+
+_Step = tuple[Snapshot, np.ndarray | None]  # with the pose of the camera's carrier
 
 
 def script_header(
@@ -43,35 +46,6 @@ def script_header(
 
 
 @dataclass(frozen=True)
-class Label:
-    """One visible thing, as `nameframe label` would keep it.
-
-    Attributes
-    ----------
-    actor_id, class_name : Of the `Actor`.
-    box_xywh, area : Of its visible pixels.
-    occlusion : Its occluded fraction, or None if the runtime has no amodal masks.
-    truncated : Whether the image's edge cuts it.
-    keypoints : Rows of x, y and COCO's visibility, or None.
-    """
-
-    actor_id: int
-    class_name: str
-    box_xywh: tuple[int, int, int, int]
-    area: int
-    occlusion: float | None  # the share of it that is hidden
-    truncated: bool
-    keypoints: np.ndarray | None = field(repr=False, compare=False)  # rows of x, y and visibility
-    _counts: str = field(repr=False)
-    _size: tuple[int, int] = field(repr=False)
-
-    @property
-    def mask(self) -> np.ndarray:
-        """Booleans, the size of the image."""
-        return decode_mask(self._counts, self._size)
-
-
-@dataclass(frozen=True)
 class _FrameInMemory(Frame):
     files: dict[str, bytes]
 
@@ -79,14 +53,13 @@ class _FrameInMemory(Frame):
         return self.files[file]
 
 
-class Shot:
+class Shot(LabelledImage):
     """All that a camera saw at one instant, from `Camera.read`. Images are height x width.
 
     Attributes
     ----------
     rgb : uint8, with three channels.
     depth : Metres along the view axis, or a fisheye's ray, with inf for sky.
-    class_names : The classes that `semantic` indexes.
     K, world_to_camera : The 3 x 3 intrinsics and the 4 x 4 pose: x right, y down, z forward.
     distortion, fisheye : The coefficients of the camera's lens, or None.
     time_s : The world's time.
@@ -103,57 +76,26 @@ class Shot:
         assert snapshot.time_s is not None and pixels.rgb is not None
         self._snapshot, self._pixels = snapshot, pixels
         lens = lens_fields(snapshot.view.camera)
-        self._header = script_header("shot", classes, ()).model_copy(update={"requires": (*lens,)})
+        features = {"requires": (*lens, records.ROLLING_SHUTTER)}
+        self._header = script_header("shot", classes, ()).model_copy(update=features)
         self.time_s: float = snapshot.time_s
         self.K: np.ndarray = snapshot.view.K
         self.distortion: tuple[float, ...] | None = lens.get("distortion")
         self.fisheye: tuple[float, ...] | None = lens.get("fisheye")
         self.world_to_camera: np.ndarray = snapshot.view.world_to_camera
         self.rgb: np.ndarray = pixels.rgb
+        if snapshot.effects:
+            self.rgb = decode_image(image_file(pixels.rgb, snapshot.effects)[1])
         self.depth: np.ndarray | None = pixels.depth
-        self.class_names: list[str] = [known.name for known in classes]
 
     @cached_property
-    def _frame(self) -> _FrameInMemory:
+    def _frame(self) -> Frame:  # type: ignore[override]
         files = frame_files(self._snapshot, replace(self._pixels, rgb=None))
         entry = Entry(frame="shot", files=dict.fromkeys(files, ""))
         return _FrameInMemory(Dump(Path(), self._header, "shot"), entry, files)
 
-    def _painted(self, values: list[int], nothing: int) -> np.ndarray:
-        owners = self._frame.runs(self._pixels.identity, things_only=False).paint()
-        return np.array([*values, nothing], np.int32)[owners]
-
-    @cached_property
-    def instance(self) -> np.ndarray:
-        """The id of the actor or the piece of scenery at each pixel; 0 for sky."""
-        return self._painted([body.actor.id for body in self._snapshot.bodies], 0)
-
-    @cached_property
-    def semantic(self) -> np.ndarray:
-        """Each pixel's index in `class_names`."""
-        names = self.class_names
-        sky = names.index("sky" if "sky" in names else "background")
-        return self._painted([names.index(b.actor.class_name) for b in self._snapshot.bodies], sky)
-
-    @cached_property
-    def labels(self) -> list[Label]:
-        """The things in view that pass the default label rules."""
-        view = self._snapshot.view
-        return [
-            Label(
-                row["actor_id"],
-                row["class"],
-                (row["x"], row["y"], row["w"], row["h"]),
-                row["area"],
-                row["occlusion"],
-                row["truncated"],
-                np.reshape(row["keypoints"], (-1, 3)) if row["keypoints"] else None,
-                row["rle"],
-                (view.width, view.height),
-            )
-            for row in label_identity(self._frame, self._pixels.identity, LabelRules()).to_pylist()
-            if row["rejected"] is None
-        ]
+    def _drawn(self, rgb: np.ndarray | None = None) -> np.ndarray:
+        return super()._drawn(self.rgb)
 
 
 class Camera:
@@ -182,25 +124,73 @@ class Camera:
         else:
             self._carrier = carrier
         self._rig = CameraRig.drawn(plan, simulation.plan.seed, 0, f"cameras.{plan.name}")
+        self._steps: dict[int, _Step] = {}  # the last two, if its shutter is open for a time
         self.name: str = plan.name
 
     def place(self, position: Point, look_at: Point) -> None:
         """Move it. Both points are (x, y, z), in its carrier's axes if it has one."""
         fields = arguments.aim(position, look_at)
         plan, _ = arguments.compiled(self._runtime().capabilities, camera=fields)
-        moved = self._rig.plan.model_copy(update={"path": plan.camera.path})
+        moved = self._rig.plan.model_copy(update={"path": plan.camera.path, "orbit": None})
         self._rig = CameraRig.drawn(moved, self._simulation.plan.seed, 0, f"cameras.{self.name}")
 
     def _on_rig(self) -> CameraRig:
         if self._parent is None:
             return replace(self._rig, rig=self.name if self._carries else None)
         parent = self._parent._on_rig()
-        return replace(self._rig, parent=parent, rig=parent.rig)
+        own = {"effects": self._rig.effects, "exposure": self._rig.exposure}
+        taken: dict[str, Any] = {name: v or getattr(parent, name) for name, v in own.items()}
+        return replace(self._rig, parent=parent, rig=parent.rig, **taken)
+
+    def _observe(self) -> _Step:
+        simulation, carrier = self._simulation, self._carrier._state if self._carrier else None
+        snapshot = simulation.snapshot(self._on_rig(), carrier, simulation.steps)
+        return snapshot, carrier.to_world_at(simulation.time_s) if carrier else None
+
+    def _note_step(self) -> None:
+        """Called on both sides of a tick's last step, whose motion an open shutter shows."""
+        exposure, now = self._on_rig().exposure, self._simulation.steps
+        if exposure.keys() & {"time_s", "readout_s"} and (not self._carrier or self._carrier.alive):
+            self._steps = {n: s for n, s in self._steps.items() if n == now - 1}
+            self._steps[now] = self._observe()
+
+    def _step_before(self, now: Snapshot) -> Snapshot:
+        """What was put somewhere at once since the tick, an actor or this camera, did not move."""
+        simulation = self._simulation
+        ticked = self._steps.get(simulation.steps)
+        if not (ticked and (found := self._steps.get(simulation.steps - 1))):
+            simulation.steps -= 1  # only what has a velocity or a path was elsewhere then
+            try:
+                return self._observe()[0]
+            finally:
+                simulation.steps += 1
+        before, carried = found
+        then = {body.actor.id: body.mesh_to_world for body in ticked[0].bodies}
+        jumped = {
+            b.actor.id
+            for b in now.bodies
+            if not np.array_equal(b.mesh_to_world, then.get(b.actor.id, 0))
+        }
+        if self._carrier and self._carrier.id in jumped:
+            carried = self._observe()[1]
+        return replace(
+            before,
+            view=self._on_rig().view(before.time_s or 0, carried),
+            bodies=tuple(body for body in before.bodies if body.actor.id not in jumped),
+        )
 
     def read(self) -> Shot:
         """Render the present step. Raises `InputError` if its carrier has been destroyed."""
-        simulation, carrier = self._simulation, self._carrier._state if self._carrier else None
-        snapshot = simulation.snapshot(self._on_rig(), carrier, simulation.steps)
+        simulation, rig = self._simulation, self._on_rig()
+        around, effects = {0: self._observe()[0]}, dict(rig.effects)
+        if rig.exposure.keys() & {"time_s", "readout_s"}:
+            around[-1] = self._step_before(around[0])
+        if "noise" in effects:
+            random = simulation.random(f"noise.{self.name}.{simulation.steps}")
+            effects["noise_seed"] = int(random.integers(2**31))
+        drawn = rig.orbit | effects | {f"exposure_{k}": v for k, v in rig.exposure.items()}
+        snapshot = with_motion(simulation.plan, around, rig.exposure, simulation.plan.step_s or 0)
+        snapshot = replace(snapshot, effects=effects, environment=snapshot.environment | drawn)
         return Shot(snapshot, self._runtime().render(snapshot), simulation.plan.classes)
 
 

@@ -1,32 +1,33 @@
 """The world as a script sees it."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
+from weakref import WeakSet
 
 import numpy as np
 
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.names import dump_name, to_name
 from nameframe_core.base.work import worker_count
-from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.writer import holds_dump, writing_dump
 from nameframe_core.runtimes.contract import RUNTIMES, Runtime
 from nameframe_core.scenario.actors import BUILT_IN
+from nameframe_core.scenario.parts import GROUND
 from nameframe_core.script import arguments
-from nameframe_core.script.actors import Actor, free_placement
+from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point, SpawnPoint, number
 from nameframe_core.script.cameras import Camera, Recording, script_header
+from nameframe_core.script.spawning import spawn_group
 from nameframe_core.world.agents.roads import Signal
 from nameframe_core.world.environment.weather import draw_weather
 from nameframe_core.world.models.catalog.kinds import KINDS
-from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement.ambient import kind_plan
 from nameframe_core.world.placement.collisions import Placement
-from nameframe_core.world.placement.specs import draw_spec
-from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.registry import SCENES
 from nameframe_core.world.simulation import Simulation
 
@@ -43,6 +44,7 @@ WEATHERS = {
     )
 }
 _SPAWN_ROOM_M = (14.0, 2.6, 3.0)  # enough for a bus
+_TARGET = "the target"
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,10 @@ class World:
         self._runtime_type = RUNTIMES.load(str(runtime).lower())
         self._workers = worker_count(workers)
         self._renderer: Runtime | None = None
-        self._cameras = 0
+        self._cameras, self._named = 0, dict[str, int]()
+        self._watching = WeakSet[Camera]()
         ambient = {"vehicles": vehicles, "people": people, "models": models and dict(models)}
+        self._compiled = partial(arguments.compiled, self._runtime_type.capabilities)
         plan, self._models = self._compiled(
             scene=scene,
             seed=seed,
@@ -110,9 +114,6 @@ class World:
         )
         built = SCENES[plan.scene].build(plan, self._models, 0)
         self._simulation = Simulation(plan, self._models, built, 0)
-
-    def _compiled(self, **fields: Any) -> tuple[Plan, dict[str, Model]]:
-        return arguments.compiled(self._runtime_type.capabilities, **fields)
 
     def _runtime(self) -> Runtime:
         self._renderer = self._renderer or self._runtime_type(self._simulation.plan, self._workers)
@@ -137,7 +138,11 @@ class World:
 
     def tick(self, steps: int = 1) -> None:
         """Advance by `steps` steps of `step_s` each. Nothing is rendered."""
-        self._simulation.advance(number("steps", steps, 0, 1e9, whole=True))
+        if steps := number("steps", steps, 0, 1e9, whole=True):
+            for part in (steps - 1, 1):
+                self._simulation.advance(part)
+                for camera in self._watching:
+                    camera._note_step()
 
     def blueprints(self) -> list[str]:
         """Return the names that `spawn` takes: the vehicles, "person" and the shapes."""
@@ -189,7 +194,7 @@ class World:
     def spawn(
         self,
         blueprint: str | Path,
-        at: SpawnPoint | Point,
+        at: SpawnPoint | Point | None = None,
         yaw_deg: float | None = None,
         *,
         class_name: str | None = None,
@@ -197,18 +202,27 @@ class World:
         size: Point | None = None,
         height: float | None = None,
         allow_overlap: bool = False,
-    ) -> Actor:
-        """Add an actor, at rest, and return it.
+        **fields: Any,
+    ) -> Any:
+        """Add an actor, and return it. With `count` or `absent`, return a list of actors.
 
         Parameters
         ----------
         blueprint : One of `blueprints()`, or the path of a model file.
         at : A spawn point, (x, y) on the ground, or the (x, y, z) of the box's bottom centre.
+            Without it, give `position`, `region`, `path` or `drop`.
         yaw_deg : By default the spawn point's, or 0.
         class_name : Its label. By default the blueprint's usual class, or the file's name.
         color : [r, g, b] from 0 to 255, or "#rrggbb".
         size, height : Length, width and height; or a height alone, which scales it evenly.
         allow_overlap : Lets it stand in other actors and in the scenery.
+        **fields : Any other field of a scenario's actors, such as `units`, `pose` or `velocity`.
+            Draws work, motion starts now, and `drop` can name an `Actor`.
+
+        Warns
+        -----
+        UserWarning
+            For what a scenario would be warned of, and if some of a `count` find no place.
 
         Raises
         ------
@@ -223,29 +237,56 @@ class World:
         if not Path(name).suffix and name not in self.blueprints():
             raise InputError(f'"{name}" is no blueprint. {suggest(name, self.blueprints())}')
         usual = kind_plan(name, simulation.plan, self._models).class_name if name in KINDS else None
-        fields: dict[str, Any] = {"color": color, "size": size, "height": height}
-        fields["allow_overlap"] = allow_overlap or None
-        fields["class"] = class_name or usual or Path(name).stem.lower()
-        fields["model"] = name if Path(name).suffix else f"builtin:{name}"
-        plan, models = self._compiled(actors=[fields])
-        classes = {known.name.lower(): known for known in simulation.plan.classes}
-        new = plan.classes[-1]
-        known = classes.get(new.name.lower())
-        if known and (known.kind == "stuff" or known.name != new.name):
-            raise InputError(f'The scene has a class "{known.name}". Give another `class_name`.')
-        self._models.update(models)
-        actor_id = simulation.new_id()
-        random = simulation.random(f"spawn.{actor_id}")
-        spec = draw_spec(actor_id, 0, plan.actors[0], self._models, lambda _: random)
+        is_many, target = bool(fields.keys() & {"count", "absent"}), self._drop_target(fields)
+        places = [key for key in ("position", "region", "path", "drop") if key in fields]
+        if at is not None and (places or fields.get("count", 1) != 1):
+            raise InputError(f"Give `at` or `{[*places, 'count'][0]}`, and not both.")
+        if at is None and not places:
+            raise InputError("Give the actor a place: `at`, `region`, `path` or `drop`.")
+        if "name" in fields and str(fields["name"]) in self._named:
+            raise InputError(f'name is "{fields["name"]}", which is taken. Choose another.')
         if isinstance(at, SpawnPoint) and yaw_deg is None:
             yaw_deg = at.yaw_deg
-        simulation.add(replace(spec, placement=free_placement(simulation, spec, at, yaw_deg or 0)))
-        known = known or new.model_copy(update={"color": class_color(len(classes))})
-        classes[new.name.lower()] = known.model_copy(
-            update={"keypoints": known.keypoints or new.keypoints}
+        fields |= {"color": color, "size": size, "height": height}
+        fields |= {"allow_overlap": allow_overlap or None, "yaw_deg": yaw_deg if places else None}
+        fields.setdefault("class", class_name or usual or Path(name).stem.lower())
+        fields["model"] = name if Path(name).suffix else f"builtin:{name}"
+        # To the compiler, a box stands for the target of a drop.
+        others = [{"class": _TARGET, "name": _TARGET, "model": "builtin:box"}] * bool(target)
+        scene = simulation.plan.scene if fields.get("autopilot") else None
+        plan, models = self._compiled(
+            actors=[*others, fields],
+            sequence={"step_s": simulation.plan.step_s},
+            scene=scene if scene in ("street", "track") else "ground",
         )
-        simulation.plan = simulation.plan.model_copy(update={"classes": tuple(classes.values())})
-        return Actor(actor_id, simulation)
+        self._models.update(models)
+        specs = spawn_group(simulation, plan, self._models, at, yaw_deg, target)
+        placed = [Actor(spec.id, simulation) for spec in specs if spec.placement]
+        if refusals := [spec.refusal for spec in specs if spec.refusal]:
+            problem = f"{len(refusals):,} of {len(specs):,} found no place ({refusals[0]})."
+            if not placed:
+                raise InputError(problem)
+            warnings.warn(problem, stacklevel=2)
+        if own := plan.actors[-1].name:
+            self._named[own] = placed[0].id
+        return placed if is_many else placed[0]
+
+    def _actor(self, actor: Actor | str, field: str) -> Actor:
+        """Given as itself, or by the `name` that it was spawned with."""
+        is_name = isinstance(actor, str)
+        found = Actor(self._named.get(str(actor), 0), self._simulation) if is_name else actor
+        if not isinstance(found, Actor) or found not in self.actors():
+            raise InputError(f"{field} is {actor!r}, which is not one of this world's actors().")
+        return found
+
+    def _drop_target(self, fields: dict[str, Any]) -> int | None:
+        """The id of the actor that `drop` names, which is then renamed in `fields`."""
+        drop = fields.get("drop")
+        for how, target in drop.items() if isinstance(drop, dict) else ():
+            if target != GROUND:
+                fields["drop"] = {**fields["drop"], how: _TARGET}
+                return self._actor(target, f"drop.{how}").id
+        return None
 
     def set_weather(
         self,
@@ -292,23 +333,24 @@ class World:
 
     def camera(
         self,
-        position: Point,
+        position: Point | None = None,
         look_at: Point | None = None,
         *,
-        attach_to: Actor | Camera | None = None,
+        attach_to: Actor | Camera | str | None = None,
         resolution: tuple[int, int] | None = None,
         fov_deg: float | None = None,
         name: str | None = None,
         distortion: Sequence[float] | None = None,
         fisheye: Sequence[float] | None = None,
         calibration: str | Path | None = None,
+        **fields: Any,
     ) -> Camera:
         """Return a new camera. It renders only when it is read.
 
         Parameters
         ----------
         position, look_at : (x, y, z), in the world's axes or else in the carrier's.
-        attach_to : Actor or Camera, optional
+        attach_to : Actor, an actor's `name`, or Camera, optional
             Carries the camera: x is forward, y left and z up. An actor is left out of these
             labels. A camera gives its direction, size and lens, unless they are given here.
         resolution : Width and height in pixels. By default the calibration's, or (640, 360).
@@ -316,26 +358,40 @@ class World:
         name : Names its stream in a recording. By default "camera0", "camera1" and so on.
         distortion, fisheye : A lens, by OpenCV's coefficients.
         calibration : OpenCV's or ROS's YAML file, in place of `fov_deg` and a lens.
+        **fields : Any other field of a scenario's camera, such as `K`, `roll_deg`, `effects` or
+            `exposure`. `orbit` replaces `position`, and `path` replaces `look_at` too.
+
+        Warns
+        -----
+        UserWarning
+            For what a scenario would be warned of.
         """
         parent = attach_to if isinstance(attach_to, Camera) else None
-        is_ours = parent._simulation is self._simulation if parent else attach_to in self.actors()
-        if attach_to is not None and not is_ours:
-            raise InputError(
-                f"attach_to is {attach_to!r}, which is not one of this world's actors() or cameras."
-            )
-        fields = arguments.aim(position, look_at, on_rig=bool(parent))
+        if parent and parent._simulation is not self._simulation:
+            raise InputError("attach_to is a camera of another world.")
+        is_carried = attach_to is not None and not isinstance(attach_to, Camera)
+        carrier = self._actor(cast(Actor, attach_to), "attach_to") if is_carried else parent
+        if fields.keys() & {"orbit", "path"}:
+            fields |= {"position": position, "look_at": look_at}
+        else:
+            fields |= arguments.aim(position, look_at, on_rig=bool(parent))
         lens = {"fov_deg": fov_deg, "distortion": distortion, "fisheye": fisheye}
+        lens["K"] = fields.pop("K", None)
         optics: Mapping[str, Any] = lens | {"calibration": calibration}
         if parent and all(value is None for value in optics.values()):
             optics = parent._optics
         if parent and resolution is None and calibration is None:
             resolution = parent._rig.plan.width, parent._rig.plan.height
-        plan, _ = self._compiled(camera={**fields, **optics, "resolution": resolution})
+        plan, _ = self._compiled(
+            camera={**fields, **optics, "resolution": resolution},
+            sequence={"step_s": self._simulation.plan.step_s},
+        )
         named = plan.camera.model_copy(
             update={"name": to_name(str(name or f"camera{self._cameras}"))}
         )
         self._cameras += 1
-        return Camera(self._simulation, self._runtime, named, attach_to, optics)
+        self._watching.add(made := Camera(self._simulation, self._runtime, named, carrier, optics))
+        return made
 
     @contextmanager
     def record(self, dump: str | Path, *cameras: Camera) -> Iterator[Recording]:

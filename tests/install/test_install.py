@@ -1,9 +1,11 @@
 """NameFrame as others install it: by pip, and run from outside the checkout."""
 
 import json
+import re
 
 from ruamel.yaml import YAML
 
+from tests.support.meshfiles import text_stl
 from tests.support.read_only import read_only
 
 PACKAGES = ("nameframe_core", "nameframe_assets")
@@ -22,7 +24,7 @@ def files(root):
     return {p.relative_to(root) for p in found if p.is_file() and "__pycache__" not in p.parts}
 
 
-def test_the_main_job_runs_from_a_read_only_installation(installed, repository, tmp_path):
+def test_the_three_jobs_run_from_a_read_only_installation(installed, repository, tmp_path):
     assert files(installed.packages) == files(repository)
     about = installed.run(installed.python, "-Wignore:::lazy_loader", "-c", ABOUT, cwd=tmp_path)
     assert about.strip() == f"read-only {installed.version} {installed.packages}/nameframe_core"
@@ -40,6 +42,14 @@ def test_the_main_job_runs_from_a_read_only_installation(installed, repository, 
     assert ": grade A" in printed
     assert len(list(tmp_path.glob("_out/двор/dataset/yolo/images/*/*"))) == 5
     assert (tmp_path / "_out/двор/report/index.html").stat().st_size > 100_000
+
+    (tmp_path / "part.stl").write_bytes(text_stl())
+    printed += nameframe("init", "work", "--model", "part.stl", "--units", "mm")
+    scenario = tmp_path / "work/scenarios/part.yaml"
+    text = re.sub(r"(?m)^frames: \d+", "frames: 5", scenario.read_text("utf-8"))
+    scenario.write_text(text.replace("[640, 480]", "[160, 120]"), "utf-8")
+    printed += nameframe("run", scenario, "--workspace", "work")
+    assert "Grade" in nameframe("validate", "work/part/dataset/yolo/data.yaml", "--out", "grade")
     assert list(installed.home.rglob("*.nbi")), "the compiled tracer should be kept for next time"
     unsure = [line for line in printed.splitlines() if "EncodingWarning" in line]
     assert not [line for line in unsure if "/nameframe_" in line]

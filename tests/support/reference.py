@@ -1,6 +1,7 @@
 """Generate the CLI and API references from the code: `python -m tests.support.reference`."""
 
 import inspect
+import json
 import re
 import textwrap
 from functools import cached_property
@@ -123,8 +124,19 @@ def api():
             yield from _docstring(thing)
 
 
+def descriptions():
+    """What the manual says of each field of a scenario, for editors to show."""
+    text = (ROOT / "docs/reference/scenarios.md").read_text("utf-8")
+    fields, _, actors = text.partition("\n## Fields")[2].partition("\n### Actors")
+    for prefix, tables in (("", fields), ("actors.", actors.partition("\n## ")[0])):
+        for names, meaning in re.findall(r"^\| (`.*?) \|[^|]*\| (.*) \|$", tables, re.M):
+            plain = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", meaning).replace("*", "")
+            yield from ((prefix + name, plain) for name in re.findall(r"`(.*?)`", names))
+
+
 def pages():
-    return {
+    described = json.dumps(dict(descriptions()), indent=0, ensure_ascii=False) + "\n"
+    return {ROOT / "nameframe_core/scenario/descriptions.json": described} | {
         ROOT / f"docs/reference/{part.__name__}.md": "\n\n".join(filter(None, part())) + "\n"
         for part in (cli, api)
     }

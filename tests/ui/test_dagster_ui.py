@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 import nameframe_core as nf
 from nameframe_assets.instance import open_instance
 from nameframe_core.dump.reader import Dump
+from nameframe_core.pipeline.pages import pages_port
 from nameframe_core.pipeline.workspace import Workspace
 from tests.support import scenes
 from tests.support.archive import add_dump, configure
@@ -75,6 +76,12 @@ def generate(page, key):
     dialog.get_by_role("button", name="Launch 1 run").click()
 
 
+def shows(page, text):
+    page.reload()
+    page.wait_for_timeout(4000)
+    return page.get_by_text(text).count()
+
+
 def is_fresh(root):
     return {dump.state for dump in nf.status(root).dumps} == {"fresh"}
 
@@ -95,9 +102,50 @@ def test_a_partition_materialises_by_clicks_and_shows_its_grade(browse, root):
         screenshot(page, "grade")
         page.goto("/assets/validation?view=checks")
         expect(page.get_by_text("Grade A").first).to_be_visible(timeout=PATIENCE_MS)
+
+        page.goto("/assets/report?view=partitions&partition=yard")
+        with page.expect_popup() as opening:
+            page.get_by_role("row").filter(has_text=re.compile("^path")).get_by_role("link").click()
+        pages = opening.value
+        expect(pages.locator("#verdict")).to_contain_text("gates passed")
+        pages.get_by_role("link", name="validation").click()
+        expect(pages.locator("h1")).to_contain_text("yard")
+        pages.get_by_role("link", name="← _out").click()
+        expect(pages.locator("#dumps .card")).to_contain_text("A ·")
+        pages.wait_for_function("document.querySelector('#dumps img').naturalWidth > 0")
+
+        scenes.write(root / "scenarios/yard.yaml", scenes.yard(6, (320, 180)))
+        page.goto("/assets/raw_dump?view=partitions&partition=yard")
+        wait_for(lambda: shows(page, "frames: 5 -> 6"), 120)
+        scenes.write(root / "scenarios/yard.yaml", scenes.yard(5, (320, 180)))
+    wait_for(lambda: not is_listening(pages_port(Workspace(root))))
     assert [run.is_success for run in runs(root)] == [True]
     job = nf.compile_scenario(root / "scenarios/yard.yaml")
     assert Dump.open(root / "yard/dump").header.source.job == job.job_hash
+
+
+def test_a_new_seed_renders_with_the_launchpads_values(browse, root):
+    with browse("nameframe", "ui") as page:
+        dialog = open_launcher(page, "generate")
+        dialog.get_by_text("Select a partition or create one").click()
+        page.get_by_text("Add partition").click()
+        page.get_by_test_id("partition-input").fill("yard-1")
+        page.get_by_test_id("save-partition-button").click()
+        ticks = (root.parent / "log").read_text().count("discover_partitions skipped")
+        wait_for(lambda: (root.parent / "log").read_text().count("partitions skipped") > ticks + 1)
+        dialog.get_by_role("button", name="Open launchpad").click()
+        page.locator(".CodeMirror").first.click()
+        page.keyboard.press("Control+A")
+        page.keyboard.insert_text(
+            "ops: {capture_job: {config: {frames: 3}}, dataset: {config: {format: [kitti]}}}"
+        )
+        page.wait_for_timeout(3000)  # for Dagster to check the config
+        page.get_by_role("button", name="Materialize", exact=True).click()
+        wait_for(lambda: any(run.is_finished for run in runs(root)), 300)
+    assert [run.is_success for run in runs(root)] == [True]
+    job = nf.compile_scenario(scenes.yard(3, (320, 180)), seed=1)
+    assert Dump.open(root / "yard-1/dump").header.source.job == job.job_hash
+    assert {f.name for f in root.glob("yard-1/dataset/*/")} == {"yolo", "coco", "kitti"}
 
 
 @pytest.mark.parametrize("command", ["dagster dev -w workspace.yaml", "dg dev"])

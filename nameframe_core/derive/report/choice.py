@@ -16,6 +16,7 @@ from nameframe_core.derive.verify.findings import Verification
 
 T = TypeVar("T")
 
+MAX_FINDINGS = 20  # that the page lists
 _MAX_CLIPS = 3
 _MIN_CLIP = 6  # frames; fewer sequences are shown before they get shorter than this
 _MOSTLY_HIDDEN = 0.8
@@ -26,6 +27,7 @@ _TYPICAL_BESIDE_CLIPS = 6
 class Strip:
     title: str
     frames: dict[str, str]  # each with a note on why it is here
+    is_sequence: bool = False
 
 
 def choose(
@@ -40,7 +42,10 @@ def choose(
     frames = frames.filter(~pl.col("frame").is_in(list(sample.skipped)))
     names, whole = frames["frame"].to_list(), len(frames) <= most
     flaws = _flaws(tables, frames, counts, sample, verification)
-    worst = dict(list(flaws.items())[: min(most // 4, len(names) // 3 + 1)])
+    found = (f.frame for f in (verification.findings if verification else ())[:MAX_FINDINGS])
+    usual = list(flaws)[: min(most // 4, len(names) // 3 + 1)]
+    wanted = list(dict.fromkeys([*(frame for frame in found if frame in flaws), *usual]))
+    worst = {frame: note for frame, note in flaws.items() if frame in wanted[: most // 2]}
     clips = _clips(frames, None if whole else most // 2)
     taken = {*worst, *chain.from_iterable(clip.frames for clip in clips)}
 
@@ -144,5 +149,5 @@ def _clips(frames: pl.DataFrame, room: int | None) -> list[Strip]:
             name: f"{place:,} of {len(names):,}"
             for place, name in enumerate(names[start : start + length], start + 1)
         }
-        clips.append(Strip(title, notes))
+        clips.append(Strip(title, notes, is_sequence=True))
     return clips

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from nameframe_core.derive.balance import RARE, rare_classes
 from nameframe_core.derive.metadata.columns import ACTORS, INSTANCES, SPAWNS
 from nameframe_core.derive.metadata.tables import MetadataSummary, scan
 from nameframe_core.derive.report.records import Gate
@@ -54,6 +55,7 @@ class _Measure:
     # What to change. `backticks` mark settings, so users' text goes in the message, never here.
     in_scenario: str
     elsewhere: str  # for a dump that no scenario made
+    warning: str | None = None
 
 
 def percent(share: float) -> str:
@@ -92,6 +94,7 @@ def evaluate_gates(
             value=found.value,
             message=found.message,
             advice=advice if fails else None,
+            warning=None if fails else found.warning,
         )
     return gates
 
@@ -167,6 +170,7 @@ def _balance(tables: Path, counts: MetadataSummary) -> _Measure | str:
         else f"Every class has {_labels(kept[rarest])}.",
         "Raise the `count` of what is rare, bring its `region` into view, or leave it out.",
         "Add more of what is rare, or leave it out of the export with `--classes`.",
+        f"The grade deducts for {_some(few)}, as {RARE}." if (few := rare_classes(kept)) else None,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nameframe_core.derive.report import gates
 from nameframe_core.derive.report.charting import Chart, charted_page
-from nameframe_core.derive.report.choice import Strip
+from nameframe_core.derive.report.choice import MAX_FINDINGS, Strip
 from nameframe_core.derive.report.figures import SpawnOutcomes
 from nameframe_core.derive.report.previews import thing_colors
 from nameframe_core.derive.report.records import ReportSummary
@@ -12,7 +12,6 @@ from nameframe_core.derive.report.views import View
 from nameframe_core.derive.verify.findings import Verification
 from nameframe_core.dump.reader import Dump
 
-_MAX_FINDINGS = 20
 _RULES = {
     "ego": "carries the camera",
     "ignore": "marked to be ignored",
@@ -49,6 +48,7 @@ def report_page(
         "strips": [
             {
                 "title": strip.title,
+                "isSequence": strip.is_sequence,
                 "slides": [[place[f], note] for f, note in strip.frames.items() if f in place],
             }
             for strip in strips
@@ -58,6 +58,7 @@ def report_page(
     limits, texts = dict(summary.rules), _RULES
     if summary.rules.max_aspect is None:
         texts = _RULES | {"max_aspect": "a sliver, cut thin by occlusion or the image's edge"}
+    rules = {rule: text.format(**limits) for rule, text in texts.items()}
     return charted_page(
         "report.html",
         charts,
@@ -66,12 +67,12 @@ def report_page(
         verification=verification,
         findings=[
             (finding, str(finding).replace(f"{dump.path}/", ""))
-            for finding in findings[:_MAX_FINDINGS]
+            for finding in findings[:MAX_FINDINGS]
         ],
         titles=gates.TITLES,
         percent=gates.percent,
         colors=colors,
-        gallery=gallery,
+        gallery=gallery | {"rules": rules},
         ledger=ledger,
-        rules={rule: text.format(**limits) for rule, text in texts.items()},
+        rules=rules,
     )

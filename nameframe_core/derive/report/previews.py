@@ -41,11 +41,12 @@ def mask_owners(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
     return steps[:-1].cumsum(dtype=np.int32).reshape(width, height).T
 
 
-def preview(frame: Frame, rows: Sequence[Row]) -> np.ndarray:
+def preview(frame: Frame, rows: Sequence[Row], rgb: np.ndarray | None = None) -> np.ndarray:
     """Kept things take their class's colour. Rejected ones are grey, and name their rule."""
     colors, owners = thing_colors(frame.dump.header), mask_owners(frame, rows)
-    rgb = (frame.rgb() if frame.entry.image else frame.identity()).copy()
-    marks = []
+    if rgb is None:
+        rgb = frame.rgb() if frame.entry.image else frame.identity()
+    rgb, marks = rgb.copy(), []
     limbs = {c.name: c.keypoints.skeleton for c in frame.dump.header.classes if c.keypoints}
     for row in rows:
         color = _REJECTED if row["rejected"] else colors[row["class"]]

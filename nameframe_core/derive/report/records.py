@@ -14,6 +14,7 @@ class Gate(Record):
     value: float | None = None  # absent if the gate was skipped
     message: str  # what was measured, or why nothing was
     advice: str | None = None  # what to change, if it failed
+    warning: str | None = None  # what the grade will deduct for, if it passed
 
 
 class Spawned(Record):

@@ -21,7 +21,7 @@ from nameframe_core.derive.report.settings import ReportSettings
 from nameframe_core.derive.verify.findings import Verification
 from nameframe_core.dump.reader import Dump
 
-VERSION = 5
+VERSION = 6
 SUMMARY = "report.json"
 PAGE = "index.html"
 PREVIEW = "preview.jpg"

@@ -1,7 +1,7 @@
 // The gallery: one frame with its layers, the things in it, and strips of frames to choose from.
 (() => {
   const byId = (id) => document.getElementById(id);
-  const { classes, views, strips } = JSON.parse(byId("gallery-data").textContent);
+  const { classes, views, strips, rules } = JSON.parse(byId("gallery-data").textContent);
   const REJECTED = [255, 255, 255];
   const MOST_CAPTIONS = 40;
   const PICTURES = ["depth", "normals", "flow"]; // each takes the place of the image
@@ -12,12 +12,15 @@
     [...document.querySelectorAll("#layers input")].map((input) => [input.name, input]));
   const slides = [];
   let current = null;
+  let picked = null; // the id of the thing that was chosen
+  const zoom = zoomable(byId("stage"), () => current && drawMarks(current.view));
 
   const isOn = (name) => layers[name].checked;
   const chosen = () => byId("class").value;
   const colorOf = (thing) => (thing.rule ? REJECTED : classes[thing.class].color);
   const isOfClass = (thing) => chosen() === "" || thing.class === Number(chosen());
   const isShown = (thing) => isOfClass(thing) && (!thing.rule || isOn("rejected"));
+  const inWords = (thing) => (thing.rule ? `${thing.rule}: ${rules[thing.rule]}` : "");
   const offered = () => slides.filter((slide) => !slide.button.hidden);
 
   function add(parent, tag, attributes = {}, words = "") {
@@ -37,7 +40,7 @@
     view.things.forEach((thing, number) => {
       if (!isShown(thing) || !thing.box[2]) return;
       const color = `rgb(${colorOf(thing)})`;
-      const group = add(marks, "g", { color, "data-thing": number });
+      const group = add(marks, "g", { color, "data-thing": number, class: thing.id === picked ? "picked" : "" });
       const line = (kind, [x1, y1], [x2, y2]) => add(group, "line", { class: kind, x1, y1, x2, y2 });
       const [x, y, w, h] = thing.box;
       if (thing.corners && isOn("solids")) {
@@ -48,7 +51,7 @@
       if (thing.rule || isOn("boxes")) {
         const words = thing.rule || classes[thing.class].name;
         const box = add(group, "rect", { class: thing.rule ? "rejected" : "box", x, y, width: w, height: h });
-        add(box, "title", {}, `${classes[thing.class].name} ${thing.id} ${thing.rule || ""}`.trim());
+        add(box, "title", {}, `${classes[thing.class].name} ${thing.id} ${inWords(thing)}`.trim());
         const caption = add(group, "text", {
           y: Math.max(y - 4 * pixel, 12 * pixel),
           "font-size": 12 * pixel,
@@ -100,12 +103,12 @@
     list.replaceChildren();
     view.things.forEach((thing, number) => {
       if (!isShown(thing)) return;
-      const row = add(list, "tr");
+      const row = add(list, "tr", { tabindex: 0, "aria-current": thing.id === picked });
       const name = add(row, "td");
       add(name, "span", { class: "swatch", style: `background: rgb(${classes[thing.class].color})` });
       name.append(classes[thing.class].name, " ");
       add(name, "span", { class: "soft" }, thing.id);
-      if (thing.rule) add(name, "div", { class: "warning" }, thing.rule);
+      if (thing.rule) add(name, "div", { class: "warning" }, inWords(thing));
       add(row, "td", { class: "number" }, `${thing.box[2]} × ${thing.box[3]}`);
       const hidden = thing.occlusion === undefined ? "" : `${Math.round(100 * thing.occlusion)}%`;
       add(row, "td", { class: "number" }, hidden);
@@ -113,12 +116,45 @@
         byId("marks").querySelector(`[data-thing="${number}"]`)?.classList.toggle("lit", on);
       row.onpointerenter = light(true);
       row.onpointerleave = light(false);
+      row.onclick = () => pick(thing.id);
+      row.onkeydown = (event) => event.key === "Enter" && pick(thing.id);
     });
   }
 
+  function pick(id) {
+    const { things, size } = current.view;
+    const thing = things.find((each) => each.id === id);
+    picked = id;
+    if (thing) zoom.goTo(thing.box.map((value, n) => value / size[n % 2]));
+    drawMarks(current.view);
+    things.filter(isShown).forEach((each, n) => byId("things").rows[n].setAttribute("aria-current", each === thing));
+    byId("stage").scrollIntoView({ block: "nearest" });
+  }
+
+  // The address holds what is shown, so that a reload or a shared link shows the same.
+  function remember() {
+    const on = Object.keys(layers).filter(isOn).join(" ");
+    const state = { frame: current?.view.name ?? "", layers: on, class: classes[chosen()]?.name ?? "" };
+    try {
+      history.replaceState(null, "", `?${new URLSearchParams(state)}${location.hash}`);
+    } catch {} // a sandboxed frame has no address to change
+  }
+
+  function setClass(name) {
+    const number = classes.findIndex((each) => each.name === name);
+    byId("class").value = number < 0 ? "" : number;
+    for (const kind of ["input", "change"]) byId("class").dispatchEvent(new Event(kind));
+  }
+
+  const slideOf = (name) => slides.find((slide) => slide.view.name === name);
+
   function show(slide) {
     current?.button.removeAttribute("aria-current");
+    // In a sequence the zoom stays, so that one place can be watched.
+    if (slide !== current && !(slide?.strip === current?.strip && slide.strip.isSequence)) zoom.scale(0);
+    if (slide?.view !== current?.view) picked = null;
     current = slide;
+    remember();
     byId("viewer").hidden = !slide;
     byId("no-frame").hidden = Boolean(slide);
     if (!slide) return;
@@ -170,6 +206,7 @@
     }
   }
 
+  const asked = new URLSearchParams(location.search);
   const has = (key) => views.some((view) => view.things.some((thing) => thing[key]));
   const present = {
     boxes: has("box"),
@@ -180,6 +217,7 @@
     rejected: has("rule"),
   };
   for (const [name, input] of Object.entries(layers)) {
+    if (asked.has("layers")) input.checked = asked.get("layers").split(" ").includes(name);
     if (!present[name]) {
       Object.assign(input, { checked: false, disabled: true });
       input.parentNode.title = "No frame that is shown has this.";
@@ -194,16 +232,31 @@
   for (const select of document.querySelectorAll("select.filter")) select.addEventListener("change", filter);
   byId("previous").onclick = () => step(-1);
   byId("next").onclick = () => step(1);
+  byId("zoom-in").onclick = () => zoom.scale(2);
+  byId("zoom-out").onclick = () => zoom.scale(0.5);
+  for (const link of document.querySelectorAll("a[data-frame]")) {
+    link.onclick = () => {
+      setClass(null);
+      zoom.scale(0);
+      show(slideOf(link.dataset.frame));
+      if (link.dataset.actor) pick(link.dataset.actor);
+    };
+  }
   addEventListener("resize", () => current && drawMarks(current.view));
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (by) {
-      event.preventDefault(); // or a select that has the focus would step too
-      step(by);
-    } else if (event.target.tagName !== "SELECT") {
-      Object.values(layers).find((input) => input.dataset.key === event.key.toLowerCase())?.click();
-    }
+    const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+    const factor = { "+": 2, "=": 2, "-": 0.5, 0: 0, Escape: 0 }[event.key];
+    const layer = Object.values(layers).find((input) => input.dataset.key === event.key.toLowerCase());
+    if (way && event.shiftKey) zoom.pan(...way);
+    else if (way?.[0]) step(way[0]);
+    else if (factor !== undefined) zoom.scale(factor);
+    else if (layer) layer.click();
+    else return;
+    event.preventDefault(); // or a select that has the focus would take the key too
   });
+  current = slideOf(asked.get("frame"));
   filter();
+  // The charts follow the filter too, and their script comes after this one.
+  if (asked.get("class")) addEventListener("DOMContentLoaded", () => setClass(asked.get("class")));
 })();
