@@ -35,6 +35,7 @@
     const [width, height] = view.size;
     const pixel = width / (marks.getBoundingClientRect().width || width);
     const shown = view.things.filter(isShown).length;
+    const manyRejected = view.things.filter((thing) => thing.rule).length > 3;
     marks.replaceChildren();
     marks.setAttribute("viewBox", `0 0 ${width} ${height}`);
     view.things.forEach((thing, number) => {
@@ -56,7 +57,7 @@
           y: Math.max(y - 4 * pixel, 12 * pixel),
           "font-size": 12 * pixel,
           "stroke-width": 3 * pixel,
-          class: shown > MOST_CAPTIONS || (!thing.rule && w < 18 * pixel) ? "quiet" : "",
+          class: shown > MOST_CAPTIONS || ((!thing.rule || manyRejected) && w < 18 * pixel) ? "quiet" : "",
         }, words);
         caption.setAttribute("x", Math.max(0, Math.min(x, width - 7 * pixel * words.length)));
       }
