@@ -58,7 +58,9 @@ def _fields(text: str) -> dict[str, Any]:
         raise ValueError(
             f"is not valid YAML{f', at line {mark.line + 1}' if mark else ''}."
         ) from None
-    if isinstance(content, dict) and "cam1" in content:
+    if "data: !!binary" in text:
+        raise ValueError("holds its numbers in base64. Write it without FILE_STORAGE_BASE64.")
+    if isinstance(content, dict) and ("cam1" in content or {"M1", "M2"} <= content.keys()):
         raise ValueError("holds several cameras. Save each one's fields in a file of its own.")
     if isinstance(content, dict) and len(content) == 1:  # as under Kalibr's `cam0`
         content = next(
@@ -103,17 +105,45 @@ def _calibration(fields: dict[str, Any]) -> Calibration:
     if terms and len(terms) not in ((4,) if is_fisheye else DISTORTION_LENGTHS):
         wanted = "a fisheye has 4" if is_fisheye else "OpenCV has 4, 5, 8, 12 or 14"
         raise ValueError(f"has {len(terms)} distortion coefficients, and {wanted}.")
+    if not any(matrix):
+        raise ValueError("has a camera matrix of zeros, so the camera is not calibrated yet.")
+    K = (fx, skew, cx + 0.5), (lower, fy, cy + 0.5), (a, b, c)
     return Calibration(
-        ((fx, skew, cx + 0.5), (lower, fy, cy + 0.5), (a, b, c)),
-        _size(fields),
+        *_as_published(fields, K),
         None if is_fisheye else tuple(terms),
         tuple(terms or [0.0] * 4) if is_fisheye else None,
     )
 
 
+def _as_published(fields: dict[str, Any], K: Matrix3) -> tuple[Matrix3, tuple[int, int] | None]:
+    """A CameraInfo describes the whole sensor, and its images are cut to `roi` and then binned."""
+    size, roi = _size(fields), fields.get("roi")
+    roi = {_plain(key): value for key, value in roi.items()} if isinstance(roi, dict) else {}
+    left, top, width, height = (
+        _pixels(roi, n) for n in ("x_offset", "y_offset", "width", "height")
+    )
+    across, down = (_pixels(fields, f"binning_{axis}") or 1 for axis in "xy")
+    (fx, skew, cx), (lower, fy, cy), last = K
+    K = (
+        (fx / across, skew / across, (cx - left) / across),
+        (lower, fy / down, (cy - top) / down),
+        last,
+    )
+    return K, size and (max((width or size[0]) // across, 1), max((height or size[1]) // down, 1))
+
+
+def _pixels(fields: dict[str, Any], key: str) -> int:
+    number, *more = _numbers(fields, key) or [0]
+    if more or not (0 <= number <= limits.IMAGE_SIDE_PX and number == int(number)):
+        raise ValueError(f"has the {key} {number:g}. Give a whole number of pixels.")
+    return int(number)
+
+
 def _is_fisheye(fields: dict[str, Any], terms: list[float]) -> bool:
     known = "plumb_bob, rational_polynomial and equidistant"
-    if _plain(kind := fields.get("cameramodel", "pinhole")) not in ("pinhole", *_FISHEYE):
+    # Some releases of ROS's calibrator write the distortion model as `camera_model`.
+    kind = fields.get("cameramodel", "pinhole")
+    if _plain(kind) not in ("pinhole", *_FISHEYE, *_PLAIN):
         raise ValueError(f"has the camera model {kind!s:.40}. NameFrame has {known}.")
     if model := _plain(fields.get("distortionmodel")):
         if model not in _FISHEYE + _PLAIN:

@@ -12,7 +12,7 @@ from nameframe_core.dump.camera import quaternion_rotation, transform
 from nameframe_core.dump.records import Symmetry
 from nameframe_core.scenario.reading import CompileContext, values_of
 from nameframe_core.scenario.schema import Actors, Conveyor
-from nameframe_core.world.draws import outcomes
+from nameframe_core.world.draws import draw, outcomes
 from nameframe_core.world.models.assemblies import components
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.shapes import shape_mesh
@@ -147,14 +147,30 @@ def compile_symmetries(
     middle = np.average(skin.mean(axis=1), axis=0, weights=areas)
     middle = middle.round(4 - math.floor(math.log10(size))) + 0.0
     points, found = geometry.surface_points(vertices[mesh.faces], 40_000), []
+    stretches = _stretches(actors, model, np.ptp(mesh.bounds, axis=0))
     for index, written in enumerate(actors.symmetries):
         axis, order = np.array(written.axis) / np.linalg.norm(written.axis), written.order
         through = middle if written.through is None else np.array(written.through)
         half = math.pi / (order or 7)
         turn = quaternion_rotation(np.append(axis * math.sin(half), math.cos(half)))
-        gap = KDTree(points).query((points[:4000] - through) @ turn.T + through)[0].max() / size
+        gap = max(
+            KDTree(around).query(around[:4000] @ turn.T)[0].max()
+            / np.linalg.norm(np.ptp(around, axis=0))
+            for around in ((points - through) * stretch for stretch in stretches)
+        )
         if gap > _ASYMMETRY:
-            problem = f"moves the surface by {gap:.0%} of its size. The axis is in the file's axes."
+            hint = "The axis is in the file's axes" + ", and `size` stretches it" * bool(
+                actors.size
+            )
+            problem = f"moves the surface by {gap:.0%} of its size. {hint}."
             reading.warn(("actors", number, "symmetries", index), problem)
         found.append(Symmetry(axis=axis.round(9).tolist(), order=order, through=through.tolist()))
     return tuple(found)
+
+
+def _stretches(actors: Actors, model: Model | None, extent: np.ndarray) -> list[np.ndarray]:
+    """Scales along the file's axes, for a sample of the proportions that `size` can give."""
+    random, to_actor = np.random.default_rng(0), model.file_to_actor if model else np.eye(4)
+    sizes = np.unique([draw(actors.size or extent.tolist(), random) for _ in range(8)], axis=0)
+    scales = np.divide(sizes, extent, out=np.ones(sizes.shape), where=extent > 0)
+    return [np.linalg.norm(scale[:, None] * to_actor[:3, :3], axis=0) for scale in scales]

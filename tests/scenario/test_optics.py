@@ -51,6 +51,7 @@ def opencv_file(path):
         lambda path: opencv_file(path.with_suffix(".json")).encode(),
         lambda path: opencv_file(path).replace("\n", "\r").encode(),
         lambda _: ROS.encode(),
+        lambda _: ROS.replace("distortion_model", "camera_model").encode(),
         lambda _: ROS.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda _: f"height: 480\nwidth: 640\nD: {TERMS}\nK: {MATRIX}\n---\n".encode(),
     ],
@@ -62,6 +63,16 @@ def test_a_calibration_gives_its_size_and_lens_and_gains_half_a_pixel(compiled, 
     assert job.job_hash == compiled(typed | {"distortion": TERMS}).job_hash
     half = compiled({"calibration": "c.yaml", "resolution": [320, 240]}).plan.camera
     assert half.K == ((250, 0, 160), (0, 255, 120), (0, 0, 1))
+
+
+def test_a_camera_info_describes_the_cut_and_binned_image(compiled, tmp_path):
+    window = "roi: {x_offset: 100, y_offset: 60, width: 400, height: 320, do_rectify: false}"
+    (tmp_path / "c.yaml").write_text(f"{ROS}binning_x: 2\nbinning_y: 4\n{window}")
+    camera = compiled({"calibration": "c.yaml"}).plan.camera
+    assert (camera.width, camera.height) == (200, 80)
+    # The sensor's pixels 120 and 121, in rows 100 to 103, make the image's pixel (10, 10).
+    ray = np.linalg.solve(np.reshape(MATRIX, (3, 3)), (120.5, 101.5, 1))
+    assert camera.K @ ray == pytest.approx((10.5, 10.5, 1))
 
 
 @pytest.mark.parametrize(
@@ -92,6 +103,10 @@ def test_a_fisheyes_calibration_says_that_it_is_one(compiled, tmp_path, text):
         (ROS.replace("image_", "x"), {}, "no image size"),
         (ROS, {"resolution": [640, 360]}, "another shape"),
         (ROS, {"fov_deg": 50}, "beside `calibration`"),
+        (ROS.replace(str(MATRIX), str([0] * 9)), {}, "not calibrated yet"),
+        (ROS + "binning_x: -1", {}, "whole number of pixels"),
+        (f"M1: {MATRIX}\nM2: {MATRIX}", {}, "several cameras"),
+        ("K:\n  data: !!binary |\n    MWQg", {}, "base64"),
         ("<?xml?>", {}, "is XML"),
         ("a: [", {}, "not valid YAML"),
         ("", {}, "no `camera_matrix`"),

@@ -173,6 +173,24 @@ def test_declared_symmetries_leave_the_exported_model_as_it_was(tmp_path):
     assert "symmetries[0] moves the surface" in str(warning)
 
 
+@pytest.mark.parametrize(
+    ("fields", "axis", "warns"),
+    [
+        ({"model": "builtin:box", "size": [0.06, 0.03, 0.03]}, "x", False),
+        ({"model": "builtin:box", "size": [0.06, 0.03, 0.03]}, "z", True),
+        ({"model": "builtin:box", "size": [{"uniform": [0.03, 0.06]}] * 3}, "z", True),
+        ({"model": "builtin:box", "height": {"uniform": [0.03, 0.06]}}, "z", False),
+        ({"model": "slab.obj", "size": [0.05, 0.05, 0.2]}, "y", False),  # which is up in the file
+        ({"model": "slab.obj", "size": [0.05, 0.05, 0.2]}, "x", True),
+    ],
+)
+def test_a_symmetry_must_hold_at_the_actors_size(tmp_path, fields, axis, warns):
+    trimesh.creation.box((0.1, 0.3, 0.3)).export(tmp_path / "slab.obj")
+    actor = {"class": "a", "symmetries": [{"axis": axis, "order": 4}]} | fields
+    found = nf.compile_scenario(write(tmp_path / "s.yaml", from_above(actor))).diagnostics
+    assert ["moves the surface" in str(each) for each in found] == [True] * warns
+
+
 def test_a_pose_holds_for_a_stretched_model_far_from_its_origin(tmp_path):
     mesh = bracket(tmp_path / "part.obj", offset=(4e6, 5e5, 0))
     part = {"class": "a", "model": "part.obj", "size": [0.3, 0.1, 0.2], "position": [0, 0, 0]}
