@@ -47,6 +47,33 @@ def test_an_open_bowl_holds_a_ball_at_its_lowest_point(tmp_path, snapshots):
     assert (from_centre, points[:, 2].min()) == pytest.approx((0.2, 0.305), abs=0.006)
 
 
+SMALL = CUBES | {"size": [0.04, 0.03, 0.02], "count": 24}
+HOLDER = {"class": "holder", "name": "bin", "model": "holder.stl", "position": [0, 0, 0]}
+
+
+def middles(snapshot):
+    return np.array([world_points(body).mean(axis=0) for body in things(snapshot)[1:]])
+
+
+def test_nothing_lies_beside_or_under_a_round_container(tmp_path, snapshots):
+    bowl(tmp_path / "holder.stl")
+    found = middles(snapshots(from_above(HOLDER, SMALL | INTO))[0])
+    assert (len(found), np.linalg.norm(found - (0, 0, 0.2), axis=1).max() < 0.2) == (24, True)
+
+
+def test_a_round_wall_with_no_floor_holds_what_is_dropped_into_it(tmp_path, snapshots):
+    trimesh.creation.annulus(0.15, 0.155, 0.1).export(tmp_path / "holder.stl")
+    found = middles(snapshots(from_above(HOLDER, SMALL | INTO))[0])
+    assert (len(found), np.linalg.norm(found[:, :2], axis=1).max() < 0.155) == (24, True)
+
+
+def test_what_misses_the_top_of_its_target_is_not_left_on_the_ground(tmp_path, snapshots):
+    wings = ((0, 0.1, 0.05), (0.15, 0.05, 0.05)), ((0.1, -0.05, 0.05), (0.05, 0.1, 0.05))
+    solids(*wings).export(tmp_path / "holder.stl")
+    found = middles(snapshots(from_above(HOLDER, SMALL | {"drop": {"onto": "bin"}}))[0])
+    assert (len(found) > 18, found[:, 2].min() > 0.1) == (True, True)
+
+
 def test_a_concave_part_straddles_what_its_hull_would_stand_on(tmp_path, snapshots):
     legs = [((x, 0, 0.05), (0.01, 0.06, 0.05)) for x in (-0.09, 0.09)]
     solids(((0, 0, 0.11), (0.1, 0.06, 0.01)), *legs).export(tmp_path / "arch.stl")

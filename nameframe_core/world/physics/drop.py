@@ -79,7 +79,8 @@ def drop(
 def _settled(bodies: list[Falling], around: Surroundings, seed: int) -> list[np.ndarray | str]:
     own = ((*b.pieces, b.rotation, b.target.to_world, b.target.half) for b in bodies)
     arrays = [*around.pieces, around.taken, *(array for each in own for array in each)]
-    rules = seed, around.floor_m, [(b.target.lowest_m, b.target.overhang) for b in bodies]
+    aims = [(b.target.lowest_m, b.target.name, b.target.into) for b in bodies]
+    rules = seed, around.floor_m, around.owners, aims
     key = hash_bytes(b"".join(array.tobytes() for array in arrays) + repr(rules).encode())
     if (outcomes := _last.get(key)) is None:
         outcomes = engine.settle(bodies, around, np.random.default_rng(seed))
@@ -112,7 +113,7 @@ def _target(spec: ActorSpec, named: dict[str | None, ActorSpec], scene: StaticSc
         box = named[name].placement
         assert box
         top = rigid(yaw_rotation(box.yaw_deg), box.position + np.array([0, 0, box.size[2]]))
-        return Target(top, box.size[:2] / 2, float(box.position[2]), overhang=False)
+        return Target(top, box.size[:2] / 2, float(box.position[2]), name, spec.plan.drop.into)
     assert spec.plan.region
     low, high = np.array(spec.plan.region)
     ground_m = max(scene.height_m(complex(*p)) for p in np.linspace(low, high, 9))
@@ -159,6 +160,7 @@ def _surroundings(
         return bool(((corners.min(axis=0) < high) & (corners.max(axis=0) > low)).all())
 
     pieces: list[np.ndarray] = []
+    owners = {other.plan.name: slice(0, 0) for other in others}
     closed: list[np.ndarray] = []  # the corners of actors, whose pieces may be only their shells
     for box in boxes:
         to_world = rigid(yaw_rotation(box.yaw_deg) * box.size, box.position)
@@ -178,6 +180,7 @@ def _surroundings(
             own = convex_shell(spec.model.rest.mesh, spec.model.content_hash, float(tolerance))
         else:
             own = flat_patches(mesh.vertices[mesh.faces], tolerance_m / spec.scale.max())
+        owners[spec.plan.name] = slice(len(pieces), len(pieces) + len(own))
         pieces += [transform(to_world, piece) for piece in own]
         if not spec.plan.allow_overlap:  # or else it may be a room, with the target inside it
             closed.append(transform(to_world, mesh.bounds[_CORNERS, range(3)]))
@@ -190,7 +193,7 @@ def _surroundings(
             triangles = transform(body.mesh_to_world, body.mesh.vertices)[body.mesh.faces]
             pieces += flat_patches(_clipped(triangles, low, high), tolerance_m)
     taken = [(corners.min(axis=0), corners.max(axis=0)) for corners in pieces + closed]
-    return Surroundings(tuple(pieces), np.reshape(taken, (-1, 2, 3)), floor_m)
+    return Surroundings(tuple(pieces), np.reshape(taken, (-1, 2, 3)), floor_m, owners)
 
 
 def _clipped(triangles: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

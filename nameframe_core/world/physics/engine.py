@@ -25,6 +25,9 @@ _SETTLE_S = 8.0
 _MOST_STEPS = 20_000
 _DROPS = 4  # for each body, if it falls out
 _TRIES = 24
+_DOWN = np.array([0.0, 0, -1])
+_AROUND = np.array([(math.cos(a), math.sin(a), 0) for a in np.arange(0.1, math.tau, math.pi / 8)])
+_ONLY_GROUP_1 = np.array([0, 1, 0, 0, 0, 0], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Target:
     to_world: np.ndarray  # of the middle of a level rectangle, at the height that they start above
     half: np.ndarray  # of its sides
     lowest_m: float | None  # a body that lies lower, or beyond the rectangle, has fallen
-    overhang: bool = True  # whether a body may start over the rectangle's edge
+    name: str | None = None  # of the actor, which need not fill the rectangle
+    into: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Surroundings:
     pieces: Pieces
     taken: np.ndarray  # the lowest and the highest corner of each box in which no body may start
     floor_m: float | None  # the z of an endless floor
+    owners: dict[str | None, slice]  # each named actor's pieces
 
 
 def radius_m(pieces: Pieces) -> float:
@@ -78,6 +83,8 @@ class _Pile:
         self._model = self._compiled(around.pieces, around.floor_m)
         self._taken = self._scaled(around.taken)
         self._data = self._mujoco.MjData(self._model)
+        self._mujoco.mj_kinematics(self._model, self._data)
+        self._owners = around.owners
         self._poses, self._speeds = self._data.qpos.reshape(-1, 7), self._data.qvel.reshape(-1, 6)
         self._active, self._drops = np.zeros(len(bodies), bool), np.zeros(len(bodies), int)
         self.lost: dict[int, str] = {}
@@ -133,7 +140,7 @@ class _Pile:
         body, radius = self._bodies[number], self._radii[number]
         target = body.target
         reach = abs(np.concatenate(body.pieces) @ body.rotation.T @ target.to_world[:3, :2])
-        room = target.half - (0 if target.overhang else reach.max(axis=0) + 0.05 * target.half)
+        room = target.half - (reach.max(axis=0) + 0.05 * target.half if target.name else 0)
         spots = self._random.uniform(-1, 1, (_TRIES, 3)) * (*room.clip(0), 0)
         spots = self._scaled(transform(target.to_world, spots))
         others, radii = self._poses[self._active, :3], self._radii[self._active]
@@ -144,10 +151,43 @@ class _Pile:
         low, high = self._taken[:, 0] - radius, self._taken[:, 1] + radius
         while (met := ((spots[:, None] > low) & (spots[:, None] < high)).all(axis=2)).any():
             spots[:, 2] = np.where(met, high[:, 2], spots[:, 2:]).max(axis=1)
-        self._poses[number, :3] = spots[spots[:, 2].argmin()]
+        spots = spots[spots[:, 2].argsort(kind="stable")]
+        self._poses[number, :3] = next((s for s in spots if self._is_over(body, s)), spots[0])
         self._mujoco.mju_mat2Quat(self._poses[number, 3:], body.rotation.ravel())
         self._speeds[number], self._active[number] = 0, True
         self._drops[number] += 1
+
+    def _meets(self, target: Target, start: np.ndarray, way: np.ndarray) -> bool:
+        """Whether a ray meets the target's own surface."""
+        groups, found = self._model.geom_group, np.zeros(1, np.int32)
+        groups[:], groups[self._owners[target.name]] = 0, 1
+        self._mujoco.mj_ray(self._model, self._data, start, way, _ONLY_GROUP_1, 1, -1, found)
+        return bool(found[0] >= 0)
+
+    def _is_walled_in(self, target: Target, point: np.ndarray) -> bool:
+        """As by a container that has no floor of its own."""
+        return target.into and sum(self._meets(target, point, way) for way in _AROUND) > 13
+
+    def _is_over(self, body: Falling, spot: np.ndarray) -> bool:
+        target = body.target
+        if target.lowest_m is None or self._meets(target, spot, _DOWN):
+            return True
+        middle = ((target.lowest_m + target.to_world[2, 3]) / 2 - self._origin[2]) / self._unit_m
+        return self._is_walled_in(target, np.append(spot[:2], middle))
+
+    def _is_beside(self, number: int) -> bool:
+        """Whether it lies on what its target stands on, as next to a bowl or under a table."""
+        target, contacts = self._bodies[number].target, self._data.contact
+        assert target.lowest_m is not None
+        mine = np.sort(self._model.geom_bodyid[contacts.geom]) == (0, number + 1)
+        mine = mine.all(axis=1) & (abs(contacts.frame[:, 2]) > 0.5)
+        heights, static = contacts.pos[mine, 2], contacts.geom[mine].min(axis=1)
+        own, centre = self._owners[target.name], self._data.xipos[number + 1]
+        is_own = (own.start <= static) & (static < own.stop)
+        base = (target.lowest_m - self._origin[2]) / self._unit_m + 0.05 * self._radii[number]
+        if (heights[is_own] < centre[2]).any() or not (heights[~is_own] < base).any():
+            return False
+        return not self._is_walled_in(target, centre)
 
     def _has_fallen(self, number: int) -> bool:
         target, place = self._bodies[number].target, self._data.xipos[number + 1]
@@ -155,7 +195,8 @@ class _Pile:
         x, y, z = transform(np.linalg.inv(target.to_world), place)
         if target.lowest_m is None:  # only off the edge of the world
             return bool(z < -target.to_world[2, 3] - 8 * self._radii[number] * self._unit_m)
-        return bool(place[2] < target.lowest_m or (abs(np.array([x, y])) > target.half).any())
+        is_beyond = place[2] < target.lowest_m or (abs(np.array([x, y])) > target.half).any()
+        return bool(is_beyond) or self._is_beside(number)
 
     def _advance(self, steps: int, drag: float) -> None:
         """`drag` is the share of its speed that a body loses in a second, as rolling costs none."""
