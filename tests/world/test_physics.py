@@ -61,6 +61,17 @@ def test_nothing_lies_beside_or_under_a_round_container(tmp_path, snapshots):
     assert (len(found), np.linalg.norm(found - (0, 0, 0.2), axis=1).max() < 0.2) == (24, True)
 
 
+def test_nothing_is_dropped_on_a_containers_handle(tmp_path, snapshots):
+    wall = trimesh.creation.annulus(0.15, 0.155, 0.1)
+    rest = solids(((0, 0, -0.05), (0.11, 0.11, 0.002)), ((0.35, 0, 0.045), (0.2, 0.08, 0.005)))
+    (wall + rest).export(tmp_path / "holder.stl")
+    found = middles(snapshots(from_above(HOLDER, SMALL | INTO | {"count": 8}))[0])
+    assert (len(found), np.linalg.norm(found[:, :2] + (0.1975, 0), axis=1).max() < 0.155) == (
+        8,
+        True,
+    )
+
+
 def test_a_round_wall_with_no_floor_holds_what_is_dropped_into_it(tmp_path, snapshots):
     trimesh.creation.annulus(0.15, 0.155, 0.1).export(tmp_path / "holder.stl")
     found = middles(snapshots(from_above(HOLDER, SMALL | INTO))[0])

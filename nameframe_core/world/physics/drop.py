@@ -227,7 +227,7 @@ def _inside(specs: list[ActorSpec], named: dict[str | None, ActorSpec]) -> Itera
         if spec.placement and spec.plan.drop and (name := spec.plan.drop.target):
             box = named[name].placement
             assert box
-            if spec.placement.position[2] < box.position[2] + 0.75 * box.size[2]:
+            if spec.placement.position[2] < box.position[2] + engine.INSIDE * box.size[2]:
                 entered.add(name)
     for spec in specs:
         asked = spec.plan.drop

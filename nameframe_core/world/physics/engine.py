@@ -16,6 +16,7 @@ from nameframe_core.dump.camera import quaternion_rotation, rigid, transform
 from nameframe_core.world.physics.convex import Pieces
 
 FELL, RESTLESS = "fell", "restless"
+INSIDE = 0.75  # of a container's height: what reaches lower has gone in
 
 _FASTEST = 3.0  # lengths a second. Faster, a body would pass through a thin one in one step
 _CHECK_S = 0.2
@@ -157,23 +158,28 @@ class _Pile:
         self._speeds[number], self._active[number] = 0, True
         self._drops[number] += 1
 
-    def _meets(self, target: Target, start: np.ndarray, way: np.ndarray) -> bool:
-        """Whether a ray meets the target's own surface."""
+    def _reach(self, target: Target, start: np.ndarray, way: np.ndarray) -> float:
+        """The length of a ray to the target's own surface, or -1 if it misses."""
         groups, found = self._model.geom_group, np.zeros(1, np.int32)
         groups[:], groups[self._owners[target.name]] = 0, 1
-        self._mujoco.mj_ray(self._model, self._data, start, way, _ONLY_GROUP_1, 1, -1, found)
-        return bool(found[0] >= 0)
+        return self._mujoco.mj_ray(self._model, self._data, start, way, _ONLY_GROUP_1, 1, -1, found)
 
     def _is_walled_in(self, target: Target, point: np.ndarray) -> bool:
         """As by a container that has no floor of its own."""
-        return target.into and sum(self._meets(target, point, way) for way in _AROUND) > 13
+        return target.into and sum(self._reach(target, point, way) >= 0 for way in _AROUND) > 13
 
     def _is_over(self, body: Falling, spot: np.ndarray) -> bool:
         target = body.target
-        if target.lowest_m is None or self._meets(target, spot, _DOWN):
+        if target.lowest_m is None:
             return True
-        middle = ((target.lowest_m + target.to_world[2, 3]) / 2 - self._origin[2]) / self._unit_m
-        return self._is_walled_in(target, np.append(spot[:2], middle))
+        low, top = (
+            np.array([target.lowest_m, target.to_world[2, 3]]) - self._origin[2]
+        ) / self._unit_m
+        if (fall := self._reach(target, spot, _DOWN)) < 0:
+            return self._is_walled_in(target, np.append(spot[:2], (low + top) / 2))
+        return not target.into or spot[2] - fall < low + INSIDE * (
+            top - low
+        )  # and no rim or handle
 
     def _is_beside(self, number: int) -> bool:
         """Whether it lies on what its target stands on, as next to a bowl or under a table."""
