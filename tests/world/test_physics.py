@@ -72,6 +72,13 @@ def test_nothing_is_dropped_on_a_containers_handle(tmp_path, snapshots):
     )
 
 
+def test_a_sheet_that_lies_on_the_ground_keeps_what_falls_on_it(tmp_path, snapshots):
+    corners = [(0, 0, 0), (0.4, 0, 0), (0.4, 0.4, 0), (0, 0.4, 0)]
+    trimesh.Trimesh(corners, [(0, 1, 2), (0, 2, 3)]).export(tmp_path / "holder.stl")
+    [snapshot] = snapshots(from_above(HOLDER, SMALL | {"count": 12, "drop": {"onto": "bin"}}))
+    assert len(middles(snapshot)) == 12
+
+
 def test_a_round_wall_with_no_floor_holds_what_is_dropped_into_it(tmp_path, snapshots):
     trimesh.creation.annulus(0.15, 0.155, 0.1).export(tmp_path / "holder.stl")
     found = middles(snapshots(from_above(HOLDER, SMALL | INTO))[0])

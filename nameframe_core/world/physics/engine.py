@@ -193,7 +193,8 @@ class _Pile:
         base = (target.lowest_m - self._origin[2]) / self._unit_m + 0.05 * self._radii[number]
         if (heights[is_own] < centre[2]).any() or not (heights[~is_own] < base).any():
             return False
-        return not self._is_walled_in(target, centre)
+        # A sheet may lie so flat on the ground that the ground bears the load.
+        return self._reach(target, centre, _DOWN) < 0 and not self._is_walled_in(target, centre)
 
     def _has_fallen(self, number: int) -> bool:
         target, place = self._bodies[number].target, self._data.xipos[number + 1]
