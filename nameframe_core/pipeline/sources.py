@@ -27,9 +27,8 @@ from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
 from nameframe_core.runtimes.contract import RUNTIMES
 from nameframe_core.scenario.changes import changes
-from nameframe_core.scenario.compiler import compile_reading
+from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
-from nameframe_core.scenario.reading import CompileContext
 
 SUPERSEDED = "superseded"
 _IMPORTED = ".imported"
@@ -180,8 +179,8 @@ def compile_origin(partition: Partition, values: Mapping[str, Any] = {}) -> Capt
             f"{partition.key} is seed {origin.seed}. Add a partition for another seed."
         )
     file = YamlFile.read(origin.scenario)
-    reading = CompileContext(file.with_values(values) if values else file)
-    return compile_reading(reading, RUNTIMES.load(runtime).capabilities, origin.seed)
+    file = file.with_values(values) if values else file
+    return compile_file(file, RUNTIMES.load(runtime).capabilities, origin.seed)
 
 
 def _source_state(origin: Origin) -> tuple[str, float]:

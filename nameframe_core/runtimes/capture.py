@@ -2,15 +2,17 @@
 
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
-from nameframe_core.base.documents import read_record, to_json
+from nameframe_core.base.documents import YamlFile, read_record, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
-from nameframe_core.base.settings import Settings
+from nameframe_core.base.names import dump_name
+from nameframe_core.base.settings import Settings, field_name
 from nameframe_core.base.work import ordered_map, track, worker_count
 from nameframe_core.dump import records
 from nameframe_core.dump.models import write_models
@@ -49,14 +51,14 @@ class OtherRelease(InputError):
 
 
 def compile_scenario(
-    scenario: Path | str, *, runtime: str = "builtin", seed: int | None = None
+    scenario: Path | str | Mapping[str, Any], *, runtime: str = "builtin", seed: int | None = None
 ) -> CaptureJob:
     """Check a scenario against a runtime, and resolve it into a job. Nothing is rendered.
 
     Parameters
     ----------
-    scenario : path
-        The scenario's YAML file.
+    scenario : path or dict
+        The scenario's YAML file, or its fields, whose paths then start from the current folder.
     runtime : str, optional
         The renderer: "builtin", "blender", "unreal", or the name of a plug-in.
     seed : int, optional
@@ -77,11 +79,19 @@ def compile_scenario(
     >>> compile_scenario("yard.yaml", seed=3).name
     'yard-3'
     """
-    return compile_file(Path(scenario), RUNTIMES.load(runtime.lower()).capabilities, seed)
+    return compile_file(_file(scenario), RUNTIMES.load(runtime.lower()).capabilities, seed)
+
+
+def _file(scenario: object) -> YamlFile:
+    if isinstance(scenario, Mapping):
+        return YamlFile.of(scenario, "scenario")
+    if not isinstance(scenario, str | PathLike):
+        raise InputError(f"A scenario is a file's path or a dict; found {scenario!r:.60}.")
+    return YamlFile.read(Path(scenario))
 
 
 def capture(
-    scenario: Path | str | CaptureJob,
+    scenario: Path | str | Mapping[str, Any] | CaptureJob,
     dump: Path | str,
     *,
     runtime: str = "builtin",
@@ -92,8 +102,9 @@ def capture(
 
     Parameters
     ----------
-    scenario : path or CaptureJob
-        The scenario's YAML file, or a job from `compile_scenario`, which has its own runtime.
+    scenario : path, dict or CaptureJob
+        The scenario's YAML file, its fields, or a job from `compile_scenario`, which has its own
+        runtime. A dict with no `name` is named after `dump`.
     dump : path
         A new or empty folder, or a dump of the same job. A complete dump is left unchanged.
     runtime : str, optional
@@ -122,6 +133,8 @@ def capture(
     40
     """
     if not isinstance(scenario, CaptureJob):
+        if isinstance(scenario, Mapping) and "name" not in map(field_name, scenario):
+            scenario = {"name": dump_name(Path(dump)), **scenario}
         scenario = compile_scenario(scenario, runtime=runtime)
     return capture_job(scenario, Path(dump), workers, settings=unreal)
 

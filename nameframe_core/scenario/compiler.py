@@ -7,7 +7,6 @@ from typing import Any
 from nameframe_core.base import limits
 from nameframe_core.base.documents import YamlFile
 from nameframe_core.base.errors import InputError, suggest
-from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
 from nameframe_core.dump.records import job_hashes
 from nameframe_core.scenario.actors import ActorCompiler
@@ -32,9 +31,12 @@ VERSION = 1
 _LONGEST_GAP_S = 600  # traffic is simulated through all of it
 
 
-def compile_file(path: Path, runtime: Capabilities, seed: int | None = None) -> CaptureJob:
+def compile_file(
+    file: Path | YamlFile, runtime: Capabilities, seed: int | None = None
+) -> CaptureJob:
     """`seed` replaces the scenario's own, and is added to the job's name."""
-    return compile_reading(CompileContext(YamlFile.read(path)), runtime, seed)
+    read = YamlFile.read(file) if isinstance(file, Path) else file
+    return compile_reading(CompileContext(read), runtime, seed)
 
 
 def compile_plan(
@@ -96,7 +98,7 @@ def compile_reading(
         runtime_version=f"{runtime.version}+world{simulation.VERSION}"
         + textures_version(models.values()),
         compiler_version=VERSION,
-        inputs={"scenario": hash_file(reading.file.path)}
+        inputs={"scenario": reading.file.digest}
         | {file: model.content_hash for file, model in models.items()}
         | {key: files.hash for key in ("photos", "hdri") if (files := getattr(plan, key))},
         photos=dict(zip(plan.photos.names, plan.photos.hashes, strict=True))

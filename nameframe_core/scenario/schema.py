@@ -1,5 +1,6 @@
 """The scenario's public fields. A default is part of a job's identity, so none may ever change."""
 
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,6 +10,7 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationInfo,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
@@ -31,8 +33,26 @@ from nameframe_core.world.placement.poses import POSES
 _FAR_M = 4000
 
 
-def _drawn(kind: Kind) -> AfterValidator:
-    return AfterValidator(lambda value: None if value is None else kind(value))
+class _Checked:
+    """An annotation that has a Kind check its field, and describe it to editors."""
+
+    def __init__(self, check: Callable[[Any], Any], schema: Callable[[], dict[str, Any]]) -> None:
+        self._validator = AfterValidator(lambda value: None if value is None else check(value))
+        self._schema = schema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return self._validator.__get_pydantic_core_schema__(source, handler)
+
+    def __get_pydantic_json_schema__(self, *_: Any) -> dict[str, Any]:
+        return self._schema()
+
+
+def _drawn(kind: Kind) -> _Checked:
+    return _Checked(kind, kind.json_schema)
+
+
+def _word(options: Collection[str]) -> _Checked:
+    return _Checked(Word(options).constant, Word(options).constant_schema)
 
 
 _METRES = Number(1e-4, _FAR_M)
@@ -118,7 +138,7 @@ class Camera(Section):
     ] = None
     fisheye: Annotated[tuple[float, ...] | None, _coefficients((4,), "[k1, k2, k3, k4]")] = None
     calibration: Name | None = None
-    fov_deg: Any = 60
+    fov_deg: Annotated[Any, WithJsonSchema(Number(1, 360).json_schema())] = 60
     position: Point = (-8, 0, 3)
     look_at: Point = (0, 0, 0.5)
     roll_deg: Angle = 0
@@ -167,7 +187,7 @@ class Sequence(Section):
 class Ambient(Section):
     vehicles: Headcount = None
     people: Headcount = None
-    models: dict[Annotated[str, AfterValidator(Word(KINDS).constant)], Name] = Field(default={})
+    models: dict[Annotated[str, _word(KINDS)], Name] = Field(default={})
 
 
 class Track(Section):
@@ -217,7 +237,7 @@ def _axis(value: Any) -> Any:
 
 
 class Symmetry(Section):
-    axis: Annotated[Vector3, BeforeValidator(_axis)]
+    axis: Annotated[Vector3, BeforeValidator(_axis, Vector3 | Literal["x", "y", "z"])]
     order: int | None = Field(default=None, ge=2, le=360)
     through: Vector3 | None = None
 
@@ -240,11 +260,9 @@ class Actors(Section):
     skeleton: tuple[tuple[Name, Name], ...] | None = None
     name: Name | None = None
     autopilot: bool = False
-    route: Annotated[
-        tuple[Annotated[str, AfterValidator(Word(TURNS).constant)], ...], NAME_LIST
-    ] = ()
-    units: Annotated[str, AfterValidator(Word(UNITS_M).constant)] = "m"
-    up: Annotated[str, AfterValidator(Word(UP_AXES).constant)] | None = None
+    route: Annotated[tuple[Annotated[str, _word(TURNS)], ...], NAME_LIST] = ()
+    units: Annotated[str, _word(UNITS_M)] = "m"
+    up: Annotated[str, _word(UP_AXES)] | None = None
     variant: Name | None = None
     pose: Annotated[Any, _drawn(Word(POSES))] = "upright"
     roughness: Share = None
@@ -255,7 +273,7 @@ class Actors(Section):
     velocity: Annotated[Any, _drawn(Vector(Number(-500, 500), "[x, y, z] in m/s"))] = None
     spin_deg_s: Annotated[Any, _drawn(Spin(Number(-100_000, 100_000)))] = None
     path: tuple[ActorKeyFrame, ...] = ()
-    instances: Annotated[str, AfterValidator(Word(("whole", "parts")).constant)] = "whole"
+    instances: Annotated[str, _word(("whole", "parts"))] = "whole"
     part_classes: dict[Name, Name] = Field(default={})
     symmetries: tuple[Symmetry, ...] = Field(default=(), max_length=8)
 
@@ -264,6 +282,7 @@ if TYPE_CHECKING:
     _ModalityName = str
 else:
     _ModalityName = Literal[tuple(name for name, each in MODALITIES.items() if not each.part_of)]
+_MODALITY_LIST = BeforeValidator(lambda names: names, list[_ModalityName] | str)  # for editors
 
 
 class Scenario(Section):
@@ -272,7 +291,7 @@ class Scenario(Section):
     scene: Name | None = None
     frames: int = Field(default=24, ge=1, le=limits.FRAMES)
     views: int = Field(default=1, ge=1, le=10_000)
-    modalities: Annotated[tuple[_ModalityName, ...], WORD_LIST] = tuple(
+    modalities: Annotated[tuple[_ModalityName, ...], WORD_LIST, _MODALITY_LIST] = tuple(
         name for name, modality in MODALITIES.items() if modality.default
     )
     photos: Name | None = None

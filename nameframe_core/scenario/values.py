@@ -6,10 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from nameframe_core.base.documents import DRAWS
 from nameframe_core.base.errors import suggest
 from nameframe_core.world.draws import Drawn
 
-_DRAWS = ("uniform", "normal", "choice")
+Json = dict[str, Any]
+_OBJECT = {"type": "object"}
+_HEX = "#?[0-9a-fA-F]{6}"
 
 
 def _unquoted(value: Any) -> Any:
@@ -25,11 +28,11 @@ class Kind:
         if not isinstance(value, dict):
             return self.constant(value)
         if len(value) != 1:
-            raise ValueError(f"a draw has one key, out of {', '.join(_DRAWS)}; found {value}")
+            raise ValueError(f"a draw has one key, out of {', '.join(DRAWS)}; found {value}")
         [(key, items)] = value.items()
         how = str(key).lower()
-        if how not in _DRAWS:
-            raise ValueError(f'"{key}" is not a draw. {suggest(how, _DRAWS)}')
+        if how not in DRAWS:
+            raise ValueError(f'"{key}" is not a draw. {suggest(how, DRAWS)}')
         if how == "choice":
             if not isinstance(items, list) or not items:
                 raise ValueError("choice takes a list of options, such as {choice: [a, b]}")
@@ -44,6 +47,22 @@ class Kind:
 
     def spread(self, how: str, first: Any, second: Any) -> Drawn:
         raise ValueError(f"{how} draws numbers; use {{choice: [...]}} here")
+
+    def constant_schema(self) -> Json:
+        return {"type": ["string", "integer"]}
+
+    def json_schema(self) -> Json:
+        """A constant or a draw. What a draw's options draw in turn is left to the compiler."""
+        own = self.constant_schema()
+        draws = {"choice": {"type": "array", "minItems": 1, "items": {"anyOf": [own, _OBJECT]}}}
+        if type(self).spread is not Kind.spread:
+            draws |= {"uniform": _list_of(2, own), "normal": _list_of(2, {})}
+        drawn = {"properties": draws, "additionalProperties": False, "maxProperties": 1}
+        return {"anyOf": [own, _OBJECT | drawn]}
+
+
+def _list_of(length: int, items: Json) -> Json:
+    return {"type": "array", "minItems": length, "maxItems": length, "items": items}
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,10 @@ class Number(Kind):
         if self.whole and value != int(value):
             raise ValueError(f"{value} is not a whole number from {self.low:g} to {self.high:g}")
         return int(value) if self.whole else float(value) + 0.0
+
+    def constant_schema(self) -> Json:
+        kind = "integer" if self.whole else "number"
+        return {"type": kind, "minimum": self.low, "maximum": self.high}
 
     def spread(self, how: str, first: Any, second: Any) -> Drawn:
         if how == "normal":
@@ -90,6 +113,9 @@ class Vector(Kind):
     def constant(self, value: Any) -> Drawn:
         return [self.part(item) for item in self.parts(value)]
 
+    def constant_schema(self) -> Json:
+        return _list_of(3, self.part.json_schema())
+
     def spread(self, how: str, first: Any, second: Any) -> Drawn:
         if how == "normal" and isinstance(_unquoted(second), int | float):
             second = [second] * 3
@@ -106,9 +132,12 @@ class Colour(Vector):
             raise ValueError(
                 'it has no value. Put a colour that starts with # in quotes: "#ff0000"'
             )
-        if isinstance(value, str) and re.fullmatch("#?[0-9a-fA-F]{6}", value):
+        if isinstance(value, str) and re.fullmatch(_HEX, value):
             return list(bytes.fromhex(value.removeprefix("#")))
         return super().parts(value)
+
+    def constant_schema(self) -> Json:
+        return {"anyOf": [super().constant_schema(), {"type": "string", "pattern": f"^{_HEX}$"}]}
 
 
 @dataclass(frozen=True)
@@ -121,6 +150,9 @@ class Word(Kind):
             raise ValueError(f'"{value}" is not known. {suggest(word, self.options)}')
         return word
 
+    def constant_schema(self) -> Json:
+        return {"enum": list(self.options)}
+
 
 @dataclass(frozen=True)
 class Spin(Kind):
@@ -132,6 +164,9 @@ class Spin(Kind):
         with suppress(ValueError):
             return [0.0, 0.0, self.rate(value)]
         return Vector(self.rate, "a number, or [x, y, z], in degrees a second")(value)
+
+    def json_schema(self) -> Json:
+        return {"anyOf": [self.rate.json_schema(), Vector(self.rate, "").json_schema()]}
 
 
 class Text(Kind):

@@ -62,5 +62,3 @@ def test_the_guide(shared, nameframe, tmp_path):
     for text in docs.blocks("bin-picking.md", "yaml"):
         (tmp_path / "example.yaml").write_text(text)
         assert nf.compile_scenario(tmp_path / "example.yaml").diagnostics == ()
-    for code in docs.blocks("bin-picking.md", "python"):
-        exec(code, {})

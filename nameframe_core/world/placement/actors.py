@@ -39,7 +39,7 @@ def populate(
     # Actors with a place of their own go first, so that scattered ones cannot take it.
     in_turn = sorted(specs, key=lambda f: (f.plan.position is None, not _is_fixed(f.plan)))
     placed = [
-        _place(spec, index, places[spec.group], scene) for spec in in_turn if not spec.plan.drop
+        find_place(spec, index, places[spec.group], scene) for spec in in_turn if not spec.plan.drop
     ]
     if dropped := [spec for spec in specs if spec.plan.drop]:
         from nameframe_core.world.physics.drop import drop  # scipy is slow to load
@@ -122,7 +122,7 @@ def _cameras_on(spec: ActorSpec, placement: Placement, index: CollisionIndex) ->
     return [transform(spec.to_world(placement), point) for point in mounted]
 
 
-def _place(
+def find_place(
     spec: ActorSpec, index: CollisionIndex, random: np.random.Generator, scene: StaticScene
 ) -> ActorSpec:
     plan, size = spec.plan, spec.size
