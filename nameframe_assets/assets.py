@@ -61,6 +61,12 @@ def selection(names: Iterable[str]) -> list[dg.AssetKey]:
     return sorted(asset_key(stage.name) for stage in between)
 
 
+def own_checks(assets: Iterable[dg.AssetKey]) -> list[dg.AssetCheckKey]:
+    """Unless a run names them, Dagster adds `up_to_date`, which costs a small run a third more."""
+    named = ((key, stages()[key.path[-1]].check_name) for key in assets)
+    return [dg.AssetCheckKey(key, name) for key, name in named if name]
+
+
 @cache
 def code_version() -> str:
     """Differs between two installations that would derive different files."""

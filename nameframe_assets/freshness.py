@@ -15,7 +15,7 @@ from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.sources import DumpStage, Source
-from nameframe_core.pipeline.status import StageStatus, WorkspaceStatus, status
+from nameframe_core.pipeline.status import DumpStatus, StageStatus, WorkspaceStatus, dump_status, status
 
 CHECK = "up_to_date"
 _WARN = dg.AssetCheckSeverity.WARN
@@ -27,14 +27,15 @@ def _checked(scope: str) -> list[str]:
     return [s.name for s in own if isinstance(s, DumpStage) or not isinstance(s, Source)]
 
 
+def _of_dump(dump: DumpStatus) -> dict[str, StageStatus]:
+    own = StageStatus(state="fresh" if dump.stages else dump.state, reason=dump.reason)
+    own = StageStatus(state="outdated", reason=dump.outdated) if dump.outdated else own
+    return {"raw_dump": own, **dump.stages}
+
+
 def _states(now: WorkspaceStatus) -> dict[str | None, Mapping[str, StageStatus]]:
     """By partition, or None for the collection."""
-    found: dict[str | None, Mapping[str, StageStatus]] = {None: now.collection}
-    for dump in now.dumps:
-        own = StageStatus(state="fresh" if dump.stages else dump.state, reason=dump.reason)
-        own = StageStatus(state="outdated", reason=dump.outdated) if dump.outdated else own
-        found[dump.name] = {"raw_dump": own, **dump.stages}
-    return found
+    return {None: now.collection, **{dump.name: _of_dump(dump) for dump in now.dumps}}
 
 
 def _facts(own: StageStatus) -> dict[str, str]:
@@ -44,13 +45,14 @@ def _facts(own: StageStatus) -> dict[str, str]:
 
 @cache
 def freshness_checks(scope: str) -> dg.AssetChecksDefinition:
-    """No job runs them. The sensor reports them, and a person can ask for them."""
+    """The sensor reports them. They also run after a schedule's run, or when a person asks."""
 
     def up_to_date(
         context: dg.AssetCheckExecutionContext, workspace: WorkspaceResource
     ) -> Iterator[dg.AssetCheckResult]:
         key = context.partition_key if scope == "dump" else None
-        states = _states(status(workspace.root)).get(key, {})
+        home = workspace.workspace
+        states = _of_dump(dump_status(home.partition(key))) if key else status(home.root).collection
         for asset in (check.asset_key for check in context.selected_asset_check_keys):
             own = states.get(asset.to_user_string(), StageStatus(state="fresh"))
             result = {"passed": own.state == "fresh", "severity": _WARN, "metadata": _facts(own)}

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import dagster as dg
 
-from nameframe_assets.assets import EXIT_CODE, WARNINGS, Listener, listener
+from nameframe_assets.assets import EXIT_CODE, WARNINGS, Listener, listener, own_checks
 from nameframe_assets.graph import build_definitions
 from nameframe_assets.resources import RUN_LOCK_TAG, hold_run_lock
 from nameframe_core.pipeline.workspace import Workspace
@@ -37,6 +37,9 @@ def execute(
     tell: Listener | None = None,
 ) -> RunResult:
     job, run_id = build_definitions(workspace, workers).resolve_job_def(spec.job), str(uuid4())
+    job = job.get_subset(
+        asset_selection={*spec.assets}, asset_check_selection={*own_checks(spec.assets)}
+    )
     token = listener.set(tell)
     try:
         with hold_run_lock(workspace, run_id) as lock:
@@ -45,7 +48,6 @@ def execute(
                 instance,
                 spec.key,
                 raise_on_error=False,
-                asset_selection=spec.assets,
                 run_id=run_id,
                 tags={RUN_LOCK_TAG: str(lock)},
             )

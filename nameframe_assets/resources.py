@@ -45,11 +45,18 @@ def _run_lock(workspace: Workspace, run_id: str) -> Path:
 
 @contextmanager
 def hold_run_lock(workspace: Workspace, run_id: str) -> Iterator[Path]:
-    """Hold a lock for as long as the run lives. A process that is killed releases it."""
+    """Hold a lock for as long as the run lives. A process that is killed releases it.
+
+    Only such a process leaves the mark behind. The lock is also free just before and after a run.
+    """
     lock = _run_lock(workspace, run_id)
     lock.parent.mkdir(parents=True, exist_ok=True)
     with locked(lock, lock):
-        yield lock
+        (mark := lock.with_suffix(".running")).touch()
+        try:
+            yield lock
+        finally:
+            mark.unlink(missing_ok=True)
 
 
 def _launcher_holds_lock(workspace: Workspace, run: dg.DagsterRun) -> bool:
@@ -60,10 +67,10 @@ def _launcher_holds_lock(workspace: Workspace, run: dg.DagsterRun) -> bool:
 def is_abandoned(workspace: Workspace, run: dg.DagsterRun) -> bool:
     """Whether the run began here, and no process on any machine is still executing it."""
     lock = _run_lock(workspace, run.run_id)
-    if not lock.exists():
+    if not (mark := lock.with_suffix(".running")).exists():
         return _launcher_holds_lock(workspace, run)  # any other may not have begun yet
     try:
         with FileLock(lock).acquire(blocking=False):
-            return True
+            return mark.exists()
     except Timeout:
         return False

@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -42,6 +43,19 @@ def chromium():
 def yard_dump(tmp_path_factory):
     """Ten small stills with every modality. Tests that alter it must work on a copy."""
     return scenes.captured(tmp_path_factory.mktemp("yard"), scenes.yard(10))
+
+
+@pytest.fixture
+def history_in_memory(monkeypatch):
+    """For tests that never read Dagster's history, whose files take most of a small run's time."""
+    import dagster as dg
+
+    from nameframe_assets import api
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        instance._run_launcher = dg.DefaultRunLauncher()  # or runs would go as to a cluster
+        monkeypatch.setattr(api, "open_instance", lambda _: nullcontext(instance))
+        yield
 
 
 @pytest.fixture

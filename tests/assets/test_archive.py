@@ -232,7 +232,7 @@ def test_the_schedule_asks_for_exactly_what_is_stale_and_idle(nameframe, root, i
     )
     assert list(scheduled(root)) == ["d01"]
     assert not tick(root, "refresh_collection").run_requests
-    (root / f".runs/{busy.run_id}.lock").touch()  # as a killed process leaves it
+    (root / f".runs/{busy.run_id}.running").touch()  # as a killed process leaves it
     assert list(scheduled(root)) == ["d00", "d01"]
     assert instance.get_run_by_id(busy.run_id).is_failure
     assert tick(root, "refresh_collection").run_requests

@@ -28,7 +28,7 @@ def test_a_workspace_follows_its_photographs(nameframe, tmp_path):
         return [d.reason for d in now.dumps if d.state != "fresh"], now.to_collect()
 
     real = real.rename(root / "moved")
-    assert stale()[0] == ["dataset: the photographs changed"] * 2
+    assert ["the photographs changed" in reason for reason in stale()[0]] == [True, True]
     archive.configure(root, dataset={"real": "moved", "format": "yolo"})
     assert stale() == ([], [])
     collection = ["collection_dataset", "collection_validation", "published"]

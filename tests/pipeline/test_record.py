@@ -11,6 +11,7 @@ from tests.support import scenes
 from tests.support.archive import add_dump, configure, splits_of
 from tests.support.foreign import rectangles, tree_bytes, write_dump
 
+pytestmark = pytest.mark.usefixtures("history_in_memory")
 ONE = ("backfill", "--workers", "1")
 FROZEN = Path(__file__).parents[1] / "frozen"
 

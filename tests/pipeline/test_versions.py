@@ -12,6 +12,7 @@ from nameframe_core.pipeline.workspace import Workspace
 from tests.support.archive import add_dump, configure, splits_of, states
 from tests.support.foreign import tree_bytes
 
+pytestmark = pytest.mark.usefixtures("history_in_memory")
 ONE = ("backfill", "--workers", "1")
 
 
