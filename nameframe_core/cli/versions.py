@@ -48,7 +48,9 @@ def diff_lines(diff: "Diff") -> Iterator[str]:
         yield "They have the same frames, splits, classes and labels."
     if diff.not_compared:
         yield f"not compared: {', '.join(diff.not_compared)}"
-    if spoiled := sum(len(s) for move, s in diff.moved.items() if move.startswith("train to")):
+    others = {*diff.new_pixels} & {*diff.relabelled}  # new frames under old names
+    left = (stems for move, stems in diff.moved.items() if move.startswith("train to"))
+    if spoiled := sum(stem not in others for stems in left for stem in stems):
         yield f"warning: {spoiled:,} frame(s) that the first trains on are held out in the second."
 
 

@@ -9,6 +9,7 @@ import pytest
 import nameframe_core as nf
 from tests.support import scenes
 from tests.support.archive import add_dump, configure, splits_of
+from tests.support.augment import augmented_from, busy_video
 from tests.support.foreign import rectangles, tree_bytes, write_dump
 
 pytestmark = pytest.mark.usefixtures("history_in_memory")
@@ -123,3 +124,31 @@ def test_a_plain_folder_keeps_the_same_promises(tmp_path):
     summary, _ = export(second, val_frac=0.5, resplit=True)
     assert (summary.classes, summary.counts["val"].images) == (("fox", "dog"), 5)
     assert any("an earlier export trained on are now held out" in note for note in summary.notes)
+
+
+def test_the_overlay_of_a_relit_layout_follows_the_layout_that_trained(tmp_path):
+    """The relit dump itself is never exported."""
+
+    def render(name, **environment):
+        return scenes.captured(tmp_path, scenes.yard(6, (64, 36), environment=environment), name)
+
+    def export(dump, **settings):
+        nf.dataset(dump, tmp_path / "out", nf.DatasetSettings(**settings), workers=1)
+        return {stem[-6:]: split for stem, split in splits_of(tmp_path / "out").items()}
+
+    before = export(render("day", time_of_day="day"))
+    night, video = render("night", time_of_day="night"), busy_video(tmp_path / "busy.avi")
+    augmented_from(night, tmp_path / "covered", video, overlay_scale=0.35)
+    assert (export(tmp_path / "covered", val_frac=0.5), "val" in before.values()) == (before, True)
+
+
+def test_an_export_that_an_upgrade_renumbers_says_so(nameframe, root):
+    """0.1.0 numbered the classes of each export by themselves, as plain folders still do."""
+    for number, (name, classes) in enumerate({"a": ("cat", "dog"), "b": ("dog", "fox")}.items()):
+        layouts = [rectangles(10 * number + n) for n in range(5)]
+        nf.dataset(write_dump(root / name / "dump", layouts, classes), root / name / "dataset")
+    done = nameframe(*ONE)
+    assert described(root / "b/dataset")["classes"] == ["cat", "dog", "fox"]
+    [said] = [line for line in done.out.splitlines() if "Class ids differ" in line]
+    assert said.startswith("warning: b: ")
+    assert "dog (0 to 1), fox (1 to 2)" in said

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -111,3 +112,24 @@ def test_a_copy_that_followed_links_works_on_its_own_files(nameframe, root, tmp_
     assert [version.is_published for version in nf.versions(copy)] == [False, True]
     assert splits_of(copy / "published").items() > splits_of(root / "published").items()
     assert tree_bytes(root) == original
+
+
+def test_diff_warns_of_a_trained_frame_but_not_of_another_under_its_name(nameframe, tmp_path):
+    def export(name, first_seed, val_frac):
+        dump = add_dump(tmp_path / f"{name}-dump", 0, seeds=range(first_seed, first_seed + 5))
+        settings = nf.DatasetSettings(split_strategy="sequential", val_frac=val_frac)
+        nf.dataset(dump, tmp_path / name, settings)
+        return tmp_path / name
+
+    first = export("first", 1, 0.2)
+    same, others = (nameframe("diff", first, export(f"{n}", n, 0.6)).out for n in (1, 50))
+    assert "warning: 2 frame(s) that the first trains on are held out" in same
+    assert ("5 with other pixels" in others, "warning" in others) == (True, False)
+
+
+def test_diff_takes_no_setting_for_changed_that_an_earlier_release_lacked(tmp_path):
+    old = Path(__file__).parents[1] / "frozen/published_workspace"
+    made = json.loads((old / "published/dataset.json").read_text())["settings"]
+    nf.dataset(old / "tiny/dump", tmp_path / "new", nf.DatasetSettings(**made | {"masks": "rle"}))
+    found = nf.diff(old / "published", tmp_path / "new").settings
+    assert [name for name in found if name.startswith("dataset.")] == ["dataset.masks"]

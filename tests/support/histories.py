@@ -37,7 +37,7 @@ class History:
         self.nameframe, self.log = nameframe, []
         self.settings = {"dataset": {}, "label": {}, "validate": {"fail_under": 0}}
         self.dumps, self.layouts, self.identity = {}, 1000 * seed, {}
-        self.trained, self.ids, self.versions = set(), {}, {}
+        self.trained, self.ids, self.versions, self.renames = set(), {}, {}, {}
         self.root.mkdir()
 
     def live(self, steps):
@@ -47,10 +47,16 @@ class History:
         for kind in plan[:steps]:
             self.log.append(kind)
             getattr(self, kind)()
-            configure(self.root, **self.settings)
+            self._configure()
             done = self.nameframe("backfill", "--workers", "1")
             assert done.code == 0, (self.log, done)
             self.check(is_settled=True)
+
+    def _configure(self):
+        """To rename a class that no dump has is an error."""
+        present = {name for _, classes in self.dumps.values() for name in classes}
+        self.settings["dataset"]["rename"] = {a: b for a, b in self.renames.items() if a in present}
+        configure(self.root, **self.settings)
 
     def _frames(self, count):
         """New layouts, and some that are old, under any light."""
@@ -88,7 +94,7 @@ class History:
         for _ in range(2):
             scenario = scenes.yard(self.random.choice((5, 6)), (64, 36), name="yard")
             scenario["environment"] = {"clouds": self.random.random()}
-            configure(self.root, **self.settings)
+            self._configure()
             file = scenes.write(self.root / "scenarios/yard.yaml", scenario)
             assert self.nameframe("run", file, "--workers", "1").code == 0, self.log
             for image in self.root.glob("yard/dump/frames/*/rgb.png"):
@@ -104,7 +110,7 @@ class History:
 
     def classes(self):
         renames = {}, {"dog": "cat"}, {"cat": "animal"}, {"bird": "crow", "fish": "cat"}
-        self.settings["dataset"]["rename"] = self.random.choice(renames)
+        self.renames = self.random.choice(renames)
 
     def formats(self):
         others = self.random.sample(["coco", "yolo-seg"], self.random.randrange(3))
@@ -117,7 +123,7 @@ class History:
     def kill(self):
         self.add()
         self.fractions()
-        configure(self.root, **self.settings)
+        self._configure()
         child.run(self.folder, "backfill --workers 1", child.kill, self.random.randrange(200, 1500))
         self.check()
 

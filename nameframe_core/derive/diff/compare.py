@@ -64,7 +64,7 @@ def compare(first: Path, second: Path, workers: int | None = None) -> Diff:
         has_boxes = bool(a and b and a.kind not in WITHOUT_BOXES and b.kind not in WITHOUT_BOXES)
         found.add(ours, theirs, with_labels=is_one_format or has_boxes)
     before, after = _class_ids(pairs[0][0], old), _class_ids(pairs[0][1], new)
-    settings = (_settings(old), _settings(new)) if old.export and new.export else ({}, {})
+    was, now = (_settings(old), _settings(new)) if old.export and new.export else ({}, {})
     return Diff(
         added=tuple(found.added),
         removed=tuple(found.removed),
@@ -73,7 +73,8 @@ def compare(first: Path, second: Path, workers: int | None = None) -> Diff:
         classes=_differing(before, after),
         relabelled=tuple(stem for stem, _ in found.relabelled),
         labels={name: dict(counts) for name, counts in sorted(found.labels.items())},
-        settings=_differing(*settings),
+        # One that only the later release records was not changed by anyone.
+        settings={k: pair for k, pair in _differing(was, now).items() if k in was and k in now},
         not_compared=tuple(dict.fromkeys([*old.not_graded, *new.not_graded])),
     )
 

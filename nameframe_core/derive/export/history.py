@@ -256,5 +256,6 @@ def _recall_settings(record: SplitRecord, name: str, export: Export) -> None:
         "strategy": made.settings.get("split_strategy"),
         "held out": {split: share for split, share in fractions.items() if share},
         "classes": made.all_classes,
+        "own things": made.classes,  # before there was a record, each export numbered its own
     }
     record.set_fact(f"export {name}", facts)

@@ -68,6 +68,7 @@ def decide(
         history.keep(record, found, split.moved, not empty)
         revisions = history.revisions(sorted(found.dumps))
         notes = [*result.notes, *_class_notes(record, table, settings, history)]
+        notes += _renumbered(last.get("own things", ()), table, "in the last export here")
     turns.give_up_turn()
 
     if recorded and last.get("strategy", strategy) != strategy:
@@ -138,8 +139,14 @@ def _class_notes(
         )
     if (asked := [ids[name] for name in settings.classes if name in ids]) != sorted(asked):
         yield "The classes keep their ids, and are not in the order given. --resplit reorders them."
-    former = enumerate(record.fact("former things", ()))
+    yield from _renumbered(record.fact("former things", ()), table, "before the resplit")
+
+
+def _renumbered(former: Sequence[str], table: ClassTable, when: str) -> Iterator[str]:
+    ids = {thing.name: number for number, thing in enumerate(table.things)}
     if moved := [
-        f"{name} ({old} to {ids[name]})" for old, name in former if ids.get(name, old) != old
+        f"{name} ({old} to {ids[name]})"
+        for old, name in enumerate(former)
+        if ids.get(name, old) != old
     ]:
-        yield f"Class ids differ from those before the resplit: {', '.join(moved)}."
+        yield f"Class ids differ from those {when}: {', '.join(moved)}."

@@ -129,11 +129,17 @@ def class_code(name: str) -> int:
 
 
 def arrangement_of(frame: Frame) -> str | None:
-    """Shared by the renders of one draw: the same instant, camera pose and places of things."""
-    camera, things = frame.record.camera, frame.dump.header.things
-    if not (is_rendered(frame.dump) and camera and camera.world_to_camera):
+    """Shared by the renders of one draw: the same instant, camera pose and places of things.
+
+    An augmented frame has its parent's. That may be an import, so it takes the poses as evidence.
+    """
+    camera, header = frame.record.camera, frame.dump.header
+    if not (camera and camera.world_to_camera):
         return None
+    things = header.things
     places = [a.actor_to_world for a in frame.record.actors if a.class_name in things]
+    if not (is_rendered(frame.dump) or (header.source.parent and places and all(places))):
+        return None
     return hash_bytes(to_json([_place(frame.entry), camera.world_to_camera, places]))[:20]
 
 

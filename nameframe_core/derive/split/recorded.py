@@ -208,14 +208,17 @@ class RecordedSplit:
                 "Scores from before and after are not comparable."
             )
         if others := len(self.moved - self._keys):
-            yield f"{others:,} held-out frame(s) of other dumps moved with the frames tied to them."
+            yield (
+                f"{others:,} held-out frame(s) of other or earlier dumps moved with the frames "
+                "tied to them."
+            )
         held_out = (
             record.get(i.key) for i, s in zip(self.items, splits, strict=True) if s in HELD_OUT
         )
         if spoiled := sum(bool(frame and frame.spoiled) for frame in held_out):
             yield (
                 f"{spoiled:,} frame(s) that an earlier export trained on are now held out. Do not "
-                "score a model from before the splits were started afresh on this dataset."
+                "score a model of that export on this dataset."
             )
 
 
