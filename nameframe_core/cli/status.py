@@ -33,7 +33,8 @@ def show_status(now: "WorkspaceStatus", *, brief: bool = False) -> None:
     members = set(now.membership.members)
     if not worst and (old := sum(d.name in members for d in now.dumps if d.outdated)):
         worst = f"published, but with the old frames of {old:,} outdated dump(s)"
-    say(f"Collection of {len(members):,}: {worst or 'fresh, and published'}")
+    count = len(members) + len(now.membership.pending)
+    say(f"Collection of {count:,}: {worst or 'fresh, and published'}")
 
 
 def show_plan(now: "WorkspaceStatus") -> None:

@@ -24,6 +24,7 @@ from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 # outdated: the dump's scenario, or a file that this names, has changed since it was rendered.
 State = Literal["fresh", "stale", "outdated", "failed", "blocked", "waiting", "unreachable"]
 _EDITED = "it was edited by hand"
+_NOT_CAPTURED = "it is not captured yet"
 
 
 class StageStatus(Record):
@@ -138,9 +139,7 @@ def _dump_status(
     except StillGrowing as error:
         return overall("waiting", error, growing=True)
     if not is_dump(partition.dump_path):
-        return overall(
-            "waiting", "it is not captured yet" if origin.scenario else "it has no dump.json"
-        )
+        return overall("waiting", _NOT_CAPTURED if origin.scenario else "it has no dump.json")
     is_new = read_stamp(below[0].place(partition.folder)) is None
     if is_new and (lack := intake.copy_in_progress(partition.dump_path)):
         return overall("waiting", f"it is still being written or copied: {lack}")
@@ -229,6 +228,8 @@ def _membership(
         runner = Runner.of_dump(Partition(workspace, dump.name), settings)
         # One that may be in the collection already must not drop out while it is updated.
         was_member = any(read_stamp(s.place(runner.home)) for s in gates if s.name in collected)
+        if dump.reason == _NOT_CAPTURED:  # only a scenario, such as an example: nothing is lacking
+            continue
         if dump.state == "unreachable":
             pending[dump.name] = str(dump.reason)
         elif dump.state == "failed":

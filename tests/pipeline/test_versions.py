@@ -133,3 +133,12 @@ def test_diff_takes_no_setting_for_changed_that_an_earlier_release_lacked(tmp_pa
     nf.dataset(old / "tiny/dump", tmp_path / "new", nf.DatasetSettings(**made | {"masks": "rle"}))
     found = nf.diff(old / "published", tmp_path / "new").settings
     assert [name for name in found if name.startswith("dataset.")] == ["dataset.masks"]
+
+
+def test_a_scenario_that_was_never_rendered_is_no_loss_to_the_collection(nameframe, root):
+    assert nameframe("init", root).code == 0
+    configure(root, label={"min_size": 14})
+    assert "Collection of 1: " in nameframe("status").out
+    done = nameframe(*ONE)
+    assert (done.code, "Published version" in done.out, "left out" in done.out) == (0, True, False)
+    assert states(nameframe)["yard"]["state"] == "waiting"
