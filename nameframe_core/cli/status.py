@@ -56,10 +56,10 @@ def say_nothing_to_derive(now: "WorkspaceStatus") -> None:
 
 def show_warnings(by_owner: Iterable[tuple[str, Iterable[str]]]) -> None:
     """Each warning once, with the dumps that it is about."""
-    owners = defaultdict(list)
+    owners: dict[str, list[str]] = defaultdict(list)
     for owner, warnings in by_owner:
-        for warning in dict.fromkeys(warnings):
-            owners[warning].append(owner)
+        for warning in warnings:
+            owners[warning] += [owner] * (owner not in owners[warning])
     for warning, names in owners.items():
         more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
         say(f"warning: {', '.join(names[:_NAMED])}{more}: {warning}")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import nameframe_core as nf
+from nameframe_core.cli.status import show_warnings
 from nameframe_core.derive.contract import NotReady
 from nameframe_core.pipeline.materialize import materialize
 from nameframe_core.pipeline.workspace import Workspace
@@ -142,3 +143,8 @@ def test_a_scenario_that_was_never_rendered_is_no_loss_to_the_collection(namefra
     done = nameframe(*ONE)
     assert (done.code, "Published version" in done.out, "left out" in done.out) == (0, True, False)
     assert states(nameframe)["yard"]["state"] == "waiting"
+
+
+def test_a_dump_that_ran_twice_is_named_once_in_a_warning(capsys):
+    show_warnings([("a", ["Late.", "Late."]), ("collection", ["Late."]), ("a", ["Late."])])
+    assert capsys.readouterr().out == "warning: a, collection: Late.\n"
