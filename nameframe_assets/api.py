@@ -1,7 +1,6 @@
 """`run` and `backfill`: the two ways to drive the graph without the UI."""
 
 import os
-import shutil
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -10,7 +9,6 @@ from dataclasses import dataclass
 from multiprocessing import active_children, get_context, parent_process
 from pathlib import Path
 from threading import Thread
-from uuid import uuid4
 
 import dagster as dg
 
@@ -131,25 +129,26 @@ def _launch(
     if not isinstance(instance.run_launcher, dg.DefaultRunLauncher):
         from nameframe_assets.cluster import run_on_workers
 
-        yield from run_on_workers(specs, workspace, instance)
+        with turns.issuing_tickets(workspace.root / ".runs", len(specs)) as tickets:
+            yield from run_on_workers(specs, tickets, workspace, instance)
     elif at_once == 1:
         for spec in specs:
             yield spec, execute(workspace, instance, spec, cores, lambda *_: None)
     else:
-        yield from _on_processes(specs, workspace, at_once, cores // at_once)
+        with turns.issuing_tickets(workspace.root / ".runs", len(specs)) as tickets:
+            yield from _on_processes(specs, tickets, workspace, at_once, cores // at_once)
 
 
 def _on_processes(
-    specs: list[RunSpec], workspace: Workspace, at_once: int, cores: int
+    specs: list[RunSpec], tickets: list[Path], workspace: Workspace, at_once: int, cores: int
 ) -> Iterator[tuple[RunSpec, RunResult]]:
     # Dagster's run queue needs the daemon, and its default launcher a code server and a new process
     # for each run, which costs more than deriving a small dump. These processes take many runs.
     pool = ProcessPoolExecutor(at_once, get_context("spawn"), _follow_parent)
     others = set(active_children())
-    queue = workspace.root / ".runs" / f"turns-{uuid4()}"
     try:
-        tickets = zip(specs, turns.issue_tickets(queue, len(specs)), strict=True)
-        tasks = {pool.submit(_in_a_process, workspace, cores, s, t): s for s, t in tickets}
+        pairs = zip(specs, tickets, strict=True)
+        tasks = {pool.submit(_in_a_process, workspace, cores, s, t): s for s, t in pairs}
         for task in as_completed(tasks):
             died = isinstance(task.exception(), BrokenProcessPool)
             yield (
@@ -162,7 +161,6 @@ def _on_processes(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
-        shutil.rmtree(queue, ignore_errors=True)
 
 
 def _follow_parent() -> None:

@@ -6,6 +6,7 @@ Dagster has no public way to hand a run to a launcher without its web server or 
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -16,6 +17,7 @@ from nameframe_assets.assets import CODE_TAG, EXIT_CODE, code_version
 from nameframe_assets.graph import build_definitions
 from nameframe_assets.instance import PARTITION_TAG, in_flight
 from nameframe_assets.launch import RunResult, RunSpec, run_result
+from nameframe_assets.resources import TURN_TAG
 from nameframe_core.pipeline.workspace import Workspace
 
 _POLL_S = 0.5
@@ -25,28 +27,30 @@ _READ = {
 
 
 def run_on_workers(
-    specs: list[RunSpec], workspace: Workspace, instance: dg.DagsterInstance
+    specs: list[RunSpec], tickets: list[Path], workspace: Workspace, instance: dg.DagsterInstance
 ) -> Iterator[tuple[RunSpec, RunResult]]:
     definitions, waiting = build_definitions(workspace), {}
     code = ModuleCodePointer("nameframe_assets.definitions", "defs", None)
     config = {"resources": {"workspace": {"config": {"root": str(workspace.root.absolute())}}}}
     no_web_server: Any = None
-    for spec in specs:
+    for spec, ticket in zip(specs, tickets, strict=True):
         run = instance.create_run_for_job(
             definitions.resolve_job_def(spec.job),
             run_config=config,
             asset_selection=set(spec.assets),
-            tags={PARTITION_TAG: spec.key} if spec.key else {},
+            tags={PARTITION_TAG: spec.key, TURN_TAG: str(ticket)} if spec.key else {},
             job_code_origin=JobPythonOrigin(spec.job, RepositoryPythonOrigin(sys.executable, code)),
         )
-        waiting[instance.launch_run(run.run_id, no_web_server).run_id] = spec
+        waiting[instance.launch_run(run.run_id, no_web_server).run_id] = spec, ticket
     while waiting:
         time.sleep(_POLL_S)
         for run_id in waiting.keys() - {run.run_id for run in in_flight(instance, workspace)}:
             [run] = instance.get_runs(dg.RunsFilter(run_ids=[run_id]))
             logs = instance.all_logs(run_id, of_type=_READ)
             events = [entry.dagster_event for entry in logs if entry.dagster_event]
-            yield waiting.pop(run_id), run_result(run.is_success, events)
+            spec, ticket = waiting.pop(run_id)
+            ticket.unlink(missing_ok=True)  # in case its process died
+            yield spec, run_result(run.is_success, events)
 
 
 def refuse_other_code(context: dg.AssetExecutionContext) -> None:

@@ -15,7 +15,13 @@ from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.sources import DumpStage, Source
-from nameframe_core.pipeline.status import DumpStatus, StageStatus, WorkspaceStatus, dump_status, status
+from nameframe_core.pipeline.status import (
+    DumpStatus,
+    StageStatus,
+    WorkspaceStatus,
+    dump_status,
+    status,
+)
 
 CHECK = "up_to_date"
 _WARN = dg.AssetCheckSeverity.WARN

@@ -1,7 +1,7 @@
 """The `nameframe` command: the core's commands, and those that need a workspace or Dagster."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +17,7 @@ from nameframe_core.cli.terminal import run_app, say
 from nameframe_core.cli.versions import diff_lines, version_lines
 
 if TYPE_CHECKING:
+    from nameframe_assets.launch import RunResult, RunSpec
     from nameframe_core.derive.contract import Outcome, Stage
     from nameframe_core.pipeline.prune import Superseded
     from nameframe_core.pipeline.workspace import Workspace
@@ -188,7 +189,7 @@ def backfill(
         stages = ", ".join(key.to_user_string() for key in spec.assets if key.path != ["raw_dump"])
         word = "FAILED" if result.exit_code else "made  "
         say(f"{word} {spec.key or 'collection'}: {result.problem or stages}")
-    show_warnings((spec.key or "collection", result.warnings) for spec, result in done.ran)
+    show_warnings(_warnings(done.ran))
     for version in [result.version for _, result in done.ran if result.version][-1:]:
         say(f"Published version {version} -> {home.root / 'published'}")
     if not done.ran:
@@ -197,6 +198,20 @@ def backfill(
     states = {d.state for d in done.after.dumps} | {s.state for s in done.after.collection.values()}
     if states & {"failed", "unreachable"} or any(result.exit_code for _, result in done.ran):
         raise typer.Exit(1)
+
+
+def _warnings(ran: Sequence[tuple["RunSpec", "RunResult"]]) -> Iterator[tuple[str, list[str]]]:
+    """What a dump's later run does not repeat may no longer hold, and is marked so."""
+    last = {spec.key: result for spec, result in ran}
+    for spec, result in ran:
+        name, final = spec.key or "collection", last[spec.key]
+        if result is final:
+            yield name, [*result.warnings]
+        else:
+            yield (
+                f"{name}, in its first pass",
+                [w for w in result.warnings if w not in final.warnings],
+            )
 
 
 @app.command()

@@ -14,10 +14,12 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from nameframe_core.base.outputs import locked
+from nameframe_core.derive.split.turns import holding
 from nameframe_core.pipeline.workspace import Workspace
 
 # On a run whose launcher holds its lock, from before it is created until after it has ended.
 RUN_LOCK_TAG = "nameframe/run_lock"
+TURN_TAG = "nameframe/turn"  # its place in the order in which a backfill's runs split their frames
 
 
 class WorkspaceResource(dg.ConfigurableResource):
@@ -35,7 +37,9 @@ class WorkspaceResource(dg.ConfigurableResource):
         if (run := context.run) is None or _launcher_holds_lock(self.workspace, run):
             yield self
         else:
-            with hold_run_lock(self.workspace, run.run_id):
+            turn = Path(run.tags.get(TURN_TAG, ""))
+            is_ours = turn.parent.parent == _run_lock(self.workspace, "").parent
+            with hold_run_lock(self.workspace, run.run_id), holding(turn if is_ours else None):
                 yield self
 
 

@@ -89,6 +89,7 @@ def test_an_empty_collection_says_what_it_waits_for(nameframe, root):
     assert "waiting: no dump is ready" in nameframe("status").out
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_a_new_format_version_rebuilds_that_format_alone(nameframe, root, monkeypatch):
     add_dump(root, 0)
     nameframe(*ONE)
@@ -100,6 +101,7 @@ def test_a_new_format_version_rebuilds_that_format_alone(nameframe, root, monkey
     assert touched(before, identities(root)) == {"dataset", "dataset/coco", "validation"}
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_new_versions_of_two_stages_that_are_not_neighbours_need_one_backfill(
     nameframe, root, monkeypatch
 ):
@@ -116,6 +118,7 @@ def test_new_versions_of_two_stages_that_are_not_neighbours_need_one_backfill(
     assert (root / "published/splits.json").exists()
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, monkeypatch):
     add_dump(root, 0)
     done = nameframe(*ONE)
@@ -312,6 +315,7 @@ def test_sources_are_imported_once_they_stop_growing(nameframe, root, instance):
     assert len(list(root.glob("done_masks/superseded/*"))) == 1
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_augmented_dumps_flow_through_the_graph(nameframe, root):
     (root / "videos").mkdir()
     video = cv2.VideoWriter(
@@ -336,6 +340,7 @@ def test_augmented_dumps_flow_through_the_graph(nameframe, root):
     assert nf.status(root).membership.members == ("d00",)
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_status_opens_no_frame(nameframe, root):
     add_dump(root, 0)
     nameframe(*ONE)
@@ -448,6 +453,7 @@ def test_a_bad_cron_is_named(nameframe, root):
     assert (done.code, 'cron "every night"' in done.err) == (2, True)
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_settings_for_many_dumps_fail_none_and_class_ids_hold(nameframe, root):
     configure(root, dataset={"split_strategy": "by_dump", "rename": {"bus": "car"}})
     for number, (name, classes) in enumerate({"m": ("car", "bus"), "n": ("car", "man")}.items()):

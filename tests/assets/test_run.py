@@ -71,6 +71,7 @@ def test_a_scenario_becomes_a_graded_dataset_and_a_second_run_redoes_nothing(
     assert times(tmp_path / "_out/yard") == before
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_a_setting_redoes_only_what_follows_from_it(nameframe, scenario, tmp_path):
     nameframe("run", scenario)
     settings = tmp_path / "_out/nameframe.yaml"
@@ -93,12 +94,14 @@ def test_a_setting_redoes_only_what_follows_from_it(nameframe, scenario, tmp_pat
     )
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_an_unknown_format_is_refused_before_anything_is_rendered(nameframe, scenario, tmp_path):
     scenes.write(tmp_path / "_out/nameframe.yaml", {"dataset": {"format": "voc"}})
     assert "is not an export format" in nameframe("run", scenario).err
     assert not (tmp_path / "_out/yard").exists()
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_editing_a_scenario_loses_no_dump(nameframe, scenario, tmp_path):
     nameframe("run", scenario)
     dump, first = tmp_path / "_out/yard/dump", tree_bytes(tmp_path / "_out/yard/dump")
@@ -115,6 +118,7 @@ def test_editing_a_scenario_loses_no_dump(nameframe, scenario, tmp_path):
     assert len(list((tmp_path / "_out/yard/superseded").iterdir())) == 1
 
 
+@pytest.mark.usefixtures("history_in_memory")
 @pytest.mark.parametrize(
     ("short", "long", "counts"),
     [
@@ -133,6 +137,7 @@ def test_more_frames_reuse_the_ones_there_are(nameframe, tmp_path, short, long, 
     assert read_index(tmp_path / "_out/yard/dump") == read_index(scenes.captured(tmp_path, long))
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_seeds_give_a_partition_each(nameframe, tmp_path):
     scenario = scenes.write(tmp_path / "s.yaml", scenes.yard(2, SMALL))
     assert nameframe("run", scenario, "--seeds", "0-1", "--workspace", "my space").code == 0
@@ -141,6 +146,7 @@ def test_seeds_give_a_partition_each(nameframe, tmp_path):
     assert read_index(dumps[0].path) != read_index(dumps[1].path)
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_duplicate_and_reserved_names_are_refused(nameframe, scenario, tmp_path, yard_dump):
     rival = scenes.write(tmp_path / "rival.yaml", scenes.yard(2, SMALL))
     assert 'both named "yard"' in nameframe("run", scenario, rival).err
@@ -196,6 +202,7 @@ def test_a_dump_that_fails_verification_gets_no_labels_by_any_road(nameframe, tm
     assert (tmp_path / "_out/bad/dataset/yolo/images/train/bad_plugin_000000.png").is_file()
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_the_gate_fails_the_run_and_shows_as_a_check(nameframe, tmp_path):
     scenario = scenes.write(tmp_path / "pan.yaml", scenes.slow_pan(8, resolution=SMALL))
     settings = {"dataset": {"split_strategy": "sequential"}}
@@ -221,6 +228,7 @@ def test_init_writes_what_runs_and_overwrites_nothing(nameframe, tmp_path):
     assert nameframe("compile", "here/scenarios/yard.yaml").code == 0
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_scattered_foxes(nameframe, tmp_path, shared):
     foxes = {"class": "fox", "model": str(shared / "models/fox/Fox.glb"), "height": 0.8, "count": 4}
     done = nameframe(

@@ -58,7 +58,9 @@ def test_blender(blender, tmp_path):
     line = "capture ../s.yaml out --runtime blender --workers 1"
     whole = new_folder(tmp_path, "whole")
     moments = child.succeed(whole, line).moments
-    requests = [n for n, (_, path) in enumerate(moments) if path.endswith("request.json")]
+    requests = [
+        n for n, (how, at) in enumerate(moments) if (how, at[-12:]) == ("open", "request.json")
+    ]
     strikes = [(child.kill, n) for n in drawn(range(len(moments)), "blender")]
     strikes += [(kill_while_blender_works, n) for n in (0, requests[1])]  # it starts; it renders
     for strike, moment in strikes:

@@ -48,7 +48,8 @@ def traced(tmp_path, scenario):
 
 def actors_of(frame, class_name):
     actors = json.loads((frame / "frame.json").read_text())["actors"]
-    return [actor for actor in actors if actor["class"] == class_name]
+    own = (actor for actor in actors if actor["class"] == class_name)
+    return [{k: v for k, v in a.items() if "model" not in k} for a in own]  # Unreal's have none
 
 
 def pixels_of(frame, class_name):

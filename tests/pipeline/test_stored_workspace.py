@@ -4,17 +4,20 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 import nameframe_core as nf
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.intake import tree_state
 from nameframe_core.pipeline.sources import _source_state
 from nameframe_core.pipeline.workspace import Origin
 from nameframe_core.runtimes import capture
-from tests.support.archive import identities
+from tests.support.archive import identities, splits_of
 
 FROZEN = Path(__file__).parents[1] / "frozen" / "published_workspace"
 
 
+@pytest.mark.usefixtures("history_in_memory")
 def test_it_opens_and_is_brought_up_to_date_with_nothing_rendered(nameframe, tmp_path, monkeypatch):
     root = shutil.copytree(FROZEN, tmp_path / "_out", symlinks=True)
     before, splits = identities(root, "*/dump"), (root / "published/splits.json").read_text()
@@ -39,3 +42,14 @@ def test_its_imports_stay_current_whatever_options_were_added_since(tmp_path):
     mark = hash_value([[tree_state(tmp_path)[0]], options])
     assert _source_state(Origin(source=tmp_path))[0] == mark
     assert _source_state(Origin(source=tmp_path, options={"repair": True}))[0] != mark
+
+
+@pytest.mark.usefixtures("history_in_memory")
+def test_what_it_published_keeps_its_splits_in_every_export(nameframe, tmp_path):
+    """In this one, a dump's own export and published/ differ."""
+    root = shutil.copytree(FROZEN.with_name("two_splits"), tmp_path / "_out")
+    published = splits_of(root / "published")
+    assert splits_of(root / "a/dataset") | splits_of(root / "b/dataset") != published
+    assert nameframe("backfill", "--workers", "1").code == 0
+    assert splits_of(root / "a/dataset") | splits_of(root / "b/dataset") == published
+    assert (splits_of(root / "published"), "val" in published.values()) == (published, True)

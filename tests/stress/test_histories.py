@@ -5,6 +5,7 @@ import pytest
 from tests.support.histories import History
 
 
+@pytest.mark.usefixtures("history_in_memory")
 @pytest.mark.parametrize("seed", range(3))
 def test_no_history_leaks_moves_a_class_or_changes_a_version(seed, nameframe, tmp_path):
     history = History(seed, tmp_path, nameframe)

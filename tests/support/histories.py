@@ -124,7 +124,7 @@ class History:
         self.add()
         self.fractions()
         self._configure()
-        child.run(self.folder, "backfill --workers 1", child.kill, self.random.randrange(200, 1500))
+        child.run(self.folder, "backfill --workers 1", child.kill, self.random.randrange(200, 1800))
         self.check()
 
     def check(self, is_settled=False):

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
+import cv2
 import pytest  # noqa: F401 (each process imports the script that started the tests)
 
 import nameframe_assets.api
@@ -21,4 +22,5 @@ for name in nf.__all__:
     getattr(nf, name)
 with TemporaryDirectory() as scratch:
     scenes.captured(Path(scratch), scenes.yard(1, (32, 18)), workers=1)
+cv2.setNumThreads(1)  # its pool's threads would not survive a fork, and be waited for
 gc.freeze()

@@ -1,6 +1,6 @@
 """`dataset` as a stage, of a dump and of the collection."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,13 @@ class DatasetStage(Stage):
     def warnings(self, summary: DatasetSummary) -> Iterator[str]:
         yield from summary.notes
         yield from (f"Skipped {name}: {why}" for name, why in summary.skipped.items())
+
+    def overridden(self, settings: DatasetSettings, values: Mapping[str, Any]) -> DatasetSettings:
+        """A trial of a format adds it, since something may be training on the others."""
+        tried = super().overridden(settings, values)
+        return tried.model_copy(
+            update={"format": (*dict.fromkeys(settings.format + tried.format),)}
+        )
 
     def check_settings(self, settings: DatasetSettings) -> None:
         for name in settings.format:

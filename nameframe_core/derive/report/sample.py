@@ -1,5 +1,6 @@
 """Exposure and near-duplicates, from a bounded sample of the colour images."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import cv2
@@ -10,6 +11,7 @@ from nameframe_core.base.work import track
 from nameframe_core.derive.similar import Search, Signature, View, components, signature
 from nameframe_core.dump.faults import good_results, map_frames
 from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.records import Entry
 
 MOST_DECODED = 400
 _DARK_BELOW, _DARK_SHARE = 32, 0.95  # of 255 grey levels, and of the pixels
@@ -60,6 +62,7 @@ def sample_images(
     search = Search([View(each.signature) for each in stats.values()], workers)
     lowest = components(len(names), search.links(range(len(names)), quick=True))
     first_alike = {name: names[first] for name, first in zip(names, lowest, strict=True)}
+    at = {frame.name: frame.entry for frame in dump.frames() if frame.name in wanted}
     for name, sequence, original in sampled.select("frame", "sequence", "original").rows():
         if name not in stats:
             continue
@@ -70,10 +73,19 @@ def sample_images(
             sample.dark[name] = mean
         elif greys[_BRIGHT_FROM:].sum() >= _BRIGHT_SHARE:
             sample.bright[name] = mean
-        if earlier := next((e for e in (original, first_alike[name]) if e != name), None):
+        # The cameras of a stereo pair are meant to be alike.
+        alike = (
+            e for e in (original, first_alike[name]) if e != name and not _are_a_rig(at, e, name)
+        )
+        if earlier := next(alike, None):
             sample.repeats[name] = earlier
             sample.in_sequences += sequence is not None
     return sample
+
+
+def _are_a_rig(entries: Mapping[str, Entry], first: str, second: str) -> bool:
+    a, b = entries.get(first), entries[second]
+    return bool(a and a.group and a.group == b.group and a.camera != b.camera)
 
 
 def _image_stats(frame: Frame) -> _ImageStats:

@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from nameframe_core.base.names import printable
+from nameframe_core.derive.balance import rare_classes
 from nameframe_core.derive.validate.index import DatasetIndex, FaultLog, ImageEntry
 from nameframe_core.derive.validate.records import FormatSummary
 from nameframe_core.formats.records import SPLITS
 
-_IMBALANCE_RATIO = 10
 _ENOUGH_BOXES = 30  # fewer say nothing about a distribution
 _EMPTY_SHARE = 0.3
+_NAMED_CLASSES = 10
 TRAINING_SIDE_PX = 640
 _SMALL_PX = 8  # the finest stride of common detectors
 _CROWDED_SPAN = 0.15  # of the width and of the height
@@ -103,22 +104,27 @@ def _check_classes(
         return
     own = sum(_class_counts(frames).values(), np.zeros_like(totals))
     share, largest = 1 / len(totals), int(own.argmax())
-    most = own[largest]
-    for index, name in enumerate(dataset.class_names):
-        total = totals[index]
-        if not total:
-            if name not in reserved:
-                log.on_whole("unused_class", dataset.file, f'declares "{name}" and has none', share)
-            continue
-        for split in splits:
-            if not counts[split][index]:
-                check = f"class_missing_from_{'train' if split == 'train' else 'split'}"
-                text = f'has no "{name}" in {split}, and {total:,} elsewhere'
-                log.on_whole(check, dataset.file, text, share)
-        is_rare = most >= _ENOUGH_BOXES and most > _IMBALANCE_RATIO * own[index]
-        if not dataset.kind.endswith("semantic") and is_rare:
-            text = f'has {own[index]:,} "{name}" against {most:,} "{dataset.class_names[largest]}"'
-            log.on_whole("class_imbalance", dataset.file, text, share)
+    names = dataset.class_names
+
+    def report(check: str, found: list[str], sentence: str) -> None:
+        """Each class is named, as far as there is room. `sentence` has {} for them."""
+        more = f" and {len(found) - _NAMED_CLASSES:,} more" * bool(found[_NAMED_CLASSES:])
+        before, _, after = sentence.partition("{}")
+        if found:
+            text = before + ", ".join(found[:_NAMED_CLASSES]) + more + after
+            log.on_whole(check, dataset.file, text, share * len(found))
+
+    unused = [f'"{name}"' for n, name in enumerate(names) if not totals[n] and name not in reserved]
+    report("unused_class", unused, "declares {} and has none")
+    for split in splits:
+        missing = np.flatnonzero((totals > 0) & (counts[split] == 0))
+        check = f"class_missing_from_{'train' if split == 'train' else 'split'}"
+        sentence = f"has no {{}} in {split}, and {totals[missing].sum():,} elsewhere"
+        report(check, [f'"{names[n]}"' for n in missing], sentence)
+    if not dataset.kind.endswith("semantic"):
+        labels = {name: int(own[n]) for n, name in enumerate(names) if totals[n]}
+        rare = [f'{labels[name]:,} "{name}"' for name in rare_classes(labels)]
+        report("class_imbalance", rare, f'has {{}} against {own[largest]:,} "{names[largest]}"')
 
 
 def _check_geometry(

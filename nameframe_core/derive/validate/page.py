@@ -34,6 +34,7 @@ class _Figure:
 
 
 def render(
+    name: str,
     validation: Validation,
     datasets: list[DatasetIndex],
     leaks: list[Leak],
@@ -54,7 +55,9 @@ def render(
     x, y = np.clip(centres, 0, 1).T
     return render_page(
         "validation.html",
+        name=name,
         validation=validation,
+        leak_checks={leak.check for leak in leaks} if pairs else (),
         pairs=pairs,
         domains=[
             [

@@ -83,3 +83,8 @@ class Validation(Record):
     repair: tuple[str, ...] = Field(default=(), exclude=True)
     # The gate's verdict, which the file does not keep.
     passed: bool = Field(default=True, exclude=True)
+
+    def _repr_html_(self) -> str:
+        from nameframe_core.derive.pages import render_page
+
+        return render_page("grade.html", validation=self).decode()

@@ -24,11 +24,12 @@ from nameframe_core.derive.validate.records import PAGE, VALIDATION, Validation
 from nameframe_core.derive.validate.repair import repair_commands
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.dump.images import opencv_on_one_thread
-from nameframe_core.formats.discovery import discover
+from nameframe_core.formats.discovery import Layout, discover
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 6
+VERSION = 7
+_NAMED_DUMPS = 3
 
 
 def validation_stamp(dataset_stamp: str | None) -> str:
@@ -134,6 +135,17 @@ def validate(
     if out is not None:
         with staged(Path(out), "validate", validation_stamp(read_stamp(layout.root))) as folder:
             (folder / VALIDATION).write_bytes(to_json(validation, indent=True))
-            (folder / PAGE).write_bytes(page.render(validation, datasets, leaks, domains, log))
+            (folder / PAGE).write_bytes(
+                page.render(_name(layout), validation, datasets, leaks, domains, log)
+            )
     repair = repair_commands(Path(dataset), layout, validation)
     return validation.model_copy(update={"repair": repair})
+
+
+def _name(layout: Layout) -> str:
+    """An export goes by its dumps, since in a workspace every folder is called "dataset"."""
+    if not (export := layout.export):
+        return printable(layout.root.resolve().name)
+    names = [str(source.get("name")) for source in export.sources if isinstance(source, dict)]
+    more = f" and {len(names) - _NAMED_DUMPS:,} more" * bool(names[_NAMED_DUMPS:])
+    return printable(", ".join(names[:_NAMED_DUMPS]) + more)

@@ -33,6 +33,7 @@ from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.snapshot import Body, Snapshot, new_actor
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
+_AFTER_A_CONVEYOR = 16_000_000  # which goes on bringing new ids
 _NO_OBSTACLES = (level.GROUND, level.SCENERY.name, level.SKY.name)
 
 
@@ -56,6 +57,7 @@ class LevelActors:
         by_class[level.SKY.name] = [found for found in by_class[level.SKY.name] if not found.is_sky]
         # After every id that the scenario can use, so that those are as in any other runtime.
         first_id = 2 + sum(max(outcomes(group.count)) for group in plan.actors)
+        first_id = _AFTER_A_CONVEYOR if plan.conveyor else first_id
         self.level_actors = _level_actors(game, plan, by_class, first_id)
         self.painted = [(n, o) for n, each in enumerate(self.level_actors) for o in each.objects]
         if len(self.painted) >= palette.COLORS:

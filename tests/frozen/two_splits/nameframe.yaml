@@ -1,0 +1,1 @@
+dataset: {format: yolo, val_frac: 0.4}
