@@ -84,7 +84,8 @@ def build_asset(stage: Stage) -> dg.AssetsDefinition:
 
     # Dagster reads the launchpad's form from the signature.
     *parameters, config = inspect.signature(compute).parameters.values()
-    parameters.append(config.replace(default=config.empty, annotation=_config_of(stage)))
+    if form := _config_of(stage):
+        parameters.append(config.replace(default=config.empty, annotation=form))
     compute.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     compute.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
 
@@ -109,20 +110,20 @@ def build_asset(stage: Stage) -> dg.AssetsDefinition:
         group_name=stage.group if isinstance(stage, Source) else group,
         code_version=stage.code_version(),
         check_specs=checks,
+        config_schema=None if form else dg.Shape({}),  # or else Dagster would take any config
         op_tags={CODE_TAG: code_version()},
     )(compute)
 
 
-def _config_of(stage: Stage) -> type[dg.Config]:
-    """The stage's settings as a form. What it leaves empty comes from nameframe.yaml.
-
-    Each stage has a form, if only an empty one, as Dagster would otherwise take any config.
-    """
+def _config_of(stage: Stage) -> type[dg.Config] | None:
+    """The stage's settings as a form. What it leaves empty comes from nameframe.yaml."""
     model = stage.settings if stage.in_launchpad else None
     model = Scenario if isinstance(stage, Source) and stage.takes_scenario else model
+    if not (model and model.model_fields):
+        return None
     fields: dict[str, Any] = {}
-    for name, field in model.model_fields.items() if model else ():
-        kind = model.flag_type(name) if model else str
+    for name, field in model.model_fields.items():
+        kind = model.flag_type(name)
         # Text, lists and sections are typed as in YAML, and checked as they are there.
         if (model, name) != (Scenario, "name"):  # which would make it another partition
             shown = Field(None, description=field.description)

@@ -96,9 +96,10 @@ def test_the_readme_and_a_workspace(nameframe, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_flag_that_the_prose_names_exists(page):
+    group = typer.main.get_command(app)
     known = {
         flag
-        for command in typer.main.get_command(app).commands.values()
+        for command in (group, *group.commands.values())
         for parameter in command.params
         for flag in (*parameter.opts, *parameter.secondary_opts)
     }

@@ -18,6 +18,7 @@ from nameframe_core.dump.writer import holds_dump, writing_dump
 from nameframe_core.runtimes.contract import RUNTIMES, Runtime
 from nameframe_core.scenario.actors import BUILT_IN
 from nameframe_core.scenario.parts import GROUND
+from nameframe_core.scenario.schema import Render
 from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point, SpawnPoint, number
@@ -109,7 +110,7 @@ class World:
             scene=scene,
             seed=seed,
             sequence={"step_s": step_s},
-            render={"samples": samples},
+            render=None if samples == Render().samples else {"samples": samples},
             ambient=ambient if any(value is not None for value in ambient.values()) else None,
         )
         built = SCENES[plan.scene].build(plan, self._models, 0)

@@ -202,7 +202,6 @@ def test_a_dump_that_fails_verification_gets_no_labels_by_any_road(nameframe, tm
     assert (tmp_path / "_out/bad/dataset/yolo/images/train/bad_plugin_000000.png").is_file()
 
 
-@pytest.mark.usefixtures("history_in_memory")
 def test_the_gate_fails_the_run_and_shows_as_a_check(nameframe, tmp_path):
     scenario = scenes.write(tmp_path / "pan.yaml", scenes.slow_pan(8, resolution=SMALL))
     settings = {"dataset": {"split_strategy": "sequential"}}

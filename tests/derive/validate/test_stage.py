@@ -94,7 +94,8 @@ def test_one_folder_for_both_splits_is_wholly_leaked(shared):
 
 def test_the_files_are_the_same_for_any_workers_place_or_gate(faulty, tmp_path):
     passed = validate(faulty, tmp_path / "a", workers=1)
-    moved = faulty.rename(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere").mkdir()
+    moved = faulty.rename(tmp_path / "elsewhere" / faulty.name)
     failed = validate(moved, tmp_path / "b", ValidateSettings(fail_under=90), workers=3)
     assert (passed.passed, failed.passed) == (True, False)
     for name in ("validation.json", "index.html", ".nameframe"):
