@@ -59,7 +59,7 @@ def test_blender(blender, tmp_path):
     whole = new_folder(tmp_path, "whole")
     moments = child.succeed(whole, line).moments
     requests = [
-        n for n, (how, at) in enumerate(moments) if (how, at[-12:]) == ("open", "request.json")
+        n for n, (how, at) in enumerate(moments) if (how, at[-12:]) == ("write", "request.json")
     ]
     strikes = [(child.kill, n) for n in drawn(range(len(moments)), "blender")]
     strikes += [(kill_while_blender_works, n) for n in (0, requests[1])]  # it starts; it renders
