@@ -11,6 +11,7 @@ from nameframe_core.base.errors import CheckFailed
 from nameframe_core.base.outputs import first_foreign_file, written_files
 from nameframe_core.derive.export.history import VERSIONS, WorkspaceHistory
 from nameframe_core.dump import records
+from nameframe_core.dump.models import model_file
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.pipeline.sources import SUPERSEDED, superseded
 from nameframe_core.pipeline.versions import Version, publication_file, versions
@@ -120,7 +121,7 @@ def _describe_version(version: Version) -> Superseded:
 def _describe(dump: Dump) -> Superseded:
     if dump.path.is_symlink():
         return Superseded(dump.path, dump.header.frames, 0, None)
-    own = {dump.path / name for name in _OWN_FILES}
+    own = {dump.path / name for name in (*_OWN_FILES, *map(model_file, dump.header.models or ()))}
     with suppress(CheckFailed):  # the index of an interrupted dump may end in a partial line
         own.update(frame.path / name for frame in dump.frames() for name in frame.entry.files)
     files = [file for file in sorted(dump.path.rglob("*")) if file.is_file()]

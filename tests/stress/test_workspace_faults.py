@@ -1,7 +1,10 @@
 """Strike `run`, `backfill` and `prune`. Run again, each must leave an undisturbed workspace."""
 
 import random
+import re
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,15 +37,20 @@ TURNS = {
 }
 # A kill can fall between a frame and its line of timings. The last two files count those lines.
 TIMED = ("timings.jsonl", "timings.parquet", "metadata.json", "README.md")
+RECORD = ".splits/record.sqlite"
 
 
 def content(folder):
     """Scratch files included, but not Dagster's records, locks, the cache or what tells of time."""
-    return {
+    found = {
         name: data
         for name, data in tree_bytes(folder, TIMED).items()
-        if not name.startswith((".dagster/", ".cache/")) and not name.endswith("lock")
+        if not re.match(r"\.(dagster|cache|runs)/|\.published/\w+\.json$|.*lock$", name)
     }
+    if RECORD in found:  # its header counts transactions
+        with closing(sqlite3.connect(folder / RECORD)) as database:
+            found[RECORD] = sorted(database.iterdump())
+    return found
 
 
 @dataclass
