@@ -105,7 +105,9 @@ def test_a_partition_materialises_by_clicks_and_shows_its_grade(browse, root):
 
         page.goto("/assets/report?view=partitions&partition=yard")
         with page.expect_popup() as opening:
-            page.get_by_role("row").filter(has_text=re.compile("^path")).get_by_role("link").click()
+            page.get_by_role("row").filter(has_text=re.compile("^path")).get_by_role(
+                "link"
+            ).first.click()
         pages = opening.value
         expect(pages.locator("#verdict")).to_contain_text("gates passed")
         pages.get_by_role("link", name="validation").click()
