@@ -1,1 +1,5 @@
-"""Dagster definitions, and the commands that need them."""
+"""Dagster definitions, and the commands that need them. Dagster is imported on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,9 +12,10 @@ from threading import Thread
 
 import dagster as dg
 
-from nameframe_assets.assets import COLLECT, DERIVE, GENERATE, Listener, selection
+from nameframe_assets.assets import Listener
 from nameframe_assets.instance import add_partitions, in_flight, open_instance, sync_partitions
 from nameframe_assets.launch import RunResult, RunSpec, execute
+from nameframe_assets.names import COLLECT, DERIVE, GENERATE, PLAIN
 from nameframe_core.base.work import track, worker_count
 from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.derive.export.history import WorkspaceHistory
@@ -44,10 +45,12 @@ def generate(
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
         for partition in waiting:
-            add_partitions(instance, [partition.key])
+            add_partitions(instance, workspace, [partition.key])
             origin = partition.origin()
             above = [s for s in stages().values() if isinstance(s, Source) and s.serves(origin)]
-            spec = RunSpec(GENERATE, partition.key, selection(s.name for s in (*above, *below)))
+            spec = RunSpec(
+                GENERATE, partition.key, PLAIN.selection(s.name for s in (*above, *below))
+            )
             told.clear()
             result = execute(workspace, instance, spec, workers, on_outcome)
             yield partition, result
@@ -104,7 +107,9 @@ def _next_runs(
         return {(spec.key, asset, str(state)) for asset in spec.assets}
 
     plans = {dump.name: dump.to_derive(retry=True) for dump in now.dumps}
-    specs = [RunSpec(DERIVE, name, selection(names)) for name, names in plans.items() if names]
+    specs = [
+        RunSpec(DERIVE, name, PLAIN.selection(names)) for name, names in plans.items() if names
+    ]
     specs = [spec for spec in specs if not tries(spec) & tried]
     # A dump that another's run is about to write anew waits for the next round.
     places = (
@@ -114,7 +119,7 @@ def _next_runs(
     )
     rewritten = {place.parent.name for key, place in places if place.parent.name != key}
     specs = [spec for spec in specs if spec.key not in rewritten]
-    collect = RunSpec(COLLECT, None, selection(now.to_collect()))
+    collect = RunSpec(COLLECT, None, PLAIN.selection(now.to_collect()))
     if not specs and collect.assets and not tries(collect) & tried:
         specs = [collect]
     tried.update(*map(tries, specs))

@@ -15,21 +15,21 @@ from typing import Any
 import dagster as dg
 from pydantic import Field, create_model
 
-from nameframe_assets.resources import WorkspaceResource
+from nameframe_assets.names import DERIVE, PLAIN, Names
+from nameframe_assets.resources import VERSIONS, WORKSPACE, WorkspaceResource
 from nameframe_core.base.errors import NameFrameError, plain_errors
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.work import logged_progress, showing_progress
 from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.pipeline.materialize import materialize
 from nameframe_core.pipeline.pages import page_url
-from nameframe_core.pipeline.registry import stages, upstream
+from nameframe_core.pipeline.publish import PublishStage
+from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.runner import Overrides
 from nameframe_core.pipeline.sources import Source
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.scenario.schema import Scenario
 
-GENERATE, DERIVE, COLLECT = "generate", "derive", "collect"
-DUMPS = dg.DynamicPartitionsDefinition(name="dump")
 EXIT_CODE, WARNINGS, CODE_TAG = "exit_code", "warnings", "nameframe/code"
 _UNATTENDED_TAGS = {
     "dagster/backfill",
@@ -42,23 +42,6 @@ _MAX_ROWS, _MAX_WARNINGS = 100, 30
 Listener = Callable[[Stage, Outcome], None]
 # Called as each stage ends, for a run in this process. Its owner also shows the progress.
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-
-
-def asset_key(name: str) -> dg.AssetKey:
-    return dg.AssetKey(name)
-
-
-def selection(names: Iterable[str]) -> list[dg.AssetKey]:
-    """The stages' assets, and those between them, or Dagster would run them in any order.
-
-    A stage that reads the dump brings that too, so that one that was never rendered here shows.
-    """
-    chosen = set(names)
-    for stage in [stages()[name] for name in chosen]:
-        if not isinstance(stage, Source):
-            chosen.update(name for name in stage.inputs if isinstance(stages()[name], Source))
-    between = (s for s in upstream(*sorted(chosen)) if chosen & {u.name for u in upstream(s.name)})
-    return sorted(asset_key(stage.name) for stage in between)
 
 
 def own_checks(assets: Iterable[dg.AssetKey]) -> list[dg.AssetCheckKey]:
@@ -74,13 +57,11 @@ def code_version() -> str:
 
 
 @cache
-def build_asset(stage: Stage) -> dg.AssetsDefinition:
-    key, partitions = asset_key(stage.name), DUMPS if stage.scope == "dump" else None
+def build_asset(stage: Stage, names: Names = PLAIN) -> dg.AssetsDefinition:
+    key, partitions = names.key(stage.name), names.dumps if stage.scope == "dump" else None
 
-    def compute(
-        context: dg.AssetExecutionContext, workspace: WorkspaceResource, config: Any = None
-    ) -> dg.MaterializeResult:
-        return _materialize(stage, context, workspace)
+    def compute(context: dg.AssetExecutionContext, config: Any = None) -> dg.MaterializeResult:
+        return _materialize(stage, names, context)
 
     # Dagster reads the launchpad's form from the signature.
     *parameters, config = inspect.signature(compute).parameters.values()
@@ -105,9 +86,11 @@ def build_asset(stage: Stage) -> dg.AssetsDefinition:
     return dg.asset(
         key=key,
         description=inspect.cleandoc(stage.__doc__ or ""),
-        deps=[asset_key(name) for name in stage.inputs],
+        deps=[names.key(name) for name in stage.inputs],
         partitions_def=partitions,
-        group_name=stage.group if isinstance(stage, Source) else group,
+        group_name=names(stage.group if isinstance(stage, Source) else group),
+        required_resource_keys={names(WORKSPACE)},
+        io_manager_key=names(VERSIONS) if isinstance(stage, PublishStage) else None,
         code_version=stage.code_version(),
         check_specs=checks,
         config_schema=None if form else dg.Shape({}),  # or else Dagster would take any config
@@ -131,19 +114,20 @@ def _config_of(stage: Stage) -> type[dg.Config] | None:
     return create_model(f"{stage.name}_config", __base__=dg.Config, **fields)
 
 
-def _overrides(context: dg.AssetExecutionContext) -> Overrides:
+def _overrides(context: dg.AssetExecutionContext, names: Names) -> Overrides:
     """Every asset's config, since a stage is checked against its inputs' settings too."""
     if not context.run.run_config.get("ops"):
         return {}
     ops = dg.validate_run_config(context.job_def, context.run.run_config)["ops"]
-    forms = {n: ops.get(asset_key(n).to_python_identifier(), {}).get("config") for n in stages()}
+    forms = {n: ops.get(names.key(n).to_python_identifier(), {}).get("config") for n in stages()}
     given = {n: {k: v for k, v in (f or {}).items() if v is not None} for n, f in forms.items()}
     return {name: values for name, values in given.items() if values}
 
 
 def _materialize(
-    stage: Stage, context: dg.AssetExecutionContext, resource: WorkspaceResource
+    stage: Stage, names: Names, context: dg.AssetExecutionContext
 ) -> dg.MaterializeResult:
+    resource: WorkspaceResource = getattr(context.resources, names(WORKSPACE))
     if not isinstance(context.instance.run_launcher, dg.DefaultRunLauncher):
         from nameframe_assets.cluster import refuse_other_code
 
@@ -157,8 +141,8 @@ def _materialize(
                 stage.name,
                 context.partition_key if stage.scope == "dump" else None,
                 workers=resource.workers,
-                overrides=_overrides(context),
-                render=None if context.job_name == DERIVE else is_attended,
+                overrides=_overrides(context, names),
+                render=None if context.job_name == names(DERIVE) else is_attended,
             )
     except NameFrameError as error:  # with its own message, and no traceback
         raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None

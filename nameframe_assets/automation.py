@@ -7,9 +7,10 @@ from typing import Any
 
 import dagster as dg
 
-from nameframe_assets.assets import COLLECT, DERIVE, asset_key, describe, selection
+from nameframe_assets.assets import describe
 from nameframe_assets.freshness import freshness_events
 from nameframe_assets.instance import PARTITION_TAG, in_flight, sync_partitions
+from nameframe_assets.names import COLLECT, DERIVE, Names
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.settings import Schedule
 from nameframe_core.pipeline.sources import DumpStage, Request
@@ -20,18 +21,22 @@ _RAW_DUMP = DumpStage("raw_dump")
 _ADOPTED_IN_A_TICK = 200
 
 
-def discovery_sensor(workspace: Workspace) -> dg.SensorDefinition:
-    @dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
+def discovery_sensor(workspace: Workspace, names: Names) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=names("discover_partitions"),
+        minimum_interval_seconds=15,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
     def discover_partitions(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Keeps a partition for each scenario, dump and source, and says which are stale."""
-        in_flight(context.instance, workspace)  # a killed run must not hold its place in the queue
+        in_flight(context.instance, workspace, names)  # a killed run must leave the queue
         now = status(workspace.root)
         for problem in now.problems:
             context.log.warning(problem)
-        keys = sync_partitions(context.instance, workspace, now)
+        keys = sync_partitions(context.instance, workspace, now, names)
         if lost := [str(dump.reason) for dump in now.dumps if dump.state == "unreachable"]:
             raise dg.Failure(" ".join(lost))
-        known = context.instance.get_materialized_partitions(asset := asset_key(_RAW_DUMP.name))
+        known = context.instance.get_materialized_partitions(asset := names.key(_RAW_DUMP.name))
         whole = {d.name for d in now.dumps if d.stages and not d.stages.keys() & _RAW_DUMP.inputs}
         events: list[Any] = []
         for key in sorted(keys & whole - known)[:_ADOPTED_IN_A_TICK]:
@@ -42,7 +47,7 @@ def discovery_sensor(workspace: Workspace) -> dg.SensorDefinition:
             )
             events.append(dg.AssetMaterialization(asset, "Adopted.", facts, key, tags))
         reported = json.loads(context.cursor or "{}")
-        events += freshness_events(now, keys, reported)
+        events += freshness_events(now, keys, reported, names)
         return dg.SensorResult(
             asset_events=events,
             skip_reason=" ".join(now.problems) or None,
@@ -57,40 +62,50 @@ def _tick_mark(workspace: Workspace) -> Path:
     return workspace.root / ".runs" / "scheduled"
 
 
-def derive_schedule(workspace: Workspace, when: Schedule) -> dg.ScheduleDefinition:
+def derive_schedule(workspace: Workspace, names: Names, when: Schedule) -> dg.ScheduleDefinition:
     state = dg.DefaultScheduleStatus.RUNNING if when.cron else dg.DefaultScheduleStatus.STOPPED
 
     @dg.schedule(
         cron_schedule=when.cron or "0 * * * *",
         execution_timezone=when.timezone,
-        job_name=DERIVE,
+        name=names("derive_stale"),
+        job_name=names(DERIVE),
         default_status=state,
     )
     def derive_stale(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
         """Derives exactly what is stale, a run for each dump, unless one is in flight for it."""
         _tick_mark(workspace).parent.mkdir(parents=True, exist_ok=True)
         _tick_mark(workspace).touch()
-        busy = {run.tags.get(PARTITION_TAG) for run in in_flight(context.instance, workspace)}
+        busy = {
+            run.tags.get(PARTITION_TAG) for run in in_flight(context.instance, workspace, names)
+        }
         now = status(workspace.root)
-        sync_partitions(context.instance, workspace, now)
+        sync_partitions(context.instance, workspace, now, names)
         for dump in now.dumps:
             if dump.name not in busy and (stages := dump.to_derive(retry=False)):
                 yield dg.RunRequest(
-                    run_key=dump.name, partition_key=dump.name, asset_selection=selection(stages)
+                    run_key=dump.name,
+                    partition_key=dump.name,
+                    asset_selection=names.selection(stages),
                 )
 
     return derive_stale
 
 
-def collection_sensor(workspace: Workspace, when: Schedule) -> dg.SensorDefinition:
+def collection_sensor(workspace: Workspace, names: Names, when: Schedule) -> dg.SensorDefinition:
     state = dg.DefaultSensorStatus.RUNNING
 
-    @dg.sensor(job_name=COLLECT, minimum_interval_seconds=30, default_status=state)
+    @dg.sensor(
+        name=names("refresh_collection"),
+        job_name=names(COLLECT),
+        minimum_interval_seconds=30,
+        default_status=state,
+    )
     def refresh_collection(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Refreshes the collection once the dumps' runs have ended, if the schedule is on."""
         if not when.cron and not _tick_mark(workspace).exists():
             return dg.SkipReason("It follows the derive_stale schedule, which has not run since.")
-        if in_flight(context.instance, workspace):
+        if in_flight(context.instance, workspace, names):
             return dg.SkipReason("Runs are in flight.")
         now = status(workspace.root)
         # One try for each state of the workspace, so that a failure is not repeated at every tick.
@@ -102,6 +117,6 @@ def collection_sensor(workspace: Workspace, when: Schedule) -> dg.SensorDefiniti
                 _tick_mark(workspace).unlink(missing_ok=True)
             return dg.SkipReason("Nothing in the collection is due.")
         context.update_cursor(tried)
-        return dg.RunRequest(asset_selection=selection(stages))
+        return dg.RunRequest(asset_selection=names.selection(stages))
 
     return refresh_collection

@@ -10,8 +10,8 @@ from functools import cache
 
 import dagster as dg
 
-from nameframe_assets.assets import DUMPS, asset_key
-from nameframe_assets.resources import WorkspaceResource
+from nameframe_assets.names import PLAIN, Names
+from nameframe_assets.resources import WORKSPACE
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.sources import DumpStage, Source
@@ -50,17 +50,15 @@ def _facts(own: StageStatus) -> dict[str, str]:
 
 
 @cache
-def freshness_checks(scope: str) -> dg.AssetChecksDefinition:
+def freshness_checks(scope: str, names: Names) -> dg.AssetChecksDefinition:
     """The sensor reports them. They also run after a schedule's run, or when a person asks."""
 
-    def up_to_date(
-        context: dg.AssetCheckExecutionContext, workspace: WorkspaceResource
-    ) -> Iterator[dg.AssetCheckResult]:
+    def up_to_date(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         key = context.partition_key if scope == "dump" else None
-        home = workspace.workspace
+        home = getattr(context.resources, names(WORKSPACE)).workspace
         states = _of_dump(dump_status(home.partition(key))) if key else status(home.root).collection
         for asset in (check.asset_key for check in context.selected_asset_check_keys):
-            own = states.get(asset.to_user_string(), StageStatus(state="fresh"))
+            own = states.get(asset.path[-1], StageStatus(state="fresh"))
             result = {"passed": own.state == "fresh", "severity": _WARN, "metadata": _facts(own)}
             yield dg.AssetCheckResult(asset_key=asset, check_name=CHECK, **result)  # type: ignore[arg-type]
 
@@ -68,19 +66,22 @@ def freshness_checks(scope: str) -> dg.AssetChecksDefinition:
         specs = [
             dg.AssetCheckSpec(
                 CHECK,
-                asset=asset_key(name),
+                asset=names.key(name),
                 description="Whether `nameframe status` finds it fresh, and if not, why.",
-                partitions_def=DUMPS if scope == "dump" else None,
+                partitions_def=names.dumps if scope == "dump" else None,
             )
             for name in _checked(scope)
         ]
-        return dg.multi_asset_check(name=f"{scope}_{CHECK}", specs=specs, can_subset=True)(
-            up_to_date
-        )
+        return dg.multi_asset_check(
+            name=names(f"{scope}_{CHECK}"),
+            specs=specs,
+            can_subset=True,
+            required_resource_keys={names(WORKSPACE)},
+        )(up_to_date)
 
 
 def freshness_events(
-    now: WorkspaceStatus, keys: set[str], reported: dict[str, str]
+    now: WorkspaceStatus, keys: set[str], reported: dict[str, str], names: Names = PLAIN
 ) -> Iterator[dg.AssetCheckEvaluation | dg.AssetObservation]:
     """For each partition whose states differ from those `reported`, which is brought up to date."""
     states = {key: own for key, own in _states(now).items() if key is None or key in keys}
@@ -93,7 +94,7 @@ def freshness_events(
     for key in changed[:_PARTITIONS_IN_A_TICK]:
         reported[key or ""] = digests[key]
         for name in (n for n in _checked("dump" if key else "collection") if n in states[key]):
-            own, asset = states[key][name], asset_key(name)
+            own, asset = states[key][name], names.key(name)
             metadata = {label: dg.MetadataValue.text(text) for label, text in _facts(own).items()}
             yield dg.AssetCheckEvaluation(
                 asset, CHECK, own.state == "fresh", metadata, severity=_WARN, partition=key

@@ -1,20 +1,21 @@
 """The Dagster instance of a workspace. It holds history alone, and can be deleted at any time."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
 from sqlalchemy.exc import OperationalError
 
-from nameframe_assets.assets import DUMPS, asset_key
-from nameframe_assets.resources import is_abandoned
+from nameframe_assets.names import PLAIN, Names
+from nameframe_assets.resources import WORKSPACE_TAG, is_abandoned
+from nameframe_core.base.documents import read_json, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import write_atomically
 from nameframe_core.pipeline.status import WorkspaceStatus
-from nameframe_core.pipeline.workspace import Workspace
+from nameframe_core.pipeline.workspace import Workspace, folder_lock
 
 _CONFIG = """\
 telemetry:
@@ -32,6 +33,7 @@ concurrency:
 run_monitoring:  # the daemon ends runs that never start, or never finish cancelling
   enabled: true
 """
+_PARTITIONS = ".runs/partitions.json"
 PARTITION_TAG = "dagster/partition"
 _UNFINISHED = [
     dg.DagsterRunStatus[name]
@@ -63,10 +65,14 @@ def open_instance(workspace: Workspace) -> Iterator[dg.DagsterInstance]:
         ) from None
 
 
-def in_flight(instance: dg.DagsterInstance, workspace: Workspace) -> list[dg.DagsterRun]:
-    """Unfinished runs. One whose process has died is marked failed, or it would stay for ever."""
-    living = []
-    for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED)):
+def in_flight(
+    instance: dg.DagsterInstance, workspace: Workspace, names: Names = PLAIN
+) -> list[dg.DagsterRun]:
+    """The workspace's unfinished runs. One whose process has died is marked as failed."""
+    living, root = [], str(workspace.root.resolve())
+    for run in filter(names.owns, instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))):
+        if run.tags.get(WORKSPACE_TAG, root) != root:
+            continue
         if not is_abandoned(workspace, run):
             living.append(run)
         # Asked for again, as it may have come to its end since it was listed.
@@ -75,27 +81,37 @@ def in_flight(instance: dg.DagsterInstance, workspace: Workspace) -> list[dg.Dag
     return living
 
 
-def add_partitions(instance: dg.DagsterInstance, keys: list[str]) -> None:
-    instance.add_dynamic_partitions(str(DUMPS.name), keys)
+def add_partitions(
+    instance: dg.DagsterInstance, workspace: Workspace, keys: Collection[str], names: Names = PLAIN
+) -> None:
+    instance.add_dynamic_partitions(names("dump"), sorted(keys))
+    _note_partitions(workspace, _own_partitions(workspace) | {*keys})
 
 
 def sync_partitions(
-    instance: dg.DagsterInstance, workspace: Workspace, now: WorkspaceStatus
+    instance: dg.DagsterInstance, workspace: Workspace, now: WorkspaceStatus, names: Names = PLAIN
 ) -> set[str]:
-    """Add partitions for complete dumps, retire missing ones, and return those that remain."""
-    known = set(instance.get_dynamic_partitions(str(DUMPS.name)))
+    """Add partitions for complete dumps, retire missing ones, and return those that remain.
+
+    Only what this workspace has had is retired. Other keys are another workspace's, or a person's.
+    """
+    known = set(instance.get_dynamic_partitions(names("dump")))
     present = {dump.name for dump in now.dumps if dump.name in known or not dump.arriving}
-    add_partitions(instance, sorted(present - known))
-    made = instance.get_materialized_partitions(asset_key("raw_dump")) if known - present else ()
-    for key in known - present:
-        if key in made or not _is_asked_for(workspace, key):
-            instance.delete_dynamic_partition(str(DUMPS.name), key)
+    instance.add_dynamic_partitions(names("dump"), sorted(present - known))
+    for key in known & _own_partitions(workspace) - present:
+        instance.delete_dynamic_partition(names("dump"), key)
+    _note_partitions(workspace, present)
     return present
 
 
-def _is_asked_for(workspace: Workspace, key: str) -> bool:
-    """Whether a key that has no folder yet names a seed of a scenario."""
-    try:
-        return workspace.partition(key).origin().seed is not None
-    except InputError:
-        return False
+def _own_partitions(workspace: Workspace) -> set[str]:
+    with suppress(InputError):
+        return set(read_json(workspace.root / _PARTITIONS))
+    return set()
+
+
+def _note_partitions(workspace: Workspace, keys: set[str]) -> None:
+    if keys != _own_partitions(workspace):
+        file = workspace.root / _PARTITIONS
+        with suppress(OSError), folder_lock(file.parent):  # without it, a key only stays too long
+            write_atomically(file, to_json(sorted(keys)))

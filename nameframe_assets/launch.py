@@ -36,7 +36,10 @@ def execute(
     workers: int | None = None,
     tell: Listener | None = None,
 ) -> RunResult:
-    job, run_id = build_definitions(workspace, workers).resolve_job_def(spec.job), str(uuid4())
+    job, run_id = (
+        build_definitions(workspace, workers=workers).resolve_job_def(spec.job),
+        str(uuid4()),
+    )
     job = job.get_subset(
         asset_selection={*spec.assets}, asset_check_selection={*own_checks(spec.assets)}
     )

@@ -5,18 +5,22 @@ tell whether a run's process lives, and Celery goes on reporting a killed worker
 """
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import dagster as dg
 from filelock import FileLock, Timeout
 from pydantic import Field
 
+from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import locked
 from nameframe_core.derive.split.turns import holding
+from nameframe_core.pipeline.versions import Version, versions
 from nameframe_core.pipeline.workspace import Workspace
 
+WORKSPACE, VERSIONS = "workspace", "versions"  # the keys of the resources
+WORKSPACE_TAG = "nameframe/workspace"
 # On a run whose launcher holds its lock, from before it is created until after it has ended.
 RUN_LOCK_TAG = "nameframe/run_lock"
 TURN_TAG = "nameframe/turn"  # its place in the order in which a backfill's runs split their frames
@@ -39,8 +43,29 @@ class WorkspaceResource(dg.ConfigurableResource):
         else:
             turn = Path(run.tags.get(TURN_TAG, ""))
             is_ours = turn.parent.parent == _run_lock(self.workspace, "").parent
-            with hold_run_lock(self.workspace, run.run_id), holding(turn if is_ours else None):
+            with holding(turn if is_ours else None), ExitStack() as stack:
+                # Where steps have processes of their own, another step may hold it.
+                with suppress(InputError):
+                    stack.enter_context(hold_run_lock(self.workspace, run.run_id))
                 yield self
+
+
+class VersionLoader(dg.ConfigurableIOManager):
+    """Gives an asset that reads `published` its version, whose folder never changes."""
+
+    root: str = Field(description="The workspace's folder.")
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        """The stage has stored it."""
+
+    def load_input(self, context: dg.InputContext) -> Version:
+        found = next(
+            (each for each in versions(Path(self.root).absolute()) if each.is_published), None
+        )
+        if not found or found.edit:
+            problem = f"its version was edited: {found.edit}" if found else "nothing is published"
+            raise dg.Failure(f"In {self.root}, {problem}. Materialise `published` first.")
+        return found
 
 
 def _run_lock(workspace: Workspace, run_id: str) -> Path:

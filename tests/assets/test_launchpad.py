@@ -27,7 +27,7 @@ def launch(root, instance, key, *assets, **ops):
     sync_partitions(instance, Workspace(root), nf.status(root))
     chosen = [dg.AssetKey(name) for name in ("capture_job", "raw_dump", *assets)]
     config = {"ops": {name: {"config": values} for name, values in ops.items()}}
-    job = build_definitions(Workspace(root), 1).resolve_job_def("generate")
+    job = build_definitions(root, workers=1).resolve_job_def("generate")
     return job.execute_in_process(config, instance, key, asset_selection=chosen)
 
 
