@@ -16,7 +16,9 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     scenes.write(tmp_path / "yard.yaml", scenes.yard(5))
     for page in ("architecture.md", "formats.md", "dump.md"):  # the first makes the dataset
         for code in blocks(page, "python"):
-            if not re.search("import (fiftyone|trackeval)", code):  # tests/peers runs those
+            if not re.search(
+                "import (fiftyone|trackeval|webdataset)", code
+            ):  # tests/peers runs those
                 exec(code, {})
 
 

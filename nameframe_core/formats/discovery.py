@@ -27,6 +27,8 @@ from nameframe_core.formats.per_image import LabelFiles, read_per_image
 from nameframe_core.formats.provenance import Export
 from nameframe_core.formats.records import WITHOUT_BOXES, Dataset, Reader
 from nameframe_core.formats.semantic.reader import read_semantic
+from nameframe_core.formats.shards.members import INDEX
+from nameframe_core.formats.shards.reader import read_shards
 from nameframe_core.formats.voc import VOC_FILES, read_voc
 from nameframe_core.formats.yolo.config import (
     YAML_SUFFIXES,
@@ -48,8 +50,10 @@ READERS: dict[str, Reader] = {
     "semantic": read_semantic,
     "yolo-semantic": read_yolo_masks,
     "classification": read_classification,
+    "shards": read_shards,
 }
 _PER_IMAGE = {"voc": VOC_FILES, "kitti": KITTI_FILES, "labelme": LABELME_FILES}
+_SHARDED = {"webdataset": INDEX, "parquet": "README.md"}  # the file that describes each
 _FILES_TRIED = 200  # in a folder, to tell its format
 _MASKS_KEY = re.compile(rb"""(?m)^["']?masks_dir["']?[ \t]*:[ \t]*[^\s#]""")
 
@@ -95,7 +99,8 @@ def read_dataset(given: Path) -> Dataset:
     if errors and not found:
         raise errors[0]
     found.sort(key=_lacks_names)
-    dataset = next((each for each in found if each.kind not in WITHOUT_BOXES), None)
+    # Shards are only graded, as their images are no files that could be copied.
+    dataset = next((each for each in found if each.kind not in (*WITHOUT_BOXES, "shards")), None)
     if dataset is None:
         raise InputError(f"{given} holds no format that has boxes and can be read.")
     if dataset.kind == "coco" and path in dataset.files:
@@ -166,6 +171,8 @@ def _from_folder(root: Path) -> Layout:
     export = Export.at(root)
     if export is None:
         layout = _layout(root)
+        if layout.export and root.name in _SHARDED:
+            return layout.add("shards", root / _SHARDED[root.name], name=root.name, folder=root)
         if not layout.export or root.name not in ("mot", "sensors", "bop", "dota"):
             _search(layout)
         layout.not_graded += [root.name] * bool(layout.export and not layout.datasets)
@@ -181,6 +188,8 @@ def _from_folder(root: Path) -> Layout:
             layout.add(name, *sorted(folder.glob("annotations/instances_*.json")), folder=folder)
         elif name == "semantic":
             layout.add(name, folder / "manifest.jsonl", folder=folder)
+        elif name in _SHARDED:
+            layout.add("shards", folder / _SHARDED[name], name=name, folder=folder)
         else:
             layout.not_graded.append(name)
     # Oriented boxes differ from the other formats', and KITTI renames images and classes.

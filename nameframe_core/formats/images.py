@@ -16,6 +16,7 @@ from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.dump import images, png
 from nameframe_core.formats.folders import is_file
+from nameframe_core.formats.shards.members import is_member, read_member
 
 Size = tuple[int, int]  # width and height
 
@@ -75,10 +76,11 @@ class ImageInspector:
 
     def __call__(self, path: Path) -> ImageInfo:
         try:
-            if not is_file(path):
+            is_own = is_file(path)
+            if not (is_own or is_member(path)):
                 text = "is a link to nothing" if path.is_symlink() else "does not exist"
                 return ImageInfo(fault=("missing_image", text) if self._expected else None)
-            data = read_file(path)
+            data = read_file(path) if is_own else read_member(path)
         except OSError as error:
             return ImageInfo(fault=("missing_image", f"cannot be read: {error.strerror}"))
         digest = hash_bytes(data)
@@ -126,7 +128,8 @@ def _examine(data: bytes, digest: str, sign: Sign) -> ImageInfo:
 
 
 def upright_pixels(path: Path, info: ImageInfo) -> np.ndarray:
-    return np.ascontiguousarray(info.turn(decode_any(read_bytes(path), info.encoding)))
+    data = read_member(path) if is_member(path) else read_bytes(path)
+    return np.ascontiguousarray(info.turn(decode_any(data, info.encoding)))
 
 
 def decode_any(data: bytes, encoding: str) -> np.ndarray:

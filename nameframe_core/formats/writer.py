@@ -27,7 +27,14 @@ from nameframe_core.formats.records import Label
 from nameframe_core.formats.stereo import Stereo
 
 SENSOR_OPTIONS = ("depth_sensor", "depth_sensor_options")  # of formats that call `depth`
-FORMAT_OPTIONS = ("masks", "kitti_types", "amodal_boxes", "drop_rejected", *SENSOR_OPTIONS)
+FORMAT_OPTIONS: tuple[str, ...] = (
+    "masks",
+    "kitti_types",
+    "amodal_boxes",
+    "drop_rejected",
+    *SENSOR_OPTIONS,
+)
+FORMAT_OPTIONS += ("shard_mb", "shuffle_seed")
 REAL_LABELS = "Their labels came with them, and were not made by NameFrame."
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
 
@@ -52,6 +59,10 @@ class WriterSettings(Protocol):
     def depth_sensor_options(self) -> dict[str, float]: ...
     @property
     def drop_rejected(self) -> bool: ...
+    @property
+    def shard_mb(self) -> float: ...
+    @property
+    def shuffle_seed(self) -> int: ...
     @property
     def link(self) -> bool: ...
     @property

@@ -69,12 +69,16 @@ def test_all_of_it_runs_and_each_minds_only_its_own(host, tmp_path):
         assert tick("parts_refresh_collection").run_requests
         assert not instance.get_run_by_id(theirs.run_id).is_finished
 
-        with dg.execute_job(dg.reconstructable(host.job), instance, raise_on_error=True) as done:
-            [version] = nf.versions(tmp_path / "data/parts")
-            data = version.path / "yolo/data.yaml"
-            said = f"trained on version {version.version}, from {data}"
-            assert (done.output_for_node("detector"), data.is_file()) == (said, True)
-            assert done.output_for_node("labels") == 3
+        dg.execute_job(dg.reconstructable(host.job), instance, raise_on_error=True)
+        [version] = nf.versions(tmp_path / "data/parts")
+        data = version.path / "yolo/data.yaml"
+        made = [
+            host.defs.load_asset_value(key, instance=instance) for key in ("detector", "labels")
+        ]
+        assert (made, data.is_file()) == (
+            [f"trained on version {version.version}, from {data}", 3],
+            True,
+        )
     assert not (tmp_path / "data/street/d01/labels").exists()
 
 

@@ -21,5 +21,7 @@ FORMATS: Registry[type[Format]] = Registry(
         "mot": f"{_HERE}.mot:Mot",
         "semantic": f"{_HERE}.semantic.writer:Semantic",
         "sensors": f"{_HERE}.sensors:Sensors",
+        "webdataset": f"{_HERE}.shards.tar:WebDataset",
+        "parquet": f"{_HERE}.shards.parquet:Parquet",
     },
 )

@@ -25,7 +25,7 @@ class DatasetSettings(Settings):
         default=("yolo", "coco"),
         min_length=1,
         description="From yolo, yolo-seg, yolo-pose, yolo-obb, dota, bop, coco, kitti, "
-        "mot, semantic and sensors.",
+        "mot, semantic, sensors, webdataset and parquet.",
     )
     val_frac: float = Field(default=0.2, ge=0, lt=1, description="The fraction of frames for val.")
     test_frac: float = Field(default=0.0, ge=0, lt=1, description="The fraction for test.")
@@ -54,8 +54,7 @@ class DatasetSettings(Settings):
     )
     drop_rejected: bool = Field(
         default=False,
-        description="In coco, kitti, mot, dota and bop, omit the "
-        "ignore regions for rejected instances.",
+        description="Omit the ignore regions for rejected instances, in formats that have them.",
     )
     depth_sensor: Annotated[
         Literal["exact", "structured_light", "active_stereo", "time_of_flight"], _SENSOR_NAME
@@ -67,6 +66,10 @@ class DatasetSettings(Settings):
     depth_sensor_options: Annotated[dict[str, float], NAME_MAP] = Field(
         default={}, description="Change that sensor's figures, as in max_m=20,baseline_m=0.1."
     )
+    shard_mb: float = Field(
+        default=256, gt=0, le=100_000, description="The most MB in a file of webdataset or parquet."
+    )
+    shuffle_seed: int = Field(default=0, description="Seeds the order of the images in those.")
     link: bool = Field(
         default=False,
         description="Hard-link images to the dump's. Editing one then alters the dump.",

@@ -1,0 +1,1 @@
+"""Formats of a few large files, which trainers stream: WebDataset, and Parquet for `datasets`."""
