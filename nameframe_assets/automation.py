@@ -7,8 +7,8 @@ from typing import Any
 
 import dagster as dg
 
-from nameframe_assets.assets import describe
-from nameframe_assets.freshness import freshness_events
+from nameframe_assets.assets import describe, own_checks
+from nameframe_assets.freshness import check_events, observations
 from nameframe_assets.instance import PARTITION_TAG, in_flight, sync_partitions
 from nameframe_assets.names import COLLECT, DERIVE, Names
 from nameframe_core.base.hashing import hash_value
@@ -47,7 +47,8 @@ def discovery_sensor(workspace: Workspace, names: Names) -> dg.SensorDefinition:
             )
             events.append(dg.AssetMaterialization(asset, "Adopted.", facts, key, tags))
         reported = json.loads(context.cursor or "{}")
-        events += freshness_events(now, keys, reported, names)
+        events += observations(now, reported, names)
+        events += check_events(context.instance, now, names)
         return dg.SensorResult(
             asset_events=events,
             skip_reason=" ".join(now.problems) or None,
@@ -83,10 +84,12 @@ def derive_schedule(workspace: Workspace, names: Names, when: Schedule) -> dg.Sc
         sync_partitions(context.instance, workspace, now, names)
         for dump in now.dumps:
             if dump.name not in busy and (stages := dump.to_derive(retry=False)):
+                assets = names.selection(stages)
                 yield dg.RunRequest(
                     run_key=dump.name,
                     partition_key=dump.name,
-                    asset_selection=names.selection(stages),
+                    asset_selection=assets,
+                    asset_check_keys=own_checks(assets),
                 )
 
     return derive_stale

@@ -66,7 +66,7 @@ def build_definitions(
             [stage for stage in stages().values() if stage.scope == "collection"],
         ),
     }
-    checks = [freshness_checks(scope, names) for scope in ("dump", "collection")]
+    checks = [freshness_checks(names)]
     return dg.Definitions(
         assets=[build_asset(stage, names) for stage in stages().values()],
         asset_checks=checks,

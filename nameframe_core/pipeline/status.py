@@ -116,13 +116,6 @@ def status(workspace: Path | str | None = None) -> WorkspaceStatus:
     )
 
 
-def dump_status(partition: Partition) -> DumpStatus:
-    """Of one dump, with no look at the others."""
-    settings = partition.workspace.settings()
-    scenarios = Scenarios(partition.workspace, settings.capture.runtime)
-    return _dump_status(partition, partition.origin(), settings, scenarios)
-
-
 def _dump_status(
     partition: Partition, origin: Origin, settings: WorkspaceSettings, scenarios: Scenarios
 ) -> DumpStatus:

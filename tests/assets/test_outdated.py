@@ -9,7 +9,7 @@ from PIL import Image
 
 import nameframe_core as nf
 from nameframe_assets.assets import build_asset
-from nameframe_assets.freshness import freshness_events
+from nameframe_assets.freshness import check_events, observations
 from nameframe_assets.resources import WorkspaceResource
 from nameframe_core.pipeline import outdated
 from nameframe_core.pipeline.registry import stages
@@ -58,9 +58,16 @@ def test_each_input_is_watched_and_the_printed_command_renders_it(nameframe, fol
     for command in ("status", "backfill"):
         said = nameframe(command).out
         assert ("outdated" in said, "fresh, and published" in said) == (True, False)
-    events = [*freshness_events(nf.status(folder.parent), {"parts"}, {})]
-    [failed] = [e for e in events if isinstance(e, dg.AssetCheckEvaluation) and not e.passed]
-    assert (failed.asset_key.path, failed.metadata["reason"].value) == (["raw_dump"], reason())
+    with dg.instance_for_test() as instance:
+        for said in ([reason()], []):  # it is reported once
+            for event in (events := [*check_events(instance, nf.status(folder.parent))]):
+                instance.report_runless_asset_event(event)
+            failed = {e.asset_key.path[0]: e.metadata["behind"] for e in events if not e.passed}
+            assert [row.data["reason"] for own in failed.values() for row in own.records] == said
+    reported = {}
+    [seen] = observations(nf.status(folder.parent), reported)
+    assert (seen.asset_key.path, seen.metadata["reason"].value) == (["raw_dump"], reason())
+    assert not [*observations(nf.status(folder.parent), reported)]
 
     with dg.instance_for_test() as instance:  # `generate`, launched for several partitions
         instance.add_dynamic_partitions("dump", ["parts"])
@@ -73,7 +80,8 @@ def test_each_input_is_watched_and_the_printed_command_renders_it(nameframe, fol
             raise_on_error=False,
         ).success
     assert nameframe(*shlex.split(reason().partition("Render it: nameframe ")[2])).code == 0
-    assert reason() is None
+    [seen] = observations(nf.status(folder.parent), reported)
+    assert (reason(), seen.description, reported) == (None, "It is fresh.", {})
 
 
 @pytest.mark.parametrize(

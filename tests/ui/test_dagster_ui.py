@@ -119,6 +119,9 @@ def test_a_partition_materialises_by_clicks_and_shows_its_grade(browse, root):
         scenes.write(root / "scenarios/yard.yaml", scenes.yard(6, (320, 180)))
         page.goto("/assets/raw_dump?view=partitions&partition=yard")
         wait_for(lambda: shows(page, "frames: 5 -> 6"), 120)
+        screenshot(page, "outdated")
+        page.goto("/assets/raw_dump?view=checks")
+        wait_for(lambda: shows(page, "frames: 5 -> 6"), 60)
         scenes.write(root / "scenarios/yard.yaml", scenes.yard(5, (320, 180)))
     wait_for(lambda: not is_listening(pages_port(Workspace(root))))
     assert [run.is_success for run in runs(root)] == [True]
