@@ -34,8 +34,14 @@ def init(
         Path | None, typer.Argument(help="The workspace.", show_default="_out")
     ] = None,
     model: Annotated[
-        Path | None,
-        typer.Option(help="Write a scenario for this glTF, PLY, OBJ, STL, STEP or IGES file."),
+        list[Path] | None,
+        typer.Option(
+            help="Write a scenario for these glTF, PLY, OBJ, STL, STEP or IGES files: one, "
+            "several, a folder or a glob. Each file is a class."
+        ),
+    ] = None,
+    clutter: Annotated[
+        list[Path] | None, typer.Option(help="Other models, to stand among them unlabelled.")
     ] = None,
     units: Annotated[
         str | None, typer.Option(help="The model's unit: m, cm, mm, in or ft.", show_default="m")
@@ -53,7 +59,15 @@ def init(
     ] = None,
 ) -> None:
     """Create a workspace, with scenarios and nameframe.yaml to edit. Nothing is overwritten."""
-    new = core.init(folder, model=model, units=units, up=up, backgrounds=backgrounds, scene=scene)
+    new = core.init(
+        folder,
+        model=model,
+        units=units,
+        up=up,
+        backgrounds=backgrounds,
+        scene=scene,
+        clutter=clutter,
+    )
     for path in new:
         say(f"Wrote {path}")
     for path in (path for path in new if path.parent.name == "scenarios"):

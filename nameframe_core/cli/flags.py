@@ -3,8 +3,9 @@
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any, get_origin
 
 import typer
@@ -42,11 +43,23 @@ class StrictGroup(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None and not ctx.resilient_parsing:  # as when a shell completes a line
+            rest = list(_repeated(rest)) if name == "init" else rest
             parser = command.make_parser(command.context_class(command, ctx, name))
             for flag, times in Counter(parser.parse_args(list(rest))[2]).items():
                 if times > 1 and not (flag.multiple or getattr(flag, "is_flag", False)):
                     raise InputError(f"{flag.opts[0]} is given {times} times, and takes one value.")
         return name, command, rest
+
+
+def _repeated(args: list[str]) -> Iterator[str]:
+    """A shell turns `--model *.ply` into one flag and several files. Each gets its own flag."""
+    flag = last = ""
+    for word in args:
+        if word.startswith("-"):
+            flag = word if word in ("--model", "--clutter") else ""
+        elif flag and last != flag and Path(word).is_file():
+            yield flag
+        yield (last := word)
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,17 +1,22 @@
 """Start a workspace."""
 
+import os
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.files import absolute_path
 from nameframe_core.base.names import to_name
 from nameframe_core.base.outputs import write_atomically
 from nameframe_core.pipeline.schemas import KINDS, schema
 from nameframe_core.pipeline.settings import commented_defaults
 from nameframe_core.pipeline.workspace import RESERVED, SETTINGS, Workspace
+from nameframe_core.scenario.catalogues import is_catalogue
 from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
 
+Paths = Path | str | Sequence[Path | str]
 _SCHEMAS = ".schemas"
 # A box round an object that hardly shows would teach a detector to find the clutter before it.
 _DETECTOR_VISIBILITY = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
@@ -20,11 +25,12 @@ _DETECTOR_VISIBILITY = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
 def init(
     folder: Path | str | None = None,
     *,
-    model: Path | str | None = None,
+    model: Paths | None = None,
     units: str | None = None,
     up: str | None = None,
     backgrounds: Path | str | None = None,
     scene: str | None = None,
+    clutter: Paths | None = None,
 ) -> list[Path]:
     """Create a workspace, with nameframe.yaml and scenarios to edit. Nothing is overwritten.
 
@@ -34,8 +40,9 @@ def init(
     ----------
     folder : path, optional
         The workspace. By default `$NAMEFRAME_WORKSPACE`, or else `_out`.
-    model : path, optional
-        A mesh or a CAD file. A scenario for it is written instead of the examples.
+    model : path or list of paths, optional
+        A mesh or a CAD file, a folder of them, or a glob. One scenario, with a class for each
+        file, is written instead of the examples.
     units, up : str, optional
         The model's length unit ("m", "cm", "mm", "in" or "ft"), and its up axis, such as "z".
         A PLY, OBJ or STL file that is over 3 units long needs `units`.
@@ -44,6 +51,8 @@ def init(
     scene : str, optional
         Where the model is: on a "table" among clutter (the default), piled in a "bin", or on a
         "conveyor".
+    clutter : path or list of paths, optional
+        Other models, which stand on the table unlabelled.
 
     Returns
     -------
@@ -54,7 +63,7 @@ def init(
     ------
     InputError
         If the model is unreadable or has an implausible size, a different scenario has its name,
-        or `units`, `up`, `backgrounds` or `scene` is given without `model`.
+        or another option is given without `model`.
 
     Examples
     --------
@@ -65,12 +74,11 @@ def init(
     contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
     if model:
         contents[root / SETTINGS] = contents[root / SETTINGS].replace(*_DETECTOR_VISIBILITY)
-        contents |= _for_model(
-            root, Path(model), units, up, Path(backgrounds) if backgrounds else None, scene
-        )
-    elif units or up or backgrounds or scene:
+        photos = Path(backgrounds) if backgrounds else None
+        contents |= _for_models(root, _listed(model), _listed(clutter), units, up, photos, scene)
+    elif units or up or backgrounds or scene or clutter:
         raise InputError(
-            "--units, --up, --backgrounds and --scene go with a model. Give --model too."
+            "--units, --up, --backgrounds, --scene and --clutter go with a model. Give --model too."
         )
     else:
         for example in files("nameframe_core.scenario").joinpath("examples").iterdir():
@@ -91,9 +99,23 @@ def _with_schema(path: Path, content: bytes) -> bytes:
     return f"# yaml-language-server: $schema={place}.json\n".encode() + content
 
 
-def _for_model(
+def _listed(given: Paths | None) -> list[Path]:
+    paths = [given] if isinstance(given, str | os.PathLike) else given or ()
+    return [Path(path).expanduser() for path in paths]
+
+
+def _name(models: list[Path]) -> str:
+    """That of the one file, or of the folder that holds them."""
+    if len(models) == 1 and not is_catalogue(models[0]):
+        return to_name(models[0].stem)
+    shared = Path(os.path.commonpath([absolute_path(path) for path in models]))
+    return to_name(next(each for each in (shared, *shared.parents) if each.is_dir()).name)
+
+
+def _for_models(
     root: Path,
-    model: Path,
+    models: list[Path],
+    clutter: list[Path],
     units: str | None,
     up: str | None,
     backgrounds: Path | None,
@@ -103,10 +125,12 @@ def _for_model(
         """Relative to scenarios/. Joining ".." to an absolute path gives that path."""
         return (".." / Workspace(root).portable(path)).as_posix()
 
-    name = to_name(model.stem)
+    name = _name(models)
     name += "-model" if name.lower() in RESERVED + TAKEN_NAMES else ""
     path = root / "scenarios" / f"{name}.yaml"
-    content = starter_scenario(name, model, units, up, backgrounds, scenario_path, scene).encode()
+    content = starter_scenario(
+        name, models, clutter, units, up, backgrounds, scenario_path, scene
+    ).encode()
     if scene and _differs(path, content):  # the same part, in another scene
         own = f"{name}-{scene.strip().lower()}"
         path, content = (

@@ -1,6 +1,7 @@
 """Compile a scenario's `actors`: load their models, and resolve clips, bones and classes."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.dump.colors import class_color
 from nameframe_core.dump.records import Keypoints, ObjectClass, Symmetry
 from nameframe_core.scenario import parts
-from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, locate, read_model
+from nameframe_core.scenario.catalogues import find_models, is_catalogue
+from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, locate, path_of, read_model
 from nameframe_core.scenario.optics import has_open_shutter
 from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Actors
@@ -18,19 +20,35 @@ from nameframe_core.world.environment.random_images import takes_color
 from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, default_appearance, kind_of
 from nameframe_core.world.models.catalog.people import KEYPOINTS
 from nameframe_core.world.models.model import Clip, Model
+from nameframe_core.world.models.props import PROP
+from nameframe_core.world.models.resurfacing import OWN
 from nameframe_core.world.models.shapes import BIN, CLUTTER, SHAPES
 from nameframe_core.world.placement.poses import ANY, STABLE, UPRIGHT
+from nameframe_core.world.placement.specs import ANY_COLOR
 from nameframe_core.world.plan import CONVEYOR, ActorPlan
 from nameframe_core.world.scenes.level import ENGINE_MODEL
 from nameframe_core.world.scenes.registry import AUTOPILOT_REGION, SCENES, Scene
 from nameframe_core.world.scenes.track import expert
 
-BUILT_IN = (*SHAPES, CLUTTER, *(f"builtin:{kind}" for kind in KINDS))
-_ANY_COLOR = [{"integers": [20, 235]}] * 3
+BUILT_IN = (*SHAPES, CLUTTER, PROP, *(f"builtin:{kind}" for kind in KINDS))
+CONVEYOR_CLASS = ObjectClass(name=CONVEYOR, kind="stuff", color=(70, 70, 70))
+_OF_ONE_MODEL = ("animation", "keypoints", "instances", "symmetries", "variant")
 _ANY_YAW = {"uniform": [0.0, 360.0]}
 _BIN_M = [0.6, 0.4, 0.22]
 PLAUSIBLE_M = (0.005, 30)
 _OTHERS = {"thing": "labelled actors have", "stuff": "unlabelled actors have"}
+
+
+@dataclass(frozen=True)
+class _Member:
+    """A group's fields, with one file of its catalogue as its model."""
+
+    group: Actors
+    class_name: str
+    model: str
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.group, name)
 
 
 class ActorCompiler:
@@ -49,7 +67,49 @@ class ActorCompiler:
 
     def compile(self, number: int, actors: Actors) -> ActorPlan:
         self._number = number
-        model = self._model(actors)
+        if files := self._catalogue(actors):
+            plans = [self._compile(cast(Actors, _Member(actors, *file))) for file in files]
+            self._refuse_twins(plans, files)
+            catalogue = tuple((plan.class_name, plan.model) for plan in plans)
+            plan = plans[0].model_copy(update={"catalogue": catalogue})
+        elif actors.class_name is None:
+            raise self._error("class", "is required.")
+        else:
+            plan = self._compile(actors)
+        self._add_name(plan)
+        return plan
+
+    def _catalogue(self, actors: Actors) -> list[tuple[str, str]]:
+        """The class and the name of each file, if the group draws from several."""
+        home, is_list = self._reading.file.path.parent, isinstance(actors.model, list)
+        paths = [path_of(self._reading, n) for n in (actors.model if is_list else [actors.model])]
+        if not (is_list or is_catalogue(paths[0])):
+            return []
+        for field in _OF_ONE_MODEL:
+            if self._reading.sets("actors", self._number, field):
+                raise self._error(field, "is for one model, and `model` names several.")
+        try:
+            found = find_models(paths)
+        except InputError as error:
+            raise self._error("model", f"cannot be used. {error}") from None
+        return [
+            (
+                actors.class_name or name,
+                (f.relative_to(home) if f.is_relative_to(home) else f).as_posix(),
+            )
+            for name, f in found.items()
+        ]
+
+    def _refuse_twins(self, plans: list[ActorPlan], files: list[tuple[str, str]]) -> None:
+        first: dict[str, tuple[str, str]] = {}
+        for plan, (name, file) in zip(plans, files, strict=True):
+            if plan.labelled and (other := first.setdefault(plan.model, (name, file)))[0] != name:
+                problem = f"has one model as two classes: {other[1]} and {file}. Remove one."
+                raise self._error("model", problem)
+
+    def _compile(self, actors: Actors) -> ActorPlan:
+        assert actors.class_name
+        model, number = self._model(actors), self._number
         size = actors.size
         if model:
             model = self._measured(model, actors)
@@ -98,8 +158,13 @@ class ActorCompiler:
         else:
             self._add_stuff(actors.class_name)
         surface = None if model or kind else actors.surface
+        if OWN in outcomes(surface):
+            raise self._error("surface", f"can be `{OWN}`, which only a model file has.")
+        is_whole = model and animation is None and not part_classes
+        if is_whole and self._reading.sets("actors", number, "surface"):
+            surface = None if actors.surface == OWN else actors.surface
         painted = takes_color(surface)
-        usual_color = None if model else looks.get("color", _ANY_COLOR)
+        usual_color = None if model else looks.get("color", ANY_COLOR)
         pose = UPRIGHT if autopilot or animation is not None else actors.pose
         if drop and not self._reading.sets("actors", number, "pose"):
             pose = STABLE if drop.conveyor else ANY
@@ -134,16 +199,12 @@ class ActorCompiler:
             symmetries=symmetries,
             **motion,
         )
-        self._add_name(plan)
         self._advise(plan, model)
         return plan
 
-    def add_conveyor(self) -> None:
-        known = self.classes.setdefault(
-            CONVEYOR, ObjectClass(name=CONVEYOR, kind="stuff", color=(70, 70, 70))
-        )
-        if known.kind != "stuff":
-            raise self._reading.error((CONVEYOR,), "shares its name with a class. Rename that.")
+    def add_scenery(self, own: ObjectClass, field: FieldPath) -> None:
+        if self.classes.setdefault(own.name, own).kind != "stuff":
+            raise self._reading.error(field, "shares its name with a class. Rename that.")
 
     def _add_name(self, plan: ActorPlan) -> None:
         if plan.name in self.names:

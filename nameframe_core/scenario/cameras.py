@@ -65,7 +65,12 @@ def _camera(
     if scene == "track" and not (aimed or parent) and carrier in (None, expert.NAME):
         carrier, path = expert.NAME, [_FORWARD]
     elif orbit:
-        path = [KeyFrame(time_s=0, position=None, look_at=camera.look_at)]
+        if orbit.span and carrier:
+            raise reading.error(
+                (*at, "orbit", "span"), "cannot go with `attach_to`. Give a distance."
+            )
+        target = [0.0] * 3 if orbit.span else camera.look_at
+        path = [KeyFrame(time_s=0, position=None, look_at=target)]
         if min(outcomes(orbit.elevation_deg)) < 0:
             problem = "can be below 0, which may put the camera under the ground."
             reading.warn((*at, "orbit", "elevation_deg"), problem)

@@ -76,6 +76,11 @@ def _as_scenario(job: Mapping[str, Any]) -> dict[str, Any]:
     for name, (section, field) in _PLACES.items():
         fields[section] = {**fields.get(section, {}), field: fields.pop(name, None)}
     actors = [{"class": a.get("class_name"), **a, **model(a["model"])} for a in fields["actors"]]
+    for actor in (actor for actor in actors if "catalogue" in actor):
+        files = [model(content)["model"] for _, content in actor["catalogue"]]
+        hashes = {str(file): getattr(file, "content", file) for file in files}
+        classes = sorted({name for name, _ in actor.pop("catalogue")})
+        actor |= {"model": _File("its files", hashes), "class": classes}
     for actor in (actor for actor in actors if "drop" in actor):
         drop = actor["drop"]
         target = drop.get("target", "conveyor" if drop.get("conveyor") else "ground")

@@ -9,7 +9,7 @@ from nameframe_core.base.documents import YamlFile
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.names import to_name
 from nameframe_core.dump.records import job_hashes
-from nameframe_core.scenario.actors import ActorCompiler
+from nameframe_core.scenario.actors import CONVEYOR_CLASS, ActorCompiler
 from nameframe_core.scenario.cameras import compile_cameras, needed_features
 from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob, textures_version
@@ -25,6 +25,7 @@ from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import AmbientPlan, Plan, TrackPlan
 from nameframe_core.world.scenes import level
 from nameframe_core.world.scenes.registry import FILE_SCENE, SCENES, Scene
+from nameframe_core.world.scenes.room import ROOM
 from nameframe_core.world.scenes.track import expert
 
 VERSION = 1
@@ -52,7 +53,9 @@ def compile_plan(
     check_drops(reading, groups, actors.models)
     conveyor = compile_conveyor(reading, scene)
     if conveyor:
-        actors.add_conveyor()
+        actors.add_scenery(CONVEYOR_CLASS, ("conveyor",))
+    if scene == "ground" and reading.sets("ground", "room"):
+        actors.add_scenery(ROOM, ("ground", "room"))
     own_seed, timing = scenario.seed, _timing(reading, scene)
     cameras = compile_cameras(reading, actors.names, scene, timing["step_s"])
     scenery = actors.read(str(scenario.scene), ("scene",)) if scene == FILE_SCENE else None

@@ -15,11 +15,17 @@ GLTF = (".gltf", ".glb")
 CAD = tuple(KINDS)
 _MESHES = (".ply", ".obj", ".stl", ".drc")
 _NATIVE_CAD = (".brep", ".sldprt", ".sldasm", ".fcstd", ".ipt", ".iam", ".x_t", ".catpart", ".f3d")
+READABLE = GLTF + CAD + _MESHES
+NOT_READ = (*_NATIVE_CAD, ".fbx", ".blend", ".dae", ".3ds", ".3mf", ".usd", ".usdz", ".max")
 _HDRIS = (".hdr", ".exr")
 
 
+def path_of(reading: CompileContext, name: str) -> Path:
+    return reading.file.path.parent / Path(name.replace("\\", "/")).expanduser()
+
+
 def locate(reading: CompileContext, name: str, field: FieldPath, folder: bool = False) -> Path:
-    path = reading.file.path.parent / Path(name.replace("\\", "/")).expanduser()
+    path = path_of(reading, name)
     if not path.exists():
         problem = f"names {path}, which does not exist. Paths start from the scenario's folder."
         raise reading.error(field, problem)
@@ -31,7 +37,7 @@ def locate(reading: CompileContext, name: str, field: FieldPath, folder: bool = 
 def conversion_advice(path: Path) -> str | None:
     """How to make a model readable, if it is not."""
     suffix = path.suffix.lower()
-    if suffix in GLTF + CAD + _MESHES:
+    if suffix in READABLE:
         return None
     if suffix in _NATIVE_CAD:
         return "Open it in FreeCAD or your CAD program, and export STEP."

@@ -23,6 +23,8 @@ def for_level(reading: CompileContext, plan: Plan, runtime: Capabilities) -> Pla
         _refuse_level(reading, runtime)
         return plan
     _check_light(reading, runtime)
+    if plan.ground and plan.ground.room:
+        raise reading.error(("ground", "room"), f"cannot be built by the {runtime.name} runtime.")
     actors = tuple(_actors(reading, n, group, runtime) for n, group in enumerate(plan.actors))
     ignored = [("actors", n, field) for n in range(len(actors)) for field in _APPEARANCE]
     for path in (*ignored, *(("ground", field) for field in _APPEARANCE), ("render", "samples")):
@@ -47,7 +49,7 @@ def _refuse_level(reading: CompileContext, runtime: Capabilities) -> None:
     if (reading.scenario.scene or "").lower() == level.SCENE:
         raise reading.error(("scene",), f"is a level, which {needs}")
     for number, actors in enumerate(reading.scenario.actors):
-        if actors.model.lower().startswith(level.ENGINE_MODEL):
+        if str(actors.model).lower().startswith(level.ENGINE_MODEL):
             raise reading.error(("actors", number, "model"), needs)
 
 
@@ -63,7 +65,7 @@ def _check_light(reading: CompileContext, runtime: Capabilities) -> None:
 def _actors(
     reading: CompileContext, number: int, plan: ActorPlan, runtime: Capabilities
 ) -> ActorPlan:
-    at, written = ("actors", number, "model"), reading.scenario.actors[number].model
+    at, written = ("actors", number, "model"), str(reading.scenario.actors[number].model)
     if written.lower().startswith(level.ENGINE_MODEL):
         name = written[len(level.ENGINE_MODEL) :].strip()
         if not _CLASS_NAME.fullmatch(name):

@@ -62,7 +62,7 @@ def check_drops(
         if (total := total + max(outcomes(group.count))) > MOST_DROPPED:
             problem = f"brings the dropped actors to {total:,.0f}; the limit is {MOST_DROPPED}."
             raise reading.error(("actors", number, "count"), problem)
-        if model := by_hash.get(group.model):
+        for model in filter(None, (by_hash.get(member.model) for member in group.members)):
             _advise(reading, number, model)
 
 
@@ -125,7 +125,7 @@ def compile_parts(
             problem = f'names "{pattern}", which is no part. {suggest(pattern, names)}'
             raise reading.error((*at, "part_classes"), problem)
         classes = dict.fromkeys(found, name) | classes
-    return tuple(classes.get(name, actors.class_name) for name in names)
+    return tuple(classes.get(name, str(actors.class_name)) for name in names)
 
 
 def compile_symmetries(

@@ -81,7 +81,7 @@ _NO_EFFECT = {
     "region": "beside `position` or `path`, or a `drop` that is not onto the ground",
     "height": "beside `size`",
     "position": "beside `path`, `orbit` or `drop`",
-    "look_at": "beside `path`",
+    "look_at": "beside `path` or `orbit.span`",
     "path": "without `sequence`, or beside `orbit`, `drop` or `autopilot`",
     **dict.fromkeys(
         ("velocity", "spin_deg_s"), "without `sequence`, or beside `path`, `drop` or `autopilot`"
@@ -106,7 +106,7 @@ _NO_EFFECT = {
     "indoor": "except in the `ground` scene",
     "hdri": "beside `indoor`",
     **dict.fromkeys(WEATHER, "beside `indoor`"),
-    "surface": "on a model that has its own materials",
+    "surface": "on a built-in vehicle or person, or beside `animation` or `instances: parts`",
     "animation": "on a built-in shape",
     "animation_time_s": "without `animation`",
     "keypoints": "on a built-in shape, vehicle or person, or an unlabelled actor",

@@ -27,6 +27,7 @@ from nameframe_core.world.environment.light import TIMES_OF_DAY
 from nameframe_core.world.environment.random_images import IMAGE_KINDS
 from nameframe_core.world.models.catalog.kinds import KINDS
 from nameframe_core.world.models.model import UNITS_M, UP_AXES
+from nameframe_core.world.models.resurfacing import OWN
 from nameframe_core.world.models.surfaces import SURFACES
 from nameframe_core.world.placement.poses import POSES
 
@@ -91,10 +92,17 @@ class KeyFrame(Section):
 
 
 class Orbit(Section):
-    distance: Length
+    distance: Length = None
+    span: Annotated[Any, _drawn(Number(0.005, 2))] = None
     elevation_deg: Annotated[Any, _drawn(Number(-90, 90))] = Field(default={"uniform": [10, 80]})
     azimuth_deg: Angle = Field(default={"uniform": [0, 360]})
     off_center: Share = 0
+
+    @model_validator(mode="after")
+    def _has_one_distance(self) -> Self:
+        if (self.distance is None) == (self.span is None):
+            raise ValueError("it needs a `distance` or a `span`, and not both")
+        return self
 
 
 class Effects(Section):
@@ -172,10 +180,21 @@ class Environment(Section):
     hdri: Name | None = None
 
 
+class Room(Section):
+    size: Length = 4
+    table_height: Length = 0.75
+    texture_size: Length = 0.8
+    floor: Surface = Field(default={"choice": ["planks", "tiles", "concrete"]})
+    walls: Surface = Field(default={"choice": ["plain", "concrete"]})
+    prints: Annotated[Any, _drawn(Number(0, 50, whole=True))] = 0
+    furniture: Annotated[Any, _drawn(Number(0, 50, whole=True))] = 6
+
+
 class Ground(Section):
     surface: Surface = "concrete"
     color: Paint = None
     size: Length = None
+    room: Room | None = None
 
 
 class Sequence(Section):
@@ -242,9 +261,16 @@ class Symmetry(Section):
     through: Vector3 | None = None
 
 
+def _model_names(value: Any) -> str | list[str]:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not names or not all(isinstance(n, str | int) and str(n).strip() for n in names):
+        raise ValueError(f"should be a file, a folder or a list of them; found {value!r:.60}")
+    return [str(name).strip() for name in names] if names is value else str(value).strip()
+
+
 class Actors(Section):
-    class_name: Name = Field(alias="class")
-    model: Name
+    class_name: Name | None = Field(default=None, alias="class")
+    model: Annotated[Any, BeforeValidator(_model_names, str | list[str])]
     count: Headcount = 1
     position: Point = None
     region: tuple[Corner, Corner] | None = None
@@ -252,7 +278,7 @@ class Actors(Section):
     size: Annotated[Any, _drawn(Vector(_METRES, "[length, width, height] in metres"))] = None
     height: Length = None
     color: Paint = None
-    surface: Surface = "plain"
+    surface: Annotated[Any, _drawn(Word((*SURFACES, *IMAGE_KINDS, OWN)))] = "plain"
     allow_overlap: bool = False
     animation: Annotated[Any, _drawn(Text())] = None
     animation_time_s: Annotated[Any, _drawn(Number(0, 86_400))] = None

@@ -1,101 +1,175 @@
-"""The scenario that `init --model` writes: a table, a bin or a conveyor, scaled to one object."""
+"""The scenario that `init --model` writes: a table, a bin or a conveyor, scaled to the objects."""
 
 import json
-from collections.abc import Callable, Collection
-from importlib.resources import files
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment
+from jinja2 import Environment, PackageLoader
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
-from nameframe_core.scenario.actors import PLAUSIBLE_M
-from nameframe_core.scenario.files import CAD, GLTF, conversion_advice, read_model
+from nameframe_core.base.work import track
+from nameframe_core.scenario.catalogues import find_models, is_catalogue
+from nameframe_core.scenario.files import CAD, GLTF
+from nameframe_core.scenario.inspection import Part, inspect, word
 from nameframe_core.scenario.photos import read_photos
-from nameframe_core.scenario.values import Word
 from nameframe_core.world.models.meshes import Mesh
-from nameframe_core.world.models.model import UNITS_M, UP_AXES, Model
 
-TAKEN_NAMES = ("bin", "clutter", "conveyor", "ground", "sky")  # the scenarios' other classes
+TAKEN_NAMES = (
+    "bin",
+    "clutter",
+    "conveyor",
+    "ground",
+    "room",
+    "sky",
+)  # the scenarios' other classes
 _TEMPLATES = {"table": "model", "bin": "bin", "conveyor": "conveyor"}
-_MOST_UNSTATED_M = 3  # a longer mesh in metres is rarer than a screw of that many millimetres
 _TOTE = np.array([3, 2.2, 1.3])  # its proportions
-_HULLS_IN_TOTE = (
-    130  # volumes of the part's convex hull, so that thirty lie in a heap below the rim
-)
+_HULLS_IN_TOTE = 130  # volumes of a part's convex hull, so that thirty lie in a heap below the rim
+_ALIKE = 3  # the ratio of sizes, up to which objects share a place on the table
+_MOST_COLORS = 12
+
+ScenarioPath = Callable[[Path], str]  # gives a path as the scenario must name it
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Parts that one entry of `actors` can draw."""
+
+    model: str | list[str]
+    class_name: str | None
+    units: str | None
+    up: str
+    has_colors: bool
+    has_finish: bool
+    share: float  # of the parts among which it is placed
+
+    def count(self, least: float, most: float) -> str:
+        """Its fields, so that it has its share of a number of actors."""
+        low, high = least * self.share, most * self.share
+        if low + high < 2:
+            return f"    absent: {1 - (low + high) / 2:.3g}  # the share of frames without it"
+        total = round(low + high)
+        low = min(round(low), total // 2)
+        return f"    count: {low if 2 * low == total else f'{{uniform: [{low}, {total - low}]}}'}"
+
+
+@dataclass(frozen=True)
+class _Tier:
+    """Parts of about one size."""
+
+    size: float
+    groups: list[_Group]
+    colors: list[list[int]]
+    usual_count: tuple[int, int]
 
 
 def starter_scenario(
     name: str,
-    model: Path,
+    models: Sequence[Path],
+    clutter: Sequence[Path],
     units: str | None,
     up: str | None,
     backgrounds: Path | None,
-    scenario_path: Callable[[Path], str],
+    scenario_path: ScenarioPath,
     scene: str | None = None,
 ) -> str:
-    """`scenario_path` gives a path as the scenario must name it."""
-    scene = _word("scene", scene or "table", _TEMPLATES)
-    is_cad = model.suffix.lower() in CAD
-    if is_cad and units:
-        raise InputError(f"{model} states its own units. Leave out --units.")
-    if not model.is_file():
-        raise InputError(f"The model {model} does not exist, or is no file.")
-    if advice := conversion_advice(model):
-        raise InputError(f"{model} cannot be read. {advice}")
+    scene = word("scene", scene or "table", _TEMPLATES)
+    if clutter and scene != "table":
+        raise InputError(
+            f"--clutter is for the table. Add unlabelled actors to the {scene} by hand."
+        )
+    is_one = len(models) == 1 and not is_catalogue(models[0])
+    files = {name: models[0]} if is_one else find_models(models)
+    own = {file.resolve() for file in files.values()}
+    around = find_models(clutter) if clutter else {}
+    others = {key: file for key, file in around.items() if file.resolve() not in own}
+    kinds = {file.suffix.lower() for file in (*files.values(), *others.values())}
+    if units and kinds <= set(CAD):
+        raise InputError(f"{models[0]} states its own units. Leave out --units.")
     if backgrounds:
         if not backgrounds.is_dir():
             raise InputError(f"The backgrounds {backgrounds} do not exist, or are no folder.")
         read_photos(backgrounds)
-    as_saved = read_model(model)
-    has_units = bool(units) or model.suffix.lower() in CAD + GLTF
-    units = _word("units", units or "m", UNITS_M)
-    up = _word("up", up or _up_axis(model, as_saved), UP_AXES)
-    mesh = as_saved.measured(units, up).rest.mesh
-    extent = np.ptp(mesh.bounds, axis=0)
-    if not PLAUSIBLE_M[0] / 5 <= extent.max() <= PLAUSIBLE_M[1]:
-        advice = f"if its units are {units}. Give --units: one of {', '.join(UNITS_M)}"
-        raise InputError(
-            f"{model} is {extent.max():.3g} m long {'in its own units' if is_cad else advice}. "
-            f"It must come to between 1 mm and {PLAUSIBLE_M[1]} m."
-        )
-    if not has_units and extent.max() > _MOST_UNSTATED_M:
-        raise InputError(
-            f"{model} does not state its unit, and could be {extent.max():.3g} mm or "
-            f"{extent.max():.3g} m long. Give --units: one of {', '.join(UNITS_M)}."
-        )
-    colors = {material.color for material in mesh.materials}
-    is_textured = any(material.color_texture for material in mesh.materials)
-    is_grey = len(colors) == 1 and np.ptp(colors.pop()) == 0 and np.ptp(mesh.colors) == 0
 
-    jinja = Environment(trim_blocks=True, keep_trailing_newline=True)
+    def read(found: dict[str, Path]) -> list[Part]:
+        """Beside files that state no unit, --units is for those: glTF is in metres."""
+        is_mixed = not kinds <= set(GLTF + CAD)
+        return [
+            inspect(key, file, None if is_mixed and file.suffix.lower() in GLTF else units, up)
+            for key, file in track(found.items(), "Reading models", len(found))
+        ]
+
+    parts, props = read(files), read(others)
+    whole = models[0] if len(models) == 1 and not is_one else None
+    bands = list(_by_size(parts)) if scene == "table" else [parts]
+    tiers = [_tier(band, whole if len(bands) == 1 else None, scenario_path) for band in bands]
+    largest = max(parts, key=lambda part: part.size)
+    size = tiers[-1].size if scene == "table" else largest.size
+    taken = {part.name.lower() for part in parts}
+
+    jinja = Environment(
+        loader=PackageLoader("nameframe_core.scenario"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
     jinja.filters["quoted"] = lambda text: json.dumps(text, ensure_ascii=False)
-    template = files("nameframe_core.scenario").joinpath(f"templates/{_TEMPLATES[scene]}.yaml")
-    return jinja.from_string(template.read_text(encoding="utf-8")).render(
+    return jinja.get_template(f"{_TEMPLATES[scene]}.yaml").render(
         name=name,
-        model=scenario_path(model),
+        summary=_summary(parts),
+        tiers=tiers,
+        clutter=list(_groups(props, None, scenario_path)),
+        unused=lambda word: f"{word}-other" if word in taken else word,
         photos=backgrounds and scenario_path(backgrounds),
         image="photo" if backgrounds else "pattern",
-        units=None if is_cad else units,
-        tote=_tote(mesh) if scene == "bin" else None,
-        up=up,
-        extent=" x ".join(map(_rounded, extent)),
-        m=lambda lengths: _rounded(lengths * extent.max()),
-        has_colors=is_textured or not is_grey,
-        own_color=_mean_color(mesh),
-        has_finish=model.suffix.lower() in GLTF or any(m.metallic for m in mesh.materials),
+        tote=_tote(largest.mesh) if scene == "bin" else None,
+        size=size,
+        m=lambda lengths: _rounded(lengths * size),
     )
 
 
-def _up_axis(path: Path, as_saved: Model) -> str:
-    """The format's usual one. But an OBJ that stands on z = 0, as scans do, has z up."""
-    if path.suffix.lower() == ".obj":
-        low, high = as_saved.measured("m", "z").rest.mesh.bounds + as_saved.origin
-        _, below_y, below_z = -low / np.maximum(high - low, 1e-30)
-        if abs(below_z) < 0.05 and 0.1 < below_y < 0.9 and high[2] > low[2]:
-            return "z"
-    return next(axis for axis, turn in UP_AXES.items() if np.array_equal(turn, as_saved.to_actor))
+def _summary(parts: list[Part]) -> str:
+    if len(parts) == 1:
+        return f"one object, of {' x '.join(map(_rounded, parts[0].extent))} m"
+    sizes = [part.size for part in parts]
+    return f"{len(parts):,} objects, from {_rounded(min(sizes))} to {_rounded(max(sizes))} m long"
+
+
+def _by_size(parts: list[Part]) -> Iterator[list[Part]]:
+    """The smallest first, as those are placed first, in the middle of the table."""
+    while parts:
+        limit = _ALIKE * min(part.size for part in parts)
+        yield [part for part in parts if part.size <= limit]
+        parts = [part for part in parts if part.size > limit]
+
+
+def _tier(parts: list[Part], whole: Path | None, scenario_path: ScenarioPath) -> _Tier:
+    sizes, most = [part.size for part in parts], min(4 + 2 * len(parts), 13)
+    colors = [part.color for part in parts if part.color]
+    return _Tier(
+        size=math.sqrt(min(sizes) * max(sizes)),
+        groups=list(_groups(parts, whole, scenario_path)),
+        colors=colors[:: len(colors) // _MOST_COLORS + 1],
+        usual_count=(most // 3 if len(parts) > 1 else 0, most),
+    )
+
+
+def _groups(parts: list[Part], whole: Path | None, scenario_path: ScenarioPath) -> Iterator[_Group]:
+    """`whole` is a folder or a pattern that names just these parts."""
+    alike: dict[tuple[str | None, str, bool, bool], list[Part]] = {}
+    for part in parts:
+        alike.setdefault((part.units, part.up, bool(part.color), part.has_finish), []).append(part)
+    for fields, members in alike.items():
+        paths, share = [part.path for part in members], len(members) / len(parts)
+        if whole and len(alike) == 1:
+            yield _Group(scenario_path(whole), None, *fields, share)
+        elif len(members) > 1 and find_models(paths).keys() == {part.name for part in members}:
+            yield _Group(list(map(scenario_path, paths)), None, *fields, share)
+        else:
+            for part in members:
+                yield _Group(scenario_path(part.path), part.name, *fields, 1 / len(parts))
 
 
 def _tote(mesh: Mesh) -> np.ndarray:
@@ -106,29 +180,6 @@ def _tote(mesh: Mesh) -> np.ndarray:
     volume = solid_hull(mesh.vertices[np.unique(mesh.faces)] / extent.max(), 0.05).volume
     by_volume = (_HULLS_IN_TOTE * volume / _TOTE.prod()) ** (1 / 3)
     return _TOTE * max(by_volume, 1.7 * np.linalg.norm(extent / extent.max()) / _TOTE[1])
-
-
-def _mean_color(mesh: Mesh) -> list[int]:
-    """Over its surface, in sRGB. A texture is read at each triangle's middle."""
-    a, b, c = mesh.vertices[mesh.faces.T].astype(float)
-    colors = mesh.colors[mesh.faces].mean(axis=1)
-    for number, material in enumerate(mesh.materials):
-        own = mesh.face_materials == number
-        colors[own] *= material.color
-        if texture := material.color_texture:
-            place = mesh.uv[mesh.faces[own]].mean(axis=1) % 1 * texture.rgba.shape[1::-1]
-            x, y = np.minimum(place, np.subtract(texture.rgba.shape[1::-1], 1)).astype(int).T
-            colors[own] *= srgb_to_linear(texture.rgba[y, x, :3] / 255)
-    areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) + 1e-30
-    mean = np.average(colors, axis=0, weights=areas).clip(0, 1)
-    return np.rint(255 * linear_to_srgb(mean)).astype(int).tolist()
-
-
-def _word(flag: str, value: str, options: Collection[str]) -> str:
-    try:
-        return Word(options).constant(value)
-    except ValueError as error:
-        raise InputError(f"--{flag}: {error}") from None
 
 
 def _rounded(metres: float) -> str:

@@ -6,11 +6,18 @@ from typing import Any
 from nameframe_core.scenario.files import locate, read_hdri
 from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.reading import CompileContext, values_of
-from nameframe_core.scenario.schema import Environment, Indoor
+from nameframe_core.scenario.schema import Environment, Indoor, Room
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.environment.random_images import PHOTO, takes_color
 from nameframe_core.world.environment.weather import WEATHER
-from nameframe_core.world.plan import ActorPlan, EnvironmentPlan, Files, GroundPlan, IndoorPlan
+from nameframe_core.world.plan import (
+    ActorPlan,
+    EnvironmentPlan,
+    Files,
+    GroundPlan,
+    IndoorPlan,
+    RoomPlan,
+)
 
 
 def compile_surroundings(
@@ -23,6 +30,8 @@ def compile_surroundings(
     hdri = None if indoor else environment.hdri
     ground = _ground(reading) if scene == "ground" else None
     shown = [environment.backdrop, ground and ground.surface, *(a.surface for a in actors)]
+    if room := ground and ground.room:  # its prints and posters show photographs if there are any
+        shown += [room.floor, room.walls, reading.sets("photos") and PHOTO]
     return {
         "environment": EnvironmentPlan(**{name: getattr(weather, name) for name in WEATHER}),
         "indoor": IndoorPlan(**values_of(indoor, Indoor)) if indoor else None,
@@ -36,7 +45,10 @@ def compile_surroundings(
 def _ground(reading: CompileContext) -> GroundPlan:
     ground = reading.scenario.ground
     color = ground.color if takes_color(ground.surface) else None
-    return GroundPlan(surface=ground.surface, color=color, size=ground.size)
+    if ground.room and ground.size is None:
+        raise reading.error(("ground", "room"), "needs `ground.size`, which is its table's side.")
+    room = RoomPlan(**values_of(ground.room, Room)) if ground.room else None
+    return GroundPlan(surface=ground.surface, color=color, size=ground.size, room=room)
 
 
 def _photos(reading: CompileContext) -> Files | None:

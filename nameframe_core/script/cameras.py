@@ -23,6 +23,7 @@ from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point
 from nameframe_core.script.labelled import LabelledImage
 from nameframe_core.world.cameras import CameraRig
+from nameframe_core.world.framing import framed
 from nameframe_core.world.instants import with_motion
 from nameframe_core.world.plan import CameraPlan
 from nameframe_core.world.simulation import Simulation
@@ -123,7 +124,8 @@ class Camera:
             self._parent, self._carrier, carrier._carries = carrier, carrier._carrier, True
         else:
             self._carrier = carrier
-        self._rig = CameraRig.drawn(plan, simulation.plan.seed, 0, f"cameras.{plan.name}")
+        seed = simulation.plan.seed
+        self._rig = framed(CameraRig.drawn(plan, seed, 0, f"cameras.{plan.name}"), simulation, seed)
         self._steps: dict[int, _Step] = {}  # the last two, if its shutter is open for a time
         self.name: str = plan.name
 

@@ -11,7 +11,7 @@ from nameframe_core.script.arguments import Point, SpawnPoint
 from nameframe_core.world.draws import draw
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.motion import Motion
-from nameframe_core.world.placement.actors import find_place, snap_to_route
+from nameframe_core.world.placement.actors import dealt, find_place, snap_to_route
 from nameframe_core.world.placement.specs import ActorSpec, draw_spec
 from nameframe_core.world.plan import ActorPlan, Plan
 from nameframe_core.world.simulation import Simulation
@@ -32,9 +32,10 @@ def spawn_group(
     random = simulation.random(f"spawn.{first_id}")
     is_absent = group.absent and random.random() < group.absent
     specs = []
-    for number in range(0 if is_absent else draw(group.count, random)):
+    count = 0 if is_absent else draw(group.count, random)
+    for number, own in enumerate(dealt(group, count, simulation.plan.seed, first_id, "spawn")):
         actor_id = simulation.new_id() if number else first_id
-        specs.append(draw_spec(actor_id, 0, group, models, lambda _: random))
+        specs.append(draw_spec(actor_id, 0, own, models, lambda _: random))
         for _ in range(group.ids - 1):  # for the parts of an assembly
             simulation.new_id()
     if group.drop:
@@ -90,7 +91,8 @@ def _with_classes(
     known: tuple[ObjectClass, ...], group: ActorPlan, compiled: tuple[ObjectClass, ...]
 ) -> tuple[ObjectClass, ...]:
     classes = {each.name.lower(): each for each in known}
-    for new in (each for each in compiled if each.name in (group.parts or [group.class_name])):
+    names = group.parts or [member.class_name for member in group.members]
+    for new in (each for each in compiled if each.name in names):
         old = classes.get(new.name.lower())
         if old and (old.kind, old.name) != (new.kind, new.name):
             raise InputError(f'The scene has a class "{old.name}". Give another `class_name`.')

@@ -17,6 +17,7 @@ from nameframe_core.base.work import worker_count
 from nameframe_core.dump.writer import holds_dump, writing_dump
 from nameframe_core.runtimes.contract import RUNTIMES, Runtime
 from nameframe_core.scenario.actors import BUILT_IN
+from nameframe_core.scenario.catalogues import is_catalogue
 from nameframe_core.scenario.parts import GROUND
 from nameframe_core.scenario.schema import Render
 from nameframe_core.script import arguments
@@ -235,7 +236,9 @@ class World:
         >>> car = world.spawn("taxi", world.spawn_points()[0])
         """
         simulation, name = self._simulation, str(blueprint).removeprefix("builtin:")
-        if not Path(name).suffix and name not in self.blueprints():
+        is_many_files = name not in self.blueprints() and is_catalogue(Path(name))
+        is_file = is_many_files or bool(Path(name).suffix)
+        if not is_file and name not in self.blueprints():
             raise InputError(f'"{name}" is no blueprint. {suggest(name, self.blueprints())}')
         usual = kind_plan(name, simulation.plan, self._models).class_name if name in KINDS else None
         is_many, target = bool(fields.keys() & {"count", "absent"}), self._drop_target(fields)
@@ -250,8 +253,9 @@ class World:
             yaw_deg = at.yaw_deg
         fields |= {"color": color, "size": size, "height": height}
         fields |= {"allow_overlap": allow_overlap or None, "yaw_deg": yaw_deg if places else None}
-        fields.setdefault("class", class_name or usual or Path(name).stem.lower())
-        fields["model"] = name if Path(name).suffix else f"builtin:{name}"
+        usual = None if is_many_files else usual or Path(name).stem.lower()
+        fields.setdefault("class", class_name or usual)
+        fields["model"] = name if is_file else f"builtin:{name}"
         # To the compiler, a box stands for the target of a drop.
         others = [{"class": _TARGET, "name": _TARGET, "model": "builtin:box"}] * bool(target)
         scene = simulation.plan.scene if fields.get("autopilot") else None

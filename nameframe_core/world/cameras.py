@@ -1,7 +1,7 @@
 """The camera of one episode, at any moment of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -40,13 +40,15 @@ class CameraRig:
         targets = value("look_at", [key.look_at for key in plan.path])
         if targets == [None]:
             targets = np.add(positions, (1, 0, 0))
-        orbit = {name: value(f"orbit.{name}", drawn) for name, drawn in plan.orbit or ()}
+        orbit = {
+            n: value(f"orbit.{n}", drawn) for n, drawn in plan.orbit or () if drawn is not None
+        }
         if orbit:
             anywhere = {"uniform": [-orbit["off_center"], orbit["off_center"]]}
             orbit["off_center"] = value("orbit.aim", [anywhere] * 2)
             up = math.radians(orbit["elevation_deg"])
             way = yaw_rotation(orbit["azimuth_deg"]) @ (math.cos(up), 0, math.sin(up))
-            positions = targets + orbit["distance"] * way[None]
+            positions = targets + orbit.get("distance", 1) * way[None]  # or `framed` places it
         keys = np.stack([positions, targets], axis=1)
         fov_deg = value("fov_deg", plan.fov_deg)
         if plan.K:
@@ -70,6 +72,11 @@ class CameraRig:
                 "image over itself. Narrow its range."
             )
         return lens
+
+    @property
+    def follows_actors(self) -> bool:
+        """Whether it has a place only once they have theirs."""
+        return "span" in self.orbit or bool(self.parent and self.parent.follows_actors)
 
     @property
     def start(self) -> np.ndarray:
@@ -124,10 +131,15 @@ class CameraRig:
         return to_camera
 
 
-def draw_cameras(plans: Sequence[CameraPlan], seed: int, episode: int) -> list[CameraRig]:
+def draw_cameras(
+    plans: Sequence[CameraPlan],
+    seed: int,
+    episode: int,
+    aim: Callable[[CameraRig], CameraRig] = lambda camera: camera,
+) -> list[CameraRig]:
     """A scenario's cameras, the main one first, with those of a rig joined to each other."""
     prefixes = {plan.name: f"cameras.{plan.name}" for plan in plans} | {plans[0].name: "camera"}
-    alone = {plan.name: CameraRig.drawn(plan, seed, episode, prefixes[plan.name]) for plan in plans}
+    alone = {p.name: aim(CameraRig.drawn(p, seed, episode, prefixes[p.name])) for p in plans}
 
     def joined(camera: CameraRig) -> CameraRig:
         plan = camera.plan

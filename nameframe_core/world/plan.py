@@ -33,10 +33,11 @@ class KeyFrame(Record):
 class OrbitPlan(Record):
     """About the one key frame's `look_at`, in place of its position."""
 
-    distance: Drawn
+    distance: Drawn = None
     elevation_deg: Drawn
     azimuth_deg: Drawn
     off_center: Drawn
+    span: Drawn = None  # in place of `distance` and `look_at`
 
 
 class CameraPlan(Record):
@@ -72,10 +73,21 @@ class IndoorPlan(Record):
     ceiling: Drawn
 
 
+class RoomPlan(Record):
+    size: Drawn
+    table_height: Drawn
+    texture_size: Drawn
+    floor: Drawn
+    walls: Drawn
+    prints: Drawn
+    furniture: Drawn
+
+
 class GroundPlan(Record):
     surface: Drawn
     color: Drawn = None  # None: the surface's own
     size: Drawn = None  # None: to the horizon
+    room: RoomPlan | None = None
 
 
 class ConveyorPlan(Record):
@@ -131,6 +143,17 @@ class ActorPlan(Record):
     path: tuple[ActorKey, ...] = ()  # it starts at the first, which `position` repeats
     parts: tuple[str, ...] = ()  # the class of each part of the model, if each is an instance
     symmetries: tuple[Symmetry, ...] = ()
+    # The class and the model of each file that the group draws from. Its own are the first's.
+    catalogue: tuple[tuple[str, str], ...] = ()
+
+    def member(self, number: int) -> "ActorPlan":
+        """The group as one file of its catalogue makes it."""
+        name, model = self.catalogue[number]
+        return self.model_copy(update={"class_name": name, "model": model, "catalogue": ()})
+
+    @property
+    def members(self) -> list["ActorPlan"]:
+        return [self.member(number) for number in range(len(self.catalogue))] or [self]
 
     @property
     def ids(self) -> int:

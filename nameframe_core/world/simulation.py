@@ -116,7 +116,7 @@ class Simulation:
         self._last_id = len(scene.bodies)
 
         index = CollisionIndex(scene.obstacles)
-        for camera in cameras:
+        for camera in (camera for camera in cameras if not camera.follows_actors):
             index.mounted_cameras.setdefault(camera.plan.attach_to, []).append(camera.start)
         index.cameras = index.mounted_cameras.pop(None, [])
         if plan.track:

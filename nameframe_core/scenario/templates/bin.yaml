@@ -1,4 +1,5 @@
-# Piles of one part in a bin, for detection and 6D pose. The part measures {{ extent }} m.
+{% from "parts.yaml" import model, as_made with context %}
+# Piles in a bin, for detection and 6D pose of {{ summary }}.
 # Lengths are metres. Any value can be drawn: {uniform: [a, b]} or {choice: [...]}.
 name: {{ name | quoted }}
 seed: 1
@@ -36,7 +37,7 @@ ground:
   color: {uniform: [[90, 90, 90], [200, 200, 200]]}
 
 actors:
-  - class: bin
+  - class: {{ unused("bin") }}
     name: bin
     labelled: false
     model: builtin:bin  # or your own container's file, with its `units`
@@ -45,19 +46,9 @@ actors:
     color: {choice: [[30, 70, 150], [110, 115, 120], [40, 42, 45], [150, 40, 35]]}
     roughness: {uniform: [0.35, 0.7]}
 
-  - class: {{ name | quoted }}
-    model: {{ model | quoted }}
-{% if units %}
-    units: {{ units }}
-{% endif %}
-    up: {{ up }}
-    count: 30  # {uniform: [1, 30]} shows the bin as it empties
+{% for group in tiers[0].groups %}
+{{ model(group) -}}
+{{ group.count(30, 30) }}  # {uniform: [1, 30]} shows the bin as it empties
     drop: {into: bin}
-{% if not has_colors %}
-    color: [190, 190, 190]  # the file has none: give the real one
-{% endif %}
-{% if not has_finish %}
-    roughness: {uniform: [0.3, 0.7]}
-    metallic: 0  # 1 for bare metal
-{% endif %}
-    # symmetries: [{axis: z, order: 2}]  # in the file's axes, for BOP. Without `order`: any angle
+{{ as_made(group) -}}
+{% endfor %}

@@ -1,4 +1,5 @@
-# Videos of one part on a conveyor, for detection, tracking and 6D pose. It measures {{ extent }} m.
+{% from "parts.yaml" import model, as_made with context %}
+# Videos of a conveyor, for detection, tracking and 6D pose of {{ summary }}.
 # Lengths are metres. Any value can be drawn: {uniform: [a, b]} or {choice: [...]}.
 name: {{ name | quoted }}
 seed: 1
@@ -43,19 +44,9 @@ conveyor:
   color: {choice: [[45, 48, 52], [40, 95, 70], [50, 85, 140], [200, 200, 195]]}
 
 actors:
-  - class: {{ name | quoted }}
-    model: {{ model | quoted }}
-{% if units %}
-    units: {{ units }}
-{% endif %}
-    up: {{ up }}
-    count: {uniform: [10, 18]}  # on the belt at a time
+{% for group in tiers[0].groups %}
+{{ model(group) -}}
+{{ group.count(10, 18) }}  # on the belt at a time
     drop: {onto: conveyor}
-{% if not has_colors %}
-    color: [190, 190, 190]  # the file has none: give the real one
-{% endif %}
-{% if not has_finish %}
-    roughness: {uniform: [0.3, 0.7]}
-    metallic: 0  # 1 for bare metal
-{% endif %}
-    # symmetries: [{axis: z, order: 2}]  # in the file's axes, for BOP. Without `order`: any angle
+{{ as_made(group) -}}
+{% endfor %}

@@ -1,5 +1,6 @@
-# Frames for training a detector of one object. It measures {{ extent }} m.
-# Everything but the object changes from frame to frame, so that the detector can rely on nothing
+{% from "parts.yaml" import model, looks with context %}
+# Frames for training a detector of {{ summary }}.
+# All but the objects changes from frame to frame, so that the detector can rely on nothing
 # else. Lengths are metres. Any value can be drawn: {uniform: [a, b]} or {choice: [...]}.
 name: {{ name | quoted }}
 seed: 1
@@ -8,7 +9,7 @@ frames: 1000
 modalities: [rgb, identity, amodal]
 render: {samples: 4}  # the camera's noise hides what more samples would smooth
 {% if photos %}
-photos: {{ photos | quoted }}  # backdrops and textures; none of them may show the object
+photos: {{ photos | quoted }}  # prints, posters and textures; none of them may show an object
 {% else %}
 # photos: backgrounds  # a folder of any photographs. Then change most `pattern`s to `photo`
 {% endif %}
@@ -16,75 +17,80 @@ photos: {{ photos | quoted }}  # backdrops and textures; none of them may show t
 camera:
   resolution: [640, 480]
   fov_deg: {uniform: [50, 65]}  # or your own camera's K: [[fx, 0, cx], [0, fy, cy], [0, 0, 1]]
-  look_at: [0, 0, {{ m(0.3) }}]
   roll_deg: {normal: [0, 15]}
-  orbit:
-    distance: {uniform: [{{ m(2) }}, {{ m(7) }}]}  # the object spans from half the image to an eighth
-    elevation_deg: {uniform: [5, 80]}
-    off_center: 0.6
+  orbit:  # about one of the objects, each class in turn
+    span: {choice: [{uniform: [0.07, 0.16]}, {uniform: [0.1, 0.25]}, {uniform: [0.12, 0.45]}]}  # its share of the image's width
+    elevation_deg: {uniform: [10, 85]}
+    off_center: 0.4
   effects:
-    exposure_ev: {normal: [0, 0.6]}
-    white_balance_k: {uniform: [4200, 7000]}
-    blur_px: {uniform: [0, 1.4]}
+    exposure_ev: {normal: [-0.2, 0.6]}
+    white_balance_k: {uniform: [4500, 7500]}
+    blur_px: {choice: [0, {uniform: [0, 0.7]}, {uniform: [0, 1.3]}]}
     noise: {uniform: [0, 6]}
     vignette: {uniform: [0, 0.4]}
-    jpeg_quality: {uniform: [60, 95]}
+    jpeg_quality: {uniform: [65, 95]}
 
 environment:
-  backdrop: {{ image }}
   indoor:
     lamps: {uniform: [1, 3]}
-    temperature_k: {uniform: [4000, 7500]}
+    temperature_k: {uniform: [4500, 7500]}
     fill: {uniform: [0.3, 0.85]}
-    ceiling: {{ m(10) }}
+    ceiling: {{ m(12) }}
 
-ground:  # a table, with the backdrop beyond it
-  size: {uniform: [{{ m(3) }}, {{ m(9) }}]}
-  surface: {choice: [{{ "photo, photo, photo" if photos else "pattern" }}, pattern, plain, planks]}
-  color: {uniform: [[70, 70, 70], [240, 240, 240]]}
+ground:  # the top of a table
+  size: {uniform: [{{ m(9.5) }}, {{ m(12) }}]}
+  surface: {choice: [{{ image }}, pattern, plain, planks, planks, concrete]}
+  color: {choice: [{normal: [[190, 160, 120], 12]}, {normal: [[110, 80, 55], 10]}, {normal: [[210, 210, 210], 12]}, {uniform: [[30, 30, 30], [160, 160, 160]]}]}
+  room:
+    size: {uniform: [{{ m(22) }}, {{ m(36) }}]}
+    table_height: {{ m(5) }}
+    texture_size: {{ m(4 * (tiers[0].size / size) ** 0.5) }}
+    prints: {uniform: [0, 16]}  # magazines and papers on the table
+    furniture: {uniform: [3, 9]}
 
 actors:
-  - class: {{ name | quoted }}
-    model: {{ model | quoted }}
-{% if units %}
-    units: {{ units }}
-{% endif %}
-    up: {{ up }}  # the file's axis that points up when the object stands upright
+{% for tier in tiers %}
+{% set k = tier.size / size %}
+{% set middle %}[[-{{ m(2.2 * k) }}, -{{ m(2.2 * k) }}], [{{ m(2.2 * k) }}, {{ m(2.2 * k) }}]]{% endset %}
+{% for group in tier.groups %}
+{{ model(group) -}}
+{{ group.count(*tier.usual_count) }}
     pose: {choice: [upright, upright, stable]}  # add `any` if it is held, or lies in a heap
-    count: {uniform: [1, 3]}
-    absent: 0.05  # the share of frames without it
-    region: [[-{{ m(1.2) }}, -{{ m(1.2) }}], [{{ m(1.2) }}, {{ m(1.2) }}]]
-{% if has_colors %}
-    color: {uniform: [[215, 215, 215], [255, 255, 255]]}  # multiplies the model's own colours
-{% else %}
-    color: {uniform: [[20, 20, 20], [245, 245, 245]]}  # the file has none: narrow this if you can
-{% endif %}
-{% if not has_finish %}
-    roughness: {uniform: [0.3, 0.9]}
-    metallic: {{ "0  # 1 for bare metal" if has_colors else "{choice: [0, 0, 1]}" }}
-{% endif %}
-
-  # Unlabelled objects: some that crowd and hide it, and larger ones all round, on the table or not.
-  - &clutter
-    class: clutter
+    region: {{ middle }}
+{{ looks(group) }}
+{% endfor %}
+  # Unlabelled things that crowd and hide them.
+  - {{ "&clutter" if loop.first else "<<: *clutter" }}
+{% if loop.first %}
+    class: {{ unused("clutter") | quoted }}
     labelled: false
-    model: builtin:clutter
-    size: {uniform: [[{{ m(0.15) }}, {{ m(0.15) }}, {{ m(0.3) }}], [{{ m(0.65) }}, {{ m(0.65) }}, {{ m(1.1) }}]]}
-    surface: {choice: [plain, plain, plain, {{ image }}, pattern]}
+    model: builtin:prop
+    surface: {choice: [plain, plain, plain, plain, plain, {{ image }}, pattern]}
+    roughness: {uniform: [0.25, 0.8]}
+    pose: {choice: [upright, upright, upright, any]}
+{% endif %}
+    size: {uniform: [[{{ m(0.3 * k) }}, {{ m(0.3 * k) }}, {{ m(0.3 * k) }}], [{{ m(1 * k) }}, {{ m(0.8 * k) }}, {{ m(1.3 * k) }}]]}
     color:
       choice:
         - {uniform: [[0, 0, 0], [255, 255, 255]]}
-        - {uniform: [[0, 0, 0], [255, 255, 255]]}
-        - {uniform: [[5, 5, 5], [60, 60, 60]]}
-{% if has_colors %}
-        - {normal: [{{ own_color }}, 12]}  # the object's own, so that colour alone cannot find it
+        - {choice: [{uniform: [[5, 5, 5], [60, 60, 60]]}, {normal: [[215, 215, 205], 14]}]}
+        - {choice: [{normal: [[190, 40, 35], 30]}, {normal: [[210, 180, 40], 30]}, {normal: [[45, 70, 150], 30]}]}
+{% if tier.colors %}
+        # The objects' own, so that colour alone cannot find them.
+        - {choice: [{% for color in tier.colors %}{normal: [{{ color }}, 14]}{{ ", " if not loop.last }}{% endfor %}]}
 {% endif %}
-    roughness: {uniform: [0.3, 0.9]}
-    pose: {choice: [upright, upright, upright, any]}
     count: {uniform: [8, 20]}
-    region: [[-{{ m(1.6) }}, -{{ m(1.6) }}], [{{ m(1.6) }}, {{ m(1.6) }}]]
-  - <<: *clutter
-    size: {uniform: [[{{ m(0.3) }}, {{ m(0.3) }}, {{ m(0.2) }}], [{{ m(1.4) }}, {{ m(1) }}, {{ m(0.8) }}]]}
-    pose: {choice: [upright, any]}
-    count: {uniform: [4, 14]}
-    region: [[-{{ m(3.5) }}, -{{ m(3.5) }}], [{{ m(3.5) }}, {{ m(3.5) }}]]
+    region: {{ middle }}
+{% endfor %}
+{% for group in clutter %}
+{{ model(group, unused("clutter")) -}}
+{{ group.count(4, 12) }}
+    labelled: false
+    pose: {choice: [upright, stable]}
+    region: [[-{{ m(3) }}, -{{ m(3) }}], [{{ m(3) }}, {{ m(3) }}]]
+{{ looks(group) }}
+{% endfor %}
+  - <<: *clutter  # and larger ones all round
+    size: {uniform: [[{{ m(0.3) }}, {{ m(0.3) }}, {{ m(0.15) }}], [{{ m(1.4) }}, {{ m(1.1) }}, {{ m(1.2) }}]]}
+    count: {uniform: [12, 30]}
+    region: [[-{{ m(4) }}, -{{ m(4) }}], [{{ m(4) }}, {{ m(4) }}]]

@@ -11,8 +11,8 @@ from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.environment.light import Lamp, Light, black_body, to_rgb
 from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.environment.weather import WEATHER
-from nameframe_core.world.models.meshes import Rgb
 from nameframe_core.world.plan import IndoorPlan, Plan
+from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.snapshot import Snapshot
 
 _LIGHT_IN_ALL = 1.25  # on the floor: about as much as by day
@@ -20,13 +20,13 @@ _LAMP_ELEVATION_DEG = (25, 85)
 
 
 class Surroundings:
-    def __init__(self, plan: Plan, episode: int, albedo: Rgb) -> None:
+    def __init__(self, plan: Plan, episode: int, scene: StaticScene) -> None:
         self._plan, self._facts = plan, dict[str, Any]()
         self._room: Light | None = None
         self._backdrop: RandomImage | None = None
         if plan.indoor:
             self._facts = _draw_room(plan.indoor, plan.seed, episode)
-            self._room = _room_light(self._facts, albedo)
+            self._room = _room_light(self._facts, scene)
         if plan.backdrop:
             random = generator(plan.seed, episode, "backdrop")
             kind = self._facts["backdrop"] = draw(plan.backdrop, random)
@@ -71,7 +71,7 @@ def _draw_room(plan: IndoorPlan, seed: int, episode: int) -> dict[str, Any]:
     }
 
 
-def _room_light(room: dict[str, Any], albedo: Rgb) -> Light:
+def _room_light(room: dict[str, Any], scene: StaticScene) -> Light:
     """The strongest lamp is broad and far, like a window. The others hang from the ceiling."""
     ways, colors = [], []
     for lamp in room["lamps"]:
@@ -85,14 +85,17 @@ def _room_light(room: dict[str, Any], albedo: Rgb) -> Light:
         # A lamp's light falls off as if it stood a little farther away than it does.
         power = to_rgb(color * direct * (distance**2 + 3))
         lamps.append(Lamp(to_rgb(way * distance), to_rgb(-way), power, 180, 6 * distance))
-    walls = to_rgb(np.sum(colors, axis=0) * room["fill"])
+    fill = np.sum(colors, axis=0) * room["fill"]
+    if scene.walls:  # a quarter of it comes off them, in their colour
+        fill = fill * (3 + np.add(scene.walls, 0.05) / (np.mean(scene.walls) + 0.05)) / 4
+    walls = to_rgb(fill)
     return Light(
         to_sun=to_rgb(ways[0]),
         sun=to_rgb(colors[0] * direct),
         sun_radius_rad=0.15,
         zenith=walls,
         horizon=walls,
-        ground=albedo,
+        ground=scene.albedo,
         clouds=0.0,
         lamps=tuple(lamps),
     )

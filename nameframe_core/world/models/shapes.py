@@ -17,7 +17,7 @@ _COARSELY_AROUND = 20
 _TAPER = 0.08  # by how much a bin is narrower at its floor
 
 
-def _sheet(points: np.ndarray, normals: np.ndarray, uv: np.ndarray, material: Material) -> Mesh:
+def sheet(points: np.ndarray, normals: np.ndarray, uv: np.ndarray, material: Material) -> Mesh:
     """Triangles over a grid of points (rows x columns x 3)."""
     index = np.arange(points[..., 0].size).reshape(points.shape[:2])
     a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
@@ -33,7 +33,7 @@ def rectangle(
 ) -> Mesh:
     steps = np.stack(np.meshgrid((-0.5, 0.5), (-0.5, 0.5)), axis=-1)
     points = centre + steps[..., :1] * across + steps[..., 1:] * up
-    return _sheet(points, np.zeros(3), steps * (repeats, -repeats) + 0.5, material)
+    return sheet(points, np.zeros(3), steps * (repeats, -repeats) + 0.5, material)
 
 
 def _box(material: Material, around: int) -> Mesh:
@@ -42,7 +42,7 @@ def _box(material: Material, around: int) -> Mesh:
     return join_meshes([rectangle((z + n) / 2, across, up, material) for n, across, up in sides])
 
 
-def _lathe(profile: np.ndarray, material: Material, around: int) -> Mesh:
+def lathe(profile: np.ndarray, material: Material, around: int) -> Mesh:
     """Turn rows of (radius, z, normal's outward part, normal's z) about the z axis."""
     radius, z, outward, rise = profile.T[..., None]
     turn = np.arange(around + 1) / around
@@ -50,17 +50,17 @@ def _lathe(profile: np.ndarray, material: Material, around: int) -> Mesh:
 
     points, normals = grid(radius * cos, radius * sin, z), grid(outward * cos, outward * sin, rise)
     is_lid = np.ptp(z) == 0
-    return _sheet(points, normals, points[..., :2] if is_lid else grid(2 * turn, 1 - z), material)
+    return sheet(points, normals, points[..., :2] if is_lid else grid(2 * turn, 1 - z), material)
 
 
 def _turned(*profiles: list[tuple[float, ...]]) -> Callable[[Material, int], Mesh]:
-    return lambda *how: join_meshes([_lathe(np.array(p), *how) for p in profiles])
+    return lambda *how: join_meshes([lathe(np.array(p), *how) for p in profiles])
 
 
 def _sphere(material: Material, around: int) -> Mesh:
     angle = np.linspace(0, np.pi, around // 2 + 1)
     outward, rise = np.sin(angle).round(12), -np.cos(angle)
-    return _lathe(np.stack([outward / 2, (rise + 1) / 2, outward, rise], axis=1), material, around)
+    return lathe(np.stack([outward / 2, (rise + 1) / 2, outward, rise], axis=1), material, around)
 
 
 def bin_slabs() -> list[np.ndarray]:
@@ -81,7 +81,7 @@ def bin_slabs() -> list[np.ndarray]:
 def _bin(material: Material, around: int) -> Mesh:
     quads = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
     sheets = np.array(bin_slabs())[:, np.array(quads)[:, [[0, 1], [3, 2]]]].reshape(-1, 2, 2, 3)
-    return join_meshes([_sheet(p, np.zeros(3), p[..., :2] + p[..., 2:], material) for p in sheets])
+    return join_meshes([sheet(p, np.zeros(3), p[..., :2] + p[..., 2:], material) for p in sheets])
 
 
 _BASE: list[tuple[float, ...]] = [(0, 0, 0, -1), (0.5, 0, 0, -1)]
@@ -103,7 +103,7 @@ def shape_mesh(shape: str, surface: str) -> Mesh:
 
 
 @cache
-def _coarse(shape: str) -> Mesh:
+def coarse_shape(shape: str) -> Mesh:
     return SHAPES[shape](Material(), _COARSELY_AROUND)
 
 
@@ -111,7 +111,7 @@ def clutter_mesh(look: int, material: Material) -> Mesh:
     """A few shapes stuck together, some darker than the rest: an object of no known kind."""
     random, parts = np.random.default_rng(look), []
     for number in range(random.integers(1, 5)):
-        part = _coarse(random.choice(list(CONVEX_SHAPES), p=(0.4, 0.2, 0.3, 0.1)))
+        part = coarse_shape(random.choice(list(CONVEX_SHAPES), p=(0.4, 0.2, 0.3, 0.1)))
         size = random.uniform(0.25, 1, 3) * (0.8 if number else 1)
         turn = quaternion_rotation(random.normal(size=4)) if number else np.eye(3)
         centre = random.uniform(-0.35, 0.35, 3) * bool(number)
@@ -119,12 +119,15 @@ def clutter_mesh(look: int, material: Material) -> Mesh:
         vertices = (part.vertices - (0, 0, 0.5)) * size @ turn.T + centre
         normals, colors = part.normals / size @ turn.T, part.colors * shade
         parts.append(replace(part, vertices=vertices, normals=normals, colors=colors))
-    mesh = join_meshes(parts)
+    mesh = in_unit_box(join_meshes(parts))
+    return replace(mesh, materials=(material,) * len(mesh.materials))
+
+
+def in_unit_box(mesh: Mesh) -> Mesh:
     low, extent = mesh.bounds[0], np.ptp(mesh.bounds, axis=0)
     normals = mesh.normals * extent
     return replace(
         mesh,
         vertices=((mesh.vertices - low) / extent - (0.5, 0.5, 0)).astype(np.float32),
         normals=normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30),
-        materials=(material,) * len(mesh.materials),
     )

@@ -38,7 +38,7 @@ def stored_models(
 def _rigid_models(
     plan: Plan, models: Mapping[str, Model]
 ) -> Iterator[tuple[str, tuple[Symmetry, ...], Mesh, np.ndarray]]:
-    for group in plan.actors:
+    for group in (member for each in plan.actors for member in each.members):
         if not group.labelled or group.animation is not None:
             continue
         if group.model in SHAPES:

@@ -11,6 +11,7 @@ from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.dump.camera import rigid, transform, yaw_rotation
 from nameframe_core.world.draws import draw
 from nameframe_core.world.models.meshes import Mesh
+from nameframe_core.world.models.props import PROP
 from nameframe_core.world.models.shapes import BIN, CLUTTER, SHAPES, bin_slabs, shape_mesh
 from nameframe_core.world.physics import engine
 from nameframe_core.world.physics.convex import (
@@ -90,7 +91,7 @@ def _settled(bodies: list[Falling], around: Surroundings, seed: int) -> list[np.
 
 
 def _is_made_of_solids(spec: ActorSpec) -> bool:
-    return spec.plan.model in (CLUTTER, *SHAPES) or spec.plan.model.startswith(ENGINE_MODEL)
+    return spec.plan.model.startswith((CLUTTER, PROP, *SHAPES, ENGINE_MODEL))
 
 
 def _pieces(spec: ActorSpec) -> Pieces:
@@ -101,7 +102,7 @@ def _pieces(spec: ActorSpec) -> Pieces:
         return convex_parts(spec.model.rest.mesh, spec.model.content_hash)
     if spec.plan.model == BIN:
         return tuple(bin_slabs())
-    is_clutter = spec.plan.model == CLUTTER
+    is_clutter = spec.plan.model in (CLUTTER, PROP)
     return convex_components(
         spec.first_pose.mesh if is_clutter else shape_mesh(spec.plan.model, "plain")
     )

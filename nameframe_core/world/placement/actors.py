@@ -10,7 +10,7 @@ import numpy as np
 
 from nameframe_core.dump.camera import transform
 from nameframe_core.world.agents.walking import HALF_WIDTH_M
-from nameframe_core.world.draws import draw, generator, is_constant
+from nameframe_core.world.draws import draw, generator, is_constant, outcomes
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement.collisions import CollisionIndex, Placement
 from nameframe_core.world.placement.scenery import STEP_M
@@ -59,10 +59,20 @@ def draw_actors(
             continue
         if actors.absent and random("absent").random() < actors.absent:
             continue
-        for _ in range(draw(actors.count, random("count"))):
-            specs.append(draw_spec(number, group, actors, models, random, moves, plan.photos))
+        count = draw(actors.count, random("count"))
+        for own in dealt(actors, count, plan.seed, episode, f"{feed}actors[{group}]"):
+            specs.append(draw_spec(number, group, own, models, random, moves, plan.photos))
             number += actors.ids
     return specs
+
+
+def dealt(group: ActorPlan, count: int, seed: int, episode: int, purpose: str) -> list[ActorPlan]:
+    """From shuffled decks of its catalogue. Each episode goes on about where the last one ended."""
+    if not (size := len(group.catalogue)):
+        return [group] * count
+    first = int(episode * (min(outcomes(group.count)) + max(outcomes(group.count))) / 2)
+    deck = cache(lambda number: generator(seed, number, f"{purpose}.deck").permutation(size))
+    return [group.member(deck(n // size)[n % size]) for n in range(first, first + count)]
 
 
 def _generators(seed: int, episode: int, prefix: str) -> Callable[[str], np.random.Generator]:

@@ -16,8 +16,10 @@ from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
 from nameframe_core.world.models.catalog.people import RADII, person_pose
 from nameframe_core.world.models.catalog.vehicles import vehicle_mesh
 from nameframe_core.world.models.joints import joint_radius
-from nameframe_core.world.models.meshes import Rgb, Switch, with_roughness_metallic
+from nameframe_core.world.models.meshes import Material, Rgb, Switch, with_roughness_metallic
 from nameframe_core.world.models.model import Model, Pose
+from nameframe_core.world.models.props import FORMS, PROP, prop_mesh
+from nameframe_core.world.models.resurfacing import OWN, resurfaced
 from nameframe_core.world.models.shapes import CLUTTER, SHAPES, clutter_mesh, shape_mesh
 from nameframe_core.world.models.stored import model_key
 from nameframe_core.world.models.surfaces import surface_material
@@ -28,6 +30,7 @@ from nameframe_core.world.scenes.static import to_tint
 from nameframe_core.world.snapshot import Body, new_actor
 
 _TEXTURE_PX = 128
+ANY_COLOR = [{"integers": [20, 235]}] * 3
 
 _reach = lru_cache(maxsize=256)(Model.clip_bounds)
 _with_roughness_metallic = lru_cache(maxsize=16)(with_roughness_metallic)
@@ -239,6 +242,9 @@ def draw_spec(
         duration_s = model.clips[drawn["animation"]].duration_s
         drawn["animation_time_s"] = random("animation_time_s").uniform(0, duration_s)
     pose = rest = model.rest if model else _built_in(plan.model, drawn, random, photos)
+    if model and drawn.get("surface", OWN) != OWN:
+        drawn.setdefault("color", draw(ANY_COLOR, random("color")))
+        pose = replace(pose, mesh=resurfaced(pose.mesh, _material(drawn, random, photos)))
     bounds = rest.mesh.bounds
     if model and "animation" in drawn:
         pose = model.pose(drawn["animation"], drawn["animation_time_s"])
@@ -250,7 +256,7 @@ def draw_spec(
         scale *= drawn["height"] / extent[2]
     tilt = None
     if drawn.get("pose", UPRIGHT) != UPRIGHT:
-        tilt = draw_tilt(drawn["pose"], pose.mesh, scale, random("tilt"))
+        tilt = draw_tilt(drawn["pose"], rest.mesh, scale, random("tilt"))
     pose = _finished(pose, drawn)
     return ActorSpec(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
 
@@ -274,20 +280,29 @@ def _built_in(
     """What more it draws is added to `drawn`."""
     if kind := kind_of(model):
         return _standing(drawn["look"]) if kind == PERSON else Pose(vehicle_mesh(kind), {})
-    surface = drawn["surface"]
-    if surface in IMAGE_KINDS:
-        texture = RandomImage.drawn(surface, photos, random("picture"))
-        material, drawn["picture"] = texture.material(_TEXTURE_PX), texture.record
-        drawn.pop("color", None)
-    elif model != CLUTTER:
-        return Pose(shape_mesh(model, surface), {})
-    else:
-        material = surface_material(surface)
+    if drawn["surface"] not in IMAGE_KINDS and model in SHAPES:
+        return Pose(shape_mesh(model, drawn["surface"]), {})
+    material = _material(drawn, random, photos)
+    if model == PROP:
+        drawn["form"] = int(random("form").integers(FORMS))
+        return Pose(prop_mesh(drawn["form"], material), {})
     if model == CLUTTER:
         drawn["form"] = int(random("form").integers(2**31))
         return Pose(clutter_mesh(drawn["form"], material), {})
     mesh = shape_mesh(model, "plain")
     return Pose(replace(mesh, materials=(material,) * len(mesh.materials), like=mesh), {})
+
+
+def _material(
+    drawn: dict[str, Any], random: Callable[[str], np.random.Generator], photos: Files | None
+) -> Material:
+    """Of the drawn `surface`. An image takes the place of the drawn colour."""
+    if drawn["surface"] not in IMAGE_KINDS:
+        return surface_material(drawn["surface"])
+    texture = RandomImage.drawn(drawn["surface"], photos, random("picture"))
+    drawn["picture"] = texture.record
+    drawn.pop("color", None)
+    return texture.material(_TEXTURE_PX)
 
 
 def _finished(pose: Pose, drawn: dict[str, Any]) -> Pose:

@@ -13,6 +13,7 @@ from nameframe_core.world.models.model import Model
 from nameframe_core.world.models.shapes import rectangle
 from nameframe_core.world.models.surfaces import SURFACES, surface_material
 from nameframe_core.world.plan import Plan
+from nameframe_core.world.scenes import room
 from nameframe_core.world.scenes.static import SKY, SceneBuilder, StaticScene, to_tint
 
 CLASSES = (ObjectClass(name="ground", kind="stuff", color=(128, 64, 128)), SKY)
@@ -50,6 +51,8 @@ def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
         drawn["ground_color"] = color
     if plan.ground.size is not None:
         drawn["ground_size"] = draw(plan.ground.size, random("size"))
+        if plan.ground.room:
+            return room.build(plan, episode, mesh.materials[0], color, drawn)
         mesh = _square(mesh.materials[0], drawn["ground_size"], 1)
     scenery = SceneBuilder()
     scenery.add("ground", mesh, color=color)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import ObjectClass, Spawn
@@ -9,6 +10,7 @@ from nameframe_core.world.cameras import CameraRig, draw_cameras
 from nameframe_core.world.draws import generator
 from nameframe_core.world.environment.surroundings import Surroundings
 from nameframe_core.world.environment.weather import draw_weather
+from nameframe_core.world.framing import framed
 from nameframe_core.world.instants import Timeline, frame_offsets, shutter_reach_s, with_motion
 from nameframe_core.world.models.gltf import scene as gltf
 from nameframe_core.world.models.model import Model
@@ -68,6 +70,9 @@ def _play_episode(
     cameras = [camera for _, view in views for camera in view]
     step_s = plan.step_s or shutter_reach_s(plan)
     simulation = Simulation(plan, models, scene, episode, cameras, step_s)
+    if any(camera.follows_actors for camera in cameras):
+        views = _views(plan, episode, simulation)
+        cameras = [camera for _, view in views for camera in view]
 
     def observe(steps: int) -> list[Snapshot]:
         simulation.advance(steps - simulation.steps)
@@ -82,7 +87,7 @@ def _play_episode(
     for frame in range(skipped, plan.steps * count):
         step, (instant, number) = frame // count, divmod(frame, len(cameras))
         if frame == skipped or (plan.views > 1 and number % count == 0):
-            surroundings = Surroundings(views[number // count][0], episode, scene.albedo)
+            surroundings = Surroundings(views[number // count][0], episode, scene)
         camera = cameras[number]
         around = {offset: seen[number] for offset, seen in timeline.around(instant).items()}
         snapshot = with_motion(plan, around, camera.exposure, step_s)
@@ -100,7 +105,9 @@ def _play_episode(
         )
 
 
-def _views(plan: Plan, episode: int) -> list[tuple[Plan, list[CameraRig]]]:
+def _views(
+    plan: Plan, episode: int, simulation: Simulation | None = None
+) -> list[tuple[Plan, list[CameraRig]]]:
     """For each view, the plan with the seed of its cameras and light, and those cameras."""
     views = []
     for view in range(plan.views):
@@ -109,7 +116,8 @@ def _views(plan: Plan, episode: int) -> list[tuple[Plan, list[CameraRig]]]:
             if view
             else plan.seed
         )
-        cameras = draw_cameras((plan.camera, *plan.cameras), seed, episode)
+        aim = [partial(framed, simulation=simulation, seed=seed)] if simulation else []
+        cameras = draw_cameras((plan.camera, *plan.cameras), seed, episode, *aim)
         views.append((plan.model_copy(update={"seed": seed}), cameras))
     return views
 

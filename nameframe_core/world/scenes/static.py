@@ -44,6 +44,7 @@ class StaticScene:
     drawn: dict[str, Any] = field(default_factory=dict)
     # Where no actor is put, each with an actor's id.
     obstacles: tuple[tuple[int, Placement], ...] = ()
+    walls: Rgb | None = None  # the albedo of a room's
 
     @cached_property
     def scenery(self) -> SceneryIndex:
