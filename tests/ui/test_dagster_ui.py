@@ -22,7 +22,7 @@ from tests.support.services import BIN, free_port, is_listening, serving, wait_f
 
 REPOSITORY = Path(__file__).parents[2]
 LOCATION = "/locations/nameframe_assets.definitions"
-PATIENCE_MS = 120_000
+PATIENCE_MS = 90_000
 
 
 @pytest.fixture
@@ -134,18 +134,20 @@ def test_a_new_seed_renders_with_the_launchpads_values(browse, root):
         dialog = open_launcher(page, "generate")
         dialog.get_by_text("Select a partition or create one").click()
         page.get_by_text("Add partition").click()
-        page.get_by_test_id("partition-input").fill("yard-1")
-        page.get_by_test_id("save-partition-button").click()
+        page.get_by_role("textbox", name="name").fill("yard-1")
+        page.get_by_role("button", name="Save").click()
         ticks = (root.parent / "log").read_text().count("discover_partitions skipped")
         wait_for(lambda: (root.parent / "log").read_text().count("partitions skipped") > ticks + 1)
-        dialog.get_by_role("button", name="Open launchpad").click()
+        dialog.get_by_text("Config", exact=True).click()
+        dialog.get_by_role("button", name="Add config").click()
         page.locator(".CodeMirror").first.click()
         page.keyboard.press("Control+A")
         page.keyboard.insert_text(
             "ops: {capture_job: {config: {frames: 3}}, dataset: {config: {format: [kitti]}}}"
         )
         page.wait_for_timeout(3000)  # for Dagster to check the config
-        page.get_by_role("button", name="Materialize", exact=True).click()
+        page.get_by_role("button", name="Save config").click()
+        page.get_by_role("button", name="Launch 1 run").click()
         wait_for(lambda: any(run.is_finished for run in runs(root)), 300)
     assert [run.is_success for run in runs(root)] == [True]
     job = nf.compile_scenario(scenes.yard(3, (320, 180)), seed=1)

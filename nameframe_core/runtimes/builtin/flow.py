@@ -1,6 +1,6 @@
 """Optical flow: where each pixel's point of surface is at another instant, and if it shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -17,15 +17,15 @@ _GONE = np.full((4, 4), np.nan)
 
 
 def pack_motion(
-    snapshot: Snapshot, bodies: Sequence[Body], first_vertices: Mapping[Mesh, int], then: Snapshot
+    snapshot: Snapshot, bodies: Sequence[Body], first_vertex: Callable[[Mesh], int], then: Snapshot
 ) -> Motion:
-    """`bodies` are the packed ones, whose meshes begin at `first_vertices`."""
+    """`bodies` are the packed ones, whose meshes begin at `first_vertex`."""
     others, to_camera = counterparts(bodies, then), then.view.world_to_camera
     poses = to_camera @ np.reshape([o.mesh_to_world if o else _GONE for o in others], (-1, 4, 4))
     shifts, vertices, count = np.full(len(bodies), RIGID), [np.zeros((0, 3), np.float32)], 0
     for number, (body, other) in enumerate(zip(bodies, others, strict=True)):
         if other and deforms(body, other):
-            shifts[number] = count - first_vertices[body.mesh]
+            shifts[number] = count - first_vertex(body.mesh)
             vertices.append(other.mesh.vertices)
             count += len(vertices[-1])
     # A backdrop is fixed to the image, and the sky to the world.

@@ -25,6 +25,18 @@ from nameframe_core.runtimes.builtin.layout import (
     Shutter,
     Sky,
 )
+from nameframe_core.runtimes.builtin.pixels import (
+    centre_ray,
+    dither,
+    fraction,
+    lightness,
+    load,
+    pixel_angle,
+    ray_direction,
+    store,
+    summed,
+    too_bright,
+)
 from nameframe_core.runtimes.builtin.rays import Hit, trace, trace_body
 from nameframe_core.runtimes.builtin.shading import UNLIT, shade, surface_normals, tone_map
 from nameframe_core.runtimes.builtin.simd import WIDTH
@@ -36,7 +48,6 @@ from nameframe_core.runtimes.builtin.vectors import (
     cross,
     dot,
     inner,
-    mix,
     scale,
     sub,
     transform,
@@ -46,39 +57,11 @@ from nameframe_core.runtimes.builtin.vectors import (
 )
 
 Kernel = Callable[..., Any]
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+SOURCES = hash_value([hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
 _MAX_BEND = 1.2  # the change in a surface's slope, beyond which it is a crease
 _SKY_M = 1e9
 _SHORT_OF_POINT = 1 - 1e-5  # so that a surface does not hide itself
-
-
-@inner
-def _tabled(camera: CameraRays, column: int, row: int) -> Vec:
-    table, x, y = camera.table, np.uint64(column), np.uint64(row)
-    return np.float64(table[y, x, 0]), np.float64(table[y, x, 1]), np.float64(table[y, x, 2])
-
-
-@inner
-def _in_world(camera: CameraRays, ray: Vec) -> Vec:
-    return along(along(scale(camera.corner, ray[2]), camera.right, ray[0]), camera.down, ray[1])
-
-
-@inner
-def _ray_direction(camera: CameraRays, x: float, y: float) -> Vec:
-    height, width, _ = camera.table.shape
-    if not height:
-        return along(along(camera.corner, camera.right, x), camera.down, y)
-    left, top = min(max(int(x - 0.5), 0), width - 2), min(max(int(y - 0.5), 0), height - 2)
-    upper = mix(_tabled(camera, left, top), _tabled(camera, left + 1, top), x - 0.5 - left)
-    lower = mix(_tabled(camera, left, top + 1), _tabled(camera, left + 1, top + 1), x - 0.5 - left)
-    return _in_world(camera, mix(upper, lower, y - 0.5 - top))
-
-
-@inner
-def _centre_ray(camera: CameraRays, x: int, y: int) -> Vec:
-    if len(camera.table):
-        return _in_world(camera, _tabled(camera, x, y))
-    return along(along(camera.corner, camera.right, x + 0.5), camera.down, y + 0.5)
 
 
 @inner
@@ -118,33 +101,6 @@ def _moved_point(scene: Geometry, buffers: MaterialBuffers, motion: Motion, hit:
 
 
 @inner
-def _store(image: np.ndarray, y: int, x: int, value: Vec) -> None:
-    image[y, x, 0], image[y, x, 1], image[y, x, 2] = value
-
-
-@inner
-def _fraction(value: float) -> float:
-    return value - int(value)
-
-
-@inner
-def _pixel_rad(camera: CameraRays) -> float:
-    if len(camera.table):
-        return camera.pixel_rad
-    return (dot(camera.right, camera.right) * dot(camera.down, camera.down)) ** 0.25
-
-
-@inner
-def _lightness(color: Vec) -> Vec:
-    return math.sqrt(abs(color[0])), math.sqrt(abs(color[1])), math.sqrt(abs(color[2]))
-
-
-@inner
-def _sum(color: Vec) -> float:
-    return color[0] + color[1] + color[2]
-
-
-@inner
 def _sky_light(total: np.ndarray, y: int, x: int) -> float:
     return total[y, x, SKY_LIGHT] + total[y, x, SKY_LIGHT + 1] + total[y, x, SKY_LIGHT + 2]
 
@@ -155,7 +111,7 @@ def _define(sources: str) -> tuple[Kernel, ...]:
     So each kernel closes over a hash of all the tracer's files, and an edit to any recompiles it.
     """
 
-    @_kernel
+    @kernel
     def trace_primary(
         scene: Geometry,
         buffers: MaterialBuffers,
@@ -170,14 +126,14 @@ def _define(sources: str) -> tuple[Kernel, ...]:
         stack = np.empty(STACK_SIZE, np.int64)
         for y in range(top, bottom):
             for x in range(bodies.shape[1]):
-                ray = _centre_ray(camera, x, y)
+                ray = centre_ray(camera, x, y)
                 hit = trace(
                     scene, buffers, camera.origin, ray, np.inf, np.bool_(False), FRONT, stack
                 )
                 bias = scene.body_poses[hit[1], BIAS] if hit[1] >= 0 else 1.0
                 depth[y, x], bodies[y, x] = hit[0] / bias, hit[1]
 
-    @_kernel
+    @kernel
     def trace_surfaces(
         scene: Geometry,
         buffers: MaterialBuffers,
@@ -199,7 +155,7 @@ def _define(sources: str) -> tuple[Kernel, ...]:
         stack, first = np.empty(STACK_SIZE, np.int64), np.int64(0)
         for y in range(top, bottom):
             for x in range(bodies.shape[1]):
-                ray = _centre_ray(camera, x, y)
+                ray = centre_ray(camera, x, y)
                 hit = trace(
                     scene, buffers, camera.origin, ray, np.inf, np.bool_(False), FRONT, stack
                 )
@@ -209,14 +165,14 @@ def _define(sources: str) -> tuple[Kernel, ...]:
                     normal = (0.0, 0.0, 0.0)
                     if hit[1] >= 0:
                         normal = surface_normals(scene, buffers, hit, ray)[1]
-                    _store(normals, y, x, transform(to_camera, first, normal))
+                    store(normals, y, x, 0, transform(to_camera, first, normal))
                 if len(points) and hit[1] >= 0:
-                    _store(points, y, x, _moved_point(scene, buffers, motion, hit))
+                    store(points, y, x, 0, _moved_point(scene, buffers, motion, hit))
                 elif len(points):
-                    far = scale(_centre_ray(motion.sky_camera, x, y), _SKY_M)
-                    _store(points, y, x, transform(motion.to_camera, first, far))
+                    far = scale(centre_ray(motion.sky_camera, x, y), _SKY_M)
+                    store(points, y, x, 0, transform(motion.to_camera, first, far))
 
-    @_kernel
+    @kernel
     def trace_occlusion(
         scene: Geometry,
         buffers: MaterialBuffers,
@@ -242,7 +198,7 @@ def _define(sources: str) -> tuple[Kernel, ...]:
                     )
                     hidden[y, x] = hit[1] >= 0 and (any_hit or hit[1] != own[y, x])
 
-    @_kernel
+    @kernel
     def trace_amodal(
         scene: Geometry,
         buffers: MaterialBuffers,
@@ -266,7 +222,7 @@ def _define(sources: str) -> tuple[Kernel, ...]:
                     seen = bodies[y, x] if y < bottom else -1
                     covered = seen == body
                     if seen >= 0 and not covered:
-                        ray = _centre_ray(camera, x, y)
+                        ray = centre_ray(camera, x, y)
                         hit = trace_body(
                             scene,
                             buffers,
@@ -288,7 +244,7 @@ def _define(sources: str) -> tuple[Kernel, ...]:
                     inside = covered
         return np.array(runs)
 
-    @_kernel
+    @kernel
     def trace_color(
         scene: Geometry,
         buffers: MaterialBuffers,
@@ -307,58 +263,52 @@ def _define(sources: str) -> tuple[Kernel, ...]:
         Only those are taken whose time is in the shutter's slice.
         """
         _ = sources
-        stack, pixel_rad = np.empty(STACK_SIZE, np.int64), _pixel_rad(camera)
+        stack, pixel_rad = np.empty(STACK_SIZE, np.int64), pixel_angle(camera)
         for y in range(top, bottom):
             for x in range(wanted.shape[1]):
                 if not wanted[y, x]:
                     continue
-                # Each pixel shifts the samples by its own amounts, so threads share no generator.
-                a, b = 0.7548776662 * x + 0.5698402910 * y, 0.4142135624 * x + 0.3027756377 * y
+                a, b = dither(x, y)
                 levels, squares = (0.0, 0.0, 0.0), 0.0
                 first, last = 0, len(samples)
                 if shutter.time_s or shutter.readout_s:
-                    row, delay = (y + 0.5) / len(wanted), _fraction(a + b)
+                    row, delay = (y + 0.5) / len(wanted), fraction(a + b)
                     first = _samples_before(shutter, shutter.start_s, row, len(samples), delay)
                     last = _samples_before(shutter, shutter.end_s, row, len(samples), delay)
                 for n in range(first, last):
                     origin = camera.origin
-                    ray = _ray_direction(camera, x + samples[n, 0], y + samples[n, 1])
+                    ray = ray_direction(camera, x + samples[n, 0], y + samples[n, 1])
                     if shutter.aperture_m:
-                        outwards, turns = _fraction(0.7548776662 * n + b), 0.5698402910 * n + a
+                        outwards, turns = fraction(0.7548776662 * n + b), 0.5698402910 * n + a
                         origin, ray = _through_aperture(camera, shutter, ray, outwards, turns)
                     ray = unit(ray)
                     randoms = (
-                        _fraction(samples[n, 2] + b),
-                        _fraction(samples[n, 3] + a),
-                        _fraction(samples[n, 3] + b),
-                        _fraction(samples[n, 2] + a),
+                        fraction(samples[n, 2] + b),
+                        fraction(samples[n, 3] + a),
+                        fraction(samples[n, 3] + b),
+                        fraction(samples[n, 2] + a),
                     )
                     light, sky_light, openness = shade(
-                        scene, buffers, sky, origin, ray, pixel_rad, randoms, stack
+                        scene, buffers, sky, origin, ray, 0.0, pixel_rad, randoms, stack
                     )
                     color = light if openness == UNLIT else tone_map(light)
                     if openness < 0 and len(sky.backdrop):
-                        behind = sky.backdrop
-                        light = color = (
-                            np.float64(behind[y, x, 0]),
-                            np.float64(behind[y, x, 1]),
-                            np.float64(behind[y, x, 2]),
-                        )
+                        light = color = load(sky.backdrop, y, x, 0)
                     closed = along(light, sky_light, -openness)
                     sky_light = sub(tone_map(add(closed, sky_light)), tone_map(closed))
                     for channel in range(3):
                         total[y, x, channel] += color[channel]
                         total[y, x, SKY_LIGHT + channel] += sky_light[channel]
                         if sky.darkness:
-                            total[y, x, EXCESS + channel] += min(max(light[channel] - 1, 0.0), 12.0)
-                    total[y, x, HIDDEN] += _sum(sky_light) * (1 - openness)
+                            total[y, x, EXCESS + channel] += too_bright(light)[channel]
+                    total[y, x, HIDDEN] += summed(sky_light) * (1 - openness)
                     # `resolve` smooths away most of the noise in the sky's light.
-                    level = _lightness(along(color, sky_light, 0.7 * (0.75 - openness)))
+                    level = lightness(along(color, sky_light, 0.7 * (0.75 - openness)))
                     levels, squares = add(levels, level), squares + dot(level, level)
                 count = len(samples)
                 variance[y, x] = max(squares - dot(levels, levels) / count, 0.0) / (3 * count)
 
-    @_kernel
+    @kernel
     def resolve(
         camera: CameraRays,
         top: int,
@@ -376,9 +326,11 @@ def _define(sources: str) -> tuple[Kernel, ...]:
         """
         _ = sources
         height, width = bodies.shape
-        bend = _MAX_BEND * _pixel_rad(camera)
+        bend = _MAX_BEND * pixel_angle(camera)
         for y in range(top, bottom):
             for x in range(width):
+                if not counts[y, x]:
+                    continue
                 body, own = bodies[y, x], _sky_light(total, y, x)
                 hidden, weights = np.float64(total[y, x, HIDDEN]), np.float64(own)
                 reach_y, reach_x = min(2, y, height - 1 - y), min(2, x, width - 1 - x)
@@ -405,5 +357,5 @@ def _define(sources: str) -> tuple[Kernel, ...]:
 
 
 trace_primary, trace_surfaces, trace_occlusion, trace_amodal, trace_color, resolve = _define(
-    hash_value([hash_file(file) for file in sorted(Path(__file__).parent.glob("*.py"))])
+    SOURCES
 )

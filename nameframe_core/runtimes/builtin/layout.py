@@ -15,7 +15,7 @@ class Geometry(NamedTuple):
     links: np.ndarray  # nodes x 8; see bvh.py
     triangles: np.ndarray  # triangles x 9, in their mesh's axes
     leaf_bodies: np.ndarray  # column 0 has the body that a triangle of the top level stands for
-    body_poses: np.ndarray  # bodies x (world to mesh 3 x 3, then TRANSLATION to BIAS)
+    body_poses: np.ndarray  # bodies x (world to mesh 3 x 3, then TRANSLATION to FIRST_MATERIAL)
     body_roots: np.ndarray  # the root node of each body's mesh
     flags: np.ndarray  # each triangle's SINGLE_SIDED and CUT_OUT bits
 
@@ -29,7 +29,7 @@ class MaterialBuffers(NamedTuple):
     uv: np.ndarray
     alpha: np.ndarray  # this and the next are set only where a material reads them
     other_uv: np.ndarray
-    triangle_materials: np.ndarray
+    triangle_materials: np.ndarray  # counted from a body's FIRST_MATERIAL
     materials: np.ndarray  # materials x the columns from COLOR to CUTOFF
     textures: np.ndarray  # textures x (first level, levels, wrap u, wrap v, table, nearest)
     levels: np.ndarray  # mipmap levels x (first texel, width, height)
@@ -73,6 +73,19 @@ class Motion(NamedTuple):
     to_camera: np.ndarray  # 1 x 9: the rotation from the world's axes
 
 
+class Centres(NamedTuple):
+    """What is known of the surface at each pixel's centre. All are rows x columns x channels."""
+
+    owners: np.ndarray  # the body, or -1; this and the next have no channels
+    depth: np.ndarray
+    keys: np.ndarray  # TRIANGLE, MATERIAL and KIND
+    geometry: np.ndarray  # POINT from the camera, the FLAT normal and the smooth NORMAL
+    light: np.ndarray  # OWN, and what SUN, LAMPS and AMBIENT add where nothing hides them
+    probes: np.ndarray  # for every second row and column: the visibility, then POINT and NORMAL
+    visibility: np.ndarray  # of TO_SUN, TO_LAMPS and TO_SKY, and the PENUMBRA's width in pixels
+    shown: np.ndarray  # the colour
+
+
 class Sky(NamedTuple):
     to_sun: Vec
     sun: Vec
@@ -88,7 +101,8 @@ class Sky(NamedTuple):
     backdrop: np.ndarray  # rows x columns x linear RGB, seen in the sky's place; or empty
 
 
-TRANSLATION, TINT, SWITCHES, BIAS = 9, 12, 15, 16  # distances to a body are scaled by its bias
+# Distances to a body are scaled by its bias.
+TRANSLATION, TINT, SWITCHES, BIAS, FIRST_MATERIAL = 9, 12, 15, 16, 17
 RIGID = 1 << 62
 AIM, GLOW, CONE, REACH = 3, 6, 9, 10
 CELLS, CELL_M = 64, 8.0  # the ground is a grid of cells, which repeats
@@ -102,4 +116,10 @@ FRONT, BACK = 1.0, -1.0
 # A pixel's sums over its samples: colour, what the sky's light adds to that where nothing hides the
 # sky, how much of that is hidden, and after dark the light that was too bright to show.
 SKY_LIGHT, HIDDEN, EXCESS = 3, 6, 7
+TRIANGLE, MATERIAL, KIND = range(3)
+# A pixel's kind. FINAL takes no tone curve. A MIRROR's reflection is faint; if not, it is SAMPLED.
+LIT, MIRROR, SAMPLED, SKY, FINAL = range(5)
+POINT, FLAT, NORMAL = 0, 3, 6
+OWN, SUN, LAMPS, AMBIENT = 0, 3, 6, 9
+TO_SUN, TO_LAMPS, TO_SKY, PENUMBRA, PROBE_POINT, PROBE_NORMAL = 0, 1, 2, 3, 4, 7
 WRAPS = ("repeat", "clamp", "mirror")

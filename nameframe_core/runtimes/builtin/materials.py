@@ -1,6 +1,6 @@
 """The materials and textures that the packer has met, as flat arrays. Each is laid out once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import get_args
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ from nameframe_core.runtimes.builtin.tables import Table
 from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.models.meshes import Material, Switch, Texture
 
+_SPARE_TEXELS, _SPARE_MATERIALS = 16_000_000, 20_000  # kept for meshes that may come back
 _BYTES = np.arange(256) / 255
 _TO_LINEAR = np.array([_BYTES, srgb_to_linear(_BYTES)])
 _SWITCH_BITS = {name: 1 << number for number, name in enumerate(get_args(Switch))}
@@ -53,31 +54,42 @@ class MaterialPacker:
         self._textures, self._levels = Table(((6,), np.int64)), Table(((3,), np.int64))
         self._texels = Table(((4,), np.uint8))
         self._tables = self._materials, self._textures, self._levels, self._texels
-        self._numbers: dict[Material | Texture, int] = {}
+        self._numbers: dict[int | Texture, int] = {}
+        self._alive: list[tuple[Material, ...]] = []
 
     def clear(self) -> None:
         self._numbers.clear()
+        self._alive.clear()
         for table in self._tables:
             table.used = 0
 
-    @property
-    def texel_count(self) -> int:
-        return self._texels.used
+    def make_room(self, needed: Collection[tuple[Material, ...]]) -> None:
+        """Twice what is needed may stay, to amortise the cost of packing again."""
+        over = self._texels.used - _SPARE_TEXELS
+        if self._materials.used > _SPARE_MATERIALS + 2 * sum(map(len, needed)) or (
+            over > 0 and over > 2 * texels_of(m for materials in needed for m in materials)
+        ):
+            self.clear()
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         """The fields of MaterialBuffers, from `materials` on."""
         return *(table.arrays[0] for table in self._tables), _TO_LINEAR
 
-    def number(self, material: Material) -> int:
-        if material not in self._numbers:
-            m = material
-            slots = [self._texture_number(texture) if texture else -1 for texture in _maps(m)]
-            flags = m.tinted, m.porous, switch_bits(m.switches), m.unlit, m.separate_uv
-            alpha = m.linear_alpha, m.vertex_alpha, m.alpha_cutoff
-            row = [*m.color, *m.emission, m.roughness, m.metallic, *slots, *flags, *alpha]
-            self._numbers[material] = self._materials.append([row])
-        return self._numbers[material]
+    def first_number(self, materials: tuple[Material, ...]) -> int:
+        """A mesh's materials lie in a row."""
+        if (first := self._numbers.get(id(materials))) is None:
+            first = self._numbers[id(materials)] = self._materials.append(
+                [*map(self._row, materials)]
+            )
+            self._alive.append(materials)  # or another tuple could get its id
+        return first
+
+    def _row(self, m: Material) -> list[float]:
+        slots = [self._texture_number(texture) if texture else -1 for texture in _maps(m)]
+        flags = m.tinted, m.porous, switch_bits(m.switches), m.unlit, m.separate_uv
+        alpha = m.linear_alpha, m.vertex_alpha, m.alpha_cutoff
+        return [*m.color, *m.emission, m.roughness, m.metallic, *slots, *flags, *alpha]
 
     def _texture_number(self, texture: Texture) -> int:
         if texture not in self._numbers:

@@ -1,6 +1,6 @@
 """Lay a snapshot's bodies out as flat arrays. What stands still is laid out only once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -8,15 +8,14 @@ import numpy as np
 
 from nameframe_core.runtimes.builtin.bvh import build_bvh, fit_bvh
 from nameframe_core.runtimes.builtin.layout import CUT_OUT, SINGLE_SIDED, Geometry, MaterialBuffers
-from nameframe_core.runtimes.builtin.materials import MaterialPacker, switch_bits, texels_of
+from nameframe_core.runtimes.builtin.materials import MaterialPacker, switch_bits
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.tables import Table
 from nameframe_core.world.models.meshes import Mesh
 from nameframe_core.world.snapshot import Body
 
 _TRIANGLES_PER_LEAF = 2
-_SPARE_TRIANGLES = 1_000_000  # that are kept for meshes which may come back
-_SPARE_TEXELS = 16_000_000  # likewise
+_SPARE_TRIANGLES = 1_500_000  # that are kept for meshes which may come back
 # A thing's face that lies on the ground wins over it, where rounding would give a speckled mask.
 _THING_BIAS = 1 - 1e-9
 _CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T  # in the order of `box_corners`
@@ -40,6 +39,18 @@ def _tree(mesh: Mesh) -> _Tree:
         links, order = build_bvh(bounds, _TRIANGLES_PER_LEAF)
         _trees[mesh] = _Tree(links, mesh.faces[order].astype(np.int32), mesh.face_materials[order])
     return _trees[mesh]
+
+
+def _flags(mesh: Mesh) -> list[int]:
+    return [
+        SINGLE_SIDED * (not m.double_sided) + CUT_OUT * (m.alpha_cutoff > 0) for m in mesh.materials
+    ]
+
+
+def _shape(mesh: Mesh) -> Mesh:
+    """The mesh whose packed triangles serve for it."""
+    is_alike = mesh.like and not mesh.rest and _flags(mesh) == _flags(mesh.like)
+    return mesh.like if mesh.like and is_alike else mesh
 
 
 def _poses(bodies: Sequence[Body]) -> np.ndarray:
@@ -69,10 +80,9 @@ class Packer:
     def _clear(self) -> None:
         self._kept = (0, 0, 0)
         self._roots: dict[Mesh, int] = {}
-        self.first_vertices: WeakKeyDictionary[Mesh, int] = WeakKeyDictionary()
+        self._first_vertices: WeakKeyDictionary[Mesh, int] = WeakKeyDictionary()
         self._face_tables: dict[Mesh, tuple[np.ndarray, np.ndarray]] = {}
         self._known_triangles = 0
-        self._materials.clear()
 
     def _fit(self, links: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> tuple[int, slice]:
         """Its root, and its triangles. Their corners count from the next vertex to be taken."""
@@ -86,39 +96,33 @@ class Packer:
         rest = mesh.rest or mesh
         tree = _tree(rest.like or rest)
         if rest not in self._face_tables:
-            numbers = [self._materials.number(m) for m in rest.materials]
             self._known_triangles += len(rest.faces)
-            flags = [
-                SINGLE_SIDED * (not m.double_sided) + CUT_OUT * (m.alpha_cutoff > 0)
-                for m in rest.materials
-            ]
             self._face_tables[rest] = (
-                np.array(numbers, np.int32)[tree.materials],
-                np.array(flags, np.uint8)[tree.materials],
+                tree.materials,
+                np.array(_flags(rest), np.uint8)[tree.materials],
             )
         root, rows = self._fit(tree.links, mesh.vertices, tree.faces)
         for table, values in zip(self._triangles.arrays[2:], self._face_tables[rest], strict=True):
             table[rows] = values
         rows = self._vertices.take(len(mesh.uv))
-        self.first_vertices[mesh] = rows.start
+        self._first_vertices[mesh] = rows.start
         attributes = mesh.normals, mesh.colors, mesh.uv, mesh.alpha, mesh.other_uv
         for table, attribute in zip(self._vertices.arrays, attributes, strict=True):
             if attribute is not None:
                 table[rows] = attribute
         return root
 
-    def _holds_too_much(self, meshes: Collection[Mesh]) -> bool:
-        """Twice what is needed may stay, to amortise the cost of packing again."""
-        if self._known_triangles > _SPARE_TRIANGLES + 2 * sum(len(m.faces) for m in meshes):
-            return True
-        over = self._materials.texel_count - _SPARE_TEXELS
-        return over > 0 and over > 2 * texels_of(m for mesh in meshes for m in mesh.materials)
+    def first_vertex(self, mesh: Mesh) -> int:
+        return self._first_vertices[_shape(mesh)]
 
     def pack(self, bodies: Sequence[Body], corners: np.ndarray) -> tuple[Geometry, MaterialBuffers]:
         """`corners` holds their `world_corners`. The arrays are valid until the next call."""
-        meshes = dict.fromkeys(body.mesh for body in bodies)
-        if self._holds_too_much(meshes):
+        shapes = {mesh: _shape(mesh) for mesh in dict.fromkeys(body.mesh for body in bodies)}
+        meshes = dict.fromkeys(shapes.values())
+        if self._known_triangles > _SPARE_TRIANGLES + 2 * sum(len(m.faces) for m in meshes):
             self._clear()
+        self._materials.make_room([mesh.materials for mesh in shapes])
+        firsts = {mesh: self._materials.first_number(mesh.materials) for mesh in shapes}
         tables = self._nodes, self._triangles, self._vertices
         self._nodes.used, self._triangles.used, self._vertices.used = self._kept
         for mesh in meshes:
@@ -136,10 +140,13 @@ class Packer:
         corner_numbers[rows, 0] = order
 
         to_mesh = np.linalg.inv(_poses(bodies))
-        own = [(*b.tint, switch_bits(b.switches), _THING_BIAS if b.is_thing else 1) for b in bodies]
-        looks = np.reshape(own, (-1, 5))
+        own = [
+            (*b.tint, switch_bits(b.switches), _THING_BIAS if b.is_thing else 1, firsts[b.mesh])
+            for b in bodies
+        ]
+        looks = np.reshape(own, (-1, 6))
         poses = np.hstack([to_mesh[:, :3, :3].reshape(-1, 9), to_mesh[:, :3, 3], looks])
-        body_roots = np.array([roots[body.mesh] for body in bodies], np.int32)
+        body_roots = np.array([roots[shapes[body.mesh]] for body in bodies], np.int32)
         boxes, all_links = self._nodes.arrays
         normals, colors, uv, alpha, other_uv = self._vertices.arrays
         attributes = normals, colors, uv, alpha, other_uv

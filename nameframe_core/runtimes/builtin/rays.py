@@ -13,7 +13,7 @@ from nameframe_core.runtimes.builtin.layout import (
     MaterialBuffers,
 )
 from nameframe_core.runtimes.builtin.simd import WIDTH, intersect_boxes, lowest_bit
-from nameframe_core.runtimes.builtin.texturing import is_cut_out
+from nameframe_core.runtimes.builtin.texturing import is_cut_out, material_of
 from nameframe_core.runtimes.builtin.vectors import Vec, add, inner, transform, triple
 
 Hit = tuple[float, int, int, float, float]  # distance, body (-1 for none), triangle, u, v
@@ -130,7 +130,9 @@ def trace_body(
                 if flags:
                     if flags & SINGLE_SIDED and side * total * sz < 0:
                         continue
-                    if flags & CUT_OUT and is_cut_out(buffers, triangle, u, v):
+                    if flags & CUT_OUT and is_cut_out(
+                        buffers, material_of(scene, buffers, body, triangle), triangle, u, v
+                    ):
                         continue
                 best = distance, body, triangle, u, v
                 if any_hit:

@@ -13,7 +13,7 @@ from nameframe_core.world.snapshot import Snapshot
 class BuiltinRuntime:
     capabilities = Capabilities(
         name="builtin",
-        version="5",
+        version="6",
         modalities=frozenset({"rgb", "identity", "depth", "amodal", "normals", "flow"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,

@@ -11,6 +11,7 @@ from nameframe_core.runtimes.builtin.sky import ambient, clear_sky, reflected, s
 from nameframe_core.runtimes.builtin.texturing import (
     blend_corners,
     corner_uv,
+    material_of,
     other_uv_at,
     sample,
     uv_at,
@@ -35,10 +36,12 @@ from nameframe_core.runtimes.builtin.vectors import (
 )
 
 UNLIT = 2.0  # in place of openness: the colour is final, and takes no tone curve
+SHORT_OF_LAMP = 0.99
+_LIFT = 1e-5  # of the distance, by which a ray starts above its surface
 _HAZE_M = 900.0
 _CLEAR_M = 80.0  # nearer than this, haze hardly greys a shadow
 _RAIN_HAZE_M = 220.0
-_MIRROR_ROUGHNESS = 0.3  # anything smoother shows its surroundings, and not only the sky
+MIRROR_ROUGHNESS = 0.3  # anything smoother shows its surroundings, and not only the sky
 _OCCLUSION_REACH = 0.2  # of the distance from the camera, so that it suits a bolt and a bus
 
 
@@ -85,7 +88,7 @@ def _surface(
     `share` is a sample's width, as a part of the triangle's.
     """
     _, body, triangle, u, v = hit
-    material, materials = np.int64(buffers.triangle_materials[triangle]), buffers.materials
+    material, materials = material_of(scene, buffers, body, triangle), buffers.materials
     uv, first = uv_at(buffers, triangle, u, v), corner_uv(buffers, triangle, 0)
     sides = sub(corner_uv(buffers, triangle, 1), first), sub(corner_uv(buffers, triangle, 2), first)
     footprint = share * math.sqrt(abs(cross(sides[0], sides[1])[2]))
@@ -112,7 +115,7 @@ def _surface(
 
 
 @inner
-def _lamp_lighting(
+def lamp_lighting(
     sky: Sky,
     point: Vec,
     normal: Vec,
@@ -150,91 +153,161 @@ def _lamp_lighting(
 
 
 @inner
+def surface_light(
+    scene: Geometry,
+    buffers: MaterialBuffers,
+    sky: Sky,
+    origin: Vec,
+    direction: Vec,
+    hit: Hit,
+    travelled: float,
+    width_rad: float,
+    random: float,
+) -> tuple[tuple[Vec, Vec, Vec, Vec], tuple[Vec, Vec, Vec], Vec, Vec, float]:
+    """All that can be said of a hit without another ray. `width_rad` is the sample's.
+
+    First comes its own light, and what the sun, the lamps and the sky add if nothing hides them.
+    Then its point with the flat and the smooth normal, the share that it reflects, the way to one
+    lamp, and its roughness, which is negative if it is unlit.
+    """
+    none, material = (0.0, 0.0, 0.0), material_of(scene, buffers, hit[1], hit[2])
+    haze = hit[0] / (hit[0] + 1 / (1 / _HAZE_M + sky.rain / _RAIN_HAZE_M))
+    haze *= hit[0] / (hit[0] + _CLEAR_M)
+    hazy, clear = scale(clear_sky(sky, direction), haze), 1 - haze
+
+    flat, normal, per_m = surface_normals(scene, buffers, hit, direction)
+    view = scale(direction, -1.0)
+    point = along(along(origin, direction, hit[0]), flat, _LIFT * travelled)
+    share = width_rad * travelled * per_m / math.sqrt(max(dot(flat, view), 1e-3))
+    color, glow, roughness, metallic = _surface(scene, buffers, sky, hit, share)
+    if buffers.materials[material, layout.UNLIT]:
+        return (
+            (along(hazy, color, clear), none, none, none),
+            (point, flat, normal),
+            none,
+            none,
+            -1.0,
+        )
+    if sky.rain > 0 and roughness > MIRROR_ROUGHNESS:
+        wet = clamp(3 * sky.rain)
+        color = scale(color, 1 - wet * (0.15 + 0.3 * clamp(flat[2])))
+        if flat[2] > 0.98 and not buffers.materials[material, layout.POROUS]:
+            level = value_noise(0.4 * point[0], 0.4 * point[1]) + 0.2 * sky.rain
+            roughness += wet * (0.24 - 0.17 * clamp(14 * (level - 0.68)) - roughness)
+    diffuse, specular = scale(color, 1 - metallic), mix((0.04, 0.04, 0.04), color, metallic)
+
+    response = add(diffuse, _specular(normal, view, sky.to_sun, roughness, specular))
+    sun = scale(mul(response, sky.sun), clear * max(dot(normal, sky.to_sun), 0.0))
+    lamps, to_lamp = none, none
+    if len(sky.lamps):
+        finish = diffuse, specular, roughness
+        lamps, to_lamp = lamp_lighting(sky, point, normal, view, finish, random)
+    from_sky = scale(mul(diffuse, ambient(sky, normal)), clear)
+    facing = clamp(dot(normal, view))
+    sheen = mix(specular, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
+    light = along(hazy, glow, clear), sun, scale(lamps, clear), from_sky
+    return light, (point, flat, normal), scale(sheen, clear), to_lamp, roughness
+
+
+@inner
+def shadow_start(point: Vec, flat: Vec, normal: Vec, pixel_m: float) -> Vec:
+    """Lifted a little on curved surfaces, whose flat triangles would shade each other."""
+    return along(point, normal, min(6 * pixel_m, 0.3) * math.sqrt(clamp(1 - dot(normal, flat))))
+
+
+@inner
+def towards_sun(sky: Sky, outwards: float, turns: float) -> Vec:
+    return around(sky.to_sun, sky.sun_radius * math.sqrt(outwards), math.tau * turns)
+
+
+@inner
+def openness_at(
+    scene: Geometry,
+    buffers: MaterialBuffers,
+    point: Vec,
+    flat: Vec,
+    travelled: float,
+    randoms: tuple[float, float],
+    stack: np.ndarray,
+) -> float:
+    """One sample of the sky's visibility."""
+    reach = _OCCLUSION_REACH * travelled
+    outwards = around(flat, math.sqrt(randoms[0]), math.tau * randoms[1])
+    clear = trace(scene, buffers, point, outwards, reach, np.bool_(False), BACK, stack)[0]
+    return 1 - 0.9 * (1 - clear / reach) ** 2
+
+
+@inner
+def mirrored(direction: Vec, normal: Vec) -> Vec:
+    return along(direction, normal, 2 * clamp(-dot(normal, direction)))
+
+
+@inner
+def scattered(direction: Vec, flat: Vec, normal: Vec, roughness: float, random: float) -> Vec:
+    """Roughness scatters a glancing reflection mostly up and down, as on a wet road."""
+    reach = min(4 * clamp(-dot(normal, direction)), 1.0)
+    return unit(
+        along(mirrored(direction, normal), flat, 3 * roughness**2 * (2 * random - 1) * reach)
+    )
+
+
+@inner
 def shade(
     scene: Geometry,
     buffers: MaterialBuffers,
     sky: Sky,
     origin: Vec,
     direction: Vec,
+    travelled: float,
     pixel_rad: float,
     randoms: tuple[float, float, float, float],
     stack: np.ndarray,
 ) -> tuple[Vec, Vec, float]:
     """Linear colour; the unoccluded sky light on the first hit; and the sky's visibility.
 
-    That is from 0 to 1, or negative if nothing was hit, or UNLIT.
+    That is from 0 to 1, or negative if nothing was hit, or UNLIT. A ray that has `travelled` is
+    a reflection.
     """
-    total, throughput, travelled = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0), 0.0
+    total, throughput = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
     sky_light, first_openness = (0.0, 0.0, 0.0), -1.0
-    for bounce in range(2):
+    for bounce in range(1 if travelled else 0, 2):
         hit = trace(scene, buffers, origin, direction, np.inf, np.bool_(False), FRONT, stack)
         if hit[1] < 0:
             return add(total, mul(throughput, seen_sky(sky, direction))), sky_light, first_openness
         travelled += hit[0]
-        haze = hit[0] / (hit[0] + 1 / (1 / _HAZE_M + sky.rain / _RAIN_HAZE_M))
-        haze *= hit[0] / (hit[0] + _CLEAR_M)
-        total = along(total, mul(throughput, clear_sky(sky, direction)), haze)
-        throughput = scale(throughput, 1 - haze)
-
-        flat, normal, per_m = surface_normals(scene, buffers, hit, direction)
-        view = scale(direction, -1.0)
-        point = along(along(origin, direction, hit[0]), flat, 1e-5 * travelled)
-        share = 0.6 * pixel_rad * travelled * per_m / math.sqrt(max(dot(flat, view), 1e-3))
-        color, light, roughness, metallic = _surface(scene, buffers, sky, hit, share)
-        if buffers.materials[buffers.triangle_materials[hit[2]], layout.UNLIT]:
+        (light, sun, lamps, from_sky), (point, flat, normal), sheen, to_lamp, roughness = (
+            surface_light(
+                scene, buffers, sky, origin, direction, hit, travelled, 0.6 * pixel_rad, randoms[0]
+            )
+        )
+        if roughness < 0:
             return (
-                add(total, mul(throughput, color)),
+                add(total, mul(throughput, light)),
                 sky_light,
                 first_openness if bounce else UNLIT,
             )
-        if sky.rain > 0 and roughness > _MIRROR_ROUGHNESS:
-            wet = clamp(3 * sky.rain)
-            color = scale(color, 1 - wet * (0.15 + 0.3 * clamp(flat[2])))
-            porous = buffers.materials[buffers.triangle_materials[hit[2]], layout.POROUS]
-            if flat[2] > 0.98 and not porous:
-                level = value_noise(0.4 * point[0], 0.4 * point[1]) + 0.2 * sky.rain
-                roughness += wet * (0.24 - 0.17 * clamp(14 * (level - 0.68)) - roughness)
-        diffuse, specular = scale(color, 1 - metallic), mix((0.04, 0.04, 0.04), color, metallic)
-
-        # Lifted a little on curved surfaces, whose flat triangles would shade each other.
-        bulge = math.sqrt(clamp(1 - dot(normal, flat)))
-        start = along(point, normal, min(pixel_rad * travelled * 6, 0.3) * bulge)
-        for source in range(2 if len(sky.lamps) else 1):
-            if source == 0:
-                response = add(diffuse, _specular(normal, view, sky.to_sun, roughness, specular))
-                direct, limit = scale(mul(response, sky.sun), dot(normal, sky.to_sun)), np.inf
-                way = around(
-                    sky.to_sun, sky.sun_radius * math.sqrt(randoms[0]), math.tau * randoms[1]
-                )
-            else:
-                finish, limit = (diffuse, specular, roughness), 0.99
-                direct, way = _lamp_lighting(sky, point, normal, view, finish, randoms[0])
+        start = shadow_start(point, flat, normal, pixel_rad * travelled)
+        for source in range(2):
+            direct = lamps if source else sun
             if direct[0] + direct[1] + direct[2] > 0:
+                way = to_lamp if source else towards_sun(sky, randoms[0], randoms[1])
+                limit = SHORT_OF_LAMP if source else np.inf
                 blocker = trace(scene, buffers, start, way, limit, np.bool_(True), BACK, stack)[1]
                 light = add(light, direct) if blocker < 0 else light
 
-        openness, from_sky = 0.7, mul(diffuse, ambient(sky, normal))
+        onwards = mirrored(direction, normal)
+        is_last = bounce or roughness > MIRROR_ROUGHNESS or dot(onwards, flat) <= 0
+        if is_last:
+            from_sky = add(from_sky, mul(sheen, reflected(sky, onwards, roughness)))
+        openness = 0.7
         if bounce == 0:
-            reach = _OCCLUSION_REACH * travelled
-            outwards = around(flat, math.sqrt(randoms[2]), math.tau * randoms[3])
-            clear = trace(scene, buffers, point, outwards, reach, np.bool_(False), BACK, stack)[0]
-            openness = 1 - 0.9 * (1 - clear / reach) ** 2
-            sky_light, first_openness = mul(throughput, from_sky), openness
-        light = along(light, from_sky, openness)
-
-        facing = clamp(dot(normal, view))
-        sheen = mix(specular, (1.0, 1.0, 1.0), (1 - facing) ** 5 * (1 - roughness) ** 2)
-        mirrored = along(direction, normal, 2 * facing)
-        total = add(total, mul(throughput, light))
-        throughput = mul(throughput, sheen)
-        if bounce or roughness > _MIRROR_ROUGHNESS or dot(mirrored, flat) <= 0:
-            from_sky = mul(throughput, reflected(sky, mirrored, roughness))
-            total = along(total, from_sky, openness)
-            sky_light = sky_light if bounce else add(sky_light, from_sky)
+            openness = openness_at(scene, buffers, point, flat, travelled, randoms[2:], stack)
+            sky_light, first_openness = from_sky, openness
+        total = add(total, mul(throughput, along(light, from_sky, openness)))
+        if is_last:
             break
-        # Roughness scatters a glancing reflection mostly up and down, as on a wet road.
-        scatter = 3 * roughness * roughness * (2 * randoms[1] - 1) * min(4 * facing, 1.0)
-        origin, direction = point, unit(along(mirrored, flat, scatter))
+        throughput = sheen
+        origin, direction = point, scattered(direction, flat, normal, roughness, randoms[1])
     return total, sky_light, first_openness
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nameframe_core.runtimes.builtin import layout
-from nameframe_core.runtimes.builtin.layout import MaterialBuffers
+from nameframe_core.runtimes.builtin.layout import Geometry, MaterialBuffers
 from nameframe_core.runtimes.builtin.vectors import Vec, along, cross, inner, mix, scale, triple
 
 
@@ -118,8 +118,13 @@ def _texture_alpha(buffers: MaterialBuffers, texture: int, uv: Vec, linear: bool
 
 
 @inner
-def is_cut_out(buffers: MaterialBuffers, triangle: int, u: float, v: float) -> bool:
-    material, materials, alpha = buffers.triangle_materials[triangle], buffers.materials, 1.0
+def material_of(scene: Geometry, buffers: MaterialBuffers, body: int, triangle: int) -> int:
+    return int(scene.body_poses[body, layout.FIRST_MATERIAL]) + buffers.triangle_materials[triangle]
+
+
+@inner
+def is_cut_out(buffers: MaterialBuffers, material: int, triangle: int, u: float, v: float) -> bool:
+    materials, alpha = buffers.materials, 1.0
     if materials[material, layout.VERTEX_ALPHA]:
         alpha = (1 - u - v) * buffers.alpha[buffers.corners[triangle, 0]]
         alpha += u * buffers.alpha[buffers.corners[triangle, 1]]

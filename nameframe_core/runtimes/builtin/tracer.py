@@ -15,27 +15,22 @@ from nameframe_core.dump.rle import encode_runs
 from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
 from nameframe_core.runtimes.builtin.camera import camera_rays
-from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
+from nameframe_core.runtimes.builtin.color import Deferred, Film, KernelInputs, can_defer
+from nameframe_core.runtimes.builtin.effects import add_rain
 from nameframe_core.runtimes.builtin.exposure import Slice, joined_runs, slice_count, slices
 from nameframe_core.runtimes.builtin.flow import near_outlines, pack_motion, project_flow
 from nameframe_core.runtimes.builtin.layout import (
     CELL_M,
     CELLS,
-    EXCESS,
-    CameraRays,
-    Geometry,
-    MaterialBuffers,
     Sky,
 )
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
-from nameframe_core.runtimes.builtin.sampling import FIRST_SAMPLES, all_samples, further_samples
 from nameframe_core.runtimes.contract import Pixels, paint_identity
 from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.environment.light import Lamp, Light
 from nameframe_core.world.instants import Interpolation
 from nameframe_core.world.snapshot import Body, Exposure, Snapshot, View
 
-KernelInputs = tuple[Geometry, MaterialBuffers, CameraRays]
 Prepared = tuple[list[Body], np.ndarray, KernelInputs]
 
 _ROWS_PER_TASK = 8
@@ -112,7 +107,7 @@ class Tracer:
     def __init__(self, modalities: Collection[str], samples: int, workers: int) -> None:
         self._modalities, self._samples = modalities, samples
         self._pool = ThreadPoolExecutor(workers)
-        self._packer = Packer()
+        self._packer, self._deferred = Packer(), Deferred(self._by_rows)
         self._latest: tuple[Snapshot, Prepared] | None = None
 
     def close(self) -> None:
@@ -156,7 +151,7 @@ class Tracer:
         bodies, _, inputs = self.prepare(snapshot)
         if not (then or len(hits.normals)):
             return self._primary(inputs, hits, rows)
-        firsts, outputs = self._packer.first_vertices, vars(hits).values()
+        firsts, outputs = self._packer.first_vertex, vars(hits).values()
         motion = pack_motion(snapshot, bodies if then else (), firsts, then or snapshot)
         given = *inputs, _rotation(snapshot.view), motion
         return self._by_rows(rows, lambda a, b: kernels.trace_surfaces(*given, a, b, *outputs))
@@ -165,25 +160,35 @@ class Tracer:
         wants, view = self._modalities, snapshot.view
         then = snapshot.following if FLOW.name in wants else None
         hits = _Hits.empty(view, NORMALS.name in wants, then is not None)
-        film = _Film(snapshot, self._samples) if "rgb" in wants else None
-        runs = []
+        shape, is_blurred = hits.owners.shape, snapshot.exposure is not None
+        sky = _sky(snapshot.light, snapshot.backdrop) if "rgb" in wants else None
+        film, image, runs = None, None, []
+        if sky and (is_blurred or not can_defer(sky, self._samples, shape)):
+            film = Film(sky, np.ones(shape, bool), self._samples, self._by_rows, is_blurred)
+        elif sky:
+            inputs = self.prepare(snapshot)[2]
+            image = self._deferred.render(inputs, sky, hits.owners, hits.depth)
         for moment, part in self._slices(snapshot):
             bodies, patches, inputs = self.prepare(moment)
-            if part.read:
+            if part.read and (then or len(hits.normals) or image is None):
                 self._trace(moment, hits, part.read, then)
             if part.read and "amodal" in wants:
                 band = patches.copy()
                 band[:, 1::2] = band[:, 1::2].clip(part.read.start, part.read.stop)
                 runs.append(self._amodal_runs(bodies, band, inputs, hits.owners))
             if film:
-                self._expose(film, inputs, part)
+                film.expose(inputs, part.shutter, part.exposed)
         seen = np.zeros(len(bodies) + 1, bool)
         seen[hits.owners] = True
-        rgb = self._develop(film, snapshot, hits) if film else None
+        if film:
+            image = np.empty((*shape, 3), np.float32)
+            film.develop(camera_rays(view), hits.owners, hits.depth, image)
+        if image is not None and snapshot.light.rain:
+            add_rain(image, hits.depth, snapshot)
         extra = {NORMALS.name: hits.normals} if len(hits.normals) else {}
         return Pixels(
             identity=paint_identity(bodies, hits.owners),
-            rgb=rgb,
+            rgb=None if image is None else to_bytes(image),
             depth=hits.depth if "depth" in wants else None,
             amodal=_encode_amodal(bodies, runs, hits.owners) if runs else None,
             visible_actors=int(seen[:-1].sum()),
@@ -241,44 +246,6 @@ class Tracer:
         shares = np.array_split(things, _AMODAL_TASKS)
         found = self._pool.map(lambda share: kernels.trace_amodal(*inputs, share, owners), shares)
         return np.concatenate(list(found)).reshape(-1, 4)
-
-    def _expose(self, film: "_Film", inputs: KernelInputs, part: Slice) -> None:
-        def add(samples: np.ndarray, wanted: np.ndarray) -> None:
-            given, outputs = (*inputs, film.sky, part.shutter), (film.total, film.variance)
-            self._by_rows(
-                part.exposed,
-                lambda a, b: kernels.trace_color(*given, a, b, samples, wanted, *outputs),
-            )
-
-        everywhere = np.ones(film.counts.shape, bool)
-        if film.is_blurred:
-            add(all_samples(self._samples), everywhere)
-            return
-        add(FIRST_SAMPLES, everywhere)
-        for samples, wanted in further_samples(film.variance, self._samples):
-            add(samples, wanted)
-            np.add(film.counts, len(samples), out=film.counts, where=wanted)
-
-    def _develop(self, film: "_Film", snapshot: Snapshot, hits: _Hits) -> np.ndarray:
-        image, camera = np.empty((*hits.depth.shape, 3), np.float32), camera_rays(snapshot.view)
-        given = hits.owners, hits.depth, film.counts, film.total
-        self._by_rows(range(len(image)), lambda a, b: kernels.resolve(camera, a, b, *given, image))
-        if snapshot.light.darkness:
-            add_glare(image, film.total[..., EXCESS:] / film.counts[..., None])
-        if snapshot.light.rain:
-            add_rain(image, hits.depth, snapshot)
-        return to_bytes(image)
-
-
-class _Film:
-    """The light that a frame's pixels have gathered. Under an exposure, each takes all samples."""
-
-    def __init__(self, snapshot: Snapshot, samples: int) -> None:
-        light, shape = snapshot.light, (snapshot.view.height, snapshot.view.width)
-        self.sky, self.is_blurred = _sky(light, snapshot.backdrop), snapshot.exposure is not None
-        self.total = np.zeros((*shape, EXCESS + (3 if light.darkness else 0)), np.float32)
-        self.counts = np.full(shape, samples if self.is_blurred else len(FIRST_SAMPLES), np.float32)
-        self.variance = np.empty(shape, np.float32)
 
 
 def _encode_amodal(
