@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nameframe_core.base.errors import InputError, suggest
+from nameframe_core.base.errors import InputError
 from nameframe_core.dump.polygons import given_mask
-from nameframe_core.formats.discovery import read_dataset
 from nameframe_core.formats.images import ImageInspector, upright_pixels
-from nameframe_core.formats.records import SPLITS
+from nameframe_core.formats.labelled import read_split, refuse_faults
 
 Target = dict[str, Any]
 
@@ -52,18 +51,7 @@ class DetectionDataset:
         *,
         masks: bool = False,
     ) -> None:
-        if split not in SPLITS:
-            raise InputError(f'"{split}" is not a split. {suggest(split, SPLITS)}')
-        root = Path(folder).absolute()
-        richest = (root / name for name in ("coco", "yolo-seg") if (root / name).is_dir())
-        dataset = read_dataset(next(richest, root) if (root / "dataset.json").is_file() else root)
-        own = (image for image in dataset.images() if image.split == split)
-        self._images = [image for image in own if image.labels is not None]
-        for fault in (*dataset.faults, *(f for image in self._images for f in image.faults)):
-            if fault.blocking:
-                raise fault.error()
-        if not self._images:
-            raise InputError(f"{folder} has no labelled image in {split}.")
+        dataset, self._images = read_split(Path(folder), split)
         for image in self._images if masks else ():
             if any(not (n.crowd or n.polygons or n.rle) for n in image.labels or ()):
                 raise InputError(f"{image.path} has an object with no mask. Leave out `masks`.")
@@ -76,8 +64,7 @@ class DetectionDataset:
     def __getitem__(self, number: int) -> Any:
         listed = self._images[number]
         image = listed.with_info(ImageInspector(lambda *_: None, expected=False)(listed.path))
-        for fault in (fault for fault in image.faults if fault.blocking):
-            raise fault.error()
+        refuse_faults(image)
         rgb = upright_pixels(image.path, image.info)
         size = rgb.shape[1], rgb.shape[0]
         labels = [inside for n in image.labels or () if not n.crowd and (inside := n.clipped(size))]

@@ -36,6 +36,7 @@ class Origin(Record):
 class Export(Record):
     """dataset.json, as far as readers and checks need it."""
 
+    version: str | None = None
     formats: tuple[FileName, ...]
     sources: tuple[Any, ...]
     settings: dict[str, Any] = {}  # noqa: RUF012

@@ -1,0 +1,1 @@
+"""`evaluate`: score detections, and say where they fail."""

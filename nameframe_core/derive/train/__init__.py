@@ -1,0 +1,1 @@
+"""`train`: a small reference detector, as a yardstick for a dataset."""

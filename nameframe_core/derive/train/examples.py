@@ -1,0 +1,162 @@
+"""The training images with their backbone's features, on disk, and batches of crops of them."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from nameframe_core.base.errors import InputError
+from nameframe_core.base.outputs import write_atomically
+from nameframe_core.base.work import track
+from nameframe_core.derive.train.backbone import PATCH, Backbone
+from nameframe_core.derive.train.loss import IGNORED
+from nameframe_core.derive.train.network import as_bytes
+from nameframe_core.formats.images import upright_pixels
+from nameframe_core.formats.records import LabelledImage
+
+PADDING = 114  # the grey beside an image that has other proportions than the input
+BATCH = 8
+_CROP = 22  # patches
+_SAVED_EVERY = 25
+_MEASURED = 12  # images, over which each feature's deviation is taken
+_LUMA = np.array([0.299, 0.587, 0.114])
+
+Batch = tuple[Tensor, Tensor, list[Tensor]]
+
+
+def input_grid(images: Sequence[LabelledImage], size: int) -> tuple[int, int]:
+    """Rows and columns of patches, in the usual proportions of the images."""
+    sides = np.array([image.size_wh for image in images], float)[:, ::-1]
+    shape = np.median(sides / sides.max(axis=1, keepdims=True), axis=0)
+    rows, columns = np.ceil(shape / shape.max() * round(size / PATCH) - 0.05).clip(2)
+    return int(rows), int(columns)
+
+
+def recolored(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A scan's colours are never quite the real ones, and nor are a camera's."""
+    grey = np.outer(np.ones(3), _LUMA)
+    mix = grey + np.exp(random.normal(0.1, 0.25)) * (np.eye(3) - grey)
+    mix = cv2.Rodrigues(np.full(3, random.normal(0, 0.07)))[0] @ mix
+    curve = 255 * np.linspace(0, 1, 256)[:, None] ** np.exp(
+        random.normal(0.05, 0.15) + random.normal(0, 0.04, 3)
+    )
+    return cv2.LUT(cv2.transform(rgb, mix), curve.round().astype(np.uint8)[None])
+
+
+class Examples:
+    """Files in `folder` hold them, so memory does not grow with their number."""
+
+    def __init__(
+        self,
+        images: Sequence[LabelledImage],
+        classes: Sequence[str],
+        grid: tuple[int, int],
+        channels: int,
+        folder: Path,
+    ) -> None:
+        self._images, self._folder, self._grid = images, folder, grid
+        self._shapes = (*grid, channels), (grid[0] * PATCH, grid[1] * PATCH, 3)
+        self.truths = [
+            self._truth(image, {n: k for k, n in enumerate(classes)}) for image in images
+        ]
+
+    def _scale(self, image: LabelledImage) -> float:
+        assert image.size_wh
+        return PATCH * min(self._grid[0] / image.size_wh[1], self._grid[1] / image.size_wh[0])
+
+    def _truth(self, image: LabelledImage, numbers: dict[str, int]) -> np.ndarray:
+        assert image.size_wh
+        labels = [
+            inside for label in image.labels or () if (inside := label.clipped(image.size_wh))
+        ]
+        boxes = np.reshape([label.box for label in labels], (-1, 2, 2)).cumsum(axis=1)
+        classes = [IGNORED if n.crowd else numbers.get(n.class_name, IGNORED) for n in labels]
+        return np.c_[boxes.reshape(-1, 4) * self._scale(image), classes].astype(np.float32)
+
+    def _pixels(self, number: int, seed: int) -> np.ndarray:
+        image, canvas = self._images[number], np.full(self._shapes[1], PADDING, np.uint8)
+        rgb = recolored(
+            upright_pixels(image.path, image.info), np.random.default_rng([seed, number])
+        )
+        height, width = (max(round(side * self._scale(image)), 1) for side in rgb.shape[:2])
+        canvas[:height, :width] = Image.fromarray(rgb).resize(
+            (width, height), Image.Resampling.BILINEAR
+        )
+        return canvas
+
+    @torch.no_grad()
+    def extract(self, backbone: Backbone, seed: int) -> Tensor:
+        """Go on from where an earlier run stopped. Returns each feature's deviation."""
+
+        def seen(number: int) -> tuple[Tensor, np.ndarray]:
+            pixels = self._pixels(number, seed)
+            batch = torch.from_numpy(pixels).permute(2, 0, 1)[None].to(backbone.mean.device)
+            return backbone(batch)[0].cpu(), pixels
+
+        count, file, mark = len(self._images), self._folder / "examples", self._folder / "done"
+        done = int(mark.read_bytes()) if mark.exists() else 0
+        each = sum(int(np.prod(shape)) for shape in self._shapes)
+        if (needed := each * (count - done)) > shutil.disk_usage(self._folder).free:
+            raise InputError(
+                f"Training needs {needed / 1e9:,.1f} GB more in {self._folder.parent} than "
+                "is in use now. Make room, or lower --size."
+            )
+        if not done:
+            sample = [seen(n)[0] for n in range(0, count, -(-count // _MEASURED))]
+            torch.save(torch.stack(sample).std(dim=(0, 1, 2)) + 1e-4, self._folder / "deviations")
+        deviations = torch.load(self._folder / "deviations")
+        with file.open("r+b" if done else "wb") as out:
+            out.seek(each * done)
+            for number in track(range(done, count), "Extracting features", count - done):
+                features, pixels = seen(number)
+                out.write(as_bytes(features, deviations).to(torch.int8).numpy().tobytes())
+                out.write(pixels.tobytes())
+                if (number + 1) % _SAVED_EVERY == 0 or number + 1 == count:
+                    out.flush()
+                    os.fsync(out.fileno())
+                    write_atomically(mark, str(number + 1).encode())
+        return deviations
+
+    def read(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        first, second = (int(np.prod(shape)) for shape in self._shapes)
+        size = first + second
+        data = np.fromfile(self._folder / "examples", np.uint8, size, offset=size * number)
+        return data[:first].view(np.int8).reshape(self._shapes[0]), data[first:].reshape(
+            self._shapes[1]
+        )
+
+    def batches(self, numbers: Sequence[int], random: np.random.Generator) -> Iterator[Batch]:
+        """One epoch. A last batch that is short is filled up with other crops."""
+        order = np.resize(random.permutation(numbers), (-(-len(numbers) // BATCH), BATCH))
+        for chosen in order.tolist():
+            features, pixels, truths = zip(*(self._crop(n, random) for n in chosen), strict=True)
+            images = torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
+            yield torch.from_numpy(np.stack(features)), images, list(map(torch.from_numpy, truths))
+
+    def _crop(self, number: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Mostly round an object. A box that the crop cuts keeps its full size."""
+        (features, pixels), truth = self.read(number), self.truths[number]
+        grid = np.array(self._grid[::-1])
+        size, middle = np.minimum(grid, _CROP), random.uniform(0, grid)
+        if len(objects := truth[truth[:, 4] != IGNORED]) and random.random() < 0.75:
+            middle = objects[random.integers(len(objects)), :4].reshape(2, 2).mean(axis=0) / PATCH
+            middle = middle + random.uniform(-0.35, 0.35, 2) * size
+        left, top = corner = (middle - size / 2).round().clip(0, grid - size).astype(int)
+        right, bottom = corner + size
+        truth = truth - np.float32([*corner * PATCH, *corner * PATCH, 0])
+        corners = truth[:, :4].reshape(-1, 2, 2)
+        within = np.ptp(corners.clip(0, size * PATCH), axis=1).prod(axis=1)
+        is_cut = (within < 0.4 * np.ptp(corners, axis=1).prod(axis=1)) & (
+            within < 0.3 * size.prod() * PATCH**2
+        )
+        truth[is_cut, 4] = IGNORED
+        pixels = np.ascontiguousarray(
+            pixels[top * PATCH : bottom * PATCH, left * PATCH : right * PATCH]
+        )
+        return features[top:bottom, left:right], recolored(pixels, random), truth
