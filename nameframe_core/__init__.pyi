@@ -4,6 +4,7 @@ from .base.errors import NameFrameError as NameFrameError
 from .derive.analytics.stage import analytics as analytics
 from .derive.augment.settings import AugmentSettings as AugmentSettings
 from .derive.augment.stage import augment as augment
+from .derive.evaluate.settings import EvaluateSettings as EvaluateSettings
 from .derive.export.settings import DatasetSettings as DatasetSettings
 from .derive.export.stage import dataset as dataset
 from .derive.label.settings import LabelRules as LabelRules
@@ -11,6 +12,8 @@ from .derive.label.stage import label as label
 from .derive.metadata.stage import metadata as metadata
 from .derive.report.settings import ReportSettings as ReportSettings
 from .derive.report.stage import report as report
+from .derive.train.settings import TrainSettings as TrainSettings
+from .derive.train.stage import train as train
 from .derive.validate.settings import ValidateSettings as ValidateSettings
 from .derive.validate.stage import validate as validate
 from .derive.verify.stage import verify as verify
@@ -19,6 +22,7 @@ from .formats.semantic.legend import Legend as Legend
 from .formats.semantic.loader import SemanticDataset as SemanticDataset
 from .importers.settings import ImportSettings as ImportSettings
 from .importers.stage import import_capture as import_capture
+from .pipeline.evaluation import evaluate as evaluate
 from .pipeline.preview import preview as preview
 from .pipeline.prune import prune as prune
 from .pipeline.schemas import schema as schema

@@ -13,9 +13,11 @@ from nameframe_core.cli.summaries import failed, show
 from nameframe_core.cli.terminal import say
 from nameframe_core.cli.unreal import check_unreal, for_unreal, list_unreal
 from nameframe_core.derive.augment.settings import AugmentSettings
+from nameframe_core.derive.evaluate.settings import EvaluateSettings
 from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.report.settings import ReportSettings
+from nameframe_core.derive.train.settings import TrainSettings
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.pipeline.settings import CaptureSettings, settings_model
@@ -34,6 +36,7 @@ app = typer.Typer(
 Scenario = Annotated[Path, typer.Argument(help="A scenario's YAML file.")]
 Dump = Annotated[Path, typer.Argument(help="A dump's folder.")]
 Dumps = Annotated[list[Path], typer.Argument(help="One or more dumps.")]
+Dataset = Annotated[Path, typer.Argument(help="An export, or a dataset in a common format.")]
 Out = Annotated[Path, typer.Argument(help="A new or empty folder, or this command's last output.")]
 Resplit = Annotated[
     bool,
@@ -232,7 +235,7 @@ def dataset(
 @app.command()
 @with_flags
 def validate(
-    dataset: Annotated[Path, typer.Argument(help="An export, or a dataset in a common format.")],
+    dataset: Dataset,
     settings: ValidateSettings,
     out: Annotated[Path | None, typer.Option(help="Write validation.json and a page here.")] = None,
     workers: Workers = None,
@@ -243,3 +246,51 @@ def validate(
     if result.repair:
         typer.echo("\n  ".join(["These commands write a repaired copy:", *result.repair]))
     raise typer.Exit(int(failed(result)))
+
+
+@app.command()
+@with_flags
+def train(dataset: Dataset, out: Out, settings: TrainSettings, workers: Workers = None) -> None:
+    """Train a small reference detector, and write it as ONNX. The same command resumes it."""
+    finish(core.train(dataset, out, settings, workers=workers), out)
+
+
+@app.command()
+@with_flags
+def evaluate(
+    dataset: Dataset,
+    *,
+    model: Annotated[Path | None, typer.Option(help="A folder that `train` wrote.")] = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(help="COCO results, or Ultralytics' predictions.json or folder of labels."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write evaluation.json, a page and next.yaml here.")
+    ] = None,
+    settings: EvaluateSettings,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(help="The predictions' classes in the order of their ids, such as a,b,c."),
+    ] = None,
+    trained_on: Annotated[
+        Path | None, typer.Option(help="The training dataset, to compare these images with.")
+    ] = None,
+    scenario: Annotated[
+        Path | None, typer.Option(help="The training scenario, to write next.yaml from.")
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Score a detector, find where it is weak, and write the scenario to render next."""
+    result = core.evaluate(
+        dataset,
+        out,
+        settings,
+        model=model,
+        predictions=predictions,
+        classes=[name.strip() for name in ",".join(classes or ()).split(",") if name.strip()],
+        trained_on=trained_on,
+        scenario=scenario,
+        workers=workers,
+    )
+    finish(result, out)

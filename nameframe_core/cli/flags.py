@@ -23,6 +23,7 @@ JOBS = {
     "Make a dump": ("compile", "schema", "capture", "import", "augment"),
     "Derive from dumps": ("verify", "label", "report", "metadata", "analytics", "dataset"),
     "Check a dataset": ("validate", "diff"),
+    "Measure a detector": ("train", "evaluate"),
     "Keep a workspace": ("status", "backfill", "versions", "prune"),
     "Unreal": ("check-unreal", "list-unreal", "capture-unreal"),
 }

@@ -8,11 +8,13 @@ from nameframe_core.cli.terminal import say
 
 if TYPE_CHECKING:
     from nameframe_core.derive.analytics.stage import AnalyticsSummary
+    from nameframe_core.derive.evaluate.records import Evaluation
     from nameframe_core.derive.export.summary import DatasetSummary
+    from nameframe_core.derive.gap.records import Gap
     from nameframe_core.derive.label.ledger import LabelSummary
     from nameframe_core.derive.metadata.stage import MetadataSummary
     from nameframe_core.derive.report.stage import ReportSummary
-    from nameframe_core.derive.validate.records import Gap
+    from nameframe_core.derive.train.records import TrainedModel
     from nameframe_core.derive.validate.stage import Validation
     from nameframe_core.derive.verify.findings import Verification
     from nameframe_core.dump.writer import DumpResult
@@ -112,6 +114,32 @@ def _gap(gap: "Gap") -> Iterator[str]:
     yield from _some(lines, "listed in validation.json", 2 * _MAX_LISTED)
 
 
+def _model(model: "TrainedModel") -> Iterator[str]:
+    yield f"Detector of {len(model.classes):,} class(es), from {model.images:,} images"
+    yield (
+        f"Epoch {model.epoch} was best, with AP50 {model.ap50:.3f} and AP {model.ap:.3f} on "
+        f"{model.held_out} that were held out."
+    )
+    yield from (f"note: {note}" for note in model.notes)
+
+
+def _evaluation(result: "Evaluation") -> Iterator[str]:
+    scores = f"AP50 {result.ap50:.3f} and AP {result.ap:.3f}"
+    yield f"{scores} on {result.images:,} images{'' if result.passed else ', BELOW the gate'}"
+    scored = ((name, each) for name, each in result.classes.items() if each.labels)
+    yield from _some((f"{n}: AP50 {c.ap50:.3f}, AP {c.ap:.3f}" for n, c in scored), "in the page")
+    yield ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in result.errors.items())
+    weak = (f"weak: {s.title} (AP {s.ap:.2f}, and {s.rest_ap:.2f} elsewhere)" for s in result.weak)
+    yield from _some(weak, "in the page")
+    measures = result.gap.measures if result.gap else ()
+    yield from _some(
+        (f"gap in {m.title}: {m.advice}" for m in measures if m.differs), "in the page"
+    )
+    if result.changes:
+        yield f"next.yaml changes {', '.join(each.partition(':')[0] for each in result.changes)}."
+    yield from (f"note: {note}" for note in result.notes)
+
+
 def _metadata(tables: "MetadataSummary") -> Iterator[str]:
     yield f"Metadata: {', '.join(f'{count:,} {name}' for name, count in tables.rows.items())}"
 
@@ -132,6 +160,8 @@ _LINES: dict[str, Callable[[Any], Iterator[str]]] = {
     "AnalyticsSummary": _analytics,
     "DatasetSummary": _dataset,
     "Validation": _validation,
+    "TrainedModel": _model,
+    "Evaluation": _evaluation,
 }
 
 

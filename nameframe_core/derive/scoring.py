@@ -36,6 +36,12 @@ class Boxes:
     def from_corners(cls, corners: np.ndarray, classes: Any, **more: Any) -> Self:
         return cls.of(np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2]], classes, **more)
 
+    @classmethod
+    def joined(cls, images: Sequence["Boxes"]) -> Self:
+        return cls(
+            *(np.concatenate([vars(each)[name] for each in images]) for name in vars(images[0]))
+        )
+
     def __len__(self) -> int:
         return len(self.classes)
 
@@ -66,7 +72,7 @@ def _coco(images: Sequence[Boxes], count: int) -> tuple[COCO, np.ndarray]:
 class Scored:
     """Its arrays have a row for each label, or each detection, of all the images in turn.
 
-    `found_with` is the score of the detection that matches a label, at each IoU threshold, or -1.
+    `found_with` is the score of the detection that matches a label, at each IoU threshold, or -inf.
     `outcomes` is 1 for a detection that matches at a threshold, 0 for a false one, and -1 for one
     that does not count: it lies on a crowd, or is past an image's hundredth of its class.
     """
@@ -80,9 +86,9 @@ class Scored:
             judge.evaluate()
             judge.accumulate()
         self._precision = judge.eval["precision"][..., 0, 0]  # thresholds x recalls x classes
-        self.found_with = np.full((sum(map(len, truths)), IOUS), -1.0)
+        self.found_with = np.full((sum(map(len, truths)), IOUS), -np.inf)
         self.outcomes = np.full((sum(map(len, found)), IOUS), -1, np.int8)
-        scores = np.concatenate([[-1], *(own.scores for own in found)])
+        scores = np.concatenate([[-np.inf], *(own.scores for own in found)])
         for each in filter(None, judge.evalImgs):
             if each["gtIds"]:
                 matches = each["gtMatches"].astype(int).T

@@ -121,6 +121,7 @@ class LabelledImage:
     normalised: bool = False  # its labels are in fractions of the upright image
     tags: Sequence[str] = ()  # classes that it shows without a box
     license: Any = None  # COCO's id of it
+    key: Any = None  # its own id, in COCO
     info: ImageInfo = field(default_factory=ImageInfo)  # empty until the file is opened
 
     def place(self, key: Any) -> str:

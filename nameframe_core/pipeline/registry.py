@@ -25,6 +25,8 @@ STAGES: Registry[type[Stage]] = Registry(
         "collection_dataset": f"{_DERIVE}.export.declaration:CollectionDatasetStage",
         "collection_validation": f"{_DERIVE}.validate.declaration:CollectionValidateStage",
         "published": f"{_HERE}.publish:PublishStage",
+        "model": f"{_DERIVE}.train.declaration:TrainStage",
+        "evaluation": f"{_HERE}.evaluation:EvaluateStage",
         "analytics": f"{_DERIVE}.analytics.declaration:AnalyticsStage",
     },
 )

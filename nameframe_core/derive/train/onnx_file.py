@@ -36,7 +36,8 @@ _BEFORE = """before (uint8[height, width, 3] image) => (float[1, 3, {0}, {1}] ca
     zoom = ReduceMax (ratios)
     limits = Gather (given, order)
 }}"""
-_AFTER = """after (float[{0}, 4] corners, float[1] zoom, float[4] limits) => (float[{0}, 4] boxes) {{
+_AFTER = """after (float[{0}, 4] corners, float[1] zoom, float[4] limits)
+    => (float[{0}, 4] boxes) {{
     zoomed = Mul (corners, zoom)
     within = Min (zoomed, limits)
     boxes = Relu (within)

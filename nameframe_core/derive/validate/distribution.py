@@ -7,6 +7,7 @@ import numpy as np
 
 from nameframe_core.base.names import printable
 from nameframe_core.derive.balance import rare_classes
+from nameframe_core.derive.gap.measures import relative_boxes
 from nameframe_core.derive.validate.index import DatasetIndex, FaultLog, ImageEntry
 from nameframe_core.derive.validate.records import FormatSummary
 from nameframe_core.formats.records import SPLITS
@@ -14,7 +15,6 @@ from nameframe_core.formats.records import SPLITS
 _ENOUGH_BOXES = 30  # fewer say nothing about a distribution
 _EMPTY_SHARE = 0.3
 _NAMED_CLASSES = 10
-TRAINING_SIDE_PX = 640
 _SMALL_PX = 8  # the finest stride of common detectors
 _CROWDED_SPAN = 0.15  # of the width and of the height
 _SIZE_RATIO = 2
@@ -30,17 +30,6 @@ def summarise(dataset: DatasetIndex) -> FormatSummary:
             for index, name in enumerate(dataset.class_names)
         },
     )
-
-
-def relative_boxes(samples: list[ImageEntry]) -> tuple[np.ndarray, np.ndarray]:
-    """Each box's centre, as fractions of its image, and its size in a 640-pixel image."""
-    centres, sizes = [np.zeros((0, 2))], [np.zeros(0)]
-    for sample in samples:
-        if sample.valid and sample.size_wh and len(boxes := sample.boxes_xywh):
-            centres.append((boxes[:, :2] + boxes[:, 2:] / 2) / sample.size_wh)
-            scale = TRAINING_SIDE_PX / max(sample.size_wh)
-            sizes.append(np.sqrt(np.abs(boxes[:, 2] * boxes[:, 3])) * scale)
-    return np.concatenate(centres), np.concatenate(sizes)
 
 
 def check_labelled(dataset: DatasetIndex, log: FaultLog) -> None:
@@ -130,7 +119,7 @@ def _check_classes(
 def _check_geometry(
     dataset: DatasetIndex, splits: dict[str, list[ImageEntry]], log: FaultLog
 ) -> None:
-    centres, sizes = relative_boxes(dataset.samples)
+    centres, sizes = relative_boxes([s for s in dataset.samples if s.valid])
     if len(sizes) < _ENOUGH_BOXES:
         return
     if (small := float(np.mean(sizes < _SMALL_PX))) > 0.5:
@@ -141,7 +130,10 @@ def _check_geometry(
         x, y = (low + high) / 2
         text = f"has nearly all its boxes in one place, {x:.0%} across and {y:.0%} down"
         log.on_whole("position_bias", dataset.file, text)
-    by_split = {split: relative_boxes(samples)[1] for split, samples in splits.items()}
+    by_split = {
+        split: relative_boxes([s for s in samples if s.valid])[1]
+        for split, samples in splits.items()
+    }
     medians = {s: np.median(v) for s, v in by_split.items() if len(v) >= _ENOUGH_BOXES}
     for split, median in medians.items():
         usual = medians.get("train", median)

@@ -2,6 +2,7 @@
 
 import sys
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -121,3 +122,14 @@ class FaultLog:
                 file, also, fault.sentence(file), key, share * (not key), sample, fault.rows
             )
         )
+
+
+Domains = tuple[list[ImageEntry], list[ImageEntry]]  # the training frames, and the photographs
+
+
+def domains_of(dataset: DatasetIndex, real_stems: Collection[str]) -> Domains:
+    usable = [s for s in dataset.samples if s.valid and s.info.signature]
+    return (
+        [s for s in usable if s.split == "train" and s.stem not in real_stems],
+        [s for s in usable if s.split == "val" and s.stem in real_stems],
+    )

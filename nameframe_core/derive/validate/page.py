@@ -6,11 +6,17 @@ from itertools import chain, islice, zip_longest
 import numpy as np
 
 from nameframe_core.derive.drawing import Mark, annotate
+from nameframe_core.derive.gap.measures import evenly
 from nameframe_core.derive.pages import data_uri, render_page
 from nameframe_core.derive.validate.checks import CHECKS
 from nameframe_core.derive.validate.distribution import relative_boxes
-from nameframe_core.derive.validate.gap import Domains, evenly
-from nameframe_core.derive.validate.index import DatasetIndex, FaultLog, ImageEntry, LoggedFault
+from nameframe_core.derive.validate.index import (
+    DatasetIndex,
+    Domains,
+    FaultLog,
+    ImageEntry,
+    LoggedFault,
+)
 from nameframe_core.derive.validate.leakage import Leak
 from nameframe_core.derive.validate.records import Validation
 from nameframe_core.formats.images import upright_pixels

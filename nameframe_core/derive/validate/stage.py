@@ -7,6 +7,7 @@ from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.names import printable
 from nameframe_core.base.outputs import check_output, read_stamp, staged
 from nameframe_core.base.work import worker_count
+from nameframe_core.derive.gap.measures import measure_gap
 from nameframe_core.derive.validate import page, score
 from nameframe_core.derive.validate.agreement import check_agreement
 from nameframe_core.derive.validate.conditions import check_conditions
@@ -16,8 +17,7 @@ from nameframe_core.derive.validate.distribution import (
     summarise,
 )
 from nameframe_core.derive.validate.export import check_against_origins, check_rejections
-from nameframe_core.derive.validate.gap import Domains, domains_of, measure_gap
-from nameframe_core.derive.validate.index import FaultLog
+from nameframe_core.derive.validate.index import Domains, FaultLog, domains_of
 from nameframe_core.derive.validate.leakage import find_leaks
 from nameframe_core.derive.validate.reading import read_all
 from nameframe_core.derive.validate.records import PAGE, VALIDATION, Validation
@@ -28,7 +28,7 @@ from nameframe_core.formats.discovery import Layout, discover
 
 __all__ = ["Validation", "validate", "validation_stamp"]
 
-VERSION = 7
+VERSION = 8
 _NAMED_DUMPS = 3
 
 
@@ -129,7 +129,7 @@ def validate(
         not_graded=tuple(map(printable, layout.not_graded)),
         findings=findings,
         leaks=tuple((log.name(k.source.path), log.name(k.held_out.path)) for k in leaks),
-        gap=measure_gap(datasets[0], domains, workers) if all(domains) else None,
+        gap=measure_gap(domains, datasets[0].class_name, workers) if all(domains) else None,
         passed=points >= settings.fail_under,
     )
     if out is not None:

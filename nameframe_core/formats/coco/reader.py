@@ -157,7 +157,9 @@ class _File:
                 absolute_path(folder / (Path(name).name if by_last_part else name)),
                 entry["id"],
             )
-            image = LabelledImage(path, self.split, self.file, license=entry.get("license"))
+            image = LabelledImage(
+                path, self.split, self.file, license=entry.get("license"), key=key
+            )
             image.faults += faults.get(id_text(key), ())
             image.labels = () if "annotations" in self.content else None
             if not name:

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import nameframe_core as nf
-from nameframe_core.derive.validate import advice
-from nameframe_core.derive.validate.image_stats import image_stats
+from nameframe_core.derive.gap import advice
+from nameframe_core.derive.gap.image_stats import image_stats
 from nameframe_core.scenario.schema import Scenario
 from tests.support import surface
 from tests.support.datasets import save

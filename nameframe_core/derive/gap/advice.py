@@ -1,13 +1,13 @@
 """What to change in a scenario, so that its frames span what the photographs show.
 
-Advice only widens a range, since frames that vary more than the photographs do no harm.
+Frames that vary more than the photographs do no harm, unless few of them are left like those.
 """
 
 import math
 from dataclasses import dataclass
 
-from nameframe_core.derive.validate.distribution import TRAINING_SIDE_PX
-from nameframe_core.derive.validate.records import Spread
+from nameframe_core.derive.gap.image_stats import TRAINING_SIDE_PX
+from nameframe_core.derive.gap.records import Spread
 
 _GAMMA = 2.2
 _NOISE_IN_LUMA = 0.67  # of noise that is drawn for each colour apart
@@ -98,6 +98,15 @@ def noise(gap: Comparison) -> str:
         f"{_added(gap) / _NOISE_IN_LUMA:.1f}, and `camera.effects.jpeg_quality` if that smooths "
         "it away.",
         " ",
+    )
+
+
+def shift(gap: Comparison, words: tuple[str, str], field: str, beyond: float) -> str:
+    """For ranges that overlap. `words` are for less and for more of the measure."""
+    is_more = gap.synthetic.median > gap.real.median
+    return (
+        f"{beyond:.0%} of the frames are {words[is_more]} than the median photograph. Draw more "
+        f"of them {words[not is_more]}, with `{field}`."
     )
 
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from nameframe_core.derive.validate.distribution import TRAINING_SIDE_PX
-
+TRAINING_SIDE_PX = 640
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _SLOPE_MASK = np.array([[-0.5, 0.5], [-0.5, 0.5]], np.float32)
 _CREST, _SURROUNDINGS = (np.ones((side, side), np.uint8) for side in (3, 13))

@@ -1,0 +1,1 @@
+"""How the images that train a model differ from those that score it."""
