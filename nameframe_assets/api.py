@@ -1,11 +1,14 @@
 """`run` and `backfill`: the two ways to drive the graph without the UI."""
 
+import io
 import os
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing import active_children, get_context, parent_process
 from pathlib import Path
 from threading import Thread
@@ -15,12 +18,13 @@ import dagster as dg
 from nameframe_assets.assets import Listener
 from nameframe_assets.instance import add_partitions, in_flight, open_instance, sync_partitions
 from nameframe_assets.launch import RunResult, RunSpec, execute
-from nameframe_assets.names import COLLECT, DERIVE, GENERATE, PLAIN
-from nameframe_core.base.work import track, worker_count
+from nameframe_assets.names import COLLECT, DERIVE, GENERATE, PLAIN, RENDER
+from nameframe_core.base.work import logged_progress, showing_progress, track, worker_count
+from nameframe_core.cli.terminal import say
 from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.derive.export.history import WorkspaceHistory
 from nameframe_core.derive.split import turns
-from nameframe_core.dump.reader import is_dump
+from nameframe_core.pipeline.archive import adopt_archive
 from nameframe_core.pipeline.materialize import write_members
 from nameframe_core.pipeline.registry import stages
 from nameframe_core.pipeline.runner import Runner
@@ -30,33 +34,58 @@ from nameframe_core.pipeline.workspace import Partition, Workspace
 
 
 def generate(
-    partitions: Sequence[Partition], workers: int | None, tell: Listener
+    partitions: Sequence[Partition],
+    workers: int | None,
+    tell: Listener,
+    *,
+    side_by_side: bool = False,
+    pieces: int = 1,
 ) -> Iterator[tuple[Partition, RunResult]]:
-    """Run every stage for each partition, and then for any new dump that a stage derives."""
-    workspace, waiting = partitions[0].workspace, list(partitions)
-    below = Runner.of_dump(partitions[0], workspace.settings()).stages()
-    told: set[Path] = set()  # an import and the dump's own stage report the same folder
+    """Run every stage for each partition, and then for any new dump that a stage derives.
 
-    def on_outcome(stage: Stage, outcome: Outcome) -> None:
-        if outcome.path not in told:
-            told.add(outcome.path)
-            tell(stage, outcome)
+    With `pieces`, each capture is first rendered by so many runs.
+    """
+    workspace, waiting, seen = (
+        partitions[0].workspace,
+        list(partitions),
+        {p.key for p in partitions},
+    )
+    settings = workspace.settings()
+    below = Runner.of_dump(partitions[0], settings).stages()
+    cores, slots = worker_count(workers), settings.capture.at_once
+    # One more than may render, so that a finished capture is derived meanwhile.
+    local = _Local(min(cores, slots + 1) if side_by_side else 1, max(cores // slots, 1), tell)
+
+    def spec_of(partition: Partition) -> RunSpec:
+        origin = partition.origin()
+        above = [s for s in stages().values() if isinstance(s, Source) and s.serves(origin)]
+        return RunSpec(GENERATE, partition.key, PLAIN.selection(s.name for s in (*above, *below)))
 
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
-        for partition in waiting:
-            add_partitions(instance, workspace, [partition.key])
-            origin = partition.origin()
-            above = [s for s in stages().values() if isinstance(s, Source) and s.serves(origin)]
-            spec = RunSpec(
-                GENERATE, partition.key, PLAIN.selection(s.name for s in (*above, *below))
-            )
-            told.clear()
-            result = execute(workspace, instance, spec, workers, on_outcome)
-            yield partition, result
-            if not result.exit_code:
-                made = [workspace.partition(path.parent.name) for path in told if is_dump(path)]
-                waiting += [new for new in made if new not in waiting]
+        cut = [p.key for p in partitions if pieces > 1 and p.origin().scenario]
+        specs = [RunSpec(RENDER, key, (), (n, pieces)) for key in cut for n in range(pieces)]
+        # What a piece fails at, the run that joins them tries again, and reports.
+        done = _launch(specs, workspace, instance, replace(local, runs=min(cores, slots)), cores)
+        list(track(done, "Rendering pieces", len(specs)) if specs else ())
+        while waiting:
+            add_partitions(instance, workspace, [partition.key for partition in waiting])
+            specs, waiting = list(map(spec_of, waiting)), []
+            results = _launch(specs, workspace, instance, local, cores)
+            for spec, result in track(results, "Running", len(specs)) if side_by_side else results:
+                yield workspace.partition(str(spec.key)), result
+                made = [] if result.exit_code else sorted(set(result.dumps) - seen)
+                waiting += map(workspace.partition, made)
+                seen.update(made)
+
+
+@dataclass(frozen=True)
+class _Local:
+    """How runs share this machine."""
+
+    runs: int
+    cores: int  # for each, where there are several
+    tell: Listener | None = None
 
 
 @dataclass(frozen=True)
@@ -67,17 +96,22 @@ class Backfill:
 
 def adopt(workspace: Workspace) -> WorkspaceStatus:
     """The workspace's status, with Dagster's partitions and runs brought in line with it."""
-    now = status(workspace.root)
+    now = _with_problems(adopt_archive(workspace), status(workspace.root))
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
         sync_partitions(instance, workspace, now)
     return now
 
 
+def _with_problems(problems: list[str], now: WorkspaceStatus) -> WorkspaceStatus:
+    return now.model_copy(update={"problems": (*now.problems, *problems)})
+
+
 def backfill(workspace: Workspace, workers: int | None) -> Backfill:
     """Derive all that is stale, a run for each dump, and then refresh the collection."""
     ran: list[tuple[RunSpec, RunResult]] = []
     tried: set[tuple[str | None, dg.AssetKey, str]] = set()
+    left_out = adopt_archive(workspace)
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
         # A round can make new dumps, such as augmented ones, and move the frames of other dumps.
@@ -88,11 +122,12 @@ def backfill(workspace: Workspace, workers: int | None) -> Backfill:
                 break
             # A failure that a later run makes good is none.
             ran = [(s, r) for s, r in ran if not r.exit_code or s.key not in {n.key for n in specs}]
-            results = _launch(specs, workspace, instance, workers)
+            runs = min(cores := worker_count(workers), len(specs))
+            results = _launch(specs, workspace, instance, _Local(runs, cores // runs), cores)
             ran += track(results, "Backfilling", len(specs)) if specs[0].key else results
     if not now.membership.pending:
         write_members(workspace, now.membership)
-    return Backfill(ran, now)
+    return Backfill(ran, _with_problems(left_out, now))
 
 
 def _next_runs(
@@ -127,33 +162,47 @@ def _next_runs(
 
 
 def _launch(
-    specs: list[RunSpec], workspace: Workspace, instance: dg.DagsterInstance, workers: int | None
+    specs: list[RunSpec],
+    workspace: Workspace,
+    instance: dg.DagsterInstance,
+    local: _Local,
+    cores: int,
 ) -> Iterator[tuple[RunSpec, RunResult]]:
-    cores = worker_count(workers)
-    at_once = min(cores, len(specs))
     if not isinstance(instance.run_launcher, dg.DefaultRunLauncher):
         from nameframe_assets.cluster import run_on_workers
 
         with turns.issuing_tickets(workspace.root / ".runs", len(specs)) as tickets:
             yield from run_on_workers(specs, tickets, workspace, instance)
-    elif at_once == 1:
+    elif min(local.runs, len(specs)) <= 1:
         for spec in specs:
-            yield spec, execute(workspace, instance, spec, cores, lambda *_: None)
+            yield spec, execute(workspace, instance, spec, cores, _once_each(local.tell))
     else:
         with turns.issuing_tickets(workspace.root / ".runs", len(specs)) as tickets:
-            yield from _on_processes(specs, tickets, workspace, at_once, cores // at_once)
+            yield from _on_processes(specs, tickets, workspace, local)
+
+
+def _once_each(tell: Listener | None) -> Listener:
+    """An import and the dump's own stage report the same folder."""
+    told: set[Path] = set()
+
+    def on_outcome(stage: Stage, outcome: Outcome) -> None:
+        if tell and outcome.path not in told:
+            told.add(outcome.path)
+            tell(stage, outcome)
+
+    return on_outcome
 
 
 def _on_processes(
-    specs: list[RunSpec], tickets: list[Path], workspace: Workspace, at_once: int, cores: int
+    specs: list[RunSpec], tickets: list[Path], workspace: Workspace, local: _Local
 ) -> Iterator[tuple[RunSpec, RunResult]]:
     # Dagster's run queue needs the daemon, and its default launcher a code server and a new process
     # for each run, which costs more than deriving a small dump. These processes take many runs.
-    pool = ProcessPoolExecutor(at_once, get_context("spawn"), _follow_parent)
+    pool = ProcessPoolExecutor(local.runs, get_context("spawn"), _follow_parent)
     others = set(active_children())
     try:
         pairs = zip(specs, tickets, strict=True)
-        tasks = {pool.submit(_in_a_process, workspace, cores, s, t): s for s, t in pairs}
+        tasks = {pool.submit(_in_a_process, workspace, local, s, t): s for s, t in pairs}
         for task in as_completed(tasks):
             died = isinstance(task.exception(), BrokenProcessPool)
             yield (
@@ -180,6 +229,16 @@ def _follow_parent() -> None:
     Thread(target=wait, daemon=True).start()
 
 
-def _in_a_process(workspace: Workspace, cores: int, spec: RunSpec, ticket: Path) -> RunResult:
-    with turns.holding(ticket), open_instance(workspace) as instance:
-        return execute(workspace, instance, spec, cores)
+def _in_a_process(workspace: Workspace, local: _Local, spec: RunSpec, ticket: Path) -> RunResult:
+    """What its listener prints is kept, so that the lines of two runs do not mix."""
+    progress = showing_progress(logged_progress(partial(say, error=True)))
+    with (
+        turns.holding(ticket),
+        open_instance(workspace) as instance,
+        redirect_stdout(io.StringIO()) as printed,
+        progress,
+    ):
+        result = execute(
+            workspace, instance, spec, local.cores, local.tell and _once_each(local.tell)
+        )
+    return replace(result, printed=printed.getvalue())

@@ -6,8 +6,8 @@ Freshness lives on disk, so an asset that is up to date does nothing but report 
 import base64
 import inspect
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 import dagster as dg
 from pydantic import Field, create_model
 
-from nameframe_assets.names import DERIVE, PLAIN, Names
+from nameframe_assets.names import DERIVE, GENERATE, PLAIN, Names
 from nameframe_assets.resources import VERSIONS, WORKSPACE, WorkspaceResource
 from nameframe_core.base.errors import NameFrameError, plain_errors
 from nameframe_core.base.hashing import hash_value
@@ -32,7 +32,6 @@ from nameframe_core.scenario.schema import Scenario
 
 EXIT_CODE, WARNINGS, CODE_TAG = "exit_code", "warnings", "nameframe/code"
 _UNATTENDED_TAGS = {
-    "dagster/backfill",
     "dagster/schedule_name",
     "dagster/sensor_name",
     "dagster/auto_materialize",
@@ -124,28 +123,41 @@ def _overrides(context: dg.AssetExecutionContext, names: Names) -> Overrides:
     return {name: values for name, values in given.items() if values}
 
 
-def _materialize(
-    stage: Stage, names: Names, context: dg.AssetExecutionContext
-) -> dg.MaterializeResult:
-    resource: WorkspaceResource = getattr(context.resources, names(WORKSPACE))
+def is_attended(run: dg.DagsterRun, names: Names) -> bool:
+    """Whether a person asked for it. A backfill of chosen assets may be of a whole archive."""
+    is_aimed = "dagster/backfill" not in run.tags or run.job_name == names(GENERATE)
+    return is_aimed and not _UNATTENDED_TAGS & {*run.tags}
+
+
+@contextmanager
+def working(context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Iterator[None]:
+    """Progress goes to the run's log, and an expected error ends the run with no traceback."""
     if not isinstance(context.instance.run_launcher, dg.DefaultRunLauncher):
         from nameframe_assets.cluster import refuse_other_code
 
         refuse_other_code(context)
-    tell, logged = listener.get(), showing_progress(logged_progress(context.log.info))
-    is_attended = not _UNATTENDED_TAGS & {*context.run.tags}
+    logged = showing_progress(logged_progress(context.log.info))
     try:
-        with plain_errors(), nullcontext() if tell else logged:
-            outcome = materialize(
-                resource.workspace,
-                stage.name,
-                context.partition_key if stage.scope == "dump" else None,
-                workers=resource.workers,
-                overrides=_overrides(context, names),
-                render=None if context.job_name == names(DERIVE) else is_attended,
-            )
-    except NameFrameError as error:  # with its own message, and no traceback
+        with plain_errors(), nullcontext() if listener.get() else logged:
+            yield
+    except NameFrameError as error:
         raise dg.Failure(str(error), {EXIT_CODE: error.exit_code}) from None
+
+
+def _materialize(
+    stage: Stage, names: Names, context: dg.AssetExecutionContext
+) -> dg.MaterializeResult:
+    resource: WorkspaceResource = getattr(context.resources, names(WORKSPACE))
+    tell, may_render = listener.get(), is_attended(context.run, names)
+    with working(context):
+        outcome = materialize(
+            resource.workspace,
+            stage.name,
+            context.partition_key if stage.scope == "dump" else None,
+            workers=resource.workers,
+            overrides=_overrides(context, names),
+            render=None if context.job_name == names(DERIVE) else may_render,
+        )
     if outcome is None:
         note = {"note": "This is switched off, or does not apply to this partition."}
         passed = [dg.AssetCheckResult(passed=True, metadata=note)] if stage.check_name else []

@@ -11,14 +11,26 @@ from nameframe_assets.assets import describe, own_checks
 from nameframe_assets.freshness import check_events, observations
 from nameframe_assets.instance import PARTITION_TAG, in_flight, sync_partitions
 from nameframe_assets.names import COLLECT, DERIVE, Names
+from nameframe_core.base.errors import NameFrameError
 from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.storage import storage_patience
+from nameframe_core.pipeline.archive import adopt_archive
 from nameframe_core.pipeline.settings import Schedule
 from nameframe_core.pipeline.sources import DumpStage, Request
 from nameframe_core.pipeline.status import status
 from nameframe_core.pipeline.workspace import Workspace
 
 _RAW_DUMP = DumpStage("raw_dump")
-_ADOPTED_IN_A_TICK = 200
+_ADOPTED_IN_A_TICK, _PATIENCE_S = 200, 10
+
+
+def _adopt_archive(workspace: Workspace) -> list[str]:
+    """A tick has a minute, and the dumps on disk must not wait for a bucket."""
+    try:
+        with storage_patience(_PATIENCE_S):
+            return adopt_archive(workspace)
+    except NameFrameError as error:
+        return [str(error)]
 
 
 def discovery_sensor(workspace: Workspace, names: Names) -> dg.SensorDefinition:
@@ -30,8 +42,8 @@ def discovery_sensor(workspace: Workspace, names: Names) -> dg.SensorDefinition:
     def discover_partitions(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Keeps a partition for each scenario, dump and source, and says which are stale."""
         in_flight(context.instance, workspace, names)  # a killed run must leave the queue
-        now = status(workspace.root)
-        for problem in now.problems:
+        left_out, now = _adopt_archive(workspace), status(workspace.root)
+        for problem in (*left_out, *now.problems):
             context.log.warning(problem)
         keys = sync_partitions(context.instance, workspace, now, names)
         if lost := [str(dump.reason) for dump in now.dumps if dump.state == "unreachable"]:
@@ -80,6 +92,7 @@ def derive_schedule(workspace: Workspace, names: Names, when: Schedule) -> dg.Sc
         busy = {
             run.tags.get(PARTITION_TAG) for run in in_flight(context.instance, workspace, names)
         }
+        _adopt_archive(workspace)
         now = status(workspace.root)
         sync_partitions(context.instance, workspace, now, names)
         for dump in now.dumps:

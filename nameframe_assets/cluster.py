@@ -6,6 +6,7 @@ Dagster has no public way to hand a run to a launcher without its web server or 
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,9 @@ from dagster._core.origin import JobPythonOrigin, RepositoryPythonOrigin
 
 from nameframe_assets.assets import CODE_TAG, EXIT_CODE, code_version
 from nameframe_assets.graph import build_definitions
-from nameframe_assets.instance import PARTITION_TAG, in_flight
+from nameframe_assets.instance import DIED, PARTITION_TAG, in_flight
 from nameframe_assets.launch import RunResult, RunSpec, run_result
+from nameframe_assets.names import GENERATE, RENDER
 from nameframe_assets.resources import TURN_TAG
 from nameframe_core.pipeline.workspace import Workspace
 
@@ -29,19 +31,25 @@ _READ = {
 def run_on_workers(
     specs: list[RunSpec], tickets: list[Path], workspace: Workspace, instance: dg.DagsterInstance
 ) -> Iterator[tuple[RunSpec, RunResult]]:
-    definitions, waiting = build_definitions(workspace), {}
+    """A run that renders is launched once more if its worker dies, and goes on from there."""
+    definitions, waiting = build_definitions(workspace), dict[str, tuple[RunSpec, Path | None]]()
     code = ModuleCodePointer("nameframe_assets.definitions", "defs", None)
     config = {"resources": {"workspace": {"config": {"root": str(workspace.root.absolute())}}}}
     no_web_server: Any = None
-    for spec, ticket in zip(specs, tickets, strict=True):
+
+    def launch(spec: RunSpec, ticket: Path | None) -> None:
+        tags = {PARTITION_TAG: spec.key, TURN_TAG: str(ticket or "")} if spec.key else {}
         run = instance.create_run_for_job(
             definitions.resolve_job_def(spec.job),
-            run_config=config,
-            asset_selection=set(spec.assets),
-            tags={PARTITION_TAG: spec.key, TURN_TAG: str(ticket)} if spec.key else {},
+            run_config=config | spec.config,
+            asset_selection=set(spec.assets) or None,
+            tags={} if spec.piece else tags,
             job_code_origin=JobPythonOrigin(spec.job, RepositoryPythonOrigin(sys.executable, code)),
         )
         waiting[instance.launch_run(run.run_id, no_web_server).run_id] = spec, ticket
+
+    for spec, first_ticket in zip(specs, tickets, strict=True):
+        launch(spec, first_ticket)
     while waiting:
         time.sleep(_POLL_S)
         for run_id in waiting.keys() - {run.run_id for run in in_flight(instance, workspace)}:
@@ -49,11 +57,16 @@ def run_on_workers(
             logs = instance.all_logs(run_id, of_type=_READ)
             events = [entry.dagster_event for entry in logs if entry.dagster_event]
             spec, ticket = waiting.pop(run_id)
-            ticket.unlink(missing_ok=True)  # in case its process died
-            yield spec, run_result(run.is_success, events)
+            result = run_result(run.is_success, events)
+            if ticket:
+                ticket.unlink(missing_ok=True)  # in case its process died
+            if ticket and result.problem == DIED and spec.job in (GENERATE, RENDER):
+                launch(spec, None)
+            else:
+                yield spec, replace(result, is_remote=True)
 
 
-def refuse_other_code(context: dg.AssetExecutionContext) -> None:
+def refuse_other_code(context: dg.AssetExecutionContext | dg.OpExecutionContext) -> None:
     """A worker keeps the code that it imported. The run's snapshot has that of its launcher."""
     if not context.run.job_code_origin or not context.run.job_snapshot_id:
         return

@@ -9,6 +9,7 @@ from nameframe_assets import automation
 from nameframe_assets.assets import build_asset
 from nameframe_assets.freshness import freshness_checks
 from nameframe_assets.names import COLLECT, DERIVE, GENERATE, Names
+from nameframe_assets.pieces import render_job
 from nameframe_assets.resources import (
     VERSIONS,
     WORKSPACE,
@@ -66,21 +67,24 @@ def build_definitions(
             [stage for stage in stages().values() if stage.scope == "collection"],
         ),
     }
-    checks = [freshness_checks(names)]
+    checks, tags = [freshness_checks(names)], {WORKSPACE_TAG: str(home.root.resolve())}
     return dg.Definitions(
         assets=[build_asset(stage, names) for stage in stages().values()],
         asset_checks=checks,
         jobs=[
-            dg.define_asset_job(
-                names(name),
-                dg.AssetSelection.assets(*(names.key(stage.name) for stage in members))
-                - dg.AssetSelection.checks(*checks),
-                description=description,
-                run_tags={WORKSPACE_TAG: str(home.root.resolve())},
-                # Stages use every core themselves, and a process for each would cost seconds.
-                executor_def=dg.in_process_executor,
-            )
-            for name, (description, members) in jobs.items()
+            render_job(names, tags),
+            *(
+                dg.define_asset_job(
+                    names(name),
+                    dg.AssetSelection.assets(*(names.key(stage.name) for stage in members))
+                    - dg.AssetSelection.checks(*checks),
+                    description=description,
+                    run_tags=tags,
+                    # Stages use every core themselves, and a process for each would cost seconds.
+                    executor_def=dg.in_process_executor,
+                )
+                for name, (description, members) in jobs.items()
+            ),
         ],
         schedules=[schedule],
         sensors=[

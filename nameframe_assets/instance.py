@@ -34,6 +34,7 @@ run_monitoring:  # the daemon ends runs that never start, or never finish cancel
   enabled: true
 """
 _PARTITIONS = ".runs/partitions.json"
+DIED = "Its process died. The next run completes its work."
 PARTITION_TAG = "dagster/partition"
 _UNFINISHED = [
     dg.DagsterRunStatus[name]
@@ -77,7 +78,7 @@ def in_flight(
             living.append(run)
         # Asked for again, as it may have come to its end since it was listed.
         elif (now := instance.get_run_by_id(run.run_id)) and not now.is_finished:
-            instance.report_run_failed(now, "Its process died. The next run completes its work.")
+            instance.report_run_failed(now, DIED)
     return living
 
 

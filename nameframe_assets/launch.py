@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import dagster as dg
 
 from nameframe_assets.assets import EXIT_CODE, WARNINGS, Listener, listener, own_checks
 from nameframe_assets.graph import build_definitions
+from nameframe_assets.pieces import OP
 from nameframe_assets.resources import RUN_LOCK_TAG, hold_run_lock
 from nameframe_core.pipeline.workspace import Workspace
 
-_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+_QUIET: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,14 @@ class RunSpec:
     job: str
     key: str | None  # the partition; None for the collection
     assets: Sequence[dg.AssetKey]
+    piece: tuple[int, int] | None = None  # which one of how many, in place of assets
+
+    @property
+    def config(self) -> dict[str, Any]:
+        if not self.piece:
+            return {}
+        own = {"partition": self.key, "number": self.piece[0], "count": self.piece[1]}
+        return {"ops": {OP: {"config": own}}}
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,9 @@ class RunResult:
     problem: str | None = None  # None for a failed check, whose outcome says why
     warnings: tuple[str, ...] = ()  # of the outputs that it made
     version: str | None = None  # that it published
+    dumps: tuple[str, ...] = ()  # the partitions whose dumps it made, or found
+    is_remote: bool = False  # it ran on a worker, so it had no listener
+    printed: str = ""  # by its listener, in another process
 
 
 def execute(
@@ -40,16 +54,16 @@ def execute(
         build_definitions(workspace, workers=workers).resolve_job_def(spec.job),
         str(uuid4()),
     )
-    job = job.get_subset(
-        asset_selection={*spec.assets}, asset_check_selection={*own_checks(spec.assets)}
-    )
+    if spec.assets:
+        checks = {*own_checks(spec.assets)}
+        job = job.get_subset(asset_selection={*spec.assets}, asset_check_selection=checks)
     token = listener.set(tell)
     try:
         with hold_run_lock(workspace, run_id) as lock:
             done = job.execute_in_process(
-                _QUIET,
+                _QUIET | spec.config,
                 instance,
-                spec.key,
+                None if spec.piece else spec.key,
                 raise_on_error=False,
                 run_id=run_id,
                 tags={RUN_LOCK_TAG: str(lock)},
@@ -60,7 +74,7 @@ def execute(
 
 
 def run_result(success: bool, events: Sequence[dg.DagsterEvent]) -> RunResult:
-    warnings, version = list[str](), None
+    warnings, version, dumps = list[str](), None, []
     for event in (event for event in events if event.is_step_materialization):
         made = event.step_materialization_data.materialization
         if isinstance(table := made.metadata.get(WARNINGS), dg.TableMetadataValue):
@@ -68,7 +82,12 @@ def run_result(success: bool, events: Sequence[dg.DagsterEvent]) -> RunResult:
             warnings += [str(row.data["warning"]) for row in table.records if is_new]
         if made.asset_key.path[-1] == "published" and "version" in made.metadata:
             version = str(made.metadata["version"].value)
-    return replace(_ending(success, events), warnings=tuple(warnings), version=version)
+        if isinstance(path := made.metadata.get("path"), dg.PathMetadataValue):
+            dumps += [
+                place.parent.name for place in [Path(str(path.value))] if place.name == "dump"
+            ]
+    ending = _ending(success, events)
+    return replace(ending, warnings=tuple(warnings), version=version, dumps=tuple(dumps))
 
 
 def _ending(success: bool, events: Iterable[dg.DagsterEvent]) -> RunResult:

@@ -9,6 +9,7 @@ import typer
 
 import nameframe_core as core
 from nameframe_core.base.documents import read_json, to_json
+from nameframe_core.base.storage import storage_patience
 from nameframe_core.cli.commands import Resplit, app
 from nameframe_core.cli.flags import Workers
 from nameframe_core.cli.status import say_nothing_to_derive, show_plan, show_status, show_warnings
@@ -89,6 +90,13 @@ def run(
         list[str] | None,
         typer.Option(help="Capture each scenario once for each seed, such as 1-8."),
     ] = None,
+    pieces: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Cut each capture among so many runs.")
+    ] = 1,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Only estimate the time and the disk, from a few frames."),
+    ] = False,
     resplit: Resplit = False,
     workers: Workers = None,
 ) -> None:
@@ -97,7 +105,14 @@ def run(
     from nameframe_core.pipeline.workspace import SETTINGS, Workspace
 
     home = Workspace.at(workspace)
-    partitions = register(home, targets, parse_seeds(",".join(seeds)) if seeds else ())
+    numbers = parse_seeds(",".join(seeds)) if seeds else []
+    if dry_run:
+        from nameframe_core.pipeline.dry_run import dry_run as estimates
+
+        for line in estimates(home, targets, numbers, workers):
+            say(line)
+        return
+    partitions = register(home, targets, numbers)
     for folder in {t.parent.parent for t in targets if t.parent.name == "scenarios"}:
         if (folder / SETTINGS).is_file() and folder.resolve() != home.root.resolve():
             say(f"note: {folder / SETTINGS} is not used, as the workspace is {home.root}.")
@@ -107,10 +122,20 @@ def run(
     if resplit:
         _resplit(home, workers)
     codes = []
-    for partition, result in generate(partitions, workers, _print_outcome):
+    many = len(numbers) > 1
+    for partition, result in generate(
+        partitions, workers, _print_outcome, side_by_side=many, pieces=pieces
+    ):
         codes.append(result.exit_code)
+        typer.echo(result.printed, nl=False)
+        if result.is_remote:
+            show_warnings([(partition.key, result.warnings)])
         if result.problem:
-            say(f"error: {result.problem}", error=True)
+            say(f"error: {f'{partition.key}: ' * many}{result.problem}", error=True)
+        elif result.exit_code and result.is_remote:
+            say(
+                f"error: {partition.key} failed a check. `nameframe status` says which.", error=True
+            )
         elif not result.exit_code:
             _print_grade(partition.folder)
     raise typer.Exit(max(codes))
@@ -168,7 +193,8 @@ def status(
 
     from nameframe_assets.api import adopt
 
-    now = adopt(home)
+    with storage_patience(10):
+        now = adopt(home)
     if as_json:
         typer.echo(now.model_dump_json(indent=2))
     else:

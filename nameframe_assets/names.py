@@ -10,7 +10,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.pipeline.registry import stages, upstream
 from nameframe_core.pipeline.sources import Source
 
-GENERATE, DERIVE, COLLECT = "generate", "derive", "collect"
+GENERATE, DERIVE, COLLECT, RENDER = "generate", "derive", "collect", "render"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Names:
 
     def owns(self, run: dg.DagsterRun) -> bool:
         """Whether it is of one of these jobs, or of a choice of assets with one of these."""
-        is_of_job = run.job_name in map(self, (GENERATE, DERIVE, COLLECT))
+        is_of_job = run.job_name in map(self, (GENERATE, DERIVE, COLLECT, RENDER))
         return is_of_job or not set(map(self.key, stages())).isdisjoint(run.asset_selection or ())
 
 

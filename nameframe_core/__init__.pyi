@@ -17,6 +17,8 @@ from .derive.train.stage import train as train
 from .derive.validate.settings import ValidateSettings as ValidateSettings
 from .derive.validate.stage import validate as validate
 from .derive.verify.stage import verify as verify
+from .dump.packing import pack as pack
+from .dump.packing import unpack as unpack
 from .formats.loader import DetectionDataset as DetectionDataset
 from .formats.semantic.legend import Legend as Legend
 from .formats.semantic.loader import SemanticDataset as SemanticDataset

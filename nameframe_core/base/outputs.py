@@ -14,6 +14,7 @@ import orjson
 from filelock import FileLock, Timeout
 
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.storage import as_url
 
 # The first line holds the command and the stamp. Each further line names a file that we wrote.
 MARKER = ".nameframe"
@@ -105,6 +106,8 @@ def check_output(out: Path, command: str, *, whole: bool = True) -> None:
     Without `whole`, such an output may hold other files too.
     An output that a killed run left aside is put back first: an export reuses its splits.
     """
+    if url := as_url(out):
+        raise InputError(f"{url} is a bucket, and `{command}` writes to a folder. Name one.")
     refuse_inside_dump(out)
     place = out.resolve()
     if os.path.ismount(place):
@@ -168,7 +171,7 @@ def staged(
             with (new / MARKER).open("wb") as marker:
                 marker.write(orjson.dumps({"command": command, "stamp": stamp}) + b"\n")
                 marker.writelines(map(_line, files_in(new)))
-            _flush(new)
+            flush_folder(new)
             if place.exists():
                 edited = is_edited()
                 check_output(out, command, whole=not edited)  # files may have arrived meanwhile
@@ -178,7 +181,7 @@ def staged(
             _finish_swap(place)
 
 
-def _flush(folder: Path) -> None:
+def flush_folder(folder: Path) -> None:
     """Put a folder's files on the disk, or a power cut could leave its stamp on empty ones.
 
     For many files, flushing their whole file system is far quicker. For a few it is not worth
@@ -190,7 +193,7 @@ def _flush(folder: Path) -> None:
     for name in (MARKER, *files_in(folder)):
         # Windows flushes only what is open for writing, which a link into a dump may not be.
         mode = "r+b" if sys.platform == "win32" else "rb"
-        with suppress(PermissionError), (folder / name).open(mode) as file:
+        with suppress(PermissionError, FileNotFoundError), (folder / name).open(mode) as file:
             os.fsync(file.fileno())
 
 

@@ -81,19 +81,30 @@ def track(items: Iterable[T], doing: str, total: int) -> Iterator[T]:
             advance()
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 def logged_progress(log: Callable[[str], None]) -> Display:
     """A display for logs, where a bar cannot be drawn: a line every few seconds."""
 
     @contextmanager
     def display(doing: str, total: int) -> Iterator[Callable[[], None]]:
         done, last = 0, time.monotonic()
+        began = last  # of the first step's end, as that one often pays for loading
 
         def advance() -> None:
-            nonlocal done, last
-            done += 1
-            if time.monotonic() - last >= _LOG_EVERY_S:
-                log(f"{doing}: {done:,} of {total:,}")
-                last = time.monotonic()
+            nonlocal done, last, began
+            done, now = done + 1, time.monotonic()
+            began = now if done == 1 else began
+            if now - last >= _LOG_EVERY_S:
+                left_s = (now - began) / max(done - 1, 1) * (total - done)
+                log(
+                    f"{doing}: {done:,} of {total:,}" + f", {duration(left_s)} left" * (left_s >= 1)
+                )
+                last = now
 
         yield advance
 

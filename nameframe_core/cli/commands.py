@@ -35,6 +35,8 @@ app = typer.Typer(
 
 Scenario = Annotated[Path, typer.Argument(help="A scenario's YAML file.")]
 Dump = Annotated[Path, typer.Argument(help="A dump's folder.")]
+Stored = Annotated[Path, typer.Argument(help="A dump's folder, or its URL in a bucket.")]
+Copy = Annotated[Path, typer.Argument(help="A new or empty folder, or a URL in a bucket.")]
 Dumps = Annotated[list[Path], typer.Argument(help="One or more dumps.")]
 Dataset = Annotated[Path, typer.Argument(help="An export, or a dataset in a common format.")]
 Out = Annotated[Path, typer.Argument(help="A new or empty folder, or this command's last output.")]
@@ -161,8 +163,20 @@ def import_(
 
 
 @app.command()
+def pack(dump: Stored, out: Copy, workers: Workers = None) -> None:
+    """Write a dump as a few large, compressed files. Every command reads those in place."""
+    finish(core.pack(dump, out, workers=workers))
+
+
+@app.command()
+def unpack(dump: Stored, out: Copy, workers: Workers = None) -> None:
+    """Restore a packed dump's files, byte for byte."""
+    finish(core.unpack(dump, out, workers=workers))
+
+
+@app.command()
 def verify(
-    dump: Dump,
+    dump: Stored,
     as_json: Annotated[bool, typer.Option("--json", help="Print every finding as JSON.")] = False,
     workers: Workers = None,
 ) -> None:
@@ -176,7 +190,7 @@ def verify(
 
 @app.command()
 @with_flags
-def label(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> None:
+def label(dump: Stored, out: Out, rules: LabelRules, workers: Workers = None) -> None:
     """Derive boxes, areas and masks, and record which instances were rejected."""
     finish(core.label(dump, out, rules, workers=workers), out)
 
@@ -184,7 +198,7 @@ def label(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> N
 @app.command()
 @with_flags
 def report(
-    dump: Dump, out: Out, settings: ReportSettings, rules: LabelRules, workers: Workers = None
+    dump: Stored, out: Out, settings: ReportSettings, rules: LabelRules, workers: Workers = None
 ) -> None:
     """Write a page that shows a dump with its labels, and says what to change."""
     result = core.report(dump, out, settings, rules=rules, workers=workers)
@@ -194,7 +208,7 @@ def report(
 
 @app.command()
 @with_flags
-def metadata(dump: Dump, out: Out, rules: LabelRules, workers: Workers = None) -> None:
+def metadata(dump: Stored, out: Out, rules: LabelRules, workers: Workers = None) -> None:
     """Write Parquet tables of frames, actors, instances, tracks and spawns, and a dataset card."""
     finish(core.metadata(dump, out, rules=rules, workers=workers), out)
 
@@ -209,7 +223,7 @@ def analytics(dumps: Dumps, out: Out, rules: LabelRules, workers: Workers = None
 @app.command()
 @with_flags
 def augment(
-    dump: Dump,
+    dump: Stored,
     new_dump: Annotated[Path, typer.Argument(help="A new folder, or this command's last output.")],
     settings: AugmentSettings,
     workers: Workers = None,

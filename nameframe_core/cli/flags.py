@@ -20,7 +20,7 @@ Workers = Annotated[
 ]
 JOBS = {
     "Start": ("init", "preview", "run", "ui"),
-    "Make a dump": ("compile", "schema", "capture", "import", "augment"),
+    "Make a dump": ("compile", "schema", "capture", "import", "augment", "pack", "unpack"),
     "Derive from dumps": ("verify", "label", "report", "metadata", "analytics", "dataset"),
     "Check a dataset": ("validate", "diff"),
     "Measure a detector": ("train", "evaluate"),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from nameframe_core.derive.train.records import TrainedModel
     from nameframe_core.derive.validate.stage import Validation
     from nameframe_core.derive.verify.findings import Verification
+    from nameframe_core.dump.packing import PackResult
     from nameframe_core.dump.writer import DumpResult
     from nameframe_core.scenario.job import CaptureJob
 
@@ -44,6 +45,17 @@ def _dump(dump: "DumpResult") -> Iterator[str]:
     reused = f", {dump.reused:,} reused" if dump.reused else ""
     yield f"Dump of {dump.frames:,} frames ({dump.written:,} new{reused})"
     yield from dump.notes
+
+
+def _copy(copy: "PackResult") -> Iterator[str]:
+    share = (
+        f", {copy.size_bytes / whole:.0%} of its own size"
+        if (whole := copy.unpacked_bytes) and whole > copy.size_bytes
+        else ""
+    )
+    there = "" if whole is not None else ", there already"
+    size = f"{copy.files:,} files, {copy.size_bytes / 1e6:,.1f} MB"
+    yield f"Dump of {copy.frames:,} frames in {size}{share}{there} -> {copy.place}"
 
 
 def _verification(result: "Verification") -> Iterator[str]:
@@ -153,6 +165,7 @@ _LINES: dict[str, Callable[[Any], Iterator[str]]] = {
     "CaptureJob": _job,
     "Preview": _job,
     "DumpResult": _dump,
+    "PackResult": _copy,
     "Verification": _verification,
     "LabelSummary": _labels,
     "ReportSummary": _report,

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from nameframe_core.base.errors import CheckFailed
-from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.base.outputs import write_atomically
 from nameframe_core.dump import records
@@ -61,9 +60,9 @@ def write_models(dump: Path, files: Mapping[str, bytes]) -> None:
 
 def read_model_file(dump: Dump, key: str) -> bytes:
     """Raises CheckFailed unless it is the file that dump.json names."""
-    path = dump.path / model_file(key)
+    path = f"{dump.place}/{model_file(key)}"
     try:
-        data = read_file(path)
+        data = dump.layout.read(model_file(key))
     except OSError as error:
         raise CheckFailed(f"{path} cannot be read ({error.strerror}). {RESTORE}") from None
     if hash_bytes(data) != (dump.header.models or {})[key].sha256:
@@ -78,6 +77,6 @@ def read_mesh(dump: Dump, key: str) -> StoredMesh:
         rows = np.frombuffer(body, _vertex("double" if b"double" in head else "float"), count)
         faces = np.frombuffer(body, _FACE, face_count, rows.nbytes)["corners"]
     except ValueError:
-        problem = f"{dump.path / model_file(key)} is not laid out as a dump's models are."
+        problem = f"{dump.place}/{model_file(key)} is not laid out as a dump's models are."
         raise CheckFailed(f"{problem} {RESTORE}") from None
     return StoredMesh(rows["place"].astype(float), rows["normal"], rows["color"], faces)

@@ -1,5 +1,6 @@
 """Open a dump and stream its frames. Every file is checked against the index as it is read."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import parse_record, read_json, read_record
+from nameframe_core.base.documents import as_record, parse_json, parse_record
 from nameframe_core.base.errors import CheckFailed, InputError
-from nameframe_core.base.files import read_file
-from nameframe_core.base.hashing import hash_bytes, hash_file
+from nameframe_core.base.hashing import hash_bytes
+from nameframe_core.base.storage import Folder, Storage, as_url, storage_at
 from nameframe_core.dump import images, records
 from nameframe_core.dump.colors import explain_unlisted
 from nameframe_core.dump.faults import BadFrame
+from nameframe_core.dump.layouts import PACK_VERSION, PACKED, Layout, Loose, Pack, Packed
 from nameframe_core.dump.modalities import (
     AMODAL,
     DEPTH,
@@ -37,7 +39,9 @@ from nameframe_core.dump.runs import Runs, UnlistedColors, find_runs
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 
+ELSEWHERE = ".nameframe-archived"  # marks a folder with only the dump.json and index of a dump
 _LINE_BYTES = limits.TABLE_BYTES
+_NOWHERE = Loose(*[Folder(Path(os.devnull))] * 2)
 
 
 class BadIndex(CheckFailed):
@@ -49,28 +53,54 @@ def is_dump(path: Path) -> bool:
 
 
 def read_header(path: Path) -> Header:
-    if not is_dump(path):
-        reason = "has no dump.json" if path.is_dir() else "is not a folder"
-        hint = "Make one with `nameframe capture` or `nameframe import`."
-        if is_dump(path / "dump"):
-            hint = f"Did you mean {path / 'dump'}?"
-        raise InputError(
-            f"{path} is not a dump: it {reason if path.exists() else 'does not exist'}. {hint}"
+    return _opened(Folder(path), None)[0]
+
+
+def _opened(home: Storage, frames: Storage | None) -> tuple[Header, Layout]:
+    """`frames` holds the rest, if `home` has only a copy of dump.json and the index."""
+    if not home.stat(records.HEADER):
+        reason, hint = (
+            "has no dump.json",
+            "Make one with `nameframe capture` or `nameframe import`.",
         )
-    content = read_json(path / records.HEADER)
-    version = content.get("format_version") if isinstance(content, dict) else None
-    if isinstance(version, int) and version > records.FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format_version {version}, and this release reads up to "
-            f"{records.FORMAT_VERSION}. Upgrade NameFrame."
-        )
-    header = read_record(path / records.HEADER, Header)
+        if isinstance(home, Folder) and not home.root.is_dir():
+            reason = "is not a folder" if home.root.exists() else "does not exist"
+        if (inner := home.below("dump")).stat(records.HEADER):
+            hint = f"Did you mean {inner}?"
+        raise InputError(f"{home} is not a dump: it {reason}. {hint}")
+    where = f"{home}/{records.HEADER}"
+    content = _parsed(lambda: home.read(records.HEADER), where)
+    layout: Layout = Loose(frames or home, home)
+    if isinstance(content, dict) and "pack" in content and PACKED in str(content.get("requires")):
+        pack = content["pack"]
+        _check_version(home, pack, "version", PACK_VERSION)
+        layout = Packed(frames or home, home, pack := as_record(pack, Pack, where))
+        content = _parsed(pack.header.encode, where)
+    _check_version(home, content, "format_version", records.FORMAT_VERSION)
+    header = as_record(content, Header, where)
     if unknown := [name for name in header.requires or () if name not in records.FEATURES]:
         raise InputError(
-            f"{path} requires {', '.join(unknown)}, which this release does not know. "
+            f"{home} requires {', '.join(unknown)}, which this release does not know. "
             "Upgrade NameFrame."
         )
-    return header
+    return header, layout
+
+
+def _parsed(read: Callable[[], bytes], where: str) -> Any:
+    try:
+        return parse_json(read())
+    except OSError as error:
+        raise InputError(f"{where} cannot be read: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{where} is not valid JSON ({error}).") from None
+
+
+def _check_version(home: Storage, content: Any, key: str, latest: int) -> None:
+    version = content.get(key) if isinstance(content, dict) else None
+    if isinstance(version, int) and version > latest:
+        raise InputError(
+            f"{home} has {key} {version}, and this release reads up to {latest}. Upgrade NameFrame."
+        )
 
 
 def _read_index(index: Path) -> Iterator[tuple[int, Entry]]:
@@ -111,31 +141,64 @@ class Dump:
     path: Path
     header: Header
     name: str  # what exports call it: its key in a workspace, or else its own name
+    layout: Layout = _NOWHERE  # of one that is only planned, or is in memory
 
     @classmethod
-    def open(cls, path: "Path | str | Dump", name: str | None = None) -> "Dump":
+    def open(
+        cls, path: "Path | str | Dump", name: str | None = None, frames: Storage | None = None
+    ) -> "Dump":
+        """`path` may be a URL. `frames` is where a workspace's archived dump has its files."""
         if isinstance(path, Dump):
             return path
-        header = read_header(Path(path))
-        return cls(Path(path), header, name or header.name)
+        header, layout = _opened(storage_at(path), frames)
+        return cls(Path(path), header, name or header.name, layout)
+
+    @property
+    def place(self) -> str:
+        """Its folder or its URL, for messages."""
+        return as_url(self.path) or str(self.path)
+
+    def read(self, name: str) -> bytes:
+        """A file that the index does not list, such as job.json. Raises InputError."""
+        try:
+            data = self.layout.read(name)
+        except OSError as error:
+            raise InputError(f"{self.place}/{name} cannot be read: {error.strerror}.") from None
+        if isinstance(self.layout, Packed) and hash_bytes(data) != self.layout.pack.files[name]:
+            raise InputError(f"{self.place}/{name} cannot be read: the pack is damaged.")
+        return data
+
+    def has(self, name: str) -> bool:
+        return self.layout.exists(name)
+
+    def job(self, model: type[M]) -> M:
+        where = f"{self.place}/{records.JOB}"
+        return as_record(_parsed(lambda: self.read(records.JOB), where), model, where)
 
     def require_complete(self) -> "Dump":
-        """This dump, unless its capture was interrupted."""
+        """This dump, unless its capture was interrupted, or its frames are not to be had."""
+        self.require_frames()
         if not self.header.complete:
             raise CheckFailed(
-                f"{self.path} is incomplete. Run the command that began it again to finish it."
+                f"{self.place} is incomplete. Run the command that began it again to finish it."
             )
         return self
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all the content, since the index holds the hash of every frame's files."""
-        files = [self.path / records.HEADER, self.path / records.INDEX]
-        return hash_bytes("".join(hash_file(f) for f in files if f.exists()).encode())
+        return hash_bytes("".join(self.layout.hashes()).encode())
+
+    def require_frames(self) -> None:
+        if self.layout.storage == self.layout.home and (self.path / ELSEWHERE).exists():
+            raise InputError(
+                f"{self.place} only stands for a dump in a bucket. Give that one's URL, or name "
+                "its prefix as `archive.dumps` in nameframe.yaml."
+            )
 
     def entries(self) -> Iterator[Entry]:
         """The lines of the index. Raises BadIndex as soon as it is seen to be wrong."""
-        index = self.path / records.INDEX
+        index = self.layout.index
         count, last, repeat = 0, "", None
         for number, entry in _read_index(index):
             if repeat is None and entry.frame <= last:  # names that ascend cannot repeat
@@ -155,12 +218,12 @@ class Dump:
     def offsets(self) -> np.ndarray:
         """Where each frame's line starts in the index, for `frame_at`. The index is checked."""
         count = sum(1 for _ in self.entries())
-        with (self.path / records.INDEX).open("rb") as file:
+        with self.layout.index.open("rb") as file:
             starts = (file.tell() - len(line) for line in file if line.strip())
             return np.fromiter(starts, np.int64, count)
 
     def frame_at(self, offset: int) -> "Frame":
-        with (self.path / records.INDEX).open("rb") as file:
+        with self.layout.index.open("rb") as file:
             file.seek(offset)
             return Frame(self, parse_record(file.readline(), Entry))
 
@@ -177,8 +240,13 @@ class Frame:
         return self.entry.frame
 
     @property
-    def path(self) -> Path:
-        return self.dump.path / records.FRAMES / self.name
+    def folder(self) -> str:
+        """Its name in the dump."""
+        return f"{records.FRAMES}/{self.name}"
+
+    def on_disk(self, file: str) -> Path | None:
+        """None if the dump is packed, or in a bucket."""
+        return self.dump.layout.on_disk(f"{self.folder}/{file}")
 
     def has(self, file: str) -> bool:
         return file in self.entry.files
@@ -187,7 +255,7 @@ class Frame:
         if not self.has(file):
             raise BadFrame("index", self.name, f"the index lists no {file} for it. {RESTORE}")
         try:
-            data = read_file(self.path / file)
+            data = self.dump.layout.read(f"{self.folder}/{file}", self.entry.files[file])
         except OSError as error:
             problem = f"{file} is in the index but cannot be read ({error.strerror}). {RESTORE}"
             raise BadFrame("hashes", self.name, problem) from None

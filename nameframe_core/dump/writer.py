@@ -10,6 +10,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_bytes, hash_file
 from nameframe_core.base.outputs import locked, refuse_inside_dump, write_atomically, write_durably
+from nameframe_core.base.storage import as_url
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import is_dump, read_header
 from nameframe_core.dump.records import Entry, Header
@@ -87,6 +88,10 @@ class DumpWriter:
 
 def holds_dump(path: Path) -> Header | None:
     """The header of the dump at `path`, or None if one may be begun there."""
+    if url := as_url(path):
+        raise InputError(
+            f"A dump is made in a folder. Then send it to {url} with `nameframe pack`."
+        )
     refuse_inside_dump(path)
     if is_dump(path):
         return read_header(path)

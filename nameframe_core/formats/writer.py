@@ -218,17 +218,20 @@ class Format:
         """Copy the sample's colour image, if it has one."""
         if sample.frame.entry.image is None:
             return
-        source, target = sample.frame.path / sample.frame.entry.image, self.path(*parts)
+        name, target = sample.frame.entry.image, self.path(*parts)
+        source = sample.frame.on_disk(name)
         kept = self.earlier and self.earlier.joinpath(*parts)
-        if self.settings.link:
+        if self.settings.link and source:
             try:
                 target.hardlink_to(source.resolve())
             except OSError as error:
                 if error.errno != errno.EXDEV:
                     raise
                 raise InputError("--link needs the dump and OUT on one file system.") from None
-        elif kept and _is_copy(kept, source, sample.frame.entry.files[source.name]):
+        elif kept and _is_copy(kept, source, sample.frame.entry.files[name]):
             share_file(kept, target)
+        elif not source:
+            target.write_bytes(sample.frame.read(name))
         elif not _reflink(source, target):
             shutil.copyfile(source, target)
 
@@ -245,8 +248,8 @@ class Format:
             shutil.copyfile(source, target)
 
 
-def _is_copy(file: Path, source: Path, digest: str) -> bool:
-    return file.is_file() and not file.samefile(source) and hash_file(file) == digest
+def _is_copy(file: Path, source: Path | None, digest: str) -> bool:
+    return file.is_file() and not (source and file.samefile(source)) and hash_file(file) == digest
 
 
 def _reflink(source: Path, target: Path) -> bool:

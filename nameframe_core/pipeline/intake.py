@@ -5,13 +5,16 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.names import to_name
-from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.layouts import Packed
+from nameframe_core.dump.models import model_file
+from nameframe_core.dump.reader import ELSEWHERE, Dump
+from nameframe_core.dump.records import JOB
 
 _COPY_STALLED_S = 600
 
@@ -47,14 +50,24 @@ def tree_state(folder: Path) -> tuple[str, float]:
     return hash_value(listing), time.time() - max((changed for *_, changed in listing), default=0)
 
 
+def first_lacking(dump: Dump) -> str | None:
+    """A file that it should have, and has not. No frame is read."""
+    layout = dump.layout
+    if isinstance(layout, Packed):
+        return layout.lacking(dict(layout.storage.files()))
+    has = layout.exists if layout.on_disk("") else dict(layout.storage.files()).__contains__
+    names = (f"{frame.folder}/{name}" for frame in dump.frames() for name in frame.entry.files)
+    beside = [] if layout.on_disk("") else [*map(model_file, dump.header.models or ())]
+    beside += [JOB] * bool(dump.header.source.job and not layout.on_disk(""))
+    return next((name for name in chain(beside, names) if not has(name)), None)
+
+
 def copy_in_progress(path: Path) -> str | None:
     """What a dump lacks, if it may be a copy in progress. A copy that has stalled is not."""
     try:
-        dump = Dump.open(path)
-        files = (frame.path / name for frame in dump.frames() for name in frame.entry.files)
-        lack = next(
-            (f"{f.relative_to(path)} is not there yet" for f in files if not f.exists()), None
-        )
+        is_here = not (path / ELSEWHERE).exists()  # or it was whole when it was adopted
+        lack = first_lacking(Dump.open(path)) if is_here else None
+        lack = lack and f"{lack} is not there yet"
     except NameFrameError:
         lack = "dump.json or index.jsonl is not complete yet"
     # The time of the last change of any kind: copying tools set the other one to the original's.

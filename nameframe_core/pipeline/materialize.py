@@ -7,6 +7,7 @@ from typing import Any
 from nameframe_core.base.documents import to_json
 from nameframe_core.base.errors import InputError, NameFrameError
 from nameframe_core.base.outputs import write_atomically
+from nameframe_core.base.storage import Unreachable
 from nameframe_core.derive.contract import NotReady, Outcome, Stage
 from nameframe_core.derive.similar.signature_cache import caching_signatures
 from nameframe_core.dump.reader import Dump
@@ -50,7 +51,7 @@ def materialize(
         runner = Runner.of_dump(partition, workspace.settings(), **options)
         outcome = _run(runner, stage)
     except NameFrameError as error:
-        if not isinstance(error, NotReady) and not overrides:
+        if not isinstance(error, NotReady | Unreachable) and not overrides:
             note_failure(partition, stage, str(error))
         raise
     if stage.rechecks and outcome and outcome.verdict and not outcome.verdict.passed:
@@ -107,8 +108,8 @@ def _refuse_to_render(partition: Partition, _: Overrides | None, job: CaptureJob
     scenarios = Scenarios(partition.workspace, job.runtime)
     reason = scenarios.outdated(partition.dump().require_complete(), partition.origin())
     raise NotReady(
-        f"{partition.key} is outdated, and a backfill, schedule or sensor never renders. Launch "
-        f"`generate` for it alone. What changed: {reason}"
+        f"{partition.key} is outdated, and only a person's run of `generate` renders. Launch "
+        f"that. What changed: {reason}"
     )
 
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from nameframe_core.base.documents import read_json, read_record, to_json
+from pydantic import RootModel
+
+from nameframe_core.base.documents import read_record, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.files import noting_inputs
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import Record, job_hashes
 from nameframe_core.pipeline.workspace import Origin, Workspace
@@ -62,7 +63,7 @@ class Scenarios:
         source, found = dump.header.source, list[str]()
         if source.job != job_hashes(job["plan"], job["runtime"])[0]:
             with suppress(InputError, KeyError, TypeError, AttributeError):  # job.json is damaged
-                found = changes(read_json(dump.path / records.JOB), job)
+                found = changes(dump.job(RootModel[Any]).root, job)
         elif has_textures(job["runtime_version"], source):
             return None
         else:

@@ -11,6 +11,7 @@ from nameframe_core.base.errors import CheckFailed
 from nameframe_core.base.outputs import first_foreign_file, written_files
 from nameframe_core.derive.export.history import VERSIONS, WorkspaceHistory
 from nameframe_core.dump import records
+from nameframe_core.dump.layouts import TABLE, Packed
 from nameframe_core.dump.models import model_file
 from nameframe_core.dump.reader import Dump, is_dump
 from nameframe_core.pipeline.sources import SUPERSEDED, superseded
@@ -123,7 +124,9 @@ def _describe(dump: Dump) -> Superseded:
         return Superseded(dump.path, dump.header.frames, 0, None)
     own = {dump.path / name for name in (*_OWN_FILES, *map(model_file, dump.header.models or ()))}
     with suppress(CheckFailed):  # the index of an interrupted dump may end in a partial line
-        own.update(frame.path / name for frame in dump.frames() for name in frame.entry.files)
+        own.update(dump.path / f.folder / name for f in dump.frames() for name in f.entry.files)
+    if isinstance(dump.layout, Packed):
+        own.update(dump.path / name for name in (TABLE, *(p.name for p in dump.layout.pack.parts)))
     files = [file for file in sorted(dump.path.rglob("*")) if file.is_file()]
     foreign = (
         f for f in files if f not in own and ".nameframe-" not in str(f.relative_to(dump.path))

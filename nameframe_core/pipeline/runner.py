@@ -153,14 +153,14 @@ class Runner:
 class PlannedDump(Dump):
     """The dump that a job would give, as far as that is known before it is rendered."""
 
-    entry: records.Entry
+    entry: records.Entry = field(kw_only=True)
 
     @classmethod
     def of(cls, job: CaptureJob) -> Self:
         made = [records.FRAME, *(MODALITIES[name].file for name in job.plan.modalities)]
         sequence = None if job.plan.step_s is None else "s0"
         entry = records.Entry(frame="planned", sequence=sequence, files=dict.fromkeys(made, ""))
-        return cls(Path(job.name, "dump"), dump_header(job, Engine()), job.name, entry)
+        return cls(Path(job.name, "dump"), dump_header(job, Engine()), job.name, entry=entry)
 
     def entries(self) -> Iterator[records.Entry]:
         yield self.entry

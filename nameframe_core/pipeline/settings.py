@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
 from nameframe_core.base.documents import models_in
+from nameframe_core.base.errors import InputError
 from nameframe_core.base.settings import ANY_CASE, Settings
+from nameframe_core.base.storage import as_url
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
@@ -20,7 +22,9 @@ class CaptureSettings(Settings):
 
 
 class CaptureSection(UnrealSettings, CaptureSettings):
-    at_once: int = Field(default=1, ge=1, le=1000, description="How many captures may run at once.")
+    at_once: int = Field(
+        default=1, ge=1, le=1000, description="How many captures may run at once on a machine."
+    )
 
 
 class Schedule(Settings):
@@ -28,6 +32,24 @@ class Schedule(Settings):
         default=None, description='When to derive what is stale, such as "0 2 * * *".'
     )
     timezone: str = Field(default="UTC", description="The time zone of `cron`.")
+
+
+def _url(text: str) -> str:
+    try:
+        if url := as_url(text.strip()):
+            return url
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    raise ValueError("should be a bucket and a prefix, such as s3://bucket/dumps")
+
+
+URL = AfterValidator(_url)
+
+
+class Archive(Settings):
+    dumps: Annotated[str, URL] | None = Field(
+        default=None, description="Adopt the dumps under this prefix, such as s3://bucket/dumps."
+    )
 
 
 class SourceFolders(ImportSettings):
@@ -46,6 +68,7 @@ class WorkspaceSettings(Settings):
 
     capture: CaptureSection = CaptureSection()
     schedule: Annotated[Schedule, _shorthand(Schedule, "cron")] = Schedule()
+    archive: Annotated[Archive, _shorthand(Archive, "dumps")] = Archive()
     sources: tuple[Annotated[SourceFolders, _shorthand(SourceFolders, "glob")], ...] = ()
 
     def section(self, name: str) -> Any:

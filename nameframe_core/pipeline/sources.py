@@ -1,6 +1,8 @@
 """The stages that give a partition its dump. Only these render or import, and none loses a dump."""
 
 import os
+import shutil
+import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -10,10 +12,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
+from pydantic import RootModel
 
-from nameframe_core.base.documents import YamlFile, read_json, read_record, to_json
+from nameframe_core.base.documents import YamlFile, to_json
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_value
+from nameframe_core.base.names import to_name
 from nameframe_core.base.outputs import write_atomically
 from nameframe_core.derive.contract import Outcome, Stage
 from nameframe_core.dump import records
@@ -26,12 +30,13 @@ from nameframe_core.pipeline.intake import tree_state
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
 from nameframe_core.runtimes.contract import RUNTIMES
+from nameframe_core.runtimes.pieces import piece_path, piece_span, pieces_in, written_frames
 from nameframe_core.scenario.changes import changes
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
 
 SUPERSEDED = "superseded"
-_IMPORTED = ".imported"
+_IMPORTED, _PIECES = ".imported", ".pieces"
 _LATER_OPTIONS = ("repair",)  # count only where they are set, so that stored marks stay current
 
 
@@ -95,7 +100,7 @@ class CompileStage(Source):
         job, notes = compile_origin(partition, request.values), []
         assert job
         if is_dump(partition.dump_path) and _job_of(partition.dump()):
-            old = read_json(partition.dump_path / records.JOB)
+            old = partition.dump().job(RootModel[Any]).root
             if different := changes(old, job.model_dump(mode="json", exclude_none=True)):
                 notes.append(f"The scenario changed: {'; '.join(different)}.")
         path, content = partition.folder / records.JOB, to_json(job, indent=True)
@@ -149,7 +154,7 @@ class ImportStage(Source):
 
 
 class DumpStage(Source):
-    """The durable record: pixels, made once. No schedule, sensor or backfill ever renders it."""
+    """The durable record: pixels, made once. No schedule or sensor renders it, nor `derive`."""
 
     inputs = ("capture_job", "source_import")
     group = "boundary"
@@ -219,28 +224,57 @@ def _render(
         ]
         earlier = max(alike, key=lambda d: (d.header.complete, d.header.frames), default=None)
         with nullcontext() if is_done() else _capture_slot(partition.workspace):
-            unreal = partition.workspace.settings().capture
-            render = partial(
-                capture.capture_job, job, partition.dump_path, workers, earlier, unreal
+            given = (
+                job,
+                partition.dump_path,
+                workers,
+                earlier,
+                partition.workspace.settings().capture,
             )
+            pieces = pieces_in(partition.folder / _PIECES, job)
+            render = partial(capture.capture_job, *given, pieces=pieces)
             try:
                 result = render()
             except capture.OtherRelease as refusal:  # known only once the engine has started
                 resumable = None, refusal.release
                 notes += _supersede(partition, lambda h: fits(h) and h.source.engine in resumable)
                 result = render()
+        for piece in (partition.folder / _PIECES).glob(f"{job.job_hash[:12]}-*"):
+            shutil.rmtree(piece)
+        with suppress(OSError):
+            (partition.folder / _PIECES).rmdir()
     return replace(result, notes=notes + result.notes)
+
+
+def render_piece(partition: Partition, number: int, count: int, workers: int | None) -> int:
+    """Render one piece of its capture, for `raw_dump` to join. Returns the new frames."""
+    if not (job := compile_origin(partition)):
+        raise InputError(f"{partition.key} has no scenario, so there is nothing to render.")
+    if not 0 <= number < count:
+        raise InputError(f"There is no piece {number} of {count}. They count from 0.")
+    span, workspace = piece_span(job, number, count), partition.workspace
+    dumps = [*superseded(partition), *([partition.dump()] if is_dump(partition.dump_path) else ())]
+    own = [dump for dump in dumps if job.is_job_of(dump.header.source)]
+    span = range(max([span.start, *(sum(1 for _ in written_frames(d)) for d in own)]), span.stop)
+    if not span:
+        return 0
+    path = piece_path(partition.folder / _PIECES, job, span)
+    if is_dump(path) and path not in (dump.path for _, dump in pieces_in(path.parent, job)):
+        shutil.rmtree(path)  # another version of the runtime began it
+    with _capture_slot(workspace):
+        unreal = workspace.settings().capture
+        return capture.capture_job(job, path, workers, None, unreal, span=span).written
 
 
 @contextmanager
 def _capture_slot(workspace: Workspace) -> Iterator[None]:
-    """Wait for one of `capture.at_once` slots.
+    """Wait for one of this machine's `capture.at_once` slots.
 
     They are file locks, so a run that is killed frees its own. A slot in one of Dagster's
     concurrency pools stays taken until a daemon frees it, and `run` has no daemon.
     """
-    folder = workspace.root / ".captures"
-    folder.mkdir(exist_ok=True)
+    folder = workspace.root / ".captures" / to_name(socket.gethostname())
+    folder.mkdir(parents=True, exist_ok=True)
     for slot in cycle(range(workspace.settings().capture.at_once)):
         try:
             held = FileLock(folder / f"{slot}.lock").acquire(timeout=0.1)
@@ -258,7 +292,7 @@ def _outcome(partition: Partition, result: DumpResult) -> Outcome:
 
 def _job_of(dump: Dump) -> JobRecord | None:
     with suppress(InputError):
-        return read_record(dump.path / records.JOB, JobRecord)
+        return dump.job(JobRecord)
     return None
 
 

@@ -125,6 +125,7 @@ def _dump_status(
 
     try:
         intake.check_reachable(partition.dump_path)
+        partition.bucket()
     except InputError as error:
         return overall("unreachable", error)
     runner = Runner.of_dump(partition, settings)

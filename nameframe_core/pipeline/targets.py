@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.names import to_name
+from nameframe_core.base.storage import as_url
 from nameframe_core.dump.reader import Dump, is_dump, read_header
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.importers.stage import formats_of, open_source
@@ -36,13 +37,22 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def register(
-    workspace: Workspace, targets: Sequence[Path], seeds: Sequence[int] = ()
+    workspace: Workspace,
+    targets: Sequence[Path],
+    seeds: Sequence[int] = (),
+    *,
+    check_only: bool = False,
 ) -> list[Partition]:
     """A partition for each target. Nothing is written unless all of them are good."""
     preflight_dump(workspace, None)
     runtime = workspace.settings().capture.runtime
     claims: dict[str, tuple[Path, _Claim]] = {}
     for target in {target.resolve(): target for target in targets}.values():
+        if url := as_url(target):
+            raise InputError(
+                f"To run {url}, name the prefix above it as `archive.dumps` in nameframe.yaml, and "
+                "use `nameframe backfill`."
+            )
         if not target.exists():
             raise InputError(f"{target} does not exist.")
         if seeds and not target.is_file():
@@ -66,7 +76,7 @@ def register(
             other, _ = claims.setdefault(claim[0].key.casefold(), (target, claim))
             if other != target:
                 raise _clash(claim[0], target, other)
-    for _, (_, tie) in claims.values():
+    for _, (_, tie) in () if check_only else claims.values():
         tie()
     return [partition for _, (partition, _) in claims.values()]
 

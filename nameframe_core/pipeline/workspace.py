@@ -4,19 +4,22 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
 from filelock import FileLock
 
-from nameframe_core.base.documents import YamlFile, read_record, to_json
+from nameframe_core.base.documents import YamlFile, read_bytes, read_record, to_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.limits import YAML_BYTES
 from nameframe_core.base.names import check_name, to_name
 from nameframe_core.base.outputs import refuse_inside_dump, write_atomically
 from nameframe_core.base.settings import Settings, field_name
+from nameframe_core.base.storage import Bucket, as_url
 from nameframe_core.derive.contract import CACHE, NotReady
-from nameframe_core.dump.reader import Dump, is_dump
-from nameframe_core.dump.records import Record
+from nameframe_core.dump.reader import ELSEWHERE, Dump, is_dump
+from nameframe_core.dump.records import FileName, Record
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.pipeline.intake import check_reachable, matching_folders
 from nameframe_core.pipeline.settings import WorkspaceSettings, settings_model
@@ -39,6 +42,18 @@ class Origin(Record):
     settle_s: float | None = None  # for a folder that `sources` names, which schedules import
 
 
+class Archived(Record):
+    """Which of the archive's dumps a partition's copy of a dump.json stands for."""
+
+    name: FileName
+    is_nested: bool  # in <name>/dump, as in a workspace
+    state: str
+
+    @property
+    def key(self) -> str:
+        return self.name + "/dump" * self.is_nested
+
+
 @dataclass(frozen=True)
 class Listing:
     partitions: dict["Partition", Origin]
@@ -52,6 +67,8 @@ class Workspace:
     @classmethod
     def at(cls, path: Path | str | None = None) -> "Workspace":
         root = Path(path or os.environ.get(ENVIRONMENT_VARIABLE) or "_out")
+        if as_url(root):
+            raise InputError(f"A workspace is a folder. Name a bucket in its {SETTINGS}.")
         refuse_inside_dump(root / SETTINGS)
         if root.is_file():
             raise InputError(f"{root} is a file. A workspace is a folder.")
@@ -95,7 +112,10 @@ class Workspace:
         file = self.root / SETTINGS
         if not file.exists():
             return settings_model()()
-        given, home = YamlFile.read(file).parse(settings_model()), Workspace(self.root.absolute())
+        given, home = (
+            _parsed_settings(file, read_bytes(file, YAML_BYTES)),
+            Workspace(self.root.absolute()),
+        )
         sections = {name: home.anchored(v) for name, v in given if isinstance(v, Settings)}
         return given.model_copy(update=sections)
 
@@ -149,6 +169,19 @@ class Workspace:
         return found
 
 
+@lru_cache(maxsize=4)
+def _parsed_settings(file: Path, _content: bytes) -> WorkspaceSettings:
+    """Each dump of an archive asks for them."""
+    read = YamlFile.read(file)
+    given = read.parse(settings_model())
+    if "evaluate" in given.model_fields_set and given.section("train") is None:
+        raise InputError(
+            f"{read.where(['evaluate'])}: evaluate scores the model of `train`, which is off. "
+            "Add `train: {}`."
+        )
+    return given
+
+
 def folder_lock(folder: Path) -> FileLock:
     """Entered, it waits to be the only writer of a partition or of the collection."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -192,7 +225,23 @@ class Partition:
             raise NotReady(
                 f"{self.key} has no dump yet. Launch `generate`, or use `nameframe run`."
             )
-        return Dump.open(self.dump_path, self.key)
+        return Dump.open(self.dump_path, self.key, self.bucket())
+
+    def archived(self) -> Archived | None:
+        return (
+            read_record(file, Archived) if (file := self.dump_path / ELSEWHERE).exists() else None
+        )
+
+    def bucket(self) -> Bucket | None:
+        """Where its frames are, if not here. Only nameframe.yaml can say which bucket that is."""
+        if not (archived := self.archived()):
+            return None
+        if not (url := self.workspace.settings().archive.dumps):
+            raise InputError(
+                f"{self.key} is in a bucket, and {SETTINGS} names none. Give `archive.dumps` "
+                f"again, or remove {self.folder} to retire the dump."
+            )
+        return Bucket(url).below(archived.key)
 
     def locked(self) -> FileLock:
         return folder_lock(self.folder)

@@ -2,22 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from heapq import merge
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
 
-from nameframe_core.base.documents import YamlFile, read_record, to_json
+from nameframe_core.base.documents import YamlFile, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.names import dump_name
 from nameframe_core.base.settings import Settings, field_name
 from nameframe_core.base.work import ordered_map, track, worker_count
 from nameframe_core.dump import records
 from nameframe_core.dump.models import write_models
-from nameframe_core.dump.reader import Dump, Frame
-from nameframe_core.dump.records import Header, JobRecord, SpawnManifest
+from nameframe_core.dump.reader import Dump
+from nameframe_core.dump.records import Header, SpawnManifest
 from nameframe_core.dump.writer import DumpResult, holds_dump, writing_dump
 from nameframe_core.runtimes.contract import (
     RUNTIMES,
@@ -33,6 +34,7 @@ from nameframe_core.runtimes.frames import (
     plan_to_render,
     required_features,
 )
+from nameframe_core.runtimes.pieces import Rendered, rendered_frames, written_frames
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
@@ -145,11 +147,15 @@ def capture_job(
     workers: int | None,
     earlier: Dump | None = None,
     settings: Settings | None = None,
+    *,
+    pieces: Sequence[tuple[int, Dump]] = (),
+    span: range | None = None,
 ) -> DumpResult:
-    """`earlier` is a dump of the same world, whose frames are copied and not rendered again.
+    """The frames of `earlier`, a dump of the same world, and of `pieces` are copied, not rendered.
 
-    `settings` are for the runtime's engine.
+    `settings` are for the runtime's engine. With `span`, it makes the piece that has those frames.
     """
+    span = range(job.frames) if span is None else span
     found = holds_dump(path)
     if found and not job.is_job_of(found.source):
         raise InputError(
@@ -157,7 +163,7 @@ def capture_job(
             "or use `nameframe run`, which sets the old dump aside."
         )
     if found and found.complete:
-        return DumpResult(path, job.frames, 0)
+        return DumpResult(path, len(span), 0)
     if found and getattr(found.source, "runtime_version", None) != job.runtime_version:
         raise InputError(
             f"{path} was begun by another version of the {job.runtime} runtime or of the world. "
@@ -173,31 +179,32 @@ def capture_job(
         runtime, engine = stack.enter_context(_opened(job, cores, settings))
         if found:
             engine = _resuming(Dump.open(path), engine)
-        if earlier and (
-            earlier.header.source.engine != engine.release or _other_level(earlier, engine)
-        ):
-            earlier = None
-        header, meshes = dump_header(job, engine), dict[str, bytes]()
+        copied = [
+            rendered_frames(first, dump, timed=dump is not earlier)
+            for first, dump in (*pieces, *([(0, earlier)] if earlier else ()))
+            if dump.header.source.engine == engine.release and not _other_level(dump, engine)
+        ]
+        header = dump_header(job, engine).model_copy(update={"frames": len(span)})
+        meshes: dict[str, bytes] = {}
         if not (job.plan.level or (found and not found.models)):  # as it was begun
             listed, meshes = stored_models(job.plan, job.models)
             header = header.model_copy(update={"models": listed or None})
         writer = stack.enter_context(writing_dump(path, header, job.as_captured()))
         write_models(path, meshes)
-        frames = stack.enter_context(
-            closing(_render_frames(job, writer.done, cores, earlier, runtime))
-        )
+        old_frames, left = merge(*copied, key=lambda each: each[0]), span[writer.done :]
+        frames = stack.enter_context(closing(_render_frames(job, left, cores, old_frames, runtime)))
         encoded = ordered_map(
             lambda s: _encode(job, s), frames, min(cores, _FRAMES_ENCODED_AT_ONCE)
         )
-        for frame, files in track(encoded, f"Capturing {job.name}", job.frames - writer.done):
-            writer.add(frame_entry(writer.done, frame.snapshot), files, frame.seconds)
+        for frame, files in track(encoded, f"Capturing {job.name}", len(left)):
+            writer.add(frame_entry(span[writer.done], frame.snapshot), files, frame.seconds)
             rendered += isinstance(frame.content, Pixels)
             reused += not isinstance(frame.content, Pixels)
             if not (frame.snapshot.group and frame.snapshot.step):  # once for all its views
                 refused.update(
                     s.reason.partition(":")[0] for s in frame.snapshot.spawns if s.reason
                 )
-    return DumpResult(path, job.frames, rendered, refusal_notes(refused), reused)
+    return DumpResult(path, len(span), rendered, refusal_notes(refused), reused)
 
 
 @contextmanager
@@ -209,11 +216,11 @@ def _opened(
     if not kind.capabilities.features & {"engine", "level"}:
         yield None, Engine()
         return
-    with closing(cast(EngineRuntime, _runtime(job, cores))) as runtime:
+    with closing(cast(EngineRuntime, new_runtime(job, cores))) as runtime:
         yield runtime, runtime.open(settings)
 
 
-def _runtime(job: CaptureJob, cores: int) -> Runtime:
+def new_runtime(job: CaptureJob, cores: int) -> Runtime:
     kind = RUNTIMES.load(job.runtime)
     return kind(plan_to_render(job.plan, kind.capabilities.modalities), cores)
 
@@ -238,7 +245,7 @@ def _resuming(dump: Dump, engine: Engine) -> Engine:
 
 def _other_level(dump: Dump, engine: Engine) -> str | None:
     """The name of the level that the dump shows, if that is not the engine's."""
-    for frame in _written_frames(dump) if engine.level else ():
+    for frame in written_frames(dump) if engine.level else ():
         with suppress(CheckFailed):
             recorded = frame.record.environment or {}
             return None if engine.level.items() <= recorded.items() else str(recorded.get("level"))
@@ -272,47 +279,37 @@ class _Rendered:
 
 
 def _render_frames(
-    job: CaptureJob, first_frame: int, cores: int, earlier: Dump | None, runtime: Runtime | None
+    job: CaptureJob,
+    span: range,
+    cores: int,
+    old_frames: Iterator[Rendered],
+    runtime: Runtime | None,
 ) -> Generator[_Rendered, None, None]:
-    old_frames = _earlier_frames(earlier)
-    old_place, old_frame = (-1, -1), None
+    first_frame, old_place, old_frame, old_seconds = span.start, (-1, -1), None, dict[str, float]()
     if job.plan.level:
         snapshots = cast(LevelRuntime, runtime).play(first_frame)
     else:
         snapshots = play(job.plan, job.models, first_frame)
     with ExitStack() as stack:
         began = time.perf_counter()
-        for number, snapshot in enumerate(snapshots, first_frame):
+        for number, snapshot in zip(span, snapshots, strict=False):
             place = divmod(number, job.steps)
             while old_place < place:
-                old_place, old_frame = next(old_frames, ((job.takes, 0), None))
+                old_place, old_frame, old_seconds = next(old_frames, ((job.takes, 0), None, {}))
             files = None
             if old_frame and old_place == place:
                 with suppress(CheckFailed):  # a damaged frame is rendered again
                     files = {name: old_frame.read(name) for name in old_frame.entry.files}
             if files:
-                yield _Rendered(snapshot, files, {})
+                yield _Rendered(snapshot, files, old_seconds)
             else:
                 posed = time.perf_counter()
                 if runtime is None:
-                    runtime = stack.enter_context(closing(_runtime(job, cores)))
+                    runtime = stack.enter_context(closing(new_runtime(job, cores)))
                 pixels = runtime.render(snapshot)
                 seconds = {"world_s": posed - began, "render_s": time.perf_counter() - posed}
                 yield _Rendered(snapshot, pixels, seconds)
             began = time.perf_counter()
-
-
-def _earlier_frames(earlier: Dump | None) -> Iterator[tuple[tuple[int, int], Frame | None]]:
-    """Each frame with its episode, and its index in that."""
-    if earlier:
-        steps = read_record(earlier.path / records.JOB, JobRecord).steps
-        for number, frame in enumerate(_written_frames(earlier)):
-            yield divmod(number, steps), frame
-
-
-def _written_frames(dump: Dump) -> Iterator[Frame]:
-    with suppress(CheckFailed):  # an interrupted dump may have no index yet, or a partial last line
-        yield from dump.frames()
 
 
 def _encode(job: CaptureJob, frame: _Rendered) -> tuple[_Rendered, dict[str, bytes]]:
@@ -320,9 +317,13 @@ def _encode(job: CaptureJob, frame: _Rendered) -> tuple[_Rendered, dict[str, byt
     if not isinstance(pixels, Pixels):
         return frame, pixels
     began = time.perf_counter()
-    files = frame_files(snapshot, pixels, "depth" in job.plan.modalities)
-    files[records.SPAWNS] = to_json(_manifest(job, snapshot))
+    files = encoded_files(job, snapshot, pixels)
     return replace(frame, seconds=frame.seconds | {"encode_s": time.perf_counter() - began}), files
+
+
+def encoded_files(job: CaptureJob, snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
+    files = frame_files(snapshot, pixels, "depth" in job.plan.modalities)
+    return files | {records.SPAWNS: to_json(_manifest(job, snapshot))}
 
 
 def _manifest(job: CaptureJob, snapshot: Snapshot) -> SpawnManifest:

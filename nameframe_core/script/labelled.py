@@ -83,7 +83,7 @@ class LabelledImage:
     def _painted(self, values: list[int], nothing: int) -> np.ndarray:
         frame = self._frame
         if frame.dump.header.has_given_labels:
-            raise InputError(f"{frame.dump.path} has only a dataset's own labels. Use `labels`.")
+            raise InputError(f"{frame.dump.place} has only a dataset's own labels. Use `labels`.")
         owners = frame.runs(frame.inflated_identity(), things_only=False).paint()
         return np.array([*values, nothing], np.int32)[owners]
 

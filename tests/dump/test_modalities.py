@@ -35,7 +35,7 @@ def test_it_is_stored_and_is_unknown_under_an_overlay(dump, tmp_path):
     x, y, w, h = frame.record.overlay.box
     expected = np.ones((36, 64, 3), np.float32)
     expected[y : y + h, x : x + w] = np.nan
-    assert np.array_equal(np.load(frame.path / "albedo.npy"), expected, equal_nan=True)
+    assert np.array_equal(np.load(frame.on_disk("albedo.npy")), expected, equal_nan=True)
 
 
 @pytest.mark.parametrize(("shape", "check"), [((36, 64), "images"), ((18, 32, 3), "sizes")])

@@ -105,9 +105,9 @@ def test_verify_finds_a_wrong_lens_and_wrong_depth_and_kitti_refuses_a_lens(tmp_
         rehash(dump)
         return next(f.message for f in nf.verify(dump).findings if f.severity == "error")
 
-    np.save(frame.path / "depth.npy", frame.depth() * abs(rays[..., 2]))
+    np.save(frame.on_disk("depth.npy"), frame.depth() * abs(rays[..., 2]))
     assert "a fisheye's is along the ray" in first_error()
-    edit_json(frame.path / "frame.json", lambda r: r["camera"].update(fisheye=[0.2, 0, 0, 0]))
+    edit_json(frame.on_disk("frame.json"), lambda r: r["camera"].update(fisheye=[0.2, 0, 0, 0]))
     assert "outside its projected 3D box" in first_error()
     edit_json(dump / "dump.json", lambda header: header.pop("requires"))
     assert 'needs "fisheye"' in first_error()

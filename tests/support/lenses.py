@@ -34,8 +34,8 @@ def pixel_centres(height, width):
 
 def warp_agreement(frame, following):
     """The share of the pixels that stay visible, which flow takes onto their own actor."""
-    flow = np.load(frame.path / "flow.npy")
-    stay = cv2.imread(str(frame.path / "flow_occlusion.png"), cv2.IMREAD_GRAYSCALE) == 0
+    flow = np.load(frame.on_disk("flow.npy"))
+    stay = cv2.imread(str(frame.on_disk("flow_occlusion.png")), cv2.IMREAD_GRAYSCALE) == 0
     ends = np.floor((pixel_centres(*stay.shape) + flow)[stay]).astype(int)
     x, y = ends.clip(0, np.subtract(stay.shape[::-1], 1)).T
     return (following.identity()[y, x] == frame.identity()[stay]).all(axis=1).mean()

@@ -140,7 +140,7 @@ def test_a_new_seed_renders_with_the_launchpads_values(browse, root):
         wait_for(lambda: (root.parent / "log").read_text().count("partitions skipped") > ticks + 1)
         dialog.get_by_text("Config", exact=True).click()
         dialog.get_by_role("button", name="Add config").click()
-        page.locator(".CodeMirror").first.click()
+        page.get_by_role("dialog").last.locator(".CodeMirror").first.click()
         page.keyboard.press("Control+A")
         page.keyboard.insert_text(
             "ops: {capture_job: {config: {frames: 3}}, dataset: {config: {format: [kitti]}}}"

@@ -132,7 +132,7 @@ def _open(dumps: Path | str | Dump | Sequence[Path | str | Dump]) -> list[Dump]:
         raise InputError("There is nothing to compare. Name at least one dump.")
     name, count = Counter(dump.name for dump in sources).most_common(1)[0]
     if count > 1:
-        paths = " and ".join(str(dump.path) for dump in sources if dump.name == name)
+        paths = " and ".join(dump.place for dump in sources if dump.name == name)
         raise InputError(
             f'{paths} share the name "{name}". List each dump once, or put them in a workspace, '
             "where a dump takes its folder's name."
@@ -156,7 +156,7 @@ def _metadata_of(
 def _read(dump: Dump, folder: Path) -> tuple[MetadataSummary, Counts]:
     summary = read_record(folder / metadata_stage.SUMMARY, MetadataSummary)
     if summary.fingerprint != dump.fingerprint:
-        raise InputError(f"{folder} holds the metadata of another dump than {dump.path}.")
+        raise InputError(f"{folder} holds the metadata of another dump than {dump.place}.")
     damaged = InputError(f"{folder} is damaged. Remove it and run `metadata` again.")
     try:
         counts = Counts.of(dump.name, folder)

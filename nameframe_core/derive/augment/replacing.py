@@ -24,7 +24,7 @@ def listed_frames(path: Path, header: Header) -> set[str] | None:
     """The frames of a dump, or None unless it is complete and its index is valid."""
     with suppress(BadIndex):
         if header.complete:
-            return {entry.frame for entry in Dump(path, header, header.name).entries()}
+            return {entry.frame for entry in Dump.open(path).entries()}
     return None
 
 

@@ -76,7 +76,7 @@ def augment(
     parent, path = Dump.open(dump).require_complete(), Path(new_dump)
     workers = worker_count(workers)
     if replacing.is_augmented(parent.header):
-        raise InputError(f"{parent.path} has an overlay already. Augment its parent instead.")
+        raise InputError(f"{parent.place} has an overlay already. Augment its parent instead.")
     videos = video.find_videos(settings.overlay_video_path)
     chosen, recipe = _recipe(parent, videos, settings)
     found = holds_dump(path)
@@ -177,7 +177,7 @@ def _scan(
     sizes.update(good_results(results, skipped))
     if skipped and not sizes:
         frame, problem = next(iter(skipped.items()))
-        raise CheckFailed(f"Every frame of {parent.path} is bad, as is {frame}: {problem}")
+        raise CheckFailed(f"Every frame of {parent.place} is bad, as is {frame}: {problem}")
     return sizes, skipped
 
 

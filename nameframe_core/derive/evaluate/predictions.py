@@ -53,8 +53,8 @@ def read_predictions(
 
     if any(map(is_better, others)):
         raise InputError(
-            f"{path}: each `image_id` is one image's id and the name of another, and the boxes "
-            "fit the names. Give the ids, or add `file_name` to each detection."
+            f"{path}: each `image_id` is one image's id and the name of another, and the "
+            "boxes fit the names. Give the ids, or add `file_name` to each detection."
         )
     if not is_text and is_better(
         [Boxes.from_corners(b.xywh, b.classes, scores=b.scores) for b in found]
@@ -64,9 +64,9 @@ def read_predictions(
         )
     if placed >= 10 and right < 0.05 * placed:
         raise InputError(
-            f"{path}: {placed - right:,} of the {placed:,} confident boxes that lie on a label have "
-            "another class, so the detector numbers its classes differently. Give their names, in "
-            "its order, with --classes."
+            f"{path}: {placed - right:,} of the {placed:,} confident boxes that lie on a label "
+            "have another class, so the detector numbers its classes differently. Give their "
+            "names, in its order, with --classes."
         )
     unknown = sorted(name for name in names if truth.number(name) is None)
     return found, [f"The dataset has no class {', '.join(unknown)}."] * bool(unknown)

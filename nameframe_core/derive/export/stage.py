@@ -256,8 +256,8 @@ def _open(dumps: DumpLike | Sequence[DumpLike]) -> list[Dump]:
     for dump in opened:
         if (other := by_name.setdefault(dump.name.casefold(), dump)) is not dump:
             raise InputError(
-                f'{other.path} and {dump.path} are both named "{dump.name}", so their files would '
-                "clash. Give each scenario or import its own name."
+                f'{other.place} and {dump.place} are both named "{dump.name}", so their files '
+                "would clash. Give each scenario or import its own name."
             )
     return opened
 

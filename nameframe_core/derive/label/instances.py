@@ -112,8 +112,9 @@ def _amodal_extents(
     if not frame.has(AMODAL.file):
         if rules.min_visibility:
             raise InputError(
-                f"--min-visibility needs amodal masks, and frame {frame.name} of {frame.dump.path} "
-                "has none. Capture with the `amodal` modality, or leave the rule at 0."
+                f"--min-visibility needs amodal masks, and frame {frame.name} of "
+                f"{frame.dump.place} has none. Capture with the `amodal` modality, or leave the "
+                "rule at 0."
             )
         return boxes, areas
     amodal = frame.amodal()

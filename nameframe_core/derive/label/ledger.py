@@ -88,7 +88,7 @@ class Labels:
     def open(cls, dump: Dump, path: Path) -> "Labels":
         summary = read_record(path / SUMMARY, LabelSummary)
         if summary.fingerprint != dump.fingerprint:
-            raise InputError(f"{path} holds the labels of another dump than {dump.path}.")
+            raise InputError(f"{path} holds the labels of another dump than {dump.place}.")
         return cls(dump, path, summary)
 
     def by_frame(self, columns: Sequence[str]) -> Iterator[tuple[Frame, list[Row]]]:

@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import Field
 
-from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.metadata.columns import TABLES
 from nameframe_core.derive.metadata.tables import MetadataSummary
@@ -59,12 +58,12 @@ def _portable(value: Any) -> Any:
 
 
 def _job(dump: Dump) -> _Job | None:
-    if dump.header.source.job is None or not (dump.path / records.JOB).exists():
+    if dump.header.source.job is None or not dump.has(records.JOB):
         return None
-    job = read_record(dump.path / records.JOB, _Job)
+    job = dump.job(_Job)
     if job.job_hash != dump.header.source.job:
         raise InputError(
-            f"{dump.path / records.JOB} is not the job that dump.json names. "
+            f"{dump.place}/{records.JOB} is not the job that dump.json names. "
             "Restore it from a copy."
         )
     return job

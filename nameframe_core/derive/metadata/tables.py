@@ -1,5 +1,6 @@
 """Stream a labelled dump into the tables, and scan them lazily."""
 
+import io
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
@@ -98,11 +99,10 @@ def write_tables(
 
 def _timings(dump: Dump, frames: set[str]) -> Iterator[Row]:
     """timings.jsonl is optional and has no hash, so a line that cannot be parsed is skipped."""
-    path = dump.path / records.TIMINGS
-    if not path.is_file():
+    if not dump.has(records.TIMINGS):
         return
     latest: dict[str, dict[str, object]] = {}  # a resumed capture may time a frame twice
-    with path.open("rb") as file:
+    with io.BytesIO(dump.read(records.TIMINGS)) as file:
         for line in file:
             try:
                 seconds = orjson.loads(line)

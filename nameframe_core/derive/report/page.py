@@ -66,7 +66,7 @@ def report_page(
         source=dump.header.source,
         verification=verification,
         findings=[
-            (finding, str(finding).replace(f"{dump.path}/", ""))
+            (finding, str(finding).replace(f"{dump.place}/", ""))
             for finding in findings[:MAX_FINDINGS]
         ],
         titles=gates.TITLES,

@@ -85,8 +85,8 @@ class Examples:
             upright_pixels(image.path, image.info), np.random.default_rng([seed, number])
         )
         height, width = (max(round(side * self._scale(image)), 1) for side in rgb.shape[:2])
-        canvas[:height, :width] = Image.fromarray(rgb).resize(
-            (width, height), Image.Resampling.BILINEAR
+        canvas[:height, :width] = np.asarray(
+            Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR)
         )
         return canvas
 
@@ -149,7 +149,7 @@ class Examples:
             middle = middle + random.uniform(-0.35, 0.35, 2) * size
         left, top = corner = (middle - size / 2).round().clip(0, grid - size).astype(int)
         right, bottom = corner + size
-        truth = truth - np.float32([*corner * PATCH, *corner * PATCH, 0])
+        truth = truth - np.array([*corner * PATCH, *corner * PATCH, 0], np.float32)
         corners = truth[:, :4].reshape(-1, 2, 2)
         within = np.ptp(corners.clip(0, size * PATCH), axis=1).prod(axis=1)
         is_cut = (within < 0.4 * np.ptp(corners, axis=1).prod(axis=1)) & (

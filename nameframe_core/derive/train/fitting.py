@@ -63,8 +63,8 @@ def fit(
             done = (step + 1) / total
             optimiser.param_groups[0]["lr"] = _RATE * min(done / _WARM_UP, math.cos(1.5 * done))
             with torch.autocast(device.type, kind, enabled=kind != torch.float32):
-                found = head(features.to(device, kind), images.to(device, kind))
-            error = loss(*found, [truth.to(device) for truth in truths])
+                logits, boxes, centres = head(features.to(device, kind), images.to(device, kind))
+            error = loss(logits, boxes, centres, [truth.to(device) for truth in truths])
             optimiser.zero_grad()
             error.backward()
             torch.nn.utils.clip_grad_norm_(head.parameters(), 10.0)

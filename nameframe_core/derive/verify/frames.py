@@ -65,11 +65,11 @@ def check_frame(
             log.error(fault.check, fault.problem)
             return None
 
-    if not frame.path.is_dir():
+    if (names := frame.dump.layout.names_in(frame.folder)) is None:
         log.error("index", "it is in the index, but its folder is missing. Restore it from a copy.")
         return FrameResult(frame.entry, log)
     for file in sorted({*modality_files(), records.SPAWNS} - frame.entry.files.keys()):
-        if (frame.path / file).exists():
+        if file in names:
             log.error("index", f"{file} is in its folder, but not in the index. List or remove it.")
     record = attempt(lambda: frame.record)
     if record is None:

@@ -4,7 +4,6 @@ import math
 
 from pydantic import RootModel
 
-from nameframe_core.base.documents import read_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.dump import records
@@ -19,7 +18,7 @@ def check_job(dump: Dump, log: FindingLog) -> JobRecord | None:
     if dump.header.source.job is None:
         return None
     try:
-        job = read_record(dump.path / records.JOB, JobRecord)
+        job = dump.job(JobRecord)
     except InputError as error:
         log.error("spawns", f"{error} Restore it from a copy.")
         return None

@@ -1,11 +1,12 @@
 """The `verify` stage: run every check over a dump, and gather the findings."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from nameframe_core.base.errors import CheckFailed
 from nameframe_core.base.hashing import hash_value
@@ -22,7 +23,6 @@ from nameframe_core.derive.verify.flow import with_following
 from nameframe_core.derive.verify.frames import FrameResult, check_frame
 from nameframe_core.derive.verify.history import CrossFrameChecks
 from nameframe_core.derive.verify.spawns import check_job
-from nameframe_core.dump import records
 from nameframe_core.dump.models import read_model_file
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
@@ -61,6 +61,7 @@ def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verificati
     True
     """
     source = Dump.open(dump)
+    source.require_frames()
     ran: set[str] = set()
     listed: list[Finding] = []
     counts: Counter[tuple[str, str]] = Counter()
@@ -98,13 +99,13 @@ def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:
         try:
             read_model_file(dump, key)
         except CheckFailed as error:
-            whole.error("hashes", str(error).replace(f"{dump.path}/", ""))
+            whole.error("hashes", str(error).replace(f"{dump.place}/", ""))
 
     def indexed() -> Iterator[Frame]:
         try:
             yield from dump.frames()
         except BadIndex as error:
-            whole.error("index", str(error).replace(f"{dump.path}/", ""))
+            whole.error("index", str(error).replace(f"{dump.layout.index.parent}/", ""))
 
     history = CrossFrameChecks(_readable_entries(dump))
     numbered = enumerate(with_following(indexed()))
@@ -136,16 +137,12 @@ def _readable_entries(dump: Dump) -> Iterator[Entry]:
 
 
 def _unlisted_folders(dump: Dump) -> list[str]:
-    """Names are gathered only if the counts differ, so that a valid dump needs no memory."""
-    frames = dump.path / records.FRAMES
+    """It holds hashes and not names, so that a long dump needs little memory."""
+    listed = np.sort(
+        np.fromiter((hash(entry.frame) for entry in _readable_entries(dump)), np.int64)
+    )
 
-    def folders() -> Iterator[str]:
-        with suppress(OSError), os.scandir(frames) as found:
-            yield from (each.name for each in found if each.name[0] != "." and each.is_dir())
+    def is_listed(name: str) -> bool:
+        return hash(name) in listed[listed.searchsorted(hash(name)) :][:1]
 
-    def listed() -> Iterator[str]:
-        return (entry.frame for entry in _readable_entries(dump) if entry.frame[0] != ".")
-
-    if sum(1 for _ in folders()) == sum((frames / name).is_dir() for name in listed()):
-        return []
-    return sorted(set(folders()).difference(listed()))
+    return sorted(n for n in dump.layout.frame_folders() if n[0] != "." and not is_listed(n))

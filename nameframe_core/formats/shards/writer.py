@@ -15,6 +15,8 @@ import orjson
 from nameframe_core.base.documents import read_bytes, to_json
 from nameframe_core.base.hashing import hash_value
 from nameframe_core.dump.polygons import given_mask
+from nameframe_core.dump.reader import Dump, Frame
+from nameframe_core.dump.records import Entry
 from nameframe_core.dump.rle import encode_patch
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.records import SPLITS
@@ -33,13 +35,14 @@ class Sharded(Format):
     options = ("drop_rejected", "shard_mb", "shuffle_seed")
     columns = ("rle", "polygons", "occlusion", "truncated", "keypoints")
     takes_photographs = True
-    _collecting = ("_waiting", "_order")
+    _collecting = ("_dumps", "_waiting", "_order")
 
     def __init__(self, folder: Path, classes: ClassTable, settings: WriterSettings) -> None:
         super().__init__(folder, classes, settings)
         folder.mkdir()
         self._waiting = self.open_files.enter_context(TemporaryFile(dir=folder))  # noqa: SIM115
         self._order: dict[str, array[int]] = defaultdict(lambda: array("q"))  # rank, offset, ...
+        self._dumps: dict[str, Dump] = {}
 
     def write_shard(self, split: str, number: int, examples: Iterator[Example]) -> Path:
         raise NotImplementedError
@@ -68,7 +71,10 @@ class Sharded(Format):
         }
 
     def collect(self, sample: Sample, written: Json) -> None:
-        self._add(sample.split, written, sample.frame.path / str(sample.frame.entry.image))
+        dump, entry = sample.frame.dump, sample.frame.entry
+        self._dumps[dump.name] = dump
+        files = {name: digest for name, digest in entry.files.items() if name == entry.image}
+        self._add(sample.split, written, [dump.name, entry.frame, files])
 
     def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
         for photograph in photographs:
@@ -82,12 +88,19 @@ class Sharded(Format):
                 found[label.crowd].append(own | {"area": float(label.covered(photograph.size_wh))})
             origin = "real", photograph.name, None, None
             record = _record(photograph.image_name, photograph.size_wh, origin, *found.values())
-            self._add("val", record, photograph.path)
+            self._add("val", record, bytes(photograph.path).hex())
 
-    def _add(self, split: str, record: Json, image: Path) -> None:
+    def _add(self, split: str, record: Json, image: str | list[Any]) -> None:
+        """`image` is a photograph's path in hex, or the dump, the frame and its file."""
         rank = int(hash_value([self.settings.shuffle_seed, record["file_name"]])[:15], 16)
         self._order[split].extend((rank, self._waiting.tell()))
-        self._waiting.write(to_json([record, bytes(image).hex()]))
+        self._waiting.write(to_json([record, image]))
+
+    def _image(self, place: str | list[Any]) -> bytes:
+        if isinstance(place, str):
+            return read_bytes(Path(os.fsdecode(bytes.fromhex(place))))
+        entry = Entry(frame=place[1], files=place[2])
+        return Frame(self._dumps[place[0]], entry).read(str(entry.image))
 
     def _numbered(self, split: str) -> Iterator[tuple[int, Example]]:
         """With the number of its shard. Only a single example can exceed the bound."""
@@ -95,8 +108,8 @@ class Sharded(Format):
         number, filled, room = 0, 0, self.settings.shard_mb * 1e6 - _CLOSING_BYTES
         for offset in order[order[:, 0].argsort(kind="stable"), 1]:
             self._waiting.seek(offset)
-            record, path = orjson.loads(self._waiting.readline())
-            image = read_bytes(Path(os.fsdecode(bytes.fromhex(path))))
+            record, place = orjson.loads(self._waiting.readline())
+            image = self._image(place)
             size = len(image) + len(to_json(record)) + _PADDING_BYTES
             if filled and filled + size > room:
                 number, filled = number + 1, 0

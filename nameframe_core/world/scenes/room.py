@@ -73,10 +73,18 @@ class _Room:
         material = RandomImage.drawn(kind, self._plan.photos, random).material(px)
         return replace(material, roughness=random.uniform(0.32, 0.9))
 
-    def _box(self, look: tuple[Material, Any], *where: Any, name: str = ROOM.name) -> None:
+    def _box(
+        self,
+        look: tuple[Material, Any],
+        place: complex,
+        z: float,
+        facing: complex,
+        size: Any,
+        name: str = ROOM.name,
+    ) -> None:
         box = coarse_shape("builtin:box")
         mesh = replace(box, materials=(look[0],) * len(box.materials), like=box)
-        self.scenery.add(name, mesh, *where, color=look[1])
+        self.scenery.add(name, mesh, place, z, facing, size, look[1])
 
     def table(self, top: Material, color: Any) -> Rgb:
         """The highest print is at z = 0, so that nothing lies over an actor's foot."""
@@ -128,7 +136,8 @@ class _Room:
         """Desks, cabinets and crates round the table, with things on them."""
         random, drop = self._random("furniture"), self._drop
         for _ in range(self._value("furniture")):
-            size = (*(random.uniform(0.4, 1.3, 2) * drop), random.uniform(0.3, 1.5) * drop)
+            length, width = random.uniform(0.4, 1.3, 2) * drop
+            size = length, width, random.uniform(0.3, 1.5) * drop
             radius = math.hypot(*size[:2]) / 2
             nearest, way = 0.5 * self._side + radius, _any_way(random)
             far = max(self._width / 2 - radius, nearest)

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Base64Bytes, Field
 
-from nameframe_core.base.documents import read_bytes, read_record
+from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.work import ordered_map
 from nameframe_core.derive.export.survey import Survey, class_code, is_rendered
@@ -36,11 +36,11 @@ def refuse_ingredients(
     """A job names each file that it read by its hash, and keeps a miniature of each photograph."""
     by_digest = {photograph.info.digest: photograph for photograph in photographs}
     used: dict[bytes, str] = {}  # the dump of each miniature
-    for dump in (dump for dump in dumps if (dump.path / JOB).is_file()):
-        for digest in _SHA_256.findall((dump.path / JOB).read_bytes()):
+    for dump in (dump for dump in dumps if dump.has(JOB)):
+        for digest in _SHA_256.findall(dump.read(JOB)):
             if photograph := by_digest.get(digest.decode()):
                 raise _rendered_with(dump.name, photograph)
-        miniatures = read_record(dump.path / JOB, _Job).miniatures
+        miniatures = dump.job(_Job).miniatures
         used |= dict.fromkeys((miniatures or {}).values(), dump.name)
     if not used:
         return
