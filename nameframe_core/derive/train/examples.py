@@ -17,6 +17,7 @@ from nameframe_core.base.work import track
 from nameframe_core.derive.train.backbone import PATCH, Backbone
 from nameframe_core.derive.train.loss import IGNORED
 from nameframe_core.derive.train.network import as_bytes
+from nameframe_core.dump.polygons import given_mask
 from nameframe_core.formats.images import upright_pixels
 from nameframe_core.formats.records import LabelledImage
 
@@ -27,7 +28,7 @@ _SAVED_EVERY = 25
 _MEASURED = 12  # images, over which each feature's deviation is taken
 _LUMA = np.array([0.299, 0.587, 0.114])
 
-Batch = tuple[Tensor, Tensor, list[Tensor]]
+Batch = tuple[Tensor, Tensor, Tensor, list[Tensor]]  # features, images, masks and labels
 
 
 def input_grid(images: Sequence[LabelledImage], size: int) -> tuple[int, int]:
@@ -90,6 +91,19 @@ class Examples:
         )
         return canvas
 
+    def _masks(self, number: int) -> np.ndarray:
+        """One more than the row of the label whose mask each pixel is in."""
+        image, canvas = self._images[number], np.zeros(self._shapes[1][:2], np.uint8)
+        assert image.size_wh
+        rows = np.zeros(image.size_wh[::-1], np.uint8)
+        labels = [label for label in image.labels or () if label.clipped(image.size_wh)]
+        for row, label in enumerate(labels[:255], 1):
+            if (mask := given_mask(label.rle, label.polygons, image.size_wh)) is not None:
+                rows[mask] = row
+        width, height = size = [max(round(side * self._scale(image)), 1) for side in image.size_wh]
+        canvas[:height, :width] = cv2.resize(rows, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return canvas
+
     @torch.no_grad()
     def extract(self, backbone: Backbone, seed: int) -> Tensor:
         """Go on from where an earlier run stopped. Returns each feature's deviation."""
@@ -135,9 +149,16 @@ class Examples:
         """One epoch. A last batch that is short is filled up with other crops."""
         order = np.resize(random.permutation(numbers), (-(-len(numbers) // BATCH), BATCH))
         for chosen in order.tolist():
-            features, pixels, truths = zip(*(self._crop(n, random) for n in chosen), strict=True)
+            features, pixels, masks, truths = zip(
+                *(self._crop(n, random) for n in chosen), strict=True
+            )
             images = torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
-            yield torch.from_numpy(np.stack(features)), images, list(map(torch.from_numpy, truths))
+            yield (
+                torch.from_numpy(np.stack(features)),
+                images,
+                torch.from_numpy(np.stack(masks)),
+                list(map(torch.from_numpy, truths)),
+            )
 
     def _crop(self, number: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Mostly round an object. A box that the crop cuts keeps its full size."""
@@ -156,7 +177,6 @@ class Examples:
             within < 0.3 * size.prod() * PATCH**2
         )
         truth[is_cut, 4] = IGNORED
-        pixels = np.ascontiguousarray(
-            pixels[top * PATCH : bottom * PATCH, left * PATCH : right * PATCH]
-        )
-        return features[top:bottom, left:right], recolored(pixels, random), truth
+        part = slice(top * PATCH, bottom * PATCH), slice(left * PATCH, right * PATCH)
+        pixels = recolored(np.ascontiguousarray(pixels[part]), random)
+        return features[top:bottom, left:right], pixels, self._masks(number)[part], truth

@@ -14,8 +14,8 @@ from nameframe_core.base.outputs import write_atomically
 from nameframe_core.base.work import track
 from nameframe_core.derive.scoring import Boxes, Scored
 from nameframe_core.derive.train.examples import BATCH, Examples
-from nameframe_core.derive.train.loss import IGNORED, loss
-from nameframe_core.derive.train.network import Head, detections
+from nameframe_core.derive.train.loss import IGNORED, cell_loss, window_loss
+from nameframe_core.derive.train.network import Head
 from nameframe_core.derive.train.settings import TrainSettings
 
 _RATE, _DECAY, _WARM_UP = 2e-3, 0.05, 0.05
@@ -57,14 +57,16 @@ def fit(
             [],
         )
         doing = f"Training, epoch {epoch + 1} of {settings.epochs}"
-        for step, (features, images, truths) in enumerate(
+        for step, (features, images, masks, truths) in enumerate(
             track(batches, doing, steps), epoch * steps
         ):
             done = (step + 1) / total
             optimiser.param_groups[0]["lr"] = _RATE * min(done / _WARM_UP, math.cos(1.5 * done))
+            images, truths = images.to(device, kind), [truth.to(device) for truth in truths]
             with torch.autocast(device.type, kind, enabled=kind != torch.float32):
-                logits, boxes, centres = head(features.to(device, kind), images.to(device, kind))
-            error = loss(logits, boxes, centres, [truth.to(device) for truth in truths])
+                cells = head(features.to(device, kind), images)
+                error = window_loss(head.refiner, cells, images, masks.to(device), truths)
+            error = error + cell_loss(cells, truths)
             optimiser.zero_grad()
             error.backward()
             torch.nn.utils.clip_grad_norm_(head.parameters(), 10.0)
@@ -98,8 +100,8 @@ def score(
             torch.from_numpy(a)[None].to(device, kind) for a in examples.read(number)
         )
         with torch.autocast(device.type, kind, enabled=kind != torch.float32):
-            logits, boxes, _ = head(features, pixels.permute(0, 3, 1, 2))
-        corners, scores, classes = (each.cpu().numpy() for each in detections(logits[0], boxes[0]))
+            detected = head.detect(features, pixels.permute(0, 3, 1, 2))
+        corners, scores, classes = (each.cpu().numpy() for each in detected)
         found.append(Boxes.from_corners(corners, classes, scores=scores))
         truth = examples.truths[number]
         truths.append(

@@ -1,0 +1,34 @@
+"""What the detector's parts share."""
+
+import torch
+from torch import Tensor, nn
+
+from nameframe_core.derive.train.backbone import PATCH
+
+CELL = PATCH / 2  # pixels
+FINE = 64  # channels of a cell
+
+
+def convolution(
+    inputs: int, outputs: int, side: int = 3, stride: int = 1, gap: int = 1
+) -> nn.Module:
+    padding = gap * (side - 1) // 2 if side % 2 else 0
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, side, stride, padding, gap, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The intersection over the union of boxes that broadcast, and that union."""
+    shared = (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(
+        min=0
+    )
+    both = shared[..., 0] * shared[..., 1]
+    union = area(a) + area(b) - both + 1e-6
+    return both / union, union
+
+
+def area(boxes: Tensor) -> Tensor:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
