@@ -25,7 +25,7 @@ def render_job(names: Names, tags: dict[str, Any]) -> dg.JobDefinition:
         name=names(OP),
         required_resource_keys={names(WORKSPACE)},
         tags={CODE_TAG: code_version()},
-        out={},
+        out=dg.Out(dg.Nothing),
     )
     def piece(context: dg.OpExecutionContext, config: Piece) -> None:
         resource: WorkspaceResource = getattr(context.resources, names(WORKSPACE))

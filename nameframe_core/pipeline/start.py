@@ -19,7 +19,8 @@ from nameframe_core.scenario.starter import TAKEN_NAMES, starter_scenario
 Paths = Path | str | Sequence[Path | str]
 _SCHEMAS = ".schemas"
 # A box round an object that hardly shows would teach a detector to find the clutter before it.
-_DETECTOR_VISIBILITY = b"# min_visibility: 0.0", b"min_visibility: 0.3  "
+_DETECTOR_VISIBILITY = b"# min_visibility: 0.0", b"min_visibility: 0.1  "
+_DETECTOR_VAL = b"# val_frac: 0.2", b"val_frac: 0.1  "  # photographs judge it better than frames
 
 
 def init(
@@ -73,7 +74,8 @@ def init(
     root = Workspace.at(folder).root
     contents = {root / SETTINGS: "".join(f"{line}\n" for line in commented_defaults()).encode()}
     if model:
-        contents[root / SETTINGS] = contents[root / SETTINGS].replace(*_DETECTOR_VISIBILITY)
+        for change in (_DETECTOR_VISIBILITY, _DETECTOR_VAL):
+            contents[root / SETTINGS] = contents[root / SETTINGS].replace(*change)
         photos = Path(backgrounds) if backgrounds else None
         contents |= _for_models(root, _listed(model), _listed(clutter), units, up, photos, scene)
     elif units or up or backgrounds or scene or clutter:

@@ -1,98 +1,91 @@
-"""Does a detector that has seen only our frames find a real drill in real photographs?
+"""Does a detector that has seen only our frames find four real objects in real photographs?
 
-Each variant takes about half an hour of one core, and downloads facebook/dinov2-small. Dumps and
-features are kept, so a second run only trains.
+It runs the README's four commands, takes about an hour of one core, and downloads
+facebook/dinov2-small. What is done is kept, with its CPU time, so a second run goes on from there.
 
-python -m tests.benchmarks.bench_transfer [randomised] [plain]
+python -m tests.benchmarks.bench_transfer [LAST_COMMAND]
 """
 
-import csv
+import json
+import os
+import shutil
+import subprocess
 import sys
-import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import numpy as np
-import torch
-from ruamel.yaml import YAML
-from torchvision.ops import box_iou
-
-import nameframe_core as nf
-from nameframe_core.base.hashing import hash_file, hash_value
-from nameframe_core.pipeline.workspace import Workspace
-from tests.benchmarks import small_detector as detector
 from tests.benchmarks.timing import CACHE
-from tests.support import scenes
 from tests.support.outside import SHARED
 
-PHOTOGRAPHS = SHARED / "samples/real_photos"
-TARGET = 0.6
+SAMPLE = SHARED / "samples/catalogue"
+TARGETS = {"ap50": 0.85, "ap": 0.5}
+MOST_MINUTES = 120
 
 
-def plain(scenario):
-    """The same object, poses and viewpoints, alone on a grey floor under one light."""
-    camera = {key: value for key, value in scenario["camera"].items() if key != "effects"}
-    part = {k: v for k, v in scenario["actors"][0].items() if k not in ("color", "roughness")}
-    light = {"sun_azimuth_deg": 45, "sun_elevation_deg": 60}
-    rest = {"environment": light, "ground": {"surface": "plain"}, "photos": None}
-    return scenario | rest | {"camera": camera, "actors": [part]}
+def cpu_minutes(home, *words):
+    before = os.times()
+    subprocess.run(
+        [Path(sys.executable).with_name("nameframe"), *map(str, words)], cwd=home, check=True
+    )
+    return (sum(os.times()[2:4]) - sum(before[2:4])) / 60
 
 
-VARIANTS = {"randomised": lambda scenario: scenario, "plain": plain}
+def half(folder, first):
+    """Every second photograph, in the order of their names."""
+    content = json.loads((SAMPLE / "photos/val/_annotations.coco.json").read_text())
+    images = sorted(content["images"], key=lambda each: each["file_name"])[first::2]
+    (folder / "val").mkdir(parents=True, exist_ok=True)
+    for image in images:
+        shutil.copyfile(
+            SAMPLE / "photos/val" / image["file_name"], folder / "val" / image["file_name"]
+        )
+    ids = {image["id"] for image in images}
+    own = {
+        "images": images,
+        "annotations": [n for n in content["annotations"] if n["image_id"] in ids],
+    }
+    (folder / "val/_annotations.coco.json").write_text(json.dumps(content | own))
+    return folder
 
 
-def kept_features(images):
-    key = [detector.BACKBONE, detector.LAYERS, detector.COLUMNS, *map(hash_file, images)]
-    file = CACHE / f"features-{hash_value(key)[:16]}.pt"
-    if not file.exists():
-        torch.save(detector.features(images), file)
-    return torch.load(file)
-
-
-def measure(variant, folder):
-    options = {"units": "mm", "backgrounds": SHARED / "samples/backgrounds"}
-    _, path = nf.init(folder, model=PHOTOGRAPHS / "driller.ply", **options)
-    scenes.write(path, VARIANTS[variant](YAML(typ="safe").load(path)))
-    job, began = nf.compile_scenario(path), time.process_time()
-    dump = CACHE / f"transfer-{job.job_hash[:12]}-{job.runtime_version}"
-    nf.capture(job, dump)
-    nf.dataset([dump], folder / "dataset", rules=Workspace(folder).settings().label)
-    rendered = time.process_time()
-
-    splits = []
-    for split in ("train", "val"):
-        images, boxes = detector.read_split(folder / "dataset/yolo", split)
-        splits += [kept_features(images), boxes]
-    head, synthetic = detector.train(*splits)
-    trained = time.process_time()
-
-    images, truth = detector.read_split(PHOTOGRAPHS, "val")
-    found = head.detect(kept_features(images))
-    ap50, ap = detector.average_precision(found, truth)
-    print(f"{variant}: AP50 {ap50:.3f} and AP50:95 {ap:.3f} on {len(images)} photographs")
-    print(f"  {len(splits[1])} frames to train; AP50 {synthetic:.3f} on {len(splits[3])} others")
-    print(f"  {(rendered - began) / 60:.1f} CPU minutes to render")
-    print(f"  {(trained - rendered) / 60:.1f} CPU minutes to train")
-    print_misses(images, found, truth)
-    return ap50
-
-
-def print_misses(images, found, truth):
-    """Where the surest box of a photograph is wrong, by how much of the drill shows."""
-    with (PHOTOGRAPHS / "visibility.csv").open() as file:
-        shows = {Path(row[0]).stem: float(row[1]) for row in list(csv.reader(file))[1:]}
-    visible = np.array([shows[image.stem] for image in images])
-    iou = np.array([box_iou(b[:1], t).item() for (b, _), t in zip(found, truth, strict=True)])
-    for low, high in ((0, 0.5), (0.5, 0.75), (0.75, 1)):
-        among = iou[(visible > low) & (visible <= high)]
-        loose, elsewhere = ((among < 0.5) & (among > 0.1)).sum(), (among <= 0.1).sum()
-        print(f"  {low:.0%}-{high:.0%} shows: of {len(among)}, {loose} loose, {elsewhere} wrong")
+def main(last="evaluate"):
+    (home := CACHE / "transfer").mkdir(parents=True, exist_ok=True)
+    given = (
+        "--model",
+        SAMPLE / "models",
+        "--units",
+        "mm",
+        "--backgrounds",
+        SHARED / "samples/backgrounds",
+    )
+    steps = {
+        "init": ("work", *given),
+        "run": ("work/scenarios/models.yaml", "--workspace", "work", "--workers", 1),
+        "train": ("work/models/dataset", "model", "--workers", 1),
+    }
+    file = home / "minutes.json"
+    minutes = json.loads(file.read_text()) if file.exists() else {}
+    for command, words in steps.items():
+        if command not in minutes:
+            minutes[command] = cpu_minutes(home, command, *words)
+            file.write_text(json.dumps(minutes))
+        print(f"{command}: {minutes[command]:.1f} CPU minutes")
+        if command == last:
+            return True
+    scores = []
+    for first, name in enumerate(("chosen-on", "other")):
+        cpu_minutes(
+            home,
+            "evaluate",
+            half(home / name, first),
+            "--model",
+            "model",
+            "--out",
+            f"{name}-scores",
+        )
+        scores.append(json.loads((home / f"{name}-scores/evaluation.json").read_text()))
+    is_met = all(each[key] >= least for each in scores for key, least in TARGETS.items())
+    return is_met and sum(minutes.values()) <= MOST_MINUTES
 
 
 if __name__ == "__main__":
-    CACHE.mkdir(exist_ok=True)
-    figures = {}
-    for name in sys.argv[1:] or VARIANTS:
-        with TemporaryDirectory() as temporary:
-            figures[name] = measure(name, Path(temporary))
-    sys.exit(int(figures.get("randomised", TARGET) < TARGET))
+    sys.exit(int(not main(*sys.argv[1:])))

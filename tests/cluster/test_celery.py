@@ -5,13 +5,15 @@ import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support.archive import add_dump, live_through
+from tests.support import scenes
+from tests.support.archive import add_dump, configure, live_through
 from tests.support.foreign import tree_bytes
 from tests.support.outside import needs
 from tests.support.services import BIN, free_port, is_listening, serving, wait_for
@@ -77,13 +79,16 @@ def cluster(services, tmp_path):
         wait_for(lambda: "ready." in log.read_text())
         return SimpleNamespace(pid=process.pid, runs=lambda: log.read_text().count("] received"))
 
-    def backfill():
-        command = [BIN / "nameframe", "backfill", "--workspace", tmp_path / "shared"]
+    def launch(*words):
+        command = [BIN / "nameframe", *words, "--workspace", tmp_path / "shared"]
         return stack.enter_context(serving(command, tmp_path / "backfill.log", env=services))
 
     with ExitStack() as stack:
         yield SimpleNamespace(
-            worker=worker, backfill=backfill, log=(tmp_path / "backfill.log").read_text
+            worker=worker,
+            run=partial(launch, "run"),
+            backfill=partial(launch, "backfill"),
+            log=(tmp_path / "backfill.log").read_text,
         )
 
 
@@ -108,6 +113,36 @@ def test_a_backfill_spreads_over_both_workers_and_gives_the_local_bytes(
     assert min(worker.runs() for worker in workers) >= 1
     assert sum(worker.runs() for worker in workers) == 7
     assert_same_as_local(nameframe, tmp_path)
+
+
+def test_eight_seeds_use_both_workers_and_give_the_local_bytes(cluster, nameframe, tmp_path):
+    scenario = scenes.write(tmp_path / "yard.yaml", scenes.yard(3, (96, 54)))
+    workers = [cluster.worker(name) for name in ("one", "two")]
+    assert cluster.run(scenario, "--seeds", "1-8").wait(300) == 0, cluster.log()
+    assert min(worker.runs() for worker in workers) >= 1
+    assert sum(worker.runs() for worker in workers) == 8 == cluster.log().count(": grade ")
+    local = nameframe("run", scenario, "--seeds", "1-8", "--workspace", "local")
+    assert local.code == 0 and local.out.count("made   Dump of 3 frames") == 8
+    for seed in range(1, 9):
+        for name in ("dump", "labels", "dataset", "validation"):
+            shared, own = (tmp_path / home / f"yard-{seed}" / name for home in ("shared", "local"))
+            assert tree_bytes(shared) == tree_bytes(own) != {}
+
+
+def test_a_capture_in_pieces_loses_no_frame_to_a_killed_worker(cluster, tmp_path):
+    scenario = scenes.yard(120, (96, 54))
+    configure(tmp_path / "shared", capture={"at_once": 2})  # both workers are on this machine
+    doomed = cluster.worker("doomed")
+    run = cluster.run(scenes.write(tmp_path / "yard.yaml", scenario), "--pieces", 2)
+    wait_for(lambda: len(list(tmp_path.glob("shared/yard/.pieces/*/frames/*"))) > 1)
+    os.killpg(doomed.pid, signal.SIGKILL)
+    first = min(tmp_path.glob("shared/yard/.pieces/*/timings.jsonl")).read_text().splitlines()[0]
+    cluster.worker("other")
+    assert run.wait(300) == 0, cluster.log()
+    assert first in (tmp_path / "shared/yard/dump/timings.jsonl").read_text()  # not rendered again
+    assert tree_bytes(tmp_path / "shared/yard/dump") == tree_bytes(
+        scenes.captured(tmp_path, scenario, "yard")
+    )
 
 
 def test_the_next_backfill_completes_a_killed_workers_run(cluster, nameframe, tmp_path):

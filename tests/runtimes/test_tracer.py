@@ -13,7 +13,7 @@ from pycocotools.mask import encode
 import nameframe_core as nf
 from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.colors import srgb_to_linear
-from nameframe_core.runtimes.builtin import packing
+from nameframe_core.runtimes.builtin import color, materials
 from nameframe_core.runtimes.builtin.tracer import Tracer
 from nameframe_core.world.models.meshes import Material, Texture
 from nameframe_core.world.scenes.registry import play
@@ -90,7 +90,7 @@ def test_any_intrinsics_are_honoured(floating, skew):
 
 
 def test_a_stream_of_textures_is_shown_rightly_and_let_go(floating, monkeypatch):
-    monkeypatch.setattr(packing, "_SPARE_TEXELS", 5 * 16 * 16)
+    monkeypatch.setattr(materials, "_SPARE_TEXELS", 5 * 16 * 16)
     met, sizes = [], []
     with closing(Tracer(ALL, 4, 1)) as tracer:
         for grey in range(60, 180, 3):
@@ -122,3 +122,29 @@ def test_few_samples_come_near_to_many(tmp_path):
     many = np.vstack([render(row, 128).rgb for row in rows]).astype(float)
     errors = [np.sqrt(np.mean((render(part, n).rgb[4::8] - many) ** 2)) for n in (4, 16)]
     assert errors[1] < 0.7 * errors[0] and errors[1] < 2.5
+
+
+def test_deferred_shading_has_the_truth_and_about_the_error_of_four_samples(tmp_path, monkeypatch):
+    props = {
+        "class": "prop",
+        "model": "builtin:prop",
+        "height": 0.8,
+        "count": 12,
+        "surface": "pattern",
+    }
+    fields = {
+        "environment": {"indoor": {"lamps": 3}},
+        "actors": [props, props | {"surface": "plain"}],
+    }
+    camera = {"resolution": [120, 72], "position": [-6, 0, 3], "fov_deg": 30}
+    snapshot = first_snapshot(tmp_path, scenes.staged(camera=camera, **fields))
+    deferred, converged = render(snapshot, 4), render(snapshot, 96).rgb.astype(float)
+    with closing(Tracer(ALL, 4, 3)) as tracer:
+        assert np.array_equal(tracer.render(snapshot).rgb, deferred.rgb)
+    monkeypatch.setattr(color, "_MOST_DEFERRED_PIXELS", 0)
+    sampled = render(snapshot, 4)
+    assert not np.array_equal(sampled.rgb, deferred.rgb)
+    assert np.array_equal(sampled.identity, deferred.identity)
+    assert np.array_equal(sampled.depth, deferred.depth) and sampled.amodal == deferred.amodal
+    errors = [np.sqrt(np.mean((each.rgb - converged) ** 2)) for each in (deferred, sampled)]
+    assert errors[0] < 1.25 * errors[1]

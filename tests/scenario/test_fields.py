@@ -49,6 +49,8 @@ STREET = {
 DRIVE = STREET | {"frames": 2, "sequence": {"step_s": 45}}
 TRACK = {"scene": "track", "frames": 2, "camera": {}, "ambient": {"vehicles": 0}}
 ORBIT = SHAPES | {"camera": {"orbit": {"distance": 9}}, "cameras": [{"orbit": {"distance": 9}}]}
+FRAMED = SHAPES | {"camera": {"orbit": {"span": 0.2}}, "cameras": [{"orbit": {"span": 0.2}}]}
+TABLE = SHAPES | {"ground": {"size": 7, "room": {}}}
 _FOCUS = {"exposure": {"aperture_m": 0.01, "focus_m": 5}}
 FOCUSED = SHAPES | {"camera": _FOCUS, "cameras": [deepcopy(_FOCUS)]}
 ROOM = SHAPES | {"environment": {"indoor": {}, "backdrop": "photo"}, "photos": "red"}
@@ -172,6 +174,10 @@ CHANGES = {
     "actors.labelled": (SHAPES, False),
     "photos": (ROOM, "blue"),
     "ground.size": (SHAPES, 5),
+    **{f"ground.room.{name}": (TABLE, 13) for name in ("size", "table_height", "texture_size")},
+    **{f"ground.room.{name}": (TABLE, 2) for name in ("prints", "furniture")},
+    **{f"ground.room.{name}": (TABLE, "grass") for name in ("floor", "walls")},
+    **{f"{camera}.orbit.span": (FRAMED, 0.4) for camera in ("camera", "cameras")},
     "environment.backdrop": (SHAPES, "pattern"),
     "environment.hdri": (SHAPES, "sky.hdr"),
     "environment.indoor.lamps": (ROOM, 3),
@@ -228,6 +234,12 @@ def reading(tmp_path):
     )
 
 
+def look(material):
+    """A generated texture is made anew for each frame."""
+    texture = material.color_texture
+    return replace(material, color_texture=None), texture and hash(texture.rgba[::9].tobytes())
+
+
 def what_is_rendered(job):
     """All that reaches the runtime or the dump's header."""
     frames = [
@@ -237,7 +249,12 @@ def what_is_rendered(job):
             frame.exposure and replace(frame.exposure, neighbours={}),
             (frame.camera, frame.effects, frame.hdri, str(frame.backdrop)),
             [
-                (b.actor, b.tint, b.mesh.materials, hash(b.mesh.vertices[:999].tobytes()))
+                (
+                    b.actor,
+                    b.tint,
+                    [*map(look, b.mesh.materials)],
+                    hash(b.mesh.vertices[:999].tobytes()),
+                )
                 for b in frame.bodies
             ],
         )

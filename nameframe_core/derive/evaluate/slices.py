@@ -24,7 +24,7 @@ _EDGES = {
 }
 _FIRST = ("class", "size", "occlusion", "truncation", "viewpoint_elevation", "viewpoint_azimuth")
 _BINS, _MOST_WORDS = 4, 12
-_DRAWS = 400
+_DRAWS, _THE_SAME = 400, 0.7
 _FEWEST_GROUPS, _LEAST_LOSS, _BY_CHANCE = 4, 0.1, 0.05
 
 
@@ -73,9 +73,11 @@ def find_slices(
     cuts = [(name, *cut) for name in names for cut in _cuts(name, facts, trained)]
     # So many slices are tried that some would look weak by chance at the usual level.
     level = NormalDist().inv_cdf(1 - _BY_CHANCE / max(len(cuts), 1))
-    found = []
-    for name, fields, inside, rest, share in cuts:
-        loss, chance = _loss(ap, groups, inside, rest)
+    found, weak = (
+        [],
+        _weak([(name, inside, rest) for name, _, inside, rest, _ in cuts], ap, groups, level),
+    )
+    for number, (name, fields, inside, rest, share) in enumerate(cuts):
         own = {
             "by": name,
             "labels": int(inside.sum()),
@@ -85,11 +87,32 @@ def find_slices(
             "ap_interval": interval(ap[inside], groups[inside]),
             "ap50_interval": interval(ap50[inside], groups[inside]),
             "rest_ap": round(float(ap[rest].mean()), 3) if rest.any() else None,
-            "weak": loss >= _LEAST_LOSS * min(2 * ap.mean(), 1) and loss > level * chance,
+            "weak": number in weak,
             "trained_share": share,
         }
         found.append(Slice.model_validate(own | fields))
     return found
+
+
+def _weak(
+    cuts: list[tuple[str, np.ndarray, np.ndarray]], ap: np.ndarray, groups: np.ndarray, level: float
+) -> set[int]:
+    """A slice that only shares some of its labels with a weaker one is not named for that."""
+    least, losses = _LEAST_LOSS * min(2 * ap.mean(), 1), [_loss(ap, groups, *c[1:]) for c in cuts]
+    doubtful = [
+        n for n, (loss, error) in enumerate(losses) if loss >= least and loss > level * error
+    ]
+    weak: set[int] = set()
+    for number in sorted(doubtful, key=lambda n: -losses[n][0] / max(losses[n][1], 1e-9)):
+        name, inside, rest = cuts[number]
+        known = np.any(
+            [np.zeros_like(inside), *(cuts[n][1] for n in weak if cuts[n][0] != name)], 0
+        )
+        loss, error = _loss(ap, groups, inside & ~known, rest & ~known)
+        is_the_same = known[inside].mean() > _THE_SAME and known[rest].mean() < 1 - _THE_SAME
+        if is_the_same or (loss >= least and loss > 2 * error):
+            weak.add(number)
+    return weak
 
 
 def _loss(ap: np.ndarray, groups: np.ndarray, *sides: np.ndarray) -> tuple[float, float]:

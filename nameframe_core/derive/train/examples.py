@@ -26,6 +26,7 @@ BATCH = 8
 _CROP = 22  # patches
 _SAVED_EVERY = 25
 _MEASURED = 12  # images, over which each feature's deviation is taken
+_OF_OBJECTS = 1.6  # times as much as a whole image's colours are changed
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 Batch = tuple[Tensor, Tensor, Tensor, list[Tensor]]  # features, images, masks and labels
@@ -39,15 +40,15 @@ def input_grid(images: Sequence[LabelledImage], size: int) -> tuple[int, int]:
     return int(rows), int(columns)
 
 
-def recolored(rgb: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def recolored(rgb: np.ndarray, random: np.random.Generator, strength: float = 1) -> np.ndarray:
     """A scan's colours are never quite the real ones, and nor are a camera's."""
     grey = np.outer(np.ones(3), _LUMA)
-    mix = grey + np.exp(random.normal(0.1, 0.25)) * (np.eye(3) - grey)
-    mix = cv2.Rodrigues(np.full(3, random.normal(0, 0.07)))[0] @ mix
-    curve = 255 * np.linspace(0, 1, 256)[:, None] ** np.exp(
-        random.normal(0.05, 0.15) + random.normal(0, 0.04, 3)
-    )
-    return cv2.LUT(cv2.transform(rgb, mix), curve.round().astype(np.uint8)[None])
+    mix = grey + np.exp(random.normal(0.1, 0.2 * strength)) * (np.eye(3) - grey)
+    mix = cv2.Rodrigues(np.full(3, random.normal(0, 0.05 * strength)))[0] @ mix
+    gains = np.exp(strength * (random.normal(0.02, 0.08) + random.normal(0, 0.04, 3)))
+    powers = np.exp(strength * (random.normal(0.03, 0.11) + random.normal(0, 0.04, 3)))
+    curves = 255 * (gains * np.linspace(0, 1, 256)[:, None] ** powers).clip(0, 1)
+    return cv2.LUT(cv2.transform(rgb, mix), curves.round().astype(np.uint8)[None])
 
 
 class Examples:
@@ -82,13 +83,16 @@ class Examples:
 
     def _pixels(self, number: int, seed: int) -> np.ndarray:
         image, canvas = self._images[number], np.full(self._shapes[1], PADDING, np.uint8)
-        rgb = recolored(
-            upright_pixels(image.path, image.info), np.random.default_rng([seed, number])
-        )
+        rgb = upright_pixels(image.path, image.info)
         height, width = (max(round(side * self._scale(image)), 1) for side in rgb.shape[:2])
         canvas[:height, :width] = np.asarray(
             Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR)
         )
+        random, masks = np.random.default_rng([seed, number]), self._masks(number)
+        for row in range(1, int(masks.max()) + 1):
+            if (own := masks == row).any():
+                canvas[own] = recolored(canvas[own][None], random, _OF_OBJECTS)[0]
+        canvas[:height, :width] = recolored(np.ascontiguousarray(canvas[:height, :width]), random)
         return canvas
 
     def _masks(self, number: int) -> np.ndarray:

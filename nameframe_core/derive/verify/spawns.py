@@ -42,7 +42,9 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, log: FindingLog) -> 
     planned = {
         (number, name)
         for number, group in enumerate(job.plan.get("actors", ()))
-        for name in group.get("parts") or [group.get("class_name")]
+        for name in group.get("parts")
+        or [each[0] for each in group.get("catalogue", ())]
+        or [group.get("class_name")]
     }
     if job.plan.keys() & {"ambient", "level"}:  # what the scene itself brings is in group -1
         planned |= {(-1, name) for name in frame.dump.header.things}

@@ -22,7 +22,7 @@ KernelInputs = tuple[Geometry, MaterialBuffers, CameraRays]
 ByRows = Callable[[range, Callable[[int, int], None]], None]
 
 _MOST_DEFERRED_PIXELS = 9_000_000  # at 150 bytes each
-_EDGE_CONTRASTS = np.array([0.035, 0.1])  # over each, an edge takes four more samples
+_EDGE_CONTRASTS = np.array([0.03, 0.08])  # over each, an edge takes four more samples
 
 
 def can_defer(sky: Sky, samples: int, shape: tuple[int, int]) -> bool:

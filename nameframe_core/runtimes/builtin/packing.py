@@ -79,9 +79,10 @@ class Packer:
 
     def _clear(self) -> None:
         self._kept = (0, 0, 0)
-        self._roots: dict[Mesh, int] = {}
+        # Weakly, or a mesh of two triangles would keep its textures for good.
+        self._roots: WeakKeyDictionary[Mesh, int] = WeakKeyDictionary()
         self._first_vertices: WeakKeyDictionary[Mesh, int] = WeakKeyDictionary()
-        self._face_tables: dict[Mesh, tuple[np.ndarray, np.ndarray]] = {}
+        self._face_tables: WeakKeyDictionary[Mesh, tuple[np.ndarray, ...]] = WeakKeyDictionary()
         self._known_triangles = 0
 
     def _fit(self, links: np.ndarray, vertices: np.ndarray, faces: np.ndarray) -> tuple[int, slice]:

@@ -5,7 +5,7 @@
 name: {{ name | quoted }}
 seed: 1
 scene: ground
-frames: 1000
+frames: 1500
 modalities: [rgb, identity, amodal]
 render: {samples: 4}  # the camera's noise hides what more samples would smooth
 {% if photos %}
@@ -20,8 +20,8 @@ camera:
   roll_deg: {normal: [0, 15]}
   orbit:  # about one of the objects, each class in turn
     span: {choice: [{uniform: [0.07, 0.16]}, {uniform: [0.1, 0.25]}, {uniform: [0.12, 0.45]}]}  # its share of the image's width
-    elevation_deg: {uniform: [10, 85]}
-    off_center: 0.4
+    elevation_deg: {choice: [{uniform: [8, 45]}, {uniform: [10, 88]}]}
+    off_center: 0.55
   effects:
     exposure_ev: {normal: [-0.2, 0.6]}
     white_balance_k: {uniform: [4500, 7500]}
@@ -47,6 +47,8 @@ ground:  # the top of a table
     texture_size: {{ m(4 * (tiers[0].size / size) ** 0.5) }}
     prints: {uniform: [0, 16]}  # magazines and papers on the table
     furniture: {uniform: [3, 9]}
+    floor: {choice: [planks, tiles, concrete, {{ image }}]}
+    walls: {choice: [plain, concrete, {{ image }}]}
 
 actors:
 {% for tier in tiers %}
@@ -55,7 +57,7 @@ actors:
 {% for group in tier.groups %}
 {{ model(group) -}}
 {{ group.count(*tier.usual_count) }}
-    pose: {choice: [upright, upright, stable]}  # add `any` if it is held, or lies in a heap
+    pose: {choice: [upright, stable]}  # add `any` if it is held, or lies in a heap
     region: {{ middle }}
 {{ looks(group) }}
 {% endfor %}
@@ -80,6 +82,12 @@ actors:
         - {choice: [{% for color in tier.colors %}{normal: [{{ color }}, 14]}{{ ", " if not loop.last }}{% endfor %}]}
 {% endif %}
     count: {uniform: [8, 20]}
+    region: {{ middle }}
+  - <<: *clutter  # slender ones that stand against them and lie across them
+    size: {uniform: [[{{ m(0.15 * k) }}, {{ m(0.15 * k) }}, {{ m(0.6 * k) }}], [{{ m(0.8 * k) }}, {{ m(0.45 * k) }}, {{ m(1.6 * k) }}]]}
+    pose: {choice: [upright, any]}
+    allow_overlap: true
+    count: {uniform: [2, 16]}
     region: {{ middle }}
 {% endfor %}
 {% for group in clutter %}
