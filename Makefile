@@ -6,11 +6,14 @@ PEERS := .venv-peers/bin
 
 install: .venv/.installed
 
-.venv/.installed: EXTRAS = [dev,importers,cluster,unreal,cad,physics]
+.venv/.installed: EXTRAS = [dev,importers,cluster,unreal,cad,physics,storage,train]
 .venv-peers/.installed: EXTRAS = [peers]
+# Ultralytics is tested with a later PyTorch than `train` is.
+.venv/.installed: TORCH = torch==2.13.0
+.venv-peers/.installed: TORCH = torch==2.14.1 torchvision==0.29.1
 .venv/.core .venv/.installed .venv-peers/.installed: pyproject.toml constraints.txt
 	test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"
+	$(@D)/bin/python -m pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS)" $(TORCH)
 	touch $@
 
 # bpy pins its own Python and numpy: 5.0 needs Python 3.11, later releases 3.13, and none takes 3.12.
@@ -74,7 +77,7 @@ test-stress: install
 	$(BIN)/pytest -q tests/stress --numprocesses 2 --dist loadfile
 
 bench: .venv-peers/.installed $(if $(NAMEFRAME_BLENDER),,install-blender)
-	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench]"
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench,train]"
 	for file in tests/benchmarks/bench_*.py; do \
 		echo "== $$file"; $(PEERS)/python -m tests.benchmarks.$$(basename $$file .py) || missed=1; \
 	done; exit $${missed:-0}

@@ -20,6 +20,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
 
+from nameframe_core.base.allocator import collect_rarely
 from nameframe_core.base.errors import NameFrameError
 from nameframe_core.base.work import worker_count
 
@@ -201,6 +202,7 @@ def _listen(requests: SimpleQueue[Any]) -> None:
 
 
 def _serve() -> None:
+    collect_rarely()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not get among the answers
     requests: SimpleQueue[Any] = SimpleQueue()

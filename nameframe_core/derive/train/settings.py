@@ -10,7 +10,7 @@ from nameframe_core.base.settings import ANY_CASE, Settings
 class TrainSettings(Settings):
     """How the reference detector is trained."""
 
-    epochs: int = Field(default=20, ge=1, le=10_000, description="Passes over the training images.")
+    epochs: int = Field(default=8, ge=1, le=10_000, description="Passes over the training images.")
     size: int = Field(
         default=644,
         ge=56,
