@@ -1,6 +1,6 @@
 """The manual's command lines run as they are written.
 
-Those of detector.md, blender.md, unreal.md and extending.md are run by the tests of their subjects.
+Those that train, or need an engine, a server or a plug-in, are run by the tests of their subjects.
 """
 
 import re
@@ -86,11 +86,13 @@ def test_the_readme_and_a_workspace(nameframe, tmp_path):
     scenes.write(tmp_path / "_out/scenarios/street.yaml", street)
     writers.solo(tmp_path / "path/to/unity/solo")
     write_yolo(tmp_path / "path/to/any/dataset")
-    (tmp_path / "part.stl").write_bytes(text_stl())
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/part.stl").write_bytes(text_stl())
+    elsewhere = {"ui", "work/scenarios/parts.yaml", "train", "evaluate", "--seeds", "--pieces"}
     for words in commands("README.md") + commands("dagster.md"):
-        if words[0] != "ui" and "work/scenarios/part.yaml" not in words:  # as in detector.md
+        if not elsewhere & set(words):
             assert (ended := nameframe(*words)).code == 0, ended.err + ended.out
-    assert (tmp_path / "work/scenarios/part.yaml").is_file()
+    assert (tmp_path / "work/scenarios/parts.yaml").is_file()
     assert (tmp_path / "_out/published").is_dir()
 
 

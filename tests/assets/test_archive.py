@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import sys
 import threading
 import time
 
@@ -267,7 +268,7 @@ def test_no_schedule_sensor_or_backfill_can_render(nameframe, root, instance, mo
     scenes.write(root / "scenarios/new.yaml", small | {"name": "new"})
     shutil.rmtree(root / "edited/verification")
     rendered, before = [], tree_bytes(root / "edited/dump")
-    monkeypatch.setattr(capture, "capture_job", lambda *arguments: rendered.append(arguments))
+    monkeypatch.setattr(capture, "capture_job", lambda *given, **_: rendered.append(given))
 
     assert list(scheduled(root)) == ["edited"]
     assert nameframe(*ONE).code == 0
@@ -345,16 +346,19 @@ def test_status_opens_no_frame(nameframe, root):
     add_dump(root, 0)
     nameframe(*ONE)
     add_dump(root, 1)
-    for file in root.glob("*/dump/frames/*/*"):
-        file.unlink()
-        file.mkdir()  # it exists, but opening it would fail
-    assert [dump.state for dump in nf.status(root).dumps] == ["fresh", "stale"]
+    opened, watching = [], [True]  # a hook cannot be taken away
+    sys.addaudithook(lambda event, given: watching and event == "open" and opened.append(given[0]))
+    found = nf.status(root).dumps
+    watching.clear()
+    assert [dump.state for dump in found] == ["fresh", "stale"]
+    assert any("dump.json" in str(file) for file in opened)
+    assert not any("/dump/frames/" in str(file) for file in opened)
 
 
 def test_the_pool_bounds_captures_and_a_partition_has_one_writer(root, monkeypatch):
     running, seen, real, two_at_once = [], [], capture.capture_job, threading.Event()
 
-    def slow(job, path, *arguments):
+    def slow(job, path, *arguments, **_):
         if path.exists():  # the second run of one partition, which has nothing to capture
             return real(job, path, *arguments)
         running.append(job.name)

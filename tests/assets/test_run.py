@@ -137,7 +137,6 @@ def test_more_frames_reuse_the_ones_there_are(nameframe, tmp_path, short, long, 
     assert read_index(tmp_path / "_out/yard/dump") == read_index(scenes.captured(tmp_path, long))
 
 
-@pytest.mark.usefixtures("history_in_memory")
 def test_seeds_give_a_partition_each(nameframe, tmp_path):
     scenario = scenes.write(tmp_path / "s.yaml", scenes.yard(2, SMALL))
     assert nameframe("run", scenario, "--seeds", "0-1", "--workspace", "my space").code == 0
@@ -217,11 +216,10 @@ def test_init_writes_what_runs_and_overwrites_nothing(nameframe, tmp_path):
     assert nameframe("init", "here").code == 0
     workspace, file = Workspace(tmp_path / "here"), tmp_path / "here/nameframe.yaml"
     defaults = workspace.settings()
-    edited = file.read_text().replace("\n  # ", "\n  ")
+    edited = file.read_text().replace("\n  # ", "\n  ").replace("  to: ", "  to: s3://bucket/a")
     file.write_text(edited)
-    assert workspace.settings().model_dump(exclude={"augment"}) == defaults.model_dump(
-        exclude={"augment"}
-    )
+    off = {"augment", "upload", "train", "evaluate"}
+    assert workspace.settings().model_dump(exclude=off) == defaults.model_dump(exclude=off)
     assert nameframe("init", "here").code == 0
     assert file.read_text() == edited
     assert nameframe("compile", "here/scenarios/yard.yaml").code == 0

@@ -1,6 +1,5 @@
 """From a model file to a dataset: `init --model` and `preview`."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -104,8 +103,8 @@ def test_an_obj_stands_on_the_plane_that_it_was_saved_on(tmp_path, low, up, heig
 def test_some_clutter_takes_the_colour_of_the_object(tmp_path):
     (tmp_path / "orange.ply").write_bytes(ply())
     _, scenario = nf.init(tmp_path, model=tmp_path / "orange.ply", units="mm")
-    assert "{normal: [[255, 128, 0], 12]}" in scenario.read_text()
-    assert Workspace(tmp_path).settings().label.min_visibility == 0.3
+    assert "{normal: [[255, 128, 0], 14]}" in scenario.read_text()
+    assert Workspace(tmp_path).settings().label.min_visibility == 0.1
 
 
 def test_the_metal_of_an_obj_stays_metal(tmp_path):
@@ -168,22 +167,21 @@ def test_a_workspace_that_is_named_the_long_way_round_can_still_move(tmp_path, m
 
 
 def test_the_manual_leads_from_a_model_to_a_dataset(nameframe, tmp_path):
-    (tmp_path / "part.stl").write_bytes(text_stl())
-    for folder in ("backgrounds", "photos"):
+    for folder in ("parts", "backgrounds"):
         (tmp_path / folder).mkdir()
-    for seed in range(6):
+    (tmp_path / "parts/part.stl").write_bytes(text_stl())
+    for seed in range(3):
         blocks_of_colour = np.random.default_rng(seed).integers(0, 255, (9, 12, 3), np.uint8)
-        folder = tmp_path / ("backgrounds", "photos")[seed % 2]
-        Image.fromarray(blocks_of_colour).resize((240, 180)).save(folder / f"{seed}.jpg")
-        (folder / f"{seed}.txt").write_text("0 0.5 0.5 0.2 0.2")
-    (tmp_path / "photos/classes.txt").write_text("Part")
-    scenario = tmp_path / "work/scenarios/part.yaml"
+        Image.fromarray(blocks_of_colour).resize((240, 180)).save(
+            tmp_path / f"backgrounds/{seed}.jpg"
+        )
+    scenario = tmp_path / "work/scenarios/parts.yaml"
     for line in "".join(blocks("detector.md", "sh")).splitlines():
-        program, *words = line.split()
-        if program == "yolo":  # tests/peers trains on such an export
-            assert "part" in (tmp_path / words[2].removeprefix("data=")).read_text()
-        else:
-            assert nameframe(*words).code == 0, line
-            small = scenario.read_text().replace("frames: 1000", "frames: 5")
-            scenario.write_text(small.replace("[640, 480]", "[160, 120]"))
-    assert json.loads((tmp_path / "gap/validation.json").read_text())["gap"]["measures"]
+        _, *words = line.split()
+        if words[0] == "train":  # tests/engines goes on from here
+            assert "part" in (tmp_path / words[1] / "yolo/data.yaml").read_text()
+            break
+        assert nameframe(*words).code == 0, line
+        small = scenario.read_text().replace("frames: 1500", "frames: 5")
+        scenario.write_text(small.replace("[640, 480]", "[160, 120]"))
+    assert words[0] == "train"

@@ -35,7 +35,8 @@ def box_size(gap: Comparison) -> str:
     change = gap.ends(f"the far end by {1 / low:.2g}", f"the near end by {1 / high:.2g}")
     return (
         f"In some photographs it is {gap.ends('smaller', 'larger')}. In "
-        f"`camera.orbit.distance`, multiply {change}; with no orbit, move `camera.position` so."
+        f"`camera.orbit.distance`, multiply {change}; or widen `camera.orbit.span`; with no "
+        "orbit, move `camera.position` so."
     )
 
 
@@ -102,7 +103,7 @@ def noise(gap: Comparison) -> str:
 
 
 def shift(gap: Comparison, words: tuple[str, str], field: str, beyond: float) -> str:
-    """For ranges that overlap. `words` are for less and for more of the measure."""
+    """For ranges that overlap. The words are for less and for more of the measure."""
     is_more = gap.synthetic.median > gap.real.median
     return (
         f"{beyond:.0%} of the frames are {words[is_more]} than the median photograph. Draw more "

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nameframe_core as nf
-from nameframe_core.derive.gap import advice
+from nameframe_core.derive.gap import advice, measures
 from nameframe_core.derive.gap.image_stats import image_stats
 from nameframe_core.scenario.schema import Scenario
 from tests.support import surface
@@ -86,6 +86,15 @@ def test_a_difference_is_found_alone_and_sized(dump, tmp_path, change, measure, 
     assert not measure or re.search(words, found[measure]), found
 
 
+def test_frames_that_span_the_photographs_but_are_mostly_off_differ():
+    photographs = np.linspace(100, 110, 20)
+    for dark, differs in ((50, False), (90, True)):
+        frames = np.r_[np.linspace(20, 60, dark), np.linspace(120, 200, 100 - dark)]
+        found = measures._compare("brightness", None, [frames, photographs], 640)
+        assert (found.covered, found.beyond, found.differs) == (1, dark / 100, differs)
+    assert found.advice.startswith("90% of the frames are darker than the median photograph")
+
+
 def test_few_photographs_give_figures_and_no_verdict(dump, tmp_path):
     gap = nf.validate(exported(dump, tmp_path, count=3, scale=2), workers=1).gap
     assert {(each.differs, each.advice) for each in gap.measures} == {(None, None)}
@@ -126,5 +135,6 @@ def test_the_gap_is_in_the_terminal_the_json_and_the_page(dump, nameframe, tmp_p
 
 def test_advice_names_fields_that_exist():
     named = set(re.findall(r"`([\w.]+)`", inspect.getsource(advice)))
+    named |= {each.shift[1] for each in measures._MEASURES.values() if each.shift}
     assert len(named) > 10
     assert named <= dict(surface.fields("", Scenario)).keys()
