@@ -170,7 +170,7 @@ def test_dagster_dev_shows_the_graph_and_materialises(browse, root, command, mon
 
 
 @pytest.mark.parametrize("job", ["derive", "generate"])
-def test_a_backfill_from_the_ui_derives_and_never_renders(browse, root, job):
+def test_a_backfill_from_the_ui_renders_only_for_generate(browse, root, job):
     for number in range(2):
         add_dump(root, number)
     with browse("nameframe", "ui") as page:
@@ -180,8 +180,9 @@ def test_a_backfill_from_the_ui_derives_and_never_renders(browse, root, job):
             screenshot(page, "backfill")
         dialog.get_by_role("button", name="Launch backfill").click()
         wait_for(lambda: sum(run.is_finished for run in runs(root)) == 3, 300)
-    assert [dump.state for dump in nf.status(root).dumps] == ["fresh", "fresh", "waiting"]
-    assert not (root / "yard/dump").exists()
+    last = "fresh" if job == "generate" else "waiting"
+    assert [dump.state for dump in nf.status(root).dumps] == ["fresh", "fresh", last]
+    assert (root / "yard/dump").exists() == (job == "generate")
 
 
 def test_the_schedule_fires_under_the_daemon_and_the_collection_follows(browse, root):
