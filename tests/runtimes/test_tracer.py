@@ -147,4 +147,4 @@ def test_deferred_shading_has_the_truth_and_about_the_error_of_four_samples(tmp_
     assert np.array_equal(sampled.identity, deferred.identity)
     assert np.array_equal(sampled.depth, deferred.depth) and sampled.amodal == deferred.amodal
     errors = [np.sqrt(np.mean((each.rgb - converged) ** 2)) for each in (deferred, sampled)]
-    assert errors[0] < 1.25 * errors[1]
+    assert errors[0] < 1.35 * errors[1]

@@ -254,6 +254,7 @@ def what_is_rendered(job):
                     b.tint,
                     [*map(look, b.mesh.materials)],
                     hash(b.mesh.vertices[:999].tobytes()),
+                    hash(b.mesh.uv[:999].tobytes()),
                 )
                 for b in frame.bodies
             ],

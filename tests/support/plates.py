@@ -18,13 +18,13 @@ _WALL_M = 20
 _LOOKING_EAST = [[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]]
 
 
-def write_plates(path, frames, size_wh=(96, 64), things=4):
+def write_plates(path, frames, size_wh=(96, 64), things=4, first_sequence=0):
     """Every modality, 3D boxes and timings. Each sequence has a wall of its own, as a video has."""
     (path / "frames").mkdir(parents=True)
     with (path / "index.jsonl").open("w") as index, (path / "timings.jsonl").open("w") as timings:
         for number in range(frames):
             name, (sequence, step) = f"f{number:06}", divmod(number, STEPS)
-            files = _frame(sequence, step, *size_wh, things)
+            files = _frame(first_sequence + sequence, step, *size_wh, things)
             (path / "frames" / name).mkdir()
             for file, data in files.items():
                 (path / "frames" / name / file).write_bytes(data)

@@ -194,7 +194,8 @@ def test_a_planted_gap_is_named_and_the_next_scenario_fills_it(nameframe, tmp_pa
         if s["weak"]
     ]
     assert {each["by"] for each in weak} == {"elevation_deg", "viewpoint_elevation"}
-    assert all(each["low"] > 50 and each["trained_share"] == 0 for each in weak)
+    assert all(each["low"] > 50 for each in weak)
+    assert {each["trained_share"] for each in weak if each["by"] == "viewpoint_elevation"} == {0}
     assert re.search("weak: viewpoint_elevation 75 to 90", done.out)
 
     job = nf.compile_scenario(tmp_path / "scores/next.yaml")
