@@ -39,7 +39,7 @@ from nameframe_core.runtimes.unreal.settings import UnrealSettings
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
 from nameframe_core.world.models.stored import stored_models
-from nameframe_core.world.placement.outcome import check_placed, refusal_notes
+from nameframe_core.world.placement.outcome import check_placed, refusal_causes, refusal_notes
 from nameframe_core.world.scenes.registry import first_spawns, play
 from nameframe_core.world.snapshot import Snapshot
 
@@ -201,9 +201,7 @@ def capture_job(
             rendered += isinstance(frame.content, Pixels)
             reused += not isinstance(frame.content, Pixels)
             if not (frame.snapshot.group and frame.snapshot.step):  # once for all its views
-                refused.update(
-                    s.reason.partition(":")[0] for s in frame.snapshot.spawns if s.reason
-                )
+                refused.update(refusal_causes(job.plan, frame.snapshot.spawns))
     return DumpResult(path, len(span), rendered, refusal_notes(refused), reused)
 
 

@@ -92,3 +92,16 @@ def test_a_surface_replaces_a_models_colours_and_not_its_shape(tmp_path):
     assert own.rgb[20, 32].argmax() == 0 and blue.rgb[20, 32].argmax() == 2
     face = np.s_[17:23, 20:44]
     assert patterned.rgb[face].std(axis=(0, 1)).max() > 3 * own.rgb[face].std(axis=(0, 1)).max()
+
+
+def test_furniture_that_hides_the_table_and_crowded_out_clutter_are_no_news(tmp_path):
+    camera = {"resolution": [160, 100], "position": [-1.9, 0, 0.12], "look_at": [0, 0, 0]}
+    crate = scenes.box([0, 0, 0], (0.4, 0.4, 0.2))
+    clutter = crate | {"class": "clutter", "labelled": False, "absent": 0.3}
+    clutter |= {"position": None, "region": [[0.6, 0.6], [0.7, 0.7]], "count": 3}
+    ground = {"size": 2, "room": {"furniture": 12}}
+    fields = {"camera": camera, "ground": ground, "modalities": ["rgb"], "frames": 12}
+    scenario = scenes.write(tmp_path / "s.yaml", scenes.staged(crate, clutter, **fields))
+    assert nf.capture(scenario, tmp_path / "dump").notes == ()
+    assert nf.label(tmp_path / "dump", tmp_path / "labels").kept < 12
+    assert [f for f in nf.verify(tmp_path / "dump").findings if f.check == "presence"] == []

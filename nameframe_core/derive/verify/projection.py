@@ -129,7 +129,9 @@ def check_presence(data: FrameData, depth: np.ndarray | None, log: FindingLog) -
         log.ran.add("presence")
     short = {} if depth is None else _undersized(data, judged, log)
     odd = [owner in short or owner not in data.parent_areas for owner in judged.owners.tolist()]
-    views = _views(data, judged[np.array(odd, bool)], depth)
+    # Without depth, scenery may be behind a wall, which has no box.
+    is_told = data.is_thing[judged.owners] | (depth is not None)
+    views = _views(data, judged[np.array(odd, bool) & is_told], depth)
     plain = [share >= 0.85 and side_px >= _PLAIN_VIEW_PX for _, share, side_px in views]
     # Without depth, something that has no label could hide one actor, but hardly all of several.
     can_tell = depth is not None or (not data.parent_areas and sum(plain) > 1)

@@ -16,6 +16,7 @@ _MIN_OUTLINE = 100  # points, below which chance decides too much
 _SEARCH_POINTS = 600  # that are tried flipped and shifted
 _BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR_Z = 3.5
+_RIM_PX = 40
 _BLURS = ("exposure_time_s", "exposure_aperture_m")
 _SHIFTS = np.indices((9, 9)).reshape(2, -1).T - 4
 _IS_CLOSE = abs(_SHIFTS).max(axis=1) <= 1  # renderers differ by that much
@@ -137,6 +138,13 @@ def _check_weak_fit(
         log.warn("rgb", "the mask's outlines hardly show in the image. Look at the frame.")
 
 
+def _is_sliver(data: FrameData, owner: int) -> bool:
+    """Whether only a rim of it reaches into the image. A rim can be shaded like its own shadow."""
+    left, top, w, h = data.boxes_xywh[owner]
+    across = w <= _RIM_PX and (left == 0 or left + w == data.runs.width)
+    return across or (h <= _RIM_PX and (top == 0 or top + h == data.runs.height))
+
+
 def _check_things(
     data: FrameData,
     outline: Outline,
@@ -162,6 +170,7 @@ def _check_things(
         is_plain = np.median(own.contrast(edges)) < 0.1 * np.median(outline.contrast(edges))
         if (is_plain or fit.shortfall(whole.lift) > 5) and own.signed_fit(rgb).z < 2:
             is_certain = fit.z < 1.5 and len(own) >= _MIN_OUTLINE and whole.lift > 0.2
+            is_certain &= not _is_sliver(data, owner)
             log.add(
                 "rgb",
                 _severity(data) if is_certain and data.uncovered(owner) == 1 else "warning",

@@ -64,6 +64,13 @@ def _advice(group: ActorPlan, reason: str) -> str:
     )
 
 
+def refusal_causes(plan: Plan, spawns: Iterable[Spawn]) -> list[str]:
+    """Unlabelled clutter only fills what room there is, so a want of it is no news."""
+    clutter = {known.name for known in plan.classes if known.kind == "stuff"}
+    causes = ((s.reason.partition(":")[0], s.class_name) for s in spawns if s.reason)
+    return [cause for cause, name in causes if cause != "overlap" or name not in clutter]
+
+
 def refusal_notes(causes: Mapping[str, int]) -> tuple[str, ...]:
     """`causes` counts refusals by the words before their colon."""
     return tuple(

@@ -84,7 +84,7 @@ class _Room:
     ) -> None:
         box = coarse_shape("builtin:box")
         mesh = replace(box, materials=(look[0],) * len(box.materials), like=box)
-        self.scenery.add(name, mesh, place, z, facing, size, look[1])
+        self.scenery.add(name, mesh, place, z, facing, size, look[1], has_box=True)
 
     def table(self, top: Material, color: Any) -> Rgb:
         """The highest print is at z = 0, so that nothing lies over an actor's foot."""
@@ -156,9 +156,8 @@ class _Room:
                 color = random.uniform(0, 255, 3) if random.random() < 0.5 else color
                 mesh = prop_mesh(int(random.integers(FORMS)), material)
                 x, y, z = random.uniform(0.1, 0.33, 3) * drop
-                self.scenery.add(
-                    ROOM.name, mesh, spot, size[2] - drop, _any_way(random), (x, y, z), color
-                )
+                top, way = size[2] - drop, _any_way(random)
+                self.scenery.add(ROOM.name, mesh, spot, top, way, (x, y, z), color, has_box=True)
 
 
 def _any_way(random: np.random.Generator) -> complex:

@@ -78,13 +78,15 @@ class SceneBuilder:
         scale: tuple[float, float, float] = (1.0, 1.0, 1.0),
         color: Any = (255, 255, 255),
         is_thing: bool = False,
+        has_box: bool = False,
     ) -> None:
+        """Scenery that can hide an actor needs a 3D box, or `verify` would miss that actor."""
         fields = {}
         cos, sin = facing.real, facing.imag
         placement = np.array(
             [[cos, -sin, 0, place.real], [sin, cos, 0, place.imag], [0, 0, 1, z], [0, 0, 0, 1]]
         )
-        if is_thing:
+        if is_thing or has_box:
             fields["actor_to_world"] = placement.round(9).tolist()
             fields["size"] = (np.ptp(mesh.bounds, axis=0) * scale).round(9).tolist()
         actor = new_actor(len(self.bodies) + 1, class_name, **fields)

@@ -75,3 +75,13 @@ def test_an_unlabelled_wall_may_hide_half_of_every_object(tmp_path):
     for ids, rgb in frames:
         ids[80:], rgb[80:] = 0, 90
     assert findings(tmp_path, frames) == ()
+
+
+@pytest.mark.parametrize(("top", "severity"), [(0, "warning"), (30, "error")])
+def test_a_rim_at_the_border_that_does_not_show_is_only_a_warning(tmp_path, top, severity):
+    ids = np.zeros((200, 320), int)
+    ids[100:180, 20:140], ids[90:190, 180:300] = 1, 2
+    image = np.dstack([60 + 80 * ids] * 3).astype(np.uint8)
+    ids[top : top + 25, 100:200] = 3
+    dump = write_dump(tmp_path / "dump", [ids], images=[image])
+    assert [(f.actor, f.severity) for f in nf.verify(dump).findings] == [(3, severity)]
