@@ -19,7 +19,9 @@ class Mark:
     skeleton: Sequence[tuple[int, int]] = ()
 
 
-def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) -> np.ndarray:
+def annotate(
+    rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640, line_px: int = 1
+) -> np.ndarray:
     """A copy of the image, scaled to `longest_side`, with the marks drawn on it."""
     height, width = rgb.shape[:2]
     scale = longest_side / max(width, height)
@@ -29,7 +31,8 @@ def annotate(rgb: np.ndarray, marks: Sequence[Mark], longest_side: int = 640) ->
     draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(11)
     boxes = [[value * scale for value in mark.box_xywh] for mark in marks]
     for mark, (x, y, w, h) in zip(marks, boxes, strict=True):
-        draw.rectangle((x - 1, y - 1, x + max(w, 0), y + max(h, 0)), outline=mark.color)
+        corners = x - line_px, y - line_px, x + max(w, 0) + line_px - 1, y + max(h, 0) + line_px - 1
+        draw.rectangle(corners, outline=mark.color, width=line_px)
         _draw_pose(draw, mark, scale)
     for mark, (x, y, _, _) in zip(marks, boxes, strict=True):
         if text := " ".join(mark.text.split()):

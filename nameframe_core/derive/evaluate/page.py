@@ -55,4 +55,4 @@ def _around(rgb: np.ndarray, marks: list[tuple[np.ndarray, tuple[int, int, int]]
     drawn = [
         Mark(tuple((box - (left, top, 0, 0)).clip(-1e5, 1e5)), "", color) for box, color in marks
     ]
-    return annotate(rgb[top : top + size[1], left : left + size[0]], drawn, _SIDE_PX)
+    return annotate(rgb[top : top + size[1], left : left + size[0]], drawn, _SIDE_PX, line_px=4)
