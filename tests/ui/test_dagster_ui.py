@@ -68,12 +68,16 @@ def open_launcher(page, job):
     return page.get_by_role("dialog")
 
 
-def generate(page, key):
+def select(page, key):
     dialog = open_launcher(page, "generate")
     dialog.get_by_text("Select a partition or create one").click()
     page.get_by_title(key, exact=True).click()
     dialog.get_by_text("Launch runs to materialize").click()
-    dialog.get_by_role("button", name="Launch 1 run").click()
+    return dialog
+
+
+def generate(page, key):
+    select(page, key).get_by_role("button", name="Launch 1 run").click()
 
 
 def shows(page, text):
@@ -138,6 +142,7 @@ def test_a_new_seed_renders_with_the_launchpads_values(browse, root):
         page.get_by_role("button", name="Save").click()
         ticks = (root.parent / "log").read_text().count("discover_partitions skipped")
         wait_for(lambda: (root.parent / "log").read_text().count("partitions skipped") > ticks + 1)
+        dialog = select(page, "yard-1")  # which the sensor has left in place
         dialog.get_by_text("Config", exact=True).click()
         dialog.get_by_role("button", name="Add config").click()
         page.get_by_role("dialog").last.locator(".CodeMirror").first.click()
