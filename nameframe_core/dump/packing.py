@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -216,10 +216,8 @@ class _Parts:
         )
         if stream not in self._open:
             scratch = self._out.root if isinstance(self._out, Folder) else None
-            self._open[stream] = (
-                len(self.parts),
-                self._stack.enter_context(TemporaryFile(dir=scratch)),  # noqa: SIM115,
-            )
+            new = self._stack.enter_context(TemporaryFile(dir=scratch))  # noqa: SIM115
+            self._open[stream] = len(self.parts), cast(BinaryIO, new)
             self.parts.append(None)
         number, file = self._open[stream]
         row = layouts.key_of(digest), file.tell(), number, len(data), size, codec
