@@ -147,7 +147,7 @@ class Integrity:
         if self._file:
             with suppress(OSError):  # a cache that cannot be written only costs time
                 self._file.parent.mkdir(parents=True, exist_ok=True)
-                self._file.write_text(orjson.dumps(seen).decode())
+                self._file.write_bytes(orjson.dumps(seen))
 
 
 def _batches(names: list[str]) -> Iterable[list[str]]:
