@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress, repeat
 
 import numpy as np
 
@@ -66,17 +66,15 @@ def with_keypoints(record: FrameRecord, identity: np.ndarray, depth: np.ndarray)
 def _joints(
     model: CameraModel, world_to_camera: np.ndarray, actors: list[Actor], size: tuple[int, int]
 ) -> _Joints:
-    bones, images, depths = [], [], []
+    bones, parts = [], []
     for actor in actors:  # one product for all would round an actor's joints by its company
-        assert actor.bones
-        places = transform(world_to_camera, np.array(list(actor.bones.values())))
-        if actor.bones_camera:
-            places = np.array(list(actor.bones_camera.values()))
-        ahead, names = model.sees(places), actor.bones_camera or actor.bones
-        bones += [(actor, name) for name in compress(names, ahead.tolist())]
-        images.append(model.project(places[ahead]))
-        depths.append(model.depths(places[ahead]))
-    xy, z = np.concatenate(images), np.concatenate(depths)
+        own = actor.bones_camera or actor.bones or {}
+        points = np.fromiter(chain.from_iterable(own.values()), float).reshape(-1, 3)
+        parts.append(points if actor.bones_camera else transform(world_to_camera, points))
+        bones += zip(repeat(actor), own)
+    ahead = model.sees(places := np.concatenate(parts))
+    bones = list(compress(bones, ahead.tolist()))
+    xy, z = model.project(places[ahead]), model.depths(places[ahead])
     inside = ((xy >= 0) & (xy < size)).all(axis=1)
     kept = [bones[n] for n in np.flatnonzero(inside).tolist()]
     return _Joints([actor for actor, _ in kept], [name for _, name in kept], xy[inside], z[inside])
@@ -87,7 +85,8 @@ def _are_visible(
 ) -> np.ndarray:
     height, width, _ = identity.shape
     (x, y), z = joints.xy.astype(int).T, joints.z
-    colors = np.array([actor.color for actor in joints.actors], np.uint8).reshape(-1, 1, 3)
+    channels = chain.from_iterable(actor.color for actor in joints.actors)
+    colors = np.fromiter(channels, np.uint8).reshape(-1, 1, 3)
     rows = (y[:, None] + _BESIDE[0]).clip(0, height - 1)
     columns = (x[:, None] + _BESIDE[1]).clip(0, width - 1)
     beside = (identity[rows, columns] == colors).all(axis=2)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -288,7 +289,7 @@ class Frame:
                 problem = f'its camera needs "{feature}" in dump.json\'s `requires`. List it there.'
                 raise BadFrame("records", self.name, problem)
         for number, actor in enumerate(record.actors):
-            if not (actor.box if given else "color" in actor.model_fields_set):
+            if not (actor.box if given else any(actor.color) or "color" in actor.model_fields_set):
                 problem = f"frame.json: actors[{number}].{'box' if given else 'color'} is required."
                 raise BadFrame("records", self.name, problem)
             if actor.class_name not in known:
@@ -297,9 +298,10 @@ class Frame:
                     "not list. List every class there."
                 )
                 raise BadFrame("records", self.name, problem)
-            listed = known[actor.class_name]
-            for name, (_, _, state) in (actor.keypoints_2d or {}).items():
-                if listed and (name not in listed.names or state not in (0, 1, 2)):
+            if not (actor.keypoints_2d and (listed := known[actor.class_name])):
+                continue
+            for name, (_, _, state) in actor.keypoints_2d.items():
+                if name not in listed.names or state not in (0, 1, 2):
                     problem = (
                         f"actor {actor.id} has the keypoint {name!r} with visibility {state:g}. "
                         "Use its class's names from dump.json, and a visibility of 0, 1 or 2."
@@ -354,11 +356,12 @@ class Frame:
         """The pixels of each actor. An owner is a place in `record.actors`."""
         actors = self.record.actors
         colors = [actor.color for actor in actors]
-        self._check_collisions(actors)
+        if len({*colors, (0, 0, 0)}) <= len(colors):
+            self._check_collisions(actors)
         things = set(self.dump.header.things)
         wanted = np.array([not things_only or a.class_name in things for a in actors], bool)
         try:
-            return find_runs(identity, np.array(colors, np.uint8).reshape(-1, 3), wanted)
+            return find_runs(identity, np.fromiter(chain(*colors), np.uint8).reshape(-1, 3), wanted)
         except UnlistedColors:
             problem = f"in seg.png, {explain_unlisted(np.asarray(identity), colors)}"
             raise BadFrame("colors", self.name, problem) from None

@@ -39,10 +39,10 @@ def _stays_inside(name: str) -> str:
     return name
 
 
-def _refuse_repeats(values: Iterable[Hashable], noun: str) -> None:
-    for value, count in Counter(values).most_common(1):
-        if count > 1:
-            raise ValueError(f"the {noun} {value!r} is listed {count} times")
+def _refuse_repeats(values: Sequence[Hashable], noun: str) -> None:
+    if len(set(values)) < len(values):
+        [(value, count)] = Counter(values).most_common(1)
+        raise ValueError(f"the {noun} {value!r} is listed {count} times")
 
 
 FileName = Annotated[str, AfterValidator(_stays_inside)]
@@ -142,7 +142,7 @@ class Header(Record):
 
     @model_validator(mode="after")
     def _classes_differ(self) -> Self:
-        _refuse_repeats((c.name for c in self.classes), "class")
+        _refuse_repeats([c.name for c in self.classes], "class")
         return self
 
     @property
@@ -254,7 +254,7 @@ class FrameRecord(Record):
     def _is_usable(self) -> Self:
         if self.width * self.height > limits.IMAGE_PIXELS:
             raise ValueError(f"the image is over the limit of {limits.IMAGE_PIXELS:,} pixels")
-        _refuse_repeats((actor.id for actor in self.actors), "actor id")
+        _refuse_repeats([actor.id for actor in self.actors], "actor id")
         return self
 
     @property

@@ -95,15 +95,15 @@ def _have_one_shape(a: Label, b: Label, size_wh: tuple[int, int]) -> bool:
 
 def _keypoint_fault(label: Label, size_wh: tuple[int, int]) -> tuple[str, str] | None:
     """The check that its keypoints fail, and what to say."""
-    points, box_xywh = np.array(list(label.keypoints.values()), float), np.array(label.box)
-    points_px, flags = points[:, :2], points[:, 2]
-    if len(odd := flags[(flags != 0) & (flags != 1) & (flags != 2)]):
+    points = label.keypoints.values()
+    if odd := [flag for _, _, flag in points if flag not in (0, 1, 2)]:
         return "bad_keypoints", f"has a keypoint of visibility {odd[0]:g}, not 0, 1 or 2"
     # A hidden keypoint may lie anywhere: the box holds only what can be seen.
-    seen = points_px[flags == 2]
-    if ((seen < -1) | (seen > np.add(size_wh, 1))).any():
+    seen = [(x, y) for x, y, flag in points if flag == 2]
+    if any(not (-1 <= x <= size_wh[0] + 1 and -1 <= y <= size_wh[1] + 1) for x, y in seen):
         return "bad_keypoints", "has a visible keypoint outside the image"
-    margin = _KEYPOINT_MARGIN_PX + _KEYPOINT_MARGIN_SHARE * box_xywh[2:].max()
-    if ((seen < box_xywh[:2] - margin) | (seen > box_xywh[:2] + box_xywh[2:] + margin)).any():
+    left, top, w, h = label.box
+    margin = _KEYPOINT_MARGIN_PX + _KEYPOINT_MARGIN_SHARE * max(w, h)
+    if any(max(left - x, x - left - w, top - y, y - top - h) > margin for x, y in seen):
         return "keypoint_off_object", "has a visible keypoint far outside its box"
     return None

@@ -6,6 +6,7 @@ would hold up the other workers.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import cv2
 import numpy as np
@@ -34,7 +35,8 @@ class Boxes:
     ) -> "Boxes":
         owners = [n for n, actor in enumerate(actors) if actor.actor_to_world and actor.size]
         sizes = np.array([actors[n].size for n in owners]).reshape(-1, 3)
-        poses = np.array([actors[n].actor_to_world for n in owners]).reshape(-1, 4, 4)
+        rows = chain.from_iterable(actors[n].actor_to_world or () for n in owners)
+        poses = np.fromiter(chain.from_iterable(rows), float).reshape(-1, 4, 4)
         to_camera = world_to_camera @ poses
         corners = box_corners(sizes[:, None]) @ to_camera[:, :3, :3].mT + to_camera[:, None, :3, 3]
         ahead = np.all(camera.sees(corners), axis=1)

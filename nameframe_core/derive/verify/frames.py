@@ -35,7 +35,7 @@ from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
 T = TypeVar("T")
-_LABELLED_TWICE = 4  # frames at the start, and then one in its square: each costs as all else does
+_LABELLED_TWICE = 32  # one frame in so many: it costs as much as all the other checks
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def check_frame(
     if (flow := loaded.get(FLOW.name)) is not None:
         check_flow(data, flow, loaded.get(FLOW_OCCLUSION.name), depth, following, log)
     cut = None if rgb is None else check_rgb(data, rgb, log)
-    is_sampled = number < _LABELLED_TWICE or number % _LABELLED_TWICE**2 == 0
+    is_sampled = number % _LABELLED_TWICE == 0
     if is_sampled and not any(finding.severity == "error" for finding in log.findings):
         attempt(lambda: _check_determinism(frame, identity, log))
     things = [owner for owner in data.areas if data.is_thing[owner]]

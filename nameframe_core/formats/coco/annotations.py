@@ -90,7 +90,7 @@ def _read(
         yield "wrong_area", text, False
     if values := annotation.get("keypoints"):
         names = category.keypoints
-        if not isinstance(values, list) or len(values) % 3 or not all(map(is_number, values)):
+        if not isinstance(values, list) or len(values) % 3 or not _are_numbers(values):
             yield malformed, "needs three numbers for each of its `keypoints`", True
         elif names and len(values) != 3 * len(names):
             yield malformed, f"has {len(values) // 3} keypoints, its category {len(names)}", True
@@ -112,7 +112,7 @@ def _measure(segmentation: Any, size_wh: tuple[int, int]) -> tuple[float, Box]:
         size, counts = segmentation.get("size"), segmentation.get("counts")
         if size != [height, width]:
             raise ValueError(f"its `size` is {size!r:.30}, and the image's is {[height, width]}")
-        is_list = isinstance(counts, list) and all(map(is_number, counts))
+        is_list = isinstance(counts, list) and _are_numbers(counts)
         if not is_list and not isinstance(counts, str):
             raise ValueError("its `counts` are neither a string nor a list of numbers")
         mask = Masks.decode([segmentation["counts"]], width, height)
@@ -131,9 +131,13 @@ def _measure(segmentation: Any, size_wh: tuple[int, int]) -> tuple[float, Box]:
     return area, (left, top, max(xs) - left, max(ys) - top)
 
 
+def _are_numbers(values: list[Any]) -> bool:
+    return set(map(type, values)) <= {int, float} and is_number(sum(map(abs, values)))
+
+
 def _coordinates(polygon: list[Any]) -> tuple[list[float], list[float]]:
     """As lists: most polygons are too short to repay numpy's calls."""
-    if not set(map(type, polygon)) <= {int, float} or not is_number(sum(map(abs, polygon))):
+    if not _are_numbers(polygon):
         raise ValueError("a polygon must be a flat list of numbers")
     if len(polygon) % 2:
         raise ValueError("a polygon has an odd number of coordinates")

@@ -178,9 +178,15 @@ def _encode(annotation: dict[str, Any]) -> bytes:
 
 def _pose(points: list[list[float]]) -> dict[str, Any]:
     return {
-        "keypoints": [v for x, y, state in points for v in (round(x, 3), round(y, 3), int(state))],
+        "keypoints": [
+            v for point in points for v in (_rounded(*point) if any(point) else (0, 0, 0))
+        ],
         "num_keypoints": sum(state > 0 for _, _, state in points),
     }
+
+
+def _rounded(x: float, y: float, state: float) -> tuple[float, float, int]:
+    return round(x, 3), round(y, 3), int(state)
 
 
 def _category(number: int, thing: ObjectClass) -> dict[str, Any]:

@@ -216,10 +216,10 @@ def test_labelling_that_differs_between_runs_is_caught(dump, monkeypatch):
     random = np.random.default_rng(0)
 
     def unsteady(frame, identity, actors):
-        return [[random.random()] if frame.name == TARGET else None for _ in actors]
+        return [[random.random()] for _ in actors]
 
     monkeypatch.setattr(instances, "frame_keypoints", unsteady)
-    assert [(f.check, f.frame) for f in errors(dump)] == [("determinism", TARGET)]
+    assert [(f.check, f.frame) for f in errors(dump)] == [("determinism", "plugin_000000")]
 
 
 def test_json_and_exit_codes(dump, nameframe):
