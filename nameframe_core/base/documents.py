@@ -25,7 +25,7 @@ from nameframe_core.base.settings import field_name
 M = TypeVar("M", bound=BaseModel)
 FieldPath = Sequence[str | int]
 
-DRAWS = ("uniform", "normal", "choice")
+DRAWS = ("uniform", "normal", "choice", "each")
 _CHARACTERS_PER_VALUE = 64
 
 

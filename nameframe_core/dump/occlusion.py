@@ -127,3 +127,11 @@ class Occluders:
         # Of two things on the ground, the nearer reaches lower in the image.
         (_, y, _, h), (_, other_y, _, other_h) = (self.boxes[owner] for owner in pair)
         return np.sign(y + h - other_y - other_h)
+
+
+def truncation(record: records.FrameRecord, actor: records.Actor) -> float | None:
+    """The share of its projected 3D box's bounds that lies outside the image."""
+    if (whole := projected_box(record, actor)) is None or not np.ptp(whole, axis=0).all():
+        return None
+    inside = np.ptp(whole.clip(0, record.size), axis=0).prod()
+    return float(1 - inside / np.ptp(whole, axis=0).prod())

@@ -221,6 +221,7 @@ class Actor(Record):
     bones_camera: dict[str, Vector3] | None = None  # under a rolling shutter: when each was read
     bone_radii: dict[str, float] | None = None  # metres from each bone out to the skin
     keypoints_2d: dict[str, Vector3] | None = None  # name -> x, y, COCO visibility
+    attributes: dict[str, str] | None = None  # such as a traffic light's `state`
     crowd: bool | None = None
     ignore: bool | None = None
     ego: bool | None = None

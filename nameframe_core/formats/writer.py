@@ -34,7 +34,7 @@ FORMAT_OPTIONS: tuple[str, ...] = (
     "drop_rejected",
     *SENSOR_OPTIONS,
 )
-FORMAT_OPTIONS += ("shard_mb", "shuffle_seed")
+FORMAT_OPTIONS += ("shard_mb", "shuffle_seed", "semantic_ids")
 REAL_LABELS = "Their labels came with them, and were not made by NameFrame."
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
 
@@ -63,6 +63,8 @@ class WriterSettings(Protocol):
     def shard_mb(self) -> float: ...
     @property
     def shuffle_seed(self) -> int: ...
+    @property
+    def semantic_ids(self) -> str: ...
     @property
     def link(self) -> bool: ...
     @property

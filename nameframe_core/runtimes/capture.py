@@ -29,6 +29,7 @@ from nameframe_core.runtimes.contract import (
     Runtime,
 )
 from nameframe_core.runtimes.frames import (
+    as_listed,
     frame_entry,
     frame_files,
     plan_to_render,
@@ -320,6 +321,7 @@ def _encode(job: CaptureJob, frame: _Rendered) -> tuple[_Rendered, dict[str, byt
 
 
 def encoded_files(job: CaptureJob, snapshot: Snapshot, pixels: Pixels) -> dict[str, bytes]:
+    snapshot = as_listed(snapshot, pixels)
     files = frame_files(snapshot, pixels, "depth" in job.plan.modalities)
     return files | {records.SPAWNS: to_json(_manifest(job, snapshot))}
 

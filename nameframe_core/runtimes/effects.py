@@ -11,6 +11,8 @@ from nameframe_core.dump.records import IMAGES
 from nameframe_core.runtimes.srgb import to_levels, to_linear
 from nameframe_core.world.environment.light import black_body
 
+_MIDDLE_GREY = 0.18
+
 
 def image_file(rgb: np.ndarray, effects: Mapping[str, float]) -> tuple[str, bytes]:
     """The name and the content of a frame's image, as its camera would save it."""
@@ -31,6 +33,8 @@ def _develop(rgb: np.ndarray, effects: Mapping[str, float]) -> np.ndarray:
         )
         off_axis = (down[:, None] + across) / ((height**2 + width**2) / 4)
         light *= (1 - vignette * off_axis)[..., None]
+    if contrast := effects.get("contrast"):
+        light = _MIDDLE_GREY * cv2.pow(light / _MIDDLE_GREY, contrast)
     gain = 2 ** effects.get("exposure_ev", 0) / black_body(effects.get("white_balance_k", 6500))
     levels = to_levels(cv2.transform(light, np.diag(gain)))
     if noise := effects.get("noise"):

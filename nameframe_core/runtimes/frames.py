@@ -1,9 +1,13 @@
 """A rendered snapshot as a dump holds it: its line of the index, and its files."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from nameframe_core.base.documents import to_json
 from nameframe_core.dump import records
+from nameframe_core.dump.colors import pack
 from nameframe_core.dump.keypoints import with_keypoints
 from nameframe_core.dump.lenses import lens_fields
 from nameframe_core.dump.modalities import encode_modalities
@@ -41,6 +45,25 @@ def plan_to_render(plan: Plan, available: Container[str]) -> Plan:
     if "depth" not in available or not any(known.keypoints for known in plan.classes):
         return plan
     return plan.model_copy(update={"modalities": tuple(sorted({"depth", *plan.modalities}))})
+
+
+def as_listed(snapshot: Snapshot, pixels: Pixels) -> Snapshot:
+    """Without a town's scenery that is out of view, which would be most of each frame's record."""
+    if all(body.is_listed_unseen for body in snapshot.bodies):
+        return snapshot
+    codes = pack(pixels.identity).ravel()
+    seen = {*codes[1:][codes[1:] != codes[:-1]].tolist(), int(codes[0])}
+    own = pack(np.array([body.actor.color for body in snapshot.bodies], np.uint8)).tolist()
+    unlisted = {
+        body.actor.id
+        for body, code in zip(snapshot.bodies, own, strict=True)
+        if not (body.is_listed_unseen or code in seen or body.actor.id in (pixels.amodal or ()))
+    }
+    return replace(
+        snapshot,
+        bodies=tuple(body for body in snapshot.bodies if body.actor.id not in unlisted),
+        spawns=tuple(spawn for spawn in snapshot.spawns if spawn.id not in unlisted),
+    )
 
 
 def frame_files(snapshot: Snapshot, pixels: Pixels, keeps_depth: bool = True) -> dict[str, bytes]:

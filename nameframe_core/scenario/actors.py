@@ -17,8 +17,15 @@ from nameframe_core.scenario.reading import CompileContext
 from nameframe_core.scenario.schema import Actors
 from nameframe_core.world.draws import Drawn, is_constant, outcomes
 from nameframe_core.world.environment.random_images import takes_color
-from nameframe_core.world.models.catalog.kinds import KINDS, PERSON, default_appearance, kind_of
-from nameframe_core.world.models.catalog.people import KEYPOINTS
+from nameframe_core.world.models.catalog.cycles import RIDER
+from nameframe_core.world.models.catalog.figures import KEYPOINTS
+from nameframe_core.world.models.catalog.kinds import (
+    KINDS,
+    PERSON,
+    default_appearance,
+    instance_classes,
+    kind_of,
+)
 from nameframe_core.world.models.model import Clip, Model
 from nameframe_core.world.models.props import PROP
 from nameframe_core.world.models.resurfacing import OWN
@@ -58,6 +65,34 @@ class ActorCompiler:
         self.models: dict[str, Model] = {}  # by the name that the scenario uses
         self.names = [expert.NAME] if scene is SCENES["track"] else []
         self.classes = {known.name: known for known in scene.classes}
+        self._used: set[str] = set()  # the classes that actors have
+
+    def plan_classes(self) -> dict[str, Any]:
+        """The plan's fields. A further class of the scene's gives way to the scenario's own.
+
+        No id changes by them: stuff that becomes a thing hands its place to further stuff.
+        """
+        hashed, used = (
+            tuple(self.classes.values()),
+            {n.lower(): self.classes[n] for n in self._used},
+        )
+
+        def is_free(new: ObjectClass) -> bool:
+            own = used.get(new.name.lower(), new)
+            keeps_points = own.keypoints in (None, new.keypoints) or not new.keypoints
+            return (own.name, own.kind) == (new.name, new.kind) and keeps_points
+
+        further = {new.name: new for new in self._scene.further_classes if is_free(new)}
+        stuff = (
+            n for n, new in list(further.items()) if new.kind == "stuff" and n not in self.classes
+        )
+        own, classes = {known.name for known in self._scene.classes}, []
+        for known in hashed:
+            new = known
+            if known.name in further:
+                new = further.pop(next(stuff, known.name) if known.name in own else known.name)
+            classes.append(new.model_copy(update={"keypoints": new.keypoints or known.keypoints}))
+        return {"classes": (*classes, *further.values()), "hashed_classes": hashed}
 
     def _error(self, field: str, problem: str) -> InputError:
         return self._reading.error(("actors", self._number, field), problem)
@@ -152,11 +187,14 @@ class ActorCompiler:
             )
             if not part_classes and (model or actors.model.lower() in SHAPES):
                 symmetries = parts.compile_symmetries(self._reading, number, actors, model)
+        part_classes = part_classes or instance_classes(kind, actors.class_name)
         if actors.labelled:
             for name in part_classes or [actors.class_name]:
-                self._add_class(name, KEYPOINTS if kind == PERSON else keypoints)
+                is_figure = kind == PERSON or (kind and name == RIDER)
+                self._add_class(name, KEYPOINTS if is_figure else keypoints)
         else:
             self._add_stuff(actors.class_name)
+            part_classes = (actors.class_name,) * len(part_classes)
         surface = None if model or kind else actors.surface
         if OWN in outcomes(surface):
             raise self._error("surface", f"can be `{OWN}`, which only a model file has.")
@@ -275,7 +313,8 @@ class ActorCompiler:
 
     def _clip(self, model: Model, animation: Drawn) -> Drawn:
         if isinstance(animation, dict):
-            return {"choice": [self._clip(model, option) for option in animation["choice"]]}
+            [(how, options)] = animation.items()
+            return {how: [self._clip(model, option) for option in options]}
         clips = {clip.name: number for number, clip in enumerate(model.clips)}
         if animation is None:
             return None
@@ -303,6 +342,16 @@ class ActorCompiler:
                 raise self._error("class", f'is "{name}", but "{other}" exists. Spell them alike.')
         color = class_color(len(self.classes) - len(self._scene.classes))
         known = self.classes.get(name, ObjectClass(name=name, kind=kind, color=color))
+        if name not in self._used:  # a further class takes the place of a hashed one
+            known = next(
+                (
+                    c
+                    for c in self._scene.further_classes
+                    if (c.name, c.kind) == (name, kind) and known.kind != kind
+                ),
+                known,
+            )
+        self._used.add(name)
         if known.kind != kind:
             user = "the scene uses" if known in self._scene.classes else _OTHERS[known.kind]
             raise self._error("class", f'is "{name}", which {user}. Choose another name.')

@@ -62,7 +62,13 @@ def _camera(
     aimed = any(reading.sets(*at, field) for field in ("position", "look_at", "path", "orbit"))
     if parent and reading.sets(*at, "orbit"):
         raise reading.error((*at, "orbit"), f'would part it from "{parent.name}". Give a position.')
-    if scene == "track" and not (aimed or parent) and carrier in (None, expert.NAME):
+    place = camera.place if scene == "street" else None
+    if place and (carrier or parent or orbit):
+        other = "orbit" if orbit else "attach_to"
+        raise reading.error((*at, "place"), f"cannot go with `{other}`. Remove one of them.")
+    if place:
+        path = [KeyFrame(time_s=0, position=None, look_at=None)]
+    elif scene == "track" and not (aimed or parent) and carrier in (None, expert.NAME):
         carrier, path = expert.NAME, [_FORWARD]
     elif orbit:
         if orbit.span and carrier:
@@ -82,6 +88,7 @@ def _camera(
         path=tuple(path),
         name=name,
         attach_to=carrier,
+        place=place,
         parent=parent.name if parent else None,
         orbit=OrbitPlan(**values_of(orbit, Orbit)) if orbit else None,
         effects=values_of(camera.effects, Effects) if "rgb" in reading.scenario.modalities else {},

@@ -15,7 +15,7 @@ _PLACES = {
     "backdrop": ("environment", "backdrop"),
     "hdri": ("environment", "hdri"),
 }
-_DRAWS = {"uniform", "integers", "choice", "normal"}
+_DRAWS = {"uniform", "integers", "choice", "each", "normal"}
 _MEASURED = re.compile(r"(.*) \((\w+)(?:, (\S+) up)?\)")
 _WIDTH = 60
 

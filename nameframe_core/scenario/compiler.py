@@ -15,14 +15,14 @@ from nameframe_core.scenario.files import GLTF
 from nameframe_core.scenario.job import Capabilities, CaptureJob, textures_version
 from nameframe_core.scenario.level import for_level
 from nameframe_core.scenario.parts import check_drops, compile_conveyor
-from nameframe_core.scenario.reading import CompileContext
-from nameframe_core.scenario.schema import Sequence
+from nameframe_core.scenario.reading import CompileContext, values_of
+from nameframe_core.scenario.schema import Sequence, Town
 from nameframe_core.scenario.surroundings import compile_surroundings
 from nameframe_core.world import simulation
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models.catalog.kinds import PERSON
 from nameframe_core.world.models.model import Model
-from nameframe_core.world.plan import AmbientPlan, Plan, TrackPlan
+from nameframe_core.world.plan import AmbientPlan, Plan, TownPlan, TrackPlan
 from nameframe_core.world.scenes import level
 from nameframe_core.world.scenes.registry import FILE_SCENE, SCENES, Scene
 from nameframe_core.world.scenes.room import ROOM
@@ -65,13 +65,14 @@ def compile_plan(
         **timing,
         modalities=tuple(sorted({"identity", *scenario.modalities})),
         samples=scenario.render.samples,
-        classes=tuple(actors.classes.values()),
+        **actors.plan_classes(),
         camera=cameras[0],
         cameras=cameras[1:],
         **compile_surroundings(reading, scene, groups),
         scene_model=scenery.content_hash if scenery else None,
         ambient=_ambient(reading, SCENES[scene], actors),
         track=TrackPlan(steer_noise=scenario.track.steer_noise) if scene == "track" else None,
+        town=_town(reading) if scene == "street" else None,
         actors=groups,
         conveyor=conveyor,
     )
@@ -144,6 +145,11 @@ def _timing(reading: CompileContext, scene: str) -> dict[str, Any]:
     return {"takes": scenario.frames, "steps": views, "step_s": None, "stride": 1, "views": views}
 
 
+def _town(reading: CompileContext) -> TownPlan | None:
+    asked = values_of(reading.scenario.town, Town)
+    return None if asked == values_of(Town(), Town) else TownPlan(**asked)
+
+
 def _ambient(reading: CompileContext, scene: Scene, actors: ActorCompiler) -> AmbientPlan | None:
     if not scene.vehicles:
         return None
@@ -187,8 +193,9 @@ def _check_runtime(reading: CompileContext, plan: Plan, runtime: Capabilities) -
         raise reading.error(("modalities",), problem)
     if plan.scene not in runtime.scenes:
         raise reading.error(("scene",), f"asks for {plan.scene}, {cannot} Choose another runtime.")
-    if not runtime.rain and max(outcomes(plan.environment.rain)) > 0:
-        raise reading.error(("environment", "rain"), f"asks for rain, {cannot} Set it to 0.")
+    for name in () if runtime.rain else ("rain", "fog"):
+        if max(outcomes(getattr(plan.environment, name) or 0)) > 0:
+            raise reading.error(("environment", name), f"asks for {name}, {cannot} Set it to 0.")
     cameras = {("camera",): plan.camera} | {("cameras", n): c for n, c in enumerate(plan.cameras)}
     for feature, field, asked in (
         ("hdri", ("environment", "hdri"), plan.hdri),

@@ -25,7 +25,7 @@ class Capabilities:
     version: str  # changes whenever the same plan would give other pixels
     modalities: frozenset[str]
     scenes: frozenset[str]
-    rain: bool = False
+    rain: bool = False  # and fog
     # "hdri" and "backdrop": it shows those of a Snapshot. "intrinsics": it honours any K.
     # "lens": it follows any camera model. "exposure": it renders a Snapshot's `exposure`.
     # "engine": it is an EngineRuntime, which is opened once for a capture.

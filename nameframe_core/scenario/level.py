@@ -14,7 +14,7 @@ from nameframe_core.world.scenes import level
 
 _APPEARANCE = ("color", "surface", "roughness", "metallic")
 _CLASS_NAME = re.compile(r"[\w-]+")
-_AS_ANY_LEVEL = {"time_of_day": "day", "rain": 0, "backdrop": "sky"}
+_AS_ANY_LEVEL = {"time_of_day": "day", "rain": 0, "fog": 0, "backdrop": "sky"}
 
 
 def for_level(reading: CompileContext, plan: Plan, runtime: Capabilities) -> Plan:

@@ -80,9 +80,9 @@ class CompileContext:
 _NO_EFFECT = {
     "region": "beside `position` or `path`, or a `drop` that is not onto the ground",
     "height": "beside `size`",
-    "position": "beside `path`, `orbit` or `drop`",
-    "look_at": "beside `path` or `orbit.span`",
-    "path": "without `sequence`, or beside `orbit`, `drop` or `autopilot`",
+    "position": "beside `path`, `orbit`, `place` or `drop`",
+    "look_at": "beside `path`, `place` or `orbit.span`",
+    "path": "without `sequence`, or beside `orbit`, `place`, `drop` or `autopilot`",
     **dict.fromkeys(
         ("velocity", "spin_deg_s"), "without `sequence`, or beside `path`, `drop` or `autopilot`"
     ),
@@ -116,6 +116,8 @@ _NO_EFFECT = {
     "route": "except on a vehicle with `autopilot` in the street",
     "name": "on the only camera",
     "ground": "except in the `ground` scene",
+    "town": "except in the `street` scene",
+    "place": "except in the `street` scene",
     "track": "except in the `track` scene",
     "ambient": "except in the `street` and `track` scenes",
     "count": "on the track, where `track.loops` counts the sequences",

@@ -25,11 +25,14 @@ from nameframe_core.scenario.values import Colour, Kind, Number, Spin, Text, Vec
 from nameframe_core.world.agents.roads import TURNS
 from nameframe_core.world.environment.light import TIMES_OF_DAY
 from nameframe_core.world.environment.random_images import IMAGE_KINDS
-from nameframe_core.world.models.catalog.kinds import KINDS
+from nameframe_core.world.models.catalog.designs import VEHICLES
+from nameframe_core.world.models.catalog.kinds import PERSON
 from nameframe_core.world.models.model import UNITS_M, UP_AXES
 from nameframe_core.world.models.resurfacing import OWN
 from nameframe_core.world.models.surfaces import SURFACES
 from nameframe_core.world.placement.poses import POSES
+from nameframe_core.world.scenes.street.layout import DISTRICTS, Character
+from nameframe_core.world.scenes.street.sites import PLACES
 
 _FAR_M = 4000
 
@@ -108,6 +111,7 @@ class Orbit(Section):
 class Effects(Section):
     exposure_ev: Annotated[Any, _drawn(Number(-4, 4))] = None
     white_balance_k: Kelvin = None
+    contrast: Annotated[Any, _drawn(Number(0.5, 2))] = None
     blur_px: Annotated[Any, _drawn(Number(0, 8))] = None
     noise: Annotated[Any, _drawn(Number(0, 30))] = None
     vignette: Share = None
@@ -152,6 +156,7 @@ class Camera(Section):
     roll_deg: Angle = 0
     path: tuple[KeyFrame, ...] = ()
     orbit: Orbit | None = None
+    place: Annotated[Any, _drawn(Word(PLACES))] = None
     k: Matrix3 | None = None
     effects: Effects = Effects()
     exposure: Exposure = Exposure()
@@ -172,6 +177,7 @@ class Indoor(Section):
 class Environment(Section):
     time_of_day: Annotated[Any, _drawn(Word(TIMES_OF_DAY))] = "day"
     rain: Share = 0
+    fog: Share = 0
     clouds: Share = 0.3
     sun_azimuth_deg: Angle = Field(default={"uniform": [0, 360]})
     sun_elevation_deg: Annotated[Any, _drawn(Number(0, 90))] = None
@@ -206,7 +212,17 @@ class Sequence(Section):
 class Ambient(Section):
     vehicles: Headcount = None
     people: Headcount = None
-    models: dict[Annotated[str, _word(KINDS)], Name] = Field(default={})
+    models: dict[Annotated[str, _word((*VEHICLES, PERSON))], Name] = Field(default={})
+
+
+class Town(Section):
+    every: int | None = Field(default=None, ge=1, le=limits.FRAMES)
+    district: Annotated[Any, _drawn(Word(DISTRICTS))] = Character.district
+    lanes: Annotated[Any, _drawn(Number(1, 2, whole=True))] = Character.lanes
+    lane_width: Annotated[Any, _drawn(Number(3.2, 4.2))] = Character.lane_width
+    bends: Share = Character.bends
+    slope: Annotated[Any, _drawn(Number(0, 0.1))] = Character.slope
+    wear: Share = Character.wear
 
 
 class Track(Section):
@@ -328,6 +344,7 @@ class Scenario(Section):
     ground: Ground = Ground()
     conveyor: Conveyor | None = None
     ambient: Ambient = Ambient()
+    town: Town = Town()
     track: Track = Track()
     level: Level = Level()
     render: Render = Render()

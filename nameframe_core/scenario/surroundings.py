@@ -32,8 +32,9 @@ def compile_surroundings(
     shown = [environment.backdrop, ground and ground.surface, *(a.surface for a in actors)]
     if room := ground and ground.room:  # its prints and posters show photographs if there are any
         shown += [room.floor, room.walls, reading.sets("photos") and PHOTO]
+    drawn = {name: getattr(weather, name) for name in WEATHER}
     return {
-        "environment": EnvironmentPlan(**{name: getattr(weather, name) for name in WEATHER}),
+        "environment": EnvironmentPlan(**drawn | {"fog": drawn["fog"] or None}),
         "indoor": IndoorPlan(**values_of(indoor, Indoor)) if indoor else None,
         "hdri": read_hdri(reading, hdri) if hdri else None,
         "backdrop": None if environment.backdrop == "sky" else environment.backdrop,

@@ -33,10 +33,10 @@ class Kind:
         how = str(key).lower()
         if how not in DRAWS:
             raise ValueError(f'"{key}" is not a draw. {suggest(how, DRAWS)}')
-        if how == "choice":
+        if how in ("choice", "each"):
             if not isinstance(items, list) or not items:
-                raise ValueError("choice takes a list of options, such as {choice: [a, b]}")
-            return {"choice": [self(item) for item in items]}
+                raise ValueError(f"{how} takes a list of options, such as {{{how}: [a, b]}}")
+            return {how: [self(item) for item in items]}
         if not isinstance(items, list) or len(items) != 2:
             example = "[low, high]" if how == "uniform" else "[mean, sd]"
             raise ValueError(f"{how} takes two values, as in {{{how}: {example}}}; found {items}")
@@ -54,7 +54,8 @@ class Kind:
     def json_schema(self) -> Json:
         """A constant or a draw. What a draw's options draw in turn is left to the compiler."""
         own = self.constant_schema()
-        draws = {"choice": {"type": "array", "minItems": 1, "items": {"anyOf": [own, _OBJECT]}}}
+        options = {"type": "array", "minItems": 1, "items": {"anyOf": [own, _OBJECT]}}
+        draws = {"choice": options, "each": options}
         if type(self).spread is not Kind.spread:
             draws |= {"uniform": _list_of(2, own), "normal": _list_of(2, {})}
         drawn = {"properties": draws, "additionalProperties": False, "maxProperties": 1}

@@ -84,3 +84,15 @@ def point(position: SpawnPoint | Point) -> tuple[complex, float | None]:
         raise InputError(f"position should be (x, y) or (x, y, z) in metres; found {position!r}.")
     x, y, *z = (number("position", part, -_FAR_M, _FAR_M) for part in parts)
     return complex(x, y), next(iter(z), None)
+
+
+def geodetic(name: str, value: Any, height_m: float = 0.0) -> tuple[float, float, float]:
+    parts = _plain(value)
+    if not isinstance(parts, list) or len(parts) not in (2, 3):
+        wanted = "(latitude, longitude) in degrees, with or without a height in metres"
+        raise InputError(f"{name} should be {wanted}; found {value!r}.")
+    return (
+        number(f"{name}'s latitude", parts[0], -90, 90),
+        number(f"{name}'s longitude", parts[1], -180, 180),
+        number(f"{name}'s height", [*parts, height_m][2], -12_000, 100_000),
+    )

@@ -17,7 +17,7 @@ from nameframe_core.dump.records import Entry, Header, ObjectClass
 from nameframe_core.dump.writer import DumpWriter
 from nameframe_core.runtimes.contract import Pixels, Runtime
 from nameframe_core.runtimes.effects import image_file
-from nameframe_core.runtimes.frames import frame_entry, frame_files, required_features
+from nameframe_core.runtimes.frames import as_listed, frame_entry, frame_files, required_features
 from nameframe_core.script import arguments
 from nameframe_core.script.actors import Actor
 from nameframe_core.script.arguments import Point
@@ -75,7 +75,7 @@ class Shot(LabelledImage):
         self, snapshot: Snapshot, pixels: Pixels, classes: tuple[ObjectClass, ...]
     ) -> None:
         assert snapshot.time_s is not None and pixels.rgb is not None
-        self._snapshot, self._pixels = snapshot, pixels
+        self._snapshot, self._pixels = as_listed(snapshot, pixels), pixels
         lens = lens_fields(snapshot.view.camera)
         features = {"requires": (*lens, records.ROLLING_SHUTTER)}
         self._header = script_header("shot", classes, ()).model_copy(update=features)

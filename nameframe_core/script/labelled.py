@@ -1,5 +1,6 @@
 """An image with its labels, as a camera's shot and a dump's frame both give it."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,9 +12,11 @@ from nameframe_core.base.extras import import_extra
 from nameframe_core.derive.label.instances import label_frame
 from nameframe_core.derive.label.settings import LabelRules
 from nameframe_core.derive.report.previews import preview
+from nameframe_core.dump.occlusion import truncation
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.polygons import given_mask
 from nameframe_core.dump.reader import Frame
+from nameframe_core.dump.records import Actor, FrameRecord
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,11 @@ class Label:
     truncated : Whether the image's edge cuts it.
     crowd : Whether it is a region of many objects.
     keypoints : Rows of x, y and COCO's visibility, or None.
+    amodal_box_xywh : With its hidden parts, or None without amodal masks.
+    truncation : The share of its projected 3D box that lies outside the image.
+    location, yaw_deg : The bottom centre of its 3D box in the world's axes, and its heading.
+    extent : That box's length, width and height in metres. Without a 3D box, these four are None.
+    attributes : Such as a traffic light's "state".
     """
 
     actor_id: int
@@ -39,11 +47,26 @@ class Label:
     crowd: bool
     keypoints: np.ndarray | None = field(repr=False, compare=False)
     _shape: tuple[Any, Any, tuple[int, int]] = field(repr=False, hash=False)
+    amodal_box_xywh: tuple[int, int, int, int] | None = None
+    truncation: float | None = None
+    location: tuple[float, float, float] | None = None
+    yaw_deg: float | None = None
+    extent: tuple[float, float, float] | None = None
+    attributes: dict[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def mask(self) -> np.ndarray | None:
         """Booleans, the size of the image. None for an imported label that has only a box."""
         return given_mask(*self._shape)
+
+
+def _of_actor(record: FrameRecord, actor: Actor | None, is_cut: bool) -> dict[str, Any]:
+    fields: dict[str, Any] = {"attributes": dict(actor.attributes or {}) if actor else {}}
+    if actor and actor.actor_to_world and actor.size:
+        (cos, *_, x), (sin, *_, y), (*_, z), _ = actor.actor_to_world
+        fields |= {"location": (x, y, z), "yaw_deg": math.degrees(math.atan2(sin, cos))}
+        fields |= {"extent": actor.size, "truncation": truncation(record, actor) if is_cut else 0.0}
+    return fields
 
 
 class LabelledImage:
@@ -64,6 +87,8 @@ class LabelledImage:
     @cached_property
     def labels(self) -> list[Label]:
         """The things in view that pass the label rules."""
+        record = self._frame.record
+        actors = {actor.id: actor for actor in record.actors}
         return [
             Label(
                 row["actor_id"],
@@ -74,7 +99,9 @@ class LabelledImage:
                 row["truncated"],
                 row["crowd"],
                 np.reshape(row["keypoints"], (-1, 3)) if row["keypoints"] else None,
-                (row["rle"], row["polygons"] or (), self._frame.record.size),
+                (row["rle"], row["polygons"] or (), record.size),
+                row["amodal_bbox"] and tuple(row["amodal_bbox"]),
+                **_of_actor(record, actors.get(row["actor_id"]), row["truncated"]),
             )
             for row in self._rows
             if row["rejected"] is None

@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 from weakref import WeakSet
 
 import numpy as np
+import pymap3d
 
 from nameframe_core.base.errors import InputError, suggest
 from nameframe_core.base.names import dump_name, to_name
@@ -34,12 +35,14 @@ from nameframe_core.world.scenes.registry import SCENES
 from nameframe_core.world.simulation import Simulation
 
 WEATHERS = {
-    name: {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}
+    name: {"time_of_day": time_of_day, "rain": rain, "clouds": clouds, "fog": 0.6 * (name == "fog")}
     for name, time_of_day, rain, clouds in (
         ("clear", "day", 0, 0.15),
         ("overcast", "day", 0, 1),
         ("rain", "day", 0.8, 1),
+        ("fog", "day", 0, 1),
         ("golden", "golden", 0, 0.3),
+        ("low_sun", "low_sun", 0, 0.1),
         ("dusk", "dusk", 0, 0.4),
         ("night", "night", 0, 0.2),
         ("rainy_night", "night", 0.7, 1),
@@ -69,6 +72,8 @@ class World:
     step_s : Seconds in one step of `tick`.
     vehicles, people : How many ambient ones there are. By default, the scene's usual numbers.
     models : Built-in kind to model file, for ambient actors: ``{"sedan": "mine.glb"}``.
+    town : A scenario's `town`, such as ``{"district": "suburb", "bends": 1}``.
+    origin : Latitude and longitude in degrees, and optionally height in metres, of (0, 0, 0).
     samples : Rays for a pixel at the edge of an object or a shadow.
     runtime : The renderer, such as "builtin" or "blender". It starts at the first `Camera.read`.
     workers : Cores to render on. By default, all.
@@ -96,12 +101,15 @@ class World:
         vehicles: int | None = None,
         people: int | None = None,
         models: Mapping[str, str | Path] | None = None,
+        town: Mapping[str, Any] | None = None,
+        origin: Sequence[float] | None = None,
         samples: int = 16,
         runtime: str = "builtin",
         workers: int | None = None,
     ) -> None:
         self._runtime_type = RUNTIMES.load(str(runtime).lower())
         self._workers = worker_count(workers)
+        self._origin = None if origin is None else arguments.geodetic("origin", origin)
         self._renderer: Runtime | None = None
         self._cameras, self._named = 0, dict[str, int]()
         self._watching = WeakSet[Camera]()
@@ -110,6 +118,7 @@ class World:
         plan, self._models = self._compiled(
             scene=scene,
             seed=seed,
+            town=town,
             sequence={"step_s": step_s},
             render=None if samples == Render().samples else {"samples": samples},
             ambient=ambient if any(value is not None for value in ambient.values()) else None,
@@ -146,8 +155,30 @@ class World:
                 for camera in self._watching:
                     camera._note_step()
 
+    def to_geodetic(self, position: SpawnPoint | Point) -> tuple[float, float, float]:
+        """Return the WGS 84 latitude, longitude and height of (x, y, z), or of (x, y) at z = 0.
+
+        The world is the plane that touches the ellipsoid at its `origin`.
+        """
+        place, z = arguments.point(position)
+        found = pymap3d.enu2geodetic(place.real, place.imag, z or 0, *self._geodetic_origin())
+        latitude, longitude, height_m = map(float, found)
+        return latitude, longitude, height_m
+
+    def from_geodetic(self, position: Sequence[float]) -> tuple[float, float, float]:
+        """Return the (x, y, z) of a latitude, a longitude and a height, by default the origin's."""
+        origin = self._geodetic_origin()
+        given = arguments.geodetic("position", position, origin[2])
+        x, y, z = map(float, pymap3d.geodetic2enu(*given, *origin))
+        return x, y, z
+
+    def _geodetic_origin(self) -> tuple[float, float, float]:
+        if self._origin is None:
+            raise InputError("This world is nowhere on Earth. Make it with an `origin`.")
+        return self._origin
+
     def blueprints(self) -> list[str]:
-        """Return the names that `spawn` takes: the vehicles, "person" and the shapes."""
+        """Return the names that `spawn` takes: the vehicles and cycles, "person" and the shapes."""
         return [name.removeprefix("builtin:") for name in BUILT_IN]
 
     def junctions(self) -> list[Junction]:
@@ -182,10 +213,8 @@ class World:
         index, points = self._simulation.collision_index(), []
         for place, way in sorted(places, key=lambda pair: abs(pair[0])):
             yaw_deg = float(np.angle(way, deg=True))
-            if (
-                index.blocker(Placement(np.array([place.real, place.imag, 0]), yaw_deg, room))
-                is None
-            ):
+            foot = np.array([place.real, place.imag, self._simulation.scene.height_m(place)])
+            if index.blocker(Placement(foot, yaw_deg, room)) is None:
                 points.append(SpawnPoint((place.real, place.imag), yaw_deg))
         return points
 
@@ -299,6 +328,7 @@ class World:
         *,
         time_of_day: str | None = None,
         rain: float | None = None,
+        fog: float | None = None,
         clouds: float | None = None,
         sun_azimuth_deg: float | None = None,
         sun_elevation_deg: float | None = None,
@@ -307,14 +337,16 @@ class World:
 
         Parameters
         ----------
-        preset : "clear", "overcast", "rain", "golden", "dusk", "night" or "rainy_night".
-        time_of_day : "day", "golden", "dusk" or "night". It and the rest override the preset.
-        rain, clouds : From 0 to 1.
+        preset : "clear", "overcast", "rain", "fog", "golden", "low_sun", "dusk", "night" or
+            "rainy_night".
+        time_of_day : "day", "golden", "low_sun", "dusk" or "night". It and the rest override the
+            preset.
+        rain, fog, clouds : From 0 to 1.
         sun_azimuth_deg, sun_elevation_deg : Where the sun is. Azimuth is measured like yaw.
         """
         if preset is not None and str(preset) not in WEATHERS:
             raise InputError(f'"{preset}" is no weather preset. {suggest(str(preset), WEATHERS)}')
-        given = {"time_of_day": time_of_day, "rain": rain, "clouds": clouds}
+        given = {"time_of_day": time_of_day, "rain": rain, "fog": fog, "clouds": clouds}
         given |= {"sun_azimuth_deg": sun_azimuth_deg, "sun_elevation_deg": sun_elevation_deg}
         asked = WEATHERS.get(preset or "", {}) | {k: v for k, v in given.items() if v is not None}
         simulation = self._simulation
@@ -380,6 +412,8 @@ class World:
             fields |= {"position": position, "look_at": look_at}
         else:
             fields |= arguments.aim(position, look_at, on_rig=bool(parent))
+        if "place" in fields:
+            raise InputError("place is for scenarios. Give a `position`, or `attach_to` a car.")
         lens = {"fov_deg": fov_deg, "distortion": distortion, "fisheye": fisheye}
         lens["K"] = fields.pop("K", None)
         optics: Mapping[str, Any] = lens | {"calibration": calibration}

@@ -14,6 +14,7 @@ from nameframe_core.dump.camera_models import CameraModel, Pinhole
 from nameframe_core.dump.lenses import Lens, camera_model
 from nameframe_core.world.draws import draw, generator
 from nameframe_core.world.plan import CameraPlan
+from nameframe_core.world.scenes.static import Site, StaticScene
 from nameframe_core.world.snapshot import View
 
 
@@ -28,16 +29,29 @@ class CameraRig:
     exposure: dict[str, float] = field(default_factory=dict)
     parent: "CameraRig | None" = None  # the camera in whose axes the path lies
     rig: str | None = None  # the first camera's name, among those that are attached to each other
+    site: Site | None = None
 
     @classmethod
     def drawn(
-        cls, plan: CameraPlan, seed: int, episode: int, prefix: str = "camera"
+        cls,
+        plan: CameraPlan,
+        seed: int,
+        episode: int,
+        prefix: str = "camera",
+        scene: StaticScene | None = None,
     ) -> "CameraRig":
         def value(purpose: str, drawn: Any) -> Any:
             return draw(drawn, generator(seed, episode, f"{prefix}.{purpose}"))
 
         positions = value("position", [key.position for key in plan.path])
         targets = value("look_at", [key.look_at for key in plan.path])
+        site = None
+        if scene and scene.draw_site and plan.place:
+            plan = plan.model_copy(update={"place": value("place", plan.place)})
+            site = scene.draw_site(plan.place, generator(seed, episode, f"{prefix}.site"))
+            positions, targets = [site.position], [site.look_at]
+            if site.car is not None:
+                plan = plan.model_copy(update={"attach_to": f"the car of {prefix} {seed}"})
         if targets == [None]:
             targets = np.add(positions, (1, 0, 0))
         orbit = {
@@ -55,7 +69,8 @@ class CameraRig:
             fov_deg = camera_model(plan.K, plan.distortion, plan.fisheye).fov_deg(plan.width)
         effects = {name: value(f"effects.{name}", drawn) for name, drawn in plan.effects.items()}
         exposure = {name: value(f"exposure.{name}", drawn) for name, drawn in plan.exposure.items()}
-        return cls(plan, fov_deg, value("roll_deg", plan.roll_deg), keys, orbit, effects, exposure)
+        roll_deg = value("roll_deg", plan.roll_deg)
+        return cls(plan, fov_deg, roll_deg, keys, orbit, effects, exposure, site=site)
 
     @cached_property
     def model(self) -> CameraModel:
@@ -136,10 +151,11 @@ def draw_cameras(
     seed: int,
     episode: int,
     aim: Callable[[CameraRig], CameraRig] = lambda camera: camera,
+    scene: StaticScene | None = None,
 ) -> list[CameraRig]:
     """A scenario's cameras, the main one first, with those of a rig joined to each other."""
     prefixes = {plan.name: f"cameras.{plan.name}" for plan in plans} | {plans[0].name: "camera"}
-    alone = {p.name: aim(CameraRig.drawn(p, seed, episode, prefixes[p.name])) for p in plans}
+    alone = {p.name: aim(CameraRig.drawn(p, seed, episode, prefixes[p.name], scene)) for p in plans}
 
     def joined(camera: CameraRig) -> CameraRig:
         plan = camera.plan
@@ -149,6 +165,7 @@ def draw_cameras(
         parent = joined(alone[plan.parent])
         return replace(
             camera,
+            plan=plan.model_copy(update={"attach_to": parent.plan.attach_to}),
             fov_deg=parent.fov_deg if plan.shares_fov else camera.fov_deg,
             effects=camera.effects or parent.effects,
             exposure=camera.exposure or parent.exposure,

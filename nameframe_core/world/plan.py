@@ -56,6 +56,7 @@ class CameraPlan(Record):
     exposure: dict[str, Drawn] = Field(default={})
     parent: str | None = None  # the camera in whose axes the path lies; `attach_to` is that one's
     shares_fov: bool = False  # with its parent, whose draw it takes
+    place: Drawn = None  # the kind of site at which the scene puts it, in place of `path`
 
 
 class EnvironmentPlan(Record):
@@ -64,6 +65,7 @@ class EnvironmentPlan(Record):
     clouds: Drawn
     sun_azimuth_deg: Drawn
     sun_elevation_deg: Drawn = None  # None: as the time of day has it
+    fog: Drawn = None
 
 
 class IndoorPlan(Record):
@@ -141,7 +143,7 @@ class ActorPlan(Record):
     velocity: Drawn = None
     spin_deg_s: Drawn = None
     path: tuple[ActorKey, ...] = ()  # it starts at the first, which `position` repeats
-    parts: tuple[str, ...] = ()  # the class of each part of the model, if each is an instance
+    parts: tuple[str, ...] = ()  # the class of each instance, if it is several
     symmetries: tuple[Symmetry, ...] = ()
     # The class and the model of each file that the group draws from. Its own are the first's.
     catalogue: tuple[tuple[str, str], ...] = ()
@@ -170,6 +172,16 @@ class AmbientPlan(Record):
     vehicles: Drawn
     people: Drawn
     models: dict[str, str] = Field(default={})  # kind -> the hash of the model in its place
+
+
+class TownPlan(Record):
+    every: int | None = None  # episodes in each town; None for all
+    district: Drawn
+    lanes: Drawn
+    lane_width: Drawn
+    bends: Drawn
+    slope: Drawn
+    wear: Drawn
 
 
 class TrackPlan(Record):
@@ -205,7 +217,11 @@ class Plan(Record):
     level: LevelPlan | None = None  # for a runtime that has a level of its own
     views: int = 1  # of each still. They are its `steps`
     conveyor: ConveyorPlan | None = None
+    town: TownPlan | None = None
+    # `classes` without the scene's further ones, which must not change a job's hash.
+    hashed_classes: tuple[ObjectClass, ...] | None = Field(default=None, exclude=True)
 
     def stored(self) -> dict[str, Any]:
         """The form that is hashed, and that job.json holds."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        hashed = self.model_copy(update={"classes": self.hashed_classes or self.classes})
+        return hashed.model_dump(mode="json", exclude_defaults=True)

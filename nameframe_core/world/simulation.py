@@ -16,28 +16,31 @@ from nameframe_core.world.agents.walking import Walker
 from nameframe_core.world.cameras import CameraRig
 from nameframe_core.world.conveyor import Conveyor
 from nameframe_core.world.draws import draw, generator
-from nameframe_core.world.environment.light import Lamp
+from nameframe_core.world.environment.light import Lamp, visibility_m
 from nameframe_core.world.environment.weather import draw_weather, light_of, needs_headlights
 from nameframe_core.world.models.catalog.kinds import kind_of
-from nameframe_core.world.models.catalog.vehicles import VEHICLES, driven_mesh
+from nameframe_core.world.models.catalog.people import FASTEST_PACE, sitting_pose, stride
+from nameframe_core.world.models.catalog.vehicles import driven_mesh
 from nameframe_core.world.models.meshes import Switch
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.motion import Motion, motion_of, moved
 from nameframe_core.world.placement import ambient
-from nameframe_core.world.placement.actors import place_at, populate
+from nameframe_core.world.placement.actors import find_place, place_at, populate
 from nameframe_core.world.placement.collisions import CollisionIndex, Placement
-from nameframe_core.world.placement.specs import ActorSpec, draw_spec, spawn_of
+from nameframe_core.world.placement.specs import ActorSpec, draw_spec
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track import expert
 from nameframe_core.world.scenes.track.scene import lidar_mesh
-from nameframe_core.world.snapshot import Body, Snapshot, new_actor
+from nameframe_core.world.snapshot import SCENE_GROUP, Body, Snapshot, View, new_actor
 
-VERSION = 2  # changes whenever the same plan would put an actor or a camera elsewhere
+VERSION = 3  # changes whenever the same plan would put an actor or a camera elsewhere
 _WARM_UP_S = 6.0  # before time 0, so that a still shows queues, and traffic in the junctions
 _STROLL_MPS = 1.3  # at which a model's own walk is taken to be drawn
 _PACE_PER_S = 4.0
 _STRIDE_M = 0.75
+_RUNNING = 2.2  # times as fast as one walks
+_LIT = {"walk": "green", "wait": "red"}
 
 
 @dataclass(eq=False)
@@ -48,6 +51,7 @@ class ActorState:
     agent: Agent
     placement: Placement
     pace: float = 0.0
+    stepped_m: float = 0.0  # how far it would have walked in as many steps as it has taken
     motion: Motion | None = None
     _shown: tuple[Any, list[tuple[Body, Spawn]]] | None = None
 
@@ -76,11 +80,16 @@ class ActorState:
         where = self.placement.position.tobytes(), self.placement.yaw_deg
         key = where, self.pace, agent.steer_rad, time_s, switches
         if not self._shown or self._shown[0] != key:
-            pose = spec.pose(time_s, agent.travelled_m, self.pace)
-            if (kind := kind_of(spec.plan.model)) and kind in VEHICLES:
-                rolled_m = agent.travelled_m / spec.scale[2]
-                pose = replace(pose, mesh=driven_mesh(kind, pose.mesh, rolled_m, agent.steer_rad))
-            self._shown = key, spec.shown(self.placement, pose, tuple(switches))
+            pose, rolled_m = (
+                spec.pose(time_s, self.stepped_m, self.pace),
+                agent.travelled_m / spec.scale[2],
+            )
+            if (kind := kind_of(spec.plan.model)) and "variant" in spec.drawn:
+                mesh = driven_mesh(kind, spec.drawn["variant"], rolled_m, agent.steer_rad)
+                pose = replace(pose, mesh=mesh)
+            elif spec.drawn.get("activity") == ambient.SIT and self.placement is spec.placement:
+                pose = sitting_pose(spec.drawn["look"])
+            self._shown = key, spec.shown(self.placement, pose, tuple(switches), rolled_m)
         return self._shown[1]
 
     def headlights(self) -> Lamp:
@@ -108,8 +117,9 @@ class Simulation:
         self.refused: list[ActorSpec] = []
         self.steps = 0
         self._step_s = plan.step_s or still_step_s
+        busiest = next((camera.site.busiest for camera in cameras if camera.site), 0j)
         self._ambient = {
-            walks: ambient.Ambient(plan, models, scene, self.random(f"ambient.{walks}"))
+            walks: ambient.Ambient(plan, models, scene, self.random(f"ambient.{walks}"), busiest)
             for walks in (False, True)
         }
         self._lidar: tuple[int, Actor] | None = None  # with the id of its car
@@ -119,6 +129,7 @@ class Simulation:
         for camera in (camera for camera in cameras if not camera.follows_actors):
             index.mounted_cameras.setdefault(camera.plan.attach_to, []).append(camera.start)
         index.cameras = index.mounted_cameras.pop(None, [])
+        index.kerbside_cameras = [c.start for c in cameras if c.site and c.site.car is None]
         if plan.track:
             self._add_expert(draw(plan.track.steer_noise, self.random("steer_noise")), index)
         self._conveyor = plan.conveyor and Conveyor(plan, models, episode, self._last_id + 1)
@@ -129,6 +140,9 @@ class Simulation:
         self._last_id += sum(spec.plan.ids for spec in asked)
         for spec in asked:
             self.add(spec)
+        for camera in cameras:
+            if camera.site and camera.site.car is not None:
+                self._add_carrier(camera.plan.attach_to, camera.site.car, index)
         for state in self.actors.values():  # what was dropped rides with its target
             drop = state.spec.plan.drop
             if drop and drop.target and (target := self.named(drop.target)):
@@ -164,8 +178,10 @@ class Simulation:
         heading = cmath.rect(1, math.radians(placement.yaw_deg))
         length, width, height = placement.size.tolist()
         agent = Agent(spec.id, placement.place, heading, length, width, height, spec.walks)
+        if spec.cycle:
+            agent.top_speed_mps, agent.keeps_right_m = spec.cycle.top_speed_mps, spec.keeps_right_m
         agent.lift_m = placement.position[2] - self.scene.height_m(placement.place)
-        agent.in_traffic = spec.group == ambient.GROUP
+        agent.in_traffic = spec.group == SCENE_GROUP
         self.actors[spec.id] = ActorState(spec, agent, placement, motion=motion_of(spec))
         self.traffic.agents[spec.id] = agent
         if spec.plan.autopilot:
@@ -180,9 +196,13 @@ class Simulation:
         self, agent: Agent, route: Sequence[str] = (), goal: complex | None = None
     ) -> None:
         """Put it on autopilot. A vehicle must already stand in a lane."""
-        roads, random = self.scene.roads, self.random(f"pilot.{agent.id}.{self.steps}")
+        roads, drawn = self.scene.roads, self.actors[agent.id].spec.drawn
+        # Companions draw the same speed and the same turns.
+        random = self.random(f"pilot.{drawn.get('with', agent.id)}.{self.steps}")
         if agent.walks:
-            agent.controller = Walker(roads, agent, self.traffic.may_cross, random, goal)
+            agent.controller = walker = Walker(roads, agent, self.traffic.may_cross, random, goal)
+            walker.keeps_m = drawn.get("keeps_m", walker.keeps_m)
+            walker.speed_mps *= _RUNNING if drawn.get("activity") == ambient.RUN else 1
         else:
             agent.controller = Autopilot(
                 *roads.nearest_lane(agent.place, agent.length_m), route, random
@@ -203,20 +223,32 @@ class Simulation:
         present = [
             actor_id
             for actor_id, state in self.actors.items()
-            if state.spec.group == ambient.GROUP
+            if state.spec.group == SCENE_GROUP
             and state.spec.plan.name is None
             and state.agent.walks == walks
         ]
         for actor_id in present[count:]:
             self.remove(actor_id)
         for number in range(len(present), count):
-            self.add(self._ambient[walks].spec(self.new_id(), walks, number, index))
+            self.add(self._ambient[walks].spec(self.new_id, walks, number, index))
+
+    def _add_carrier(self, name: str | None, near: complex, index: CollisionIndex) -> None:
+        """A car for a camera, in the lane at a place or as near to it as there is room."""
+        bare = self.plan.model_copy(update={"ambient": None})  # the camera fits only this car
+        car, actor_id = ambient.kind_plan("sedan", bare, {}), self.new_id()
+        for reach_m in (0.5, 40):
+            region = tuple((near.real + m, near.imag + m) for m in (-reach_m, reach_m))
+            car = car.model_copy(update={"name": name, "autopilot": True, "region": region})
+            spec = draw_spec(actor_id, SCENE_GROUP, car, {}, self.random)
+            if (spec := find_place(spec, index, self.random("carrier"), self.scene)).placement:
+                break
+        self.add(spec)
 
     def _add_expert(self, steer_noise: float, index: CollisionIndex) -> None:
         driver = expert.Expert(self.scene.course, steer_noise, self.random("expert"))
         bare = self.plan.model_copy(update={"ambient": None})  # the lidar fits only this car
         car = ambient.kind_plan("sedan", bare, {}).model_copy(update={"name": expert.NAME})
-        spec = draw_spec(self.new_id(), ambient.GROUP, car, {}, self.random)
+        spec = draw_spec(self.new_id(), SCENE_GROUP, car, {}, self.random)
         placement = place_at(driver.line.at(0), driver.line.heading(0), spec, self.scene)
         index.add(spec.id, placement)
         index.expert_line = driver.line.points
@@ -244,19 +276,20 @@ class Simulation:
 
     def _advance(self, step_s: float, last: bool = True) -> None:
         moving = [state for state in self.actors.values() if state.agent.controller]
+        travelled_m = [state.agent.travelled_m for state in moving]
         if moving:
             self.traffic.advance(step_s)
         else:
             self.traffic.clock_s += step_s
         most = _PACE_PER_S * step_s
-        for state in moving:
+        for state, before_m in zip(moving, travelled_m, strict=True):
             agent = state.agent
             if agent.walks:
-                wanted = min(agent.speed_mps / _STROLL_MPS, 1.2)
+                wanted = min(agent.speed_mps / _STROLL_MPS, FASTEST_PACE)
                 state.pace = min(max(wanted, state.pace - most), state.pace + most)
+                state.stepped_m += (agent.travelled_m - before_m) / stride(state.pace)
             if last:
-                position = agent.place.real, agent.place.imag, self.scene.height_m(agent.place)
-                state.placement = Placement(np.array(position), agent.yaw_deg, state.placement.size)
+                state.placement = place_at(agent.place, agent.heading, state.spec, self.scene)
 
     def named(self, name: str) -> ActorState | None:
         return next((p for p in self.actors.values() if p.spec.plan.name == name), None)
@@ -268,29 +301,35 @@ class Simulation:
             lit: Switch = head.junction.signal(head.axis, clock_s)
             if head.for_walkers:
                 lit = "walk" if head.junction.may_walk(head.axis, clock_s) else "wait"
-            bodies[head.body] = replace(bodies[head.body], switches=(lit,))
+            body, users = bodies[head.body], "pedestrians" if head.for_walkers else "vehicles"
+            attributes = {"state": _LIT.get(lit, lit), "for": users}
+            actor = body.actor.model_copy(update={"attributes": attributes})
+            bodies[head.body] = replace(body, actor=actor, switches=(lit,))
         spawns = [spawn for spec in self.refused for spawn in spec.refused()]
-        spawns += [spawn_of(body.actor, group=ambient.GROUP) for body in bodies if body.is_thing]
+        spawns += self.scene.spawns
         if self._conveyor:
             carried, fed = self._conveyor.shown(self.time_s)
             bodies, spawns = bodies + carried, spawns + fed
         for actor_id, state in self.actors.items():
-            for body, spawn in state.shown(self.time_s, lights_on):
+            for body, spawn in (shown := state.shown(self.time_s, lights_on)):
                 if state is carrier:
                     body = replace(body, actor=body.actor.model_copy(update={"ego": True}))
                 bodies.append(body)
                 spawns.append(spawn)
-            if "lights" in body.switches:
+            if "lights" in shown[0][0].switches and state.agent.top_speed_mps == math.inf:
                 lamps.append(state.headlights())
             if self._lidar and self._lidar[0] == actor_id:
                 bodies.append(Body(self._lidar[1], False, lidar_mesh(), state.to_world, (1, 1, 1)))
         lens = {"fov_deg": camera.fov_deg, "roll_deg": camera.roll_deg}
         belt = self._conveyor.drawn if self._conveyor else {}
+        view = camera.view(self.time_s, carrier.to_world_at(self.time_s) if carrier else None)
+        if fog := self.weather.get("fog"):
+            bodies = _lost_in_fog(bodies, view, visibility_m(fog))
         return Snapshot(
             episode=self.episode,
             step=step,
             time_s=self.time_s if self.plan.step_s else None,
-            view=camera.view(self.time_s, carrier.to_world_at(self.time_s) if carrier else None),
+            view=view,
             light=light_of(self.weather, self.scene.albedo, lamps),
             bodies=tuple(bodies),
             environment=self.weather | self.scene.drawn | belt | lens | self._drive(carrier),
@@ -307,3 +346,19 @@ class Simulation:
         elif isinstance(agent.controller, Autopilot):
             facts["route"] = {"turns": agent.controller.turns}
         return facts | ({"ego_speed_mps": round(agent.speed_mps, 6)} if carrier else {})
+
+
+def _lost_in_fog(bodies: list[Body], view: View, visibility_m: float) -> list[Body]:
+    """A thing that the fog hides is one to ignore: no detector could be asked to find it."""
+    eye = np.linalg.inv(view.world_to_camera)[:3, 3].tolist()
+
+    def is_lost(actor: Actor) -> bool:
+        foot = [row[3] for row in (actor.actor_to_world or ())[:3]]
+        return bool(foot) and math.dist(foot, eye) - max(actor.size or (0,)) / 2 > visibility_m
+
+    return [
+        replace(body, actor=body.actor.model_copy(update={"ignore": True}))
+        if body.is_thing and is_lost(body.actor)
+        else body
+        for body in bodies
+    ]

@@ -12,6 +12,8 @@ from nameframe_core.dump.records import Actor, Spawn
 from nameframe_core.world.environment.light import Light
 from nameframe_core.world.models.meshes import Mesh, Rgb, Switch
 
+SCENE_GROUP = -1  # in a spawn manifest: the scene's own, and not of the scenario's `actors`
+
 
 @dataclass(frozen=True)
 class View:
@@ -37,6 +39,7 @@ class Body:
     mesh_to_world: np.ndarray
     tint: Rgb
     switches: tuple[Switch, ...] = ()  # those that are on, beside the light's own "dark"
+    is_listed_unseen: bool = True  # if not, a frame lists it only if it is in the view
 
 
 @dataclass(frozen=True)
@@ -73,3 +76,10 @@ def new_actor(actor_id: int, class_name: str, **fields: Any) -> Actor:
     """In the colour that follows from its id."""
     own = {"id": actor_id, "class": class_name, "color": identity_color(actor_id)}
     return Actor.model_validate(own | fields)
+
+
+def spawn_of(actor: Actor, **fields: Any) -> Spawn:
+    position = actor.actor_to_world and [row[3] for row in actor.actor_to_world[:3]]
+    return Spawn.model_validate(
+        {"id": actor.id, "class": actor.class_name, "position": position, **fields}
+    )

@@ -7,26 +7,15 @@ python -m tests.benchmarks.bench_transfer [LAST_COMMAND]
 """
 
 import json
-import os
 import shutil
-import subprocess
 import sys
-from pathlib import Path
 
-from tests.benchmarks.timing import CACHE
+from tests.benchmarks.timing import CACHE, cpu_minutes
 from tests.support.outside import SHARED
 
 SAMPLE = SHARED / "samples/catalogue"
 TARGETS = {"ap50": 0.85, "ap": 0.5}
 MOST_MINUTES = 120
-
-
-def cpu_minutes(home, *words):
-    before = os.times()
-    subprocess.run(
-        [Path(sys.executable).with_name("nameframe"), *map(str, words)], cwd=home, check=True
-    )
-    return (sum(os.times()[2:4]) - sum(before[2:4])) / 60
 
 
 def half(folder, first):

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import gettempdir
@@ -47,3 +49,12 @@ def cpu_seconds(rivals, rounds=5):
             work()
             best[name] = min(best[name], time.process_time() - began)
     return best
+
+
+def cpu_minutes(home, *words):
+    """Of a `nameframe` command that is run in `home`."""
+    before = os.times()
+    subprocess.run(
+        [Path(sys.executable).with_name("nameframe"), *map(str, words)], cwd=home, check=True
+    )
+    return (sum(os.times()[2:4]) - sum(before[2:4])) / 60

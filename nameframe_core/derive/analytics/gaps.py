@@ -8,7 +8,12 @@ from nameframe_core.derive.metadata.bins import INDOOR, TIMES_OF_DAY, UNKNOWN
 
 _KEYS = ("class", "size", *CONDITION)
 _LEVELS = (["class"], CONDITION, ["class", *CONDITION], ["class", "size"], list(_KEYS))
-_RAIN = {"dry": 0, "light rain": 0.3, "heavy rain": 0.8}
+_WEATHER = {
+    "dry": "rain: 0",
+    "light rain": "rain: 0.3",
+    "heavy rain": "rain: 0.8",
+    "fog": "fog: 0.5",
+}
 _FOR_SIZE = {
     "small": "Place it further from the camera, or widen `camera.fov_deg`",
     "medium": "Widen its `region` along the line of sight",
@@ -45,7 +50,7 @@ def _advice(name: str | None, size: str | None, weather: str | None, time: str |
     elif time and time != UNKNOWN:
         settings.append(f"`time_of_day: {time}`" if time in TIMES_OF_DAY else "that time of day")
     if weather and weather != UNKNOWN:
-        settings.append(f"`rain: {_RAIN[weather]}`" if weather in _RAIN else "that weather")
+        settings.append(f"`{_WEATHER[weather]}`" if weather in _WEATHER else "that weather")
     where = " and ".join(settings)
     if name is None:
         return f"Capture frames with {where}."

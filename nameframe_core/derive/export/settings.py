@@ -46,6 +46,10 @@ class DatasetSettings(Settings):
     classes: Annotated[tuple[str, ...], NAME_LIST] = Field(
         default=(), description="Export only these classes, in this order, by their new names."
     )
+    semantic_ids: Annotated[Literal["own", "cityscapes"], ANY_CASE] = Field(
+        default="own",
+        description="The indices of semantic masks: own, or cityscapes for its 19 train ids.",
+    )
     kitti_types: Annotated[dict[str, str], NAME_MAP] = Field(
         default={}, description="Change KITTI's type for classes, as in robot=Pedestrian."
     )

@@ -9,7 +9,7 @@ SIZES = ("small", "medium", "large")
 UNKNOWN = "unknown"
 TIMES_OF_DAY = ("day", "golden", "dusk", "night")  # those that a scenario can ask for
 INDOOR = "indoor"  # the time of day of a frame that lamps light, which has no weather
-_USUAL_ORDER = ("dry", "light rain", "heavy rain", *TIMES_OF_DAY)
+_USUAL_ORDER = ("dry", "light rain", "heavy rain", "fog", *TIMES_OF_DAY)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ FRAMES = Table(
         "rain": (REAL, "from 0 to 1"),
         "weather": (
             TEXT,
-            "the dump's own word, or else `dry`, `light rain` (under 0.5) or `heavy rain`",
+            "the dump's own word, or else `dry`, `light rain` (under 0.5), `heavy rain` or `fog`",
         ),
         "environment": (TEXT, "every drawn value, as a JSON object"),
         "visible": (INTEGER, "rows in `instances`"),

@@ -22,6 +22,7 @@ LEDGER_COLUMNS = (
     *("fragments", "crowd", "truncated", "occlusion", "keypoints"),
 )
 _PLACE = ("x_m", "y_m", "z_m")
+_FOG = 0.2  # at which one sees under a kilometre
 _HEAVY_RAIN = 0.5
 _MAX_WHOLE = 2**63 - 1
 
@@ -103,6 +104,8 @@ def _conditions(environment: dict[str, Any]) -> Row:
         weather = None
         if rain is not None:
             weather = "heavy rain" if rain >= _HEAVY_RAIN else "light rain" if rain else "dry"
+        if isinstance(fog := environment.get("fog"), int | float) and fog >= _FOG:
+            weather = "fog"
     time = time if time and isinstance(time, str) else None
     return {"time_of_day": time, "rain": rain, "weather": weather}
 

@@ -23,7 +23,7 @@ from nameframe_core.formats.records import LabelledImage
 
 PADDING = 114  # the grey beside an image that has other proportions than the input
 BATCH = 8
-_CROP = 22  # patches
+_CROP = 26  # patches
 _SAVED_EVERY = 25
 _MEASURED = 12  # images, over which each feature's deviation is taken
 _OF_OBJECTS = 1.6  # times as much as a whole image's colours are changed
@@ -45,8 +45,9 @@ def recolored(rgb: np.ndarray, random: np.random.Generator, strength: float = 1)
     grey = np.outer(np.ones(3), _LUMA)
     mix = grey + np.exp(random.normal(0.1, 0.2 * strength)) * (np.eye(3) - grey)
     mix = cv2.Rodrigues(np.full(3, random.normal(0, 0.05 * strength)))[0] @ mix
-    gains = np.exp(strength * (random.normal(0.02, 0.08) + random.normal(0, 0.04, 3)))
-    powers = np.exp(strength * (random.normal(0.03, 0.11) + random.normal(0, 0.04, 3)))
+    cast = 0.04 * strength  # which gives a hue to what a scan has as grey
+    gains = np.exp(strength * (random.normal(0.03, 0.11) + random.normal(0, 0.04, 3)))
+    powers = np.exp(strength * (random.normal(0.04, 0.13) + random.normal(0, cast, 3)))
     curves = 255 * (gains * np.linspace(0, 1, 256)[:, None] ** powers).clip(0, 1)
     return cv2.LUT(cv2.transform(rgb, mix), curves.round().astype(np.uint8)[None])
 

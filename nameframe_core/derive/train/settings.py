@@ -12,7 +12,7 @@ class TrainSettings(Settings):
 
     epochs: int = Field(default=8, ge=1, le=10_000, description="Passes over the training images.")
     size: int = Field(
-        default=644,
+        default=812,
         ge=56,
         le=2048,
         description="The longer side of the detector's input, in pixels.",

@@ -12,7 +12,14 @@ _ENOUGH_FRAMES = 2
 _MOST_SHARED = 0.1  # the overlap of the two splits' histograms
 _MAX_WORDS = 12  # with more, a condition names its frames and does not class them
 # A gap that changes the look, even if each split has only one draw.
-_GAPS = {"rain": 0.3, "clouds": 0.5, "sun_elevation_deg": 25, "fov_deg": 20, "exposure_ev": 2}
+_GAPS = {
+    "rain": 0.3,
+    "fog": 0.3,
+    "clouds": 0.5,
+    "sun_elevation_deg": 25,
+    "fov_deg": 20,
+    "exposure_ev": 2,
+}
 _BY_CHANCE = 1e-4  # for any other number: how seldom separate ranges could be luck
 
 

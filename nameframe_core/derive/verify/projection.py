@@ -15,6 +15,7 @@ from nameframe_core.dump.records import Actor
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.04
 _OUTLIER_ERROR, _OUTLIER_WARNING = 0.2, 0.04
 _THINNEST_PX = 2
+_SMALL_PX = 40
 _STRAIGHT_RAD = 0.5
 _PLAIN_VIEW_PX = 12
 _SHORT_WARNING, _SHORT_ERROR = 0.8, 0.5  # a part thinner than a pixel can take up the rest
@@ -94,8 +95,12 @@ def _min_extents(data: FrameData, boxes: Boxes) -> np.ndarray:
 
 
 def _extent_ratio(whole_xywh: list[int], least_wh: list[float]) -> float:
-    """`whole_xywh` bounds what the actor would cover with nothing in front of it."""
-    return min((whole_xywh[2 + n] + 4) / max(least_wh[n], 1e-9) for n in (0, 1))
+    """`whole_xywh` bounds what the actor would cover with nothing in front of it.
+
+    Of a small one, posts and spokes can slip between the pixels, so both sides must fall short.
+    """
+    ratios = [(whole_xywh[2 + n] + 4) / least for n, least in enumerate(least_wh) if least > 0]
+    return (min if max(least_wh) >= _SMALL_PX else max)(ratios, default=np.inf)
 
 
 def _check_extent(actor: Actor, ratio: float, log: FindingLog) -> None:

@@ -17,7 +17,7 @@ _SEARCH_POINTS = 600  # that are tried flipped and shifted
 _BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR_Z = 3.5
 _RIM_PX = 40
-_BLURS = ("exposure_time_s", "exposure_aperture_m")
+_VEILS = ("exposure_time_s", "exposure_aperture_m", "fog")
 _SHIFTS = np.indices((9, 9)).reshape(2, -1).T - 4
 _IS_CLOSE = abs(_SHIFTS).max(axis=1) <= 1  # renderers differ by that much
 
@@ -71,9 +71,9 @@ def check_rgb(data: FrameData, rgb: np.ndarray, log: FindingLog) -> tuple[int, i
 
 
 def _severity(data: FrameData) -> Severity:
-    """Of outlines that do not show where they are: blur can explain that in a valid frame."""
+    """Of outlines that do not show where they are: blur or fog explains that in a valid frame."""
     drawn = data.record.environment or {}
-    return "warning" if any(drawn.get(name) for name in _BLURS) else "error"
+    return "warning" if any(drawn.get(name) for name in _VEILS) else "error"
 
 
 def _is_straight(outline: Outline) -> bool:

@@ -27,7 +27,7 @@ from nameframe_core.dump.models import read_model_file
 from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
-VERSION = 5
+VERSION = 6
 _MAX_LISTED = 500  # of each check and severity
 
 

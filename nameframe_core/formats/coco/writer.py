@@ -77,6 +77,8 @@ class Coco(Format):
                 annotation["bbox_3d"] = boxes[row["actor_id"]]
             if (actor := actors.get(row["actor_id"])) and (pose := model_pose(record, actor)):
                 annotation["model_pose"] = pose
+            if actor and actor.attributes:
+                annotation["attributes"] = actor.attributes
             if any(self._keypoints):
                 annotation |= self._pose(sample, row)
         image = {"file_name": sample.image_name, "width": size[1], "height": size[0]}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from nameframe_core.base.errors import InputError
-from nameframe_core.dump.occlusion import Occluders, projected_box
+from nameframe_core.dump.occlusion import Occluders, truncation
 from nameframe_core.dump.records import Actor, FrameRecord
 from nameframe_core.dump.rle import Masks
 from nameframe_core.formats.classes import ClassTable
@@ -105,12 +105,11 @@ class Kitti(Format):
         """The share of the whole object's 2D box that lies outside the image."""
         if not (row["truncated"] or may_hide_more):
             return 0
-        image = record.size
-        if (whole := projected_box(record, actor)) is not None and np.ptp(whole, axis=0).all():
-            return 1 - np.ptp(whole.clip(0, image), axis=0).prod() / np.ptp(whole, axis=0).prod()
+        if (share := truncation(record, actor)) is not None:
+            return share
         if not row["truncated"]:
             return 0
-        return _estimate_truncation(row, image, self._aspects.get(row["class"]))
+        return _estimate_truncation(row, record.size, self._aspects.get(row["class"]))
 
 
 def _name(sample: Sample) -> str | None:

@@ -9,6 +9,7 @@ from nameframe_core.base.documents import to_json
 from nameframe_core.dump.png import encode_png
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.poses import frame_pose
+from nameframe_core.formats.semantic.cityscapes import with_train_ids
 from nameframe_core.formats.semantic.class_masks import ClassMasks
 from nameframe_core.formats.semantic.legend import CLASSES
 from nameframe_core.formats.semantic.loader import MANIFEST
@@ -17,11 +18,14 @@ from nameframe_core.formats.writer import Format, Sample, WriterSettings
 
 class Semantic(Format):
     needs = ("rgb_or_none",)
+    options = ("semantic_ids",)
     per_pixel = True
     _collecting = ("_manifest",)
 
     def __init__(self, folder: Path, classes: ClassTable, settings: WriterSettings) -> None:
         super().__init__(folder, classes, settings)
+        if settings.semantic_ids == "cityscapes":
+            classes = with_train_ids(classes)
         self._masks = ClassMasks(classes)
         self._pixels = np.zeros(len(classes.classes), np.int64)
         self._manifest = self.open_files.enter_context(self.path(MANIFEST).open("wb"))

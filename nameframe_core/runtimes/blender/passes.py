@@ -10,7 +10,8 @@ from nameframe_core.base.extras import import_extra
 from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 from nameframe_core.runtimes.blender.inside import protocol
 from nameframe_core.runtimes.blender.precision import depth_scales
-from nameframe_core.runtimes.builtin.effects import add_glare, add_rain
+from nameframe_core.runtimes.builtin.effects import add_glare
+from nameframe_core.runtimes.builtin.weather import add_weather
 from nameframe_core.world.snapshot import Snapshot
 
 _INDEX = ("Object Index.X", "IndexOB.X")  # before Blender 5, the second
@@ -63,6 +64,5 @@ class Passes:
             image += (1 - cover) * srgb_to_linear(snapshot.backdrop / np.float32(255))
         if light.darkness:
             add_glare(image, cover * (linear - 1).clip(0, 12))
-        if light.rain:
-            add_rain(image, self.depth, snapshot)
+        add_weather(image, self.depth, snapshot)
         return np.rint(255 * linear_to_srgb(image.clip(0, 1))).astype(np.uint8)

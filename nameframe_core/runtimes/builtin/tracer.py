@@ -16,7 +16,6 @@ from nameframe_core.dump.runs import Runs
 from nameframe_core.runtimes.builtin import kernels
 from nameframe_core.runtimes.builtin.camera import camera_rays
 from nameframe_core.runtimes.builtin.color import Deferred, Film, KernelInputs, can_defer
-from nameframe_core.runtimes.builtin.effects import add_rain
 from nameframe_core.runtimes.builtin.exposure import Slice, joined_runs, slice_count, slices
 from nameframe_core.runtimes.builtin.flow import near_outlines, pack_motion, project_flow
 from nameframe_core.runtimes.builtin.layout import (
@@ -25,6 +24,7 @@ from nameframe_core.runtimes.builtin.layout import (
     Sky,
 )
 from nameframe_core.runtimes.builtin.packing import Packer, world_corners
+from nameframe_core.runtimes.builtin.weather import add_weather
 from nameframe_core.runtimes.contract import Pixels, paint_identity
 from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.environment.light import Lamp, Light
@@ -183,8 +183,8 @@ class Tracer:
         if film:
             image = np.empty((*shape, 3), np.float32)
             film.develop(camera_rays(view), hits.owners, hits.depth, image)
-        if image is not None and snapshot.light.rain:
-            add_rain(image, hits.depth, snapshot)
+        if image is not None:
+            add_weather(image, hits.depth, snapshot)
         extra = {NORMALS.name: hits.normals} if len(hits.normals) else {}
         return Pixels(
             identity=paint_identity(bodies, hits.owners),

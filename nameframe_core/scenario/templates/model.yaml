@@ -5,7 +5,7 @@
 name: {{ name | quoted }}
 seed: 1
 scene: ground
-frames: 1500
+frames: 1200
 modalities: [rgb, identity, amodal]
 render: {samples: 4}  # the camera's noise hides what more samples would smooth
 {% if photos %}
@@ -57,7 +57,7 @@ actors:
 {% for group in tier.groups %}
 {{ model(group) -}}
 {{ group.count(*tier.usual_count) }}
-    pose: {choice: [upright, stable]}  # add `any` if it is held, or lies in a heap
+    pose: {choice: [upright, upright, stable, stable, any]}  # without `any`, it never leans or is held
     region: {{ middle }}
 {{ looks(group) }}
 {% endfor %}

@@ -26,6 +26,8 @@ class Agent:
     width_m: float
     height_m: float
     walks: bool
+    top_speed_mps: float = math.inf  # on autopilot
+    keeps_right_m: float = 0.0  # of the middle of its lane
     lift_m: float = 0.0  # above the ground; one that has a controller is on it
     in_traffic: bool = False  # it is in a lane, in a bay or on a footway, and keeps to their rules
     speed_mps: float = 0.0

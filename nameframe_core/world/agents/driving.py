@@ -44,7 +44,9 @@ class Autopilot:
             elif len(exits) == 1:
                 [turn] = exits
             else:
-                weights = np.array([_TURN_WEIGHTS[turn] for turn in exits])
+                weights = np.array(
+                    [_TURN_WEIGHTS[n] * (link.is_usual or 0.01) for n, link in exits.items()]
+                )
                 turn = list(exits)[self._random.choice(len(exits), p=weights / weights.sum())]
             self.lanes.append(exits[turn])
         starts = np.cumsum([0, *(lane.length for lane in self.lanes)])
@@ -81,7 +83,8 @@ class Autopilot:
         """Its places and headings, once it has driven so far."""
         reach, along = WHEELBASE_SHARE * agent.length_m / 2, (self.along_m + distances_m).tolist()
         front, rear = (np.array([self._at(a + axle) for a in along]) for axle in (reach, -reach))
-        return (front + rear) / 2, (front - rear) / abs(front - rear)
+        headings = (front - rear) / abs(front - rear)
+        return (front + rear) / 2 - 1j * headings * agent.keeps_right_m, headings
 
     def _at(self, along_m: float) -> complex:
         if along_m < 0 and self._behind:
@@ -95,9 +98,10 @@ class Autopilot:
     def safe_speed_mps(self, agent: Agent) -> float:
         lane, following = self.lanes[:2]
         slowing = 2 * BRAKE_MPS2 * max(self.to_line_m(agent), 0)
-        limit = (
-            min(lane.speed_mps, math.sqrt(following.speed_mps**2 + slowing)) * self._speed_factor
+        limit = min(
+            lane.speed_mps, agent.top_speed_mps, math.sqrt(following.speed_mps**2 + slowing)
         )
+        limit *= self._speed_factor
         return min(limit, math.sqrt(2 * BRAKE_MPS2 * max(self.free_m, 0)))
 
     def move(self, agent: Agent, step_s: float) -> None:
@@ -121,6 +125,7 @@ class Autopilot:
         # Both axles keep to the lane, so a long vehicle cuts a corner as a real one does.
         reach = WHEELBASE_SHARE * agent.length_m / 2
         front, rear = self._at(self.along_m + reach), self._at(self.along_m - reach)
-        agent.place, agent.heading = (front + rear) / 2, (front - rear) / abs(front - rear)
+        agent.heading = (front - rear) / abs(front - rear)
+        agent.place = (front + rear) / 2 - 1j * agent.heading * agent.keeps_right_m
         onward = self._at(self.along_m + reach + 0.5) - self._at(self.along_m + reach - 0.5)
         agent.steer_rad = cmath.phase(onward / agent.heading)

@@ -52,6 +52,7 @@ class Lane:
     source: "Lane | None" = None  # of a link: the lane that leads into it
     turn: str = "straight"
     crossings: tuple[Crossing, ...] = ()  # that a link passes over
+    is_usual: bool = True  # of a link: false for a turn from the far side of the road
 
     @classmethod
     def through(cls, points: np.ndarray, speed_mps: float) -> "Lane":
@@ -105,6 +106,8 @@ class Roads:
     junctions: tuple[Junction, ...] = ()
     bays: tuple[tuple[complex, complex], ...] = ()  # to park in: place and heading
     footways: Footways = field(default_factory=dict)
+    seats: tuple[tuple[complex, complex], ...] = ()  # likewise, to sit on
+    stands: tuple[tuple[complex, complex], ...] = ()  # and to stand at, in twos
 
     def nearest_lane(self, place: complex, length_m: float) -> tuple[Lane, float]:
         """The nearest place at which a vehicle of this length is wholly in one lane."""

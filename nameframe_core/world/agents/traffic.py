@@ -163,7 +163,9 @@ def _conflict(a: Lane, b: Lane) -> bool:
     assert a.source and b.source
     if a.source.junction is not b.source.junction or a.source is b.source:
         return False
-    return a.source.axis != b.source.axis or "left" in (a.turn, b.turn)
+    is_abreast = (a.heading(0) / b.heading(0)).real > 0.5
+    crossing = {"left", "right"} if is_abreast else {"left"}
+    return a.source.axis != b.source.axis or not crossing.isdisjoint((a.turn, b.turn))
 
 
 def first_blocked(
@@ -175,7 +177,7 @@ def first_blocked(
     """
     rows = [(a.place, a.heading, complex(a.length_m, a.width_m) / 2, a.id) for a in others]
     place, heading, half, ids = np.array(rows).T
-    reach = np.array([driver.width_m / 2 + margin_m for driver in drivers])
+    reach = np.array([driver.width_m / 2 + driver.keeps_right_m + margin_m for driver in drivers])
     count = paths.shape[1]
     middle = paths[:, count // 2, None]
     near = abs(place - middle) < abs(paths - middle).max(axis=1)[:, None] + abs(half) + 2

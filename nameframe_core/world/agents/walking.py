@@ -27,7 +27,7 @@ class Walker:
     ) -> None:
         self._ways, self._may_cross, self._random = roads.footways, may_cross, random
         place, self.speed_mps = agent.place, random.uniform(1.1, 1.55)
-        self._keeps_m, self._short_m = random.uniform(0.1, 1.0), random.uniform(-0.9, 0.9)
+        self.keeps_m, self._short_m = random.uniform(0.1, 1.0), random.uniform(-0.9, 0.9)
         self.goal, self._corners = goal, list[complex]()
         self.crossing: Crossing | None = None  # that it is on
         self.push = 0j  # away from others, in metres a second
@@ -87,7 +87,7 @@ class Walker:
             return place, self.goal
         start, corner = self.leg
         forward = (corner - start) / abs(corner - start)
-        end = corner - forward * 1j * self._keeps_m
+        end = corner - forward * 1j * self.keeps_m
         beside = end + forward * min(((place - end) / forward).real, 0)
         return beside if abs(beside - place) < _NEAR_M else place, end
 
@@ -117,7 +117,7 @@ class Walker:
         # Whoever has begun to wait goes on waiting, though others nudge them back a little.
         near_m = self._short_m + (0.5 if agent.speed_mps == 0 else 0)
         if local.real < -near_m and not self._at_corner:
-            drift = min(max(-self._keeps_m - local.imag, -1.5), 1.5)
+            drift = min(max(-self.keeps_m - local.imag, -1.5), 1.5)
             velocity += self.speed_mps + 0.4j * drift
             agent.face(forward * (velocity + self.speed_mps), step_s)
             agent.speed_mps = abs(velocity)

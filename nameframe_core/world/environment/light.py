@@ -48,6 +48,8 @@ class Light:
     rain: float = 0.0
     darkness: float = 0.0  # from 0 to 1: how brightly materials with the "dark" switch shine
     lamps: tuple[Lamp, ...] = ()
+    fog_per_m: float = 0.0  # the extinction coefficient
+    glare: float = 0.0  # from 0 to 1: how much the sun itself shows
 
 
 @dataclass(frozen=True)
@@ -57,17 +59,24 @@ class TimeOfDay:
     zenith: Rgb
     horizon: Rgb
     darkness: float = 0.0
+    glare: float = 0.0
 
 
 TIMES_OF_DAY = {
     "day": TimeOfDay((35, 65), (1.15, 1.06, 0.92), (0.13, 0.28, 0.66), (0.62, 0.72, 0.84)),
     "golden": TimeOfDay((12, 22), (1.9, 1.15, 0.52), (0.14, 0.23, 0.46), (0.8, 0.62, 0.44)),
+    "low_sun": TimeOfDay((3, 9), (2.6, 1.45, 0.6), (0.12, 0.19, 0.38), (0.74, 0.54, 0.4), glare=1),
     "dusk": TimeOfDay((3, 8), (0.55, 0.24, 0.12), (0.06, 0.09, 0.22), (0.4, 0.25, 0.26), 0.6),
     # At night the moon stands in for the sun.
     "night": TimeOfDay(
         (25, 60), (0.05, 0.065, 0.1), (0.004, 0.007, 0.02), (0.018, 0.024, 0.042), 1.0
     ),
 }
+
+
+def visibility_m(fog: float) -> float:
+    """The distance at which a twentieth of the contrast is left."""
+    return 30 / fog**2 if fog > 1e-6 else math.inf
 
 
 def daylight(
@@ -77,11 +86,14 @@ def daylight(
     clouds: float,
     ground: Rgb,
     rain: float = 0.0,
+    fog: float = 0.0,
 ) -> Light:
     time = TIMES_OF_DAY[time_of_day]
     azimuth, elevation = math.radians(azimuth_deg), math.radians(elevation_deg)
     level = math.cos(elevation)
-    clouds = max(clouds, min(rain * 4, 0.8 + 0.2 * rain))  # rain brings its own
+    clouds = max(
+        clouds, min(rain * 4, 0.8 + 0.2 * rain), min(fog * 3, 0.95)
+    )  # those bring their own
     overcast = clouds**3  # scattered clouds hardly dim the sun
     grey = sum(time.horizon) / 3
 
@@ -98,4 +110,6 @@ def daylight(
         clouds=clouds,
         rain=rain,
         darkness=time.darkness,
+        fog_per_m=3 / visibility_m(fog),
+        glare=time.glare * (1 - overcast),
     )

@@ -19,14 +19,16 @@ def draw_weather(plan: EnvironmentPlan, seed: int, episode: int) -> dict[str, An
     if values["sun_elevation_deg"] is None:
         usual = {"uniform": TIMES_OF_DAY[values["time_of_day"]].elevation_deg}
         values["sun_elevation_deg"] = draw(usual, generator(seed, episode, "sun_elevation_deg"))
-    return values
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def light_of(weather: dict[str, Any], albedo: Rgb, lamps: list[Lamp]) -> Light:
     """The lamps shine as brightly as it is dark."""
     sky = ("time_of_day", "sun_azimuth_deg", "sun_elevation_deg", "clouds")
     time_of_day, azimuth, elevation, clouds = (weather[name] for name in sky)
-    light = daylight(time_of_day, azimuth, elevation, clouds, albedo, weather["rain"])
+    light = daylight(
+        time_of_day, azimuth, elevation, clouds, albedo, weather["rain"], weather.get("fog", 0)
+    )
     if not (share := light.darkness):
         return light
     dimmed = (replace(lamp, color=to_rgb(np.multiply(lamp.color, share))) for lamp in lamps)
@@ -36,4 +38,5 @@ def light_of(weather: dict[str, Any], albedo: Rgb, lamps: list[Lamp]) -> Light:
 
 
 def needs_headlights(weather: dict[str, Any]) -> bool:
-    return TIMES_OF_DAY[weather["time_of_day"]].darkness > 0 or weather["rain"] >= 0.5
+    is_murky = max(weather["rain"], weather.get("fog", 0)) >= 0.5
+    return TIMES_OF_DAY[weather["time_of_day"]].darkness > 0 or is_murky

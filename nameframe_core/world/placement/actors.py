@@ -85,7 +85,8 @@ def _is_fixed(plan: ActorPlan) -> bool:
 
 def place_at(place: complex, heading: complex, spec: ActorSpec, scene: StaticScene) -> Placement:
     position = np.array([place.real, place.imag, scene.height_m(place)])
-    return Placement(position, math.degrees(cmath.phase(heading)), spec.size)
+    gradient = 0j if spec.walks else scene.gradient(place)
+    return Placement(position, math.degrees(cmath.phase(heading)), spec.size, gradient)
 
 
 def snap_to_route(place: complex, spec: ActorSpec, scene: StaticScene) -> Placement:
@@ -95,7 +96,8 @@ def snap_to_route(place: complex, spec: ActorSpec, scene: StaticScene) -> Placem
         beside = (place - foot) / max(abs(place - foot) / HALF_WIDTH_M, 1)
         return place_at(foot + beside, end - start, spec, scene)
     lane, along_m = scene.roads.nearest_lane(place, spec.size[0])
-    return place_at(lane.at(along_m), lane.heading(along_m), spec, scene)
+    way = lane.heading(along_m)
+    return place_at(lane.at(along_m) - 1j * way * spec.keeps_right_m, way, spec, scene)
 
 
 def _obstacle(
@@ -144,6 +146,8 @@ def find_place(
         else:
             position = draw(plan.position, random)
         placement = Placement(np.array(position, float), draw(plan.yaw_deg, random), size)
+        if plan.region and not spec.walks:
+            placement = replace(placement, gradient=scene.gradient(placement.place))
         if plan.path:
             start = spec.drawn["path"][0]
             placement = Placement(np.array(start["position"]), start["yaw_deg"], size)

@@ -1,32 +1,48 @@
 """The vehicles and people that fill a scene: what each one is, and where it starts."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from nameframe_core.world.agents.roads import Lane
 from nameframe_core.world.agents.walking import HALF_WIDTH_M
-from nameframe_core.world.models.catalog.kinds import PERSON, default_appearance, usual_class
-from nameframe_core.world.models.catalog.vehicles import VEHICLES
+from nameframe_core.world.draws import draw
+from nameframe_core.world.models.catalog.designs import PAINTS, VEHICLES
+from nameframe_core.world.models.catalog.figures import KEYPOINTS
+from nameframe_core.world.models.catalog.kinds import (
+    PERSON,
+    default_appearance,
+    instance_classes,
+    usual_class,
+)
+from nameframe_core.world.models.catalog.people import AMBIENT_LOOKS
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.placement.actors import TRIES, place_at
-from nameframe_core.world.placement.collisions import CollisionIndex
+from nameframe_core.world.placement.collisions import CollisionIndex, Placement
 from nameframe_core.world.placement.specs import ActorSpec, draw_spec
 from nameframe_core.world.plan import ActorPlan, Plan
 from nameframe_core.world.scenes.static import StaticScene
+from nameframe_core.world.snapshot import SCENE_GROUP
 
-GROUP = -1  # in a spawn manifest: the scene's own, and not of the scenario's `actors`
+RUN, SIT, STAND, WALK = "run", "sit", "stand", "walk"
+_ACTIVITIES = {WALK: 0.6, "pair": 0.17, RUN: 0.05, STAND: 0.11, SIT: 0.07}
+_RIDERS = {"cyclist": 15.0, "motorcyclist": 3.5, "scooter_rider": 3.5}  # beside `Design.share`
+_ABREAST_M = (0.25, 1.0)  # right of a footway's middle
 _LONGEST_PARKED_M = 5.3
-_BUSY_M = 55.0  # the town thins out with distance from the origin, by half in about this far
+_BUSY_M = 55.0  # the town thins out with distance from its busiest place, by half in about this far
+_CAMERA_ROOM_M = 5.0  # that a parked vehicle leaves a camera at the kerb
+_Start = tuple[complex, complex]  # a place and a heading
 
 
 def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
     """One of a kind: the built-in model, or whatever stands in for it, scaled to match."""
-    name = usual_class(kind)
-    if kind != PERSON and plan.track:
-        name = "vehicle"
-    fields = {"model": f"builtin:{kind}"} | default_appearance(kind)
+    name = "vehicle" if kind in VEHICLES and plan.track else usual_class(kind)
+    fields = {"model": f"builtin:{kind}", "parts": instance_classes(kind, name)}
+    fields |= default_appearance(kind)
     if plan.ambient and kind in plan.ambient.models:
         model = models[plan.ambient.models[kind]]
         fields = {"model": model.content_hash, "height": fields.get("height")}
@@ -39,6 +55,16 @@ def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
     return ActorPlan.model_validate({"class_name": name, "count": 1, "yaw_deg": 0} | fields)
 
 
+class _Spots:
+    """Places to draw from, of which those near the busiest are the likeliest."""
+
+    def __init__(self, places: Sequence[complex], busiest: complex) -> None:
+        self._sums = np.cumsum(1 / (1 + (abs(np.array(places) - busiest) / _BUSY_M) ** 3))
+
+    def draw(self, random: np.random.Generator) -> list[int]:
+        return np.searchsorted(self._sums, random.uniform(0, self._sums[-1], TRIES)).tolist()
+
+
 class Ambient:
     def __init__(
         self,
@@ -46,46 +72,147 @@ class Ambient:
         models: Mapping[str, Model],
         scene: StaticScene,
         random: np.random.Generator,
+        busiest: complex = 0j,
     ) -> None:
         self._plan, self._models, self._scene, self._random = plan, models, scene, random
+        self._roads, self._busiest = scene.roads, busiest
+        self._waiting: tuple[int, _Start] | None = None  # a walker's id, and a companion's start
 
-    def _sample(self, places: list[complex]) -> Iterator[int]:
-        """Draws from the places, favouring those near the origin."""
-        weights = 1 / (1 + (abs(np.array(places)) / _BUSY_M) ** 3)
-        return iter(self._random.choice(len(places), TRIES, p=weights / weights.sum()).tolist())
+    @cached_property
+    def _resting(self) -> dict[str, tuple[Sequence[_Start], _Spots]]:
+        own = {"park": self._roads.bays, SIT: self._roads.seats, STAND: self._roads.stands}
+        return {
+            name: (starts, _Spots([place for place, _ in starts], self._busiest))
+            for name, starts in own.items()
+            if starts
+        }
 
-    def _starts(self, spec: ActorSpec, parked: bool) -> Iterator[tuple[complex, complex]]:
-        roads, random = self._scene.roads, self._random
-        if parked:
-            for n in self._sample([place for place, _ in roads.bays]):
-                place, way = roads.bays[n]
-                yield place + way * complex(*random.uniform((-0.3, -0.06), (0.3, 0.06))), way
+    @cached_property
+    def _pavements(self) -> tuple[list[tuple[complex, complex, float]], _Spots]:
+        """Stretches of about 8 m: where each begins, its direction and its length."""
+        stretches = [
+            (a + (b - a) * n / count, (b - a) / abs(b - a), abs(b - a) / count)
+            for a, b in self._roads.pavements
+            for count in [max(round(abs(b - a) / 8), 1)]
+            for n in range(count)
+        ]
+        return stretches, _Spots([start for start, _, _ in stretches], self._busiest)
+
+    @cached_property
+    def _lanes(self) -> tuple[list[tuple[Lane, float]], _Spots]:
+        marks = [(a, m) for a in self._roads.lanes for m in np.arange(4, a.length, 8).tolist()]
+        return marks, _Spots([lane.at(along_m) for lane, along_m in marks], self._busiest)
+
+    def _starts(self, spec: ActorSpec, activity: str) -> Iterator[_Start]:
+        random = self._random
+        if activity in self._resting:
+            starts, spots = self._resting[activity]
+            askew = (0.3, 0.06) if activity == "park" else (0, 0)
+            for n in spots.draw(random):
+                if activity == STAND:  # they come in twos, and fill up in turn
+                    yield starts[n - n % 2]
+                place, way = starts[n | (activity == STAND)]
+                yield place + way * complex(*random.uniform(-1, 1, 2) * askew), way
         elif spec.walks:
-            for n in self._sample([(a + b) / 2 for a, b in roads.pavements]):
-                a, b = roads.pavements[n]
-                right = -1j * (b - a) / abs(b - a) * random.uniform(0.05, HALF_WIDTH_M)
-                yield a + (b - a) * random.uniform(0.02, 0.98) + right, b - a
+            stretches, spots = self._pavements
+            for start, way, length_m in map(stretches.__getitem__, spots.draw(random)):
+                right_m = spec.drawn.get("keeps_m") or random.uniform(0.05, HALF_WIDTH_M)
+                yield start + way * complex(length_m * random.uniform(0.02, 0.98), -right_m), way
         else:
-            for n in self._sample([lane.at(lane.length / 2) for lane in roads.lanes]):
-                lane, margin = roads.lanes[n], spec.size[0] / 2 + 1
-                along_m = random.uniform(margin, lane.length - margin)
-                yield lane.at(along_m), lane.heading(along_m)
+            (marks, spots), margin = self._lanes, spec.size[0] / 2 + 1
+            for lane, mark_m in map(marks.__getitem__, spots.draw(random)):
+                along_m = min(max(mark_m + random.uniform(-4, 4), margin), lane.length - margin)
+                yield (
+                    lane.at(along_m) - 1j * lane.heading(along_m) * spec.keeps_right_m,
+                    lane.heading(along_m),
+                )
 
-    def _vehicle_kind(self, parked: bool) -> str:
-        longest = _LONGEST_PARKED_M if parked else math.inf
-        shares = np.array([d.share * (d.size[0] < longest) for d in VEHICLES.values()])
-        return list(VEHICLES)[self._random.choice(len(shares), p=shares / shares.sum())]
+    @cached_property
+    def _riders(self) -> dict[str, float]:
+        """Those whose classes the scenario has left to the scene."""
+        things = {c.name: c.keypoints for c in self._plan.classes if c.kind == "thing"}
+        is_ridden = bool(self._roads.junctions) and things.get("rider") == KEYPOINTS
+        return {k: share for k, share in _RIDERS.items() if is_ridden and usual_class(k) in things}
 
-    def spec(self, actor_id: int, walks: bool, number: int, index: CollisionIndex) -> ActorSpec:
+    def _choose(self, shares: Mapping[str, float]) -> str:
+        sums = np.cumsum(list(shares.values()))
+        return list(shares)[np.searchsorted(sums, self._random.uniform(0, sums[-1]))]
+
+    def _vehicle(self, is_parked: bool) -> tuple[ActorPlan, dict[str, Any]]:
+        longest = _LONGEST_PARKED_M if is_parked else math.inf
+        shares = {kind: d.share for kind, d in VEHICLES.items() if d.size[0] < longest}
+        kind = self._choose(shares if is_parked else shares | self._riders)
+        plan = kind_plan(kind, self._plan, self._models)
+        is_private = plan.color and len(plan.color["choice"]) == len(PAINTS)
+        changed = {"color": self._tone(plan.color, 0.08)} if is_private else {}
+        return plan.model_copy(update=changed | {"autopilot": not is_parked}), {}
+
+    def _person(self, actor_id: int) -> tuple[ActorPlan, dict[str, Any]]:
+        plan = kind_plan(PERSON, self._plan, self._models)
+        doing = {
+            a: share
+            for a, share in _ACTIVITIES.items()
+            if a not in (SIT, STAND) or a in self._resting
+        }
+        more: dict[str, Any] = {"activity": self._choose(doing) if plan.look else WALK}
+        if self._waiting or more["activity"] == "pair":
+            first, side = (self._waiting[0], 1) if self._waiting else (actor_id, 0)
+            more = {"activity": WALK, "with": first, "keeps_m": _ABREAST_M[side]}
+        changed: dict[str, Any] = {"autopilot": more["activity"] in (WALK, RUN)}
+        if plan.look:
+            changed |= {
+                "look": {"integers": [0, AMBIENT_LOOKS - 1]},
+                "color": self._tone(plan.color, 0.2),
+            }
+        return plan.model_copy(update=changed), more
+
+    def _tone(self, usual: Any, unusual_share: float) -> list[int]:
+        """Near one of the usual colours, or now and then any."""
+        random = self._random
+        color = (
+            random.uniform(0.35, 1, 3) * random.uniform(60, 220)
+            if random.random() < unusual_share
+            else draw(usual, random)
+        )
+        return (
+            (color * random.normal(1, 0.03, 3) * random.uniform(0.8, 1.1))
+            .clip(8, 245)
+            .astype(int)
+            .tolist()
+        )
+
+    def spec(
+        self, new_id: Callable[[], int], walks: bool, number: int, index: CollisionIndex
+    ) -> ActorSpec:
         """The `number`th person or vehicle. Where there are bays, every second vehicle parks."""
-        parked = not walks and number % 2 == 1 and bool(self._scene.roads.bays)
-        plan = kind_plan(PERSON if walks else self._vehicle_kind(parked), self._plan, self._models)
-        plan = plan.model_copy(update={"autopilot": not parked})
-        spec = draw_spec(actor_id, GROUP, plan, self._models, lambda _: self._random)
-        for place, heading in self._starts(spec, parked):
-            placement = place_at(place, heading, spec, self._scene)
-            room = placement if walks or parked else placement.with_headway()
-            if index.blocker(room) is None and not index.holds_camera(placement):
-                index.add(actor_id, placement)
-                return replace(spec, placement=placement)
+        actor_id, is_parked = new_id(), not walks and number % 2 == 1 and bool(self._roads.bays)
+        plan, more = self._person(actor_id) if walks else self._vehicle(is_parked)
+        for _ in range(plan.ids - 1):
+            new_id()
+        spec = draw_spec(actor_id, SCENE_GROUP, plan, self._models, lambda _: self._random)
+        spec = replace(spec, drawn=spec.drawn | more)
+        beside, self._waiting = [self._waiting[1]] if self._waiting else [], None
+        for starts in (
+            beside,
+            self._starts(spec, "park" if is_parked else more.get("activity", "")),
+        ):
+            for place, way in starts:
+                placement = place_at(place, way, spec, self._scene)
+                if self._is_free(placement, index, walks, is_parked):
+                    index.add(actor_id, placement)
+                    if more.get("with") == actor_id:
+                        self._waiting = actor_id, (place - 1j * way * np.ptp(_ABREAST_M), way)
+                    return replace(spec, placement=placement)
+        if more.get("activity") in (SIT, STAND):  # every seat is taken
+            del self._resting[more["activity"]]
+            return self.spec(lambda: actor_id, walks, number, index)
         return replace(spec, refusal=f"overlap: no free place in {TRIES} tries")
+
+    @staticmethod
+    def _is_free(placement: Placement, index: CollisionIndex, walks: bool, is_parked: bool) -> bool:
+        room = placement if walks or is_parked else placement.with_headway()
+        hides = is_parked and any(
+            np.linalg.norm(camera - placement.position) < _CAMERA_ROOM_M
+            for camera in index.kerbside_cameras
+        )
+        return index.blocker(room) is None and not (hides or index.holds_camera(placement))

@@ -18,6 +18,18 @@ class Placement:
     position: np.ndarray
     yaw_deg: float
     size: np.ndarray
+    gradient: complex = 0j  # of the ground, with which it leans
+
+    @property
+    def rotation(self) -> np.ndarray:
+        turn = yaw_rotation(self.yaw_deg)
+        if not self.gradient:
+            return turn
+        (x, y, _), east, north = turn[:, 0].tolist(), self.gradient.real, self.gradient.imag
+        z = east * x + north * y
+        left = -north * z - y, x + east * z, north * x - east * y
+        axes = np.array([(x, y, z), left, (-east, -north, 1)])
+        return axes.T / np.linalg.norm(axes, axis=1)
 
     @property
     def place(self) -> complex:
@@ -58,6 +70,7 @@ class CollisionIndex:
 
     def __init__(self, obstacles: Iterable[tuple[int, Placement]] = ()) -> None:
         self.cameras: list[np.ndarray] = []  # where each one starts
+        self.kerbside_cameras: list[np.ndarray] = []  # of those, the ones at a site of the scene's
         # Those that ride on an actor, by its name and in its axes, until it is placed.
         self.mounted_cameras: dict[str | None, list[np.ndarray]] = {}
         self.expert_line = np.empty(0, complex)  # on the track; scattered actors keep off it

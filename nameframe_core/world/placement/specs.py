@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from nameframe_core.dump.camera import rigid, transform, yaw_rotation
-from nameframe_core.dump.records import Actor, Spawn
+from nameframe_core.dump.records import Spawn
 from nameframe_core.world.draws import draw
 from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.models.assemblies import Component, components
+from nameframe_core.world.models.catalog.cycles import CYCLES, RIDDEN, Cycle, cycle_mesh, rider_pose
+from nameframe_core.world.models.catalog.figures import RADII, TOPS
 from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
-from nameframe_core.world.models.catalog.people import RADII, person_pose
-from nameframe_core.world.models.catalog.vehicles import vehicle_mesh
+from nameframe_core.world.models.catalog.people import LOOKS, person_pose
+from nameframe_core.world.models.catalog.vehicles import variants, vehicle_mesh
 from nameframe_core.world.models.joints import joint_radius
 from nameframe_core.world.models.meshes import Material, Rgb, Switch, with_roughness_metallic
 from nameframe_core.world.models.model import Model, Pose
@@ -27,7 +29,7 @@ from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.poses import UPRIGHT, draw_tilt
 from nameframe_core.world.plan import ActorPlan, Files
 from nameframe_core.world.scenes.static import to_tint
-from nameframe_core.world.snapshot import Body, new_actor
+from nameframe_core.world.snapshot import Body, new_actor, spawn_of
 
 _TEXTURE_PX = 128
 ANY_COLOR = [{"integers": [20, 235]}] * 3
@@ -79,6 +81,16 @@ class ActorSpec:
         return "look" in self.drawn or self.plan.class_name == PERSON
 
     @cached_property
+    def cycle(self) -> Cycle | None:
+        kind = kind_of(self.plan.model) or ""
+        return CYCLES.get(RIDDEN.get(kind, kind))
+
+    @property
+    def keeps_right_m(self) -> float:
+        """Of the middle of its lane."""
+        return self.cycle.keeps_right_m if self.cycle else 0.0
+
+    @cached_property
     def _tint(self) -> Rgb:
         return to_tint(self.drawn.get("color", (255,) * 3))
 
@@ -98,11 +110,11 @@ class ActorSpec:
         return replace(tilted, placement=placement)
 
     def mesh_to_world(self, placement: Placement) -> np.ndarray:
-        return rigid(yaw_rotation(placement.yaw_deg), placement.position) @ self._to_actor
+        return rigid(placement.rotation, placement.position) @ self._to_actor
 
     def to_world(self, placement: Placement) -> np.ndarray:
         """Its own axes, for what rides on it. They tilt with it, but do not sway with a clip."""
-        level = rigid(yaw_rotation(placement.yaw_deg), placement.position)
+        level = rigid(placement.rotation, placement.position)
         if self.tilt is None:
             return level
         return level @ rigid(self.tilt, transform(self._to_actor, _bottom_centre(self.bounds)))
@@ -126,15 +138,24 @@ class ActorSpec:
         return self.first_pose
 
     def shown(
-        self, placement: Placement, pose: Pose, switches: tuple[Switch, ...] = ()
+        self,
+        placement: Placement,
+        pose: Pose,
+        switches: tuple[Switch, ...] = (),
+        ridden_m: float = 0,
     ) -> list[tuple[Body, Spawn]]:
-        """Itself, or each of its parts if they are instances."""
-        to_world, turn = self.mesh_to_world(placement), yaw_rotation(placement.yaw_deg)
+        """Itself and its rider, or each of its parts if they are instances."""
+        to_world, turn = self.mesh_to_world(placement), placement.rotation
         turn = turn if self.tilt is None else turn @ self.tilt
         bodies = [
             part._body(to_world @ at, turn @ at[:3, :3], part.first_pose, switches)
             for part, at in self._parts
         ] or [self._body(to_world, turn, pose, switches)]
+        if rider := self.drawn.get("rider"):
+            plan = self.plan.model_copy(update={"class_name": self.plan.parts[1]})
+            seated = rider_pose(RIDDEN[kind_of(plan.model) or ""], rider["look"], ridden_m)
+            own = replace(self, id=self.id + 1, plan=plan, drawn=rider)
+            bodies.append(own._body(to_world, turn, seated, ()))
         place = {"group": self.group, "yaw_deg": placement.yaw_deg, "drawn": self.drawn}
         return [(body, spawn_of(body.actor, **place)) for body in bodies]
 
@@ -202,13 +223,6 @@ class ActorSpec:
         return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
 
 
-def spawn_of(actor: Actor, **fields: Any) -> Spawn:
-    position = actor.actor_to_world and [row[3] for row in actor.actor_to_world[:3]]
-    return Spawn.model_validate(
-        {"id": actor.id, "class": actor.class_name, "position": position, **fields}
-    )
-
-
 def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
     (x0, y0, z), (x1, y1, _) = bounds.tolist()
     return np.array([(x0 + x1) / 2, (y0 + y1) / 2, z])
@@ -246,6 +260,9 @@ def draw_spec(
         drawn.setdefault("color", draw(ANY_COLOR, random("color")))
         pose = replace(pose, mesh=resurfaced(pose.mesh, _material(drawn, random, photos)))
     bounds = rest.mesh.bounds
+    if "rider" in drawn:
+        seated = rider_pose(RIDDEN[kind_of(plan.model) or ""], drawn["rider"]["look"]).mesh.bounds
+        bounds = np.array([np.minimum(bounds[0], seated[0]), np.maximum(bounds[1], seated[1])])
     if model and "animation" in drawn:
         pose = model.pose(drawn["animation"], drawn["animation_time_s"])
         bounds = _reach(model, drawn["animation"]) if moves else pose.mesh.bounds
@@ -278,8 +295,16 @@ def _built_in(
     photos: Files | None,
 ) -> Pose:
     """What more it draws is added to `drawn`."""
-    if kind := kind_of(model):
-        return _standing(drawn["look"]) if kind == PERSON else Pose(vehicle_mesh(kind), {})
+    if (kind := kind_of(model)) == PERSON:
+        return _standing(drawn["look"])
+    if kind in RIDDEN:
+        looks = {"look": {"integers": [0, LOOKS - 1]}, "color": {"choice": [*map(list, TOPS)]}}
+        drawn["rider"] = {name: draw(value, random("rider")) for name, value in looks.items()}
+    if kind in (*RIDDEN, *CYCLES):
+        return Pose(cycle_mesh(RIDDEN.get(kind, kind)), {})
+    if kind:
+        drawn["variant"] = int(random("variant").integers(variants(kind)))
+        return Pose(vehicle_mesh(kind, drawn["variant"]), {})
     if drawn["surface"] not in IMAGE_KINDS and model in SHAPES:
         return Pose(shape_mesh(model, drawn["surface"]), {})
     material = _material(drawn, random, photos)

@@ -7,7 +7,7 @@ from functools import partial
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.records import ObjectClass, Spawn
 from nameframe_core.world.cameras import CameraRig, draw_cameras
-from nameframe_core.world.draws import generator
+from nameframe_core.world.draws import generator, in_turn
 from nameframe_core.world.environment.surroundings import Surroundings
 from nameframe_core.world.environment.weather import draw_weather
 from nameframe_core.world.framing import framed
@@ -17,6 +17,7 @@ from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes import ground, level
 from nameframe_core.world.scenes.static import StaticScene
+from nameframe_core.world.scenes.street import classes
 from nameframe_core.world.scenes.street import scene as street
 from nameframe_core.world.scenes.track import scene as track
 from nameframe_core.world.simulation import ActorState, Simulation
@@ -34,6 +35,7 @@ class Scene:
     region: Region = ((-3.0, -3.0), (3.0, 3.0))  # for actors that are given no place
     vehicles: tuple[int, int] | None = None  # the usual and the most, where there are lanes
     people: tuple[int, int] | None = None  # likewise, where there are pavements
+    further_classes: tuple[ObjectClass, ...] = ()  # which no job's hash holds
 
 
 AUTOPILOT_REGION: Region = ((-40.0, -40.0), (40.0, 40.0))
@@ -41,7 +43,12 @@ FILE_SCENE = "gltf"
 SCENES = {
     "ground": Scene(ground.CLASSES, ground.build),
     "street": Scene(
-        street.CLASSES, street.build, ((12.0, -9.5), (40.0, -7.5)), (110, 300), (120, 2000)
+        classes.HASHED,
+        street.build,
+        ((12.0, -9.5), (40.0, -7.5)),
+        (110, 300),
+        (120, 2000),
+        classes.FURTHER,
     ),
     "track": Scene(track.CLASSES, track.build, vehicles=(4, 20)),
     FILE_SCENE: Scene(gltf.CLASSES, gltf.build),
@@ -58,20 +65,28 @@ def play(
     """A snapshot for each frame from `first_frame` on: by episode, then step, then camera."""
     first_episode, skipped = divmod(first_frame, plan.steps * (1 + len(plan.cameras)))
     for episode in range(first_episode, plan.takes):
-        scene = add_level(SCENES[plan.scene].build(plan, models, episode))
+        scene = add_level(SCENES[plan.scene].build(_of_turn(plan, episode), models, episode))
         yield from _play_episode(plan, models, scene, episode, skipped)
         skipped = 0
 
 
+def _of_turn(plan: Plan, turn: int) -> Plan:
+    """With every `each` resolved, but for the town's, which take their turns by town."""
+    if '"each":' not in plan.model_dump_json():
+        return plan
+    return in_turn(plan, turn).model_copy(update={"town": plan.town})
+
+
 def _play_episode(
-    plan: Plan, models: Mapping[str, Model], scene: StaticScene, episode: int, skipped: int
+    whole: Plan, models: Mapping[str, Model], scene: StaticScene, episode: int, skipped: int
 ) -> Iterator[Snapshot]:
-    views, count = _views(plan, episode), 1 + len(plan.cameras)
+    plan = _of_turn(whole, episode)
+    views, count = _views(whole, scene, episode), 1 + len(plan.cameras)
     cameras = [camera for _, view in views for camera in view]
-    step_s = plan.step_s or shutter_reach_s(plan)
+    step_s = plan.step_s or shutter_reach_s(whole)
     simulation = Simulation(plan, models, scene, episode, cameras, step_s)
     if any(camera.follows_actors for camera in cameras):
-        views = _views(plan, episode, simulation)
+        views = _views(whole, scene, episode, simulation)
         cameras = [camera for _, view in views for camera in view]
 
     def observe(steps: int) -> list[Snapshot]:
@@ -79,11 +94,11 @@ def _play_episode(
         seen = []
         for seeded, view in views:
             if plan.views > 1:
-                simulation.weather = draw_weather(plan.environment, seeded.seed, episode)
+                simulation.weather = draw_weather(seeded.environment, seeded.seed, episode)
             seen += [simulation.snapshot(c, _carrier(simulation, c), 0) for c in view]
         return seen
 
-    timeline = Timeline(observe, plan.stride, frame_offsets(plan))
+    timeline = Timeline(observe, plan.stride, frame_offsets(whole))
     for frame in range(skipped, plan.steps * count):
         step, (instant, number) = frame // count, divmod(frame, len(cameras))
         if frame == skipped or (plan.views > 1 and number % count == 0):
@@ -96,8 +111,9 @@ def _play_episode(
             random = generator(plan.seed, episode, f"noise.{camera.plan.name}.{step}")
             effects["noise_seed"] = int(random.integers(2**31))
         exposure = {f"exposure_{name}": value for name, value in camera.exposure.items()}
+        site = {"place": camera.plan.place} if camera.site else {}
         yield replace(
-            surroundings.around(snapshot, camera.orbit | effects | exposure),
+            surroundings.around(snapshot, camera.orbit | site | effects | exposure),
             step=step,
             camera=camera.plan.name if plan.cameras else None,
             group=f"s{episode}" if plan.views > 1 else None,
@@ -106,7 +122,7 @@ def _play_episode(
 
 
 def _views(
-    plan: Plan, episode: int, simulation: Simulation | None = None
+    plan: Plan, scene: StaticScene, episode: int, simulation: Simulation | None = None
 ) -> list[tuple[Plan, list[CameraRig]]]:
     """For each view, the plan with the seed of its cameras and light, and those cameras."""
     views = []
@@ -117,8 +133,9 @@ def _views(
             else plan.seed
         )
         aim = [partial(framed, simulation=simulation, seed=seed)] if simulation else []
-        cameras = draw_cameras((plan.camera, *plan.cameras), seed, episode, *aim)
-        views.append((plan.model_copy(update={"seed": seed}), cameras))
+        own = _of_turn(plan, episode * plan.views + view)
+        cameras = draw_cameras((own.camera, *own.cameras), seed, episode, *aim, scene=scene)
+        views.append((own.model_copy(update={"seed": seed}), cameras))
     return views
 
 
@@ -126,9 +143,10 @@ def first_spawns(plan: Plan, models: Mapping[str, Model]) -> Iterator[tuple[Spaw
     """What becomes of the plan's own actors at the start of each episode."""
     bare = plan.model_copy(update={"ambient": None})  # which comes after them
     for episode in range(plan.takes):
-        cameras = [camera for _, view in _views(plan, episode) for camera in view]
-        scene = SCENES[plan.scene].build(plan, models, episode)
-        simulation = Simulation(bare, models, scene, episode, cameras)
+        own = _of_turn(bare, episode)
+        scene = SCENES[plan.scene].build(own, models, episode)
+        cameras = [camera for _, view in _views(plan, scene, episode) for camera in view]
+        simulation = Simulation(own, models, scene, episode, cameras)
         yield simulation.snapshot(cameras[0], _carrier(simulation, cameras[0]), 0).spawns
 
 

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from nameframe_core.dump.camera import rigid
 from nameframe_core.dump.colors import srgb_to_linear
-from nameframe_core.dump.records import ObjectClass
+from nameframe_core.dump.records import ObjectClass, Spawn, Vector3
 from nameframe_core.world.agents.roads import Junction, Lane, Roads
 from nameframe_core.world.environment.light import Lamp, to_rgb
 from nameframe_core.world.models.meshes import Mesh, Rgb
 from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.scenery import SceneryIndex
-from nameframe_core.world.snapshot import Body, new_actor
+from nameframe_core.world.snapshot import SCENE_GROUP, Body, new_actor, spawn_of
 
 SKY = ObjectClass(name="sky", kind="stuff", color=(70, 130, 180))
 
@@ -33,6 +34,16 @@ class SignalHead:
 
 
 @dataclass(frozen=True)
+class Site:
+    """Where a scene puts a camera."""
+
+    position: Vector3
+    look_at: Vector3
+    busiest: complex  # where the ambient actors gather, so that it sees them
+    car: complex | None = None  # where its carrier starts, in whose axes it then lies
+
+
+@dataclass(frozen=True)
 class StaticScene:
     bodies: tuple[Body, ...]  # their ids count from 1
     albedo: Rgb  # of the ground
@@ -45,6 +56,12 @@ class StaticScene:
     # Where no actor is put, each with an actor's id.
     obstacles: tuple[tuple[int, Placement], ...] = ()
     walls: Rgb | None = None  # the albedo of a room's
+    gradient: Callable[[complex], complex] = lambda place: 0j  # of the ground's height
+    draw_site: Callable[[str, np.random.Generator], Site] | None = None
+
+    @cached_property
+    def spawns(self) -> list[Spawn]:
+        return [spawn_of(body.actor, group=SCENE_GROUP) for body in self.bodies if body.is_thing]
 
     @cached_property
     def scenery(self) -> SceneryIndex:
@@ -79,15 +96,16 @@ class SceneBuilder:
         color: Any = (255, 255, 255),
         is_thing: bool = False,
         has_box: bool = False,
+        **fields: Any,
     ) -> None:
         """Scenery that can hide an actor needs a 3D box, or `verify` would miss that actor."""
-        fields = {}
         cos, sin = facing.real, facing.imag
         placement = np.array(
             [[cos, -sin, 0, place.real], [sin, cos, 0, place.imag], [0, 0, 1, z], [0, 0, 0, 1]]
         )
         if is_thing or has_box:
-            fields["actor_to_world"] = placement.round(9).tolist()
+            foot = np.append(mesh.bounds[:, :2].mean(axis=0), mesh.bounds[0, 2]) * scale
+            fields["actor_to_world"] = (placement @ rigid(np.eye(3), foot)).round(9).tolist()
             fields["size"] = (np.ptp(mesh.bounds, axis=0) * scale).round(9).tolist()
         actor = new_actor(len(self.bodies) + 1, class_name, **fields)
         self.bodies.append(Body(actor, is_thing, mesh, placement * (*scale, 1), to_tint(color)))

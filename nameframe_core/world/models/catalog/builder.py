@@ -1,6 +1,7 @@
 """Assemble a mesh from boxes, sheets, tubes and rounded forms. Colours are sRGB, from 0 to 255."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.world.models.meshes import Material, Mesh
 
+T = TypeVar("T")
 MATT = Material(roughness=0.85, tinted=False)
 METAL = Material(roughness=0.4, metallic=0.5, tinted=False)
 GLASS = Material(roughness=0.04, metallic=0.45, tinted=False)
@@ -34,6 +36,22 @@ def _bulged(values: np.ndarray, squareness: float) -> np.ndarray:
 def grid(*parts: ArrayLike) -> np.ndarray:
     """Points from x, y and z, which broadcast against each other."""
     return np.stack(np.broadcast_arrays(*parts), axis=-1).astype(float)
+
+
+def _smooth_normals(points: np.ndarray, quads: np.ndarray) -> np.ndarray:
+    a, b = (points[quads[:, n + 2]] - points[quads[:, n]] for n in (0, 1))
+    facing = a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]
+    normals = np.zeros_like(points)
+    np.add.at(normals, quads, unit(facing)[:, None])
+    return unit(normals)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True)) + 1e-12)
+
+
+def pick(random: np.random.Generator, options: Sequence[T]) -> T:
+    return options[random.integers(len(options))]
 
 
 class MeshBuilder:
@@ -82,20 +100,19 @@ class MeshBuilder:
         color: ArrayLike,
         material: Material = MATT,
         closed: bool = True,
+        normals: np.ndarray | None = None,
+        uv: np.ndarray | None = None,
     ) -> None:
         """A smooth surface over rows of points. If `closed`, each row is a ring."""
         index = np.arange(rings[..., 0].size).reshape(rings.shape[:2])
         if closed:
             index = np.c_[index, index[:, 0]]
         a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
-        points, quads = rings.reshape(-1, 3), np.stack([a, b, c, d], axis=-1).reshape(-1, 4)
-        facing = np.cross(*(points[quads[:, n + 2]] - points[quads[:, n]] for n in (0, 1)))
-        facing /= np.linalg.norm(facing, axis=1, keepdims=True) + 1e-12
-        normals = np.zeros_like(points)
-        np.add.at(normals, quads, facing[:, None])
-        normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
-        columns = [rings, normals.reshape(rings.shape), color, rings[..., :2] / _PATTERN_M]
-        self._add(columns, quads[:, _HALVES].reshape(-1, 3), material)
+        quads = np.stack([a, b, c, d], axis=-1).reshape(-1, 4)
+        if normals is None:
+            normals = _smooth_normals(rings.reshape(-1, 3), quads).reshape(rings.shape)
+        uv = rings[..., :2] / _PATTERN_M if uv is None else uv
+        self._add([rings, normals, color, uv], quads[:, _HALVES].reshape(-1, 3), material)
 
     def tube(
         self,

@@ -1,6 +1,7 @@
-"""Buildings, each drawn from a generator. The front faces -y, and the body's tint is the walls'."""
+"""Terraced buildings. The front faces -y, and the body's tint is the walls'."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from nameframe_core.world.models.catalog.textures import (
 from nameframe_core.world.models.meshes import Material, Mesh
 
 DEPTH_M = 13.0
+WIDTHS_M = tuple(np.linspace(11, 21, 30).tolist())  # of each design
 _SHOP_M = 4.2
 _LIT = [
     replace(GLASS, emission=glow, switches=("dark",))
     for glow in ((0.9, 0.56, 0.22), (0.36, 0.2, 0.07), (0.42, 0.5, 0.56))
 ]
 _BLIND = Material(roughness=0.2, tinted=False)
-_WALLS: dict[str, tuple[Color, ...]] = {
+WALLS: dict[str, tuple[Color, ...]] = {
     "brick": ((150, 84, 64), (128, 72, 58), (170, 118, 84), (186, 160, 122), (112, 88, 80)),
     "plaster": (
         (226, 214, 186),
@@ -50,7 +52,7 @@ class Building:
 
 
 @dataclass(frozen=True)
-class _Style:
+class Style:
     wall: Material
     storeys: int
     storey_m: float
@@ -59,12 +61,15 @@ class _Style:
     trim: Color
     office: bool
     balconies: bool
+    foot_m: float = _SHOP_M  # of the lowest storey that has windows
 
 
-def building(random: np.random.Generator, width_m: float) -> Building:
+@cache
+def building(number: int) -> Building:
+    random, width_m = np.random.default_rng([35, number]), WIDTHS_M[number]
     wall = str(random.choice(["brick", "brick", "plaster", "plaster", "stone"]))
     office, bay_m = wall == "stone" and random.random() < 0.6, random.uniform(2.5, 3.1)
-    style = _Style(
+    style = Style(
         wall=pattern_material(wall, tinted=True),
         storeys=int(random.integers(5, 9) if office else random.integers(2, 5)),
         storey_m=random.uniform(3.0, 3.4),
@@ -76,7 +81,7 @@ def building(random: np.random.Generator, width_m: float) -> Building:
     )
     builder, height = MeshBuilder(), _SHOP_M + style.storeys * style.storey_m + 0.6
     builder.boxes((0, 0, height / 2), (width_m, DEPTH_M, height), WHITE, style.wall)
-    for z, proud, thick in ((0.25, 0.05, 0.7), (_SHOP_M, 0.12, 0.22), (height - 0.2, 0.3, 0.3)):
+    for z, proud, thick in ((-0.9, 0.05, 3.0), (_SHOP_M, 0.12, 0.22), (height - 0.2, 0.3, 0.3)):
         size = (width_m + 2 * proud, DEPTH_M + 2 * proud, thick)
         builder.boxes(
             (0, 0, z), size, (120, 118, 114) if z < 1 else style.trim, pattern_material("plaster")
@@ -85,11 +90,11 @@ def building(random: np.random.Generator, width_m: float) -> Building:
     for quarter in range(4):
         first = builder.vertex_count
         across, deep = (DEPTH_M, width_m) if quarter % 2 else (width_m, DEPTH_M)
-        _windows(builder, random, style, across, -deep / 2, plain=quarter == 2)
+        add_windows(builder, random, style, across, -deep / 2, plain=quarter == 2)
         if quarter != 2:
             _shops(builder, random, across, -deep / 2)
         builder.turn(first, quarter)
-    return Building(builder.mesh(), width_m, _WALLS[wall])
+    return Building(builder.mesh(), width_m, WALLS[wall])
 
 
 def _upright(centres: np.ndarray, width: float, height: float) -> np.ndarray:
@@ -116,17 +121,17 @@ def _roof(
         builder.boxes((x, random.uniform(-4, 3), z + size[2] / 2), size, (150, 132, 120))
 
 
-def _windows(
+def add_windows(
     builder: MeshBuilder,
     random: np.random.Generator,
-    style: _Style,
+    style: Style,
     across: float,
     y: float,
     plain: bool,
 ) -> None:
     bays, (width, height) = int((across - 0.6) / style.bay_m), style.window
     x = (np.arange(bays) - (bays - 1) / 2) * (across - 0.6) / bays
-    z = _SHOP_M + (np.arange(style.storeys)[:, None] + 0.55) * style.storey_m
+    z = style.foot_m + (np.arange(style.storeys)[:, None] + 0.55) * style.storey_m
     at = grid(x, y, z).reshape(-1, 3)
 
     def moved(x: float, out: float, z: float, chosen: np.ndarray = at) -> np.ndarray:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from nameframe_core.world.models.catalog.people import LOOKS, TOPS
-from nameframe_core.world.models.catalog.vehicles import VEHICLES
+from nameframe_core.world.models.catalog.cycles import CYCLES, RIDDEN, RIDER
+from nameframe_core.world.models.catalog.designs import PAINTS, VEHICLES
+from nameframe_core.world.models.catalog.figures import TOPS
+from nameframe_core.world.models.catalog.people import LOOKS
 
 PERSON = "person"
-KINDS = (*VEHICLES, PERSON)
+KINDS = (*VEHICLES, *CYCLES, *RIDDEN, PERSON)
 
 
 def kind_of(model: str) -> str | None:
@@ -16,12 +18,18 @@ def kind_of(model: str) -> str | None:
 
 
 def usual_class(kind: str) -> str:
-    return PERSON if kind == PERSON else VEHICLES[kind].class_name
+    known = VEHICLES.get(kind) or CYCLES.get(RIDDEN.get(kind, kind))
+    return known.class_name if known else PERSON
+
+
+def instance_classes(kind: str | None, class_name: str) -> tuple[str, ...]:
+    """An ActorPlan's `parts`: a cycle and its rider are two instances."""
+    return (class_name, RIDER) if kind in RIDDEN else ()
 
 
 def default_appearance(kind: str) -> dict[str, Any]:
     """The fields of an ActorPlan that vary a kind."""
-    colors = TOPS if kind == PERSON else VEHICLES[kind].paints
+    colors = TOPS if kind == PERSON else VEHICLES[kind].paints if kind in VEHICLES else PAINTS
     fields: dict[str, Any] = {"color": {"choice": [list(color) for color in colors]}}
     if kind == PERSON:
         fields["height"] = {"normal": [1.72, 0.09], "within": [1.45, 2.0]}

@@ -12,18 +12,28 @@ from nameframe_core.world.models.surfaces import bands, noise, patterned
 
 WORDS = (
     *("BAKERY", "CAFE", "BOOKS", "PHARMACY", "MARKET", "HOTEL", "FLOWERS", "PIZZA"),
-    *("BANK", "CYCLES", "NOODLES", "OPTICIAN", "TAXI", "POLICE", "AMBULANCE", "NF 204 K"),
+    *("BANK", "CYCLES", "NOODLES", "OPTICIAN", "TAXI", "POLICE", "AMBULANCE", "SCHOOL BUS"),
+    *("NF 204 K", "KR 71 ZM", "WD 5830", "B 49 TRX"),
 )
+PLATES = WORDS[-4:]
 SHOPS = WORDS[:12]
 
 
-def _asphalt() -> np.ndarray:
-    cracks = (abs(noise(21, 1.7)) < 0.012) & (noise(22, 1.6) > 0.7)
-    return (1 + 0.07 * noise(23, 1.2) + 0.13 * noise(24, 0.2)) * np.where(cracks, 0.55, 1)
+def _asphalt(wear: float = 0) -> np.ndarray:
+    cracks = (abs(noise(21, 1.7)) < 0.012 * (1 + wear)) & (noise(22, 1.6) > 0.7 - wear)
+    grain = 1 + (0.07 + 0.04 * wear) * noise(23, 1.2) + (0.13 + 0.07 * wear) * noise(24, 0.2)
+    return grain * np.where(cracks, 0.55, 1)
 
 
-def _worn_paint() -> np.ndarray:
-    return 1 - 0.55 * (noise(25, 0.8) - 0.7).clip(0, 1) + 0.05 * noise(26, 0.3)
+def _worn_paint(wear: float = 0) -> np.ndarray:
+    bare = (noise(25, 0.8) - 0.7 + 0.9 * wear).clip(0, 1)
+    return 1 - (0.55 + 0.2 * wear) * bare + 0.05 * noise(26, 0.3)
+
+
+def _cloth(rows: int, columns: int) -> np.ndarray:
+    """Creases, under stripes or checks."""
+    dark = (bands(rows)[0] % 2)[:, None] + bands(columns)[0] % 2
+    return (1 + 0.13 * noise(32, 1.7, 2.5)) * 0.45**dark * (1 + 0.4 * dark.mean())
 
 
 def _courses(rows: int, columns: int, joint: float, spread: float) -> np.ndarray:
@@ -41,7 +51,14 @@ def _plaster() -> np.ndarray:
 
 _PATTERNS: dict[str, Callable[[], np.ndarray]] = {
     "asphalt": _asphalt,
+    "worn asphalt": lambda: _asphalt(1),
     "marking": _worn_paint,
+    "worn marking": lambda: _worn_paint(1),
+    "gravel": lambda: 1 + 0.1 * noise(33, 1.2) + 0.3 * noise(34, 0.3),
+    "leaves": lambda: np.exp(0.75 * noise(35, 0.55) + 0.3 * noise(36, 1.3) - 0.3),
+    "cloth": lambda: _cloth(1, 1),
+    "striped cloth": lambda: _cloth(16, 1),
+    "checked cloth": lambda: _cloth(14, 14),
     "paving": lambda: _courses(8, 6, 0.55, 0.06),
     "brick": lambda: _courses(44, 16, 1.45, 0.17),
     "stone": lambda: _courses(8, 4, 0.6, 0.05),
@@ -51,7 +68,20 @@ _PATTERNS: dict[str, Callable[[], np.ndarray]] = {
 
 @cache
 def pattern_material(name: str, tinted: bool = False) -> Material:
-    return replace(patterned(_PATTERNS[name](), 0.9), tinted=tinted)
+    return replace(patterned(_PATTERNS[name](), 0.9, name == "leaves"), tinted=tinted)
+
+
+@cache
+def cabin_glass() -> Material:
+    """A vehicle's window, with seats before the light of the far ones."""
+    cabin = np.full((48, 96, 4), 255, np.uint8)
+    cabin[..., :3] = 95
+    cv2.rectangle(cabin, (12, 9), (84, 30), (205, 220, 215, 255), -1)
+    for x in (28, 68):
+        cv2.ellipse(cabin, (x, 19), (9, 8), 0, 0, 360, (70, 70, 70, 255), -1)
+        cv2.ellipse(cabin, (x, 44), (17, 17), 0, 0, 360, (70, 70, 70, 255), -1)
+    texture = Texture(cv2.blur(cabin, (3, 3)), ("clamp", "clamp"))
+    return Material(roughness=0.04, metallic=0.35, color_texture=texture, tinted=False)
 
 
 @cache

@@ -1,311 +1,226 @@
-"""The built-in vehicles. Each faces +x and stands on z = 0, and its body's tint is its paint."""
+"""The built-in vehicles. Each faces +x and stands on z = 0, and its body's tint is its paint.
 
-from dataclasses import dataclass, replace
+A kind has variants, which differ in proportions, lamps, trim, wheels, finish and dirt.
+"""
+
+import zlib
+from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
 
-from nameframe_core.world.models.catalog.builder import GLASS, MATT, METAL, WHITE, MeshBuilder, grid
-from nameframe_core.world.models.catalog.textures import lettered
+from nameframe_core.world.models.catalog.builder import MATT, METAL, WHITE, MeshBuilder, grid, pick
+from nameframe_core.world.models.catalog.designs import VEHICLES, Design
+from nameframe_core.world.models.catalog.equipment import add_equipment
+from nameframe_core.world.models.catalog.shells import (
+    BLACK,
+    GLOSS,
+    HEADLAMP,
+    PAINT,
+    TAIL_LAMP,
+    Shell,
+    rounded_grid,
+)
+from nameframe_core.world.models.catalog.textures import PLATES, cabin_glass, lettered
 from nameframe_core.world.models.catalog.wheels import SPOKES, STEEL, Wheel, add_wheel, turn_wheels
-from nameframe_core.world.models.meshes import Material, Mesh
+from nameframe_core.world.models.meshes import Mesh
 
-_PAINT = Material(roughness=0.14, metallic=0.2)
-_GLOSS = Material(roughness=0.2, tinted=False)
-_HEADLAMP = replace(_GLOSS, emission=(9.0, 8.4, 7.0), switches=("lights",))
-_TAIL_LAMP = replace(_GLOSS, emission=(1.6, 0.03, 0.02), switches=("lights", "brake"))
-_BRAKE_LAMP = replace(_GLOSS, emission=(3.0, 0.06, 0.03), switches=("brake",))
-_BEACON = replace(_GLOSS, emission=(0.05, 0.3, 3.0), switches=("lights",))
-_BLACK, _PANE = (22, 22, 24), (52, 62, 68)
+_BRAKE_LAMP = replace(GLOSS, emission=(3.0, 0.06, 0.03), switches=("brake",))
+_TRIM, _PLASTIC = (BLACK, GLOSS), ((38, 38, 40), MATT)
 _NOTCHES = 90  # in a full turn: wheels roll and steer by these
 _NOTCH_RAD = 2 * np.pi / _NOTCHES
 
-_PAINTS = (
-    *[(236, 236, 232), (180, 184, 188), (24, 25, 28), (104, 108, 114)] * 2,
-    *[(160, 24, 26), (28, 56, 122), (70, 110, 156), (38, 72, 54), (176, 160, 130), (96, 24, 34)],
-)
-_FLEET = ((238, 238, 234), (238, 238, 234), (176, 180, 184), (36, 70, 140), (200, 150, 30))
+
+def variants(kind: str) -> int:
+    """The commoner a kind is, the more it has."""
+    return min(1 + int(VEHICLES[kind].share / 2), 6)
 
 
-@dataclass(frozen=True)
-class Design:
-    """Places along the vehicle are shares of its length, from the tail."""
-
-    class_name: str
-    size: tuple[float, float, float]  # of the shell, without mirrors and signs
-    waist_m: float
-    cabin: tuple[float, float, float, float]  # rear window's foot and top; windscreen's top, foot
-    windows: tuple[float, ...]  # the pillars between which the sides are glazed
-    axles: tuple[float, ...] = (0.2, 0.81)
-    wheel_m: float = 0.33
-    load: tuple[float, float] | None = None  # a box from the tail to here, and its height
-    paints: tuple[tuple[int, int, int], ...] = _PAINTS
-    share: float = 0.0  # of ambient traffic
+def vehicle_mesh(kind: str, variant: int = 0) -> Mesh:
+    return _built(kind, variant)[0]
 
 
-_SEDAN = Design("car", (4.65, 1.8, 1.44), 0.95, (0.12, 0.29, 0.56, 0.74), (0.21, 0.44, 0.7))
-_VAN = Design("car", (5.2, 1.96, 2.15), 1.2, (0.005, 0.03, 0.72, 0.86), (0.6, 0.83), wheel_m=0.35)
-_TRUCK = Design(
-    "truck", (7.2, 2.3, 2.6), 1.6, (0.73, 0.735, 0.95, 0.99), (0.8, 0.97), (0.24, 0.84), 0.47
-)
-_BUS_PILLARS = tuple(np.linspace(0.04, 0.97, 8).tolist())
-VEHICLES = {
-    "sedan": replace(_SEDAN, share=24),
-    "hatchback": Design(
-        "car",
-        (4.1, 1.76, 1.48),
-        0.96,
-        (0.02, 0.16, 0.55, 0.76),
-        (0.15, 0.42, 0.72),
-        (0.17, 0.8),
-        share=22,
-    ),
-    "suv": Design(
-        "car",
-        (4.6, 1.88, 1.7),
-        1.1,
-        (0.015, 0.12, 0.58, 0.73),
-        (0.09, 0.26, 0.47, 0.7),
-        wheel_m=0.37,
-        share=18,
-    ),
-    "estate": Design(
-        "car", (4.7, 1.8, 1.48), 0.96, (0.02, 0.12, 0.57, 0.74), (0.1, 0.27, 0.47, 0.7), share=8
-    ),
-    "coupe": Design("car", (4.4, 1.84, 1.3), 0.88, (0.08, 0.34, 0.52, 0.7), (0.25, 0.66), share=5),
-    "taxi": replace(_SEDAN, paints=((240, 186, 20),), share=6),
-    "police": replace(_SEDAN, paints=((236, 236, 236),), share=1.5),
-    "van": replace(_VAN, paints=_FLEET, share=6),
-    "truck": replace(_TRUCK, load=(0.715, 3.3), paints=_FLEET, share=4),
-    "ambulance": replace(
-        _VAN,
-        class_name="truck",
-        size=(6.0, 2.1, 2.2),
-        windows=(0.65, 0.83),
-        load=(0.62, 2.65),
-        paints=((240, 240, 236),),
-        share=1,
-    ),
-    "fire_engine": replace(_TRUCK, load=(0.715, 2.7), paints=((186, 22, 20),), share=0.7),
-    "bus": Design(
-        "bus",
-        (10.4, 2.45, 3.0),
-        1.3,
-        (0.002, 0.012, 0.975, 0.998),
-        _BUS_PILLARS,
-        (0.25, 0.78),
-        0.48,
-        paints=((184, 30, 30), (30, 96, 170), (226, 226, 220), (40, 130, 84)),
-        share=3,
-    ),
-}
-
-
-@cache
-def _built(kind: str) -> tuple[Mesh, tuple[Wheel, ...]]:
-    design, builder, wheels = VEHICLES[kind], MeshBuilder(), []
-    _shell(builder, design)
-    _cabin(builder, design)
-    _ends(builder, design)
-    for side in (-1, 1):
-        _flank(builder, design, side)
-        face_y = side * (design.size[1] / 2 - 0.015)
-        for axle in design.axles:
-            wheels.append(add_wheel(builder, _x(design, axle), face_y, design.wheel_m, axle > 0.5))
-    _equipment(builder, design, kind)
-    return builder.mesh(), tuple(wheels)
-
-
-def vehicle_mesh(kind: str) -> Mesh:
-    return _built(kind)[0]
-
-
-def driven_mesh(kind: str, rest: Mesh, rolled_m: float, steer_rad: float) -> Mesh:
-    """A pose of `rest`, which is the kind's mesh in any materials. Vehicles share such poses."""
+def driven_mesh(kind: str, variant: int, rolled_m: float, steer_rad: float) -> Mesh:
+    """A pose of its mesh. Vehicles share such poses."""
     roll = round(rolled_m / VEHICLES[kind].wheel_m / _NOTCH_RAD) % (_NOTCHES // SPOKES)
-    steer = round(steer_rad / _NOTCH_RAD)
-    return _driven(kind, rest, roll, steer) if roll or steer else rest
+    return _driven(kind, variant, roll, round(steer_rad / _NOTCH_RAD))
 
 
 @lru_cache(maxsize=512)
-def _driven(kind: str, rest: Mesh, roll: int, steer: int) -> Mesh:
-    return turn_wheels(rest, _built(kind)[1], roll * _NOTCH_RAD, steer * _NOTCH_RAD)
+def _driven(kind: str, variant: int, roll: int, steer: int) -> Mesh:
+    rest, wheels = _built(kind, variant)
+    return (
+        turn_wheels(rest, wheels, roll * _NOTCH_RAD, steer * _NOTCH_RAD) if roll or steer else rest
+    )
 
 
-def _x(design: Design, share: float) -> float:
-    return (share - 0.5) * design.size[0]
+@cache
+def _built(kind: str, variant: int) -> tuple[Mesh, tuple[Wheel, ...]]:
+    random, builder = np.random.default_rng([zlib.crc32(kind.encode()), variant]), MeshBuilder()
+    design = _varied(VEHICLES[kind], random) if variant else VEHICLES[kind]
+    shell, dirt = Shell(design), random.random() ** 2
+    paint = replace(PAINT, roughness=0.1 + 0.17 * dirt, metallic=pick(random, (0.05, 0.25, 0.45)))
+    shell.add_body(builder, paint, dirt)
+    _glaze(shell, random)
+    _nose(shell, random)
+    _tail(shell, random)
+    _flanks(builder, shell, random)
+    add_equipment(builder, shell, kind, random)
+    shell.add_patches(builder)
+    rim = pick(random, (STEEL, STEEL, (150, 152, 156), (62, 62, 66))), random.uniform(0.05, 0.3)
+    wheels = [
+        add_wheel(
+            builder,
+            shell.x(axle),
+            side * (design.size[1] / 2 - 0.015),
+            design.wheel_m,
+            axle > 0.5,
+            *rim,
+        )
+        for side in (-1, 1)
+        for axle in design.axles
+    ]
+    return builder.mesh(), tuple(wheels)
 
 
-def _half_width(design: Design, x: np.ndarray) -> np.ndarray:
-    """The plan view, which rounds off towards both ends."""
-    length, width, _ = design.size
-    into_end = (1 - (length / 2 - abs(x)) / 0.6).clip(0, 1)
-    return width / 2 - (0.2 if design.waist_m < 1.25 else 0.08) * into_end**3
+def _varied(design: Design, random: np.random.Generator) -> Design:
+    """It is no larger than the first variant."""
+    if design.class_name != "car":
+        return design
+    rear, front, tall = (
+        random.uniform(-0.015, 0.02),
+        random.uniform(-0.02, 0.02),
+        random.uniform(0.96, 1),
+    )
+    a, b, c, d = design.cabin
+    return replace(
+        design,
+        size=(
+            design.size[0] * random.uniform(0.95, 1),
+            design.size[1] * random.uniform(0.95, 1),
+            design.size[2] * tall,
+        ),
+        waist_m=design.waist_m * tall * random.uniform(0.97, 1.04),
+        cabin=(a, b + rear, c + front, d),
+        nose=design.nose * random.uniform(0.94, 1.06),
+        round_m=design.round_m * random.uniform(0.7, 1.25),
+    )
 
 
-def _deck(design: Design, x: np.ndarray) -> np.ndarray:
-    """The height of the boot, the waist and the bonnet."""
-    if design.waist_m > 1.25:
-        return np.full_like(x, design.waist_m)
-    nose, tail, screen = _x(design, 1), _x(design, 0), _x(design, design.cabin[3])
-    places = (tail, tail + 0.06, tail + 0.25, screen, nose - 0.45, nose - 0.12, nose)
-    return design.waist_m * np.interp(x, places, (0.9, 0.98, 1.02, 1, 0.91, 0.83, 0.74))
+def _glaze(shell: Shell, random: np.random.Generator) -> None:
+    design, glass = (
+        shell.design,
+        (np.array((84, 98, 102)) * random.uniform(0.55, 1.3), cabin_glass()),
+    )
+    height, waist = design.size[2], design.waist_m
+    inset_m, foot = 0.3 * design.round_m + (0.2 if shell.is_tall else 0.03), waist + 0.03
+    pillars = np.array([shell.x(share) for share in design.windows])
+    along = np.linspace(pillars[0], pillars[-1], 200)
+    pillars = pillars.clip(*along[shell.roof_line(along, inset_m) > foot + 0.04][[0, -1]])
+
+    def pane(start: float, end: float, edge_m: float, look: tuple, layer: int) -> None:
+        u, v = rounded_grid(int(4 + 3.5 * min(end - start, 3)), 3, 0.08)
+        x = start + edge_m + (end - start - 2 * edge_m) * u
+        low, high = foot + edge_m / 2, shell.roof_line(x, inset_m + edge_m / 2)
+        shell.on_side(x, low + (high - low).clip(0) * v, look, layer, grid(0.5 * u, 1 - v))
+
+    pane(pillars[0], pillars[-1], 0, _TRIM, 0)
+    for start, end in pairwise(pillars):
+        pane(start, end, 0.04, glass, 2)
+    for end in (1, -1)[: 1 if design.load or (len(design.windows) < 3 and shell.is_tall) else 2]:
+        top = height - (0.3 if shell.is_tall else 0.085 + 0.03 * (end < 0))
+        low = waist * 1.04 + (0.04 if end > 0 else 0.09)
+        for edge_m, look, layer in ((0, _TRIM, 0), (0.03, glass, 2)):
+            u, v = rounded_grid(8, 5, 0.12)
+            z = low + edge_m / 2 + (top - low - edge_m - 0.035 * (2 * u - 1) ** 2) * v
+            y = (2 * u - 1) * (
+                shell.half_width(z) - 0.3 * design.round_m - 0.045 - edge_m - 0.04 * (end < 0)
+            )
+            origins = grid(shell.cabin_m if design.size[0] < 8 else 0, y, z)
+            shell.patch(origins, (end, 0, 0), look, layer, False, grid(u, 1 - v))
 
 
-def _shell(builder: MeshBuilder, design: Design) -> None:
-    """All below the windows, with arches cut for the wheels."""
-    length, width, _ = design.size
-    arch, sill = design.wheel_m * 1.17, design.wheel_m * 0.62
-    axles = np.array([_x(design, axle) for axle in design.axles])
-    about = arch * np.r_[np.cos(np.linspace(0, np.pi, 11)), 1.03, -1.03]
-    ends = length / 2 - np.array([0, 0.03, 0.1, 0.22])
-    x = np.unique(np.r_[ends, -ends, (axles[:, None] + about).ravel(), -0.4, 0, 0.4])
-    gap = abs(x[:, None] - axles).min(axis=1)
-    cut = design.wheel_m + np.sqrt((arch**2 - gap**2).clip(0))
-    floor, deck = np.where(gap < arch * 1.01, cut, sill)[:, None], _deck(design, x)[:, None]
-    rises = np.array([0, 0.12, 0.45, 0.72, 0.86, 0.96, 1.0, 1.025, 1.04])
-    widths = np.array([0.95, 0.975, 1, 1, 0.985, 0.95, 0.89, 0.6, 0.2])
-    z = np.maximum(sill + (deck - sill) * rises, floor)
-    y = _half_width(design, x)[:, None] * widths
-    rings = grid(x[:, None], np.c_[y, -y[:, ::-1]], np.c_[z, z[:, ::-1]])
-    grime = np.interp(rings[..., 2:], (sill, sill + 0.2), (170, 255))
-    builder.loft(rings, grime, _PAINT, closed=False)
-    for ring in (rings[0], rings[-1]):
-        back = ring[::-1]
-        builder.quads(np.stack([ring[:8], ring[1:9], back[1:9], back[:8]], axis=1), WHITE, _PAINT)
-    builder.boxes((0, 0, sill + 0.24), (length - 0.3, width - 0.42, 0.56), (10, 10, 10))
+def _plate(shell: Shell, end: int, z: float, random: np.random.Generator) -> None:
+    material, uv = lettered(pick(random, PLATES), dark_letters=True)
+    color, half = (
+        pick(random, ((244, 244, 238),) * 4 + ((240, 206, 50),)),
+        0.23 / shell.half_width_m,
+    )
+    shell.on_end(end, (-half, half), (z, z + 0.115), (color, material), 4, 0, uv=uv)
 
 
-def _cabin(builder: MeshBuilder, design: Design) -> None:
-    """Roof, pillars and glass: strips of one surface, each painted or glazed."""
-    rear_foot, rear_top, front_top, front_foot = design.cabin
-    post = 0.045 / design.size[0]
-    pillars = [place + side * post for place in design.windows for side in (-1, 1)]
-    roof = np.linspace(rear_top, front_top, 5)
-    shares = np.unique(np.r_[design.cabin, pillars, roof].round(5))
-    x = (shares - 0.5) * design.size[0]
-    rise = np.interp(shares, [rear_foot, *roof, front_foot], [0, 0.93, 0.985, 1, 0.985, 0.93, 0])
-    foot = _deck(design, x)[:, None] - 0.02
-    tall = design.size[2] > 2
-    z_shares = np.array([0, 0.08, 0.76 if tall else 0.84, 0.95, 0.975, 0.995, 1])
-    z = foot + (design.size[2] - foot) * rise[:, None] * z_shares + [0, 0, 0, 0, 0.01, 0.03, 0.03]
-    lean = (0.05 if tall else 0.2) * rise[:, None] * np.minimum(z_shares, 0.95)
-    y = (_half_width(design, x)[:, None] * 0.945 - lean) * [1, 1, 1, 0.95, 0.87, 0.45, 0]
-    bow = 0 if tall else 0.14 * np.interp(shares, design.cabin, (-0.5, -0.5, 1, 1))[:, None]
-    rings = grid(x[:, None] + bow * np.array([0, 0, 0, 0.1, 0.25, 0.8, 1]), y, z)
-
-    def strip(start: float, end: float, rows: slice, color: tuple, material: Material) -> None:
-        part = rings[(shares >= start - 2e-5) & (shares <= end + 2e-5), rows]
-        for side in (1, -1):
-            if len(part) > 1:
-                builder.loft(part * (1, side, 1), color, material, closed=False)
-
-    strip(0, 1, slice(0, 2), WHITE, _PAINT)
-    strip(0, 1, slice(2, 5), WHITE, _PAINT)
-    strip(rear_top, front_top, slice(4, 7), WHITE, _PAINT)
-    strip(front_top, 1, slice(4, 7), _PANE, GLASS)
-    strip(0, rear_top, slice(4, 7), *((WHITE, _PAINT) if tall else (_PANE, GLASS)))
-    for number, (start, end) in enumerate(pairwise([0, *pillars[1:-1], 1])):
-        start, end = max(start, pillars[1]), min(end, pillars[-2])
-        strip(start, end, slice(1, 3), *((_BLACK, _GLOSS) if number % 2 else (_PANE, GLASS)))
-    strip(0, pillars[1], slice(1, 3), WHITE, _PAINT)
-    strip(pillars[-2], 1, slice(1, 3), WHITE, _PAINT)
-    if tall and not design.load:
-        middle = design.waist_m + 0.55 * (design.size[2] - design.waist_m)
-        at = (_x(design, rear_top) - 0.04, 0, middle)
-        builder.boxes(at, (0.1, design.size[1] * 0.68, 0.5), _PANE, GLASS)
+def _nose(shell: Shell, random: np.random.Generator) -> None:
+    design, sill, uniform = shell.design, shell.sill_m, random.uniform
+    high = min(design.waist_m * design.nose - 0.035, 1.0)
+    low, inner = high - uniform(0.1, 0.16), uniform(0.42, 0.58)
+    lamp = (inner, uniform(0.95, 1.25)), (low, high)
+    shape = uniform(0.2, 0.9), uniform(0, 0.07)
+    shell.on_end(1, *lamp, ((96, 102, 110), METAL), 0, *shape)
+    lens = (inner + 0.07, lamp[0][1] - 0.1), (low + 0.02, high - 0.015)
+    shell.on_end(1, *lens, ((226, 232, 238), HEADLAMP), 2, 0.9, 0.7 * shape[1])
+    grille, deep = (0.05 - inner, inner - 0.05), uniform(-0.03, 0.14)
+    shell.on_end(1, grille, (low - deep, high - 0.02), (BLACK, MATT), 1, uniform(0.1, 0.6))
+    for z in np.arange(high - 0.06, low - deep + 0.02, -0.055):
+        shell.on_end(1, (0.1 - inner, inner - 0.1), (z, z + 0.012), (STEEL, METAL), 3, 0)
+    intake = uniform(0.45, 0.85)
+    shell.on_end(1, (-intake, intake), (sill + 0.04, sill + uniform(0.12, 0.2)), (BLACK, MATT), 1)
+    shell.on_end(1, (0.72, 0.92), (sill + 0.07, sill + 0.16), _TRIM, 0, 0.8)
+    _plate(shell, 1, sill + 0.16, random)
 
 
-def _board(builder: MeshBuilder, word: str, centre: tuple, across: tuple, height: float) -> None:
-    right, up = np.array(across) / 2, np.array([0, 0, height / 2])
-    corners = np.array([-right - up, right - up, right + up, up - right]) + centre
-    builder.quads(corners, (236, 236, 226), *lettered(word, dark_letters=True))
+def _tail(shell: Shell, random: np.random.Generator) -> None:
+    design, sill, uniform = shell.design, shell.sill_m, random.uniform
+    high = min(design.waist_m * 0.95, design.wheel_m * 2.1 if design.load else 1.3)
+    is_upright = design.cabin[0] < 0.06 and (shell.is_tall or random.random() < 0.5)
+    inner, tall = (
+        (uniform(0.7, 0.78), uniform(0.22, 0.3))
+        if is_upright
+        else (uniform(0.4, 0.62), uniform(0.12, 0.19))
+    )
+    across, red = (inner, uniform(1, 1.25)), (uniform(105, 175), 12, 14)
+    shell.on_end(-1, across, (high - tall, high), (red, TAIL_LAMP), 1, uniform(0.1, 0.7))
+    inset = inner + 0.04, 0.93
+    shell.on_end(-1, inset, (high - 0.06, high - 0.02), ((186, 22, 20), _BRAKE_LAMP), 3)
+    shell.on_end(
+        -1,
+        inset,
+        (high - 0.11, high - 0.08),
+        (pick(random, ((210, 205, 200), (214, 130, 40))), GLOSS),
+        3,
+    )
+    shell.on_end(-1, (-1.05, 1.05), (sill + 0.02, sill + uniform(0.08, 0.2)), _PLASTIC, 0, 0.05)
+    shell.on_end(-1, (-0.75, 0.75), (sill + 0.39, sill + 0.402), (BLACK, MATT), 0, 0)
+    _plate(shell, -1, pick(random, (sill + 0.2, high - 0.2)), random)
 
 
-def _ends(builder: MeshBuilder, design: Design) -> None:
-    """Lamps, grille, bumpers and plates."""
-    length, width, _ = design.size
-    nose, sill = length / 2, design.wheel_m * 0.62
-    front, back = min(design.waist_m * 0.7, 0.9), min(design.waist_m * 0.83, 1.0)
+def _flanks(builder: MeshBuilder, shell: Shell, random: np.random.Generator) -> None:
+    """Mirrors, the doors' seams and handles, and on some a rubbing strip all round."""
+    design, waist = shell.design, shell.design.waist_m
+    axles, arch = [shell.x(axle) for axle in design.axles], design.wheel_m * 1.25
     for side in (-1, 1):
-        y = side * (width / 2 - 0.33)
-        at = (nose - 0.13, y, front)
-        builder.ellipsoid((nose - 0.14, y, front), (0.16, 0.235, 0.085), _BLACK, _GLOSS, 0.5, 12)
-        builder.ellipsoid(at, (0.165, 0.21, 0.062), (226, 232, 238), _HEADLAMP, 0.5, 12)
-        at = (0.12 - nose, y, back)
-        builder.ellipsoid(at, (0.15, 0.235, 0.075), (150, 12, 14), _TAIL_LAMP, 0.45, 12)
-        builder.boxes((-nose - 0.025, y, back), (0.02, 0.16, 0.06), (170, 20, 18), _BRAKE_LAMP)
-        builder.boxes((nose, y * 0.98, sill + 0.13), (0.03, 0.2, 0.08), _BLACK)
-    builder.ellipsoid(
-        (nose - 0.02, 0, front - 0.04), (0.05, width * 0.2, 0.085), _BLACK, MATT, 0.4, 12
-    )
-    bars = grid(nose + 0.03, 0, front - np.array([0, 0.07]))
-    builder.boxes(bars, (0.012, width * 0.35, 0.014), STEEL, METAL)
-    builder.boxes((nose, 0, sill + 0.09), (0.04, width * 0.46, 0.14), _BLACK)
-    builder.ellipsoid(
-        (0.1 - nose, 0, sill + 0.06), (0.14, width * 0.45, 0.09), _BLACK, MATT, 0.4, 12
-    )
-    builder.boxes((-nose, 0, sill + 0.28), (0.01, width - 0.42, 0.012), _BLACK)
-    _board(builder, "NF 204 K", (nose + 0.035, 0, sill + 0.2), (0, 0.5, 0), 0.11)
-    _board(builder, "NF 204 K", (-nose - 0.02, 0, back - 0.12), (0, -0.5, 0), 0.11)
-
-
-def _flank(builder: MeshBuilder, design: Design, side: int) -> None:
-    """A mirror, and the doors' seams and handles."""
-    y, waist = side * design.size[1] / 2, design.waist_m
-    mirror = (_x(design, design.windows[-1]) - 0.12, y + side * 0.02, waist + 0.08)
-    builder.ellipsoid(mirror, (0.05, 0.1, 0.065 if waist < 1.15 else 0.17), WHITE, _PAINT, 0.6)
-    for place in design.windows[-2:]:
-        x = _x(design, place)
-        if min(abs(x - _x(design, axle)) for axle in design.axles) > design.wheel_m * 1.2:
-            builder.boxes((x, y - side * 0.008, waist * 0.58), (0.014, 0.02, waist * 0.52), _BLACK)
-    for place in design.windows[-3:-1]:
-        at = (_x(design, place) + 0.2, y - side * 0.005, waist * 0.86)
-        builder.boxes(at, (0.17, 0.04, 0.03), STEEL, METAL)
-
-
-def _equipment(builder: MeshBuilder, design: Design, kind: str) -> None:
-    """Loads, signs, stripes and beacons."""
-    length, width, height = design.size
-    if design.load:
-        long, top, floor = design.load[0] * length, design.load[1], design.wheel_m * 2.3
-        middle = (long - length) / 2
-        paint = ((232, 232, 228), _GLOSS) if kind == "truck" else (WHITE, _PAINT)
-        builder.boxes((middle, 0, (top + floor) / 2), (long, width + 0.06, top - floor), *paint)
-        rails = grid(middle, 0, np.array([floor, top]))
-        builder.boxes(rails, (long + 0.03, width + 0.09, 0.08), (150, 152, 156), METAL)
-        doors = grid(
-            -length / 2, np.array([-0.48, -0.12, 0, 0.12, 0.48]) * width, (top + floor) / 2
+        mirror = (
+            shell.x(design.windows[-1]) - 0.28,
+            side * (design.size[1] / 2 + 0.02),
+            waist + 0.09,
         )
-        builder.boxes(doors, (0.04, 0.035, top - floor), (110, 112, 116), METAL)
-    word = {"police": "POLICE", "ambulance": "AMBULANCE", "truck": "MARKET"}.get(kind)
-    for side in (-1, 1) if word else ():
-        at, long = (0.05, side * (width / 2 + 0.012), 0.62), 1.5
-        if design.load:
-            at, long = (-0.17 * length, side * (width / 2 + 0.035), 2.1), 0.5 * length
-        _board(builder, str(word), at, (-side * long, 0, 0), long / 6)
-    if kind == "taxi":
-        builder.boxes((-0.3, 0, height + 0.08), (0.14, 0.5, 0.14), (250, 226, 120), _HEADLAMP)
-        for way in (-1, 1):
-            _board(builder, "TAXI", (-0.3 + way * 0.075, 0, height + 0.09), (0, way * 0.5, 0), 0.11)
-    if kind in ("police", "ambulance", "fire_engine"):
-        at = (_x(design, design.cabin[2]) - 0.4, 0, height + 0.06)
-        builder.ellipsoid(at, (0.13, width * 0.3, 0.07), (20, 60, 220), _BEACON, 0.4)
-    if kind == "police":
-        builder.boxes((0.02, 0, 0.44), (1.95, width + 0.012, 0.12), (20, 50, 150), _GLOSS)
-    if kind == "ambulance":
-        builder.boxes((-0.19 * length, 0, 1.35), (3.74, width + 0.08, 0.24), (214, 40, 24), _GLOSS)
-    if kind == "fire_engine":
-        shutters = grid(np.array([-2.7, -1.05, 0.6]), 0, 1.9)
-        builder.boxes(shutters, (1.4, width + 0.1, 1.15), STEEL, METAL)
-        builder.boxes(grid(-0.7, np.array([-0.3, 0.3]), 2.85), (5.4, 0.06, 0.12), STEEL, METAL)
-        builder.boxes(grid(np.arange(-3.2, 2, 0.35), 0, 2.85), (0.04, 0.6, 0.04), STEEL, METAL)
-    if kind == "bus":
-        builder.ellipsoid(
-            (-1, 0, height + 0.04), (1.3, 0.8, 0.16), (220, 220, 216), _GLOSS, 0.3, 12
+        builder.ellipsoid(mirror, (0.05, 0.1, 0.06 if waist < 1.19 else 0.16), WHITE, PAINT, 0.6)
+    for x in map(shell.x, design.windows[-3:]):
+        x = min(x, axles[1] - arch) if x < axles[1] else x
+        low = (
+            2 * arch if min(abs(x - axle) for axle in axles) < arch - 0.01 else shell.sill_m + 0.08
         )
-        doors = grid(np.array([-0.5, 4.25]), 0.03 - width / 2, 1.45)
-        builder.boxes(doors, (1.15, 0.1, 2.1), _PANE, GLASS)
-        sign = grid(length / 2 - 0.12, np.array([-0.8, 0.8, 0.8, -0.8]), [2.55, 2.55, 2.8, 2.8])
-        builder.quads(sign, (255, 190, 60), *lettered("MARKET"))
+        shell.on_side(
+            [x, x + 0.012], np.linspace(min(low, waist), waist, 5)[:, None], (BLACK, MATT)
+        )
+    for x in map(shell.x, design.windows[-3:-1]):
+        shell.on_side(
+            [x + 0.08, x + 0.26], [[waist - 0.15], [waist - 0.12]], ((70, 70, 74), METAL), 3
+        )
+    if random.random() < 0.4:
+        z = shell.bumper_m - 0.02, shell.bumper_m + random.uniform(0.03, 0.07)
+        shell.on_side(
+            np.linspace(axles[0] + arch, axles[1] - arch, 4), np.array(z)[:, None], _PLASTIC, 1
+        )
+        for end in (-1, 1):
+            shell.on_end(end, (-1.15, 1.15), (z[0] - 0.04, z[1] - 0.04), _PLASTIC, 2, 0)

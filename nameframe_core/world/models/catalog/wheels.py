@@ -25,23 +25,32 @@ class Wheel:
     steers: bool
 
 
-def add_wheel(builder: MeshBuilder, x: float, face_y: float, radius: float, steers: bool) -> Wheel:
+def add_wheel(
+    builder: MeshBuilder,
+    x: float,
+    face_y: float,
+    radius: float,
+    steers: bool,
+    rim: tuple,
+    spoke: float,
+) -> Wheel:
+    """`rim` is a colour, and `spoke` half the width of one, as a share of the radius."""
     first, side, outside = builder.vertex_count, math.copysign(1, face_y), abs(face_y)
     depths = np.array([_TYRE_M, _TYRE_M, 0.04, 0, 0, 0.03])
     radii = np.array([0, 1, 1, 0.92, 0.7, 0.66])
-    builder.tube(grid(x, side * (outside - depths), radius), radii * radius, (26, 26, 27), sides=20)
+    builder.tube(grid(x, side * (outside - depths), radius), radii * radius, (26, 26, 27), sides=16)
     for inset, shares, color in (
         ((0.035, 0.04), (0.68, 0), (14, 14, 14)),
-        ((-0.002, 0.012), (0.7, 0.61), STEEL),
-        ((0.004, -0.01), (0.2, 0), STEEL),
+        ((-0.002, 0.012), (0.7, 0.61), rim),
+        ((0.004, -0.01), (0.2, 0), rim),
     ):
         path = grid(x, side * (outside - np.array(inset)), radius)
-        builder.tube(path, np.array(shares) * radius, color, METAL, 20)
+        builder.tube(path, np.array(shares) * radius, color, METAL, 16)
     first_spoke = builder.vertex_count
     cos, sin = (values[:, None] for values in circle(SPOKES))
-    out, across = np.array([0.1, 0.66, 0.66, 0.1]), np.array([-0.11, -0.085, 0.085, 0.11])
+    out, across = np.array([0.1, 0.62, 0.62, 0.1]), np.array([-0.11, -spoke, spoke, 0.11])
     forward, up = radius * (out * cos - across * sin), radius * (out * sin + across * cos)
-    builder.quads(grid(x + forward, side * (outside - 0.008), radius + up), STEEL, METAL)
+    builder.quads(grid(x + forward, side * (outside - 0.008), radius + up), rim, METAL)
     end, middle = builder.vertex_count, complex(x, side * (outside - _TYRE_M / 2))
     return Wheel(slice(first, end), slice(first_spoke, end), middle, radius, steers)
 

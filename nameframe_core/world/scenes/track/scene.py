@@ -1,4 +1,4 @@
-"""Build the course of a seed: a two-way loop, and two branches off its outer lane."""
+"""Build the course of a seed: a two-way loop, and four branches off its outer lane."""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -9,7 +9,7 @@ from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.agents.roads import Lane, Roads
 from nameframe_core.world.draws import generator
 from nameframe_core.world.environment.light import Lamp
-from nameframe_core.world.models.catalog import furniture
+from nameframe_core.world.models.catalog import furniture, plants
 from nameframe_core.world.models.catalog.builder import MATT, METAL, MeshBuilder, grid
 from nameframe_core.world.models.catalog.textures import SHOPS, lettered, pattern_material
 from nameframe_core.world.models.meshes import Material, Mesh
@@ -37,7 +37,7 @@ CLASSES = (
 _HALF_LANE_M = 2.1
 _SPEED_MPS = 9.0
 # The loop has a point for each degree, counter-clockwise from the start.
-_BRANCHES = ((25, 135), (215, 325))
+_BRANCHES = ((6, 74), (78, 146), (196, 268), (272, 346))
 _TUNNEL = (160, 186)
 _PAINT = (232, 232, 224)
 
@@ -87,7 +87,7 @@ def _build(seed: int) -> StaticScene:
     outer, inner = _beside(middle, half), _beside(middle, -half)[::-1]
     branches = [
         outer[a : b + 1]
-        + random.uniform(15, 20)
+        + random.uniform(9, 11)
         * np.sin(np.linspace(0, np.pi, b - a + 1)) ** 2
         * np.exp(1j * turn[a : b + 1])
         for a, b in _BRANCHES
@@ -128,7 +128,7 @@ def _mark(
     for branch in branches:
         lines += [line(branch, side * half, [outer, middle]) for side in (-1, 1)]
     builder.add("lane", _flat(lines, _PAINT, pattern_material("marking")))
-    for lane, at in [(outer, 356), (outer, 150), *((b, len(b) * 2 // 3) for b in branches)]:
+    for lane, at in [(outer, 356), (outer, 150), *((b, len(b) // 2) for b in branches)]:
         bar = lane[at] + np.array([0, 0.6]) * (step := lane[at + 1] - lane[at]) / abs(step)
         stop = _ribbon(bar, 0.15 - half, half - 0.15, 0.005)
         builder.add("stop", _flat([stop], _PAINT, pattern_material("marking")))
@@ -202,6 +202,6 @@ def _add_roadside(
         if found := spot(at, random.uniform(-25, 60), 6):
             size = (random.uniform(1, 1.8),) * 3
             builder.add(
-                "background", furniture.tree(at % furniture.TREES), found[0], 0, found[1], size
+                "background", plants.tree(at % plants.STREET_TREES), found[0], 0, found[1], size
             )
     return tuple(lamps)
