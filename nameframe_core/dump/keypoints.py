@@ -66,7 +66,7 @@ def with_keypoints(record: FrameRecord, identity: np.ndarray, depth: np.ndarray)
 def _joints(
     model: CameraModel, world_to_camera: np.ndarray, actors: list[Actor], size: tuple[int, int]
 ) -> _Joints:
-    bones, parts = [], []
+    bones, parts = list[tuple[Actor, str]](), []
     for actor in actors:  # one product for all would round an actor's joints by its company
         own = actor.bones_camera or actor.bones or {}
         points = np.fromiter(chain.from_iterable(own.values()), float).reshape(-1, 3)

@@ -49,7 +49,7 @@ def plan_to_render(plan: Plan, available: Container[str]) -> Plan:
 
 def as_listed(snapshot: Snapshot, pixels: Pixels) -> Snapshot:
     """Without a town's scenery that is out of view, which would be most of each frame's record."""
-    if all(body.is_listed_unseen for body in snapshot.bodies):
+    if not any(body.is_fixture for body in snapshot.bodies):
         return snapshot
     codes = pack(pixels.identity).ravel()
     seen = {*codes[1:][codes[1:] != codes[:-1]].tolist(), int(codes[0])}
@@ -57,7 +57,7 @@ def as_listed(snapshot: Snapshot, pixels: Pixels) -> Snapshot:
     unlisted = {
         body.actor.id
         for body, code in zip(snapshot.bodies, own, strict=True)
-        if not (body.is_listed_unseen or code in seen or body.actor.id in (pixels.amodal or ()))
+        if body.is_fixture and not (code in seen or body.actor.id in (pixels.amodal or ()))
     }
     return replace(
         snapshot,

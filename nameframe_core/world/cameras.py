@@ -150,8 +150,8 @@ def draw_cameras(
     plans: Sequence[CameraPlan],
     seed: int,
     episode: int,
+    scene: StaticScene,
     aim: Callable[[CameraRig], CameraRig] = lambda camera: camera,
-    scene: StaticScene | None = None,
 ) -> list[CameraRig]:
     """A scenario's cameras, the main one first, with those of a rig joined to each other."""
     prefixes = {plan.name: f"cameras.{plan.name}" for plan in plans} | {plans[0].name: "camera"}

@@ -16,7 +16,7 @@ from nameframe_core.world.agents.walking import Walker
 from nameframe_core.world.cameras import CameraRig
 from nameframe_core.world.conveyor import Conveyor
 from nameframe_core.world.draws import draw, generator
-from nameframe_core.world.environment.light import Lamp, visibility_m
+from nameframe_core.world.environment.light import Lamp
 from nameframe_core.world.environment.weather import draw_weather, light_of, needs_headlights
 from nameframe_core.world.models.catalog.kinds import kind_of
 from nameframe_core.world.models.catalog.people import FASTEST_PACE, sitting_pose, stride
@@ -32,7 +32,8 @@ from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track import expert
 from nameframe_core.world.scenes.track.scene import lidar_mesh
-from nameframe_core.world.snapshot import SCENE_GROUP, Body, Snapshot, View, new_actor
+from nameframe_core.world.sight import out_of_sight_ignored
+from nameframe_core.world.snapshot import SCENE_GROUP, Body, Snapshot, new_actor
 
 VERSION = 3  # changes whenever the same plan would put an actor or a camera elsewhere
 _WARM_UP_S = 6.0  # before time 0, so that a still shows queues, and traffic in the junctions
@@ -323,15 +324,13 @@ class Simulation:
         lens = {"fov_deg": camera.fov_deg, "roll_deg": camera.roll_deg}
         belt = self._conveyor.drawn if self._conveyor else {}
         view = camera.view(self.time_s, carrier.to_world_at(self.time_s) if carrier else None)
-        if fog := self.weather.get("fog"):
-            bodies = _lost_in_fog(bodies, view, visibility_m(fog))
         return Snapshot(
             episode=self.episode,
             step=step,
             time_s=self.time_s if self.plan.step_s else None,
             view=view,
             light=light_of(self.weather, self.scene.albedo, lamps),
-            bodies=tuple(bodies),
+            bodies=out_of_sight_ignored(bodies, view, self.weather.get("fog", 0)),
             environment=self.weather | self.scene.drawn | belt | lens | self._drive(carrier),
             spawns=tuple(sorted(spawns, key=lambda spawn: spawn.id)),
         )
@@ -346,19 +345,3 @@ class Simulation:
         elif isinstance(agent.controller, Autopilot):
             facts["route"] = {"turns": agent.controller.turns}
         return facts | ({"ego_speed_mps": round(agent.speed_mps, 6)} if carrier else {})
-
-
-def _lost_in_fog(bodies: list[Body], view: View, visibility_m: float) -> list[Body]:
-    """A thing that the fog hides is one to ignore: no detector could be asked to find it."""
-    eye = np.linalg.inv(view.world_to_camera)[:3, 3].tolist()
-
-    def is_lost(actor: Actor) -> bool:
-        foot = [row[3] for row in (actor.actor_to_world or ())[:3]]
-        return bool(foot) and math.dist(foot, eye) - max(actor.size or (0,)) / 2 > visibility_m
-
-    return [
-        replace(body, actor=body.actor.model_copy(update={"ignore": True}))
-        if body.is_thing and is_lost(body.actor)
-        else body
-        for body in bodies
-    ]

@@ -39,7 +39,7 @@ class Body:
     mesh_to_world: np.ndarray
     tint: Rgb
     switches: tuple[Switch, ...] = ()  # those that are on, beside the light's own "dark"
-    is_listed_unseen: bool = True  # if not, a frame lists it only if it is in the view
+    is_fixture: bool = False  # one of a town's thousands: a frame lists only those in its view
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ DRIVING = {"attach_to": "hero", "position": [1.2, 0, 1.9], "look_at": [20, 0, 1]
 
 
 def street(size, modalities, camera=None, frames=ROUNDS + 1):
-    scenario = scenes.example("street", size, frames=frames, sequence={"stride": 2})
+    scenario = scenes.junction(size, frames=frames, sequence={"stride": 2})
     scenario["actors"].append(HERO | {"region": [[-40, -2], [-30, -1]]})
     scenario["camera"] |= camera or {}
     return scenario | {"modalities": modalities}

@@ -30,8 +30,7 @@ TARGET = 8
 
 def street(seed, runtime):
     """Two frames, 2 s apart. The first also pays for starting, and for taking in the town."""
-    return scenes.example(
-        "street",
+    return scenes.junction(
         (640, 360),
         seed=seed,
         frames=2,

@@ -18,7 +18,6 @@ from transformers import DetrForObjectDetection
 
 import nameframe_core as nf
 from tests.support import scenes
-from tests.support.street import example_counts
 
 LEAST_HEIGHT_PX, LEAST_IOU, LEAST_SCORE, MOST_HIDDEN = 40, 0.5, 0.5, 0.05
 TARGETS = {"car": 0.7, "person": 0.6}
@@ -27,8 +26,8 @@ FIRST_SEED = 100
 
 
 def town(seed):
-    """One daytime still from the example's camera, and one from a car in the traffic."""
-    scenario = scenes.example("street", RESOLUTION, seed=seed, frames=1, sequence=None)
+    """One daytime still from above a sidewalk, and one from a car in the traffic."""
+    scenario = scenes.junction(RESOLUTION, seed=seed, frames=1, sequence=None)
     hero = {"class": "car", "model": "builtin:sedan", "name": "hero", "autopilot": True}
     riding = {"attach_to": "hero", "position": [1.2, 0, 1.6], "look_at": [20, 0, 1]}
     return scenario | {
@@ -82,17 +81,6 @@ def groups(row):
     return [(row["class"], name) for name, belongs in wanted.items() if belongs]
 
 
-def example_tracks(seeds):
-    with TemporaryDirectory() as folder:
-        counts = np.array([take for seed in seeds for take in example_counts(Path(folder), seed)])
-    for name, column in zip(
-        ("lasting tracks", "moving cars", "near people"), counts.T, strict=True
-    ):
-        print(
-            f"{name} in {len(counts)} sequences: least {column.min()}, median {np.median(column)}"
-        )
-
-
 def main(towns=8):
     detect, present, found = detector(), Counter(), Counter()
     for seed in range(FIRST_SEED, FIRST_SEED + towns):
@@ -110,7 +98,6 @@ def main(towns=8):
         if name in TARGETS:
             hits, target = found[name, group], TARGETS[name]
             print(f"{name}, {group}: {hits} of {count}, {hits / count:.0%} (target {target:.0%})")
-    example_tracks(range(2 * towns))
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def yard(actors, resolution):
 
 def street(actors, resolution):
     ambient = {"vehicles": actors // 2, "people": actors // 2}
-    return scenes.example("street", resolution, actors=[], ambient=ambient)
+    return scenes.junction(resolution, actors=[], ambient=ambient)
 
 
 def rendering(frames, modalities, workers=1):
@@ -140,13 +140,13 @@ def two_cores(frames, rounds=4):
 def main():
     for resolution in (HD, (640, 360)):
         against_embree("yard", snapshots(yard(200, resolution)))
-        against_embree("street", snapshots(scenes.example("street", resolution)))
+        against_embree("street", snapshots(scenes.junction(resolution)))
     for modalities in (EVERYTHING, LABELS):
         more_actors("yard", yard, modalities)
         more_actors("street", street, modalities)
     noise("yard", snapshots(yard(200, (640, 360)), 1)[0])
-    noise("street", snapshots(scenes.example("street", (640, 360)), 1)[0])
-    two_cores(snapshots(scenes.example("street", (640, 360)), 1))
+    noise("street", snapshots(scenes.junction((640, 360)), 1)[0])
+    two_cores(snapshots(scenes.junction((640, 360)), 1))
 
 
 if __name__ == "__main__":

@@ -294,7 +294,7 @@ def worlds(folder):
     floor = room.mesh(*gltf.cuboid((0, -0.1, 0), (12, 0.1, 12)), material=material)
     room.save(folder / "room.glb", {"name": "floor", "mesh": floor})
     return {
-        "street": scenes.example("street", small, **once)
+        "street": scenes.junction(small, **once)
         | {"frames": 2, "sequence": {"stride": 10}, "ambient": {"vehicles": 20, "people": 10}},
         "track": scenes.example("track", small, **once, track={"loops": 1})
         | {"environment": {"time_of_day": "dusk", "rain": 0.4}},

@@ -128,7 +128,7 @@ def test_an_overlay_is_unknown_and_hides_what_flows_under_the_next(sliding, tmp_
 @pytest.mark.parametrize("lens", [{}, {"fisheye": [0.02, 0, 0, 0], "fov_deg": 200}])
 def test_flow_warps_identity_into_the_next_frame_from_a_car_in_the_street(tmp_path, lens):
     camera = {"attach_to": "hero", "position": [1.2, 0, 1.9], "look_at": [20, 0, 1]} | lens
-    scenario = scenes.example("street", (640, 360), frames=3, sequence={"stride": 2})
+    scenario = scenes.junction((640, 360), frames=3, sequence={"stride": 2})
     scenario |= {"camera": camera, "modalities": ["flow", "depth", "normals"]}
     scenario["actors"].append(HERO | {"region": [[-40, -2], [-30, -1]]})
     frames = frames_of(tmp_path, scenario)

@@ -169,7 +169,7 @@ def test_ambient_people_pass_a_van_on_the_pavement():
 
 
 def test_a_person_who_is_sent_to_a_thing_stops_beside_it_or_under_it():
-    with nf.World("ground") as world:
+    with nf.World("ground", seed=1) as world:
         world.spawn("box", (3, 0, 2.5))
         world.spawn("box", (6, 0))
         person = world.spawn("person", (0, 0))
@@ -242,7 +242,8 @@ def test_a_recording_is_an_ordinary_dump_that_repeats(tmp_path):
             car.autopilot()
             size = {"resolution": (96, 54)}
             chase = world.camera((-8, 0, 3), (5, 0, 1), attach_to=car, **size)
-            above = world.camera((0, -1, 40), (0, 0, 0), name="above", **size)
+            x, y, _ = car.position
+            above = world.camera((x, y - 1, 40), (x, y, 0), name="above", **size)
             with world.record(tmp_path / name / "run", chase, above) as recording:
                 for _ in range(2):
                     world.tick(5)
@@ -294,3 +295,34 @@ def test_a_mistake_gets_one_line(world, mistake, message):
     with pytest.raises(nf.InputError, match=message) as raised:
         mistake(world, world.spawn("sedan", (0, 0)))
     assert "\n" not in str(raised.value)
+
+
+def test_a_label_has_its_hidden_parts_and_its_3d_box():
+    with nf.World("ground", samples=4) as world:
+        behind = world.spawn("box", (2, 0), 30, class_name="a", size=(1, 2, 2))
+        world.spawn("box", (-1, 0), class_name="b", size=(0.2, 3, 0.9))
+        cut = world.spawn("box", (-1, -5), class_name="c", size=(0.01, 2, 1))
+        shot = world.camera((-6, 0, 1), (0, 0, 1), resolution=(200, 150), fov_deg=90).read()
+    labels = {label.actor_id: label for label in shot.labels}
+    own = labels[behind.id]
+    assert (own.location, own.extent, own.truncation) == ((2, 0, 0), (1, 2, 2), 0)
+    assert own.yaw_deg == pytest.approx(30) and own.occlusion == pytest.approx(0.42, abs=0.04)
+    assert own.amodal_box_xywh[:3] == own.box_xywh[:3] and own.amodal_box_xywh[3] == 28
+    assert labels[cut.id].truncation == pytest.approx(0.5, abs=0.01)
+
+
+def test_an_origin_puts_the_world_on_the_earth():
+    """At 45 degrees on WGS 84, a degree is 111,131.75 m northwards and 78,846.81 m eastwards."""
+    world = nf.World("ground", origin=(45, 8, 200))
+    assert world.to_geodetic((0, 0)) == pytest.approx((45, 8, 200))
+    wider = 1 + 200 / 6.38e6
+    latitude, longitude, height_m = world.to_geodetic((78.84681 * wider, -111.13175 * wider, 3))
+    assert (latitude, longitude) == pytest.approx((44.999, 8.001), abs=3e-8)
+    assert height_m == pytest.approx(203, abs=0.01)
+    assert world.from_geodetic(world.to_geodetic((900, 20, -4))) == pytest.approx(
+        (900, 20, -4), abs=1e-5
+    )
+    with pytest.raises(nf.InputError, match="origin's latitude"):
+        nf.World("ground", origin=(139.7, 35.7))
+    with pytest.raises(nf.InputError, match="`origin`"):
+        nf.World("ground").from_geodetic((45, 8))

@@ -26,6 +26,35 @@ def example(example_name, resolution, **fields):
     return scenario | fields
 
 
+def junction(resolution, **fields):
+    """The plain town's central junction, from above a sidewalk, with traffic and people near."""
+    near = [
+        ("bus", "bus", 1, [[18, 1], [26, 2]]),
+        ("truck", "truck", 1, [[26, -2], [32, -1]]),
+        ("car", "hatchback", 1, [[-22, -2], [-15, -1]]),
+        ("car", "taxi", 1, [[-16, 1], [-14, 2]]),
+        ("car", "suv", 1, [[14, -2], [18, -1]]),
+        ("car", "sedan", 2, [[32, 1], [50, 2]]),
+        ("person", "person", 8, [[-16, -9.3], [-9, -7.1]]),
+        ("person", "person", 5, [[-8, 7.1], [20, 9.3]]),
+        ("person", "person", 6, [[8, -9.3], [20, -7.1]]),
+    ]
+    view = {"fov_deg": 70, "position": [-23, -7.7, 3.75], "look_at": [0, -3, 0.8]}
+    return {
+        "seed": 7,
+        "scene": "street",
+        "frames": 10,
+        "sequence": {"count": 5, "stride": 5},
+        "render": {"samples": 8},
+        "camera": view | {"resolution": list(resolution)},
+        "actors": [
+            {"class": name, "model": f"builtin:{kind}", "autopilot": True}
+            | {"count": count, "region": region}
+            for name, kind, count, region in near
+        ],
+    } | fields
+
+
 def yard(frames=4, resolution=(256, 144), **fields):
     """The example that ships, made small."""
     return example("yard", resolution, frames=frames, render={"samples": 4}) | fields

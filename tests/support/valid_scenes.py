@@ -7,13 +7,13 @@ import nameframe_core as nf
 from tests.support import scenes
 
 ANY_WEATHER = {
-    "time_of_day": {"choice": ["day", "golden", "dusk", "night"]},
+    "time_of_day": {"choice": ["day", "golden", "low_sun", "dusk", "night"]},
     "clouds": {"uniform": [0, 1]},
     "rain": {"choice": [0, 0, 0.4, 1]},
 }
 
 
-def street(seed, resolution, frames, environment=ANY_WEATHER):
+def street(seed, resolution, frames, environment=ANY_WEATHER | {"fog": {"choice": [0, 0, 0.7]}}):
     scenario = scenes.example("street", resolution, seed=seed, environment=environment, frames=2)
     scenario["render"] = {"samples": 4}
     return scenario | {"sequence": {"count": frames // 2, "step_s": 0.05, "stride": 20}}
@@ -22,7 +22,9 @@ def street(seed, resolution, frames, environment=ANY_WEATHER):
 def drive(seed, resolution, frames, environment):
     """A front, a rear and a side camera on a car."""
     scenario = street(seed, resolution, frames, environment)
-    scenario["actors"][2]["name"] = "hero"
+    scenario["actors"] = [
+        {"class": "car", "model": "builtin:hatchback", "name": "hero", "autopilot": True}
+    ]
     front, *others = (
         {"name": name, "attach_to": "hero", "resolution": list(resolution), "fov_deg": 80}
         | {"position": position, "look_at": target}

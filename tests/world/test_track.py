@@ -53,6 +53,13 @@ def test_the_expert_laps_on_the_road_by_the_branches_it_reports(tmp_path, noise)
     assert len(lengths) > 1 and sorted(lengths, key=lengths.get) == sorted(lengths)
 
 
+def test_the_track_has_sixteen_routes_of_different_lengths(tmp_path):
+    scenario = example("track", (64, 36), track={"loops": 80}, frames=1, ambient={"vehicles": 0})
+    job = nf.compile_scenario(write(tmp_path / "s.yaml", scenario))
+    routes = [frame.environment["route"] for frame in play(job.plan, job.models)]
+    assert len({tuple(r["branches"]) for r in routes}) == len({r["length_m"] for r in routes}) == 16
+
+
 def test_the_semantic_export_has_the_classes_the_pose_and_the_route(tmp_path):
     track = {"loops": 2, "stride": 160}
     dump = captured(tmp_path, example("track", (160, 90), track=track, render={"samples": 4}))

@@ -28,8 +28,9 @@ _COLORS: dict[str, Color] = {
 }
 _FIRST_THING = 11
 # What Cityscapes counts as part of another class, or names otherwise.
-_PART_OF = dict.fromkeys(("lane marking", "road line", "crosswalk", "manhole"), "road")
-_PART_OF |= {"curb": "sidewalk", "pedestrian": "person"}
+_PART_OF = dict.fromkeys(("lane marking", "stop line", "arrow marking", "road line"), "road")
+_PART_OF |= {"crosswalk": "road", "manhole": "road", "curb": "sidewalk", "bollard": "pole"}
+_PART_OF |= {"hedge": "vegetation", "pedestrian": "person"}
 
 
 def with_train_ids(classes: ClassTable) -> ClassTable:

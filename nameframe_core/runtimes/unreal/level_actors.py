@@ -24,13 +24,12 @@ from nameframe_core.runtimes.unreal.manifest import (
 )
 from nameframe_core.world.draws import outcomes
 from nameframe_core.world.models.shapes import shape_mesh
-from nameframe_core.world.placement import ambient
 from nameframe_core.world.placement.collisions import Placement
 from nameframe_core.world.placement.specs import spawn_of
 from nameframe_core.world.plan import Plan
 from nameframe_core.world.scenes import level
 from nameframe_core.world.scenes.static import StaticScene
-from nameframe_core.world.snapshot import Body, Snapshot, new_actor
+from nameframe_core.world.snapshot import SCENE_GROUP, Body, Snapshot, new_actor
 
 _SQUARE = 5e-3  # radians off the world's axes, within which bounds still fit an object closely
 _AFTER_A_CONVEYOR = 16_000_000  # which goes on bringing new ids
@@ -92,7 +91,7 @@ class LevelActors:
             for o in level_actor.objects
         )
         things = (each.body.actor for each in self.level_actors if each.body.is_thing)
-        self._spawns = tuple(spawn_of(actor, group=ambient.GROUP) for actor in things)
+        self._spawns = tuple(spawn_of(actor, group=SCENE_GROUP) for actor in things)
 
     def leave_hidden_alone(self, game: Game, camera: Camera) -> None:
         shown = {

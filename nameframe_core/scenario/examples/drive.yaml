@@ -1,8 +1,8 @@
-# Stills from a car, for training a detector of road users. It takes about half an hour of one core.
+# Stills from a car, for training a detector of road users. It takes about 20 minutes of one core.
 name: drive
 seed: 1
 scene: street
-frames: 800
+frames: 600
 modalities: [rgb, amodal]
 render: {samples: 4}
 

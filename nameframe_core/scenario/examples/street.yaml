@@ -29,7 +29,7 @@ environment:
   rain: 0                                # to 1
   fog: 0                                 # likewise
 
-ambient: {vehicles: 110, people: 120}    # most are near the camera; half of the vehicles are parked
+ambient: {vehicles: 110, people: 80}     # most are near the camera; half of the vehicles are parked
 
 # Your own actors come on top of those. Autopilot puts each in the nearest lane, or on the nearest sidewalk.
 # actors:

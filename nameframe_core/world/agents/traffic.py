@@ -175,9 +175,11 @@ def first_blocked(
 
     A free path gives the number of its points, and -1.
     """
-    rows = [(a.place, a.heading, complex(a.length_m, a.width_m) / 2, a.id) for a in others]
+    # One who keeps to the side of a lane takes all of it, or a motorcycle would draw up beside.
+    halves = (complex(a.length_m / 2, a.width_m / 2 + a.keeps_right_m) for a in others)
+    rows = [(a.place, a.heading, half, a.id) for a, half in zip(others, halves, strict=True)]
     place, heading, half, ids = np.array(rows).T
-    reach = np.array([driver.width_m / 2 + driver.keeps_right_m + margin_m for driver in drivers])
+    reach = np.array([driver.width_m / 2 + margin_m for driver in drivers])
     count = paths.shape[1]
     middle = paths[:, count // 2, None]
     near = abs(place - middle) < abs(paths - middle).max(axis=1)[:, None] + abs(half) + 2

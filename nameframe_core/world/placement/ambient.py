@@ -41,7 +41,7 @@ _Start = tuple[complex, complex]  # a place and a heading
 def kind_plan(kind: str, plan: Plan, models: Mapping[str, Model]) -> ActorPlan:
     """One of a kind: the built-in model, or whatever stands in for it, scaled to match."""
     name = "vehicle" if kind in VEHICLES and plan.track else usual_class(kind)
-    fields = {"model": f"builtin:{kind}", "parts": instance_classes(kind, name)}
+    fields: dict[str, Any] = {"model": f"builtin:{kind}", "parts": instance_classes(kind, name)}
     fields |= default_appearance(kind)
     if plan.ambient and kind in plan.ambient.models:
         model = models[plan.ambient.models[kind]]

@@ -134,7 +134,7 @@ def _views(
         )
         aim = [partial(framed, simulation=simulation, seed=seed)] if simulation else []
         own = _of_turn(plan, episode * plan.views + view)
-        cameras = draw_cameras((own.camera, *own.cameras), seed, episode, *aim, scene=scene)
+        cameras = draw_cameras((own.camera, *own.cameras), seed, episode, scene, *aim)
         views.append((own.model_copy(update={"seed": seed}), cameras))
     return views
 

@@ -146,7 +146,7 @@ def test_a_thing_among_clutter_may_be_faint_but_not_missing(tmp_path, levels, ex
 
 
 def street(tmp_path, resolution, **environment):
-    scenario = scenes.example("street", resolution, frames=1, environment=environment)
+    scenario = scenes.junction(resolution, frames=1, environment=environment)
     del scenario["sequence"]
     return scenes.captured(tmp_path, scenario | {"render": {"samples": 4}})
 

@@ -51,7 +51,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def pick(random: np.random.Generator, options: Sequence[T]) -> T:
-    return options[random.integers(len(options))]
+    return options[int(random.integers(len(options)))]
 
 
 class MeshBuilder:

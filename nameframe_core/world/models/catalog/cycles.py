@@ -82,7 +82,7 @@ def _bars(
     for start, end in pairwise(joints):
         for side in dict.fromkeys((y, -y)):
             path = [(start.real, side, start.imag), (end.real, side, end.imag)]
-            builder.tube(path, radius, *look, sides=6)
+            builder.tube(path, radius, look[0], look[1], 6)
 
 
 @cache

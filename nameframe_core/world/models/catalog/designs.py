@@ -46,12 +46,31 @@ _VAN = Design(
 )
 _BOX_VAN = replace(_VAN, class_name="truck", size=(6.0, 2.1, 2.2), windows=(0.66, 0.85))
 _TRUCK = Design(
-    *((7.2, 2.3, 2.6), 1.6, (0.73, 0.74, 0.96, 0.999), (0.82, 0.975), 2, "truck", (0.24, 0.84)),
-    *(0.47, 0.98, 0.16, (0.715, 3.3), _FLEET),
+    size=(7.2, 2.3, 2.6),
+    waist_m=1.6,
+    cabin=(0.73, 0.74, 0.96, 0.999),
+    windows=(0.82, 0.975),
+    share=2,
+    class_name="truck",
+    axles=(0.24, 0.84),
+    wheel_m=0.47,
+    nose=0.98,
+    round_m=0.16,
+    load=(0.715, 3.3),
+    paints=_FLEET,
 )
 _BUS = Design(
-    *((10.4, 2.45, 3.0), 1.3, (-0.03, -0.02, 0.985, 0.9995), tuple(np.linspace(0.04, 0.97, 8))),
-    *(2, "bus", (0.25, 0.78), 0.48, 1, 0.18, None, _LIVERIES),
+    size=(10.4, 2.45, 3.0),
+    waist_m=1.3,
+    cabin=(-0.03, -0.02, 0.985, 0.9995),
+    windows=tuple(np.linspace(0.04, 0.97, 8)),
+    share=2,
+    class_name="bus",
+    axles=(0.25, 0.78),
+    wheel_m=0.48,
+    nose=1,
+    round_m=0.18,
+    paints=_LIVERIES,
 )
 VEHICLES = {
     "sedan": _SEDAN,

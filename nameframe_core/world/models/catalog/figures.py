@@ -3,6 +3,7 @@
 Each is modelled 1.75 m tall, facing +x. Its body's tint is the colour of its top.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -80,7 +81,9 @@ class _Tailor:
         weave = pick(random, ("cloth",) * 5 + ("striped cloth", "checked cloth"))
         self.top, self.cloth = pattern_material(weave, tinted=True), pattern_material("cloth")
 
-    def form(self, rows: list[_Row], color: ArrayLike, material: Material, sides: int = 8) -> None:
+    def form(
+        self, rows: Sequence[_Row], color: ArrayLike, material: Material, sides: int = 8
+    ) -> None:
         """Level rings. Cloth hangs a little unevenly."""
         bone, x, y, z, depth, width = np.array(rows).T[..., None]
         cos, sin = circle(sides, 0.9)
@@ -257,7 +260,7 @@ class _Tailor:
 
 @cache
 def figure(look: int, is_riding: bool = False) -> Figure:
-    tailor, joints = _Tailor(look, is_riding), {}
+    tailor, joints = _Tailor(look, is_riding), dict[str, tuple[float, ...]]()
     random = tailor.random
     tailor.trunk()
     tailor.head(has_helmet=is_riding and random.random() < 0.7)

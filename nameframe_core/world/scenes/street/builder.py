@@ -39,7 +39,7 @@ class TownBuilder(SceneBuilder):
             name = classes.BROADER.get(name, "static")
         z += 0 if place is None else self.town.relief.height_m(place)
         self.add(name, mesh, complex(place or 0), z, is_thing=name in _THINGS, **more)
-        self.bodies[-1] = replace(self.bodies[-1], is_listed_unseen=False)
+        self.bodies[-1] = replace(self.bodies[-1], is_fixture=True)
 
     def plant(self, mesh: Mesh, place: complex, sizes: tuple[float, float], z: float = 0.0) -> None:
         size, turn = self.random.uniform(*sizes), self.random.uniform(0, 7)

@@ -41,18 +41,18 @@ FURTHER = (
     _stuff("crosswalk", (200, 128, 128)),
     _stuff("curb", (196, 196, 196)),
     _stuff("manhole", (100, 128, 160)),
+    _stuff("stop line", (255, 200, 200)),
+    _stuff("arrow marking", (200, 220, 255)),
+    _stuff("hedge", (60, 110, 50)),
+    _stuff("bollard", (110, 110, 140)),
     _thing("rider", (255, 0, 0)),
     _thing("bicycle", (119, 11, 32)),
     _thing("motorcycle", (0, 0, 230)),
     _thing("traffic light", (250, 170, 30)),
     _thing("traffic sign", (220, 220, 0)),
-    _thing("bench", (250, 0, 30)),
-    _thing("trash can", (140, 140, 20)),
-    _thing("fire hydrant", (100, 170, 30)),
-    _thing("mailbox", (33, 33, 33)),
-    _thing("utility box", (40, 110, 120)),
-    _thing("bus shelter", (170, 110, 220)),
+    _thing("street furniture", (250, 0, 130)),
 )
 # What scenery is called where a scenario has taken its class's name. Any other is "static".
-BROADER = dict.fromkeys(("lane marking", "crosswalk", "manhole", "parking"), "road")
-BROADER |= {"curb": "sidewalk", "ground": "terrain", "wall": "building"}
+BROADER = dict.fromkeys(("lane marking", "stop line", "arrow marking", "crosswalk"), "road")
+BROADER |= {"manhole": "road", "parking": "road", "curb": "sidewalk", "ground": "terrain"}
+BROADER |= {"wall": "building", "hedge": "vegetation", "bollard": "pole"}

@@ -17,7 +17,9 @@ _FURNITURE = (
     *("bench", "trash can", "fire hydrant", "mailbox", "utility box", "bus shelter"),
     *("bench", "trash can", "bicycle", "bicycle", "scooter", "motorcycle", "column", "bollards"),
 )
-_CLASSES = {"column": "static", "bollards": "pole"} | {k: c.class_name for k, c in CYCLES.items()}
+_CLASSES = {"column": "static", "bollards": "bollard"} | {
+    k: c.class_name for k, c in CYCLES.items()
+}
 
 
 def slots_m(town: Town, street: Street) -> np.ndarray:
@@ -82,12 +84,15 @@ class Kerbside:
             )
 
     def _furniture(self, name: str, place: complex, way: complex) -> None:
-        scene, class_name = self._scene, _CLASSES.get(name, name)
+        scene, class_name = self._scene, _CLASSES.get(name, "street furniture")
         if name in CYCLES:
             facing, color = way * pick(self._random, (1, -1)), pick(self._random, PAINTS)
             scene.put(class_name, cycle_mesh(name), place, self._z, facing=facing, color=color)
             return
-        scene.put(class_name, furniture.prop(name), place, self._z, facing=way * -1j)
+        kind = None if name in _CLASSES else {"kind": name}
+        scene.put(
+            class_name, furniture.prop(name), place, self._z, facing=way * -1j, attributes=kind
+        )
         if name == "bench":
             self.seats += [(place + way * (side - 0.02j), way * -1j) for side in (-0.42, 0.42)]
         elif name == "bus shelter":

@@ -141,7 +141,7 @@ class Lots:
                 for d, z in ((0.2, 0), (0.1, 0.45), (0.2, 0.9), (0.6, 1), (1, 0.9), (1.1, 0))
             ]
             color = self._scene.grass * random.uniform(0.6, 0.85)
-            self._swept("vegetation", lot, along, profile, color, pattern_material("leaves"), 0.05)
+            self._swept("hedge", lot, along, profile, color, pattern_material("leaves"), 0.05)
         elif kind == "wall":
             surface, tone = pick(random, _WALLS)
             profile = [(near, -0.1), (near, top), (near + 0.28, top), (near + 0.28, -0.1)]

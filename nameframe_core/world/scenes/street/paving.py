@@ -1,6 +1,7 @@
 """What lies flat in the town: roads with their markings and wear, kerbs, sidewalks and parking."""
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -157,6 +158,8 @@ class Paver:
     ) -> None:
         """Each mark is its start and end along the street, and its two sides to the right."""
         marks = np.reshape(marks, (-1, 4))
+        if not len(marks):
+            return
         corners = street.at(marks[:, [0, 1, 1, 0]], marks[:, [2, 2, 3, 3]])
         self._builders[name].quads(self._points(corners, z), color, self._paint)
 
@@ -176,10 +179,10 @@ class Paver:
         if section.lanes == 1:
             centre = line(0, 0.07, line_m - 9, line_m) + line(0, 0.07, length_m / 2, line_m - 9, 2)
         self._stripes("lane marking", street, centre, self._centre_line)
-        marks = [
-            (line_m, line_m + 0.45, y, y + section.edge_m / 4)
-            for y in np.arange(4) * section.edge_m / 4
-        ]
+        ends = np.linspace(0, section.edge_m, 5)
+        stop = [(line_m, line_m + 0.45, *sides) for sides in pairwise(ends)]
+        self._stripes("stop line", street, stop, self._white)
+        marks = []
         for number in range(1, section.lanes):
             marks += line(number * section.lane_m, 0.06, first_m, line_m, 3)
         if self._town.district.is_rural:
@@ -193,11 +196,13 @@ class Paver:
             ]
         for number in range(section.lanes if self._town.neighbour(street.end, street.way) else 0):
             x, y = line_m - 6, section.lane_middle_m(number)
-            marks.append((x - 1.2, x + 1.2, y - 0.08, y + 0.08))
+            self._stripes(
+                "arrow marking", street, (x - 1.2, x + 1.2, y - 0.08, y + 0.08), self._white
+            )
             head = street.at(
                 x + 1.2 + np.array([0, 1.5, 1.5, 0]), y + np.array([-0.35, 0, 0, 0.35])
             )
-            self._builders["lane marking"].quads(
+            self._builders["arrow marking"].quads(
                 self._points(head, _PAINT_M), self._white, self._paint
             )
         self._stripes("lane marking", street, marks, self._white)
