@@ -8,7 +8,7 @@ import numpy as np
 from nameframe_core.dump.camera import yaw_rotation
 
 _TOUCHING_M = 1e-6  # boxes may touch, so that one can stand on another
-_HEADWAY_M = 2.0
+_HEADWAY_M, _CAR_M = 2.0, 1.7
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ class Placement:
         return complex(self.position[0], self.position[1])
 
     def with_headway(self) -> "Placement":
-        """With the room that a vehicle leaves before and behind it."""
-        return replace(self, size=self.size + np.array([2 * _HEADWAY_M, 0, 0]))
+        """With the room that a vehicle leaves before and behind it. A cycle has a car's width."""
+        length, width, height = self.size.tolist()
+        return replace(self, size=np.array([length + 2 * _HEADWAY_M, max(width, _CAR_M), height]))
 
     @property
     def axes(self) -> np.ndarray:
