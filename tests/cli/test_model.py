@@ -1,5 +1,6 @@
 """From a model file to a dataset: `init --model` and `preview`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -182,6 +183,6 @@ def test_the_manual_leads_from_a_model_to_a_dataset(nameframe, tmp_path):
             assert "part" in (tmp_path / words[1] / "yolo/data.yaml").read_text()
             break
         assert nameframe(*words).code == 0, line
-        small = scenario.read_text().replace("frames: 1500", "frames: 5")
+        small = re.sub(r"(?m)^frames: \d+", "frames: 5", scenario.read_text())
         scenario.write_text(small.replace("[640, 480]", "[160, 120]"))
     assert words[0] == "train"

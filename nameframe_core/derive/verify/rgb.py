@@ -167,10 +167,12 @@ def _check_things(
         if actor.ignore or actor.crowd or fit.lift > 0.06 or fit.z > 2:
             continue
         # Close neighbours make the baseline erratic, but a plain patch speaks for itself.
-        is_plain = np.median(own.contrast(edges)) < 0.1 * np.median(outline.contrast(edges))
+        contrast, usual = (np.median(each.contrast(edges)) for each in (own, outline))
+        is_plain = contrast < 0.1 * usual
         if (is_plain or fit.shortfall(whole.lift) > 5) and own.signed_fit(rgb).z < 2:
             is_certain = fit.z < 1.5 and len(own) >= _MIN_OUTLINE and whole.lift > 0.2
-            is_certain &= not _is_sliver(data, owner)
+            # Among clutter there are edges everywhere, and its own need not stand out.
+            is_certain &= contrast < 0.25 * usual and not _is_sliver(data, owner)
             log.add(
                 "rgb",
                 _severity(data) if is_certain and data.uncovered(owner) == 1 else "warning",

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 
@@ -210,6 +211,16 @@ def test_an_image_that_lags_by_less_than_a_pixel_is_caught(tmp_path):
         "another frame's image", faults.FaultTarget(dump, "plugin_000002", "plugin_000001")
     )
     assert [(f.check, f.frame) for f in errors(dump)] == [("rgb", "plugin_000002")]
+
+
+def test_a_thing_that_is_lost_among_clutter_is_no_error(dump):
+    target = faults.FaultTarget(dump, TARGET, OTHER)
+    around = cv2.dilate(target.mask(target.subject()).astype(np.uint8), np.ones((25, 25)))
+    clutter = np.random.default_rng(0).integers(0, 255, (*around.shape, 3), np.uint8)
+    target.redraw("rgb.png", lambda rgb: np.where(around[..., None], clutter, rgb))
+    rehash(dump)
+    [finding] = nf.verify(dump).findings
+    assert finding.severity == "warning" and "shows nothing there" in finding.message
 
 
 def test_labelling_that_differs_between_runs_is_caught(dump, monkeypatch):
