@@ -1,6 +1,6 @@
 """Does a detector that has seen only our street find the cars in KITTI's photographs?
 
-It renders the example `drive`, trains on it, and scores by KITTI's rules. That takes most of an
+It renders the example `street_drive`, trains on it, and scores by KITTI's rules. That takes most of an
 hour of one core. What is done is kept, with its CPU time, so a second run goes on from there.
 
 python -m tests.benchmarks.bench_kitti [SCENARIO]
@@ -23,7 +23,7 @@ from tests.benchmarks.timing import CACHE, cpu_minutes
 from tests.support.outside import SHARED
 
 SAMPLE = SHARED / "samples/kitti_street/training"
-DRIVE = files("nameframe_core.scenario") / "examples/drive.yaml"
+DRIVE = files("nameframe_core.scenario") / "examples/street_drive.yaml"
 # Each class, with those that count neither for it nor against it.
 CLASSES = {"Car": ("Van", "DontCare"), "Pedestrian": ("Person_sitting", "DontCare")}
 LEAST_HEIGHT_PX, TARGET, MOST_MINUTES = 25, 0.6, 120

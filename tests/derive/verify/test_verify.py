@@ -215,8 +215,9 @@ def test_an_image_that_lags_by_less_than_a_pixel_is_caught(tmp_path):
 
 def test_a_thing_that_is_lost_among_clutter_is_no_error(dump):
     target = faults.FaultTarget(dump, TARGET, OTHER)
-    around = cv2.dilate(target.mask(target.subject()).astype(np.uint8), np.ones((25, 25)))
+    around = cv2.dilate(target.mask(target.subject()).astype(np.uint8), np.ones((45, 45)))
     clutter = np.random.default_rng(0).integers(0, 255, (*around.shape, 3), np.uint8)
+    clutter = cv2.GaussianBlur(clutter, (0, 0), 0.8)
     target.redraw("rgb.png", lambda rgb: np.where(around[..., None], clutter, rgb))
     rehash(dump)
     [finding] = nf.verify(dump).findings

@@ -1,5 +1,5 @@
 # Stills from a car, for training a detector of road users. It takes about 20 minutes of one core.
-name: drive
+name: street_drive
 seed: 1
 scene: street
 frames: 600
