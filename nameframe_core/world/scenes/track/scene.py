@@ -49,7 +49,7 @@ def build(plan: Plan, models: Mapping[str, Model], episode: int) -> StaticScene:
 @cache
 def lidar_mesh() -> Mesh:
     """The scanner on the expert's bonnet, in the car's axes."""
-    builder, z = MeshBuilder(), np.array([0.86, 0.98, 0.98, 1.04, 1.04, 1.07, 1.07])
+    builder, z = MeshBuilder(), np.array([0.72, 0.98, 0.98, 1.04, 1.04, 1.07, 1.07])
     shades = np.array([170, 170, 20, 20, 170, 170, 170])[:, None, None]
     builder.tube(grid(1.75, 0, z), [0.08, 0.08, 0.075, 0.075, 0.08, 0.08, 0], shades, METAL, 20)
     return builder.mesh()
