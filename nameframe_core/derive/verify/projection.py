@@ -132,6 +132,8 @@ def check_presence(data: FrameData, depth: np.ndarray | None, log: FindingLog) -
     judged = data.boxes[np.array([not (actor.ego or actor.ignore) for actor in actors])]
     if judged:
         log.ran.add("presence")
+    if depth is None and counted == len(data.parent_areas):
+        return  # the mask has all that the runtime drew, and the rest may be behind a wall
     short = {} if depth is None else _undersized(data, judged, log)
     odd = [owner in short or owner not in data.parent_areas for owner in judged.owners.tolist()]
     # Without depth, scenery may be behind a wall, which has no box.

@@ -17,6 +17,7 @@ _SEARCH_POINTS = 600  # that are tried flipped and shifted
 _BLACK_MEAN, _BLACK_NOISE = 1.5, 3  # grey levels
 _CLEAR_Z = 3.5
 _RIM_PX = 40
+_STREAKED_PX = 200  # in a narrower image, streaks of rain are as wide as the things
 _VEILS = ("exposure_time_s", "exposure_aperture_m", "fog")
 _SHIFTS = np.indices((9, 9)).reshape(2, -1).T - 4
 _IS_CLOSE = abs(_SHIFTS).max(axis=1) <= 1  # renderers differ by that much
@@ -73,7 +74,8 @@ def check_rgb(data: FrameData, rgb: np.ndarray, log: FindingLog) -> tuple[int, i
 def _severity(data: FrameData) -> Severity:
     """Of outlines that do not show where they are: blur or fog explains that in a valid frame."""
     drawn = data.record.environment or {}
-    return "warning" if any(drawn.get(name) for name in _VEILS) else "error"
+    is_streaked = drawn.get("rain") and data.runs.width < _STREAKED_PX
+    return "warning" if is_streaked or any(drawn.get(name) for name in _VEILS) else "error"
 
 
 def _is_straight(outline: Outline) -> bool:

@@ -28,6 +28,7 @@ from nameframe_core.dump.reader import BadIndex, Dump, Frame
 from nameframe_core.dump.records import Entry, JobRecord
 
 VERSION = 6
+_CHANCE_A_FRAME = 0.01
 _MAX_LISTED = 500  # of each check and severity
 
 
@@ -73,6 +74,10 @@ def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verificati
             counts[finding.check, finding.severity] += 1
             if counts[finding.check, finding.severity] <= _MAX_LISTED:
                 listed.append(finding)
+    for place in _by_chance(listed, frames):
+        listed[place] = listed[place].model_copy(update={"severity": "warning"})
+        counts += Counter({("rgb", "warning"): 1})
+        counts -= Counter({("rgb", "error"): 1})
     failed = {check for check, severity in counts if severity == "error"}
     return Verification(
         ok=not failed,
@@ -85,6 +90,16 @@ def verify(dump: Path | str | Dump, *, workers: int | None = None) -> Verificati
         findings=tuple(sorted(listed, key=lambda finding: finding.severity)),
         omitted=counts.total() - len(listed),
     )
+
+
+def _by_chance(findings: list[Finding], frames: int) -> list[int]:
+    """The places of errors of single things in the image, if they are as rare as coincidences.
+
+    Among thousands of things, one will be white on white. One that is not drawn recurs.
+    """
+    own = [n for n, f in enumerate(findings) if (f.check, f.severity) == ("rgb", "error")]
+    things = [n for n in own if findings[n].actor is not None]
+    return things if len(own) < min(_CHANCE_A_FRAME * frames, _MAX_LISTED) else []
 
 
 def _check_all(dump: Dump, workers: int | None) -> Iterator[FindingLog]:

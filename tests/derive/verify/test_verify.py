@@ -224,6 +224,22 @@ def test_a_thing_that_is_lost_among_clutter_is_no_error(dump):
     assert finding.severity == "warning" and "shows nothing there" in finding.message
 
 
+def test_one_thing_that_does_not_show_in_a_long_dump_is_a_warning(tmp_path):
+    crates = [scenes.box([-5, y, 0], color=[200, 30, 30]) for y in (-1.6, 0, 1.6)]
+    small = scenes.staged(*crates, camera={"resolution": [200, 100]}, frames=101)
+    dump = scenes.captured(tmp_path, small | {"modalities": ["rgb"]})
+    for planted, frame in enumerate((TARGET, OTHER), 1):
+        faults.plant("actor not in image", faults.FaultTarget(dump, frame, "plugin_000000"))
+        found = nf.verify(dump, workers=1)
+        assert [f.severity for f in found.findings] == (["warning"], ["error"] * 2)[planted - 1]
+        assert found.ok == (planted == 1)
+
+
+def test_without_depth_what_is_behind_a_house_is_not_missed(tmp_path):
+    scenario = scenes.junction((160, 90), frames=1, sequence=None, render={"samples": 4})
+    assert nf.verify(scenes.captured(tmp_path, scenario | {"modalities": ["rgb"]})).findings == ()
+
+
 def test_labelling_that_differs_between_runs_is_caught(dump, monkeypatch):
     random = np.random.default_rng(0)
 
