@@ -74,11 +74,11 @@ class ActorCompiler:
         """
         hashed, used = (
             tuple(self.classes.values()),
-            {n.lower(): self.classes[n] for n in self._used},
+            {_plain(n): self.classes[n] for n in self._used},
         )
 
         def is_free(new: ObjectClass) -> bool:
-            own = used.get(new.name.lower(), new)
+            own = used.get(new.name, new)
             keeps_points = own.keypoints in (None, new.keypoints) or not new.keypoints
             return (own.name, own.kind) == (new.name, new.kind) and keeps_points
 
@@ -189,6 +189,11 @@ class ActorCompiler:
                 symmetries = parts.compile_symmetries(self._reading, number, actors, model)
         part_classes = part_classes or instance_classes(kind, actors.class_name)
         if actors.labelled:
+            rider = self.classes.get(RIDER) if instance_classes(kind, "") else None
+            if rider and rider.kind == "stuff":
+                raise self._error(
+                    "model", f'brings a "{RIDER}", which unlabelled actors have. Rename those.'
+                )
             for name in part_classes or [actors.class_name]:
                 is_figure = kind == PERSON or (kind and name == RIDER)
                 self._add_class(name, KEYPOINTS if is_figure else keypoints)
@@ -367,6 +372,11 @@ class ActorCompiler:
             raise self._error("keypoints", problem)
         self.classes[name] = known.model_copy(update={"keypoints": known.keypoints or keypoints})
 
+    @property
+    def _is_hilly(self) -> bool:
+        is_street = self._scene is SCENES["street"]
+        return is_street and max(outcomes(self._reading.scenario.town.slope)) > 0
+
     def _advise(self, plan: ActorPlan, model: Model | None) -> None:
         extent = np.ptp(model.rest.mesh.bounds, axis=0) if model else np.ones(3)
         if plan.height is not None and model and model.is_flat:
@@ -377,9 +387,18 @@ class ActorCompiler:
             self._warn("model", f"{length} Give its `units`, such as mm, or a `height`.")
         if plan.color and is_constant(plan.color) and max(plan.color) == 1:
             self._warn("color", "is almost black: channels run from 0 to 255, not to 1.")
+        if plan.position and not plan.autopilot and self._is_hilly:
+            self._warn(
+                "position",
+                "does not follow `town.slope`, so it may float or sink. Give a `region`.",
+            )
         stacked = plan.position is not None and is_constant(plan.position)
         if stacked and max(outcomes(plan.count)) > 1 and not plan.allow_overlap:
             self._warn("count", "puts several actors in one place, so all but one will be refused.")
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", " ")
 
 
 def _model_key(name: str, variant: str | None) -> str:

@@ -147,6 +147,11 @@ def _timing(reading: CompileContext, scene: str) -> dict[str, Any]:
 
 def _town(reading: CompileContext) -> TownPlan | None:
     asked = values_of(reading.scenario.town, Town)
+    for name, value in asked.items():
+        if isinstance(value, dict) and "each" in value and "every" not in asked:
+            raise reading.error(
+                ("town", name), "takes turns, but there is one town. Add `town.every`."
+            )
     return None if asked == values_of(Town(), Town) else TownPlan(**asked)
 
 

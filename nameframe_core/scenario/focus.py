@@ -17,7 +17,7 @@ from nameframe_core.base.hashing import hash_value
 from nameframe_core.base.limits import NAME_LENGTH
 from nameframe_core.base.names import printable, to_name
 from nameframe_core.base.settings import field_name
-from nameframe_core.scenario.schema import Effects, Indoor, Room, Scenario
+from nameframe_core.scenario.schema import Effects, Indoor, Room, Scenario, Town
 from nameframe_core.scenario.values import Json
 from nameframe_core.world.draws import draw
 from nameframe_core.world.environment.weather import WEATHER
@@ -26,7 +26,7 @@ Field = tuple[str, ...]
 _ORBIT = ("camera", "orbit")
 # The field that draws each condition, by the name under which a frame records it.
 FIELDS: dict[str, Field] = {
-    **{name: ("camera", name) for name in ("fov_deg", "roll_deg")},
+    **{name: ("camera", name) for name in ("fov_deg", "roll_deg", "place")},
     **{name: (*_ORBIT, name) for name in ("distance", "span", "elevation_deg", "azimuth_deg")},
     **{name: ("camera", "effects", name) for name in Effects.model_fields},
     **{f"exposure_{n}": ("camera", "exposure", n) for n in ("time_s", "readout_s", "aperture_m")},
@@ -34,6 +34,7 @@ FIELDS: dict[str, Field] = {
     **{name: ("environment", "indoor", name) for name in Indoor.model_fields},
     **{f"ground_{name}": ("ground", name) for name in ("surface", "size")},
     **{f"room_{name}": ("ground", "room", name) for name in Room.model_fields},
+    **{f"town_{name}": ("town", name) for name in Town.model_fields},
 }
 _FOCUSED = 3  # draws in the weak range, for each from the scenario's own
 _NAMED_MAPS = (
@@ -106,7 +107,7 @@ class Focus:
         camera = self.values["camera"]
         if (
             "orbit" in camera
-            or camera.keys() & {"path", "attach_to"}
+            or camera.keys() & {"path", "attach_to", "place"}
             or self._parsed.scene == "track"
         ):
             return "orbit" in camera

@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 import nameframe_core as nf
+from nameframe_core.base.documents import YamlFile
+from nameframe_core.scenario.focus import Focus
 from nameframe_core.world.models.catalog.cycles import CYCLES, rider_pose
 from nameframe_core.world.models.catalog.designs import VEHICLES
 from nameframe_core.world.models.catalog.figures import KEYPOINTS
@@ -161,6 +163,32 @@ def test_the_example_films_eight_towns_with_riders_and_signals_in_view(tmp_path,
     assert min(seen["rider"], seen["traffic light"], seen["car"], seen["person"]) >= 3
 
 
+def test_a_class_that_is_spelt_like_the_towns_still_exports_to_kitti(tmp_path):
+    own = box([-12, -2, 0]) | {"class": "traffic_sign"}
+    scenario = junction((96, 54), frames=1, sequence=None, actors=[own], ambient=NOBODY)
+    nf.dataset(
+        [captured(tmp_path, scenario)],
+        tmp_path / "out",
+        nf.DatasetSettings(format="kitti", val_frac=0),
+    )
+    [rows] = (tmp_path / "out/kitti/training/label_2").iterdir()
+    assert rows.read_text().count("traffic_sign") == 1
+
+
+def test_what_would_mislead_in_a_town_is_said(tmp_path):
+    with pytest.raises(nf.InputError, match=r"Add `town\.every`"):
+        compiled(tmp_path, town={"lanes": {"each": [1, 2]}})
+    [warning] = compiled(tmp_path, town={"slope": 0.05}, actors=[box([30, 0, 0])]).diagnostics
+    assert "float or sink" in warning.message
+
+
+def test_the_next_scenario_of_a_placed_camera_compiles(tmp_path):
+    focus = Focus(YamlFile.read(write(tmp_path / "a.yaml", example("street_drive", (96, 54)))))
+    assert not focus.zoomed(0.5, "small")
+    (tmp_path / "b.yaml").write_bytes(focus.written(tmp_path))
+    assert nf.compile_scenario(tmp_path / "b.yaml").plan.camera.place == "car"
+
+
 def test_each_covers_its_options_in_turn(tmp_path):
     times = ["day", "night", "low_sun"]
     scenario = staged(
@@ -300,9 +328,8 @@ def test_the_semantic_export_gives_cityscapes_train_ids(tmp_path, crossing):
     wanted = {name: number for name, (number, _) in CITYSCAPES.items()}
     wanted |= dict.fromkeys(("lane marking", "crosswalk", "stop line"), 0) | {"curb": 1}
     shown = wanted.keys() & set(names.ravel())
-    for name in shown:  # what is too far to be made out is void
-        assert {wanted[name]} <= set(ids[names == name]) | {wanted[name]} <= {wanted[name], 255}
-        assert np.median(ids[names == name]) == wanted[name] or (names == name).sum() < 30
+    for name in shown:
+        assert set(ids[names == name]) == {wanted[name]}
     assert len(shown) > 12 and len(json.loads((folder / "classes.json").read_text())) == 19
     assert not [
         f

@@ -25,10 +25,12 @@ def merge_classes(dumps: Sequence[Dump], settings: DatasetSettings) -> ClassTabl
         for own in dump.header.classes:
             name = new_name[own.name]
             known = merged.setdefault(name, own.model_copy(update={"name": name}))
-            if name in chosen and known.kind != own.kind:
+            # Only `semantic` has no boxes, so only there is the kind of no account.
+            if name in chosen and known.kind != own.kind and set(settings.format) != {"semantic"}:
                 raise InputError(
                     f'The class "{name}" is {known.kind} in one place and {own.kind} in '
-                    f"{dump.name}. Export them apart, or leave it out with --classes."
+                    f"{dump.name}, so some frames would lack its boxes. Export them apart, or list "
+                    "the other classes in --classes, which is `dataset.classes` in nameframe.yaml."
                 )
             if own.keypoints:
                 merged[name] = known.model_copy(update={"keypoints": all_keypoints([known, own])})

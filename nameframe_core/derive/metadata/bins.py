@@ -7,7 +7,7 @@ import polars as pl
 
 SIZES = ("small", "medium", "large")
 UNKNOWN = "unknown"
-TIMES_OF_DAY = ("day", "golden", "dusk", "night")  # those that a scenario can ask for
+TIMES_OF_DAY = ("day", "golden", "low_sun", "dusk", "night")  # those that a scenario can ask for
 INDOOR = "indoor"  # the time of day of a frame that lamps light, which has no weather
 _USUAL_ORDER = ("dry", "light rain", "heavy rain", "fog", *TIMES_OF_DAY)
 

@@ -18,7 +18,8 @@ class ClassMasks:
 
     def indices(self, frame: Frame, owners: np.ndarray) -> np.ndarray:
         """The class index of each pixel, from its owner's place in the frame's actors, or -1."""
-        names = [None if a.ignore else a.class_name for a in frame.record.actors]
+        # One with a 3D box is only hard to make out, and its pixels are surely of its class.
+        names = [None if a.ignore and not a.size else a.class_name for a in frame.record.actors]
         index, void = self._classes.class_index, self.legend.void
         table = [index.get(name or "", void) for name in (*names, backdrop(frame.dump))]
         return self.legend.indices(table)[owners]

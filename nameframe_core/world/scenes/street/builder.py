@@ -35,10 +35,11 @@ class TownBuilder(SceneBuilder):
         self, name: str, mesh: Mesh, place: complex | None = None, z: float = 0.0, **more: Any
     ) -> None:
         """So far above the land at a place. Without one, the mesh is in the world's axes."""
+        is_thing = name in _THINGS and name not in self._taken
         if name in self._taken:
             name = classes.BROADER.get(name, "static")
         z += 0 if place is None else self.town.relief.height_m(place)
-        self.add(name, mesh, complex(place or 0), z, is_thing=name in _THINGS, **more)
+        self.add(name, mesh, complex(place or 0), z, is_thing=is_thing, **more)
         self.bodies[-1] = replace(self.bodies[-1], is_fixture=True)
 
     def plant(self, mesh: Mesh, place: complex, sizes: tuple[float, float], z: float = 0.0) -> None:

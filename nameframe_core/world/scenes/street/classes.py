@@ -56,3 +56,4 @@ FURTHER = (
 BROADER = dict.fromkeys(("lane marking", "stop line", "arrow marking", "crosswalk"), "road")
 BROADER |= {"manhole": "road", "parking": "road", "curb": "sidewalk", "ground": "terrain"}
 BROADER |= {"wall": "building", "hedge": "vegetation", "bollard": "pole"}
+BROADER |= {name: name for name in ("traffic light", "traffic sign")}  # which then stay stuff
