@@ -75,7 +75,7 @@ def main(dump, out):
 
 if __name__ == "__main__":
     keep_freed_memory()
-    street = scenes.example("street", (640, 360))
+    street = scenes.example("street", (768, 432))
     source = Path(sys.argv[1]) if sys.argv[1:] else scenes.captured(CACHE, street, "street")
     with TemporaryDirectory() as scratch:
         sys.exit(int(not main(source, Path(scratch))))

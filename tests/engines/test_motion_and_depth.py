@@ -134,7 +134,16 @@ def test_flow_warps_identity_into_the_next_frame_from_a_car_in_the_street(tmp_pa
     frames = frames_of(tmp_path, scenario)
     assert np.nanmedian(np.linalg.norm(frames[0].load(FLOW), axis=2)) > 1
     assert frames[0].load(FLOW_OCCLUSION).mean() < 0.3
-    assert min(warp_agreement(*pair) for pair in pairwise(frames)) > 0.99
+    # All of the image moves, so every outline, also of the road's paint, is rounded to a pixel.
+    assert min(warp_agreement(*pair) for pair in pairwise(frames)) > 0.985
+
+
+def test_flow_warps_identity_into_the_next_frame_of_the_street(tmp_path):
+    scenario = scenes.junction((640, 360), frames=3, sequence={"stride": 5}, modalities=["flow"])
+    frames = frames_of(tmp_path, scenario)
+    assert (np.linalg.norm(frames[0].load(FLOW), axis=2) > 1).mean() > 0.01
+    agreements = [warp_agreement(*pair) for pair in pairwise(frames)]
+    assert min(agreements) > 0.99
     assert nf.verify(frames[0].dump).ok
 
 
