@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
+ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: install install-blender demo docs test lint test-ui test-cluster test-peers test-engines test-stress test-install bench
+.PHONY: install install-blender demo docs test test-slow lint test-ui test-cluster test-peers test-engines test-stress test-install bench
 
 install: .venv/.installed
 
@@ -38,7 +39,10 @@ docs: install
 	$(BIN)/python -m tests.support.surface
 
 test: install
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest -q $(ALL_CORES) -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -q $(ALL_CORES) -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -21,6 +21,8 @@ from tests.support.docs import PAGES, text
 from tests.support.meshfiles import text_stl
 from tests.support.plates import CLASSES, write_plates
 
+pytestmark = pytest.mark.slow
+
 STAGES = ("formats", "labels", "metadata", "overlays", "report", "splits", "validation")
 VALUES = {"PX": "2", "R": "9", "F": "0.1", "N": "2", "SCORE": "1", "DUMP...": "DUMP"}
 

@@ -36,6 +36,8 @@ from tests.support.archive import add_dump, configure, identities, live_through,
 from tests.support.foreign import rectangles, tree_bytes, write_dump
 from tests.support.histories import picture
 
+pytestmark = pytest.mark.slow
+
 ONE = ("backfill", "--workers", "1")
 
 

@@ -17,6 +17,8 @@ from nameframe_core.scenario.changes import changes
 from tests.support import scenes
 from tests.support.meshfiles import text_stl
 
+pytestmark = pytest.mark.slow
+
 
 def scenario(**fields):
     part = {"class": "part", "model": "part.stl", "position": {"uniform": [[0, -3, 0], [2, 3, 0]]}}

@@ -137,6 +137,7 @@ def test_more_frames_reuse_the_ones_there_are(nameframe, tmp_path, short, long, 
     assert read_index(tmp_path / "_out/yard/dump") == read_index(scenes.captured(tmp_path, long))
 
 
+@pytest.mark.slow
 def test_seeds_give_a_partition_each(nameframe, tmp_path):
     scenario = scenes.write(tmp_path / "s.yaml", scenes.yard(2, SMALL))
     assert nameframe("run", scenario, "--seeds", "0-1", "--workspace", "my space").code == 0

@@ -9,6 +9,8 @@ import nameframe_core as nf
 from nameframe_core.world.scenes.registry import play
 from tests.support.docs import blocks
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = blocks("scripting.md", "python")
 
 

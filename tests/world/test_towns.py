@@ -146,7 +146,8 @@ def test_from_the_air_the_land_goes_on_in_hills(tmp_path):
     assert {"vegetation", "terrain"} <= set(names[(depth > 400) & (names != "sky")])
 
 
-@pytest.mark.parametrize("seed", [7])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [7, 11])
 def test_the_example_films_eight_towns_with_riders_and_signals_in_view(tmp_path, seed):
     frames = snapshots(tmp_path, example("street", (192, 108), seed=seed, frames=1))
     facts = [frame.environment for frame in frames]

@@ -1,6 +1,5 @@
 """Traffic, judged from the actors' boxes alone, with OpenCV's geometry and the town's plan."""
 
-import os
 from itertools import pairwise
 
 import cv2
@@ -91,6 +90,7 @@ def test_a_minute_of_traffic_is_lawful_and_never_locks(tmp_path, seed):
     assert (driven.max(axis=0)[is_pedalled] / 0.2 < 6).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "character",
     [
@@ -101,7 +101,7 @@ def test_a_minute_of_traffic_is_lawful_and_never_locks(tmp_path, seed):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NAMEFRAME_TOWNS", 1))))
+@pytest.mark.parametrize("seed", range(2))
 def test_traffic_is_as_safe_on_bends_and_in_two_lanes(tmp_path, character, seed):
     town, simulation = bare_town(tmp_path, seed, character, ambient={"vehicles": 130, "people": 40})
     agents = list(simulation.traffic.agents.values())
