@@ -28,7 +28,7 @@ from nameframe_core.world.placement import ambient
 from nameframe_core.world.placement.actors import find_place, place_at, populate
 from nameframe_core.world.placement.collisions import CollisionIndex, Placement
 from nameframe_core.world.placement.specs import ActorSpec, draw_spec
-from nameframe_core.world.plan import Plan
+from nameframe_core.world.plan import ActorPlan, Plan
 from nameframe_core.world.scenes.static import StaticScene
 from nameframe_core.world.scenes.track import expert
 from nameframe_core.world.scenes.track.scene import lidar_mesh
@@ -233,13 +233,17 @@ class Simulation:
         for number in range(len(present), count):
             self.add(self._ambient[walks].spec(self.new_id, walks, number, index))
 
+    def _sedan(self, name: str | None) -> ActorPlan:
+        """The built-in one, whatever stands in for it in traffic: a camera or a lidar must fit."""
+        bare = self.plan.model_copy(update={"ambient": None})
+        return ambient.kind_plan("sedan", bare, {}).model_copy(update={"name": name})
+
     def _add_carrier(self, name: str | None, near: complex, index: CollisionIndex) -> None:
         """A car for a camera, in the lane at a place or as near to it as there is room."""
-        bare = self.plan.model_copy(update={"ambient": None})  # the camera fits only this car
-        car, actor_id = ambient.kind_plan("sedan", bare, {}), self.new_id()
+        car, actor_id = self._sedan(name), self.new_id()
         for reach_m in (0.5, 40):
             region = tuple((near.real + m, near.imag + m) for m in (-reach_m, reach_m))
-            car = car.model_copy(update={"name": name, "autopilot": True, "region": region})
+            car = car.model_copy(update={"autopilot": True, "region": region})
             spec = draw_spec(actor_id, SCENE_GROUP, car, {}, self.random)
             if (spec := find_place(spec, index, self.random("carrier"), self.scene)).placement:
                 break
@@ -247,9 +251,7 @@ class Simulation:
 
     def _add_expert(self, steer_noise: float, index: CollisionIndex) -> None:
         driver = expert.Expert(self.scene.course, steer_noise, self.random("expert"))
-        bare = self.plan.model_copy(update={"ambient": None})  # the lidar fits only this car
-        car = ambient.kind_plan("sedan", bare, {}).model_copy(update={"name": expert.NAME})
-        spec = draw_spec(self.new_id(), SCENE_GROUP, car, {}, self.random)
+        spec = draw_spec(self.new_id(), SCENE_GROUP, self._sedan(expert.NAME), {}, self.random)
         placement = place_at(driver.line.at(0), driver.line.heading(0), spec, self.scene)
         index.add(spec.id, placement)
         index.expert_line = driver.line.points

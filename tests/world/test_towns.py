@@ -272,7 +272,7 @@ def test_people_stand_sit_run_and_walk_in_twos(tmp_path):
 
 @pytest.mark.parametrize("kind", CYCLES)
 def test_a_rider_holds_the_handlebar_and_keeps_its_feet_off_the_road(kind):
-    poses = [rider_pose(kind, 5, ridden_m) for ridden_m in np.linspace(0, 4.4, 9)]
+    poses = [rider_pose(CYCLES[kind], 5, ridden_m) for ridden_m in np.linspace(0, 4.4, 9)]
     wrists, ankles = (
         np.array([p.node_positions[JOINT[f"left_{j}"]] for p in poses]) for j in ("wrist", "ankle")
     )

@@ -12,7 +12,14 @@ from nameframe_core.dump.records import Spawn
 from nameframe_core.world.draws import draw
 from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.models.assemblies import Component, components
-from nameframe_core.world.models.catalog.cycles import CYCLES, RIDDEN, Cycle, cycle_mesh, rider_pose
+from nameframe_core.world.models.catalog.cycles import (
+    CYCLES,
+    RIDDEN,
+    Cycle,
+    cycle_mesh,
+    cycle_of,
+    rider_pose,
+)
 from nameframe_core.world.models.catalog.figures import RADII, TOPS
 from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
 from nameframe_core.world.models.catalog.people import LOOKS, person_pose
@@ -82,8 +89,7 @@ class ActorSpec:
 
     @cached_property
     def cycle(self) -> Cycle | None:
-        kind = kind_of(self.plan.model) or ""
-        return CYCLES.get(RIDDEN.get(kind, kind))
+        return cycle_of(kind_of(self.plan.model))
 
     @property
     def keeps_right_m(self) -> float:
@@ -151,9 +157,9 @@ class ActorSpec:
             part._body(to_world @ at, turn @ at[:3, :3], part.first_pose, switches)
             for part, at in self._parts
         ] or [self._body(to_world, turn, pose, switches)]
-        if rider := self.drawn.get("rider"):
+        if self.cycle and (rider := self.drawn.get("rider")):
             plan = self.plan.model_copy(update={"class_name": self.plan.parts[1]})
-            seated = rider_pose(RIDDEN[kind_of(plan.model) or ""], rider["look"], ridden_m)
+            seated = rider_pose(self.cycle, rider["look"], ridden_m)
             own = replace(self, id=self.id + 1, plan=plan, drawn=rider)
             bodies.append(own._body(to_world, turn, seated, ()))
         place = {"group": self.group, "yaw_deg": placement.yaw_deg, "drawn": self.drawn}
@@ -260,8 +266,8 @@ def draw_spec(
         drawn.setdefault("color", draw(ANY_COLOR, random("color")))
         pose = replace(pose, mesh=resurfaced(pose.mesh, _material(drawn, random, photos)))
     bounds = rest.mesh.bounds
-    if "rider" in drawn:
-        seated = rider_pose(RIDDEN[kind_of(plan.model) or ""], drawn["rider"]["look"]).mesh.bounds
+    if "rider" in drawn and (cycle := cycle_of(kind_of(plan.model))):
+        seated = rider_pose(cycle, drawn["rider"]["look"]).mesh.bounds
         bounds = np.array([np.minimum(bounds[0], seated[0]), np.maximum(bounds[1], seated[1])])
     if model and "animation" in drawn:
         pose = model.pose(drawn["animation"], drawn["animation_time_s"])

@@ -50,8 +50,12 @@ CYCLES = {
 RIDDEN = {"cyclist": "bicycle", "motorcyclist": "motorcycle", "scooter_rider": "scooter"}
 
 
-def rider_pose(kind: str, look: int, ridden_m: float = 0.0) -> Pose:
-    cycle = CYCLES[kind]
+def cycle_of(kind: str | None) -> Cycle | None:
+    """With a rider or without."""
+    return CYCLES.get(RIDDEN.get(kind, kind)) if kind else None
+
+
+def rider_pose(cycle: Cycle, look: int, ridden_m: float = 0.0) -> Pose:
     crank = cmath.rect(cycle.crank_m, look - ridden_m / _PEDALLED_M * 2 * np.pi)
     ankles = cycle.feet + crank, cycle.feet - crank
     return riding_pose(look, cycle.hip, cycle.lean_rad, ankles, cycle.hands, cycle.astride_m)

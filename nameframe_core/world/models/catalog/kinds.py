@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nameframe_core.world.models.catalog.cycles import CYCLES, RIDDEN, RIDER
+from nameframe_core.world.models.catalog.cycles import CYCLES, RIDDEN, RIDER, cycle_of
 from nameframe_core.world.models.catalog.designs import PAINTS, VEHICLES
 from nameframe_core.world.models.catalog.figures import TOPS
 from nameframe_core.world.models.catalog.people import LOOKS
@@ -18,7 +18,7 @@ def kind_of(model: str) -> str | None:
 
 
 def usual_class(kind: str) -> str:
-    known = VEHICLES.get(kind) or CYCLES.get(RIDDEN.get(kind, kind))
+    known = VEHICLES.get(kind) or cycle_of(kind)
     return known.class_name if known else PERSON
 
 
