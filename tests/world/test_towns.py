@@ -176,6 +176,27 @@ def test_a_class_that_is_spelt_like_the_towns_still_exports_to_kitti(tmp_path):
     assert rows.read_text().count("traffic_sign") == 1
 
 
+@pytest.mark.parametrize("amodal", [False, True])
+def test_kitti_has_a_rider_and_its_cycle_as_one_object(tmp_path, amodal):
+    riding = [
+        {"class": name, "model": f"builtin:{kind}", "position": [-3, y, 0], "yaw_deg": 90}
+        for name, kind, y in (("bicycle", "cyclist", 2), ("motorcycle", "motorcyclist", -2))
+    ]
+    dump = captured(tmp_path, staged(*riding))
+    settings = nf.DatasetSettings(format="kitti", val_frac=0, amodal_boxes=amodal)
+    nf.dataset([dump], tmp_path / "out", settings)
+    [file] = (tmp_path / "out/kitti/training/label_2").iterdir()
+    rows, labels = [*map(str.split, file.read_text().splitlines())], nf.open_dump(dump)[0].labels
+    assert [row[0] for row in rows] == ["Cyclist", "Misc"]
+    for row, cycle, rider in zip(rows, labels[::2], labels[1::2], strict=True):
+        y, x = np.nonzero(cycle.mask | rider.mask)
+        values = [*map(float, row[4:14])]
+        assert values[:4] == [x.min(), y.min(), x.max() + 1, y.max() + 1]
+        assert values[4] == pytest.approx(rider.location[2] + rider.extent[2], abs=0.02)
+        assert values[6] == pytest.approx(cycle.extent[0], abs=0.01)
+        assert values[8] == pytest.approx(1, abs=0.02)  # it stands on the ground, 1 m below
+
+
 def test_what_would_mislead_in_a_town_is_said(tmp_path):
     with pytest.raises(nf.InputError, match=r"Add `town\.every`"):
         compiled(tmp_path, town={"lanes": {"each": [1, 2]}})

@@ -13,18 +13,19 @@ from nameframe_core.dump.occlusion import Occluders, truncation
 from nameframe_core.dump.records import Actor, FrameRecord
 from nameframe_core.dump.rle import Masks
 from nameframe_core.formats.classes import ClassTable
+from nameframe_core.formats.kitti.riders import cycle_owner, with_cycle
 from nameframe_core.formats.writer import Format, Row, Sample, WriterSettings
 
-_DONT_CARE = "DontCare"
+_DONT_CARE, _CYCLIST = "DontCare", "Cyclist"
 _OWN_TYPES = "Car Van Truck Bus Pedestrian Person_sitting Cyclist Tram Misc"
 _TYPES = {kind.lower(): kind for kind in _OWN_TYPES.split()}
-_TYPES |= {"person": "Pedestrian", "rider": "Cyclist", "train": "Tram"}
+_TYPES |= {"person": "Pedestrian", "rider": _CYCLIST, "train": "Tram"}
 _NO_ANGLE, _NO_BOX = "-10", "-1 -1 -1 -1000 -1000 -1000 -10"  # KITTI's own marks
 _IMAGE_SETS = {"train": ("train", "trainval"), "val": ("val", "trainval"), "test": ("test",)}
 
 
 class Kitti(Format):
-    version = 2
+    version = 3
     needs = ("rgb", "things", "camera")
     options = ("kitti_types", "amodal_boxes", "drop_rejected")
     columns = ("truncated", "occlusion", "amodal_bbox", "rle")
@@ -62,7 +63,7 @@ class Kitti(Format):
         owners = {actor.id: owner for owner, actor in enumerate(record.actors)}
         estimates = any(row["occlusion"] is None for row in sample.instances)
         scene = Occluders(frame, frame.runs(frame.inflated_identity())) if estimates else None
-        lines, ignored = [], []
+        objects, ignored, ridden = {}, [], set()
         for row in sample.instances:
             kind, owner = (
                 self._types[self.classes.thing_index[row["class"]]],
@@ -71,17 +72,21 @@ class Kitti(Format):
             if row["crowd"] or kind == _DONT_CARE:
                 ignored.append(row)
                 continue
-            actor = record.actors[owner]
+            actor, box = record.actors[owner], self.benchmark_box(row)
+            if kind == _CYCLIST and (cycle := cycle_owner(frame, actor)) is not None:
+                actor, box = with_cycle(frame, actor, box, cycle, self.settings.amodal_boxes)
+                kind = "Misc" if record.actors[cycle].class_name == "motorcycle" else kind
+                ridden.add(cycle)
             hidden = scene.hidden_share(owner) if scene else row["occlusion"]
             occluded = 3 if hidden is None else 0 if hidden < 0.1 else 1 if hidden < 0.5 else 2
             alpha, box_3d = _box_3d(actor, np.array(record.camera.world_to_camera))
             truncated = self._truncation(record, actor, row, bool(scene and hidden))
-            box = _corners(self.benchmark_box(row))
-            lines.append(f"{kind} {truncated:.2f} {occluded} {alpha} {box} {box_3d}")
+            objects[owner] = f"{kind} {truncated:.2f} {occluded} {alpha} {_corners(box)} {box_3d}"
+        lines = [line for owner, line in objects.items() if owner not in ridden]
         # Loaders take the first rows for the objects, so these come last.
         for row in (*ignored, *sample.ignore_regions()):
-            box = _corners([row[key] for key in "xywh"])
-            lines.append(f"{_DONT_CARE} -1 -1 {_NO_ANGLE} {box} {_NO_BOX}")
+            region = _corners([row[key] for key in "xywh"])
+            lines.append(f"{_DONT_CARE} -1 -1 {_NO_ANGLE} {region} {_NO_BOX}")
         top = "testing" if sample.split == "test" else "training"
         self.copy_as_png(sample, top, "image_2", f"{name}.png")
         if stereo:

@@ -161,7 +161,9 @@ class ActorSpec:
             plan = self.plan.model_copy(update={"class_name": self.plan.parts[1]})
             seated = rider_pose(self.cycle, rider["look"], ridden_m)
             own = replace(self, id=self.id + 1, plan=plan, drawn=rider)
-            bodies.append(own._body(to_world, turn, seated, ()))
+            body = own._body(to_world, turn, seated, ())
+            actor = body.actor.model_copy(update={"attributes": {"rides": str(self.id)}})
+            bodies.append(replace(body, actor=actor))
         place = {"group": self.group, "yaw_deg": placement.yaw_deg, "drawn": self.drawn}
         return [(body, spawn_of(body.actor, **place)) for body in bodies]
 
