@@ -1,6 +1,7 @@
 """Images to bytes and back. Arrays are RGB, top row first."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,7 @@ EXCHANGED, BACKWARDS_XY = (5, 6, 7, 8), ((2, 3, 6, 7), (3, 4, 7, 8))
 _PNG_BIT_DEPTH_OFFSET = 24
 _ROUGH_PX = 160
 MINIATURE_PX = 24
+THUMBNAIL_PIXELS = 128 * 96
 _REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,  # despite their names, these flags say nothing of colour
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -88,13 +90,29 @@ def decode_roughly(data: bytes, size_wh: tuple[int, int]) -> np.ndarray:
     return _decode(data, next(fitting, 0))
 
 
-def miniature(data: bytes) -> bytes:
-    """A square of grey levels, by which a resized copy is known. Black if it cannot be decoded."""
+def decode_grey(data: bytes) -> np.ndarray:
+    """Perhaps scaled down. One black pixel if it cannot be decoded."""
     try:
-        grey = cv2.cvtColor(decode_roughly(data, image_size(data)), cv2.COLOR_RGB2GRAY)
+        return cv2.cvtColor(decode_roughly(data, image_size(data)), cv2.COLOR_RGB2GRAY)
     except ValueError:
-        return bytes(MINIATURE_PX**2)
+        return np.zeros((1, 1), np.uint8)
+
+
+def shrunk(image: np.ndarray, most_pixels: int) -> np.ndarray:
+    scale = min((most_pixels / math.prod(image.shape[:2])) ** 0.5, 1)
+    size_wh = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+    return cv2.resize(image, size_wh, interpolation=cv2.INTER_AREA)
+
+
+def miniature(grey: np.ndarray) -> bytes:
+    """A square of grey levels, by which a resized copy is known."""
     return cv2.resize(grey, (MINIATURE_PX,) * 2, interpolation=cv2.INTER_AREA).tobytes()
+
+
+def thumbnail(grey: np.ndarray) -> bytes:
+    """A JPEG of about 3 kB, by which a cropped copy is known."""
+    options = [cv2.IMWRITE_JPEG_QUALITY, 80, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+    return cv2.imencode(".jpg", shrunk(grey, THUMBNAIL_PIXELS), options)[1].tobytes()
 
 
 def decode_identity(data: bytes) -> np.ndarray:

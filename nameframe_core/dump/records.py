@@ -312,6 +312,7 @@ class JobRecord(Record):
     runtime: str
     plan: Any
     miniatures: dict[str, str] | None = None  # of each photograph that it may show, in Base64
+    thumbnails: dict[str, str] | None = None  # likewise
 
 
 def job_hashes(plan: dict[str, Any], runtime: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from pydantic import Field, InstanceOf, field_serializer
 
 from nameframe_core.base.documents import read_bytes, to_json
 from nameframe_core.base.hashing import hash_value
-from nameframe_core.dump.images import miniature
+from nameframe_core.dump.images import decode_grey, miniature, thumbnail
 from nameframe_core.dump.records import JobRecord, Record, Source
 from nameframe_core.world.models.model import Model
 from nameframe_core.world.plan import Plan
@@ -67,12 +67,13 @@ class CaptureJob(JobRecord):
 
     def as_captured(self) -> bytes:
         """A dump's job.json. Only a capture makes miniatures, as that decodes every photograph."""
-        photos = self.plan.photos
-        miniatures = photos and {
-            name: b64encode(miniature(read_bytes(photos.folder / name))).decode()
-            for name in photos.names
-        }
-        return to_json(self.model_copy(update={"miniatures": miniatures}), indent=True)
+        kept: dict[str, dict[str, str]] = {}
+        if photos := self.plan.photos:
+            for name in photos.names:
+                grey = decode_grey(read_bytes(photos.folder / name))
+                for field, make in (("miniatures", miniature), ("thumbnails", thumbnail)):
+                    kept.setdefault(field, {})[name] = b64encode(make(grey)).decode()
+        return to_json(self.model_copy(update=kept), indent=True)
 
     def is_job_of(self, source: Source) -> bool:
         """Whether a dump is of this job. Any version of the runtime may have rendered it."""

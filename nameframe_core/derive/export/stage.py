@@ -148,8 +148,7 @@ def export(
     check_needs(formats, opened, own, settings)
     real = select_real_split(real_set, own, settings, workers) if real_set else None
     photographs = real.photographs if real else []
-    if real:
-        guard.refuse_ingredients(opened, photographs, workers)
+    unchecked = guard.refuse_ingredients(opened, photographs, workers) if real else []
     ready = [None] * len(opened) if labels is None else labels
     with ExitStack() as stack:
         sources = [
@@ -199,7 +198,7 @@ def export(
         counts |= {"val": _count(real, classes)} if real else {}
         write_splits(folder, found.items, splits, photographs)
         history.write(folder, found)
-        notes = (*decision.notes, *(real.notes if real else ()))
+        notes = (*decision.notes, *(real.notes if real else ()), *unchecked)
         if edit:
             notes += (f"The last export was edited ({edit}), so it is kept in {aside.name}.",)
         summary = DatasetSummary(

@@ -379,6 +379,31 @@ def test_a_resized_copy_among_the_backdrops_is_refused_and_the_empty_scene_is_no
         nf.dataset(scenes.captured(tmp_path, scenario, "b"), tmp_path / "out", settings)
 
 
+def test_a_crop_among_the_backdrops_is_refused_and_the_empty_scene_is_not(tmp_path):
+    empty, other = (
+        Image.fromarray(noise).resize((640, 480))
+        for noise in np.random.default_rng(0).integers(0, 160, (2, 36, 48, 3), np.uint8)
+    )
+    desk, real, photos = empty.copy(), tmp_path / "real", tmp_path / "photos"
+    desk.paste((250, 250, 250), (400, 200, 425, 225))
+    real.mkdir(), photos.mkdir()
+    desk.save(real / "desk.jpg")
+    (real / "desk.txt").write_text("0 0.645 0.443 0.04 0.052\n")
+    (real / "classes.txt").write_text("crate\n")
+    scenario = scenes.staged(scenes.box([0, 0, 0]), camera={"resolution": [64, 40]})
+    scenario |= {"photos": "photos", "environment": {"backdrop": "photo"}}
+    part = (270, 90, 560, 330)
+    empty.crop(part).save(photos / "empty.png")
+    other.save(photos / "other.png")
+    assert not export(scenes.captured(tmp_path, scenario, "a"), tmp_path / "out", real).skipped
+    ImageOps.mirror(desk.crop(part)).resize((200, 200)).save(photos / "part.jpg", quality=50)
+    dump = scenes.captured(tmp_path, scenario, "b")
+    with pytest.raises(nf.InputError, match=r"photograph desk\.jpg or a copy of it \(part\.jpg in"):
+        export(dump, tmp_path / "out", real)
+    edit(dump / "job.json", lambda job: job.pop("thumbnails"))
+    assert "such as b, keep no thumbnails" in export(dump, tmp_path / "old", real).notes[-1]
+
+
 def test_frames_that_trained_beside_photographs_are_not_held_out_when_those_go(dump, tmp_path):
     real, out = write_yolo(tmp_path / "real"), tmp_path / "out"
     for photographs, counts in ((None, [4, 1, 1]), (real, [5, 11, 1]), (None, [5, 0, 1])):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -9,12 +10,14 @@ from pydantic import Base64Bytes, Field
 
 from nameframe_core.base.documents import read_bytes
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.names import printable
 from nameframe_core.base.work import ordered_map
 from nameframe_core.derive.export.survey import Survey, class_code, is_rendered
 from nameframe_core.derive.similar import Match, Search, contains, image_view
+from nameframe_core.derive.similar.crops import find_crops
 from nameframe_core.derive.similar.retrieval import forms
 from nameframe_core.derive.split.items import Item
-from nameframe_core.dump.images import MINIATURE_PX, miniature
+from nameframe_core.dump.images import MINIATURE_PX, decode_grey, miniature
 from nameframe_core.dump.reader import Dump
 from nameframe_core.dump.records import JOB, Record
 from nameframe_core.formats.writer import Photograph
@@ -23,37 +26,66 @@ _CELLS = MINIATURE_PX**2
 _SHA_256 = re.compile(rb"[0-9a-f]{64}")
 _MIN_CORRELATION, _MAX_LEVELS_APART = 0.98, 20
 
+_Used = dict[bytes, tuple[str, str]]  # the dump and the file of each small copy
+
 
 class _Job(Record):
     miniatures: (
         dict[str, Annotated[Base64Bytes, Field(min_length=_CELLS, max_length=_CELLS)]] | None
     ) = None
+    thumbnails: dict[str, Base64Bytes] | None = None
 
 
 def refuse_ingredients(
     dumps: Sequence[Dump], photographs: Sequence[Photograph], workers: int | None
-) -> None:
-    """A job names each file that it read by its hash, and keeps a miniature of each photograph."""
+) -> list[str]:
+    """A job names each file that it read by its hash, and keeps small copies of each photograph.
+
+    Returns notes on what could not be checked.
+    """
     by_digest = {photograph.info.digest: photograph for photograph in photographs}
-    used: dict[bytes, str] = {}  # the dump of each miniature
+    miniatures, thumbnails, unchecked = _Used(), _Used(), []
     for dump in (dump for dump in dumps if dump.has(JOB)):
         for digest in _SHA_256.findall(dump.read(JOB)):
             if photograph := by_digest.get(digest.decode()):
                 raise _rendered_with(dump.name, photograph)
-        miniatures = dump.job(_Job).miniatures
-        used |= dict.fromkeys((miniatures or {}).values(), dump.name)
-    if not used:
-        return
+        job = dump.job(_Job)
+        for used, kept in ((miniatures, job.miniatures), (thumbnails, job.thumbnails)):
+            used |= {data: (dump.name, file) for file, data in (kept or {}).items()}
+        if job.miniatures and not job.thumbnails:
+            unchecked.append(dump.name)
+    if miniatures:
+        _refuse_whole_copies(miniatures, photographs, workers)
+    _refuse_crops(thumbnails, photographs, workers)
+    note = (
+        f"{len(unchecked):,} dump(s), such as {min(unchecked, default='')}, keep no thumbnails of "
+        "their `photos`, so a cropped copy of a photograph among those may go unnoticed. Capture "
+        "them into new folders to have that checked."
+    )
+    return [note] if unchecked else []
+
+
+def _refuse_crops(used: _Used, photographs: Sequence[Photograph], workers: int | None) -> None:
+    readers = [partial(_grey, photograph) for photograph in photographs]
+    if found := next(find_crops(list(map(decode_grey, used)), readers, workers), None):
+        dump, file = list(used.values())[found[0]]
+        raise _rendered_with(dump, photographs[found[1]], file)
+
+
+def _refuse_whole_copies(
+    used: _Used, photographs: Sequence[Photograph], workers: int | None
+) -> None:
+    """This needs no features, so it also finds plain images, and those of any stretch."""
     known, names = np.array([_levels(each) for each in used]), list(used.values())
     lengths = np.linalg.norm(known, axis=1)
-    made = ordered_map(lambda each: miniature(read_bytes(each.path)), photographs, workers)
+    made = ordered_map(lambda each: miniature(_grey(each)), photographs, workers)
     for photograph, own in zip(photographs, made, strict=True):
         for form in forms(_levels(own).reshape(MINIATURE_PX, -1)).reshape(8, -1):
             length = np.linalg.norm(form)
             for n in np.flatnonzero(known @ form > _MIN_CORRELATION * lengths * length):
                 # No cell may stand out, so the same place with other objects is no copy.
                 if np.abs(known[n] * length / lengths[n] - form).max() <= _MAX_LEVELS_APART:
-                    raise _rendered_with(names[n], photograph)
+                    raise _rendered_with(names[n][0], photograph, names[n][1])
 
 
 def _levels(stored: bytes) -> np.ndarray:
@@ -61,10 +93,15 @@ def _levels(stored: bytes) -> np.ndarray:
     return levels - levels.mean()
 
 
-def _rendered_with(name: str, photograph: Photograph) -> InputError:
+def _grey(photograph: Photograph) -> np.ndarray:
+    return decode_grey(read_bytes(photograph.path))
+
+
+def _rendered_with(name: str, photograph: Photograph, copy: str = "") -> InputError:
+    which = f" ({printable(copy)} in its `photos`)" if copy else ""
     return InputError(
-        f"{name} was rendered with the photograph {photograph.name} or a copy of it, so a model "
-        "would train on what scores it. Capture it with other images."
+        f"{name} was rendered with the photograph {photograph.name} or a copy of it{which}, so a "
+        "model would train on what scores it. Capture it with other images."
     )
 
 
