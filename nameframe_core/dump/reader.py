@@ -265,9 +265,10 @@ class Frame:
             raise BadFrame("hashes", self.name, problem)
         return data
 
-    def parse(self, file: str, model: type[M], check: str) -> M:
+    def parse(self, file: str, model: type[M], check: str, data: bytes | None = None) -> M:
+        """`data` is the file's, if it was read already."""
         try:
-            return parse_record(self.read(file), model)
+            return parse_record(data or self.read(file), model)
         except ValueError as error:
             raise BadFrame(check, self.name, f"{file}: {error}") from None
 

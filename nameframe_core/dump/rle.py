@@ -144,6 +144,26 @@ class Masks:
         columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(w, self.height)
         return columns[:, y : y + h].T
 
+    def fragments(self) -> list[list[tuple[list[int], int, str]]]:
+        """For each mask, none of which is empty: the box, area and `counts` of each region."""
+        if not len(self.spans):
+            return []
+        parts, firsts = [], [0]
+        for number, (x, y, w, h) in enumerate(self.boxes_xywh().tolist()):
+            patch = self.patch(number, (x, y, w, h))
+            count, regions, _, _ = cv2.connectedComponentsWithStats(patch.astype(np.uint8))
+            columns = np.zeros((w, h + 2), bool)
+            columns[:, 1:-1] = patch.T
+            across, down = np.divmod(np.flatnonzero(columns[:, 1:] != columns[:, :-1]), h + 1)
+            across, top, bottom = across[::2], down[::2], down[1::2]
+            parts.append([regions[top, across] + firsts[-1], across + x, top + y, bottom + y])
+            firsts.append(firsts[-1] + count - 1)
+        table = np.concatenate(parts, axis=1).astype(np.int32)
+        runs = Runs(self.width, self.height, *table[:, np.argsort(table[0], kind="stable")])
+        boxes, areas = runs.boxes_xywh().tolist(), runs.areas().tolist()
+        found = list(zip(boxes, areas, encode_runs(runs), strict=True))
+        return [found[a:b] for a, b in pairwise(firsts)]
+
 
 def _compress(lengths: list[int]) -> str:
     if not lengths or min(lengths) < 0 or max(lengths) >= 1 << 30:
@@ -170,7 +190,8 @@ def _gaps_and_runs(texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
     at = last[long] - 1
     for _ in range(6):
         values[long] = values[long] << 5 | groups[at] & 31
-        more = groups[at - 1] > 31
+        if not (more := groups[at - 1] > 31).any():
+            break
         long, at = long[more], at[more] - 1
 
     ends = np.searchsorted(last, text_ends)

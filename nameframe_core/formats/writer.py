@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-import cv2
 import numpy as np
 
 from nameframe_core.base.errors import InputError
@@ -19,7 +18,7 @@ from nameframe_core.base.outputs import share_file
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import IMAGES
-from nameframe_core.dump.rle import Masks, encode_patch
+from nameframe_core.dump.rle import Masks
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.depth_sensor import depth_sensor
 from nameframe_core.formats.images import ImageInfo
@@ -37,6 +36,7 @@ FORMAT_OPTIONS: tuple[str, ...] = (
 FORMAT_OPTIONS += ("shard_mb", "shuffle_seed", "semantic_ids")
 REAL_LABELS = "Their labels came with them, and were not made by NameFrame."
 _FICLONE = 0x40049409  # Linux: share the blocks until either file is written to
+_COPIED_BYTES = 1 << 18
 
 
 Row = dict[str, Any]  # of the ledger of labels
@@ -96,16 +96,16 @@ class Sample:
 
         Such an actor holds all the stray pixels of a class, so one box could span the image.
         """
-        size = self.frame.record.size
+        if self.frame.dump.header.has_given_labels:
+            yield from self.ignored
+            return
+        stray = [row["rle"] for row in self.ignored if row["rejected"] == "ignore"]
+        pieces = iter(Masks.decode(stray, *self.frame.record.size).fragments())
         for row in self.ignored:
-            if row["rejected"] != "ignore" or self.frame.dump.header.has_given_labels:
+            if row["rejected"] != "ignore":
                 yield row
                 continue
-            patch = Masks.decode([row["rle"]], *size).patch(0, [row[key] for key in "xywh"])
-            _, pieces, stats, _ = cv2.connectedComponentsWithStats(patch.astype(np.uint8))
-            for number, (x, y, w, h, area) in enumerate(stats[1:].tolist(), 1):
-                piece, x, y = pieces[y : y + h, x : x + w] == number, x + row["x"], y + row["y"]
-                rle = encode_patch(piece, x, y, *size)
+            for (x, y, w, h), area, rle in next(pieces):
                 yield row | {"x": x, "y": y, "w": w, "h": h, "area": area, "rle": rle}
 
     def keypoints(self, row: Row, names: Sequence[str]) -> list[list[float]]:
@@ -234,8 +234,8 @@ class Format:
             share_file(kept, target)
         elif not source:
             target.write_bytes(sample.frame.read(name))
-        elif not _reflink(source, target):
-            shutil.copyfile(source, target)
+        else:
+            _copy(source, target)
 
     def copy_as_png(self, sample: Sample, *parts: str) -> None:
         if sample.image_name.endswith(".png"):
@@ -245,20 +245,20 @@ class Format:
 
     def copy_photograph(self, photograph: Photograph, *parts: str) -> None:
         """Never by a hard link: Ultralytics rewrites, in place, a JPEG that has trailing bytes."""
-        source, target = photograph.path, self.path(*parts)
-        if not _reflink(source, target):
-            shutil.copyfile(source, target)
+        _copy(photograph.path, self.path(*parts))
 
 
 def _is_copy(file: Path, source: Path | None, digest: str) -> bool:
     return file.is_file() and not (source and file.samefile(source)) and hash_file(file) == digest
 
 
-def _reflink(source: Path, target: Path) -> bool:
-    if sys.platform == "linux":
-        import fcntl
+def _copy(source: Path, target: Path) -> None:
+    """The target is opened once: ext4 writes a file out at once if it was truncated on opening."""
+    with source.open("rb") as old, target.open("wb") as new:
+        if sys.platform == "linux":
+            import fcntl
 
-        with source.open("rb") as old, target.open("wb") as new, suppress(OSError):
-            fcntl.ioctl(new, _FICLONE, old.fileno())
-            return True
-    return False
+            with suppress(OSError):
+                fcntl.ioctl(new, _FICLONE, old.fileno())
+                return
+        shutil.copyfileobj(old, new, _COPIED_BYTES)

@@ -335,7 +335,10 @@ class _Pair:
 
 
 def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
-    shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+    across, down = (
+        np.minimum(a[:, n + 2, None], b[:, n + 2]) - np.maximum(a[:, n, None], b[:, n])
+        for n in (0, 1)
+    )
+    shared = np.maximum(across, 0) * np.maximum(down, 0)
     areas = [(boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]) for boxes in (a, b)]
     return shared / (areas[0][:, None] + areas[1] - shared)

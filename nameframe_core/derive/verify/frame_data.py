@@ -10,6 +10,7 @@ from nameframe_core.dump.runs import Runs
 
 _MAX_SAMPLES = 400
 _GRID_SAMPLES = 10_000
+_KEPT_SAMPLES = 16
 _SCATTERED = np.arange(_MAX_SAMPLES) + np.arange(_MAX_SAMPLES) * 0.618034 % 1
 
 
@@ -38,6 +39,7 @@ class FrameData:
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))
         self.borders = _borders(self.owners)
         self._ends = np.cumsum(runs.bottom - runs.top)  # of each run, among all owned pixels
+        self._samples: dict[tuple[int, ...], PixelSamples] = {}
         # The actor that owns an overlay. What it hides is evidence for nothing.
         self.overlay_owner = None
         self.parent_areas = self.areas
@@ -79,6 +81,14 @@ class FrameData:
         return now / before if before else 1.0
 
     def samples(self, owners: np.ndarray) -> PixelSamples:
+        """The first few results are kept, as several checks ask for the same owners."""
+        key = tuple(owners.tolist())
+        found = self._samples.get(key) or self._sample(owners)
+        if len(self._samples) < _KEPT_SAMPLES:
+            self._samples[key] = found
+        return found
+
+    def _sample(self, owners: np.ndarray) -> PixelSamples:
         areas = np.array([self.areas[owner] for owner in owners.tolist()])[:, None]
         counts = np.minimum(areas, _MAX_SAMPLES)
         scattered = _SCATTERED[: counts.max()]

@@ -73,14 +73,21 @@ class Outline:
     @classmethod
     def of(cls, data: FrameData) -> "Outline":
         axis = np.repeat([0, 1], [len(places) for places in data.borders])
-        y, x = np.divmod(np.concatenate(data.borders), data.runs.width)
-        return cls(axis, y, x, np.stack([data.owners[y, x], data.owners[y - 1 + axis, x - axis]]))
+        places = np.concatenate(data.borders)
+        y = places // data.runs.width  # far quicker than divmod
+        x = places - y * data.runs.width
+        before = np.concatenate([data.borders[0] - data.runs.width, data.borders[1] - 1])
+        return cls(axis, y, x, data.owners.take([places, before]))
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, at: np.ndarray | slice) -> "Outline":
-        return Outline(self.axis[at], self.y[at], self.x[at], self.owners[:, at])
+        """`at` is a slice or a mask."""
+        if isinstance(at, slice):
+            return Outline(self.axis[at], self.y[at], self.x[at], self.owners[:, at])
+        chosen = np.flatnonzero(at)
+        return Outline(*(column.take(chosen, axis=-1) for column in vars(self).values()))
 
     def thinned(self, most: int) -> "Outline":
         return self[:: len(self) // most + 1]
@@ -96,7 +103,19 @@ class Outline:
         return _score(*self.contrast(edges, np.array([-_SIDE, 0, _SIDE])))
 
     def fit(self, edges: np.ndarray) -> Fit:
-        return _fit(self.thinned(3000).contrast(edges, _MOVES), 0.3)
+        return _fit(self.thinned(3000)._profiles(edges), 0.3)
+
+    def _profiles(self, edges: np.ndarray) -> np.ndarray:
+        """`contrast` for all of `_MOVES`, with an index for each point and not for each value."""
+        _, height, width = edges.shape
+        flat, profiles = edges.reshape(-1), np.empty((len(self), len(_MOVES)), np.float32)
+        places = (self.axis * height + self.y + _MARGIN) * width + self.x + _MARGIN
+        for axis, normal in enumerate((width, 1)):
+            shape = len(flat) - 2 * _MARGIN * normal, len(_MOVES)
+            lines = np.ndarray(shape, flat.dtype, flat, 0, (flat.itemsize, flat.itemsize * normal))
+            chosen = np.flatnonzero(self.axis == axis)
+            profiles[chosen] = lines[places[chosen] - _MARGIN * normal]
+        return np.ascontiguousarray(profiles.T)
 
     def signed_fit(self, rgb: np.ndarray) -> Fit:
         """A slower fit that sees through noise: it averages signed steps over 32 px cells."""

@@ -1,10 +1,13 @@
 """The job and each frame's spawn manifest, against their hashes, each other and the frame."""
 
 import math
+from contextlib import suppress
 
-from pydantic import RootModel
+import orjson
 
+from nameframe_core.base.documents import parse_json
 from nameframe_core.base.errors import InputError
+from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.derive.verify.findings import FindingLog
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, Frame
@@ -35,8 +38,8 @@ def check_job(dump: Dump, log: FindingLog) -> JobRecord | None:
 def check_spawns(frame: Frame, number: int, job: JobRecord, log: FindingLog) -> None:
     """`number` is the frame's place in the index."""
     log.ran.add("spawns")
-    manifest = frame.parse(records.SPAWNS, SpawnManifest, "spawns")
-    content = frame.parse(records.SPAWNS, RootModel[dict], "spawns").root
+    data = frame.read(records.SPAWNS)
+    manifest = frame.parse(records.SPAWNS, SpawnManifest, "spawns", data)
     asked = sorted((s.id, s.class_name) for s in manifest.requested)
     answered = sorted((s.id, s.class_name) for s in manifest.placed + manifest.refused)
     planned = {
@@ -52,7 +55,7 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, log: FindingLog) -> 
     cameras = 1 + len(job.plan.get("cameras", ()))
     in_step = frame.entry.step in (None, manifest.step)
     for is_wrong, problem in (
-        (manifest_hash(content) != manifest.hash, "does not match its own hash"),
+        (not _has_hash(data, manifest.hash), "does not match its own hash"),
         (manifest.world_hash != job.world_hash, "belongs to another job"),
         (
             (manifest.take, manifest.step) != (take, place // cameras) or not in_step,
@@ -76,10 +79,20 @@ def check_spawns(frame: Frame, number: int, job: JobRecord, log: FindingLog) -> 
                 log.error("spawns", f"is in frame.json but was never placed. {_ADVICE}", actor)
         elif spawn.class_name != actor.class_name:
             log.error("spawns", f"was placed as a {spawn.class_name}. {_ADVICE}", actor)
-        elif spawn.position and actor.actor_to_world:
-            apart = math.dist([row[3] for row in actor.actor_to_world[:3]], spawn.position)
+        elif spawn.position and (pose := actor.actor_to_world):
+            apart = math.dist((pose[0][3], pose[1][3], pose[2][3]), spawn.position)
             if apart > 1e-3:
                 log.error("spawns", f"is {apart:.3g} m from where it was placed. {_ADVICE}", actor)
     for spawn in placed.values():
         message = f"actor {spawn.id} ({spawn.class_name}) was placed but is not in frame.json."
         log.error("spawns", f"{message} {_ADVICE}")
+
+
+def _has_hash(manifest: bytes, claimed: str) -> bool:
+    """orjson is far quicker, and its text is the canonical one but for exponents and non-ASCII."""
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        content = orjson.loads(manifest)
+        content.pop("hash", None)
+        if hash_bytes(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)) == claimed:
+            return True
+    return manifest_hash(parse_json(manifest)) == claimed

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from nameframe_core.formats.coco.stream import Place, fetch, id_text, is_number
 from nameframe_core.formats.records import UNKNOWN_CLASS, Box, Fault, Label, LabelledImage
 
 _Problem = tuple[str, str, bool]  # the check, what to say, and whether it is blocking
+_Measured = dict[str, tuple[float, Box]]  # areas and boxes, by their masks' `counts`
 
 _MASK_SLACK_PX = 2
 _MASK_SLACK_SHARE = 0.1  # of the box's side: people draw the two separately
@@ -30,12 +32,14 @@ def read_labels(
 ) -> LabelledImage:
     """`task` is an image, its id, its annotations, and whether it is overlaid."""
     (image, image_id, places, overlaid), labels = task, list[Label]()
-    for annotation in fetch(image.label_file, places):
+    annotations = list(fetch(image.label_file, places))
+    measured = _measure_rles(annotations, image.size_wh)
+    for annotation in annotations:
         given, count = annotation.get("category_id"), len(labels)
         category = categories.get(id_text(given)) or Category(None, UNKNOWN_CLASS, [])
         if not has_masks and annotation.get("segmentation") == [[]]:
             annotation = annotation | {"segmentation": None}  # what some tools write beside a box
-        problems = list(_read(annotation, category, image.size_wh, overlaid, labels))
+        problems = list(_read(annotation, category, image.size_wh, overlaid, measured, labels))
         if category.id is None or category.id != given:
             text = f"has the unlisted category {given!r:.40}"
             problems.append(("unknown_class", text, category.id is None))
@@ -58,6 +62,7 @@ def _read(
     category: Category,
     size_wh: tuple[int, int] | None,
     overlaid: bool,
+    measured: _Measured,
     labels: list[Label],
 ) -> Iterator[_Problem]:
     """Add its label, if it has a box. In an `overlaid` image, a box only has to hold its mask."""
@@ -74,7 +79,7 @@ def _read(
     polygons, rle, keypoints, mask_area = [], None, {}, None
     if (mask := annotation.get("segmentation")) and size_wh:
         try:
-            mask_area, mask_box = _measure(mask, size_wh)
+            mask_area, mask_box = _measure(mask, size_wh, measured)
         except ValueError as error:
             yield malformed, f"has a bad `segmentation`: {error}", mask != [[]]
         else:
@@ -105,13 +110,27 @@ def _read(
     labels.append(Label(category.name, box, key, crowd, polygons, rle, area, keypoints))
 
 
-def _measure(segmentation: Any, size_wh: tuple[int, int]) -> tuple[float, Box]:
+def _measure_rles(annotations: list[dict[str, Any]], size_wh: tuple[int, int] | None) -> _Measured:
+    """All at once, which takes little longer than one. If any is broken, none is measured here."""
+    masks = (annotation.get("segmentation") for annotation in annotations)
+    texts = [m["counts"] for m in masks if isinstance(m, dict) and isinstance(m.get("counts"), str)]
+    if texts and size_wh:
+        with suppress(ValueError):
+            decoded = Masks.decode(texts, *size_wh)
+            areas, boxes = decoded.areas().tolist(), map(tuple, decoded.boxes_xywh().tolist())
+            return dict(zip(texts, zip(areas, boxes, strict=True), strict=True))
+    return {}
+
+
+def _measure(segmentation: Any, size_wh: tuple[int, int], measured: _Measured) -> tuple[float, Box]:
     """The area and the box of a mask in any of COCO's three forms."""
     width, height = size_wh
     if isinstance(segmentation, dict):
         size, counts = segmentation.get("size"), segmentation.get("counts")
         if size != [height, width]:
             raise ValueError(f"its `size` is {size!r:.30}, and the image's is {[height, width]}")
+        if isinstance(counts, str) and counts in measured:
+            return measured[counts]
         is_list = isinstance(counts, list) and _are_numbers(counts)
         if not is_list and not isinstance(counts, str):
             raise ValueError("its `counts` are neither a string nor a list of numbers")
