@@ -144,12 +144,12 @@ class Masks:
         columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(w, self.height)
         return columns[:, y : y + h].T
 
-    def fragments(self) -> list[list[tuple[list[int], int, str]]]:
-        """For each mask, none of which is empty: the box, area and `counts` of each region."""
-        if not len(self.spans):
+    def fragments(self, boxes_xywh: list[list[int]]) -> list[list[tuple[list[int], int, str]]]:
+        """For each mask, within its box: the box, area and `counts` of each connected region."""
+        if not boxes_xywh:
             return []
         parts, firsts = [], [0]
-        for number, (x, y, w, h) in enumerate(self.boxes_xywh().tolist()):
+        for number, (x, y, w, h) in enumerate(boxes_xywh):
             patch = self.patch(number, (x, y, w, h))
             count, regions, _, _ = cv2.connectedComponentsWithStats(patch.astype(np.uint8))
             columns = np.zeros((w, h + 2), bool)

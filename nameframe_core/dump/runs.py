@@ -49,9 +49,9 @@ class Runs:
         bottom = np.maximum.reduceat(self.bottom, self.starts)
         return np.stack([left, top, right - left, bottom - top], axis=1)
 
-    def paint(self) -> np.ndarray:
+    def paint(self, dtype: type[np.signedinteger] = np.int32) -> np.ndarray:
         """The owner of each pixel, or -1."""
-        steps = np.zeros((self.height + 1, self.width), np.int32)
+        steps = np.zeros((self.height + 1, self.width), dtype)
         steps[self.top, self.x] = self.owner + 1
         steps[self.bottom, self.x] -= self.owner + 1
         steps[0] -= 1

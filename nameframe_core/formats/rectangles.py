@@ -15,7 +15,7 @@ def row_outline(sample: Sample, row: Row) -> np.ndarray:
     label = Label(
         row["class"], (row["x"], row["y"], row["w"], row["h"]), polygons=given or (), rle=row["rle"]
     )
-    points = label_outline(label, sample.frame.record.size)
+    points = label_outline(label, sample.record.size)
     x, y, w, h = label.box  # of a given crowd or ignore region, which may have no mask
     return np.array([(x, y), (x + w, y), (x + w, y + h), (x, y + h)]) if points is None else points
 

@@ -11,13 +11,14 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from nameframe_core.base.documents import parse_record
 from nameframe_core.base.errors import InputError
 from nameframe_core.base.hashing import hash_file
 from nameframe_core.base.names import to_name
 from nameframe_core.base.outputs import share_file
 from nameframe_core.dump.png import encode_png
 from nameframe_core.dump.reader import Frame
-from nameframe_core.dump.records import IMAGES
+from nameframe_core.dump.records import IMAGES, FrameRecord
 from nameframe_core.dump.rle import Masks
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.depth_sensor import depth_sensor
@@ -82,6 +83,14 @@ class Sample:
     number: int = 0  # its place in the export
     stereo: Stereo | None = None  # if its camera is one of a stereo pair
     right_views: int = 0  # how many samples before it are only the right image of a pair
+    abridged: bytes | None = None  # `record` as JSON
+
+    @property
+    def record(self) -> FrameRecord:
+        """Quicker than `frame.record`. It may lack bones, and the actors that have no row."""
+        if self.abridged and "_record" not in self.__dict__:  # kept as `Frame.record` is
+            self.__dict__["_record"] = parse_record(self.abridged, FrameRecord)
+        return self.__dict__.get("_record") or self.frame.record
 
     @property
     def stem(self) -> str:
@@ -99,8 +108,9 @@ class Sample:
         if self.frame.dump.header.has_given_labels:
             yield from self.ignored
             return
-        stray = [row["rle"] for row in self.ignored if row["rejected"] == "ignore"]
-        pieces = iter(Masks.decode(stray, *self.frame.record.size).fragments())
+        stray = [row for row in self.ignored if row["rejected"] == "ignore"]
+        masks = Masks.decode([row["rle"] for row in stray], *self.record.size)
+        pieces = iter(masks.fragments([[row[key] for key in "xywh"] for row in stray]))
         for row in self.ignored:
             if row["rejected"] != "ignore":
                 yield row

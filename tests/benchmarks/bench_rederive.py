@@ -56,7 +56,7 @@ def main(dump, out):
         "reading": lambda: read_once(dump),
         "packed label": lambda: nf.label(out / "packed", out / "of-packed", workers=1),
     }
-    took = cpu_seconds(stages | others, rounds=3)
+    took = cpu_seconds(stages | others)
     print(
         ", ".join(f"{name} {1000 * seconds / frames:.1f}" for name, seconds in took.items()),
         "ms a frame",

@@ -26,6 +26,21 @@ def test_many_masks_decode_as_pycocotools_wrote_them(seed):
         assert again == (encoded[number]["counts"].decode() if mask.any() else None)
 
 
+def test_fragments_are_the_connected_regions_of_each_mask():
+    regions = np.array([[1, 0, 0, 2, 2], [0, 1, 0, 0, 2], [0, 0, 0, 2, 0], [3, 3, 0, 0, 2]])
+
+    def counts(mask):
+        return coco_mask.encode(np.asfortranarray(mask))["counts"].decode()
+
+    masks = Masks.decode([counts(regions > 0), counts(regions > 3), counts(regions == 2)], 5, 4)
+    first, second, third = (
+        (box, (regions == n).sum(), counts(regions == n))
+        for n, box in enumerate(([0, 0, 2, 2], [3, 0, 2, 4], [0, 3, 2, 1]), 1)
+    )
+    found = masks.fragments([[0, 0, 5, 4], [1, 1, 2, 2], [3, 0, 2, 4]])
+    assert found == [[first, second, third], [], [second]]
+
+
 def test_counts_may_be_plain_numbers():
     assert Masks.decode([[1, 2, 3]], 3, 2).patch(0, (0, 0, 3, 2)).tolist() == [[0, 1, 0], [1, 0, 0]]
 

@@ -191,7 +191,7 @@ def export(
                 if real_set:
                     writers[-1].add_photographs(photographs, real_set.dataset.credit)
         counts, rejected = write_samples(
-            sources, assignments, classes, writers, settings.drop_rejected, workers
+            sources, assignments, found.abridged, classes, writers, settings.drop_rejected, workers
         )
         for writer in writers:
             writer.open_files.close()

@@ -24,7 +24,11 @@ from nameframe_core.dump.records import SEG, Entry
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.images import ImageInfo
 
-_Seen = tuple[Item, View | None]
+_Chosen = tuple[Frame, Item, np.ndarray, set[int]]
+_Seen = tuple[Item, View | None, bytes]
+
+_ABRIDGED_BYTES = 128 << 20  # for all frames. Those beyond it are parsed again
+_BONES = {"actors": {"__all__": {"bones", "bones_camera", "bone_radii"}}}
 
 
 @dataclass
@@ -33,6 +37,7 @@ class Survey:
     items: list[Item] = field(default_factory=list)
     views: list[View | None] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # item's name -> what is wrong with it
+    abridged: dict[str, bytes] = field(default_factory=dict)  # by item's name, for `Sample`
 
 
 def survey(
@@ -46,9 +51,11 @@ def survey(
     """With `needs_views`, images are decoded whatever the settings."""
     found = Survey([labels.dump.name for labels in sources])
     lineage = _Lineage([labels.dump for labels in sources])
+    room = _ABRIDGED_BYTES
 
-    def look(chosen: tuple[Frame, Item, np.ndarray]) -> _Seen:
-        frame, item, boxes = chosen
+    def look(chosen: _Chosen) -> _Seen:
+        frame, item, boxes, visible = chosen
+        abridged = _abridged(frame, visible) if room > 0 else b""
         drawn = (frame.record.environment or {}).items()
         conditions = to_json({k: v for k, v in drawn if isinstance(v, str | int | float)})
         item = replace(item, arrangement=arrangement_of(frame), conditions=conditions)
@@ -60,8 +67,8 @@ def survey(
                 info = ImageInfo(
                     digest, image_size(data), "", frame.record.orientation or 1, signature
                 )
-                return item, image_view(info, boxes[:, 0], boxes[:, 1:])
-        return item, None
+                return item, image_view(info, boxes[:, 0], boxes[:, 1:]), abridged
+        return item, None, abridged
 
     for labels in sources:
         name, chosen = labels.dump.name, _chosen(labels, classes, lineage, settings.stride)
@@ -73,19 +80,22 @@ def survey(
             else:
                 found.items.append(result[0])
                 found.views.append(result[1])
+                if result[2]:
+                    found.abridged[result[0].name] = result[2]
+                    room -= len(result[2])
     _check_file_names(found.items)
     return found
 
 
 def _chosen(
     labels: Labels, classes: ClassTable, lineage: "_Lineage", stride: int
-) -> Iterator[tuple[Frame, Item, np.ndarray]]:
-    """With each frame, a row of class and xywh for each box that is exported."""
+) -> Iterator[_Chosen]:
+    """With each frame, a row of class and xywh for each exported box, and the visible ids."""
     dump = labels.dump
     family = tuple(filter(None, (dump.fingerprint, dump.header.source.parent)))
     codes = {own: class_code(classes.things[n].name) for own, n in classes.thing_index.items()}
     seen: Counter[tuple[str | None, str | None]] = Counter()
-    for frame, rows in labels.by_frame(["class", "area", "crowd", *"xywh"]):
+    for frame, rows in labels.by_frame(["actor_id", "class", "area", "crowd", *"xywh"]):
         entry = frame.entry
         seen[entry.sequence, entry.camera] += 1
         if (seen[entry.sequence, entry.camera] - 1) % stride:
@@ -120,7 +130,19 @@ def _chosen(
             if row["area"] and not (row["rejected"] or row["crowd"])
             if row["class"] in classes.thing_index
         ]
-        yield frame, item, np.array(boxes, float).reshape(-1, 5)
+        yield frame, item, np.array(boxes, float).reshape(-1, 5), {r["actor_id"] for r in rows}
+
+
+def _abridged(frame: Frame, visible: set[int]) -> bytes:
+    """frame.json with only those actors, which spares a second parse. Empty if it saves little."""
+    record = frame.record
+    if frame.dump.header.has_given_labels or len(record.actors) < 2 * len(visible) + 20:
+        return b""
+    actors = tuple(actor for actor in record.actors if actor.id in visible)
+    text = record.model_copy(update={"actors": actors}).model_dump_json(
+        exclude=_BONES, exclude_none=True
+    )
+    return b"" if "null" in text else text.encode()  # which is what a NaN would have become
 
 
 def class_code(name: str) -> int:

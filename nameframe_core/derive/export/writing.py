@@ -22,6 +22,7 @@ _COLUMNS = ("actor_id", "class", "x", "y", "w", "h", "area", "crowd")
 def write_samples(
     sources: Sequence[Labels],
     assignments: Mapping[str, str],
+    abridged: Mapping[str, bytes],
     classes: ClassTable,
     writers: Sequence[Format],
     drop_rejected: bool,
@@ -39,7 +40,8 @@ def write_samples(
         right_views = 0
         for labels in sources:
             for frame, rows, stereo in with_stereo(labels.by_frame(columns)):
-                split = assignments.get(f"{labels.dump.name}/{frame.name}", DROPPED)
+                item = f"{labels.dump.name}/{frame.name}"
+                split = assignments.get(item, DROPPED)
                 if split == DROPPED:
                     continue
                 visible = [r for r in rows if r["area"] and r["class"] in classes.thing_index]
@@ -52,8 +54,9 @@ def write_samples(
                 if labels.dump.header.has_given_labels and not drop_rejected:
                     one_name_each = {n: name for name, n in classes.thing_index.items()}
                     ignored += labels.classless_regions(frame, one_name_each.values())
+                number, record = next(numbers), abridged.get(item)
                 waiting.append(
-                    Sample(frame, split, kept, ignored, next(numbers), stereo, right_views)
+                    Sample(frame, split, kept, ignored, number, stereo, right_views, record)
                 )
                 right_views += bool(stereo and not stereo.is_left)
                 yield waiting[-1]

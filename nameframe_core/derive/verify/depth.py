@@ -104,11 +104,12 @@ def _outline_steps(data: FrameData, depth: np.ndarray) -> np.ndarray:
     """By thing: how many points of its outline have a step in depth, and how many it has."""
     counts = np.zeros((2, len(data.actors)), int)
     for after, stride, length in zip(data.borders, (depth.shape[1], 1), depth.shape, strict=True):
-        along = after // stride % length
+        along = after // stride
+        along -= along // length * length  # far quicker than %
         after = after[(along >= 2) & (along < length - 1)]
-        around = depth.reshape(-1)[after + stride * np.arange(-2, 2)[:, None]]
+        around = depth.reshape(-1).take(after + stride * np.arange(-2, 2)[:, None])
         owners = data.owners.take([after - stride, after])
-        known = data.is_thing[owners] & ~np.isnan(around[1:3]).any(axis=0)
+        known = data.is_thing.take(owners) & ~np.isnan(around[1:3]).any(axis=0)
         for row, chosen in zip(counts, (known & _steps(around), known), strict=True):
             row += np.bincount(owners[chosen], minlength=len(row))
     return counts

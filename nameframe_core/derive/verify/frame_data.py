@@ -34,7 +34,7 @@ class FrameData:
         self.is_thing = np.array([*(a.class_name in things for a in self.actors), False])
         # Unlabelled clutter has a box, and hides as things do. Other stuff may lie behind.
         self.is_object = self.is_thing | [*(a.size is not None for a in self.actors), False]
-        self.owners = runs.paint()
+        self.owners = runs.paint(np.int16 if len(self.actors) < 2**15 else np.int32)
         self.areas = dict(zip(runs.owners.tolist(), runs.areas().tolist(), strict=True))
         self.boxes_xywh = dict(zip(runs.owners.tolist(), runs.boxes_xywh().tolist(), strict=True))
         self.borders = _borders(self.owners)

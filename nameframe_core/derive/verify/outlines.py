@@ -94,10 +94,13 @@ class Outline:
 
     def contrast(self, edges: np.ndarray, moves: np.ndarray | int = 0) -> np.ndarray:
         """Across each point, for each move along its normal."""
+        places, normal = self._places(edges), np.where(self.axis, 1, edges.shape[2])
+        steps = np.reshape(moves, np.shape(moves) + (1,) * places.ndim) * normal
+        return edges.take(places + steps)
+
+    def _places(self, edges: np.ndarray) -> np.ndarray:
         _, height, width = edges.shape
-        places = (self.axis * height + self.y + _MARGIN) * width + self.x + _MARGIN
-        normal = np.broadcast_to(np.where(self.axis, 1, width), places.shape)
-        return edges.take(places + np.multiply.outer(moves, normal))
+        return (self.axis * height + _MARGIN + self.y) * width + _MARGIN + self.x
 
     def scores(self, edges: np.ndarray) -> np.ndarray:
         return _score(*self.contrast(edges, np.array([-_SIDE, 0, _SIDE])))
@@ -107,10 +110,9 @@ class Outline:
 
     def _profiles(self, edges: np.ndarray) -> np.ndarray:
         """`contrast` for all of `_MOVES`, with an index for each point and not for each value."""
-        _, height, width = edges.shape
         flat, profiles = edges.reshape(-1), np.empty((len(self), len(_MOVES)), np.float32)
-        places = (self.axis * height + self.y + _MARGIN) * width + self.x + _MARGIN
-        for axis, normal in enumerate((width, 1)):
+        places = self._places(edges)
+        for axis, normal in enumerate((edges.shape[2], 1)):
             shape = len(flat) - 2 * _MARGIN * normal, len(_MOVES)
             lines = np.ndarray(shape, flat.dtype, flat, 0, (flat.itemsize, flat.itemsize * normal))
             chosen = np.flatnonzero(self.axis == axis)
@@ -152,4 +154,8 @@ def _fit(profile: np.ndarray, scatter: float) -> Fit:
 
 def _score(before: np.ndarray, here: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Saturates at 1, so that a few strong edges cannot speak for a whole outline."""
-    return here / (here + (before + after) / 2 + _ROUNDING)
+    total = before + after
+    total *= 0.5
+    total += here
+    total += _ROUNDING
+    return np.divide(here, total, out=total)

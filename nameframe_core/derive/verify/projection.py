@@ -61,7 +61,7 @@ def _outside(boxes: Boxes, samples: PixelSamples, data: FrameData) -> np.ndarray
         enters, leaves = boxes.grown(margins).crossings(data.rays(samples.x, samples.y))
         return enters > leaves
     points, outlines = np.stack([samples.x, samples.y], axis=1) + 0.5, boxes.outlines()
-    low, high = outlines.min(axis=1)[..., None], outlines.max(axis=1)[..., None]
+    low, high = (each[..., None] for each in _bounds(outlines))
     slack = _SLACK_PX + _SLACK_SHARE * np.minimum((high - low).max(axis=1), data.runs.width)
     edges = np.roll(outlines, -1, axis=1) - outlines
     lengths = np.maximum(np.hypot(edges[..., :1], edges[..., 1:]), 1e-12)
@@ -70,6 +70,12 @@ def _outside(boxes: Boxes, samples: PixelSamples, data: FrameData) -> np.ndarray
     beyond -= (outlines * outwards).sum(axis=2, keepdims=True)
     far = np.maximum(low - points, points - high).max(axis=1)
     return ~(np.maximum(beyond.max(axis=1), far) <= slack)  # and all of a box that has no image
+
+
+def _bounds(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest of each box's points. numpy is slow along a short middle axis."""
+    by_point = np.ascontiguousarray(points.swapaxes(0, 1))
+    return by_point.min(axis=0), by_point.max(axis=0)
 
 
 def _min_extents(data: FrameData, boxes: Boxes) -> np.ndarray:
@@ -175,8 +181,8 @@ def _views(
 ) -> list[tuple[int, float, float]]:
     """For each box that reaches into the image: its owner, its open share and its shorter side."""
     size = data.runs.width, data.runs.height
-    low, high = np.floor(boxes.points.min(axis=1)), np.ceil(boxes.points.max(axis=1))
-    sides_px = (high.clip(0, size) - low.clip(0, size)).min(axis=1)
+    low, high = _bounds(boxes.points)
+    sides_px = (np.ceil(high).clip(0, size) - np.floor(low).clip(0, size)).min(axis=1)
     in_view = (sides_px > 0) & boxes.ahead
     shares = [
         share
@@ -189,7 +195,7 @@ def _views(
 def _unoccluded_shares(data: FrameData, boxes: Boxes, depth: np.ndarray | None) -> list[float]:
     """The share of each box's image that is in view with nothing in front."""
     width, height = data.runs.width, data.runs.height
-    low, high = boxes.points.min(axis=1)[..., None], boxes.points.max(axis=1)[..., None]
+    low, high = (each[..., None] for each in _bounds(boxes.points))
     x, y = np.floor(low + _GRID * (high - low)).astype(int).swapaxes(0, 1)
     enters, leaves = boxes.crossings(data.rays(x, y))
     on_box = enters < leaves

@@ -18,7 +18,7 @@ import numpy as np
 import orjson
 
 from nameframe_core.base import limits
-from nameframe_core.base.documents import read_bytes, read_json
+from nameframe_core.base.documents import parse_json, read_bytes, read_json
 from nameframe_core.base.files import decode_text
 
 _MIN_SKIMMED = 4 << 20  # bytes; a smaller file is parsed once, and held
@@ -52,9 +52,12 @@ def load(file: Path) -> tuple[Any, bool]:
                 return skim(stream), True
     data = read_bytes(file, limits.COCO_BYTES)
     try:
-        content = json.loads(decode_text(data))
-    except (ValueError, RecursionError):
-        content = read_json(file, limits.COCO_BYTES)
+        content = parse_json(data)
+    except ValueError:  # the slower json also takes deep nesting, and half a surrogate pair
+        try:
+            content = json.loads(decode_text(data))
+        except (ValueError, RecursionError):
+            content = read_json(file, limits.COCO_BYTES)
     if isinstance(content, dict) and isinstance(content.get("annotations"), list):
         content["annotations"] = Annotations((each, 0, 0) for each in content["annotations"])
     return content, data[:1].isascii()

@@ -11,7 +11,6 @@ import orjson
 
 from nameframe_core.dump.boxes_3d import boxes_3d
 from nameframe_core.dump.model_poses import model_pose
-from nameframe_core.dump.reader import Frame
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.formats.classes import ClassTable
 from nameframe_core.formats.images import Size
@@ -64,7 +63,7 @@ class Coco(Format):
     def write(self, sample: Sample) -> _Written:
         self.copy_image(sample, "images", sample.split, sample.image_name)
         rows = [*sample.instances, *sample.ignore_regions()]
-        record, size = sample.frame.record, sample.frame.record.size[::-1]
+        record, size = sample.record, sample.record.size[::-1]
         boxes = boxes_3d(record, (row["actor_id"] for row in rows))
         actors = {actor.id: actor for actor in record.actors}
         annotations = [self._annotation(row, size) for row in rows]
@@ -82,11 +81,13 @@ class Coco(Format):
             if any(self._keypoints):
                 annotation |= self._pose(sample, row)
         image = {"file_name": sample.image_name, "width": size[1], "height": size[0]}
-        return image | _origin(sample.frame), list(map(_encode, annotations))
+        return image | _origin(sample), list(map(_encode, annotations))
 
     def _pose(self, sample: Sample, row: Row) -> dict[str, Any]:
         names = self._names(self.classes.thing_index[row["class"]])
-        return _pose([[0, 0, 0]] * len(names) if row["rejected"] else sample.keypoints(row, names))
+        if row["rejected"] or not row["keypoints"]:
+            return {"keypoints": [0] * 3 * len(names), "num_keypoints": 0}
+        return _pose(sample.keypoints(row, names))
 
     def _names(self, thing: int) -> Sequence[str]:
         # pycocotools wants keypoints on every annotation, also of classes that have none.
@@ -159,9 +160,9 @@ class Coco(Format):
             file.write(b"\n]}\n")
 
 
-def _origin(frame: Frame) -> dict[str, Any]:
+def _origin(sample: Sample) -> dict[str, Any]:
     """Where, when and in what conditions an image was taken. What the dump lacks is null."""
-    entry, record = frame.entry, frame.record
+    frame, entry, record = sample.frame, sample.frame.entry, sample.record
     camera = record.camera.exported() if record.camera else {}
     return {
         "dump": frame.dump.name,

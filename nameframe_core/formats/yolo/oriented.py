@@ -14,7 +14,7 @@ class YoloObb(Yolo):
     columns = ("rle", "polygons")
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        return _corners(row_outline(sample, row), sample.frame.record.size)
+        return _corners(row_outline(sample, row), sample.record.size)
 
     def label_numbers(self, photograph: Photograph, label: Label) -> str:
         if (points := label_outline(label, photograph.size_wh)) is None:

@@ -18,7 +18,7 @@ class YoloSeg(Yolo):
     columns = ("rle",)
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        size, frame = sample.frame.record.size, sample.frame
+        size, frame = sample.record.size, sample.frame
         if frame.dump.header.has_given_labels:
             label = Label(row["class"], (0, 0, 0, 0), polygons=row["polygons"], rle=row["rle"])
             return _given(label, size, f"{frame.dump.name}/{frame.name}")

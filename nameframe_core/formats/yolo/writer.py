@@ -28,7 +28,7 @@ class Yolo(Format):
         self.append(self.path("labels", sample.split, f"{sample.stem}.txt"), lines)
 
     def numbers(self, sample: Sample, row: Row) -> str:
-        return _box_numbers((row["x"], row["y"], row["w"], row["h"]), sample.frame.record.size)
+        return _box_numbers((row["x"], row["y"], row["w"], row["h"]), sample.record.size)
 
     def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
         for photograph in photographs:
@@ -87,7 +87,7 @@ class YoloPose(Yolo):
 
     def numbers(self, sample: Sample, row: Row) -> str:
         points = sample.keypoints(row, self._keypoints.names)
-        return f"{super().numbers(sample, row)} {_pose(points, sample.frame.record.size)}"
+        return f"{super().numbers(sample, row)} {_pose(points, sample.record.size)}"
 
     def add_photographs(self, photographs: Sequence[Photograph], credit: Mapping[str, Any]) -> None:
         theirs = {name for p in photographs for label in p.labels for name in label.keypoints}
