@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -235,6 +235,7 @@ class Frame:
 
     dump: Dump
     entry: Entry
+    keeps_bones: bool = field(default=True, kw_only=True)  # in its record
 
     @property
     def name(self) -> str:
@@ -280,7 +281,8 @@ class Frame:
         return self.__dict__["_record"]
 
     def _read_record(self) -> FrameRecord:
-        record = self.parse(records.FRAME, FrameRecord, "records")
+        model = FrameRecord if self.keeps_bones else records.BonelessRecord
+        record = self.parse(records.FRAME, model, "records")
         known = {c.name: c.keypoints for c in self.dump.header.classes}
         given = self.dump.header.has_given_labels
         if record.orientation and not given:  # a mask fits the stored pixels alone

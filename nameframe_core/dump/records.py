@@ -270,6 +270,21 @@ class FrameRecord(Record):
         return camera_model(camera.K, camera.distortion, camera.fisheye)
 
 
+_DISCARDED = AfterValidator(lambda _: None)
+
+
+class _BonelessActor(Actor):
+    bones: Annotated[dict[str, Vector3] | None, _DISCARDED] = None
+    bones_camera: Annotated[dict[str, Vector3] | None, _DISCARDED] = None
+    bone_radii: Annotated[dict[str, float] | None, _DISCARDED] = None
+
+
+class BonelessRecord(FrameRecord):
+    """Each actor's bones are checked and then freed, so a crowd's stay in the processor's cache."""
+
+    actors: tuple[_BonelessActor, ...] = Field(max_length=limits.ACTORS_PER_FRAME)
+
+
 class Spawn(Record):
     """One actor that a scenario asked for. `group` is its place in the scenario's `actors`."""
 

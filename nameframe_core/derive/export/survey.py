@@ -28,7 +28,6 @@ _Chosen = tuple[Frame, Item, np.ndarray, set[int]]
 _Seen = tuple[Item, View | None, bytes]
 
 _ABRIDGED_BYTES = 128 << 20  # for all frames. Those beyond it are parsed again
-_BONES = {"actors": {"__all__": {"bones", "bones_camera", "bone_radii"}}}
 
 
 @dataclass
@@ -130,7 +129,13 @@ def _chosen(
             if row["area"] and not (row["rejected"] or row["crowd"])
             if row["class"] in classes.thing_index
         ]
-        yield frame, item, np.array(boxes, float).reshape(-1, 5), {r["actor_id"] for r in rows}
+        visible = {row["actor_id"] for row in rows}
+        yield (
+            replace(frame, keeps_bones=False),
+            item,
+            np.array(boxes, float).reshape(-1, 5),
+            visible,
+        )
 
 
 def _abridged(frame: Frame, visible: set[int]) -> bytes:
@@ -139,9 +144,7 @@ def _abridged(frame: Frame, visible: set[int]) -> bytes:
     if frame.dump.header.has_given_labels or len(record.actors) < 2 * len(visible) + 20:
         return b""
     actors = tuple(actor for actor in record.actors if actor.id in visible)
-    text = record.model_copy(update={"actors": actors}).model_dump_json(
-        exclude=_BONES, exclude_none=True
-    )
+    text = record.model_copy(update={"actors": actors}).model_dump_json(exclude_none=True)
     return b"" if "null" in text else text.encode()  # which is what a NaN would have become
 
 

@@ -1,7 +1,7 @@
 """Examine one frame: read each of its files once, and run every check that has its input."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
@@ -56,6 +56,9 @@ def check_frame(
     frame: Frame, number: int, job: JobRecord | None, following: Frame | None = None
 ) -> FrameResult:
     """`following` is the frame that its flow leads to."""
+    is_sampled = number % _LABELLED_TWICE == 0
+    if not (is_sampled or following):  # along a flow, each record is shared with another frame
+        frame = replace(frame, keeps_bones=False)
     log = FindingLog(frame.name)
     log.ran |= {"index", "hashes", "records"}
 
@@ -112,7 +115,6 @@ def check_frame(
     if (flow := loaded.get(FLOW.name)) is not None:
         check_flow(data, flow, loaded.get(FLOW_OCCLUSION.name), depth, following, log)
     cut = None if rgb is None else check_rgb(data, rgb, log)
-    is_sampled = number % _LABELLED_TWICE == 0
     if is_sampled and not any(finding.severity == "error" for finding in log.findings):
         attempt(lambda: _check_determinism(frame, identity, log))
     things = [owner for owner in data.areas if data.is_thing[owner]]

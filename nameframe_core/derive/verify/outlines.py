@@ -149,7 +149,9 @@ def _fit(profile: np.ndarray, scatter: float) -> Fit:
     scores = _score(profile[: -2 * _SIDE], profile[_SIDE:-_SIDE], profile[2 * _SIDE :]).mean(axis=1)
     here, baseline = scores[_DISTANCES <= 1], scores[_DISTANCES > _SIDE]  # renderers differ by 1 px
     error = np.hypot(baseline.std(), scatter / np.sqrt(profile.shape[1]))
-    return Fit(float(here.max() - np.median(baseline)), float(error))
+    baseline.sort()  # `np.median` is far slower
+    median = (baseline[len(baseline) // 2] + baseline[(len(baseline) - 1) // 2]) / 2
+    return Fit(float(here.max() - median), float(error))
 
 
 def _score(before: np.ndarray, here: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -165,6 +165,7 @@ def check_presence(data: FrameData, depth: np.ndarray | None, log: FindingLog) -
 def _undersized(data: FrameData, boxes: Boxes, log: FindingLog) -> dict[int, float]:
     """The extent ratio of each owner whose pixels span too little, if nothing hides it."""
     doubted = {finding.actor for finding in log.findings}
+    boxes = boxes[data.are_visible(boxes.owners)]
     ratios = {
         owner: _extent_ratio(data.boxes_xywh[owner], least)
         for owner, least in zip(

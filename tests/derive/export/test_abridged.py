@@ -29,3 +29,13 @@ def test_the_files_are_those_of_the_whole_record(tmp_path, monkeypatch, fog):
     coco = json.loads((tmp_path / "abridged/coco/annotations/instances_train.json").read_text())
     assert [each["bbox_3d"]["size"][2] for each in coco["annotations"]] == [1 / 3, 2 / 3]
     assert coco["images"][0]["environment"] == {"fog": fog}
+
+
+def test_bones_that_are_not_kept_are_still_checked(tmp_path):
+    dump = write_dump(tmp_path / "dump", [np.eye(8, dtype=int)] * 2)
+    record = json.loads((file := dump / "frames/f0001/frame.json").read_text())
+    record["actors"][0]["bones"] = {"head": [0, 0, "up"]}
+    file.write_text(json.dumps(record))
+    rehash(dump)
+    [finding] = [each for each in nf.verify(dump, workers=1).findings if each.check == "records"]
+    assert "actors[0].bones.head[2]" in finding.message
