@@ -11,6 +11,7 @@ from nameframe_core.base.documents import FieldPath, dotted
 # Where the scenario has each field that the plan keeps elsewhere.
 _PLACES = {
     "samples": ("render", "samples"),
+    "quality": ("render", "quality"),
     "indoor": ("environment", "indoor"),
     "backdrop": ("environment", "backdrop"),
     "hdri": ("environment", "hdri"),

@@ -65,6 +65,7 @@ def compile_plan(
         **timing,
         modalities=tuple(sorted({"identity", *scenario.modalities})),
         samples=scenario.render.samples,
+        quality=scenario.render.quality if "rgb" in scenario.modalities else "fast",
         **actors.plan_classes(),
         camera=cameras[0],
         cameras=cameras[1:],

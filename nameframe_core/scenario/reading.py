@@ -95,6 +95,7 @@ _NO_EFFECT = {
     "fov_deg": "beside `K`",
     "effects": "without the `rgb` modality",
     "exposure": "without the `rgb` modality",
+    "quality": "without the `rgb` modality",
     "units": "on a built-in model, a CAD file that states its own, or beside `size` or `height`",
     "up": "on a built-in model",
     "variant": "except on a glTF model",

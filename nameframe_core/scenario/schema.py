@@ -240,6 +240,7 @@ class Level(Section):
 
 
 class Render(Section):
+    quality: Annotated[str, _word(("fast", "realistic"))] = "fast"
     samples: int = Field(default=16, ge=4, le=1024)
 
 

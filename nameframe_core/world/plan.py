@@ -218,6 +218,7 @@ class Plan(Record):
     views: int = 1  # of each still. They are its `steps`
     conveyor: ConveyorPlan | None = None
     town: TownPlan | None = None
+    quality: str = "fast"
     # `classes` without the scene's further ones, which must not change a job's hash.
     hashed_classes: tuple[ObjectClass, ...] | None = Field(default=None, exclude=True)
 

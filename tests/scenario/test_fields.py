@@ -121,6 +121,7 @@ CHANGES = {
     "actors.symmetries.through": (SYMMETRIC, [0, 0, 0]),
     "modalities": (SHAPES, ["rgb"]),
     "render.samples": (SHAPES, 8),
+    "render.quality": (SHAPES, "realistic"),
     "sequence.count": (FILM, 2),
     "sequence.step_s": (FILM, 0.1),
     "sequence.stride": (FILM, 2),
@@ -272,7 +273,8 @@ def what_is_rendered(job):
         )
         for frame in play(job.plan, job.models)
     ]
-    return job.name, job.plan.classes, job.plan.modalities, job.plan.samples, frames
+    plan = job.plan
+    return job.name, plan.classes, plan.modalities, plan.samples, plan.quality, frames
 
 
 def test_the_table_covers_every_public_field():

@@ -73,7 +73,7 @@ class Packer:
         self._triangles = Table(
             ((9,), np.float32), ((3,), np.int32), ((), np.int32), ((), np.uint8)
         )
-        self._vertices = Table(*((shape, np.float32) for shape in ((3,), (3,), (2,), (), (4,))))
+        self._vertices = Table(*((shape, np.float32) for shape in ((3,), (3,), (2,), (), (6,))))
         self._materials = MaterialPacker()
         self._clear()
 

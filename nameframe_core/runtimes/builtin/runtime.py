@@ -4,6 +4,7 @@ import atexit
 from importlib import import_module
 from tempfile import TemporaryDirectory
 
+from nameframe_core.base.errors import InputError
 from nameframe_core.runtimes.contract import Pixels
 from nameframe_core.scenario.job import Capabilities
 from nameframe_core.world.plan import Plan
@@ -25,6 +26,12 @@ class BuiltinRuntime:
         from nameframe_core.runtimes.builtin.tracer import Tracer
 
         self._tracer = Tracer(plan.modalities, plan.samples, workers)
+
+    def use(self, device: str) -> str | None:
+        """Render on "cpu" or "cuda" from now on. Gives the card's name, or None for the CPU."""
+        if device != "cpu":
+            raise InputError("No NVIDIA card was found. Leave out `--device cuda`.")
+        return None
 
     def render(self, snapshot: Snapshot) -> Pixels:
         return self._tracer.render(snapshot)

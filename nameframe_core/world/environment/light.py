@@ -32,6 +32,7 @@ class Lamp:
     color: Rgb
     cone_deg: float  # from its axis to where it has faded to nothing; 180 shines evenly all round
     reach_m: float  # likewise
+    radius_m: float = 0.15  # sets how soft its shadows are, where light is path traced
 
 
 @dataclass(frozen=True)

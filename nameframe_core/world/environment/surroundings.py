@@ -84,7 +84,9 @@ def _room_light(room: dict[str, Any], scene: StaticScene) -> Light:
         distance = room["ceiling"] / way[2]
         # A lamp's light falls off as if it stood a little farther away than it does.
         power = to_rgb(color * direct * (distance**2 + 3))
-        lamps.append(Lamp(to_rgb(way * distance), to_rgb(-way), power, 180, 6 * distance))
+        lamps.append(
+            Lamp(to_rgb(way * distance), to_rgb(-way), power, 180, 6 * distance, 0.12 * distance)
+        )
     fill = np.sum(colors, axis=0) * room["fill"]
     if scene.walls:  # a quarter of it comes off them, in their colour
         fill = fill * (3 + np.add(scene.walls, 0.05) / (np.mean(scene.walls) + 0.05)) / 4

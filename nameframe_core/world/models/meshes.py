@@ -38,10 +38,16 @@ class Material:
     porous: bool = False  # rain darkens it, but does not stand on it
     double_sided: bool = True  # if not, a face shows only where its corners run counter-clockwise
     unlit: bool = False  # it shows its colour as it is, in any light
-    blends: bool = False  # its file makes it see-through, and it is drawn opaque
+    blends: bool = False  # what is behind shows through by 1 - opacity x texture x vertex alpha
+    opacity: float = 1.0
     linear_alpha: bool = False  # alpha is interpolated between texels before the cutoff
     vertex_alpha: bool = False  # the cutoff takes in the mesh's `alpha`
-    separate_uv: bool = False  # the second and third textures use the mesh's `other_uv`
+    separate_uv: bool = False  # all but the colour's texture use the mesh's `other_uv`
+    normal_texture: Texture | None = None  # red points along u, and green up the image, against v
+    normal_scale: float = 1.0
+    transmission: float = 0.0  # of the light that is not reflected. `color` tints it
+    ior: float = 1.5
+    solid: bool = False  # it bends the light that it transmits. If not, it is a thin wall
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +62,7 @@ class Mesh:
     rest: "Mesh | None" = None  # the mesh of which this is a pose: only vertices and normals differ
     like: "Mesh | None" = None  # a mesh from which this differs only in its materials
     alpha: np.ndarray | None = None  # n
-    other_uv: np.ndarray | None = None  # n x 4: for roughness and metal, then for emission
+    other_uv: np.ndarray | None = None  # n x 6: for roughness and metal, emission, and normals
 
     @cached_property
     def bounds(self) -> np.ndarray:

@@ -54,7 +54,7 @@ def make_mesh(name: str, arrays: Arrays, materials: list[Any]) -> Any:
         _store(mesh, "vertex_alpha", "FLOAT", alpha)
     if (other_uv := arrays("other_uv")) is not None:
         _store(mesh, "roughness_metallic_texture_uv", "FLOAT2", other_uv[:, :2])
-        _store(mesh, "emission_texture_uv", "FLOAT2", other_uv[:, 2:])
+        _store(mesh, "emission_texture_uv", "FLOAT2", other_uv[:, 2:4])
     _shape(mesh, vertices, normals)
     for material in materials:
         mesh.materials.append(material)

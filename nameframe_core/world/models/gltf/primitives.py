@@ -106,7 +106,7 @@ def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial, faces: np.ndar
         np.zeros(len(faces), np.int32),
         (replace(material, vertex_alpha=alpha is not None, separate_uv=separate),),
         alpha=alpha,
-        other_uv=np.hstack([uv(mapping) for mapping in mapped.mappings[1:]]) if separate else None,
+        other_uv=np.hstack([uv(m) for m in (*mapped.mappings[1:], None)]) if separate else None,
     )
     return without_cut_faces(mesh)
 
