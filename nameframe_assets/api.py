@@ -40,6 +40,7 @@ def generate(
     *,
     side_by_side: bool = False,
     pieces: int = 1,
+    device: str | None = None,
 ) -> Iterator[tuple[Partition, RunResult]]:
     """Run every stage for each partition, and then for any new dump that a stage derives.
 
@@ -59,12 +60,15 @@ def generate(
     def spec_of(partition: Partition) -> RunSpec:
         origin = partition.origin()
         above = [s for s in stages().values() if isinstance(s, Source) and s.serves(origin)]
-        return RunSpec(GENERATE, partition.key, PLAIN.selection(s.name for s in (*above, *below)))
+        assets = PLAIN.selection(s.name for s in (*above, *below))
+        return RunSpec(GENERATE, partition.key, assets, device=device)
 
     with open_instance(workspace) as instance:
         in_flight(instance, workspace)
         cut = [p.key for p in partitions if pieces > 1 and p.origin().scenario]
-        specs = [RunSpec(RENDER, key, (), (n, pieces)) for key in cut for n in range(pieces)]
+        specs = [
+            RunSpec(RENDER, key, (), (n, pieces), device) for key in cut for n in range(pieces)
+        ]
         # What a piece fails at, the run that joins them tries again, and reports.
         done = _launch(specs, workspace, instance, replace(local, runs=min(cores, slots)), cores)
         list(track(done, "Rendering pieces", len(specs)) if specs else ())

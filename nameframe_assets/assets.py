@@ -155,6 +155,7 @@ def _materialize(
             stage.name,
             context.partition_key if stage.scope == "dump" else None,
             workers=resource.workers,
+            device=resource.device,
             overrides=_overrides(context, names),
             render=None if context.job_name == names(DERIVE) else may_render,
         )

@@ -34,14 +34,13 @@ def run_on_workers(
     """A run that renders is launched once more if its worker dies, and goes on from there."""
     definitions, waiting = build_definitions(workspace), dict[str, tuple[RunSpec, Path | None]]()
     code = ModuleCodePointer("nameframe_assets.definitions", "defs", None)
-    config = {"resources": {"workspace": {"config": {"root": str(workspace.root.absolute())}}}}
     no_web_server: Any = None
 
     def launch(spec: RunSpec, ticket: Path | None) -> None:
         tags = {PARTITION_TAG: spec.key, TURN_TAG: str(ticket or "")} if spec.key else {}
         run = instance.create_run_for_job(
             definitions.resolve_job_def(spec.job),
-            run_config=config | spec.config,
+            run_config=spec.config(workspace.root.absolute()),
             asset_selection=set(spec.assets) or None,
             tags={} if spec.piece else tags,
             job_code_origin=JobPythonOrigin(spec.job, RepositoryPythonOrigin(sys.executable, code)),

@@ -11,7 +11,7 @@ import dagster as dg
 from nameframe_assets.assets import EXIT_CODE, WARNINGS, Listener, listener, own_checks
 from nameframe_assets.graph import build_definitions
 from nameframe_assets.pieces import OP
-from nameframe_assets.resources import RUN_LOCK_TAG, hold_run_lock
+from nameframe_assets.resources import RUN_LOCK_TAG, WORKSPACE, hold_run_lock
 from nameframe_core.pipeline.workspace import Workspace
 
 _QUIET: dict[str, Any] = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -23,13 +23,16 @@ class RunSpec:
     key: str | None  # the partition; None for the collection
     assets: Sequence[dg.AssetKey]
     piece: tuple[int, int] | None = None  # which one of how many, in place of assets
+    device: str | None = None
 
-    @property
-    def config(self) -> dict[str, Any]:
+    def config(self, root: Path, workers: int | None = None) -> dict[str, Any]:
+        resource = {"root": str(root), "workers": workers, "device": self.device}
+        given = {key: value for key, value in resource.items() if value}
+        config = {"resources": {WORKSPACE: {"config": given}}}
         if not self.piece:
-            return {}
+            return config
         own = {"partition": self.key, "number": self.piece[0], "count": self.piece[1]}
-        return {"ops": {OP: {"config": own}}}
+        return config | {"ops": {OP: {"config": own}}}
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def execute(
     tell: Listener | None = None,
 ) -> RunResult:
     job, run_id = (
-        build_definitions(workspace, workers=workers).resolve_job_def(spec.job),
+        build_definitions(workspace).resolve_job_def(spec.job),
         str(uuid4()),
     )
     if spec.assets:
@@ -61,7 +64,7 @@ def execute(
     try:
         with hold_run_lock(workspace, run_id) as lock:
             done = job.execute_in_process(
-                _QUIET | spec.config,
+                _QUIET | spec.config(workspace.root, workers),
                 instance,
                 None if spec.piece else spec.key,
                 raise_on_error=False,

@@ -11,11 +11,12 @@ import nameframe_core as core
 from nameframe_core.base.documents import read_json, to_json
 from nameframe_core.base.storage import storage_patience
 from nameframe_core.cli.commands import Resplit, app
-from nameframe_core.cli.flags import Workers
+from nameframe_core.cli.flags import Workers, with_flags
 from nameframe_core.cli.status import say_nothing_to_derive, show_plan, show_status, show_warnings
 from nameframe_core.cli.summaries import show
 from nameframe_core.cli.terminal import run_app, say
 from nameframe_core.cli.versions import diff_lines, version_lines
+from nameframe_core.runtimes.settings import DeviceSettings
 
 if TYPE_CHECKING:
     from nameframe_assets.launch import RunResult, RunSpec
@@ -81,6 +82,7 @@ def init(
 
 
 @app.command()
+@with_flags
 def run(
     targets: Annotated[
         list[Path], typer.Argument(help="Scenarios, dumps, or other simulators' output folders.")
@@ -98,6 +100,8 @@ def run(
         typer.Option("--dry-run", help="Only estimate the time and the disk, from a few frames."),
     ] = False,
     resplit: Resplit = False,
+    *,
+    on: DeviceSettings,
     workers: Workers = None,
 ) -> None:
     """Run the whole pipeline in Dagster, up to a graded dataset. Fresh outputs are not redone."""
@@ -109,7 +113,7 @@ def run(
     if dry_run:
         from nameframe_core.pipeline.dry_run import dry_run as estimates
 
-        for line in estimates(home, targets, numbers, workers):
+        for line in estimates(home, targets, numbers, workers, on.device):
             say(line)
         return
     partitions = register(home, targets, numbers)
@@ -124,7 +128,7 @@ def run(
     codes = []
     many = len(numbers) > 1
     for partition, result in generate(
-        partitions, workers, _print_outcome, side_by_side=many, pieces=pieces
+        partitions, workers, _print_outcome, side_by_side=many, pieces=pieces, device=on.device
     ):
         codes.append(result.exit_code)
         typer.echo(result.printed, nl=False)

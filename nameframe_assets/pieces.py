@@ -33,7 +33,9 @@ def render_job(names: Names, tags: dict[str, Any]) -> dg.JobDefinition:
             if not is_attended(context.run, names):
                 raise InputError("A schedule or a sensor never renders.")
             partition = resource.workspace.partition(config.partition)
-            frames = render_piece(partition, config.number, config.count, resource.workers)
+            frames = render_piece(
+                partition, config.number, config.count, resource.workers, resource.device
+            )
         context.log.info(f"Rendered {frames:,} frames.")
 
     @dg.job(name=names(RENDER), run_tags=tags, executor_def=dg.in_process_executor)

@@ -31,6 +31,9 @@ class WorkspaceResource(dg.ConfigurableResource):
 
     root: str = Field(description="The workspace's folder.")
     workers: int | None = Field(default=None, ge=1, description="How many cores to use; else all.")
+    device: str | None = Field(
+        default=None, description="cpu or cuda; else as nameframe.yaml says."
+    )
 
     @property
     def workspace(self) -> Workspace:

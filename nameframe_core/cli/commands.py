@@ -21,6 +21,7 @@ from nameframe_core.derive.train.settings import TrainSettings
 from nameframe_core.derive.validate.settings import ValidateSettings
 from nameframe_core.importers.settings import ImportSettings
 from nameframe_core.pipeline.settings import CaptureSettings, settings_model
+from nameframe_core.runtimes.settings import DeviceSettings
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 app = typer.Typer(
@@ -80,6 +81,7 @@ def capture(
     dump: Dump,
     *,
     settings: CaptureSettings,
+    on: DeviceSettings,
     unreal: UnrealSettings,
     verify: Annotated[bool, typer.Option("--verify", help="Then verify the dump.")] = False,
     label_out: Annotated[Path | None, typer.Option(help="Then write labels here.")] = None,
@@ -107,7 +109,7 @@ def capture(
     asked = {name: out for name, out in outs.items() if out} | dict.fromkeys(
         ["verification"] * verify
     )
-    rendering = dict(settings) | dict(unreal)
+    rendering = dict(settings) | dict(on) | dict(unreal)
     sections = {"capture": rendering, "label": rules, "dataset": export, "validate": gate}
     given = settings_model().model_validate(sections)
     for result, place in capture_chain(scenario, dump, asked, given, workers):
@@ -120,10 +122,13 @@ app.command()(list_unreal)
 
 
 @app.command()
+@with_flags
 def preview(
     scenario: Scenario,
     out: Annotated[Path, typer.Argument(help="A PNG file: new, or an earlier preview.")],
+    *,
     runtime: Annotated[str, typer.Option(help="builtin, blender or a plug-in.")] = "builtin",
+    on: DeviceSettings,
     watch: Annotated[
         bool, typer.Option("--watch", help="Draw it again at each save, until Ctrl-C.")
     ] = False,
@@ -131,11 +136,12 @@ def preview(
 ) -> None:
     """Render a few small frames of a scenario, with their boxes, into one PNG. No dump is made."""
     if not watch:
-        return finish(core.preview(scenario, out, runtime=runtime, workers=workers), out)
+        made = core.preview(scenario, out, runtime=runtime, workers=workers, device=on.device)
+        return finish(made, out)
     from nameframe_core.pipeline.watch import watch as previews
 
     say(f"Watching {scenario}. Ctrl-C stops.")
-    for result in previews(scenario, out, runtime, workers):
+    for result in previews(scenario, out, runtime, workers, on.device):
         say(f"error: {result}", error=True) if isinstance(result, Exception) else show(result, out)
     return None
 

@@ -13,13 +13,14 @@ from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 
 def for_unreal(capture: Callable[..., None]) -> Callable[..., None]:
-    """The `capture` command, with every flag but --runtime."""
+    """The `capture` command, with every flag but --runtime and --device."""
 
     def capture_unreal(**values: Any) -> None:
         """Capture a scenario in the level that a running Unreal project has open."""
-        capture(runtime="unreal", **values)
+        capture(runtime="unreal", device=None, **values)
 
-    kept = [p for p in inspect.signature(capture).parameters.values() if p.name != "runtime"]
+    every = inspect.signature(capture).parameters.values()
+    kept = [p for p in every if p.name not in ("runtime", "device")]
     capture_unreal.__signature__ = inspect.Signature(kept)  # type: ignore[attr-defined]
     capture_unreal.__annotations__ = {parameter.name: parameter.annotation for parameter in kept}
     return capture_unreal

@@ -109,6 +109,8 @@ class Source(Record):
     kind: str
     job: str | None = None  # the hash of the job that was captured
     engine: str | None = None  # the release of the program that rendered it, if that is not ours
+    device: str | None = None  # "cpu" or "cuda"; none counts as "cpu"
+    card: str | None = None  # the name of the card that began it
     parent: str | None = None  # the fingerprint of the dump that this one was derived from
     overlay: OverlayRecipe | None = None
 

@@ -41,7 +41,8 @@ def capture_chain(
     job = compile_scenario(scenario, runtime=settings.capture.runtime)
     runner.preflight(chosen, [PlannedDump.of(job)])
     yield job, None
-    yield capture(job, dump, workers=workers, unreal=settings.capture), dump
+    device = settings.capture.device
+    yield capture(job, dump, workers=workers, device=device, unreal=settings.capture), dump
     # Made only now, so that a capture that is killed leaves none behind.
     with TemporaryDirectory(prefix="nameframe-") as scratch:
         runner.home = home = Path(scratch)

@@ -26,6 +26,7 @@ def materialize(
     key: str | None = None,
     *,
     workers: int | None = None,
+    device: str | None = None,
     overrides: Overrides | None = None,
     render: bool | None = None,
 ) -> Outcome | None:
@@ -46,7 +47,7 @@ def materialize(
                 v for name, v in (overrides or {}).items() if isinstance(stages()[name], Source)
             )
             values = {field: value for each in given for field, value in each.items()}
-            request = Request(workers, None if render is None else check, values)
+            request = Request(workers, None if render is None else check, values, device)
             return stage.produce(partition, request) if stage.serves(partition.origin()) else None
         runner = Runner.of_dump(partition, workspace.settings(), **options)
         outcome = _run(runner, stage)

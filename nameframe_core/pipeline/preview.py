@@ -22,6 +22,7 @@ from nameframe_core.dump.runs import find_runs
 from nameframe_core.pipeline.workspace import Workspace
 from nameframe_core.runtimes.capture import compile_scenario
 from nameframe_core.runtimes.contract import RUNTIMES, Pixels
+from nameframe_core.runtimes.devices import start_runtime
 from nameframe_core.runtimes.effects import image_file
 from nameframe_core.scenario.job import CaptureJob
 from nameframe_core.world.plan import CameraPlan, Plan
@@ -68,6 +69,7 @@ def preview(
     *,
     runtime: str = "builtin",
     workers: int | None = None,
+    device: str | None = None,
 ) -> Preview:
     """Render up to 12 small frames of a scenario, with their boxes, into one PNG.
 
@@ -82,6 +84,8 @@ def preview(
         The renderer: "builtin", "blender", or the name of a plug-in.
     workers : int, optional
         The number of cores to use. By default, all.
+    device : str, optional
+        "cpu", or "cuda" for an NVIDIA card. By default "cpu", but Blender picks its own.
 
     Returns
     -------
@@ -92,7 +96,7 @@ def preview(
     Raises
     ------
     InputError
-        If the scenario is invalid or is for Unreal, or `out` is some other file.
+        If the scenario is invalid or is for Unreal, `out` is some other file, or there is no card.
 
     Examples
     --------
@@ -102,7 +106,7 @@ def preview(
     if out is not None:
         check_target(out := Path(out))
     job = compiled(scenario, runtime)
-    sheets = contact_sheets(scenario, job, workers)
+    sheets = contact_sheets(scenario, job, workers, device)
     *_, sheet = track(sheets, f"Previewing {job.name}", len(_chosen(job)))
     made = Preview.model_construct(**dict(job), png=sheet.png())
     if out is not None:
@@ -119,7 +123,11 @@ def compiled(scenario: Path | str | Mapping[str, Any], runtime: str) -> CaptureJ
 
 
 def contact_sheets(
-    scenario: object, job: CaptureJob, workers: int | None, most_samples: int | None = None
+    scenario: object,
+    job: CaptureJob,
+    workers: int | None,
+    device: str | None,
+    most_samples: int | None = None,
 ) -> Iterator[Sheet]:
     """The sheet, after each of its frames."""
     has_rule = isinstance(scenario, str | Path) and "amodal" in job.plan.modalities
@@ -127,7 +135,8 @@ def contact_sheets(
     plan, numbers = _small(job.plan, amodal=min_visibility > 0), _chosen(job)
     plan = plan.model_copy(update={"samples": min(plan.samples, most_samples or plan.samples)})
     colors, sheet = {c.name: c.color or (255, 255, 255) for c in plan.classes}, Sheet(len(numbers))
-    with closing(RUNTIMES.load(job.runtime)(plan, worker_count(workers))) as renderer:
+    renderer, _ = start_runtime(RUNTIMES.load(job.runtime), plan, worker_count(workers), device)
+    with closing(renderer):
         for number in numbers:
             snapshot = next(play(plan, job.models, number))
             pixels = renderer.render(snapshot)

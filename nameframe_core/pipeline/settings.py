@@ -12,6 +12,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.settings import ANY_CASE, Settings
 from nameframe_core.base.storage import as_url
 from nameframe_core.importers.settings import ImportSettings
+from nameframe_core.runtimes.settings import DeviceSettings
 from nameframe_core.runtimes.unreal.settings import UnrealSettings
 
 
@@ -21,7 +22,7 @@ class CaptureSettings(Settings):
     )
 
 
-class CaptureSection(UnrealSettings, CaptureSettings):
+class CaptureSection(UnrealSettings, DeviceSettings, CaptureSettings):
     at_once: int = Field(
         default=1, ge=1, le=1000, description="How many captures may run at once on a machine."
     )

@@ -30,7 +30,15 @@ from nameframe_core.pipeline.intake import tree_state
 from nameframe_core.pipeline.workspace import Origin, Partition, Workspace
 from nameframe_core.runtimes import capture
 from nameframe_core.runtimes.contract import RUNTIMES
-from nameframe_core.runtimes.pieces import piece_path, piece_span, pieces_in, written_frames
+from nameframe_core.runtimes.devices import chosen_device, is_from
+from nameframe_core.runtimes.pieces import (
+    is_alike,
+    piece_path,
+    piece_span,
+    pieces_in,
+    serves,
+    written_frames,
+)
 from nameframe_core.scenario.changes import changes
 from nameframe_core.scenario.compiler import compile_file
 from nameframe_core.scenario.job import CaptureJob
@@ -48,6 +56,7 @@ class Request:
     # Checks a job before it is rendered. None in a run that may not render.
     preflight: Callable[[CaptureJob], None] | None = None
     values: Mapping[str, Any] = field(default_factory=dict)  # that replace the scenario's own
+    device: str | None = None  # in place of the workspace's
 
 
 class StillGrowing(Exception):
@@ -165,7 +174,7 @@ class DumpStage(Source):
         if request.preflight and (job := compile_origin(partition, request.values)):
             if (origin := partition.origin()).seed is not None:  # which only its key may have told
                 partition.set_origin(origin)
-            return _outcome(partition, _render(partition, job, request.workers, request.preflight))
+            return _outcome(partition, _render(partition, job, request, request.preflight))
         if request.values:
             raise InputError(
                 f"This run sets the scenario's {', '.join(request.values)}, but renders nothing. "
@@ -199,14 +208,16 @@ def _source_state(origin: Origin) -> tuple[str, float]:
     return hash_value([[state for state, _ in trees], plain]), min(quiet for _, quiet in trees)
 
 
-def _render(
-    partition: Partition, job: CaptureJob, workers: int | None, check: Callable[[CaptureJob], None]
-) -> DumpResult:
-    def by_this_runtime(header: Header) -> bool:
-        return getattr(header.source, "runtime_version", None) == job.runtime_version
+def device_in(workspace: Workspace, asked: str | None) -> str | None:
+    settings = workspace.settings().capture
+    return chosen_device(RUNTIMES.load(settings.runtime), asked or settings.device)
 
-    def fits(header: Header) -> bool:
-        return job.is_job_of(header.source) and (header.complete or by_this_runtime(header))
+
+def _render(
+    partition: Partition, job: CaptureJob, request: Request, check: Callable[[CaptureJob], None]
+) -> DumpResult:
+    settings, notes = partition.workspace.settings().capture, tuple[str, ...]()
+    fits = partial(serves, job, device := device_in(partition.workspace, request.device))
 
     def is_done() -> bool:
         header = partition.dump().header if is_dump(partition.dump_path) else None
@@ -215,24 +226,24 @@ def _render(
     with partition.locked():
         if not is_done():
             check(job)
-        notes = _supersede(partition, fits)
+        if is_dump(partition.dump_path) and not fits(old := partition.dump().header):
+            can_return = any(d.header.complete and fits(d.header) for d in superseded(partition))
+            if device == "cuda" and not can_return:
+                capture.require_card(job, settings)  # before that dump is set aside
+            if job.is_job_of(old.source) and not is_from(old.source, device):
+                notes = ("The unfinished dump was begun on another device, so it is not resumed.",)
+        notes += _supersede(partition, fits)
         alike = [
             dump
             for dump in superseded(partition)
-            if by_this_runtime(dump.header)
+            if is_alike(job, device, dump.header)
             and getattr(_job_of(dump), "world_hash", None) == job.world_hash
         ]
         earlier = max(alike, key=lambda d: (d.header.complete, d.header.frames), default=None)
         with nullcontext() if is_done() else _capture_slot(partition.workspace):
-            given = (
-                job,
-                partition.dump_path,
-                workers,
-                earlier,
-                partition.workspace.settings().capture,
-            )
-            pieces = pieces_in(partition.folder / _PIECES, job)
-            render = partial(capture.capture_job, *given, pieces=pieces)
+            given = job, partition.dump_path, request.workers, earlier, settings
+            pieces = pieces_in(partition.folder / _PIECES, job, device)
+            render = partial(capture.capture_job, *given, pieces=pieces, device=device)
             try:
                 result = render()
             except capture.OtherRelease as refusal:  # known only once the engine has started
@@ -246,7 +257,9 @@ def _render(
     return replace(result, notes=notes + result.notes)
 
 
-def render_piece(partition: Partition, number: int, count: int, workers: int | None) -> int:
+def render_piece(
+    partition: Partition, number: int, count: int, workers: int | None, device: str | None = None
+) -> int:
     """Render one piece of its capture, for `raw_dump` to join. Returns the new frames."""
     if not (job := compile_origin(partition)):
         raise InputError(f"{partition.key} has no scenario, so there is nothing to render.")
@@ -254,16 +267,19 @@ def render_piece(partition: Partition, number: int, count: int, workers: int | N
         raise InputError(f"There is no piece {number} of {count}. They count from 0.")
     span, workspace = piece_span(job, number, count), partition.workspace
     dumps = [*superseded(partition), *([partition.dump()] if is_dump(partition.dump_path) else ())]
-    own = [dump for dump in dumps if job.is_job_of(dump.header.source)]
+    device = device_in(workspace, device)
+    own = [dump for dump in dumps if serves(job, device, dump.header)]
     span = range(max([span.start, *(sum(1 for _ in written_frames(d)) for d in own)]), span.stop)
     if not span:
         return 0
-    path = piece_path(partition.folder / _PIECES, job, span)
-    if is_dump(path) and path not in (dump.path for _, dump in pieces_in(path.parent, job)):
+    path = piece_path(partition.folder / _PIECES, job, span, device)
+    if is_dump(path) and path not in (dump.path for _, dump in pieces_in(path.parent, job, device)):
         shutil.rmtree(path)  # another version of the runtime began it
     with _capture_slot(workspace):
         unreal = workspace.settings().capture
-        return capture.capture_job(job, path, workers, None, unreal, span=span).written
+        return capture.capture_job(
+            job, path, workers, None, unreal, span=span, device=device
+        ).written
 
 
 @contextmanager
@@ -312,6 +328,7 @@ def _supersede(partition: Partition, fits: Callable[[Header], bool]) -> tuple[st
         _move_dump(partition.workspace, place, aside)
         notes.append(f"The old dump is kept in {aside}.")
     if not place.exists() and (back := [d for d in superseded(partition) if fits(d.header)]):
+        back.sort(key=lambda dump: not dump.header.complete)
         _move_dump(partition.workspace, back[0].path, place)
         notes.append(f"An earlier dump of the same input came back from {back[0].path}.")
     return tuple(notes)

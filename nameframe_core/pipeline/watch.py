@@ -8,6 +8,7 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.files import noting_inputs
 from nameframe_core.base.outputs import write_atomically
 from nameframe_core.pipeline.preview import check_target, compiled, contact_sheets
+from nameframe_core.runtimes.devices import NoDevice
 from nameframe_core.scenario.job import CaptureJob
 
 _POLL_S = 0.05
@@ -16,7 +17,7 @@ _REDRAW_S = 0.5
 
 
 def watch(
-    scenario: Path, out: Path, runtime: str, workers: int | None
+    scenario: Path, out: Path, runtime: str, workers: int | None, device: str | None = None
 ) -> Iterator[CaptureJob | InputError]:
     """For ever, the job of each preview that was finished, or what was wrong with the scenario.
 
@@ -34,7 +35,7 @@ def watch(
                 finally:
                     began = _state(inputs := inputs | read) | began
             written_s, sheet = 0.0, None
-            for sheet in contact_sheets(scenario, job, workers, _SAMPLES):
+            for sheet in contact_sheets(scenario, job, workers, device, _SAMPLES):
                 if _state(inputs) != began:
                     break
                 if time.monotonic() > written_s + _REDRAW_S:
@@ -44,6 +45,8 @@ def watch(
                 assert sheet
                 write_atomically(out, sheet.png())
                 yield job
+        except NoDevice:  # which no save would cure
+            raise
         except InputError as error:
             yield error
         while _state(inputs) == began:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from heapq import merge
 from os import PathLike
 from pathlib import Path
@@ -28,6 +29,7 @@ from nameframe_core.runtimes.contract import (
     Pixels,
     Runtime,
 )
+from nameframe_core.runtimes.devices import chosen_device, is_from, start_runtime
 from nameframe_core.runtimes.frames import (
     as_listed,
     frame_entry,
@@ -99,6 +101,7 @@ def capture(
     *,
     runtime: str = "builtin",
     workers: int | None = None,
+    device: str | None = None,
     unreal: UnrealSettings = UnrealSettings(),
 ) -> DumpResult:
     """Render a scenario into a dump, or resume an interrupted capture of it.
@@ -114,6 +117,8 @@ def capture(
         The renderer: "builtin", "blender", "unreal", or the name of a plug-in.
     workers : int, optional
         The number of cores to use. By default, all.
+    device : str, optional
+        "cpu", or "cuda" for an NVIDIA card. By default "cpu", but Blender picks its own.
     unreal : UnrealSettings, optional
         Where the "unreal" runtime connects to.
 
@@ -126,7 +131,7 @@ def capture(
     ------
     InputError
         If the scenario is invalid, none of a group of actors can be placed, `dump` holds anything
-        else, or Unreal cannot be used.
+        else or was begun on the other device, or the card or Unreal cannot be used.
     NameFrameError
         If Blender crashes or hangs. Calling again resumes the capture.
 
@@ -139,7 +144,7 @@ def capture(
         if isinstance(scenario, Mapping) and "name" not in map(field_name, scenario):
             scenario = {"name": dump_name(Path(dump)), **scenario}
         scenario = compile_scenario(scenario, runtime=runtime)
-    return capture_job(scenario, Path(dump), workers, settings=unreal)
+    return capture_job(scenario, Path(dump), workers, settings=unreal, device=device)
 
 
 def capture_job(
@@ -151,13 +156,14 @@ def capture_job(
     *,
     pieces: Sequence[tuple[int, Dump]] = (),
     span: range | None = None,
+    device: str | None = None,
 ) -> DumpResult:
     """The frames of `earlier`, a dump of the same world, and of `pieces` are copied, not rendered.
 
     `settings` are for the runtime's engine. With `span`, it makes the piece that has those frames.
     """
     span = range(job.frames) if span is None else span
-    found = holds_dump(path)
+    device, found = chosen_device(RUNTIMES.load(job.runtime), device), holds_dump(path)
     if found and not job.is_job_of(found.source):
         raise InputError(
             f"{path} holds a dump of another job, and dumps never change. Name a new folder, "
@@ -170,6 +176,9 @@ def capture_job(
             f"{path} was begun by another version of the {job.runtime} runtime or of the world. "
             "Finish it with that version, or capture into a new folder."
         )
+    moving = None
+    if found and not is_from(found.source, device):
+        (moving := partial(_refuse_to_move, path))(found)
 
     if job.plan.actors and not (found or job.plan.level):
         check_placed(job.plan, first_spawns(job.plan, job.models))
@@ -177,20 +186,22 @@ def capture_job(
     cores, rendered, reused, refused = worker_count(workers), 0, 0, Counter[str]()
     with ExitStack() as stack:
         # First, so that an engine that is unreachable, or lacks a class, leaves no dump behind.
-        runtime, engine = stack.enter_context(_opened(job, cores, settings))
+        runtime, engine = stack.enter_context(_opened(job, cores, settings, device))
         if found:
             engine = _resuming(Dump.open(path), engine)
         copied = [
             rendered_frames(first, dump, timed=dump is not earlier)
             for first, dump in (*pieces, *([(0, earlier)] if earlier else ()))
-            if dump.header.source.engine == engine.release and not _other_level(dump, engine)
+            if dump.header.source.engine == engine.release
+            and is_from(dump.header.source, device)
+            and not _other_level(dump, engine)
         ]
         header = dump_header(job, engine).model_copy(update={"frames": len(span)})
         meshes: dict[str, bytes] = {}
         if not (job.plan.level or (found and not found.models)):  # as it was begun
             listed, meshes = stored_models(job.plan, job.models)
             header = header.model_copy(update={"models": listed or None})
-        writer = stack.enter_context(writing_dump(path, header, job.as_captured()))
+        writer = stack.enter_context(writing_dump(path, header, job.as_captured(), make_way=moving))
         write_models(path, meshes)
         old_frames, left = merge(*copied, key=lambda each: each[0]), span[writer.done :]
         frames = stack.enter_context(closing(_render_frames(job, left, cores, old_frames, runtime)))
@@ -208,20 +219,43 @@ def capture_job(
 
 @contextmanager
 def _opened(
-    job: CaptureJob, cores: int, settings: Settings | None
+    job: CaptureJob, cores: int, settings: Settings | None, device: str | None
 ) -> Iterator[tuple[Runtime | None, Engine]]:
-    """A runtime that has no engine is left until a frame needs it."""
-    kind = RUNTIMES.load(job.runtime)
-    if not kind.capabilities.features & {"engine", "level"}:
-        yield None, Engine()
+    """A runtime that has neither an engine nor a card is left until a frame needs it."""
+    has_engine = RUNTIMES.load(job.runtime).capabilities.features & {"engine", "level"}
+    if not has_engine and device != "cuda":
+        yield None, Engine(device=device)
         return
-    with closing(cast(EngineRuntime, new_runtime(job, cores))) as runtime:
-        yield runtime, runtime.open(settings)
+    runtime, card = new_runtime(job, cores, device)
+    with closing(runtime):
+        engine = cast(EngineRuntime, runtime).open(settings) if has_engine else Engine()
+        if has_engine and device == "cuda" and not (card or job.plan.level):
+            runtime.render(next(play(job.plan, job.models)))  # it looks for its card only then
+        yield runtime, replace(engine, device=device, card=card)
 
 
-def new_runtime(job: CaptureJob, cores: int) -> Runtime:
+def require_card(job: CaptureJob, settings: Settings | None) -> None:
+    with _opened(job, 1, settings, "cuda"):
+        pass
+
+
+def new_runtime(
+    job: CaptureJob, cores: int, device: str | None = None
+) -> tuple[Runtime, str | None]:
+    """The runtime, and its card's name."""
     kind = RUNTIMES.load(job.runtime)
-    return kind(plan_to_render(job.plan, kind.capabilities.modalities), cores)
+    plan = plan_to_render(job.plan, kind.capabilities.modalities)
+    return start_runtime(kind, plan, cores, device)
+
+
+def _refuse_to_move(path: Path, found: Header) -> None:
+    """Only a dump that has no frame yet may go on with the other device."""
+    if any(written_frames(Dump.open(path))):
+        how = "with" if found.source.device == "cuda" else "without"
+        raise InputError(
+            f"{path} was begun {how} `--device cuda`, and a card's colours differ slightly. "
+            f"Finish it {how} that, or capture into a new folder."
+        )
 
 
 def _resuming(dump: Dump, engine: Engine) -> Engine:
@@ -239,6 +273,8 @@ def _resuming(dump: Dump, engine: Engine) -> Engine:
             f"{dump.path} was begun in {other}, and another level is now open, or other objects "
             "match the patterns. Open that level as it was, or name a new folder."
         )
+    if is_from(source := dump.header.source, engine.device):  # any model of card may go on
+        engine = replace(engine, device=source.device, card=source.card)
     return replace(engine, release=began)
 
 
@@ -258,6 +294,8 @@ def dump_header(job: CaptureJob, engine: Engine) -> Header:
         "runtime": job.runtime,
         "runtime_version": job.runtime_version,
         "engine": engine.release,
+        "device": engine.device,
+        "card": engine.card,
     }
     return Header(
         format_version=records.FORMAT_VERSION,
@@ -304,7 +342,7 @@ def _render_frames(
             else:
                 posed = time.perf_counter()
                 if runtime is None:
-                    runtime = stack.enter_context(closing(new_runtime(job, cores)))
+                    runtime = stack.enter_context(closing(new_runtime(job, cores)[0]))
                 pixels = runtime.render(snapshot)
                 seconds = {"world_s": posed - began, "render_s": time.perf_counter() - posed}
                 yield _Rendered(snapshot, pixels, seconds)

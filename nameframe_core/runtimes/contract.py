@@ -42,6 +42,16 @@ class Runtime(Protocol):
     def close(self) -> None: ...
 
 
+class DeviceRuntime(Runtime, Protocol):
+    """One with the feature `device`."""
+
+    def use(self, device: str) -> str | None:
+        """Render on "cpu" or "cuda". Gives the card's name, or raises InputError if there is none.
+
+        Called once, before anything else. An engine is told only what the user has asked for.
+        """
+
+
 @dataclass(frozen=True)
 class Engine:
     """What decides the pixels beside the job. A dump holds frames of only one."""
@@ -49,6 +59,8 @@ class Engine:
     release: str | None = None  # such as "Blender 5.0.1"; it is kept in dump.json
     # What identifies the open level, as each frame's environment will have it.
     level: Mapping[str, str] = field(default_factory=dict)
+    device: str | None = None  # this and the card's name are filled in by the capture
+    card: str | None = None
 
 
 class EngineRuntime(Runtime, Protocol):

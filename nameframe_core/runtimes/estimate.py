@@ -26,13 +26,13 @@ class Estimate:
     image_bytes: float
 
 
-def estimate(job: CaptureJob, workers: int | None) -> Estimate:
+def estimate(job: CaptureJob, workers: int | None, device: str | None = None) -> Estimate:
     """From the start of a few episodes, after a frame that takes what is loaded only once."""
     if RUNTIMES.load(job.runtime).capabilities.features & {"level"}:
         raise InputError(f"The {job.runtime} runtime has no dry run. Capture a few frames instead.")
     episodes = np.unique(np.linspace(0, job.takes - 1, _EPISODES).round().astype(int)).tolist()
     seconds, sizes, images, cores = [], [], [], worker_count(workers)
-    with closing(new_runtime(job, cores)) as runtime:
+    with closing(new_runtime(job, cores, device)[0]) as runtime:
         runtime.render(next(play(job.plan, job.models)))
         for episode in track(episodes, f"Sampling {job.name}", len(episodes)):
             snapshots, steps = play(job.plan, job.models, episode * job.steps), []

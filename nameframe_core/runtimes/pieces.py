@@ -9,7 +9,8 @@ import orjson
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.dump import records
 from nameframe_core.dump.reader import Dump, Frame, is_dump
-from nameframe_core.dump.records import JobRecord
+from nameframe_core.dump.records import Header, JobRecord
+from nameframe_core.runtimes.devices import is_from
 from nameframe_core.scenario.job import CaptureJob
 
 # A frame that need not be rendered: its episode and its index in that, and the time that it took.
@@ -23,16 +24,27 @@ def piece_span(job: CaptureJob, number: int, count: int) -> range:
     return range(first, last)
 
 
-def piece_path(folder: Path, job: CaptureJob, span: range) -> Path:
-    return folder / f"{job.job_hash[:12]}-{span.start:08}-{span.stop:08}"
+def piece_path(folder: Path, job: CaptureJob, span: range, device: str | None) -> Path:
+    name = f"{job.job_hash[:12]}-{span.start:08}-{span.stop:08}"
+    return folder / (f"{name}-cuda" if device == "cuda" else name)
 
 
-def pieces_in(folder: Path, job: CaptureJob) -> list[tuple[int, Dump]]:
-    """Those of this job and this version of its runtime, each after its first frame's number."""
+def is_alike(job: CaptureJob, device: str | None, header: Header) -> bool:
+    """Whether a dump's frames are by this version of the job's runtime, on this kind of device."""
+    version = getattr(header.source, "runtime_version", None)
+    return version == job.runtime_version and is_from(header.source, device)
+
+
+def serves(job: CaptureJob, device: str | None, header: Header) -> bool:
+    """Whether a dump is the job's, and is complete or can be resumed."""
+    return job.is_job_of(header.source) and (header.complete or is_alike(job, device, header))
+
+
+def pieces_in(folder: Path, job: CaptureJob, device: str | None) -> list[tuple[int, Dump]]:
+    """Those of this job, runtime version and device, each after its first frame's number."""
     found = []
     for path in filter(is_dump, sorted(folder.glob(f"{job.job_hash[:12]}-*-*"))):
-        source = (dump := Dump.open(path)).header.source
-        if getattr(source, "runtime_version", None) == job.runtime_version:
+        if is_alike(job, device, (dump := Dump.open(path)).header):
             found.append((int(path.name.split("-")[1]), dump))
     return found
 

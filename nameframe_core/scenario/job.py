@@ -28,6 +28,7 @@ class Capabilities:
     rain: bool = False  # and fog
     # "hdri" and "backdrop": it shows those of a Snapshot. "intrinsics": it honours any K.
     # "lens": it follows any camera model. "exposure": it renders a Snapshot's `exposure`.
+    # "device": it is a DeviceRuntime, which takes `--device`.
     # "engine": it is an EngineRuntime, which is opened once for a capture.
     # "level": it is a LevelRuntime, with a scene, models and light of its own.
     features: frozenset[str] = frozenset()

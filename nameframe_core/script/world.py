@@ -17,6 +17,7 @@ from nameframe_core.base.names import dump_name, to_name
 from nameframe_core.base.work import worker_count
 from nameframe_core.dump.writer import holds_dump, writing_dump
 from nameframe_core.runtimes.contract import RUNTIMES, Runtime
+from nameframe_core.runtimes.devices import chosen_device, start_runtime
 from nameframe_core.scenario.actors import BUILT_IN
 from nameframe_core.scenario.catalogues import is_catalogue
 from nameframe_core.scenario.parts import GROUND
@@ -77,6 +78,7 @@ class World:
     samples : Rays for a pixel at the edge of an object or a shadow.
     runtime : The renderer, such as "builtin" or "blender". It starts at the first `Camera.read`.
     workers : Cores to render on. By default, all.
+    device : "cpu", or "cuda" for an NVIDIA card. By default "cpu", but Blender picks its own.
 
     Raises
     ------
@@ -106,9 +108,12 @@ class World:
         samples: int = 16,
         runtime: str = "builtin",
         workers: int | None = None,
+        device: str | None = None,
     ) -> None:
         self._runtime_type = RUNTIMES.load(str(runtime).lower())
         self._workers = worker_count(workers)
+        self._device = chosen_device(self._runtime_type, device)
+        self._card: str | None = None
         self._origin = None if origin is None else arguments.geodetic("origin", origin)
         self._renderer: Runtime | None = None
         self._cameras, self._named = 0, dict[str, int]()
@@ -127,7 +132,10 @@ class World:
         self._simulation = Simulation(plan, self._models, built, 0)
 
     def _runtime(self) -> Runtime:
-        self._renderer = self._renderer or self._runtime_type(self._simulation.plan, self._workers)
+        if self._renderer is None:
+            self._renderer, self._card = start_runtime(
+                self._runtime_type, self._simulation.plan, self._workers, self._device
+            )
         return self._renderer
 
     def close(self) -> None:
@@ -465,6 +473,10 @@ class World:
         header = script_header(
             dump_name(path), self._simulation.plan.classes, [c._rig.plan for c in cameras]
         )
+        if self._device == "cuda":
+            self._runtime()  # so that a missing card leaves no dump behind
+        source = header.source.model_copy(update={"device": self._device, "card": self._card})
+        header = header.model_copy(update={"source": source})
         with writing_dump(path, header, open_ended=True) as writer:
             recording = Recording(writer, header, cameras)
             try:

@@ -31,7 +31,7 @@ class BlenderRuntime:
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,
-        features=frozenset({"engine", "hdri", "backdrop", "intrinsics"}),
+        features=frozenset({"engine", "hdri", "backdrop", "intrinsics", "device"}),
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:
@@ -48,6 +48,9 @@ class BlenderRuntime:
         }
         self._open = ExitStack()
         self._started: tuple[Path, Requests, Blender] | None = None
+
+    def use(self, device: str) -> None:
+        self._settings |= {"gpus": _DEVICES[device], "needs_gpu": device != "cpu"}
 
     def open(self, settings: Settings | None) -> Engine:
         scratch = TemporaryDirectory(prefix="nameframe-blender-", ignore_cleanup_errors=True)

@@ -18,7 +18,7 @@ class BuiltinRuntime:
         modalities=frozenset({"rgb", "identity", "depth", "amodal", "normals", "flow"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,
-        features=frozenset({"backdrop", "intrinsics", "lens", "exposure"}),
+        features=frozenset({"backdrop", "intrinsics", "lens", "exposure", "device"}),
     )
 
     def __init__(self, plan: Plan, workers: int) -> None:
