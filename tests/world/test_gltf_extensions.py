@@ -288,7 +288,7 @@ def test_a_specular_texture_stays_out_of_the_job_hash_and_yet_counts(tmp_path):
 def test_what_changes_only_the_look_and_is_not_drawn_gets_one_warning(tmp_path):
     model = Gltf()
     coat = {"KHR_materials_clearcoat": {}, "KHR_materials_unlit": {}}
-    fields = {"normalTexture": {"index": 0}, "alphaMode": "BLEND", "extensions": coat}
+    fields = {"occlusionTexture": {"index": 0}, "alphaMode": "BLEND", "extensions": coat}
     glass = model.mesh(material=model.material((1, 1, 1, 0.4), **fields))
     model.document["extensionsUsed"] = ["KHR_xmp_json_ld", "KHR_texture_basisu", "ACME_sparkle"]
     model.document["extensionsRequired"] = list(coat)
@@ -296,7 +296,7 @@ def test_what_changes_only_the_look_and_is_not_drawn_gets_one_warning(tmp_path):
     [warning] = compiled(tmp_path).diagnostics
     assert str(warning).startswith(
         "actors[0].model names m.gltf, of which these are not drawn: ACME_sparkle; "
-        "KHR_materials_clearcoat; normal maps; points and lines; transparency"
+        "KHR_materials_clearcoat; occlusion maps; points and lines."
     )
 
 

@@ -85,7 +85,7 @@ def test_a_texture_that_no_usemtl_leads_to_counts_beside_the_hash(tmp_path):
     ("second", "faces", "warning"),
     [
         (b"d 0", 6, ""),
-        (b"d 0.3", 12, "transparency"),
+        (b"d 0.3", 12, ""),
         (b"map_Bump n.png\nKe 1 1 1", 12, "emission (Ke) map_bump"),
         (b"map_Kd t.png", 12, "the texture t.png (the faces have no `vt`)"),
         (b"map_Kd .", 12, ""),

@@ -1,4 +1,4 @@
-"""Transparency as a cut-out. A pixel has one owner, so a surface is either there or not."""
+"""Cut-outs. A pixel has one owner, so to masks and depth a surface is either there or not."""
 
 from dataclasses import replace
 
@@ -9,11 +9,10 @@ from nameframe_core.world.models.meshes import Mesh, Texture
 
 # A surface that is blended keeps its whole mask wherever it is at least this opaque.
 LEAST_OPACITY = 0.01
-SEE_THROUGH = "transparency (see-through parts are opaque, and keep their masks)"
 
 
-def is_see_through(alpha: np.ndarray | float) -> bool:
-    return bool(np.any((alpha >= LEAST_OPACITY) & (alpha < 1 - LEAST_OPACITY)))
+def is_see_through(alpha: float) -> bool:
+    return LEAST_OPACITY <= alpha < 1 - LEAST_OPACITY
 
 
 def without_cut_faces(mesh: Mesh) -> Mesh:

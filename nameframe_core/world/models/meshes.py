@@ -10,6 +10,7 @@ import numpy as np
 Wrap = Literal["repeat", "clamp", "mirror"]
 Switch = Literal["dark", "lights", "brake", "red", "amber", "green", "walk", "wait"]
 Rgb = tuple[float, float, float]  # linear light
+MAX_IOR = 4.0  # diamond has 2.4
 
 
 @dataclass(frozen=True, eq=False)

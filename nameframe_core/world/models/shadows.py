@@ -6,7 +6,7 @@ import numpy as np
 
 from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.world.models.alpha import LEAST_OPACITY
-from nameframe_core.world.models.meshes import Mesh
+from nameframe_core.world.models.meshes import Material, Mesh
 from nameframe_core.world.models.model import Model
 
 SHADOWS = "shadows that are painted on a plane under the model"
@@ -17,10 +17,10 @@ _SAMPLES = np.random.default_rng(0).dirichlet((1, 1, 1), 64)  # points of a tria
 
 def without_shadows(model: Model) -> Model:
     """A shadow is a separate, level sheet at the model's foot that is dark and see-through."""
-    if not any(material.blends for part in model.parts for material in part.mesh.materials):
+    if not any(_fades(material) for part in model.parts for material in part.mesh.materials):
         return model
     mesh = model.rest.mesh
-    blended = [n for n, material in enumerate(mesh.materials) if material.blends]
+    blended = [n for n, material in enumerate(mesh.materials) if _fades(material)]
     corners = mesh.vertices[mesh.faces]
     is_blended = np.isin(mesh.face_materials, blended)
     height = np.ptp(mesh.bounds[:, 2])
@@ -42,6 +42,11 @@ def without_shadows(model: Model) -> Model:
         parts += [replace(part, mesh=own)] * bool(kept.any())
         first += len(own.vertices)
     return replace(model, parts=tuple(parts), not_drawn=(*model.not_drawn, SHADOWS))
+
+
+def _fades(material: Material) -> bool:
+    """An MTL's `d` blends with no cutoff. It is even all over, which a painted shadow is not."""
+    return material.blends and material.alpha_cutoff > 0
 
 
 def _pieces(mesh: Mesh) -> np.ndarray:

@@ -1,6 +1,7 @@
 """glTF materials and textures."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -9,15 +10,14 @@ import numpy as np
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.world.environment.light import to_rgb
-from nameframe_core.world.models.alpha import LEAST_OPACITY, SEE_THROUGH, is_see_through
+from nameframe_core.world.models.alpha import LEAST_OPACITY
 from nameframe_core.world.models.gltf.extensions import check_fallback, not_drawn
-from nameframe_core.world.models.gltf.file import GltfFile, finite
+from nameframe_core.world.models.gltf.file import PARSE_ERRORS, GltfFile, finite
 from nameframe_core.world.models.gltf.specular import with_specular
-from nameframe_core.world.models.meshes import Material, Texture, Wrap
+from nameframe_core.world.models.meshes import MAX_IOR, Material, Texture, Wrap
 
 _WRAPS: dict[int, Wrap] = {33071: "clamp", 33648: "mirror"}
 _NEAREST, _LINEAR = 9728, 9729
-_MAPS_NOT_DRAWN = {"normalTexture": "normal maps", "occlusionTexture": "occlusion maps"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class UvMapping:
 @dataclass(frozen=True)
 class MappedMaterial:
     material: Material
-    mappings: tuple[UvMapping | None, ...] = (None,) * 3  # of its three textures, in their order
+    mappings: tuple[UvMapping | None, ...] = (None,) * 4  # of its four textures, in their order
 
 
 class Materials:
@@ -58,6 +58,7 @@ class Materials:
     def __init__(self, file: GltfFile) -> None:
         self._file = file
         self._textures: dict[tuple[int, bool], Texture] = {}
+        self._data_texture = cache(lambda n: self._texture({"index": n}, srgb=False, extra=True))
         self.read = cache(self._read)
 
     def _read(self, index: int | None) -> MappedMaterial:
@@ -90,23 +91,60 @@ class Materials:
             emission_texture=self._texture(glow, srgb=True),
             double_sided=source["doubleSided"],
             blends=mode == "BLEND",
+            opacity=min(max(alpha, 0.0), 1.0) if mode == "BLEND" else 1.0,
             linear_alpha=mode == "MASK" and self._sampler(color).get("magFilter") == _LINEAR,
         )
-        mappings = [UvMapping.of(reference) for reference in (color, metal, glow)]
+        mappings = [UvMapping.of(reference) for reference in (color, metal, glow, None)]
         if "KHR_materials_unlit" in extensions:
             material = replace(material, unlit=True, emission=(0.0, 0.0, 0.0))
         elif gloss is not None:
             mapping = UvMapping.of(gloss.get("specularGlossinessTexture"))
             material = self._with_specular(material, gloss, mappings[0] in (None, mapping), what)
             mappings[:2] = [mappings[0] or mapping] * 2
-
-        left_out = self._file.not_drawn
-        left_out |= not_drawn(extensions) | {n for k, n in _MAPS_NOT_DRAWN.items() if k in source}
-        if mode == "BLEND":
-            texture = material.color_texture
-            if is_see_through(alpha * (np.unique(texture.rgba[..., 3]) / 255 if texture else 1)):
-                left_out.add(SEE_THROUGH)
+        if not material.unlit:
+            material = self._with_transmission(material, extensions, what)
+            if reference := source.get("normalTexture"):
+                material, mappings[3] = self._with_normals(material, reference, what)
+        self._file.not_drawn |= not_drawn(extensions)
+        if "occlusionTexture" in source:
+            self._file.not_drawn.add("occlusion maps")
         return MappedMaterial(material, tuple(mappings))
+
+    def _with_normals(
+        self, material: Material, reference: dict[str, Any], what: str
+    ) -> tuple[Material, UvMapping | None]:
+        """A model is of use without its normal map, so a bad one is only warned of."""
+        try:
+            texture, mapping = self._data_texture(reference["index"]), UvMapping.of(reference)
+            scale = float(finite(reference.get("scale", 1), what))
+        except (InputError, *PARSE_ERRORS):
+            self._file.not_drawn.add(f"the normal map of {what} (it is missing or unreadable)")
+            return material, None
+        return replace(material, normal_texture=texture, normal_scale=scale), mapping
+
+    def _with_transmission(
+        self, material: Material, extensions: dict[str, Any], what: str
+    ) -> Material:
+        clear = extensions.get("KHR_materials_transmission", {})
+        volume = extensions.get("KHR_materials_volume", {})
+        given = (
+            clear.get("transmissionFactor", 0),
+            volume.get("thicknessFactor", 0),
+            extensions.get("KHR_materials_ior", {}).get("ior") or Material.ior,  # 0 is no index
+        )
+        transmission, thickness, ior = map(float, finite(given, what))
+        material = replace(material, ior=min(max(ior, 1.0), MAX_IOR))
+        if transmission <= 0:
+            return material
+        if reference := clear.get("transmissionTexture"):
+            self._file.not_drawn.add("transmission textures (their mean is used)")
+            with suppress(InputError):
+                texture = self._data_texture(reference["index"])
+                transmission *= float(texture.rgba[..., 0].mean()) / 255 if texture else 1
+        absorbs = finite(volume.get("attenuationColor", 1), what).min() < 1
+        if thickness > 0 and absorbs and "attenuationDistance" in volume:
+            self._file.not_drawn.add("the attenuation colours of volumes")
+        return replace(material, transmission=min(transmission, 1.0), solid=thickness > 0)
 
     def _with_specular(
         self, material: Material, gloss: dict[str, Any], aligned: bool, what: str

@@ -7,7 +7,7 @@ import numpy as np
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.dump.camera import quaternion_rotation
-from nameframe_core.world.models.alpha import SEE_THROUGH, without_cut_faces
+from nameframe_core.world.models.alpha import without_cut_faces
 from nameframe_core.world.models.gltf.extensions import check_fallback, unsupported
 from nameframe_core.world.models.gltf.file import LARGEST, GltfFile, finite
 from nameframe_core.world.models.gltf.materials import MappedMaterial, UvMapping
@@ -93,8 +93,8 @@ def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial, faces: np.ndar
     colors, alpha = per_vertex("COLOR_0", 1, 3, 4), None
     if material.alpha_cutoff and (colors[:, 3:] < 1).any():
         alpha = colors[:, 3]
-        if material.blends:
-            file.not_drawn.add(SEE_THROUGH)
+    if (normal := mapped.mappings[3]) and normal.attribute not in attributes:
+        material = replace(material, normal_texture=None)  # it would have no tangents
     used = [mapping for mapping in mapped.mappings if mapping]
     separate = len(set(used)) > 1
     mesh = Mesh(
@@ -106,7 +106,7 @@ def _mesh(file: GltfFile, primitive: Any, mapped: MappedMaterial, faces: np.ndar
         np.zeros(len(faces), np.int32),
         (replace(material, vertex_alpha=alpha is not None, separate_uv=separate),),
         alpha=alpha,
-        other_uv=np.hstack([uv(m) for m in (*mapped.mappings[1:], None)]) if separate else None,
+        other_uv=np.hstack([uv(m) for m in mapped.mappings[1:]]) if separate else None,
     )
     return without_cut_faces(mesh)
 

@@ -75,6 +75,11 @@ def read_obj(data: bytes, files: AssetResolver) -> list[Surface]:
                 mapped = place_of[own] != _NO_UV
                 if mapped.any() and (source.map(b"map_kd")[0] or source.map(b"map_d")[0]):
                     surface = replace(surface, uv=at(places, np.where(mapped, place_of[own], 0)))
+                elif (
+                    source.normal_key
+                    and ((place_of[own] >= 0) & (place_of[own] < len(places))).all()
+                ):
+                    surface = replace(surface, uv=places[place_of[own]])
                 surface = in_material(surface, source, files, name in guessed)
                 if has_opaque and source.opacity < LEAST_OPACITY:
                     continue
@@ -132,7 +137,7 @@ def _has_reverse(faces: np.ndarray) -> np.ndarray:
 
 def _with_vertex_colors(surface: Surface, srgb: np.ndarray, has_material: bool) -> Surface:
     """Vertex colours take the place of `Kd`, but not of a texture. They are -1 where left out."""
-    if surface.uv is not None or srgb.max() < 0 or (has_material and is_one_grey(srgb)):
+    if surface.material.color_texture or srgb.max() < 0 or (has_material and is_one_grey(srgb)):
         return surface
     material = replace(surface.material, color=(1.0, 1.0, 1.0))
     return replace(surface, material=material, srgb=np.where(srgb < 0, 0.9, srgb))

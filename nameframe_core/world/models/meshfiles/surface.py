@@ -1,6 +1,6 @@
 """What each reader gives: triangles of one material, and the mesh that they make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import trimesh
@@ -21,6 +21,7 @@ class Surface:
     material: Material = DEFAULT_MATERIAL
     srgb: np.ndarray | None = None  # from 0 to 1
     uv: np.ndarray | None = None  # v runs up the image
+    normal_uv: np.ndarray | None = None  # where the material has `separate_uv`
 
     def mesh(self, origin: np.ndarray) -> Mesh:
         corners = (self.corners - origin).astype(np.float32)
@@ -30,11 +31,17 @@ class Surface:
         if self.srgb is not None:
             colors = srgb_to_linear(np.nan_to_num(self.srgb).clip(0, 1)).astype(np.float32)
         if self.uv is not None:
-            uv = np.nan_to_num(self.uv) * (1, -1) + (0, 1)
+            uv = _from_top(self.uv)
         faces = np.arange(len(corners)).reshape(-1, 3)
         first = np.zeros(len(faces), np.int32)
         mesh = Mesh(corners, _normals(corners), uv, colors, faces, first, (self.material,))
+        if self.normal_uv is not None:
+            mesh = replace(mesh, other_uv=np.tile(_from_top(self.normal_uv), 3))
         return without_cut_faces(mesh)
+
+
+def _from_top(uv: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(uv) * (1, -1) + (0, 1)
 
 
 def at(vertices: np.ndarray, indices: np.ndarray) -> np.ndarray:
