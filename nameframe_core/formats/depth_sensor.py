@@ -20,6 +20,7 @@ EXACT = "exact"
 _LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 _USUAL_REFLECTANCE = 0.2  # taken for the median surface, since the sensor brings its own light
 _USUAL_FINISH: dict[str, Any] = {"roughness": 0.6, "metallic": 0, "color": [255]}
+_CLEAR_FINISHES = ("glass", "frosted")  # they lose readings as a mirror does
 _GLINT = 250  # the level, in every channel, from which a pixel is a highlight
 _SOFT_DEG = 3.0  # the spread of the angle at which a reading is lost
 
@@ -106,6 +107,8 @@ def _finishes(frame: Frame) -> np.ndarray:
             finish = _USUAL_FINISH | (spawn.drawn or {})
             smoothness = max(1 - finish["roughness"] / 0.6, 0)
             shine = smoothness * (0.3 + 0.7 * finish["metallic"])
+            if finish.get("finish") in _CLEAR_FINISHES:
+                shine = 1
             by_id[spawn.id] = _LINEAR[max(finish["color"])], shine
     if not by_id:
         return np.array(unknown)

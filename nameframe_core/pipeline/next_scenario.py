@@ -38,6 +38,8 @@ def _concentrate(focus: Focus, weak: Slice, result: Evaluation, reason: str) -> 
         focus.more(None, reason)
     elif weak.by == "truncation" and weak.value:
         focus.off_center(reason)
+    elif weak.by == "finish":
+        focus.finish(str(weak.value), reason)
     elif weak.low is None or weak.high is None:
         focus.at(weak.by, weak.value, reason)
     elif weak.by == "size":

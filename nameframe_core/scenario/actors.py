@@ -207,7 +207,8 @@ class ActorCompiler:
         if is_whole and self._reading.sets("actors", number, "surface"):
             surface = None if actors.surface == OWN else actors.surface
         painted = takes_color(surface)
-        usual_color = None if model else looks.get("color", ANY_COLOR)
+        finish = None if kind or actors.finish == OWN else actors.finish
+        usual_color = None if model or finish else looks.get("color", ANY_COLOR)
         pose = UPRIGHT if autopilot or animation is not None else actors.pose
         if drop and not self._reading.sets("actors", number, "pose"):
             pose = STABLE if drop.conveyor else ANY
@@ -235,6 +236,7 @@ class ActorCompiler:
             pose=None if pose == UPRIGHT else pose,
             roughness=None if kind else actors.roughness,
             metallic=None if kind else actors.metallic,
+            finish=finish,
             absent=actors.absent,
             labelled=actors.labelled,
             drop=drop,

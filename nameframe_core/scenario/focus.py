@@ -19,7 +19,7 @@ from nameframe_core.base.names import printable, to_name
 from nameframe_core.base.settings import field_name
 from nameframe_core.scenario.schema import Effects, Indoor, Room, Scenario, Town
 from nameframe_core.scenario.values import Json
-from nameframe_core.world.draws import draw
+from nameframe_core.world.draws import draw, outcomes
 from nameframe_core.world.environment.weather import WEATHER
 
 Field = tuple[str, ...]
@@ -172,6 +172,14 @@ class Focus:
                     "uniform": [math.ceil(np.median(counts)), math.ceil(1.5 * max(counts))]
                 }
                 self.reasons.setdefault(f"actors[{number}].count", []).append(reason)
+
+    def finish(self, name: str, reason: str) -> None:
+        """More of a finish, in each group that draws it among others."""
+        for number, parsed in enumerate(self._parsed.actors):
+            if name in (options := set(outcomes(parsed.finish))) and len(options) > 1:
+                group = self.values["actors"][number]
+                group["finish"] = {"choice": [name] * _FOCUSED + [group["finish"]]}
+                self.reasons.setdefault(f"actors[{number}].finish", []).append(reason)
 
     def more_of_file(self, class_name: str, file: Path, number: int, reason: str) -> None:
         """A group of its own, for one file of the catalogue that the group `number` draws from."""

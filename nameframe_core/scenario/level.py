@@ -12,7 +12,7 @@ from nameframe_core.world.models.shapes import BIN
 from nameframe_core.world.plan import ActorPlan, LevelPlan, Plan
 from nameframe_core.world.scenes import level
 
-_APPEARANCE = ("color", "surface", "roughness", "metallic")
+_APPEARANCE = ("color", "surface", "roughness", "metallic", "finish")
 _CLASS_NAME = re.compile(r"[\w-]+")
 _AS_ANY_LEVEL = {"time_of_day": "day", "rain": 0, "fog": 0, "backdrop": "sky"}
 

@@ -102,6 +102,7 @@ _NO_EFFECT = {
     "pose": "beside `autopilot` or `animation`",
     "roughness": "on a built-in vehicle or person",
     "metallic": "on a built-in vehicle or person",
+    "finish": "on a built-in vehicle or person",
     "color": "where the surface is always a photo or a pattern",
     "photos": "unless a `surface` or the `backdrop` can be `photo`",
     "indoor": "except in the `ground` scene",

@@ -21,12 +21,13 @@ from nameframe_core.base.settings import NAME_LIST, WORD_LIST, Settings, field_n
 from nameframe_core.dump.lenses import DISTORTION_LENGTHS
 from nameframe_core.dump.modalities import MODALITIES
 from nameframe_core.dump.records import Matrix3, Vector3
-from nameframe_core.scenario.values import Colour, Kind, Number, Spin, Text, Vector, Word
+from nameframe_core.scenario.values import Colour, Kind, Number, Spin, Text, Vector, Word, Words
 from nameframe_core.world.agents.roads import TURNS
 from nameframe_core.world.environment.light import TIMES_OF_DAY
 from nameframe_core.world.environment.random_images import IMAGE_KINDS
 from nameframe_core.world.models.catalog.designs import VEHICLES
 from nameframe_core.world.models.catalog.kinds import PERSON
+from nameframe_core.world.models.finishes import FINISHES
 from nameframe_core.world.models.model import UNITS_M, UP_AXES
 from nameframe_core.world.models.resurfacing import OWN
 from nameframe_core.world.models.surfaces import SURFACES
@@ -310,6 +311,7 @@ class Actors(Section):
     pose: Annotated[Any, _drawn(Word(POSES))] = "upright"
     roughness: Share = None
     metallic: Share = None
+    finish: Annotated[Any, _drawn(Words((*FINISHES, OWN), {"anodized": "anodised"}))] = OWN
     absent: float = Field(default=0, ge=0, le=1)
     labelled: bool = True
     drop: Drop | None = None

@@ -1,7 +1,7 @@
 """Check values that may be drawn at random, and normalise each to the form that the world reads."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -153,6 +153,27 @@ class Word(Kind):
 
     def constant_schema(self) -> Json:
         return {"enum": list(self.options)}
+
+
+@dataclass(frozen=True)
+class Words(Word):
+    """A word that has other spellings. A list of them is a choice."""
+
+    spellings: Mapping[str, str]
+
+    def __call__(self, value: Any) -> Drawn:
+        is_list = isinstance(value, list | tuple)
+        return super().__call__({"choice": list(value)} if is_list else value)
+
+    def constant(self, value: Any) -> Drawn:
+        return super().constant(self.spellings.get(str(value).strip().lower(), value))
+
+    def constant_schema(self) -> Json:
+        return {"enum": [*self.options, *self.spellings]}
+
+    def json_schema(self) -> Json:
+        listed = {"type": "array", "minItems": 1, "items": self.constant_schema()}
+        return {"anyOf": [*super().json_schema()["anyOf"], listed]}
 
 
 @dataclass(frozen=True)

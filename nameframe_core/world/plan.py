@@ -137,6 +137,7 @@ class ActorPlan(Record):
     pose: Drawn = None  # None: upright
     roughness: Drawn = None
     metallic: Drawn = None
+    finish: Drawn = None
     absent: float = 0.0
     labelled: bool = True
     drop: DropPlan | None = None

@@ -182,6 +182,7 @@ CHANGES = {
     "actors.pose": (MODEL, "any"),
     "actors.roughness": (FILM, 0.1),
     "actors.metallic": (SHAPES, 1),
+    "actors.finish": (SHAPES, "cast"),
     "actors.absent": (SHAPES, 1),
     "actors.labelled": (SHAPES, False),
     "photos": (ROOM, "blue"),

@@ -121,8 +121,14 @@ class Truth:
                         "size": math.sqrt(abs(w * h)) * TRAINING_SIDE_PX / max(image.size_wh),
                         "occlusion": note.get("occlusion") if self.dataset.export else None,
                         "truncation": margin < _EDGE_PX,
+                        "finish": _finish(note.get("attributes")),
                     }
                 )
+
+
+def _finish(attributes: Any) -> str | None:
+    finish = attributes.get("finish") if isinstance(attributes, dict) else None
+    return finish if isinstance(finish, str) else None
 
 
 def _viewpoint(box: Any) -> Facts:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nameframe_core.world.models.meshes import Material, Mesh, simple_mesh
 
-OWN = "own"  # the `surface` that leaves a model as its file has it
+OWN = "own"  # the `surface` or `finish` that leaves a model as its file has it
 
 
 def resurfaced(mesh: Mesh, material: Material) -> Mesh:
@@ -15,12 +15,17 @@ def resurfaced(mesh: Mesh, material: Material) -> Mesh:
     return replace(bare, materials=(material,), like=bare)
 
 
+def box_axes(corners: np.ndarray) -> np.ndarray:
+    """For each triangle, the two axes across the one that it most nearly faces."""
+    facing = abs(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+    return np.array([[1, 2], [0, 2], [0, 1]])[facing.argmax(axis=1)]
+
+
 @lru_cache(maxsize=256)
 def _box_mapped(mesh: Mesh) -> Mesh:
     """Each face takes the texture as it is projected along the axis that the face is nearest to."""
     corners = mesh.vertices[mesh.faces].astype(float)
-    facing = abs(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
-    across = np.array([[1, 2], [0, 2], [0, 1]])[facing.argmax(axis=1)]
+    across = box_axes(corners)
     low, high = mesh.bounds
     uv = np.take_along_axis((corners - low) / (high - low).max(), across[:, None], axis=2)
     faces = np.arange(mesh.faces.size).reshape(-1, 3)

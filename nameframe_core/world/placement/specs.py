@@ -9,7 +9,7 @@ import numpy as np
 
 from nameframe_core.dump.camera import rigid, transform, yaw_rotation
 from nameframe_core.dump.records import Spawn
-from nameframe_core.world.draws import draw
+from nameframe_core.world.draws import draw, is_constant
 from nameframe_core.world.environment.random_images import IMAGE_KINDS, RandomImage
 from nameframe_core.world.models.assemblies import Component, components
 from nameframe_core.world.models.catalog.cycles import (
@@ -24,6 +24,7 @@ from nameframe_core.world.models.catalog.figures import RADII, TOPS
 from nameframe_core.world.models.catalog.kinds import PERSON, kind_of
 from nameframe_core.world.models.catalog.people import LOOKS, person_pose
 from nameframe_core.world.models.catalog.vehicles import variants, vehicle_mesh
+from nameframe_core.world.models.finishes import FINISHES, has_colors, rounded_scale, with_finish
 from nameframe_core.world.models.joints import joint_radius
 from nameframe_core.world.models.meshes import Material, Rgb, Switch, with_roughness_metallic
 from nameframe_core.world.models.model import Model, Pose
@@ -140,7 +141,7 @@ class ActorSpec:
             return person_pose(self.drawn["look"], walked_m / self.scale[2], pace)
         if self.model and time_s and "animation" in self.drawn:
             pose = self.model.pose(self.drawn["animation"], self.drawn["animation_time_s"] + time_s)
-            return _finished(pose, self.drawn)
+            return _finished(pose, self.plan, self.drawn, self.scale)
         return self.first_pose
 
     def shown(
@@ -178,7 +179,7 @@ class ActorSpec:
 
         def part(number: int, name: str, component: Component) -> ActorSpec:
             plan, model = self.plan.model_copy(update={"class_name": name}), component.model
-            pose = _finished(model.rest, self.drawn)
+            pose = _finished(model.rest, plan, self.drawn, self.scale)
             return replace(self, id=self.id + number, plan=plan, model=model, first_pose=pose)
 
         found = (
@@ -226,6 +227,7 @@ class ActorSpec:
             size=((high - low) * self.scale).round(9).tolist(),
             bones=bones,
             bone_radii=self._radii or None,
+            attributes={"finish": self.drawn["finish"]} if "finish" in self.drawn else None,
             **self._model_fields(to_world),
         )
         return Body(actor, self.plan.labelled, pose.mesh, to_world, self._tint, switches)
@@ -238,7 +240,7 @@ def _bottom_centre(bounds: np.ndarray) -> np.ndarray:
 
 _LOOKS = (
     *("size", "height", "color", "surface", "animation", "animation_time_s", "look"),
-    *("pose", "roughness", "metallic", "velocity", "spin_deg_s"),
+    *("pose", "roughness", "metallic", "finish", "velocity", "spin_deg_s"),
 )
 
 
@@ -260,6 +262,8 @@ def draw_spec(
     if plan.path:
         drawn["path"] = _drawn_path(plan, random("path"))
     model = models.get(plan.model)
+    if "finish" in drawn:
+        _add_finish_defaults(drawn, model, random)
     if model and "animation" in drawn and "animation_time_s" not in drawn:
         duration_s = model.clips[drawn["animation"]].duration_s
         drawn["animation_time_s"] = random("animation_time_s").uniform(0, duration_s)
@@ -282,7 +286,7 @@ def draw_spec(
     tilt = None
     if drawn.get("pose", UPRIGHT) != UPRIGHT:
         tilt = draw_tilt(drawn["pose"], rest.mesh, scale, random("tilt"))
-    pose = _finished(pose, drawn)
+    pose = _finished(pose, plan, drawn, scale)
     return ActorSpec(actor_id, group, plan, model, drawn, pose, scale, bounds, tilt=tilt)
 
 
@@ -338,11 +342,31 @@ def _material(
     return texture.material(_TEXTURE_PX)
 
 
-def _finished(pose: Pose, drawn: dict[str, Any]) -> Pose:
-    finish = drawn.get("roughness"), drawn.get("metallic")
-    if finish == (None, None):
+def _add_finish_defaults(
+    drawn: dict[str, Any], model: Model | None, random: Callable[[str], np.random.Generator]
+) -> None:
+    """The colour, roughness and metalness that the scenario leaves to the drawn finish."""
+    if finish := FINISHES.get(drawn["finish"]):
+        drawn.setdefault("roughness", finish.roughness)
+        drawn.setdefault("metallic", finish.metallic)
+    if "color" in drawn:
+        return
+    if finish and finish.color:
+        drawn["color"] = list(finish.color)
+    elif not model or (finish and not has_colors(model.rest.mesh)):
+        drawn["color"] = draw(ANY_COLOR, random("color"))
+
+
+def _finished(pose: Pose, plan: ActorPlan, drawn: dict[str, Any], scale: np.ndarray) -> Pose:
+    roughness, metallic = drawn.get("roughness"), drawn.get("metallic")
+    if finish := FINISHES.get(drawn.get("finish", OWN)):
+        finish = replace(finish, roughness=drawn["roughness"], metallic=drawn["metallic"])
+        scale = scale if is_constant([plan.size, plan.height]) else rounded_scale(scale)
+        whitened = "color" in drawn and drawn.get("surface", OWN) in (OWN, "plain")
+        return replace(pose, mesh=with_finish(pose.mesh, finish, scale, whitened))
+    if roughness is None and metallic is None:
         return pose
-    mesh = _with_roughness_metallic(pose.mesh.rest or pose.mesh, *finish)
+    mesh = _with_roughness_metallic(pose.mesh.rest or pose.mesh, roughness, metallic)
     if pose.mesh.rest:
         mesh = replace(pose.mesh, materials=mesh.materials, rest=mesh)
     return replace(pose, mesh=mesh)

@@ -203,3 +203,21 @@ def test_a_planted_gap_is_named_and_the_next_scenario_fills_it(nameframe, tmp_pa
     longer = job.plan.model_copy(update={"takes": 80})
     heights = np.array([each.environment["elevation_deg"] for each in play(longer, job.models)])
     assert 0.55 < (heights > 60).mean() < 0.95 and heights.max() > 80 and heights.min() < 50
+
+
+def test_a_finish_that_is_missed_is_named_and_drawn_more_often(tmp_path):
+    finishes = ["painted", "plastic", "rubber"]
+    crates = {"class": "crate", "model": "builtin:box", "count": 4, "finish": finishes}
+    camera = {"resolution": [64, 48], "position": [-4, 0, 7], "look_at": [0, 0, 0]}
+    scenario = scenes.staged(crates, frames=14, camera=camera)
+    file = scenes.write(tmp_path / "crates.yaml", scenario)
+    settings = nf.DatasetSettings(format=["coco"], val_frac=0.9, split_strategy="hash")
+    nf.dataset([scenes.captured(tmp_path, scenario)], tmp_path / "photos", settings, workers=1)
+    content = json.loads((tmp_path / "photos/coco/annotations/instances_val.json").read_text())
+    seen = [n for n in content["annotations"] if n["attributes"]["finish"] != "rubber"]
+    result = scored(tmp_path, exact({"annotations": seen}), scenario=file)
+    assert [(each.by, each.value, each.ap) for each in result.weak] == [("finish", "rubber", 0)]
+    job = nf.compile_scenario(tmp_path / "out/next.yaml")
+    longer = job.plan.model_copy(update={"takes": 20})
+    drawn = [spawn.drawn["finish"] for each in play(longer, {}) for spawn in each.spawns]
+    assert 0.7 < drawn.count("rubber") / len(drawn) < 1
