@@ -69,6 +69,8 @@ def _as_scenario(job: Mapping[str, Any]) -> dict[str, Any]:
         fields["hdri"] = _File("its file", hdri["hash"])
     if photos := fields.get("photos"):
         fields["photos"] = _File("a folder", job.get("photos") or {"": photos["hash"]})
+    if textures := fields.get("textures"):
+        fields["textures"] = _File("its folder", textures["hash"])
     if ambient := fields.get("ambient"):
         models = {kind: model(each)["model"] for kind, each in ambient.get("models", {}).items()}
         fields["ambient"] = ambient | {"models": models}

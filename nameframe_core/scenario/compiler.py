@@ -105,7 +105,11 @@ def compile_reading(
         compiler_version=VERSION,
         inputs={"scenario": reading.file.digest}
         | {file: model.content_hash for file, model in models.items()}
-        | {key: files.hash for key in ("photos", "hdri") if (files := getattr(plan, key))},
+        | {
+            key: files.hash
+            for key in ("photos", "textures", "hdri")
+            if (files := getattr(plan, key))
+        },
         photos=dict(zip(plan.photos.names, plan.photos.hashes, strict=True))
         if plan.photos
         else None,

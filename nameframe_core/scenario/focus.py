@@ -238,6 +238,7 @@ class Focus:
         models = values.get("ambient", {}).get("models", {})
         places = [
             (values, "photos"),
+            (values, "textures"),
             (values.get("environment", {}), "hdri"),
             *[(values, "scene")] * bool(Path(str(values.get("scene", ""))).suffix),
             *((camera, "calibration") for camera in (values["camera"], *values.get("cameras", ()))),

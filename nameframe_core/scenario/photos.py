@@ -16,7 +16,7 @@ from nameframe_core.base.hashing import hash_bytes, hash_value
 from nameframe_core.world.models.images import DECODE_ERRORS, open_image
 from nameframe_core.world.plan import Files
 
-_PHOTOS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 _UNREADABLE_PHOTOS = (".heic", ".heif", ".avif")
 _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # of a complete JPEG and PNG
 _SETTLE_S = 3.0  # file times can be as coarse as 2 s, so a newer file could change and keep its own
@@ -26,10 +26,18 @@ _hashes: dict[Path, tuple[tuple[int, ...], str]] = {}  # each with the state of 
 
 
 def read_photos(folder: Path) -> Files:
-    """Those in its sub-folders too. Hidden files, and files of other kinds, are skipped."""
-    names = sorted(path.relative_to(folder).as_posix() for path in _photos_in(folder, ()))
-    if not names:
+    if not (names := image_names(folder, PHOTO_SUFFIXES)):
         raise InputError(f"{folder} holds no photographs. Put JPEG, PNG or WebP files in it.")
+    return hashed_images(folder, names)
+
+
+def image_names(folder: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """Those in its sub-folders too. Hidden files, and files of other kinds, are skipped."""
+    paths = (path for path in _files_in(folder, ()) if path.suffix.lower() in suffixes)
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def hashed_images(folder: Path, names: list[str]) -> Files:
     for name in names:
         if (readable := name.encode(errors="replace").decode()) != name:
             raise InputError(f"The name of {readable} in {folder} is not UTF-8. Rename it.")
@@ -37,17 +45,17 @@ def read_photos(folder: Path) -> Files:
     return Files(hash=hash_value([names, hashes]), folder=folder, names=tuple(names), hashes=hashes)
 
 
-def _photos_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+def _files_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:  # a symbolic link cycle
         return
     note_input(folder)
     for path in folder.glob("[!.]*"):
         note_input(path)
         if path.is_dir():
-            yield from _photos_in(path, (*above, real))
+            yield from _files_in(path, (*above, real))
         elif path.suffix.lower() in _UNREADABLE_PHOTOS:
             raise InputError(f"{path} cannot be read. Convert it to JPEG, or move it away.")
-        elif path.suffix.lower() in _PHOTOS:
+        else:
             yield path
 
 

@@ -24,7 +24,7 @@ from nameframe_core.dump.records import Matrix3, Vector3
 from nameframe_core.scenario.values import Colour, Kind, Number, Spin, Text, Vector, Word, Words
 from nameframe_core.world.agents.roads import TURNS
 from nameframe_core.world.environment.light import TIMES_OF_DAY
-from nameframe_core.world.environment.random_images import IMAGE_KINDS
+from nameframe_core.world.environment.random_images import IMAGE_KINDS, TEXTURE
 from nameframe_core.world.models.catalog.designs import VEHICLES
 from nameframe_core.world.models.catalog.kinds import PERSON
 from nameframe_core.world.models.finishes import FINISHES
@@ -67,7 +67,7 @@ Share = Annotated[Any, _drawn(Number(0, 1))]
 Paint = Annotated[
     Any, _drawn(Colour(Number(0, 255, whole=True), '[r, g, b] from 0 to 255, or "#rrggbb"'))
 ]
-Surface = Annotated[Any, _drawn(Word((*SURFACES, *IMAGE_KINDS)))]
+Surface = Annotated[Any, _drawn(Word((*SURFACES, *IMAGE_KINDS, TEXTURE)))]
 Length = Annotated[Any, _drawn(_METRES)]
 Kelvin = Annotated[Any, _drawn(Number(2000, 15_000))]
 Headcount = Annotated[Any, _drawn(Number(0, limits.ACTORS_PER_FRAME, whole=True))]
@@ -340,6 +340,7 @@ class Scenario(Section):
         name for name, modality in MODALITIES.items() if modality.default
     )
     photos: Name | None = None
+    textures: Name | None = None
     sequence: Sequence | None = None
     camera: Camera
     cameras: tuple[Camera, ...] = ()

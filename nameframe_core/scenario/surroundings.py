@@ -1,4 +1,4 @@
-"""Compile a scenario's `environment`, `ground` and `photos`."""
+"""Compile a scenario's `environment`, `ground`, `photos` and `textures`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,9 @@ from nameframe_core.scenario.files import locate, read_hdri
 from nameframe_core.scenario.photos import read_photos
 from nameframe_core.scenario.reading import CompileContext, values_of
 from nameframe_core.scenario.schema import Environment, Indoor, Room
+from nameframe_core.scenario.textures import read_textures
 from nameframe_core.world.draws import outcomes
-from nameframe_core.world.environment.random_images import PHOTO, takes_color
+from nameframe_core.world.environment.random_images import PHOTO, TEXTURE, takes_color
 from nameframe_core.world.environment.weather import WEATHER
 from nameframe_core.world.plan import (
     ActorPlan,
@@ -40,6 +41,7 @@ def compile_surroundings(
         "backdrop": None if environment.backdrop == "sky" else environment.backdrop,
         "ground": ground,
         "photos": _photos(reading) if PHOTO in outcomes(shown) else None,
+        "textures": read_textures(reading) if TEXTURE in outcomes(shown) else None,
     }
 
 

@@ -220,6 +220,7 @@ class Plan(Record):
     conveyor: ConveyorPlan | None = None
     town: TownPlan | None = None
     quality: str = "fast"
+    textures: Files | None = None
     # `classes` without the scene's further ones, which must not change a job's hash.
     hashed_classes: tuple[ObjectClass, ...] | None = Field(default=None, exclude=True)
 

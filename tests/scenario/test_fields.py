@@ -186,6 +186,7 @@ CHANGES = {
     "actors.absent": (SHAPES, 1),
     "actors.labelled": (SHAPES, False),
     "photos": (ROOM, "blue"),
+    "textures": (SHAPES | {"ground": {"surface": "texture"}, "textures": "red"}, "blue"),
     "ground.size": (SHAPES, 5),
     **{f"ground.room.{name}": (TABLE, 13) for name in ("size", "table_height", "texture_size")},
     **{f"ground.room.{name}": (TABLE, 2) for name in ("prints", "furniture")},

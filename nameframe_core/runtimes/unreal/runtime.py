@@ -29,7 +29,7 @@ from nameframe_core.world.scenes.registry import play
 from nameframe_core.world.snapshot import Body, Snapshot
 
 _SLAB_M = 0.01  # thick; a table's edge should hardly show
-_SET_BY_THE_LEVEL = {*WEATHER, "ground_surface", "ground_color", "ground_picture"}
+_SET_BY_THE_LEVEL = {*WEATHER, "ground_surface", "ground_color", "ground_picture", "ground_texture"}
 _UNLISTED = -2
 # A bin is a floor and four upright walls here, as only cubes can be spawned. None shares a corner.
 _BIN_BOXES = (

@@ -19,6 +19,7 @@ from nameframe_core.world.models.meshes import Material, Texture
 from nameframe_core.world.plan import Files
 
 PHOTO, PATTERN = IMAGE_KINDS = ("photo", "pattern")
+TEXTURE = "texture"  # a surface from the scenario's `textures`
 _USUAL_SIDE_PX = 768
 _MIN_CROP = 0.3  # of the largest that fits
 _SUBPIXEL_BITS = 4
@@ -27,7 +28,7 @@ _ROUND = 12  # corners
 
 def takes_color(surface: Drawn) -> bool:
     """Whether a drawn surface can be other than an image, which has colours of its own."""
-    return not set(outcomes(surface)) <= set(IMAGE_KINDS)
+    return not set(outcomes(surface)) <= {*IMAGE_KINDS, TEXTURE}
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,12 @@ class RandomImage:
 
 @lru_cache(maxsize=64)
 def _read(path: Path, content_hash: str | None, side_px: int) -> np.ndarray:
-    """Upright, in 8-bit RGB, and not much larger than is needed. The hash is for the cache."""
+    """The hash is for the cache."""
+    return read_picture(path, side_px)
+
+
+def read_picture(path: Path, side_px: int) -> np.ndarray:
+    """Upright, in 8-bit RGB, and not much larger than is needed."""
     try:
         with warnings.catch_warnings(action="ignore"), open_image(path) as image:
             image.draft(None, (side_px, side_px))  # a large JPEG is decoded at a fraction

@@ -11,7 +11,8 @@ from nameframe_core.dump.colors import srgb_to_linear
 from nameframe_core.dump.records import ObjectClass
 from nameframe_core.world.draws import Drawn, draw, generator
 from nameframe_core.world.environment.light import to_rgb
-from nameframe_core.world.environment.random_images import IMAGE_KINDS, PHOTO, RandomImage
+from nameframe_core.world.environment.random_images import IMAGE_KINDS, PHOTO, TEXTURE, RandomImage
+from nameframe_core.world.environment.texture_sets import TextureSet
 from nameframe_core.world.models.meshes import Material, Mesh, Rgb
 from nameframe_core.world.models.props import FORMS, prop_mesh
 from nameframe_core.world.models.shapes import coarse_shape, rectangle
@@ -25,9 +26,11 @@ _WARM = np.array([18, 0, -24])  # wood and paint lean this way
 _WHITE = (255, 255, 255)
 _X, _Y, _Z = np.eye(3)
 
+Covering = Material | TextureSet
+
 
 def build(
-    plan: Plan, episode: int, top: Material, color: Any, drawn: dict[str, Any]
+    plan: Plan, episode: int, top: Covering, color: Any, drawn: dict[str, Any]
 ) -> StaticScene:
     """`top`, `color` and `drawn` are the ground's."""
     room = _Room(plan, episode, drawn)
@@ -37,8 +40,21 @@ def build(
     return room.scenery.scene(albedo, walls=walls, drawn=room.drawn)
 
 
-def _albedo(material: Material, color: Any) -> Rgb:
-    if material.tinted or not material.color_texture:
+def _covered(
+    centre: np.ndarray, across: np.ndarray, up: np.ndarray, covering: Covering, repeats: float
+) -> Mesh:
+    """The texture repeats so often along `across`. A texture set keeps its proportions."""
+    if isinstance(covering, TextureSet):
+        return covering.rectangle(centre, across, up, float(np.linalg.norm(across)) / repeats)
+    return rectangle(centre, across, up, covering, repeats)
+
+
+def _single_sided(mesh: Mesh) -> Mesh:
+    return replace(mesh, materials=(replace(mesh.materials[0], double_sided=False),))
+
+
+def _albedo(material: Covering, color: Any) -> Rgb:
+    if isinstance(material, TextureSet) or material.tinted or not material.color_texture:
         return to_rgb(srgb_to_linear(np.array(color) / 255))
     return to_rgb(srgb_to_linear(material.color_texture.rgba[::16, ::16, :3] / 255).mean((0, 1)))
 
@@ -68,6 +84,13 @@ class _Room:
             grey + random.normal(0, 10, 3) + _WARM * random.random()
         ).clip(5, 250)
 
+    def _covering(self, name: str, random: np.random.Generator) -> tuple[Covering, Any]:
+        if (surface := self._value(name)) != TEXTURE:
+            return self._look(surface, random, 512)
+        chosen = TextureSet.drawn(self._plan.textures, self._random(f"{name}.texture"))
+        self.drawn[f"room_{name}_texture"] = chosen.name
+        return chosen, chosen.color
+
     def _picture(self, random: np.random.Generator, px: int) -> Material:
         kind = random.choice((PHOTO, PHOTO, PHOTO, IMAGE_KINDS[1]))
         material = RandomImage.drawn(kind, self._plan.photos, random).material(px)
@@ -86,13 +109,13 @@ class _Room:
         mesh = replace(box, materials=(look[0],) * len(box.materials), like=box)
         self.scenery.add(name, mesh, place, z, facing, size, look[1], has_box=True)
 
-    def table(self, top: Material, color: Any) -> Rgb:
+    def table(self, top: Covering, color: Any) -> Rgb:
         """The highest print is at z = 0, so that nothing lies over an actor's foot."""
         random, side, count = self._random("table"), self._side, self._value("prints")
         below = -_SHEET_GAP * side * count
         tiles = side / self._value("texture_size")
         self.scenery.add(
-            "ground", rectangle(below * _Z, side * _X, side * _Y, top, tiles), color=color
+            "ground", _covered(below * _Z, side * _X, side * _Y, top, tiles), color=color
         )
         for number in range(count):
             width, height = (
@@ -113,23 +136,23 @@ class _Room:
     def shell(self) -> Rgb:
         """Its walls show from inside alone, so that the lamps and a far camera see through them."""
         random, width, height = self._random("shell"), self._width, 3.5 * self._drop
-        floor, wall = (self._look(self._value(n), random, 512) for n in ("floor", "walls"))
+        floor, wall = (self._covering(n, random) for n in ("floor", "walls"))
         tiles, middle = width / (2.5 * self._drop), (height / 2 - self._drop) * _Z
-        level = rectangle(-self._drop * _Z, 40 * width * _X, 40 * width * _Y, floor[0], 40 * tiles)
+        level = _covered(-self._drop * _Z, 40 * width * _X, 40 * width * _Y, floor[0], 40 * tiles)
         self.scenery.add(ROOM.name, level, color=floor[1])
-        inward = replace(wall[0], double_sided=False)
-        faces: list[Mesh] = [rectangle(middle + height / 2 * _Z, width * _Y, width * _X, inward)]
+        repeats = tiles if isinstance(wall[0], TextureSet) else 1
+        faces = [_covered(middle + height / 2 * _Z, width * _Y, width * _X, wall[0], repeats)]
         for out in (_X, _Y, -_X, -_Y):
             along, centre = np.cross(out, _Z), middle + width / 2 * out
-            faces.append(rectangle(centre, width * along, height * _Z, inward, tiles))
+            faces.append(_covered(centre, width * along, height * _Z, wall[0], tiles))
             for number in range(random.integers(3)):
                 size = random.uniform(0.15, 0.35) * min(height, width)
                 across, up = random.uniform(-0.3, 0.3, 2) * (width, height)
                 place = centre + across * along + up * _Z - 1e-3 * width * (number + 1) * out
-                poster = replace(self._picture(random, 256), double_sided=False)
+                poster = self._picture(random, 256)
                 faces.append(rectangle(place, 1.3 * size * along, size * _Z, poster))
         for face in faces:
-            self.scenery.add(ROOM.name, face, color=wall[1])
+            self.scenery.add(ROOM.name, _single_sided(face), color=wall[1])
         return _albedo(*wall)
 
     def furnish(self) -> None:
