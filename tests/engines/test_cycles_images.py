@@ -157,6 +157,78 @@ def test_identity_and_depth_pass_through_any_number_of_cut_out_gaps(cycles):
     assert pixels.identity[24, [31, 32]].tolist() == [list(identity_color(n)) for n in (1, 2)]
 
 
+@pytest.mark.parametrize("separate", [False, True])
+def test_a_normal_map_leans_along_u_and_up_its_image_at_any_scale(cycles, separate):
+    """The texels lean 37 degrees east, north, west and south. The sun is in the north-east."""
+    texels = [
+        [(204, 128, 230, 255), (128, 204, 230, 255)],
+        [(51, 128, 230, 255), (128, 51, 230, 255)],
+    ]
+    bumpy = replace(GREY, normal_texture=texture(texels, srgb=False), separate_uv=separate)
+    plain = sheet(GREY, (1, 3))
+    if separate:
+        plain = replace(plain, uv=0 * plain.uv, other_uv=np.c_[np.zeros((4, 4)), plain.uv])
+    mesh, to_sun = replace(plain, materials=(bumpy,), like=plain), (0.6, 0.3, 0.74)
+    stretched = body(mesh, mesh_to_world=np.diag([4, 1, 0.1, 1]))
+    seen = linear(cycles, shot(stretched, light=replace(DARK, to_sun=to_sun, sun=(1.0, 1.0, 1.0))))
+    normals = np.array(texels)[..., :3] / 127.5 - 1
+    np.testing.assert_allclose(seen[12::24, 16::32, 0], 0.5 * normals @ to_sun, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("fields", "passed"),
+    [
+        ({"blends": True, "opacity": 0.25}, (0.75, 0.75)),
+        ({"blends": True, "opacity": 0.01, "transmission": 1, "ior": 1, "roughness": 0}, (1, 1)),
+        ({"transmission": 1, "roughness": 0, "color": (1, 0.5, 0.5)}, (0.96, 0.48)),
+        ({"transmission": 0.5, "roughness": 0.3, "color": (1, 0.5, 0.5)}, (0.48, 0.24)),
+    ],
+)
+def test_a_clear_sheet_is_seen_through_and_owns_its_pixels(cycles, fields, passed):
+    glow = body(sheet(glowing((0.5, 0.5, 0.5))))
+    pane = body(sheet(replace(GREY, **{"color": BLACK} | fields), (1, 1)), 2, (0, 0, 1))
+    pixels = cycles.render(shot(glow, pane))
+    seen = srgb_to_linear(pixels.rgb[20:28, 28:36] / 255).mean(axis=(0, 1))
+    assert seen[:2] == pytest.approx(0.5 * np.array(passed), abs=0.025)
+    assert (pixels.identity[14:34, 22:42] == identity_color(2)).all()
+    np.testing.assert_allclose(pixels.depth[14:34, 22:42], 3, atol=1e-4)
+
+
+@pytest.mark.parametrize(("solid", "edge_px"), [(False, 48), (True, 52)])
+def test_solid_glass_bends_sight_by_snells_law(cycles, solid, edge_px):
+    """At 20 px from the middle a ray has a slope of 0.625, and of 0.378 in 2 m of glass."""
+    corners, faces = gltf.cuboid((0, 0, 2), (9, 9, 1))
+    glass = Material(roughness=0, transmission=1, solid=solid, double_sided=False)
+    flat = np.zeros((8, 3))
+    slab = simple_mesh(np.array(corners), flat, flat[:, :2], np.reshape(faces, (-1, 3)), glass)
+    pixels = cycles.render(shot(body(sheet(glowing((0.5, 0.5, 0.5)), (2, 3))), body(slab, 2)))
+    assert 32 + (pixels.rgb[24, 32:, 0] > 110).sum() == edge_px
+    np.testing.assert_allclose(pixels.depth, 1, atol=1e-4)
+
+
+def test_rough_glass_blurs_and_any_glass_lets_the_sun_in(cycles):
+    sun, ground = replace(DARK, to_sun=(0, 0.6, 0.8), sun=(1.0, 1.0, 1.0)), sheet(GREY, (2, 9))
+    for roughness, blurs in ((0, False), (0.7, True)):
+        pane = sheet(Material(roughness=roughness, transmission=1), (9, 9))
+        row = linear(cycles, shot(body(ground), body(pane, 2, (0, 0, 3)), light=sun))[
+            22:26, :, 0
+        ].mean(axis=0)
+        assert row[32] == pytest.approx(0.4 * 0.96**2, abs=0.06)
+        assert (row[50] > 0.06) == blurs
+
+
+def test_a_lamps_radius_sets_the_width_of_a_shadows_edge(cycles):
+    """A screen half way down to the ground casts an edge as wide as the lamp."""
+    screen = body(sheet(replace(GREY, color=BLACK), (4, 9)), 2, (4, 0, 5))
+    widths_m = []
+    for radius_m in (0.01, 1):
+        lamp = Lamp((0, 0, 10), (0, 0, -1), (90, 90, 90), 180, 999, radius_m)
+        lit = shot(body(sheet(GREY)), screen, light=replace(DARK, lamps=(lamp,)))
+        row = linear(cycles, lit)[20:28, 16:48, 0].mean(axis=0)
+        widths_m.append((abs(row / row[0] - 0.5) < 0.4).sum() / 8)
+    assert widths_m == pytest.approx([0, 1.37], abs=0.26)  # a disc's middle 80% is 69% as wide
+
+
 def test_a_switched_material_shines_only_while_it_is_on(cycles):
     mesh = sheet(glowing((0.4, 0.4, 0.4), switches=("brake", "dark")))
     for switches, darkness, expected in (
@@ -171,7 +243,7 @@ def test_a_switched_material_shines_only_while_it_is_on(cycles):
 
 @pytest.mark.parametrize("cone_deg", [40, 100, 180])
 def test_a_lamp_lights_what_it_does_in_the_tracer(cycles, tracer, cone_deg):
-    lamp = Lamp((-1, 0.5, 2), (0.6, 0, -0.8), (6, 4, 2), cone_deg, 5)
+    lamp = Lamp((-1, 0.5, 2), (0.6, 0, -0.8), (6, 4, 2), cone_deg, 5, radius_m=0)
     snapshot = shot(body(sheet(GREY)), light=replace(DARK, lamps=(lamp,)))
     ours, theirs = linear(cycles, snapshot), linear(tracer, snapshot)
     assert theirs.max() > 0.15
@@ -188,6 +260,21 @@ def test_a_backdrop_shows_exactly_where_there_is_no_surface_and_lights_nothing(c
     assert np.array_equal(pixels.rgb[clear], backdrop[clear])
     assert srgb_to_linear(pixels.rgb[24, 32] / 255) == pytest.approx([0.2] * 3, abs=0.02)
     assert linear(cycles, plain)[2, 2] == pytest.approx([0.4] * 3, abs=0.01)
+
+
+@pytest.mark.parametrize("solid", [False, True])
+def test_a_backdrop_shows_through_clear_glass(cycles, solid):
+    pane = body(sheet(Material(roughness=0, transmission=1, solid=solid)))
+    seen = linear(cycles, shot(pane, backdrop=np.full((48, 64, 3), 188, np.uint8)))
+    assert seen[20:28, 28:36].mean() == pytest.approx(0.5 * 0.96, abs=0.02)
+
+
+def test_blending_multiplies_opacity_by_the_alpha_of_texture_and_vertices(cycles):
+    halves = texture([[(0, 0, 0, 255), (0, 0, 0, 128)]])
+    film = Material(color_texture=halves, blends=True, opacity=0.8, vertex_alpha=True)
+    pane = body(replace(sheet(film), alpha=np.full(4, 0.5)), 2, (0, 0, 0.1))
+    seen = linear(cycles, shot(body(sheet(glowing((0.5, 0.5, 0.5)))), pane))
+    assert seen[8:40, 16::32, 0].mean(axis=0) == pytest.approx([0.3, 0.4], abs=0.02)
 
 
 def test_a_surface_has_no_fringe_against_a_backdrop_of_its_own_colour(blender):

@@ -27,7 +27,7 @@ _DEVICES = {
 class BlenderRuntime:
     capabilities = Capabilities(
         name="blender",
-        version="3",
+        version="4",
         modalities=frozenset({"rgb", "identity", "depth", "amodal"}),
         scenes=frozenset({"ground", "street", "track", "gltf"}),
         rain=True,

@@ -37,14 +37,14 @@ def _sky(nodes: Nodes, light: dict[str, Any]) -> Socket:
     return nodes.mix(cover, clear, cloud)
 
 
-def _lamp_light(color: Any, cone_deg: float, reach_m: float) -> Any:
+def _lamp_light(color: Any, cone_deg: float, reach_m: float, radius_m: float) -> Any:
     """Blender's spots stop at a half space and have no reach, so a shader shapes the beam."""
     light = bpy.data.lights.new("lamp", "SPOT" if cone_deg <= 90 else "POINT")
     if cone_deg <= 90:
         light.spot_size, light.spot_blend = 2 * math.radians(cone_deg), 0
     strongest = max(*color, 1e-9)
     light.color, light.energy = Vector(color) / strongest, _WATTS * strongest
-    light.shadow_soft_size = 0
+    light.shadow_soft_size = radius_m
     nodes = Nodes.of(light)
     squared = nodes.math("POWER", nodes.add("LightPath").outputs["Ray Length"], 2)
     strength = nodes.line(squared, -1 / reach_m**2, 1)
@@ -114,7 +114,7 @@ class Lighting:
         bpy.data.batch_remove([*self._lamps, *{lamp.data for lamp in self._lamps}])
         self._lamps, lights = [], {}
         for lamp in lamps:
-            kind = tuple(lamp["color"]), lamp["cone_deg"], lamp["reach_m"]
+            kind = tuple(lamp["color"]), lamp["cone_deg"], lamp["reach_m"], lamp["radius_m"]
             if kind[2] > 0:
                 if kind not in lights:
                     lights[kind] = _lamp_light(*kind)

@@ -29,6 +29,31 @@ def _shape(mesh: Any, vertices: np.ndarray, normals: np.ndarray) -> None:
     _store(mesh, "custom_normal", "FLOAT_VECTOR", normals / lengths.clip(1e-30))
 
 
+def _load(mesh: Any, name: str, width: int) -> np.ndarray:
+    attribute = mesh.attributes[name]
+    field, dtype = _FIELDS[attribute.data_type]
+    values = np.empty(len(attribute.data) * width, dtype)
+    attribute.data.foreach_get(field, values)
+    return values.reshape(-1, width)
+
+
+def _add_tangents(mesh: Any) -> None:
+    """The ways in which u and v grow on each face, for the materials that have a normal map.
+
+    Blender's own tangent space is the object's, so an uneven scale would change the map's slopes.
+    """
+    for name in {material["normal_uv"] for material in mesh.materials if "normal_uv" in material}:
+        faces = _load(mesh, ".corner_vert", 1).reshape(-1, 3)
+        points, uv = _load(mesh, "position", 3)[faces], _load(mesh, name, 2)[faces]
+        first, second = (points[:, 1:] - points[:, :1]).astype(float).transpose(1, 0, 2)
+        (u1, v1), (u2, v2) = (uv[:, 1:] - uv[:, :1]).transpose(1, 2, 0)[..., None]
+        for axis, way in (("u", first * v2 - second * v1), ("v", second * u1 - first * u2)):
+            way = (
+                way * np.sign(u1 * v2 - u2 * v1) / np.linalg.norm(way, axis=1).clip(1e-30)[:, None]
+            )
+            _store(mesh, f"{name}_{axis}", "FLOAT_VECTOR", way, "FACE")
+
+
 def make_mesh(name: str, arrays: Arrays, materials: list[Any]) -> Any:
     vertices, normals, faces = arrays("vertices"), arrays("normals"), arrays("faces")
     # Cycles would shade from behind a face that is wound against its normals.
@@ -55,9 +80,11 @@ def make_mesh(name: str, arrays: Arrays, materials: list[Any]) -> Any:
     if (other_uv := arrays("other_uv")) is not None:
         _store(mesh, "roughness_metallic_texture_uv", "FLOAT2", other_uv[:, :2])
         _store(mesh, "emission_texture_uv", "FLOAT2", other_uv[:, 2:4])
+        _store(mesh, "normal_texture_uv", "FLOAT2", other_uv[:, 4:])
     _shape(mesh, vertices, normals)
     for material in materials:
         mesh.materials.append(material)
+    _add_tangents(mesh)
     mesh.update()
     return mesh
 
@@ -65,6 +92,7 @@ def make_mesh(name: str, arrays: Arrays, materials: list[Any]) -> Any:
 def make_pose(rest: Any, arrays: Arrays) -> Any:
     mesh = rest.copy()
     _shape(mesh, arrays("vertices"), arrays("normals"))
+    _add_tangents(mesh)
     mesh.update()
     return mesh
 
@@ -73,4 +101,5 @@ def make_variant(like: Any, materials: list[Any]) -> Any:
     mesh = like.copy()
     for slot, material in enumerate(materials):
         mesh.materials[slot] = material
+    _add_tangents(mesh)
     return mesh

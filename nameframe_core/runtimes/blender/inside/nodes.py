@@ -44,11 +44,17 @@ class Nodes:
     def product(self, first: Any, *others: Any) -> Socket:
         """Of colours or vectors. A number's socket counts as grey."""
         for other in others:
-            first = self.out("VectorMath", {0: first, 1: other}, operation="MULTIPLY")
+            first = self.vector("MULTIPLY", first, other)
         return first
 
     def dot(self, a: Any, b: Any) -> Socket:
         return self.add("VectorMath", {0: a, 1: b}, operation="DOT_PRODUCT").outputs["Value"]
+
+    def vector(self, operation: str, *operands: Any) -> Socket:
+        return self.out("VectorMath", dict(enumerate(operands)), operation=operation)
+
+    def mix_shaders(self, share: Any, a: Socket, b: Socket) -> Socket:
+        return self.out("MixShader", {0: share, 1: a, 2: b})
 
     def mix(self, share: Any, a: Any, b: Any) -> Socket:
         return self.out("MixRGB", {0: share, 1: a, 2: b})

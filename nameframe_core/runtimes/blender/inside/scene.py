@@ -47,6 +47,8 @@ def _set_up_cycles(scene: Any, settings: dict[str, Any]) -> None:
     cycles.transparent_max_bounces = 1024  # the gaps in leaves; a ray that ran out would be sky
     # Both passes are written by a pixel's first sample alone, which goes through its centre.
     layer.use_pass_z = layer.use_pass_object_index = True
+    layer.pass_alpha_threshold = 1e-4  # they stop at whatever is not wholly transparent
+    cycles.film_transparent_glass = True  # so that a backdrop shows through it
     unlit = layer.aovs.add()
     unlit.name, unlit.type = protocol.UNLIT, "VALUE"
     image = render.image_settings
