@@ -101,7 +101,7 @@ def _load(textures: Files, name: str) -> TextureSet:
     maps = {kind: _read(textures.folder / file) for kind, file in _sets(textures)[name].items()}
     if "normal_dx" in maps:
         maps["normal"] = maps["normal_dx"] ^ np.array([0, 255, 0], np.uint8)
-    channels = {k: maps[k][..., 0] for k in ("roughness", "metallic") if k in maps}
+    channels = {k: rgb[..., 0] for k, rgb in maps.items() if k in ("roughness", "metallic")}
     if "arm" in maps:
         channels = {"roughness": maps["arm"][..., 1], "metallic": maps["arm"][..., 2]} | channels
     material = Material(
