@@ -54,7 +54,7 @@ class Finish:
 
 
 FINISHES = {
-    "machined": Finish(0.25, 1.0, (226, 227, 229), _milled, 0.06),
+    "machined": Finish(0.25, 1.0, (226, 227, 229), _milled, 0.08),
     "brushed": Finish(0.35, 1.0, (205, 204, 200), _brushed, 0.14),
     "cast": Finish(0.6, 1.0, (165, 165, 163), _sand_cast, 0.3),
     "anodised": Finish(0.42, 1.0),
