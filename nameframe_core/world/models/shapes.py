@@ -63,16 +63,22 @@ def _sphere(material: Material, around: int) -> Mesh:
     return lathe(np.stack([outward / 2, (rise + 1) / 2, outward, rise], axis=1), material, around)
 
 
-def bin_slabs() -> list[np.ndarray]:
-    """A tote as convex solids of eight corners each: a floor, tapered walls, a lip and ribs."""
+def bin_slabs(abutting: bool = False) -> list[np.ndarray]:
+    """A tote as convex solids of eight corners each: a floor, tapered walls, a lip and ribs.
+
+    They overlap, so that no part catches in a seam. To be drawn they are `abutting`, as Cycles
+    shows two faces in one plane as black.
+    """
 
     def slab(low: tuple[float, ...], high: tuple[float, ...], z: tuple[float, float]) -> np.ndarray:
         corners = np.array(list(product(*zip(low, high, strict=True), z)))
         corners[:, :2] *= 1 - _TAPER * (1 - corners[:, 2:])
         return corners
 
-    slabs = [slab((-0.48, -0.48), (0.48, 0.48), (0, 0.04))]
-    side = [slab((0.465, -0.48), (0.48, 0.48), (0, 1)), slab((0.47, -0.5), (0.5, 0.5), (0.93, 1))]
+    end, top, lip, lip_end = (0.465, 0.93, 0.465, 0.465) if abutting else (0.48, 1, 0.47, 0.5)
+    slabs = [slab((-end, -end), (end, end), (0, 0.04))]
+    side = [slab((0.465, -0.48), (0.48, end), (0, top))]
+    side += [slab((lip, -0.5), (0.5, lip_end), (0.93, 1))]
     side += [slab((0.47, y - 0.01), (0.495, y + 0.01), (0, 0.93)) for y in (-0.3, -0.1, 0.1, 0.3)]
     turns = (yaw_rotation(angle).round() for angle in (0, 90, 180, 270))
     return slabs + [corners @ turn.T for turn in turns for corners in side]
@@ -80,7 +86,9 @@ def bin_slabs() -> list[np.ndarray]:
 
 def _bin(material: Material, around: int) -> Mesh:
     quads = [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)]
-    sheets = np.array(bin_slabs())[:, np.array(quads)[:, [[0, 1], [3, 2]]]].reshape(-1, 2, 2, 3)
+    sheets = np.array(bin_slabs(abutting=True))[:, np.array(quads)[:, [[0, 1], [3, 2]]]].reshape(
+        -1, 2, 2, 3
+    )
     return join_meshes([sheet(p, np.zeros(3), p[..., :2] + p[..., 2:], material) for p in sheets])
 
 
