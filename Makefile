@@ -7,7 +7,7 @@ ALL_CORES := --numprocesses auto --maxprocesses 8 --dist worksteal
 
 install: .venv/.installed
 
-.venv/.installed: EXTRAS = [dev,importers,cluster,unreal,cad,physics,storage,train]
+.venv/.installed: EXTRAS = [dev,importers,cluster,unreal,cad,physics,storage,train,realistic,cuda]
 .venv-peers/.installed: EXTRAS = [peers]
 # Ultralytics is tested with a later PyTorch than `train` is.
 .venv/.installed: TORCH = torch==2.13.0
@@ -81,7 +81,7 @@ test-stress: install
 	$(BIN)/pytest -q tests/stress --numprocesses 2 --dist loadfile
 
 bench: .venv-peers/.installed $(if $(NAMEFRAME_BLENDER),,install-blender)
-	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench,train]"
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable ".[peers,bench,train,realistic]"
 	for file in tests/benchmarks/bench_*.py; do \
 		echo "== $$file"; $(PEERS)/python -m tests.benchmarks.$$(basename $$file .py) || missed=1; \
 	done; exit $${missed:-0}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
+from itertools import islice
 from typing import TypeVar
 
 from nameframe_core.base.errors import InputError
@@ -29,6 +30,21 @@ def worker_count(workers: int | None) -> int:
     if workers < 1:
         raise InputError(f"--workers must be at least 1, not {workers}.")
     return workers
+
+
+def prefetched(items: Iterable[T], ahead: int = 2) -> Generator[T, None, None]:
+    """The items, of which a thread makes the next few while this one is in use."""
+    source, context, pool = iter(items), copy_context(), ThreadPoolExecutor(1)
+    pending: deque[Future[list[T]]] = deque()
+    try:
+        while True:
+            while len(pending) <= ahead:
+                pending.append(pool.submit(lambda: context.run(lambda: list(islice(source, 1)))))
+            if not (item := pending.popleft().result()):
+                return
+            yield item[0]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def ordered_map(

@@ -228,8 +228,8 @@ def _render(
             check(job)
         if is_dump(partition.dump_path) and not fits(old := partition.dump().header):
             can_return = any(d.header.complete and fits(d.header) for d in superseded(partition))
-            if device == "cuda" and not can_return:
-                capture.require_card(job, settings)  # before that dump is set aside
+            if not can_return:
+                capture.require_runtime(job, settings, device)  # before that dump is set aside
             if job.is_job_of(old.source) and not is_from(old.source, device):
                 notes = ("The unfinished dump was begun on another device, so it is not resumed.",)
         notes += _supersede(partition, fits)

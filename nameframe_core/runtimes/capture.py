@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from heapq import merge
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +16,7 @@ from nameframe_core.base.documents import YamlFile, to_json
 from nameframe_core.base.errors import CheckFailed, InputError
 from nameframe_core.base.names import dump_name
 from nameframe_core.base.settings import Settings, field_name
-from nameframe_core.base.work import ordered_map, track, worker_count
+from nameframe_core.base.work import ordered_map, prefetched, track, worker_count
 from nameframe_core.dump import records
 from nameframe_core.dump.models import write_models
 from nameframe_core.dump.reader import Dump
@@ -204,7 +205,8 @@ def capture_job(
         writer = stack.enter_context(writing_dump(path, header, job.as_captured(), make_way=moving))
         write_models(path, meshes)
         old_frames, left = merge(*copied, key=lambda each: each[0]), span[writer.done :]
-        frames = stack.enter_context(closing(_render_frames(job, left, cores, old_frames, runtime)))
+        frames = _render_frames(job, left, cores, old_frames, runtime, bool(engine.card))
+        stack.enter_context(closing(frames))
         encoded = ordered_map(
             lambda s: _encode(job, s), frames, min(cores, _FRAMES_ENCODED_AT_ONCE)
         )
@@ -221,9 +223,9 @@ def capture_job(
 def _opened(
     job: CaptureJob, cores: int, settings: Settings | None, device: str | None
 ) -> Iterator[tuple[Runtime | None, Engine]]:
-    """A runtime that has neither an engine nor a card is left until a frame needs it."""
+    """A runtime that has no engine, and needs nothing else, is left until a frame needs it."""
     has_engine = RUNTIMES.load(job.runtime).capabilities.features & {"engine", "level"}
-    if not has_engine and device != "cuda":
+    if not (has_engine or _may_lack(job, device)):
         yield None, Engine(device=device)
         return
     runtime, card = new_runtime(job, cores, device)
@@ -234,9 +236,15 @@ def _opened(
         yield runtime, replace(engine, device=device, card=card)
 
 
-def require_card(job: CaptureJob, settings: Settings | None) -> None:
-    with _opened(job, 1, settings, "cuda"):
-        pass
+def _may_lack(job: CaptureJob, device: str | None) -> bool:
+    """Whether it needs a card, a denoiser or an HDRI."""
+    return device == "cuda" or job.plan.quality != "fast" or job.plan.hdri is not None
+
+
+def require_runtime(job: CaptureJob, settings: Settings | None, device: str | None) -> None:
+    if _may_lack(job, device):
+        with _opened(job, 1, settings, device):
+            pass
 
 
 def new_runtime(
@@ -321,6 +329,7 @@ def _render_frames(
     cores: int,
     old_frames: Iterator[Rendered],
     runtime: Runtime | None,
+    on_card: bool,
 ) -> Generator[_Rendered, None, None]:
     first_frame, old_place, old_frame, old_seconds = span.start, (-1, -1), None, dict[str, float]()
     if job.plan.level:
@@ -328,6 +337,8 @@ def _render_frames(
     else:
         snapshots = play(job.plan, job.models, first_frame)
     with ExitStack() as stack:
+        if on_card:  # the world takes its next step while the card renders
+            snapshots = stack.enter_context(closing(prefetched(islice(snapshots, len(span)))))
         began = time.perf_counter()
         for number, snapshot in zip(span, snapshots, strict=False):
             place = divmod(number, job.steps)

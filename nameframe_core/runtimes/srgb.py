@@ -7,7 +7,7 @@ from nameframe_core.dump.colors import linear_to_srgb, srgb_to_linear
 
 _STEPS = 1 << 14
 _ENCODED = 255 * linear_to_srgb(np.arange(_STEPS + 1) / _STEPS)
-_TO_LEVELS, _TO_BYTES = _ENCODED.astype(np.float32), np.rint(_ENCODED).astype(np.uint8)
+_TO_LEVELS, TO_BYTES = _ENCODED.astype(np.float32), np.rint(_ENCODED).astype(np.uint8)
 _TO_LINEAR = srgb_to_linear(np.arange(256) / 255).astype(np.float32)
 
 
@@ -16,7 +16,7 @@ def to_linear(image: np.ndarray) -> np.ndarray:
 
 
 def to_bytes(light: np.ndarray) -> np.ndarray:
-    return _look_up(_TO_BYTES, light)
+    return _look_up(TO_BYTES, light)
 
 
 def to_levels(light: np.ndarray) -> np.ndarray:
@@ -25,4 +25,6 @@ def to_levels(light: np.ndarray) -> np.ndarray:
 
 
 def _look_up(table: np.ndarray, light: np.ndarray) -> np.ndarray:
-    return table.take((light * _STEPS + 0.5).astype(np.int32), mode="clip")
+    steps = light * _STEPS
+    steps += 0.5
+    return table.take(steps.astype(np.intp), mode="clip")

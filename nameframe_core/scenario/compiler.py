@@ -31,6 +31,8 @@ from nameframe_core.world.scenes.track import expert
 VERSION = 1
 _LONGEST_GAP_S = 600  # traffic is simulated through all of it
 
+_PATHS = 8  # for a pixel, unless the scenario says; each costs far more than a fast sample
+
 
 def compile_file(
     file: Path | YamlFile, runtime: Capabilities, seed: int | None = None
@@ -59,13 +61,15 @@ def compile_plan(
     own_seed, timing = scenario.seed, _timing(reading, scene)
     cameras = compile_cameras(reading, actors.names, scene, timing["step_s"])
     scenery = actors.read(str(scenario.scene), ("scene",)) if scene == FILE_SCENE else None
+    quality = scenario.render.quality if "rgb" in scenario.modalities else "fast"
+    samples = scenario.render.samples
     plan = Plan(
         seed=own_seed if seed is None else seed,
         scene=scene,
         **timing,
         modalities=tuple(sorted({"identity", *scenario.modalities})),
-        samples=scenario.render.samples,
-        quality=scenario.render.quality if "rgb" in scenario.modalities else "fast",
+        samples=_PATHS if quality != "fast" and not reading.sets("render", "samples") else samples,
+        quality=quality,
         **actors.plan_classes(),
         camera=cameras[0],
         cameras=cameras[1:],

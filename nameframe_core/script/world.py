@@ -75,7 +75,8 @@ class World:
     models : Built-in kind to model file, for ambient actors: ``{"sedan": "mine.glb"}``.
     town : A scenario's `town`, such as ``{"district": "suburb", "bends": 1}``.
     origin : Latitude and longitude in degrees, and optionally height in metres, of (0, 0, 0).
-    samples : Rays for a pixel at the edge of an object or a shadow.
+    samples : For each pixel. More are smoother, and slower.
+    quality : "fast", or "realistic" for path tracing.
     runtime : The renderer, such as "builtin" or "blender". It starts at the first `Camera.read`.
     workers : Cores to render on. By default, all.
     device : "cpu", or "cuda" for an NVIDIA card. By default "cpu", but Blender picks its own.
@@ -106,6 +107,7 @@ class World:
         town: Mapping[str, Any] | None = None,
         origin: Sequence[float] | None = None,
         samples: int = 16,
+        quality: str = "fast",
         runtime: str = "builtin",
         workers: int | None = None,
         device: str | None = None,
@@ -119,13 +121,14 @@ class World:
         self._cameras, self._named = 0, dict[str, int]()
         self._watching = WeakSet[Camera]()
         ambient = {"vehicles": vehicles, "people": people, "models": models and dict(models)}
+        render = {"samples": samples, "quality": quality}
         self._compiled = partial(arguments.compiled, self._runtime_type.capabilities)
         plan, self._models = self._compiled(
             scene=scene,
             seed=seed,
             town=town,
             sequence={"step_s": step_s},
-            render=None if samples == Render().samples else {"samples": samples},
+            render=None if render == Render().model_dump() else render,
             ambient=ambient if any(value is not None for value in ambient.values()) else None,
         )
         built = SCENES[plan.scene].build(plan, self._models, 0)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,8 +21,6 @@ def out_of_sight_ignored(bodies: Iterable[Body], view: View, fog: float) -> tupl
         if not (body.is_thing and actor.actor_to_world and actor.size):
             return body
         away_m = math.dist([row[3] for row in actor.actor_to_world[:3]], eye) - max(actor.size) / 2
-        if away_m <= limits_m[body.is_fixture]:
-            return body
-        return replace(body, actor=actor.model_copy(update={"ignore": True}))
+        return body if away_m <= limits_m[body.is_fixture] else body.as_ignored
 
     return tuple(map(marked, bodies))

@@ -1,6 +1,7 @@
 """One instant of the world: all that a runtime needs to make a frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,10 @@ class Body:
     tint: Rgb
     switches: tuple[Switch, ...] = ()  # those that are on, beside the light's own "dark"
     is_fixture: bool = False  # one of a town's thousands: a frame lists only those in its view
+
+    @cached_property
+    def as_ignored(self) -> "Body":
+        return replace(self, actor=self.actor.model_copy(update={"ignore": True}))
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,8 @@ def cycles(blender):
 
 @pytest.fixture(scope="module")
 def tracer():
-    with closing(BuiltinRuntime(JOB.plan, 2)) as runtime:
+    plan = JOB.plan.model_copy(update={"samples": 24})  # so that each sample is shaded
+    with closing(BuiltinRuntime(plan, 2)) as runtime:
         yield runtime
 
 

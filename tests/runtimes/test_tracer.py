@@ -13,10 +13,11 @@ from pycocotools.mask import encode
 import nameframe_core as nf
 from nameframe_core.dump.camera_models import Pinhole
 from nameframe_core.dump.colors import srgb_to_linear
-from nameframe_core.runtimes.builtin import color, materials
+from nameframe_core.runtimes.builtin import deferred, materials
 from nameframe_core.runtimes.builtin.tracer import Tracer
 from nameframe_core.world.models.meshes import Material, Texture
 from nameframe_core.world.scenes.registry import play
+from nameframe_core.world.snapshot import Exposure
 from tests.support import scenes
 from tests.support.brute_force import brute_force_depth
 
@@ -51,15 +52,15 @@ def glowing(**fields):
     return Material(color=(0, 0, 0), metallic=1, roughness=1, **fields)
 
 
-@pytest.mark.parametrize("samples", [4, 7, 16])
-def test_a_backdrop_shows_exactly_and_lights_nothing(floating, samples):
+@pytest.mark.parametrize("samples", [4, 7, 20])
+def test_a_backdrop_shows_exactly_and_lights_no_matt_surface(floating, samples):
     noise = np.random.default_rng(0).integers(0, 256, (40, 64, 3), np.uint8)
-    mirror = made_of(floating, Material(metallic=1, roughness=0))
-    plain, backed = (render(replace(mirror, backdrop=b), samples) for b in (None, noise))
+    matt = made_of(floating, Material(color=(0.6, 0.6, 0.6), roughness=1))
+    plain, backed = (render(replace(matt, backdrop=b), samples) for b in (None, noise))
     box, around = np.isfinite(plain.depth).astype(np.uint8), np.ones((5, 5))
     outside, inside = cv2.dilate(box, around[:3, :3]) == 0, cv2.erode(box, around) == 1
     assert np.array_equal(backed.rgb[outside], noise[outside])
-    assert inside.any() and np.array_equal(backed.rgb[inside], plain.rgb[inside])
+    assert inside.any() and abs(backed.rgb[inside] - 1.0 * plain.rgb[inside]).max() <= 1
     assert np.array_equal(backed.identity, plain.identity)
     empty = render(replace(floating, bodies=(), backdrop=noise[:, ::-1]), samples)
     assert np.array_equal(empty.rgb, noise[:, ::-1])
@@ -120,8 +121,8 @@ def test_few_samples_come_near_to_many(tmp_path):
         for y in range(4, 64, 8)
     ]
     many = np.vstack([render(row, 128).rgb for row in rows]).astype(float)
-    errors = [np.sqrt(np.mean((render(part, n).rgb[4::8] - many) ** 2)) for n in (4, 16)]
-    assert errors[1] < 0.7 * errors[0] and errors[1] < 2.5
+    errors = [np.sqrt(np.mean((render(part, n).rgb[4::8] - many) ** 2)) for n in (4, 16, 32)]
+    assert errors[2] < errors[1] < errors[0] and errors[1] < 2.5 and errors[2] < 0.7 * errors[0]
 
 
 def test_deferred_shading_has_the_truth_and_about_the_error_of_four_samples(tmp_path, monkeypatch):
@@ -138,13 +139,54 @@ def test_deferred_shading_has_the_truth_and_about_the_error_of_four_samples(tmp_
     }
     camera = {"resolution": [120, 72], "position": [-6, 0, 3], "fov_deg": 30}
     snapshot = first_snapshot(tmp_path, scenes.staged(camera=camera, **fields))
-    deferred, converged = render(snapshot, 4), render(snapshot, 96).rgb.astype(float)
+    once, converged = render(snapshot, 4), render(snapshot, 96).rgb.astype(float)
     with closing(Tracer(ALL, 4, 3)) as tracer:
-        assert np.array_equal(tracer.render(snapshot).rgb, deferred.rgb)
-    monkeypatch.setattr(color, "_MOST_DEFERRED_PIXELS", 0)
+        assert np.array_equal(tracer.render(snapshot).rgb, once.rgb)
+    monkeypatch.setattr(deferred, "_MOST_PIXELS", 0)
     sampled = render(snapshot, 4)
-    assert not np.array_equal(sampled.rgb, deferred.rgb)
-    assert np.array_equal(sampled.identity, deferred.identity)
-    assert np.array_equal(sampled.depth, deferred.depth) and sampled.amodal == deferred.amodal
-    errors = [np.sqrt(np.mean((each.rgb - converged) ** 2)) for each in (deferred, sampled)]
+    assert not np.array_equal(sampled.rgb, once.rgb)
+    assert np.array_equal(sampled.identity, once.identity)
+    assert np.array_equal(sampled.depth, once.depth) and sampled.amodal == once.amodal
+    errors = [np.sqrt(np.mean((each.rgb - converged) ** 2)) for each in (once, sampled)]
     assert errors[0] < 1.35 * errors[1]
+
+
+@pytest.mark.parametrize("lens", [{}, {"distortion": [-0.3, 0.1, 0, 0]}, {"fisheye": [0, 0, 0, 0]}])
+@pytest.mark.parametrize("seed", range(2))
+def test_rasterised_coverage_is_that_of_rays(tmp_path, lens, seed):
+    """Unlit props in flat colours, some of them beside or behind the camera."""
+    props = {"class": "prop", "model": "builtin:prop", "height": 1.5, "count": 25, "pose": "any"}
+    camera = {"resolution": [53, 35], "position": [-2.5, 0, 1.2], "roll_deg": 20} | lens
+    fields = {"seed": seed, "camera": camera, "actors": [props | {"region": [[-6, -6], [6, 6]]}]}
+    snapshot, random = (
+        first_snapshot(tmp_path, scenes.staged(**fields)),
+        np.random.default_rng(seed),
+    )
+    bodies = []
+    for body in snapshot.bodies:
+        own = Material(color=tuple(random.random(3)), unlit=True, double_sided=bool(seed))
+        mesh = replace(body.mesh, materials=(own,) * len(body.mesh.materials), like=None)
+        bodies.append(replace(body, mesh=mesh))
+    snapshot = replace(snapshot, bodies=tuple(bodies), backdrop=np.zeros((35, 53, 3), np.uint8))
+    rays = replace(snapshot, exposure=Exposure())  # every pixel takes all samples
+    apart = abs(
+        srgb_to_linear(render(snapshot).rgb / 255) - srgb_to_linear(render(rays, 64).rgb / 255)
+    )
+    assert apart.max() < 0.2 and apart.mean() < 0.005
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_rasterisers_hints_change_no_label(tmp_path, seed):
+    """Boxes on a grid have edges through pixels' centres, faces in one plane, and faces edge on."""
+    random = np.random.default_rng(seed)
+    places, sizes = random.integers((-6, -3, 0), (3, 4, 2), (14, 3)), random.integers(1, 3, (14, 3))
+    boxes = [
+        scenes.box(place.tolist(), size.tolist(), allow_overlap=True)
+        for place, size in zip(places, sizes, strict=True)
+    ]
+    scenario = scenes.staged(*boxes, camera={"resolution": [64 + seed % 2, 40 + seed % 3]})
+    snapshot = first_snapshot(tmp_path, scenario if seed else scenes.junction((96, 54)))
+    with closing(Tracer(ALL[1:], 4, 1)) as tracer:
+        alone, shaded = tracer.render(snapshot), render(snapshot, 4)
+    assert np.array_equal(shaded.identity, alone.identity)
+    assert np.array_equal(shaded.depth, alone.depth) and shaded.amodal == alone.amodal

@@ -1,432 +1,303 @@
-"""The kernels of deferred shading, which lights a pixel once and samples only where it must.
+"""Deferred shading, the CPU's fast way: each fragment is shaded once, and lit by the probes.
 
-Shadows and ambient occlusion are probed at one pixel in four. A pixel traces rays of its own
-where the probes on its surface disagree, or are too few. Only edges get further camera rays.
+It traces rays of its own only beside a sharp shadow, where no probe lies on its surface, and for a
+reflection. Pixels that show something clear are left to forward shading.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from nameframe_core.runtimes.builtin import layout as at
-from nameframe_core.runtimes.builtin.bvh import STACK_SIZE
-from nameframe_core.runtimes.builtin.kernels import SOURCES, Kernel, kernel
+from nameframe_core.runtimes.builtin import layout, probes
+from nameframe_core.runtimes.builtin.color import Film
+from nameframe_core.runtimes.builtin.coverage import TILE, cover_tile
+from nameframe_core.runtimes.builtin.device import Device
+from nameframe_core.runtimes.builtin.fragments import (
+    fragment_count,
+    fragment_hit,
+    fragment_samples,
+    next_sample,
+)
 from nameframe_core.runtimes.builtin.layout import (
-    BACK,
-    FRONT,
     CameraRays,
-    Centres,
+    Effort,
     Geometry,
+    KernelInputs,
     MaterialBuffers,
+    Shutter,
     Sky,
 )
+from nameframe_core.runtimes.builtin.microfacets import mirrored
 from nameframe_core.runtimes.builtin.pixels import (
-    centre_ray,
     dither,
     fraction,
-    lightness,
     load,
     pixel_angle,
     ray_direction,
     store,
-    summed,
 )
-from nameframe_core.runtimes.builtin.rays import trace
-from nameframe_core.runtimes.builtin.shading import (
+from nameframe_core.runtimes.builtin.probes import probed, sees
+from nameframe_core.runtimes.builtin.rays import Hit, first_hit
+from nameframe_core.runtimes.builtin.shading import openness_at, scattered, surface_light, tone_map
+from nameframe_core.runtimes.builtin.simd import LANES, bit_count
+from nameframe_core.runtimes.builtin.sky import mirrored_sky, reflected, seen_sky
+from nameframe_core.runtimes.builtin.surfaces import (
     MIRROR_ROUGHNESS,
-    SHORT_OF_LAMP,
-    lamp_lighting,
-    mirrored,
-    openness_at,
-    scattered,
-    shade,
+    Surface,
     shadow_start,
-    surface_light,
-    tone_map,
-    towards_sun,
+    surface_at,
 )
-from nameframe_core.runtimes.builtin.sky import reflected, seen_sky
-from nameframe_core.runtimes.builtin.texturing import material_of
 from nameframe_core.runtimes.builtin.vectors import (
+    BLACK,
+    WHITE,
     Vec,
     add,
     along,
-    clamp,
     dot,
     inner,
     mul,
     scale,
     sub,
-    unit,
+    summed,
 )
 
-_NONE = (0.0, 0.0, 0.0)
-_MATT = ((1.0, 1.0, 1.0), _NONE, 1.0)
-_TEXEL_WIDTH = 0.72  # of a pixel
-_TEXTURE_CONTRAST = 0.2
-_STRONG_SHEEN = 0.6  # summed over the colours
+_MOST_PIXELS, _MOST_SAMPLES = 9_000_000, 16  # a pixel takes up to 130 bytes
+_FEWEST_CLEAR_SAMPLES = 12  # frosted glass is noisy
 _FAINT = 0.004  # light, summed over the colours, whose shadow cannot be seen
-_STEPS = 0.7548776662, 0.5698402910  # from one of a pixel's samples to the next
+_BEYOND_EDGE = 0.5  # of a triangle's size, to which its plane and its corners' values still hold
+
+
+def can_defer(device: Device, sky: Sky, samples: int, shape: tuple[int, ...]) -> bool:
+    """Wet ground and a night's lamps need every sample shaded, and a card has the time for that."""
+    is_small = samples <= _MOST_SAMPLES and shape[0] * shape[1] <= _MOST_PIXELS
+    return is_small and not (device.name or sky.rain or sky.darkness)
+
+
+class _Fragment(NamedTuple):
+    x: int
+    y: int
+    bits: int
+    share: float  # of the pixel that this shading stands for
+    randoms: tuple[float, float]
 
 
 @inner
-def _alike(point: Vec, flat: Vec, normal: Vec, other: Vec, its_normal: Vec, per_m: float) -> float:
-    """From 0 to 1: how surely another point lies on the same smooth surface."""
-    off_plane = abs(dot(flat, sub(other, point))) * per_m
-    return clamp(1.3 - 0.6 * off_plane) * clamp(5 * dot(normal, its_normal) - 3.8)
-
-
-@inner
-def _sees(
-    scene: Geometry,
-    buffers: MaterialBuffers,
-    sky: Sky,
-    source: int,
-    surface: tuple[Vec, Vec, Vec],
-    pixel_m: float,
-    randoms: tuple[float, float],
-    stack: np.ndarray,
-) -> tuple[float, float]:
-    """Whether a ray reaches the sun or a lamp, and if not, the penumbra's width in pixels."""
-    point, flat, normal = surface
-    if source == at.TO_SUN:
-        way, limit = towards_sun(sky, randoms[0], randoms[1]), np.inf
-    else:
-        way, limit = lamp_lighting(sky, point, normal, normal, _MATT, randoms[0])[1], SHORT_OF_LAMP
-    start = shadow_start(point, flat, normal, pixel_m)
-    hit = trace(scene, buffers, start, way, limit, np.bool_(True), BACK, stack)
-    return (1.0, 0.0) if hit[1] < 0 else (0.0, 2 * hit[0] * sky.sun_radius / pixel_m)
-
-
-@inner
-def _surface(centres: Centres, y: int, x: int) -> tuple[Vec, Vec, Vec]:
-    own = centres.geometry
-    return load(own, y, x, at.POINT), load(own, y, x, at.FLAT), load(own, y, x, at.NORMAL)
-
-
-@inner
-def _lit(light: tuple[Vec, Vec, Vec, Vec], seen: Vec) -> Vec:
-    return along(along(along(light[0], light[1], seen[0]), light[2], seen[1]), light[3], seen[2])
-
-
-@inner
-def _soft_shadow(centres: Centres, y: int, x: int, pixel_rad: float) -> float:
-    """The sun's visibility, averaged over a part of the penumbra's width."""
-    height, width = centres.owners.shape
-    point, flat, normal = _surface(centres, y, x)
-    per_m, penumbra = (
-        1 / (pixel_rad * math.sqrt(dot(point, point))),
-        centres.visibility[y, x, at.PENUMBRA],
-    )
-    reach = 2 if penumbra > 5 else 1
-    spread, total, weights = 22 / penumbra**2, 0.0, 0.0
-    for row in range(max(y - reach, 0), min(y + reach + 1, height)):
-        for column in range(max(x - reach, 0), min(x + reach + 1, width)):
-            if centres.keys[row, column, at.KIND] <= at.MIRROR:
-                other, _flat, its_normal = _surface(centres, row, column)
-                weight = _alike(point, flat, normal, other, its_normal, per_m)
-                weight /= (1 + spread * ((row - y) ** 2 + (column - x) ** 2)) ** 2
-                total += weight * centres.visibility[row, column, at.TO_SUN]
-                weights += weight
-    return total / weights
-
-
-@inner
-def _contrast(centres: Centres, y: int, x: int) -> float:
-    """The greatest difference to the eye from a neighbour. On one triangle it counts less."""
-    height, width = centres.owners.shape
-    triangle, body, most = centres.keys[y, x, at.TRIANGLE], centres.owners[y, x], 0.0
-    own = lightness(load(centres.shown, y, x, 0))
-    for dy, dx in ((0, 1), (0, -1), (1, 0), (-1, 0)):
-        row, column = min(max(y + dy, 0), height - 1), min(max(x + dx, 0), width - 1)
-        is_same = centres.keys[row, column, at.TRIANGLE] == triangle
-        is_same &= centres.owners[row, column] == body
-        apart = sub(lightness(load(centres.shown, row, column, 0)), own)
-        most = max(most, dot(apart, apart) * (_TEXTURE_CONTRAST**2 if is_same else 1.0))
-    return math.sqrt(most / 3)
-
-
-@inner
-def _sample(
+def _traced(
     scene: Geometry,
     buffers: MaterialBuffers,
     camera: CameraRays,
     sky: Sky,
-    centres: Centres,
+    source: int,
+    surface: Surface,
+    pixel_m: float,
+    fragment: _Fragment,
+    expected: float,
+    rays: int,
+    stack: np.ndarray,
+) -> float:
+    """A light's visibility by up to `rays`, or by one if that finds what is `expected`.
+
+    They start from the fragment's samples, so that a sharp shadow is anti-aliased.
+    """
+    (a, b), flat, left, total = fragment.randoms, surface.flat, fragment.bits, 0.0
+    offset = sub(surface.point, camera.origin)
+    for n in range(rays):
+        point = surface.point
+        if n:
+            (across, down), left = next_sample(left, fragment.bits)
+            ray = ray_direction(camera, fragment.x + across, fragment.y + down)
+            aside = sub(scale(ray, dot(offset, flat) / dot(ray, flat)), offset)
+            point = add(point, aside) if dot(aside, aside) < 256 * pixel_m**2 else point
+        start = shadow_start(point, flat, surface.smooth, pixel_m)
+        pair = fraction(a + n / rays), fraction(b + n * 0.618034)
+        total += max(sees(scene, buffers, sky, source, start, surface.smooth, pair, stack)[0], 0.0)
+        if n == 0 and total == expected:
+            return total
+    return total / rays
+
+
+@inner
+def _shade_fragment(
+    scene: Geometry,
+    buffers: MaterialBuffers,
+    camera: CameraRays,
+    sky: Sky,
+    effort: Effort,
+    table: np.ndarray,
+    fragment: _Fragment,
+    ray: Vec,
+    hit: Hit,
+    stack: np.ndarray,
+) -> tuple[Vec, float]:
+    """Its colour, and the number of further times that it is worth shading, if it fills a pixel.
+
+    That is negative if it reflects something clear.
+    """
+    total, throughput, origin, travelled, worth = BLACK, WHITE, camera.origin, 0.0, 0.0
+    (x, y, _bits, share, (a, b)), pixel_rad = fragment, pixel_angle(camera)
+    texel_px, blur = 0.5 + 0.28 * share, 0.0
+    for bounce in range(2):
+        if bounce:
+            hit = first_hit(scene, buffers, origin, ray, stack)
+            if hit[1] < 0:
+                return tone_map(add(total, mul(throughput, mirrored_sky(sky, ray, blur)))), worth
+            if scene.flags[hit[2]] & layout.CLEAR:
+                return BLACK, -1.0
+        travelled += hit[0]
+        pixel_m = pixel_rad * travelled
+        surface = surface_at(scene, buffers, sky, origin, ray, hit, travelled, texel_px * pixel_m)
+        point, flat, material = surface.point, surface.flat, surface.material
+        (light, sun, lamps, from_sky), sheen, _ = surface_light(
+            buffers, sky, surface, ray, hit[0], 0.5
+        )
+        seen, is_sharp, openness, facing = (-1.0, -1.0, 0.7), (False, False), 0.7, -dot(ray, flat)
+        if not bounce:
+            texture = int(buffers.materials[material, layout.COLOR_MAP])
+            if texture >= 0:  # its filter is round, where a pixel's footprint may be long
+                worth = 4.0 if buffers.textures[texture, 5] else effort.texture_shots * (1 - facing)
+            if buffers.materials[material, layout.UNLIT]:
+                return light, worth
+            seen, known, is_sharp = probed(table, y, x, sub(point, origin), surface.smooth, pixel_m)
+            # The probes are too far apart for small things, and for ground that is seen at a slant.
+            if share < 0.9 or facing < 0.2:
+                is_sharp = is_sharp[0] or seen[0] * (1 - seen[0]) == 0, is_sharp[1]
+            wanted = effort.lone_sky_rays * share * (1 - known) ** 2 * math.sqrt(summed(from_sky))
+            count, weight = int(wanted + 0.6), 8 * known + 1.5
+            openness = weight * seen[2]
+            for n in range(count):
+                pair = fraction(a + n / count), fraction(b + n * 0.618034)
+                openness += openness_at(scene, buffers, point, flat, travelled, pair, stack)
+            openness /= weight + count
+        for source in range(2):
+            direct, visibility = (lamps, seen[1]) if source else (sun, seen[0])
+            strength = summed(mul(direct, throughput))
+            if (visibility < 0 or is_sharp[source]) and strength > _FAINT:
+                rays = (
+                    1
+                    if bounce
+                    else 1 + int(share * effort.sharp_rays * min(math.sqrt(strength), 1.0))
+                )
+                visibility = _traced(
+                    scene,
+                    buffers,
+                    camera,
+                    sky,
+                    source,
+                    surface,
+                    pixel_m,
+                    fragment,
+                    visibility,
+                    rays,
+                    stack,
+                )
+            light = along(light, direct, abs(visibility))
+        glance = mirrored(ray, surface.normal)
+        is_last = bounce > 0 or surface.roughness > MIRROR_ROUGHNESS or dot(glance, flat) <= 0
+        if is_last:
+            from_sky = add(from_sky, mul(sheen, reflected(sky, glance, surface.roughness)))
+        total = add(total, mul(throughput, along(light, from_sky, openness)))
+        if is_last:
+            break
+        origin, throughput, blur = point, sheen, surface.roughness
+        worth = max(
+            worth, effort.mirror_shots * summed(sheen) / math.sqrt(summed(total) + summed(sheen))
+        )
+        ray = scattered(ray, flat, surface.normal, surface.roughness, b)
+    return tone_map(total), worth
+
+
+@inner
+def shade_pixel(
     y: int,
     x: int,
-    place: tuple[float, float],
-    pixel_rad: float,
     stack: np.ndarray,
-) -> Vec:
-    """The colour at a place in a pixel: that of a centre beside it on the same plain triangle.
+    scene: Geometry,
+    buffers: MaterialBuffers,
+    camera: CameraRays,
+    sky: Sky,
+    effort: Effort,
+    fragments: np.ndarray,
+    table: np.ndarray,
+    is_clear: np.ndarray,
+    image: np.ndarray,
+) -> None:
+    total, weights, (a, b) = BLACK, 0.0, dither(x, y)
+    for n in range(fragment_count(fragments, y, x)):
+        if fragments[n, y, x, 0] >= 0 and scene.flags[fragments[n, y, x, 1]] & layout.CLEAR:
+            is_clear[y, x] = 1
+            return
+        bits, place = fragment_samples(fragments, n, y, x)
+        share, color, shots, shot, left = bit_count(bits) / LANES, BLACK, 1, 0, bits
+        while shot < shots:
+            ray, hit = fragment_hit(scene, camera, fragments, n, y, x, place, _BEYOND_EDGE)
+            if hit[1] < 0:
+                color = (
+                    load(sky.backdrop, y, x, 0)
+                    if len(sky.backdrop)
+                    else tone_map(seen_sky(sky, ray))
+                )
+                break
+            randoms = fraction(a + 0.381966 * (n + shot)), fraction(b + shot / shots)
+            fragment = _Fragment(x, y, bits, share / shots, randoms)
+            own, worth = _shade_fragment(
+                scene, buffers, camera, sky, effort, table, fragment, ray, hit, stack
+            )
+            if worth < 0:
+                is_clear[y, x] = 1
+                return
+            if not shot:
+                shots += min(int(worth * share), 8) & ~1
+            (place, left), color, shot = next_sample(left, bits), add(color, own), shot + 1
+        total, weights = along(total, color, share / shots), weights + share
+    store(image, y, x, 0, scale(total, 1 / weights))
 
-    If there is none, it is lit as the most similar centre is.
-    """
-    (height, width), keys, eye = centres.owners.shape, centres.keys, camera.origin
-    ray = unit(ray_direction(camera, x + place[0], y + place[1]))
-    hit = trace(scene, buffers, eye, ray, np.inf, np.bool_(False), FRONT, stack)
-    if hit[1] < 0 and len(sky.backdrop):
-        return load(sky.backdrop, y, x, 0)
-    beside = min(max(x + (1 if place[0] > 0.5 else -1), 0), width - 1)
-    below = min(max(y + (1 if place[1] > 0.5 else -1), 0), height - 1)
-    around = (y, x), (y, beside), (below, x), (below, beside)
-    material = material_of(scene, buffers, hit[1], hit[2]) if hit[1] >= 0 else -1
-    is_plain = material < 0 or buffers.materials[material, at.COLOR_MAP] < 0
-    for row, column in around:
-        is_mirror = at.MIRROR <= keys[row, column, at.KIND] <= at.SAMPLED
-        is_same = keys[row, column, at.TRIANGLE] == hit[2] and (is_plain or is_mirror)
-        is_same |= is_mirror and keys[row, column, at.MATERIAL] == material
-        if is_same and centres.owners[row, column] == hit[1]:
-            return load(centres.shown, row, column, 0)
-    if hit[1] < 0:
-        return tone_map(seen_sky(sky, ray))
-    terms, surface, sheen, _way, roughness = surface_light(
-        scene, buffers, sky, eye, ray, hit, hit[0], 0.6 * pixel_rad, 0.5
+
+def _effort(samples: int) -> Effort:
+    """Tuned so that the error is near that of forward shading with as many samples."""
+    more = max(samples - 8.0, 0.0)
+    return Effort(
+        fragments=2 + samples // 3,
+        sky_rays=4.75 + 1.1 * more,
+        lone_sky_rays=0.5 * samples + 2 * more,
+        soft_rays=3 + samples // 3,
+        sharp_rays=0.8 * samples,
+        mirror_shots=0.5 * samples + more,
+        texture_shots=2.25 + 0.45 * more,
     )
-    if roughness < 0:
-        return terms[0]
-    (sun, lamps, open_sky), nearest, pixel_m = (1.0, 0.7, 0.75), np.inf, pixel_rad * hit[0]
-    for row, column in around:
-        if keys[row, column, at.KIND] <= at.MIRROR:
-            other, _flat, its_normal = _surface(centres, row, column)
-            apart = sub(add(other, eye), surface[0])
-            cost = dot(apart, apart) / pixel_m**2 + 60 * (1 - dot(its_normal, surface[2]))
-            if cost < nearest:
-                (sun, lamps, open_sky), nearest = load(centres.visibility, row, column, 0), cost
-    if nearest > 6 and summed(terms[1]) > _FAINT:
-        sun = _sees(scene, buffers, sky, np.int64(at.TO_SUN), surface, pixel_m, place, stack)[0]
-    gloss = mul(sheen, reflected(sky, mirrored(ray, surface[2]), roughness))
-    return tone_map(along(_lit(terms, (sun, lamps, open_sky)), gloss, open_sky))
 
 
-def _define(sources: str) -> tuple[Kernel, ...]:
-    @kernel
-    def light_centres(
-        scene: Geometry,
-        buffers: MaterialBuffers,
-        camera: CameraRays,
-        sky: Sky,
-        centres: Centres,
-        top: int,
-        bottom: int,
-    ) -> None:
-        """What `trace_primary` finds, with the light on it, and the probes."""
-        _ = sources
-        stack, pixel_rad, eye = np.empty(STACK_SIZE, np.int64), pixel_angle(camera), camera.origin
-        keys, probes = centres.keys, centres.probes
-        for y in range(top, bottom):
-            for x in range(keys.shape[1]):
-                ray = centre_ray(camera, x, y)
-                hit = trace(scene, buffers, eye, ray, np.inf, np.bool_(False), FRONT, stack)
-                bias = scene.body_poses[hit[1], at.BIAS] if hit[1] >= 0 else 1.0
-                centres.depth[y, x], centres.owners[y, x] = hit[0] / bias, hit[1]
-                length = math.sqrt(dot(ray, ray))
-                ray, far = scale(ray, 1 / length), hit[0] * length
-                is_probe, keys[y, x, at.TRIANGLE] = not (x | y) & 1, hit[2]
-                if is_probe:
-                    store(probes, y >> 1, x >> 1, at.PROBE_NORMAL, _NONE)
-                    store(probes, y >> 1, x >> 1, at.PROBE_POINT, _NONE)
-                if hit[1] < 0:
-                    behind = (
-                        load(sky.backdrop, y, x, 0) if len(sky.backdrop) else seen_sky(sky, ray)
-                    )
-                    store(centres.light, y, x, at.OWN, behind)
-                    keys[y, x, at.KIND] = at.FINAL if len(sky.backdrop) else at.SKY
-                    continue
-                hit, width = (far, hit[1], hit[2], hit[3], hit[4]), _TEXEL_WIDTH * pixel_rad
-                (own, sun, lamps, ambient), surface, sheen, _way, roughness = surface_light(
-                    scene, buffers, sky, eye, ray, hit, far, width, 0.5
-                )
-                point, flat, normal = surface
-                kind, onwards = at.LIT if roughness >= 0 else at.FINAL, mirrored(ray, normal)
-                if roughness > MIRROR_ROUGHNESS or dot(onwards, flat) <= 0:
-                    ambient = add(ambient, mul(sheen, reflected(sky, onwards, roughness)))
-                elif summed(sheen) > _STRONG_SHEEN:
-                    kind = at.SAMPLED
-                elif roughness >= 0:
-                    a, b = dither(x, y)
-                    randoms = fraction(a), fraction(b), 0.0, 0.0
-                    onwards = scattered(ray, flat, normal, roughness, randoms[1])
-                    seen = shade(
-                        scene, buffers, sky, point, onwards, far, pixel_rad, randoms, stack
-                    )
-                    own, kind = add(own, mul(sheen, seen[0])), at.MIRROR
-                keys[y, x, at.KIND] = kind
-                keys[y, x, at.MATERIAL] = material_of(scene, buffers, hit[1], hit[2])
-                store(centres.geometry, y, x, at.POINT, sub(point, eye))
-                store(centres.geometry, y, x, at.FLAT, flat)
-                store(centres.geometry, y, x, at.NORMAL, normal)
-                store(centres.light, y, x, at.OWN, own)
-                store(centres.light, y, x, at.SUN, sun)
-                store(centres.light, y, x, at.LAMPS, lamps)
-                store(centres.light, y, x, at.AMBIENT, ambient)
-                if not is_probe or kind > at.MIRROR:
-                    continue
-                row, column = y >> 1, x >> 1
-                store(probes, row, column, at.PROBE_POINT, sub(point, eye))
-                store(probes, row, column, at.PROBE_NORMAL, normal)
-                a, b = dither(column, row)
-                pair = fraction(a), fraction(b)
-                for source in range(2):
-                    value, penumbra = -1.0, 0.0
-                    if summed(lamps if source else sun) > 0:
-                        value, penumbra = _sees(
-                            scene, buffers, sky, source, surface, pixel_rad * far, pair, stack
-                        )
-                    probes[row, column, source] = value
-                    if source == at.TO_SUN:
-                        probes[row, column, at.PENUMBRA] = penumbra
-                probes[row, column, at.TO_SKY] = openness_at(
-                    scene, buffers, point, flat, far, pair, stack
-                )
+class Deferred:
+    """Keeps its buffers from frame to frame."""
 
-    @kernel
-    def find_visibility(
-        scene: Geometry,
-        buffers: MaterialBuffers,
-        camera: CameraRays,
-        sky: Sky,
-        centres: Centres,
-        top: int,
-        bottom: int,
-    ) -> None:
-        """A pixel's PENUMBRA is 0 unless its own rays to the sun need smoothing."""
-        _ = sources
-        stack, pixel_rad, eye = np.empty(STACK_SIZE, np.int64), pixel_angle(camera), camera.origin
-        probes, out = centres.probes, centres.visibility
-        for y in range(top, bottom):
-            for x in range(out.shape[1]):
-                if centres.keys[y, x, at.KIND] > at.MIRROR:
-                    continue
-                point, flat, normal = _surface(centres, y, x)
-                far = math.sqrt(dot(point, point))
-                per_m = 1 / (pixel_rad * far)
-                weights = openness = suns = lit = lamps = lamplit = penumbra = 0.0
-                for row in range(max((y - 2) >> 1, 0), min((y + 6) >> 1, len(probes))):
-                    for column in range(max((x - 2) >> 1, 0), min((x + 6) >> 1, probes.shape[1])):
-                        other = load(probes, row, column, at.PROBE_POINT)
-                        its_normal = load(probes, row, column, at.PROBE_NORMAL)
-                        weight = _alike(point, flat, normal, other, its_normal, per_m)
-                        if weight <= 0:
-                            continue
-                        weight *= (5 - abs(2 * row - y)) * (5 - abs(2 * column - x)) / 25
-                        sun, lamp, open_sky = load(probes, row, column, 0)
-                        weights, openness = weights + weight, openness + weight * open_sky
-                        if sun >= 0:
-                            suns, lit = suns + weight, lit + weight * sun
-                            penumbra += weight * min(probes[row, column, at.PENUMBRA], 16.0)
-                        if lamp >= 0:
-                            lamps, lamplit = lamps + weight, lamplit + weight * lamp
-                a, b = dither(x, y)
-                out[y, x, at.PENUMBRA] = 0
-                for source in range(2):
-                    count, total = (lamps, lamplit) if source else (suns, lit)
-                    strength = summed(load(centres.light, y, x, at.LAMPS if source else at.SUN))
-                    is_sure = count > 0.8 and (total == 0 or total == count)
-                    if is_sure or strength < _FAINT:
-                        out[y, x, source] = total / count if count else 1.0
-                        continue
-                    width = penumbra / (count - total) if count > total and not source else 0.0
-                    rays = 2 if width > 5 else 4
-                    total = 0.0
-                    for n in range(rays):
-                        pair = fraction(a + n / rays), fraction(b + n * 0.618034)
-                        # From anywhere in the pixel, so that a sharp shadow is anti-aliased.
-                        across, down = (n + 0.5) / rays, (n * 2 % rays + n * 2 // rays + 0.5) / rays
-                        ray = ray_direction(camera, x + across, y + down)
-                        aside = sub(scale(ray, dot(point, flat) / dot(ray, flat)), point)
-                        start = add(eye, point)
-                        if width <= 5 and dot(aside, aside) * per_m * per_m < 64:
-                            start = add(start, aside)
-                        total += _sees(
-                            scene,
-                            buffers,
-                            sky,
-                            source,
-                            (start, flat, normal),
-                            1 / per_m,
-                            pair,
-                            stack,
-                        )[0]
-                    out[y, x, source] = total / rays
-                    out[y, x, at.PENUMBRA] = max(out[y, x, at.PENUMBRA], width)
-                for n in range(round(2 * (3.2 - weights))):
-                    pair = fraction(a + n * _STEPS[0]), fraction(b + n * _STEPS[1])
-                    start, weights = add(eye, point), weights + 1
-                    openness += openness_at(scene, buffers, start, flat, far, pair, stack)
-                out[y, x, at.TO_SKY] = openness / weights
+    def __init__(self, device: Device, samples: int) -> None:
+        self._device, self._samples, self._effort = device, samples, _effort(samples)
+        self._fragments = self._probes = np.zeros((0, 0, 0, 0), np.int32)
 
-    @kernel
-    def compose(camera: CameraRays, centres: Centres, top: int, bottom: int) -> None:
-        """Each centre's colour."""
-        _ = sources
-        width = centres.owners.shape[1]
-        light, visibility, pixel_rad = centres.light, centres.visibility, pixel_angle(camera)
-        for y in range(top, bottom):
-            for x in range(width):
-                kind, color = centres.keys[y, x, at.KIND], load(light, y, x, at.OWN)
-                if kind == at.SAMPLED:
-                    continue
-                if kind <= at.MIRROR:
-                    sun, lamps, open_sky = load(visibility, y, x, 0)
-                    if visibility[y, x, at.PENUMBRA] > 1.5:
-                        sun = _soft_shadow(centres, y, x, pixel_rad)
-                    terms = (
-                        color,
-                        load(light, y, x, at.SUN),
-                        load(light, y, x, at.LAMPS),
-                        load(light, y, x, at.AMBIENT),
-                    )
-                    color = _lit(terms, (sun, lamps, open_sky))
-                store(centres.shown, y, x, 0, color if kind == at.FINAL else tone_map(color))
+    def cover(self, inputs: KernelInputs, height: int, width: int) -> np.ndarray:
+        """Find the fragments. Gives hints for `trace_primary`, which hold only for a pinhole."""
+        if self._fragments.shape[1:3] != (height, width):
+            self._fragments = np.empty((self._effort.fragments, height, width, 3), np.int32)
+            self._probes = np.zeros((-(-height // 2), -(-width // 2), probes.CHANNELS), np.float32)
+        hints, rows = np.empty((height, width, 2), np.int32), range(-(-height // TILE))
+        self._device.run(cover_tile, rows, -(-width // TILE), *inputs, self._fragments, hints)
+        return hints[:0] if len(inputs[2].table) else hints
 
-    @kernel
-    def antialias(
-        scene: Geometry,
-        buffers: MaterialBuffers,
-        camera: CameraRays,
-        sky: Sky,
-        centres: Centres,
-        samples: np.ndarray,
-        thresholds: np.ndarray,
-        top: int,
-        bottom: int,
-        image: np.ndarray,
-    ) -> None:
-        """An edge takes four samples for each of the `thresholds` that its contrast passes.
-
-        `samples` has a set for each number of those. Each set begins with the same four, whose
-        own contrast counts too.
-        """
-        _ = sources
-        stack, pixel_rad = np.empty(STACK_SIZE, np.int64), pixel_angle(camera)
-        for y in range(top, bottom):
-            for x in range(image.shape[1]):
-                own = load(centres.shown, y, x, 0)
-                contrast = (
-                    0.0 if centres.keys[y, x, at.KIND] == at.SAMPLED else _contrast(centres, y, x)
-                )
-                if contrast <= thresholds[0]:
-                    store(image, y, x, 0, own)
-                    continue
-                total, level, n, contrast = _NONE, 0, 0, 0.0
-                while n < 4 * (level + 1):
-                    place = samples[level, n, 0], samples[level, n, 1]
-                    color = _sample(
-                        scene, buffers, camera, sky, centres, y, x, place, pixel_rad, stack
-                    )
-                    apart = sub(lightness(color), lightness(own))
-                    total, n, contrast = (
-                        add(total, color),
-                        n + 1,
-                        max(contrast, dot(apart, apart) / 3),
-                    )
-                    for threshold in thresholds[1:] if n == 4 else thresholds[:0]:
-                        level += contrast > threshold**2
-                store(image, y, x, 0, scale(total, 1 / n))
-
-    return light_centres, find_visibility, compose, antialias
-
-
-light_centres, find_visibility, compose, antialias = _define(SOURCES)
+    def render(
+        self, inputs: KernelInputs, sky: Sky, owners: np.ndarray, depth: np.ndarray
+    ) -> np.ndarray:
+        """Linear light, after `cover`."""
+        (height, width), run, camera = owners.shape, self._device.run, inputs[2]
+        fragments, table, effort = self._fragments, self._probes, self._effort
+        rows, columns = range(len(table)), table.shape[1]
+        run(probes.probe, rows, columns, *inputs, sky, fragments, table)
+        run(probes.refine, rows, columns, *inputs, sky, effort, table)
+        run(probes.smooth, rows, columns, camera, table)
+        image, is_clear = np.empty((height, width, 3), np.float32), np.zeros(owners.shape, np.uint8)
+        given = *inputs, sky, effort, fragments, table
+        run(shade_pixel, range(height), width, *given, is_clear, image)
+        if is_clear.any():
+            film = Film(self._device, sky, is_clear, max(self._samples, _FEWEST_CLEAR_SAMPLES))
+            film.expose(inputs, Shutter(), range(height))
+            film.develop(camera, owners, depth, image)
+        return image

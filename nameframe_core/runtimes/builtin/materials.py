@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from nameframe_core.dump.colors import srgb_to_linear
-from nameframe_core.runtimes.builtin.layout import CUTOFF, WRAPS
+from nameframe_core.runtimes.builtin.device import Device
+from nameframe_core.runtimes.builtin.layout import OPACITY, WRAPS
 from nameframe_core.runtimes.builtin.tables import Table
 from nameframe_core.runtimes.srgb import to_bytes, to_linear
 from nameframe_core.world.models.meshes import Material, Switch, Texture
@@ -25,8 +26,8 @@ def switch_bits(switches: Sequence[Switch]) -> int:
     return sum(_SWITCH_BITS[name] for name in switches) if switches else 0
 
 
-def _maps(material: Material) -> tuple[Texture | None, ...]:
-    return material.color_texture, material.roughness_metallic_texture, material.emission_texture
+def _maps(m: Material) -> tuple[Texture | None, ...]:
+    return m.color_texture, m.roughness_metallic_texture, m.emission_texture, m.normal_texture
 
 
 def texels_of(materials: Iterable[Material]) -> int:
@@ -50,10 +51,12 @@ def _mipmap(texture: Texture) -> list[np.ndarray]:
 
 class MaterialPacker:
     def __init__(self) -> None:
-        self._materials = Table(((CUTOFF + 1,), np.float64))
+        self._materials = Table(((OPACITY + 1,), np.float64))
         self._textures, self._levels = Table(((6,), np.int64)), Table(((3,), np.int64))
         self._texels = Table(((4,), np.uint8))
         self._tables = self._materials, self._textures, self._levels, self._texels
+        self._to_linear = Table(((256,), np.float64))
+        self._to_linear.append(_TO_LINEAR)
         self._numbers: dict[int | Texture, int] = {}
         self._alive: list[tuple[Material, ...]] = []
 
@@ -71,10 +74,9 @@ class MaterialPacker:
         ):
             self.clear()
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
+    def on(self, device: Device) -> list[np.ndarray]:
         """The fields of MaterialBuffers, from `materials` on."""
-        return *(table.arrays[0] for table in self._tables), _TO_LINEAR
+        return [table.on(device)[0] for table in (*self._tables, self._to_linear)]
 
     def first_number(self, materials: tuple[Material, ...]) -> int:
         """A mesh's materials lie in a row."""
@@ -89,7 +91,9 @@ class MaterialPacker:
         slots = [self._texture_number(texture) if texture else -1 for texture in _maps(m)]
         flags = m.tinted, m.porous, switch_bits(m.switches), m.unlit, m.separate_uv
         alpha = m.linear_alpha, m.vertex_alpha, m.alpha_cutoff
-        return [*m.color, *m.emission, m.roughness, m.metallic, *slots, *flags, *alpha]
+        clear = m.transmission, max(m.ior, 1.0), m.solid, m.blends, m.opacity if m.blends else 1.0
+        plain = *m.color, *m.emission, m.roughness, m.metallic
+        return [*plain, *slots, *flags, *alpha, m.normal_scale, *clear]
 
     def _texture_number(self, texture: Texture) -> int:
         if texture not in self._numbers:

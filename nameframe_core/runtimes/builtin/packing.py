@@ -7,7 +7,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nameframe_core.runtimes.builtin.bvh import build_bvh, fit_bvh
-from nameframe_core.runtimes.builtin.layout import CUT_OUT, SINGLE_SIDED, Geometry, MaterialBuffers
+from nameframe_core.runtimes.builtin.device import Device
+from nameframe_core.runtimes.builtin.layout import (
+    CLEAR,
+    CUT_OUT,
+    SINGLE_SIDED,
+    Geometry,
+    MaterialBuffers,
+)
 from nameframe_core.runtimes.builtin.materials import MaterialPacker, switch_bits
 from nameframe_core.runtimes.builtin.simd import WIDTH
 from nameframe_core.runtimes.builtin.tables import Table
@@ -43,7 +50,10 @@ def _tree(mesh: Mesh) -> _Tree:
 
 def _flags(mesh: Mesh) -> list[int]:
     return [
-        SINGLE_SIDED * (not m.double_sided) + CUT_OUT * (m.alpha_cutoff > 0) for m in mesh.materials
+        SINGLE_SIDED * (not m.double_sided)
+        + CUT_OUT * (m.alpha_cutoff > 0)
+        + CLEAR * (m.blends or m.transmission > 0)
+        for m in mesh.materials
     ]
 
 
@@ -68,7 +78,8 @@ def world_corners(bodies: Sequence[Body]) -> np.ndarray:
 class Packer:
     """Keeps the meshes of earlier frames in place. Poses and the top level go after them."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: Device) -> None:
+        self._device = device
         self._nodes = Table(((6 * WIDTH,), np.float32), ((WIDTH,), np.int32))
         self._triangles = Table(
             ((9,), np.float32), ((3,), np.int32), ((), np.int32), ((), np.uint8)
@@ -137,8 +148,7 @@ class Packer:
         links, order = build_bvh(bounds, 1)
         faces = (2 * order[:, None] + (0, 1, 1)).astype(np.int32)
         top, rows = self._fit(links, bounds.reshape(-1, 3), faces)
-        triangles, corner_numbers, materials, flags = self._triangles.arrays
-        corner_numbers[rows, 0] = order
+        self._triangles.arrays[1][rows, 0] = order
 
         to_mesh = np.linalg.inv(_poses(bodies))
         own = [
@@ -148,10 +158,11 @@ class Packer:
         looks = np.reshape(own, (-1, 6))
         poses = np.hstack([to_mesh[:, :3, :3].reshape(-1, 9), to_mesh[:, :3, 3], looks])
         body_roots = np.array([roots[shapes[body.mesh]] for body in bodies], np.int32)
-        boxes, all_links = self._nodes.arrays
-        normals, colors, uv, alpha, other_uv = self._vertices.arrays
-        attributes = normals, colors, uv, alpha, other_uv
+        device = self._device
+        triangles, corner_numbers, materials, flags = self._triangles.on(device)
+        (boxes, all_links), own_arrays = self._nodes.on(device), device.put((poses, body_roots))
+        attributes = *self._vertices.on(device), materials, *self._materials.on(device)
         return (
-            Geometry(top, boxes, all_links, triangles, corner_numbers, poses, body_roots, flags),
-            MaterialBuffers(corner_numbers, *attributes, materials, *self._materials.arrays),
+            Geometry(top, boxes, all_links, triangles, corner_numbers, *own_arrays, flags),
+            MaterialBuffers(corner_numbers, *attributes),
         )

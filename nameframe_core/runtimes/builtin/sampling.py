@@ -1,10 +1,10 @@
 """Where in a pixel its samples fall, and how many it takes."""
 
-from collections.abc import Iterator
 from functools import cache
 
-import cv2
 import numpy as np
+
+from nameframe_core.runtimes.builtin.layout import SampleSets
 
 # Every pixel gets these: x and y on a rotated grid, then two numbers for the light's directions.
 FIRST_SAMPLES = np.array([[1, 5, 1, 3], [3, 1, 5, 1], [5, 7, 7, 5], [7, 3, 3, 7]]) / 8
@@ -43,16 +43,12 @@ def all_samples(count: int) -> np.ndarray:
     return np.vstack([FIRST_SAMPLES, _fill_gaps(count - len(FIRST_SAMPLES)).reshape(-1, 4)])
 
 
-def further_samples(variance: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Sets of samples, each with the pixels that take it. No pixel takes two.
-
-    A pixel's samples are in proportion to the spread of its first ones, which gives the least
-    error for the work. Its neighbours count too, since so few samples can agree by chance.
-    """
-    enough = _FULL_SPREAD * min(16 / most, 1)  # more samples lower the noise threshold
-    share = np.sqrt(cv2.GaussianBlur(variance, (3, 3), 0.6)) / enough
-    first = len(FIRST_SAMPLES)
+@cache
+def sample_sets(most: int, is_blurred: bool) -> SampleSets:
+    first, enough = len(FIRST_SAMPLES), _FULL_SPREAD * min(16 / most, 1)
     counts = np.unique([first, *(max(round(most * s), first) for s in _SHARES)])
-    choice = np.searchsorted((counts[1:] + counts[:-1]) / 2, share * most)
-    for number, count in enumerate(counts[1:].tolist(), 1):
-        yield _fill_gaps(count - first), choice == number
+    sets = [FIRST_SAMPLES, *(_fill_gaps(count - first) for count in counts[1:].tolist())]
+    spreads = (counts[1:] + counts[:-1]) / 2 / most * enough  # more samples lower the threshold
+    if is_blurred:
+        sets, spreads = [all_samples(most)], spreads[:0]
+    return SampleSets(np.vstack(sets), np.cumsum([0, 0, *map(len, sets)]), spreads)

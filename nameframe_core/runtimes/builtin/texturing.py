@@ -6,7 +6,7 @@ import numpy as np
 
 from nameframe_core.runtimes.builtin import layout
 from nameframe_core.runtimes.builtin.layout import Geometry, MaterialBuffers
-from nameframe_core.runtimes.builtin.vectors import Vec, along, cross, inner, mix, scale, triple
+from nameframe_core.runtimes.builtin.vectors import Vec, along, floor, inner, scale, sub, triple
 
 
 @inner
@@ -20,30 +20,19 @@ def blend_corners(
 
 
 @inner
-def corner_uv(buffers: MaterialBuffers, triangle: int, corner: int) -> Vec:
-    vertex = buffers.corners[triangle, corner]
+def _corner_uv(buffers: MaterialBuffers, vertex: int, slot: int) -> Vec:
+    if slot:
+        table, column = buffers.other_uv, 2 * slot - 2
+        return np.float64(table[vertex, column]), np.float64(table[vertex, column + 1]), 0.0
     return np.float64(buffers.uv[vertex, 0]), np.float64(buffers.uv[vertex, 1]), 0.0
 
 
 @inner
-def uv_at(buffers: MaterialBuffers, triangle: int, u: float, v: float) -> Vec:
-    value = scale(corner_uv(buffers, triangle, 0), 1 - u - v)
-    return along(
-        along(value, corner_uv(buffers, triangle, 1), u), corner_uv(buffers, triangle, 2), v
-    )
-
-
-@inner
-def other_uv_at(
-    buffers: MaterialBuffers, triangle: int, column: int, u: float, v: float, footprint: float
-) -> tuple[Vec, float]:
-    """The coordinates from `column` of `other_uv`, and the footprint in those."""
-    table, corners = buffers.other_uv, buffers.corners
-    a, b, c = corners[triangle, 0], corners[triangle, 1], corners[triangle, 2]
-    first = np.float64(table[a, column]), np.float64(table[a, column + 1]), 0.0
-    to_b = table[b, column] - first[0], table[b, column + 1] - first[1], 0.0
-    to_c = table[c, column] - first[0], table[c, column + 1] - first[1], 0.0
-    return along(along(first, to_b, u), to_c, v), footprint * math.sqrt(abs(cross(to_b, to_c)[2]))
+def uv_frame(buffers: MaterialBuffers, triangle: int, slot: int) -> tuple[Vec, Vec, Vec]:
+    """A map's coordinates at a triangle's first corner, and their steps to the other two."""
+    first = _corner_uv(buffers, buffers.corners[triangle, 0], slot)
+    to_b = sub(_corner_uv(buffers, buffers.corners[triangle, 1], slot), first)
+    return first, to_b, sub(_corner_uv(buffers, buffers.corners[triangle, 2], slot), first)
 
 
 @inner
@@ -67,34 +56,36 @@ def _bilinear(buffers: MaterialBuffers, texture: int, level: int, uv: Vec) -> Ve
     )
     x, y = uv[0] * width - 0.5, uv[1] * height - 0.5
     if buffers.textures[texture, 5]:
-        x, y = np.floor(x + 0.5), np.floor(y + 0.5)
-    left, top = math.floor(x), math.floor(y)
+        x, y = float(floor(x + 0.5)), float(floor(y + 0.5))
+    left, top = floor(x), floor(y)
     x0 = _wrap(left, width, buffers.textures[texture, 2])
     x1 = _wrap(left + 1, width, buffers.textures[texture, 2])
-    table, texels, to_linear = buffers.textures[texture, 4], buffers.texels, buffers.to_linear
+    table, texels, to_linear = (
+        np.uint64(buffers.textures[texture, 4]),
+        buffers.texels,
+        buffers.to_linear,
+    )
     total = (0.0, 0.0, 0.0)
     for row, row_weight in ((top, top + 1 - y), (top + 1, y - top)):
         start = first + width * _wrap(row, height, buffers.textures[texture, 3])
         for at, weight in ((start + x0, left + 1 - x), (start + x1, x - left)):
-            red, green, blue = texels[at, 0], texels[at, 1], texels[at, 2]
+            own = np.uint64(at)
+            red, green, blue = texels[own, 0], texels[own, 1], texels[own, 2]
             texel = to_linear[table, red], to_linear[table, green], to_linear[table, blue]
             total = along(total, texel, weight * row_weight)
     return total
 
 
 @inner
-def sample(buffers: MaterialBuffers, material: int, slot: int, uv: Vec, footprint: float) -> Vec:
-    """A material's texture, averaged over `footprint` of its width. White if there is none."""
-    texture = int(buffers.materials[material, slot])
-    if texture < 0:
-        return 1.0, 1.0, 1.0
+def sample(buffers: MaterialBuffers, texture: int, uv: Vec, footprint: float) -> Vec:
+    """A texture, averaged over `footprint` of its width."""
     first, count = buffers.textures[texture, 0], buffers.textures[texture, 1]
     texels = footprint * max(buffers.levels[first, 1], buffers.levels[first, 2])
     detail = min(math.log2(texels), count - 1.0) if texels > 1 else 0.0
-    level = int(detail)
-    color = _bilinear(buffers, texture, first + level, uv)
-    if detail > level:
-        color = mix(color, _bilinear(buffers, texture, first + level + 1, uv), detail - level)
+    color = (0.0, 0.0, 0.0)
+    for level in range(int(detail), int(detail) + 1 + (detail > int(detail))):
+        texel = _bilinear(buffers, texture, first + level, uv)
+        color = along(color, texel, 1 - abs(level - detail))
     return color
 
 
@@ -107,8 +98,8 @@ def _texture_alpha(buffers: MaterialBuffers, texture: int, uv: Vec, linear: bool
         buffers.levels[level, 2],
     )
     x, y = uv[0] * width, uv[1] * height
-    x, y = (x - 0.5, y - 0.5) if linear else (np.floor(x), np.floor(y))
-    left, top, total = math.floor(x), math.floor(y), 0.0
+    x, y = (x - 0.5, y - 0.5) if linear else (float(floor(x)), float(floor(y)))
+    left, top, total = floor(x), floor(y), 0.0
     for row in range(top, top + 1 + linear):
         start = first + width * _wrap(row, height, buffers.textures[texture, 3])
         for column in range(left, left + 1 + linear):
@@ -123,7 +114,7 @@ def material_of(scene: Geometry, buffers: MaterialBuffers, body: int, triangle: 
 
 
 @inner
-def is_cut_out(buffers: MaterialBuffers, material: int, triangle: int, u: float, v: float) -> bool:
+def alpha_at(buffers: MaterialBuffers, material: int, triangle: int, u: float, v: float) -> float:
     materials, alpha = buffers.materials, 1.0
     if materials[material, layout.VERTEX_ALPHA]:
         alpha = (1 - u - v) * buffers.alpha[buffers.corners[triangle, 0]]
@@ -132,5 +123,6 @@ def is_cut_out(buffers: MaterialBuffers, material: int, triangle: int, u: float,
     texture = int(materials[material, layout.COLOR_MAP])
     if texture >= 0:
         linear = materials[material, layout.LINEAR_ALPHA] > 0
-        alpha *= _texture_alpha(buffers, texture, uv_at(buffers, triangle, u, v), linear)
-    return alpha < materials[material, layout.CUTOFF] - 1e-6  # rounding must not cut at equality
+        first, to_b, to_c = uv_frame(buffers, triangle, np.int64(0))
+        alpha *= _texture_alpha(buffers, texture, along(along(first, to_b, u), to_c, v), linear)
+    return alpha

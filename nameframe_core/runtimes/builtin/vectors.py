@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 Vec = tuple[float, float, float]
+BLACK, WHITE = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
 
 # Inner functions allocate nothing, so they go without numba's reference counts, over which
 # threads would contend. There is no fastmath: every core must give the same bits.
@@ -16,6 +17,17 @@ inner = njit(
     no_cpython_wrapper=True,
     no_cfunc_wrapper=True,
 )
+
+
+@inner
+def times(a: float, b: float) -> float:
+    """A product that a card must not fuse with a sum, so that its rays hit what the CPU's do."""
+    return a * b
+
+
+@inner
+def floor(value: float) -> int:
+    return math.floor(value)
 
 
 @inner
@@ -35,12 +47,12 @@ def mul(a: Vec, b: Vec) -> Vec:
 
 @inner
 def scale(a: Vec, k: float) -> Vec:
-    return a[0] * k, a[1] * k, a[2] * k
+    return times(a[0], k), times(a[1], k), times(a[2], k)
 
 
 @inner
 def along(a: Vec, b: Vec, k: float) -> Vec:
-    return a[0] + b[0] * k, a[1] + b[1] * k, a[2] + b[2] * k
+    return a[0] + times(b[0], k), a[1] + times(b[1], k), a[2] + times(b[2], k)
 
 
 @inner
@@ -50,7 +62,12 @@ def mix(a: Vec, b: Vec, k: float) -> Vec:
 
 @inner
 def dot(a: Vec, b: Vec) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+    return times(a[0], b[0]) + times(a[1], b[1]) + times(a[2], b[2])
+
+
+@inner
+def summed(a: Vec) -> float:
+    return a[0] + a[1] + a[2]
 
 
 @inner
@@ -70,10 +87,11 @@ def clamp(value: float) -> float:
 
 @inner
 def triple(table: np.ndarray, row: int, column: int) -> Vec:
+    at = np.uint64(row)  # or numba would test for a negative index
     return (
-        np.float64(table[row, column]),
-        np.float64(table[row, column + 1]),
-        np.float64(table[row, column + 2]),
+        np.float64(table[at, column]),
+        np.float64(table[at, column + 1]),
+        np.float64(table[at, column + 2]),
     )
 
 

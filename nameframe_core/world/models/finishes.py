@@ -16,7 +16,8 @@ TILE_M = 0.064  # the side of each relief
 _ROUGHNESS_MEAN = 0.75  # leaves room above the mean in an 8-bit texture
 _SCALES_PER_OCTAVE = 3
 
-# A height field of any unit, and how the roughness varies about 1.
+# A height field of any unit, and how the roughness varies about 1. It must not cross 0.3, where the
+# fast quality stops reflecting objects.
 Relief = tuple[np.ndarray, np.ndarray]
 
 
@@ -29,12 +30,12 @@ def _milled() -> Relief:
     marks = np.random.default_rng(22).normal(size=(4, 64))
     mark = marks[number.astype(int), np.floor(along / 0.001).astype(int) % 64]
     height = np.cos(2 * np.pi * along / 0.001) * (1 + 0.3 * mark) + 0.1 * grain
-    return height, 1 + 0.06 * (-1) ** number + 0.09 * mark
+    return height, 1 + 0.06 * (-1) ** number + 0.06 * mark.clip(-2, 2)
 
 
 def _brushed() -> Relief:
     """Scratches along u, a few tenths of a millimetre wide and some centimetres long."""
-    return noise(23, 1.0, stretch=120), 1 + 0.1 * noise(24, 0.9, stretch=60)
+    return noise(23, 1.0, stretch=120), 1 + 0.07 * noise(24, 0.9, stretch=60).clip(-2, 2)
 
 
 def _sand_cast() -> Relief:
