@@ -3,10 +3,13 @@
 It runs the README's four commands, takes about an hour of one core, and downloads
 facebook/dinov2-small. What is done is kept, with its CPU time, so a second run goes on from there.
 
-python -m tests.benchmarks.bench_transfer [LAST_COMMAND]
+With FRAMES, it renders that many at the realistic quality, for a comparison at equal CPU time.
+
+python -m tests.benchmarks.bench_transfer [LAST_COMMAND] [FRAMES]
 """
 
 import json
+import re
 import shutil
 import sys
 
@@ -36,8 +39,15 @@ def half(folder, first):
     return folder
 
 
-def main(last="evaluate"):
-    (home := CACHE / "transfer").mkdir(parents=True, exist_ok=True)
+def make_realistic(scenario, frames):
+    text = scenario.read_text().replace("render: {", "render: {quality: realistic, ")
+    scenario.write_text(re.sub(r"\nframes: \d+", f"\nframes: {frames}", text))
+
+
+def main(last="evaluate", frames=None):
+    (home := CACHE / ("transfer-realistic" if frames else "transfer")).mkdir(
+        parents=True, exist_ok=True
+    )
     given = (
         "--model",
         SAMPLE / "models",
@@ -56,6 +66,8 @@ def main(last="evaluate"):
     for command, words in steps.items():
         if command not in minutes:
             minutes[command] = cpu_minutes(home, command, *words)
+            if frames and command == "init":
+                make_realistic(home / "work/scenarios/models.yaml", frames)
             file.write_text(json.dumps(minutes))
         print(f"{command}: {minutes[command]:.1f} CPU minutes")
         if command == last:

@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from tempfile import gettempdir
 
+import psutil
+
 from tests.support import scenes
 from tests.support.foreign import edit_json, read_index, write_index
 
@@ -49,6 +51,12 @@ def cpu_seconds(rivals, rounds=5):
             work()
             best[name] = min(best[name], time.process_time() - began)
     return best
+
+
+def cpu_s():
+    """Of this process, and of the Blender that it has running."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:2]) for process in (own, *own.children(recursive=True)))
 
 
 def cpu_minutes(home, *words):
