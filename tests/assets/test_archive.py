@@ -127,11 +127,11 @@ def test_one_new_dump_neither_decodes_nor_copies_the_others(nameframe, root, mon
     done = nameframe(*ONE)
     assert done.code == 0, done
     before, decoded, copied = json.loads((root / "published/splits.json").read_text()), [], []
-    signature, reflink = signature_cache.signature, writer._reflink
+    signature, copy = signature_cache.signature, writer._copy
     monkeypatch.setattr(
         signature_cache, "signature", lambda rgb: decoded.append(1) or signature(rgb)
     )
-    monkeypatch.setattr(writer, "_reflink", lambda a, b: copied.append(b.name[:3]) or reflink(a, b))
+    monkeypatch.setattr(writer, "_copy", lambda a, b: copied.append(b.name[:3]) or copy(a, b))
     add_dump(root, 1, seeds=[4, 101, 102, 103, 104, 105])  # its first frame is one of d00's
     done = nameframe(*ONE)
     assert done.code == 0, done
