@@ -71,7 +71,7 @@ class Snapshot:
     camera: str | None = None  # its name, where there are several
     group: str | None = None  # shared by the views of one arrangement
     hdri: Path | None = None  # an equirectangular image, which stands in for the sun and the sky
-    backdrop: np.ndarray | None = None  # sRGB, shown where no surface is hit. It lights nothing
+    backdrop: np.ndarray | None = None  # sRGB, shown where no surface is hit
     effects: dict[str, float] = field(default_factory=dict)  # the camera's; no runtime applies them
     exposure: Exposure | None = None
     following: "Snapshot | None" = None  # for flow: this camera's next recorded instant
