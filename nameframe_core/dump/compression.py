@@ -4,6 +4,7 @@ import io
 from contextlib import suppress
 from typing import Any
 
+import cv2
 import numpy as np
 
 from nameframe_core.dump.png import sum_down
@@ -55,7 +56,9 @@ def decompress(codec: int, data: bytes, size: int) -> bytes:
     if codec == ZSTD:
         return plain
     start, shape = _array_in(plain)
-    planes = np.frombuffer(plain, "u1", offset=start).reshape(4, -1)
-    folded = np.stack(list(planes), axis=1).view("<u4").reshape(shape)
-    steps = (folded >> 1) ^ -(folded & 1)
-    return plain[:start] + sum_down(steps.cumsum(axis=1, dtype="<u4")).tobytes()
+    planes = np.frombuffer(plain, "u1", offset=start).reshape(4, 1, -1)
+    steps = cv2.merge(list(planes)).view("<u4").reshape(shape)  # 7 times as fast as np.stack
+    signs = steps & 1
+    steps >>= 1
+    steps ^= np.negative(signs, out=signs)
+    return b"".join((plain[:start], sum_down(steps.cumsum(axis=1, out=steps)).data))
