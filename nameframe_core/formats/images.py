@@ -12,6 +12,7 @@ from PIL import Image, UnidentifiedImageError
 
 from nameframe_core.base import limits
 from nameframe_core.base.documents import read_bytes
+from nameframe_core.base.errors import NameFrameError
 from nameframe_core.base.files import read_file
 from nameframe_core.base.hashing import hash_bytes
 from nameframe_core.dump import images, png
@@ -122,6 +123,8 @@ def _examine(data: bytes, digest: str, sign: Sign) -> ImageInfo:
         reason = "is not an image" if data else "is empty"
         if data.startswith(b"version https://git-lfs"):
             reason = "is a Git LFS pointer, not the image: run `git lfs pull`"
+    except NameFrameError:  # of `sign`, and no fault of the image
+        raise
     except Exception:  # decoders raise errors of every kind on damaged data
         reason = "is cut short or damaged"
     return ImageInfo(digest, fault=("corrupt_image", reason))

@@ -1,6 +1,8 @@
 """The memory that `backfill` takes to publish 100,000 small frames in 100 dumps.
 
-It needs 4 GB of disk. python -m tests.benchmarks.bench_collection [DUMPS] [WORKERS]
+It takes 100 CPU minutes, and needs 10 GB of disk.
+
+python -m tests.benchmarks.bench_collection [DUMPS] [WORKERS]
 """
 
 import subprocess

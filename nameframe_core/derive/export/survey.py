@@ -16,6 +16,7 @@ from nameframe_core.derive.export.settings import DatasetSettings
 from nameframe_core.derive.label.ledger import Labels
 from nameframe_core.derive.similar import View, image_view
 from nameframe_core.derive.similar.signature_cache import signature_of
+from nameframe_core.derive.similar.spill import Spill
 from nameframe_core.derive.split.items import SPLITS, Item
 from nameframe_core.dump.faults import BadFrame, map_frames
 from nameframe_core.dump.images import image_size
@@ -50,7 +51,7 @@ def survey(
     """With `needs_views`, images are decoded whatever the settings."""
     found = Survey([labels.dump.name for labels in sources])
     lineage = _Lineage([labels.dump for labels in sources])
-    room = _ABRIDGED_BYTES
+    room, spill = _ABRIDGED_BYTES, Spill()
 
     def look(chosen: _Chosen) -> _Seen:
         frame, item, boxes, visible = chosen
@@ -62,7 +63,7 @@ def survey(
             data = frame.image_bytes()
             if needs_views or settings.split_strategy in ("grouped", "source") or settings.real:
                 digest = frame.entry.files[frame.entry.image].lower()
-                signature = signature_of(digest, partial(frame.rough_rgb, data))
+                signature = spill.keep(signature_of(digest, partial(frame.rough_rgb, data)))
                 info = ImageInfo(
                     digest, image_size(data), "", frame.record.orientation or 1, signature
                 )

@@ -5,8 +5,9 @@ features, which survive crops and any rotation; and shared boxes. Features and b
 rare they are, so a background that many images share does not crowd out the objects.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
+from zlib import crc32
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nameframe_core.derive.similar.signatures import COSINES, GRID, GRID_LENGTH,
 
 _MIN_CORRELATION = 0.75 * GRID_LENGTH**2
 _LEAF_SIZE, _TREES, _BATCH_SIZE = 1024, 3, 64
+_QUERIES_AT_ONCE = 10_000  # whose eight forms take 4 kB each
 _MAX_POSTINGS = 12  # that are read of one word
 _MIN_FEATURE_VOTES, _MIN_BOX_VOTES = 2.0, 0.0
 # Each table takes the signs of another choice of a descriptor's values. Value 3 has only one sign.
@@ -34,12 +36,16 @@ def candidates(queries: Sequence[View], indexed: Sequence[View], count: int) -> 
     """
     if not queries or not indexed:
         return [[] for _ in queries]
-    order = sorted(range(len(indexed)), key=lambda n: indexed[n].signature.stored)
+    order = sorted(range(len(indexed)), key=lambda n: _rank(indexed[n]))
     indexed = [indexed[n] for n in order]
-    by_layout = _nearest_layouts(queries, indexed, count)
+    known, starts = _grids(indexed).reshape(-1, GRID**2), range(0, len(queries), _QUERIES_AT_ONCE)
+    by_layout = np.vstack(
+        [_nearest_layouts(queries[n : n + _QUERIES_AT_ONCE], known, count) for n in starts]
+    )
+    del known
     bits = min(14 + len(indexed).bit_length() * 3 // 4, 26)
-    features = _Index([_feature_words(view, bits, False) for view in indexed])
-    boxes = _Index([_box_words(view) for view in indexed])
+    features = _Index(_feature_words(view, bits, False) for view in indexed)
+    boxes = _Index(map(_box_words, indexed))
     found = []
     for view, near in zip(queries, by_layout, strict=True):
         words = [_feature_words(view, bits, mirrored) for mirrored in (False, True)]
@@ -51,6 +57,17 @@ def candidates(queries: Sequence[View], indexed: Sequence[View], count: int) -> 
         in_turn = dict.fromkeys(chain.from_iterable(zip_longest(*rankings)))
         found.append([order[n] for n in in_turn if n is not None])
     return found
+
+
+def _rank(view: View) -> bytes:
+    """Orders signatures by their content, without holding all of it."""
+    stored = view.signature.stored
+    return stored[: 3 * GRID**2] + crc32(stored).to_bytes(4)
+
+
+def _grids(views: Sequence[View]) -> np.ndarray:
+    grids = (view.signature.grid for view in views)
+    return np.fromiter(grids, np.dtype((np.int16, (GRID, GRID))), len(views))
 
 
 def _feature_words(view: View, bits: int, mirrored: bool) -> np.ndarray:
@@ -75,14 +92,13 @@ def _box_words(view: View) -> np.ndarray:
 class _Index:
     """An inverted index, from a word to the images that have it."""
 
-    def __init__(self, words: list[np.ndarray]) -> None:
-        postings, start = np.empty(sum(map(len, words)), np.uint64), 0
+    def __init__(self, words: Iterable[np.ndarray]) -> None:
+        postings = bytearray()
         for image, own in enumerate(words):  # the word, the image, and then the angle
             wide = own.astype(np.uint64)
-            postings[start : start + len(own)] = (wide >> 4 << 36) + (image << 4) + (wide & 15)
-            start += len(own)
-        postings.sort()
-        self._postings = postings
+            postings += ((wide >> 4 << 36) + (image << 4) + (wide & 15)).tobytes()
+        self._postings = np.frombuffer(postings, np.uint64)
+        self._postings.sort()
 
     def best(self, variants: list[np.ndarray], count: int, least: float) -> list[int]:
         """The images with the most votes that agree on a variant of the query and on a rotation."""
@@ -102,10 +118,9 @@ class _Index:
         return list(dict.fromkeys((bins[ranked[votes[ranked] > least]] // 8).tolist()))[:count]
 
 
-def _nearest_layouts(queries: Sequence[View], indexed: Sequence[View], count: int) -> np.ndarray:
+def _nearest_layouts(queries: Sequence[View], known: np.ndarray, count: int) -> np.ndarray:
     """Indices by falling correlation, or -1. All products are of integers, and so are exact."""
-    ours, theirs = (np.array([v.signature.grid for v in views]) for views in (queries, indexed))
-    asked, known = forms(ours).reshape(-1, GRID**2), theirs.reshape(-1, GRID**2)
+    asked = forms(_grids(queries)).reshape(-1, GRID**2)
     best = np.full((len(asked), count), -1)  # the closeness in the high bits, the index in the low
     for seed in range(_TREES if len(known) > _LEAF_SIZE else 1):
         for rows, members in _leaves(

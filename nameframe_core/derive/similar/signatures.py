@@ -52,11 +52,18 @@ _BASIS = np.ascontiguousarray(_WAVES.T, np.complex64).view(np.float32)
 _GRADIENT = 3  # the coefficient whose phase is the feature's angle
 
 
-@dataclass(frozen=True, slots=True, eq=False)
 class Signature:
     """All that is kept of an image's pixels: about 15 kB, in one block."""
 
-    stored: bytes  # the head, the features, and the thumbnail as a JPEG
+    __slots__ = ("_stored",)
+
+    def __init__(self, stored: bytes) -> None:
+        self._stored = stored
+
+    @property
+    def stored(self) -> bytes:
+        """The head, the features, and the thumbnail as a JPEG."""
+        return self._stored
 
     @property
     def _head(self) -> np.void:

@@ -6,6 +6,7 @@ import numpy as np
 
 from nameframe_core.base.errors import InputError
 from nameframe_core.derive.similar.signature_cache import signature_of
+from nameframe_core.derive.similar.spill import Spill
 from nameframe_core.derive.validate.checks import CHECKS
 from nameframe_core.derive.validate.index import DatasetIndex, FaultLog
 from nameframe_core.derive.validate.quality import label_faults
@@ -21,7 +22,8 @@ _ULTRALYTICS_ENCODINGS = ("AVIF", "BMP", "JPEG", "JPEG2000", "MPO", "PNG", "TIFF
 def read_all(layout: Layout, log: FaultLog, workers: int) -> list[DatasetIndex]:
     """The formats that hold any image, with the one that says most about its boxes first."""
     labels_only = bool(layout.export and layout.export.labels_only)
-    inspect, found, errors = ImageInspector(signature_of, not labels_only), [], []
+    spill, found, errors = Spill(), [], []
+    inspect = ImageInspector(lambda *image: spill.keep(signature_of(*image)), not labels_only)
     for dataset in layout.datasets:
         try:
             found.append(_read(dataset, inspect, log, workers))

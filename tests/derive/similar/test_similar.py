@@ -169,6 +169,12 @@ def test_the_search_needs_few_comparisons(stills_and_copies, monkeypatch, leaf, 
     assert len(compared) <= 3 * 8  # of 272 pairs
 
 
+def test_candidates_do_not_depend_on_how_many_are_asked_for_at_once(stills_and_copies, monkeypatch):
+    whole = retrieval.candidates(stills_and_copies, stills_and_copies, 3)
+    monkeypatch.setattr(retrieval, "_QUERIES_AT_ONCE", 7)
+    assert retrieval.candidates(stills_and_copies, stills_and_copies, 3) == whole
+
+
 def test_nothing_to_search():
     assert Search([None, view(plain(0))], 1).closest([0, 1], [0]) == {}
     assert Search([], 1).links([]) == []
