@@ -128,10 +128,7 @@ def _gap(gap: "Gap") -> Iterator[str]:
 
 def _model(model: "TrainedModel") -> Iterator[str]:
     yield f"Detector of {len(model.classes):,} class(es), from {model.images:,} images"
-    yield (
-        f"Epoch {model.epoch} was best, with AP50 {model.ap50:.3f} and AP {model.ap:.3f} on "
-        f"{model.held_out} that were held out."
-    )
+    yield f"AP50 {model.ap50:.3f} and AP {model.ap:.3f} on {model.held_out} that were held out."
     yield from (f"note: {note}" for note in model.notes)
 
 

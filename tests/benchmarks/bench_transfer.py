@@ -1,6 +1,6 @@
 """Does a detector that has seen only our frames find four real objects in real photographs?
 
-It runs the README's four commands, takes about an hour of one core, and downloads
+It runs the README's four commands, takes up to two hours of one core, and downloads
 facebook/dinov2-small. What is done is kept, with its CPU time, so a second run goes on from there.
 
 With FRAMES, it renders that many at the realistic quality, for a comparison at equal CPU time.

@@ -12,13 +12,13 @@ import pytest
 
 import nameframe_core as nf
 from nameframe_assets.instance import open_instance
-from nameframe_core.derive.train import fitting, onnx_file
+from nameframe_core.derive.train import onnx_file, tasks
 from nameframe_core.pipeline.workspace import Workspace
 from tests.support import scenes
 from tests.support.archive import configure
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/detector.md"
-SMALL = {"size": 112, "epochs": 30}
+SMALL = {"size": 112, "epochs": 15, "refiner_epochs": 2}
 
 
 def shapes(frames, **fields):
@@ -49,6 +49,8 @@ def test_a_workspace_trains_and_scores_each_version(work, nameframe):
     assert (
         result["ap50"] > 0.7 and result["ap"] > 0.4 and set(result["classes"]) == {"sphere", "cone"}
     )
+    model = json.loads((work / "collection/model/model.json").read_text())
+    assert model["refiner_epoch"] and model["ap"] > max(each["ap"] for each in model["history"])
     with open_instance(Workspace(work)) as instance:
         [event] = instance.get_latest_materialization_events([dg.AssetKey("evaluation")]).values()
     facts = event.asset_materialization.metadata
@@ -91,27 +93,32 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_never_opens_val(
     work, tmp_path, monkeypatch
 ):
     def weights(detector, *_):
-        return b"".join(each.numpy().tobytes() for each in detector.head.state_dict().values())
+        return b"".join(each.numpy().tobytes() for each in detector.state_dict().values())
 
     monkeypatch.setattr(onnx_file, "to_onnx", weights)
     dataset = shutil.copytree(work / "published/yolo", tmp_path / "boxes")
+    for image in sorted(dataset.glob("images/train/*"))[14:]:
+        image.unlink()
+        (dataset / f"labels/train/{image.stem}.txt").unlink()
     for image in dataset.glob("images/val/*"):
         image.write_bytes(b"not to be read")
-    settings, score, epochs = nf.TrainSettings(size=56, epochs=3, device="cpu"), fitting.score, []
+    settings = nf.TrainSettings(size=56, epochs=3, refiner_epochs=2, device="cpu")
+    score, epochs = tasks._scores, []
 
     def stopping(*given):
         epochs.append(given)
-        if len(epochs) == 2:
+        if len(epochs) in (2, 6):  # in the head's second epoch, and in the refiner's
             raise KeyboardInterrupt
         return score(*given)
 
     whole = nf.train(dataset, tmp_path / "whole", settings, workers=1)
-    monkeypatch.setattr(fitting, "score", stopping)
-    with pytest.raises(KeyboardInterrupt):
-        nf.train(dataset, tmp_path / "resumed", settings, workers=1)
+    monkeypatch.setattr(tasks, "_scores", stopping)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            nf.train(dataset, tmp_path / "resumed", settings, workers=1)
     assert nf.train(dataset, tmp_path / "resumed", settings, workers=1) == whole
     assert nf.train(dataset, tmp_path / "resumed", settings, workers=1) == whole
-    assert len(epochs) == 4
+    assert len(epochs) == 7 and len(whole.refiner_history) == 2
     assert (
         len({(tmp_path / each / "model.onnx").read_bytes() for each in ("whole", "resumed")}) == 1
     )

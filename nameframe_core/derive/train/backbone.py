@@ -1,4 +1,4 @@
-"""DINOv2, frozen, from its published weights.
+"""DINOv2, from its published weights.
 
 transformers runs the same network, but only with fused attention or a whole matrix of it. In
 bfloat16 on a CPU, both take over twice as long as the blocks of rows here.
@@ -46,25 +46,38 @@ def backbone_files(name: str) -> tuple[Path, Path]:
 
 
 class Backbone(nn.Module):
-    """From images of rows x columns patches, with values up to 255, to a vector for each patch."""
+    """From images of rows x columns patches, with values up to 255, to a vector for each patch.
 
-    def __init__(self, files: tuple[Path, Path], rows: int, columns: int) -> None:
+    It is frozen, but for the last `tuned` layers.
+    """
+
+    def __init__(self, files: tuple[Path, Path], rows: int, columns: int, tuned: int = 0) -> None:
         super().__init__()
         config, weights = read_json(files[0]), load_file(files[1])
         self._heads, self._layers = config["num_attention_heads"], config["num_hidden_layers"]
-        self._grid, self._width = (rows, columns), config["hidden_size"]
+        self._width = config["hidden_size"]
         self._taps = {self._layers * (n + 1) // _TAPS for n in range(_TAPS)} - {0}
         self.channels = self._width * len(self._taps)
         places = weights.pop("embeddings.position_embeddings")[0]
-        square = places[1:].T.unflatten(1, (round(len(places) ** 0.5), -1))
-        grid = functional.interpolate(square[None], self._grid, mode="bicubic")[0].flatten(1).T
-        weights |= {"places": grid, "first": weights["embeddings.cls_token"] + places[0]}
+        self._square = places[1:].T.unflatten(1, (round(len(places) ** 0.5), -1))
+        weights |= {"first": weights["embeddings.cls_token"] + places[0]}
         weights |= {"mean": torch.tensor(_MEAN), "deviation": torch.tensor(_DEVIATION)}
+        last = tuple(f"encoder.layer.{self._layers - n - 1}." for n in range(tuned))
         for name, value in weights.items():
-            self.register_buffer(name.replace(".", "_"), value)
+            if name.startswith(last):
+                self.register_parameter(name.replace(".", "_"), nn.Parameter(value))
+            else:
+                self.register_buffer(name.replace(".", "_"), value, persistent=False)
+        self.resize(rows, columns)
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Take images of that many patches from now on."""
+        self._grid = rows, columns
+        places = functional.interpolate(self._square[None], self._grid, mode="bicubic")
+        self.register_buffer("places", places[0].flatten(1).T.to(self.mean), persistent=False)
 
     def _weights(self, name: str) -> tuple[Tensor, Tensor]:
-        return self.get_buffer(f"{name}_weight"), self.get_buffer(f"{name}_bias")
+        return getattr(self, f"{name}_weight"), getattr(self, f"{name}_bias")
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = (images.to(self.mean.dtype) - self.mean[:, None, None]) / self.deviation[
@@ -74,14 +87,12 @@ class Backbone(nn.Module):
             pixels, *self._weights("embeddings_patch_embeddings_projection"), PATCH
         )
         tokens = patches.flatten(2).mT + self.places
-        tokens, tapped = torch.cat([self.first.expand(len(tokens), -1, -1), tokens], dim=1), []
+        tokens, tapped = torch.cat([self.first.expand(tokens.shape[0], -1, -1), tokens], dim=1), []
         for layer in range(self._layers):
             tokens = self._block(f"encoder_layer_{layer}", tokens)
             if layer + 1 in self._taps:
                 tapped.append(functional.layer_norm(tokens[:, 1:].float(), (self._width,)))
-        features = torch.cat(tapped, dim=2)
-        # Much of what tells a render from a photograph is common to all of an image's patches.
-        return (features - features.mean(dim=1, keepdim=True)).unflatten(1, self._grid)
+        return torch.cat(tapped, dim=2).unflatten(1, self._grid)
 
     def _block(self, name: str, tokens: Tensor) -> Tensor:
         def normed(part: str) -> Tensor:
@@ -102,14 +113,16 @@ class Backbone(nn.Module):
         attended = linear(
             "attention_output_dense", _attend(query, key, value).transpose(1, 2).flatten(2)
         )
-        tokens = tokens + attended * self.get_buffer(f"{name}_layer_scale1_lambda1")
+        tokens = tokens + attended * getattr(self, f"{name}_layer_scale1_lambda1")
         widened = functional.gelu(linear("mlp_fc1", normed("norm2")))
-        return tokens + linear("mlp_fc2", widened) * self.get_buffer(f"{name}_layer_scale2_lambda1")
+        return tokens + linear("mlp_fc2", widened) * getattr(self, f"{name}_layer_scale2_lambda1")
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     if query.is_cuda or query.dtype != torch.bfloat16:
         return functional.scaled_dot_product_attention(query, key, value)
+    if query.shape[2] <= _ROWS_AT_ONCE:
+        return (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=3) @ value
     heads = (
         each.flatten(0, 1).contiguous() for each in (query * query.shape[-1] ** -0.5, key, value)
     )

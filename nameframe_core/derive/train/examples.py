@@ -15,21 +15,22 @@ from nameframe_core.base.errors import InputError
 from nameframe_core.base.outputs import write_atomically
 from nameframe_core.base.work import track
 from nameframe_core.derive.train.backbone import PATCH, Backbone
+from nameframe_core.derive.train.layers import PADDING
 from nameframe_core.derive.train.loss import IGNORED
-from nameframe_core.derive.train.network import as_bytes
+from nameframe_core.derive.train.network import as_bytes, centred
 from nameframe_core.dump.polygons import given_mask
 from nameframe_core.formats.images import upright_pixels
 from nameframe_core.formats.records import LabelledImage
 
-PADDING = 114  # the grey beside an image that has other proportions than the input
 BATCH = 8
 _CROP = 26  # patches
 _SAVED_EVERY = 25
 _MEASURED = 12  # images, over which each feature's deviation is taken
 _OF_OBJECTS = 1.6  # times as much as a whole image's colours are changed
+_LEAST_ZOOM = 0.5  # the head sees each image at one zoom, which also halves the backbone's work
 _LUMA = np.array([0.299, 0.587, 0.114])
 
-Batch = tuple[Tensor, Tensor, Tensor, list[Tensor]]  # features, images, masks and labels
+Batch = tuple[Tensor, Tensor, list[Tensor]]  # features, images and labels
 
 
 def input_grid(images: Sequence[LabelledImage], size: int) -> tuple[int, int]:
@@ -48,7 +49,9 @@ def recolored(rgb: np.ndarray, random: np.random.Generator, strength: float = 1)
     cast = 0.04 * strength  # which gives a hue to what a scan has as grey
     gains = np.exp(strength * (random.normal(0.03, 0.11) + random.normal(0, 0.04, 3)))
     powers = np.exp(strength * (random.normal(0.04, 0.13) + random.normal(0, cast, 3)))
-    curves = 255 * (gains * np.linspace(0, 1, 256)[:, None] ** powers).clip(0, 1)
+    black = random.uniform(-0.04, 0.06)  # cameras add contrast
+    levels = ((np.linspace(0, 1, 256)[:, None] - black) / (1 - 2 * black)).clip(0)
+    curves = 255 * (gains * levels**powers).clip(0, 1)
     return cv2.LUT(cv2.transform(rgb, mix), curves.round().astype(np.uint8)[None])
 
 
@@ -60,18 +63,23 @@ class Examples:
         images: Sequence[LabelledImage],
         classes: Sequence[str],
         grid: tuple[int, int],
-        channels: int,
+        held_out: Sequence[int],
+        seed: int,
         folder: Path,
     ) -> None:
-        self._images, self._folder, self._grid = images, folder, grid
-        self._shapes = (*grid, channels), (grid[0] * PATCH, grid[1] * PATCH, 3)
+        self._images, self._folder, self.grid = images, folder, grid
+        self.classes, self.held_out, self._seed = len(classes), held_out, seed
+        zooms = _LEAST_ZOOM ** np.random.default_rng(seed).random((len(images), 1))
+        zooms[held_out] = 1
+        self._grids = (zooms * grid).round().clip(2).astype(int)
+        self._shape = grid[0] * PATCH, grid[1] * PATCH
         self.truths = [
             self._truth(image, {n: k for k, n in enumerate(classes)}) for image in images
         ]
 
     def _scale(self, image: LabelledImage) -> float:
         assert image.size_wh
-        return PATCH * min(self._grid[0] / image.size_wh[1], self._grid[1] / image.size_wh[0])
+        return PATCH * min(self.grid[0] / image.size_wh[1], self.grid[1] / image.size_wh[0])
 
     def _truth(self, image: LabelledImage, numbers: dict[str, int]) -> np.ndarray:
         assert image.size_wh
@@ -82,23 +90,35 @@ class Examples:
         classes = [IGNORED if n.crowd else numbers.get(n.class_name, IGNORED) for n in labels]
         return np.c_[boxes.reshape(-1, 4) * self._scale(image), classes].astype(np.float32)
 
-    def _pixels(self, number: int, seed: int) -> np.ndarray:
-        image, canvas = self._images[number], np.full(self._shapes[1], PADDING, np.uint8)
+    def canvas(self, number: int) -> np.ndarray:
+        """The image as the detector is given it."""
+        image, canvas = self._images[number], np.full((*self._shape, 3), PADDING, np.uint8)
         rgb = upright_pixels(image.path, image.info)
         height, width = (max(round(side * self._scale(image)), 1) for side in rgb.shape[:2])
         canvas[:height, :width] = np.asarray(
             Image.fromarray(rgb).resize((width, height), Image.Resampling.BILINEAR)
         )
-        random, masks = np.random.default_rng([seed, number]), self._masks(number)
+        return canvas
+
+    def _pixels(self, number: int) -> np.ndarray:
+        image, canvas, masks = self._images[number], self.canvas(number), self.masks(number)
+        assert image.size_wh
+        width, height = (max(round(side * self._scale(image)), 1) for side in image.size_wh)
+        random = np.random.default_rng([self._seed, number])
         for row in range(1, int(masks.max()) + 1):
             if (own := masks == row).any():
                 canvas[own] = recolored(canvas[own][None], random, _OF_OBJECTS)[0]
         canvas[:height, :width] = recolored(np.ascontiguousarray(canvas[:height, :width]), random)
-        return canvas
+        size = (self._grids[number, ::-1] * PATCH).tolist()
+        return cv2.resize(canvas, size, interpolation=cv2.INTER_AREA)
 
-    def _masks(self, number: int) -> np.ndarray:
+    def zoom(self, number: int) -> np.ndarray:
+        """From corners on its canvas to those in what `read` gives."""
+        return np.tile(self._grids[number] / self.grid, 2)[::-1].astype(np.float32)
+
+    def masks(self, number: int) -> np.ndarray:
         """One more than the row of the label whose mask each pixel is in."""
-        image, canvas = self._images[number], np.zeros(self._shapes[1][:2], np.uint8)
+        image, canvas = self._images[number], np.zeros(self._shape, np.uint8)
         assert image.size_wh
         rows = np.zeros(image.size_wh[::-1], np.uint8)
         labels = [label for label in image.labels or () if label.clipped(image.size_wh)]
@@ -110,28 +130,30 @@ class Examples:
         return canvas
 
     @torch.no_grad()
-    def extract(self, backbone: Backbone, seed: int) -> Tensor:
+    def extract(self, backbone: Backbone) -> Tensor:
         """Go on from where an earlier run stopped. Returns each feature's deviation."""
 
         def seen(number: int) -> tuple[Tensor, np.ndarray]:
-            pixels = self._pixels(number, seed)
+            pixels = self._pixels(number)
+            backbone.resize(*self._grids[number].tolist())
             batch = torch.from_numpy(pixels).permute(2, 0, 1)[None].to(backbone.mean.device)
-            return backbone(batch)[0].cpu(), pixels
+            return centred(backbone(batch))[0].cpu(), pixels
 
         count, file, mark = len(self._images), self._folder / "examples", self._folder / "done"
         done = int(mark.read_bytes()) if mark.exists() else 0
-        each = sum(int(np.prod(shape)) for shape in self._shapes)
-        if (needed := each * (count - done)) > shutil.disk_usage(self._folder).free:
+        each = backbone.channels + 3 * PATCH**2  # bytes, for a patch
+        self._starts = each * np.r_[0, self._grids.prod(axis=1).cumsum()]
+        if (needed := self._starts[-1] - self._starts[done]) > shutil.disk_usage(self._folder).free:
             raise InputError(
                 f"Training needs {needed / 1e9:,.1f} GB more in {self._folder.parent} than "
                 "is in use now. Make room, or lower --size."
             )
         if not done:
-            sample = [seen(n)[0] for n in range(0, count, -(-count // _MEASURED))]
-            torch.save(torch.stack(sample).std(dim=(0, 1, 2)) + 1e-4, self._folder / "deviations")
+            sample = [seen(n)[0].flatten(0, 1) for n in range(0, count, -(-count // _MEASURED))]
+            torch.save(torch.cat(sample).std(dim=0) + 1e-4, self._folder / "deviations")
         deviations = torch.load(self._folder / "deviations")
         with file.open("r+b" if done else "wb") as out:
-            out.seek(each * done)
+            out.seek(self._starts[done])
             for number in track(range(done, count), "Extracting features", count - done):
                 features, pixels = seen(number)
                 out.write(as_bytes(features, deviations).to(torch.int8).numpy().tobytes())
@@ -143,33 +165,32 @@ class Examples:
         return deviations
 
     def read(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        first, second = (int(np.prod(shape)) for shape in self._shapes)
-        size = first + second
-        data = np.fromfile(self._folder / "examples", np.uint8, size, offset=size * number)
-        return data[:first].view(np.int8).reshape(self._shapes[0]), data[first:].reshape(
-            self._shapes[1]
+        (rows, columns), (start, end) = self._grids[number], self._starts[number : number + 2]
+        data = np.fromfile(self._folder / "examples", np.uint8, end - start, offset=start)
+        features, pixels = np.split(data, [len(data) - 3 * rows * columns * PATCH**2])
+        return (
+            features.view(np.int8).reshape(rows, columns, -1),
+            pixels.reshape(rows * PATCH, columns * PATCH, 3),
         )
 
     def batches(self, numbers: Sequence[int], random: np.random.Generator) -> Iterator[Batch]:
         """One epoch. A last batch that is short is filled up with other crops."""
         order = np.resize(random.permutation(numbers), (-(-len(numbers) // BATCH), BATCH))
         for chosen in order.tolist():
-            features, pixels, masks, truths = zip(
-                *(self._crop(n, random) for n in chosen), strict=True
-            )
+            features, pixels, truths = zip(*(self._crop(n, random) for n in chosen), strict=True)
             images = torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
             yield (
                 torch.from_numpy(np.stack(features)),
                 images,
-                torch.from_numpy(np.stack(masks)),
                 list(map(torch.from_numpy, truths)),
             )
 
     def _crop(self, number: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Mostly round an object. A box that the crop cuts keeps its full size."""
-        (features, pixels), truth = self.read(number), self.truths[number]
-        grid = np.array(self._grid[::-1])
-        size, middle = np.minimum(grid, _CROP), random.uniform(0, grid)
+        (features, pixels), grid = self.read(number), self._grids[number, ::-1]
+        truth = self.truths[number] * np.append(self.zoom(number), np.float32(1))
+        whole = np.minimum(self.grid[::-1], _CROP)
+        size, middle = np.minimum(grid, whole), random.uniform(0, grid)
         if len(objects := truth[truth[:, 4] != IGNORED]) and random.random() < 0.75:
             middle = objects[random.integers(len(objects)), :4].reshape(2, 2).mean(axis=0) / PATCH
             middle = middle + random.uniform(-0.35, 0.35, 2) * size
@@ -184,4 +205,6 @@ class Examples:
         truth[is_cut, 4] = IGNORED
         part = slice(top * PATCH, bottom * PATCH), slice(left * PATCH, right * PATCH)
         pixels = recolored(np.ascontiguousarray(pixels[part]), random)
-        return features[top:bottom, left:right], pixels, self._masks(number)[part], truth
+        lacking = np.c_[[0, 0, 0], [*(whole - size)[::-1], 0]]
+        features = np.pad(features[top:bottom, left:right], lacking)
+        return features, np.pad(pixels, lacking * PATCH, constant_values=PADDING), truth

@@ -5,8 +5,10 @@ from torch import Tensor, nn
 
 from nameframe_core.derive.train.backbone import PATCH
 
+PADDING = 114  # the grey beyond an image's edges
 CELL = PATCH / 2  # pixels
-FINE = 64  # channels of a cell
+
+Found = tuple[Tensor, Tensor, Tensor]  # one image's boxes, scores and classes
 
 
 def convolution(

@@ -1,4 +1,6 @@
-"""Which cells must find each object, and how far they are from it."""
+"""What the head's cells and the refiner's windows should say, and how far they are from it."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -6,19 +8,10 @@ from torch.nn import functional
 
 from nameframe_core.derive.train.layers import CELL, area, overlap
 from nameframe_core.derive.train.network import Cells
-from nameframe_core.derive.train.refiner import (
-    SIDE,
-    Refiner,
-    outline_boxes,
-    sampled,
-    shadows,
-    views,
-    windows_round,
-)
+from nameframe_core.derive.train.refiner import OUTLINE, outline_boxes, shadows
 
 IGNORED = -1  # in place of a class: a region in which nothing is right or wrong
 _CELLS_PER_OBJECT = 13
-_RIGHT_WINDOWS, _WRONG_WINDOWS = 4, 2  # in each image
 
 
 @torch.no_grad()
@@ -54,7 +47,7 @@ def _assign(
 
 def cell_loss(cells: Cells, truths: list[Tensor]) -> Tensor:
     """`truths` has, for each image, rows of four corners and a class."""
-    logits, boxes, centres, _ = cells
+    logits, boxes, centres = cells
     assigned = (
         _assign(*each[:2], centres, each[2]) for each in zip(logits, boxes, truths, strict=True)
     )
@@ -70,71 +63,26 @@ def cell_loss(cells: Cells, truths: list[Tensor]) -> Tensor:
     )
 
 
-@torch.no_grad()
-def _windows(logits: Tensor, boxes: Tensor, truth: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Boxes near objects, and the surest that are near none of their class.
+class Wanted(NamedTuple):
+    """Of each window."""
 
-    With the class of each, and its object's row, or -1.
-    """
-    rows = torch.nonzero(truth[:, 4] != IGNORED)[:, 0]
-    rows = rows[torch.randperm(len(rows))].repeat(2)[:_RIGHT_WINDOWS]
-    sizes = (truth[rows, 2:4] - truth[rows, :2]).repeat(1, 2)
-    near = truth[rows, :4] + sizes * (
-        torch.randn_like(sizes) * 0.2 * torch.rand_like(sizes[:, :1])
-    ).clamp(-0.35, 0.35)
-    scores, classes = logits.max(dim=1)
-    scores = scores + torch.randn_like(scores)
-    scores, best = scores.topk(min(300, len(scores)))
-    if len(truth):
-        is_alike = (truth[:, 4, None] == classes[best]) | (truth[:, 4, None] == IGNORED)
-        best = best[(overlap(truth[:, None, :4], boxes[best])[0] * is_alike).amax(dim=0) < 0.15]
-    best = best[:: max(len(best) // 8, 1)][:_WRONG_WINDOWS]
-    kinds = torch.cat([truth[rows, 4].long(), classes[best]])
-    return torch.cat([near, boxes[best]]), kinds, torch.cat([rows, torch.full_like(best, -1)])
+    boxes: Tensor  # as shares of its sides; all zero where it has no object
+    outlines: Tensor  # all zero where the object has no mask
+    is_absent: Tensor  # for each class
 
 
-def window_loss(
-    refiner: Refiner, cells: Cells, images: Tensor, masks: Tensor, truths: list[Tensor]
-) -> Tensor:
-    """`masks` has, for each pixel, one more than the row of the object whose mask it is in."""
-    parts = []
-    for n, truth in enumerate(truths):
-        boxes, classes, rows = _windows(cells.logits[n], cells.boxes[n], truth)
-        if not len(boxes):
-            continue
-        windows = windows_round(boxes).reshape(-1, 2, 2)
-        true = torch.cat([truth[:, :4], truth.new_zeros(1, 4)])[rows].reshape(-1, 2, 2)
-        is_mirrored = torch.rand_like(windows[:, :1]) < 0.5
-        windows, true = (torch.where(is_mirrored, each.flip(1), each) for each in (windows, true))
-        true = ((true - windows[:, :1]) / (windows[:, 1:] - windows[:, :1])).flatten(1)
-        windows = windows.flatten(1)
-        with torch.autocast(images.device.type, enabled=False):
-            planes = [(masks[n] == row + 1).float()[..., None] for row in rows.tolist() if row >= 0]
-            outlines = [
-                sampled(p, windows[k, None], 1, 2 * SIDE)[:, 0] for k, p in enumerate(planes)
-            ]
-        outlines += [truth.new_zeros(int((rows < 0).sum()), 2 * SIDE, 2 * SIDE)]
-        parts.append(
-            (
-                *views(cells.fine[n], images[n], windows),
-                classes,
-                rows >= 0,
-                true,
-                torch.cat(outlines),
-            )
-        )
-    if not parts:
-        return cells.logits.new_zeros(())
-    seen, pixels, classes, is_right, true, wanted = map(torch.cat, zip(*parts, strict=True))
-    outlines, logits = refiner(seen, pixels, classes)
-    outlines, true, wanted = outlines[is_right], true[is_right].clamp(0, 1), wanted[is_right]
-    boxes = outline_boxes(outlines, true.new_tensor([[0, 0, 1, 1]]))
-    shared, quality = overlap(boxes, true)[0], torch.zeros_like(logits)
-    quality[is_right] = shared.detach()
-    ends = torch.arange(2 * SIDE, device=true.device) - 2 * SIDE * true[..., None]
+def window_loss(outlines: Tensor, logits: Tensor, classes: Tensor, wanted: Wanted) -> Tensor:
+    """A class's score should be the IoU of the box that the outline gives."""
+    cross_entropy, is_right = functional.binary_cross_entropy_with_logits, area(wanted.boxes) > 0
+    outlines, true, masks = outlines[is_right], wanted.boxes[is_right], wanted.outlines[is_right]
+    shared = overlap(outline_boxes(outlines, true.new_tensor([[0, 0, 1, 1]])), true)[0]
+    ends = torch.arange(OUTLINE, device=true.device) - OUTLINE * true[..., None]
     covered = (ends[:, :2] + 1).clamp(0, 1) - (ends[:, 2:] + 1).clamp(0, 1)
-    cross_entropy = functional.binary_cross_entropy_with_logits
-    of_masks = cross_entropy(outlines, wanted, reduction="none").mean(dim=(1, 2))
+    of_masks = cross_entropy(outlines, masks, reduction="none").mean(dim=(1, 2))
     of_boxes = cross_entropy(shadows(outlines), covered, reduction="none").mean(dim=(1, 2))
-    of_each = 8 * of_masks * (wanted.amax(dim=(1, 2)) > 0) + 3 * of_boxes + 2 * (1 - shared)
-    return of_each.sum() / max(len(of_each), 1) + 2 * cross_entropy(logits, quality)
+    of_each = 8 * of_masks * (masks.amax(dim=(1, 2)) > 0) + 3 * of_boxes + 2 * (1 - shared)
+    quality = logits.new_zeros(len(logits), 1).index_put((is_right,), shared.detach()[:, None])
+    own = functional.one_hot(classes, logits.shape[1])
+    counts = own + (1 - own) * wanted.is_absent * min(2 / logits.shape[1], 0.5)
+    of_scores = cross_entropy(logits, own * quality, counts, reduction="sum") / len(logits)
+    return of_each.sum() / max(len(of_each), 1) + 2 * of_scores

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import onnx
 import torch
+from onnx_ir.passes.common import DeduplicateHashedInitializersPass
 
-from nameframe_core.derive.train.examples import PADDING
-from nameframe_core.derive.train.network import Detector
+from nameframe_core.derive.train.detector import Detector
+from nameframe_core.derive.train.layers import PADDING
 
 _OPSET = 18
 _BEFORE = """before (uint8[height, width, 3] image) => (float[1, 3, {0}, {1}] canvas, float[1] zoom,
@@ -55,8 +56,12 @@ def to_onnx(detector: Detector, shape: tuple[int, int], classes: Sequence[str]) 
             output_names=["corners", "scores", "classes"],
             opset_version=_OPSET,
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
+        # The layers that the refiner did not tune are kept once: a file holds at most 2 GB.
+        DeduplicateHashedInitializersPass()(program.model)
+        program.optimize()
     model = program.model_proto
     graph = model.graph
     for each in (model, graph, *graph.node, *graph.value_info, *graph.initializer, *graph.input):

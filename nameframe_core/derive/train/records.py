@@ -24,8 +24,10 @@ class TrainedModel(Record):
     version: str | None = None  # of that dataset
     images: int
     held_out: int
-    epoch: int  # the one whose weights these are, from 1
+    epoch: int  # the one whose weights the head has, from 1
     ap: float
     ap50: float
-    history: tuple[Epoch, ...]
+    history: tuple[Epoch, ...]  # of the head alone
+    refiner_epoch: int | None = None  # None if the detector has no refiner
+    refiner_history: tuple[Epoch, ...] = ()
     notes: tuple[str, ...] = ()

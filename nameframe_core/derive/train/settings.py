@@ -10,7 +10,15 @@ from nameframe_core.base.settings import ANY_CASE, Settings
 class TrainSettings(Settings):
     """How the reference detector is trained."""
 
-    epochs: int = Field(default=8, ge=1, le=10_000, description="Passes over the training images.")
+    epochs: int = Field(
+        default=6, ge=1, le=10_000, description="The head's passes over the training images."
+    )
+    refiner_epochs: int = Field(
+        default=6,
+        ge=0,
+        le=10_000,
+        description="The refiner's passes. 0 leaves it out, for a quicker and weaker detector.",
+    )
     size: int = Field(
         default=812,
         ge=56,

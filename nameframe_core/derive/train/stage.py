@@ -17,9 +17,9 @@ from nameframe_core.derive.train.settings import TrainSettings
 from nameframe_core.formats.labelled import opened, read_split
 from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage
 
-VERSION = 1
+VERSION = 2
 COMMAND = "train"
-_LIBRARIES = ("torch", "huggingface_hub", "safetensors", "onnx", "onnxscript")
+_LIBRARIES = ("torch", "huggingface_hub", "safetensors", "onnx", "onnx_ir", "onnxscript")
 _FEWEST_IMAGES, _MOST_HELD_OUT, _HELD_OUT_RUNS = 10, 100, 5
 
 
@@ -36,7 +36,7 @@ def train(
 ) -> TrainedModel:
     """Train a small reference detector, and write it as ONNX. An interrupted run is resumed.
 
-    Only the train split is read. A twentieth of it is held out, to choose the best epoch by.
+    Only the train split is read. A twentieth of it is held out, to choose the best epochs by.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ def train_into(
 
     import torch
 
-    from nameframe_core.derive.train import backbone, examples, fitting, network, onnx_file
+    from nameframe_core.derive.train import backbone, examples, onnx_file, tasks
 
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InputError("PyTorch finds no GPU that it can use. Give --device cpu.")
@@ -103,7 +103,8 @@ def train_into(
     digests = [str(image.info.digest) for image in images]
     of_features = hash_value([VERSION, digests, grid, hash_file(files[1]), settings.seed])
     labels = [[(n.class_name, n.box, n.crowd) for n in image.labels or ()] for image in images]
-    of_run = hash_value([of_features, classes, labels, settings.epochs])
+    of_head = hash_value([of_features, classes, labels, settings.epochs])
+    of_run = hash_value([of_head, settings.refiner_epochs])
     if read_stamp(out) == (stamp or of_run) and is_complete(out):
         return read_record(out / MODEL, TrainedModel)
 
@@ -111,20 +112,23 @@ def train_into(
     with _scratch(out, of_features) as scratch, torch.random.fork_rng([]):
         try:
             torch.set_num_threads(worker_count(workers))
-            torch.manual_seed(settings.seed)
-            frozen = backbone.Backbone(files, *grid).to(device, fitting.number_type(device))
-            kept = examples.Examples(images, classes, grid, frozen.channels, scratch)
-            deviations, held_out = kept.extract(frozen, settings.seed), _held_out(images)
-            torch.manual_seed(settings.seed)
-            head = network.Head(frozen.channels, len(classes))
-            history = fitting.fit(head, kept, held_out, settings, device, scratch / of_run[:16])
+            held_out, saves = _held_out(images), (scratch / of_head[:16], scratch / of_run[:16])
+            kept = examples.Examples(images, classes, grid, held_out, settings.seed, scratch)
+            detector, of_heads, of_refiners = tasks.trained(files, kept, settings, device, saves)
         except torch.OutOfMemoryError:
             raise InputError("The GPU has too little memory. Give --device cpu.") from None
         finally:
             torch.set_num_threads(threads)
         height, width = (side * backbone.PATCH for side in grid)
-        best = max(reversed(range(len(history))), key=lambda epoch: history[epoch]["ap"])
-        lacking = ", ".join(name for name in classes if name not in shown)
+        epoch, refiner_epoch = _best_epoch(of_heads), _best_epoch(of_refiners)
+        notes, best = (
+            [],
+            of_refiners[refiner_epoch - 1] if detector.refiner else of_heads[epoch - 1],
+        )
+        if lacking := ", ".join(name for name in classes if name not in shown):
+            notes.append(f"No training image has {lacking}, so it is never found.")
+        if of_refiners and not detector.refiner:
+            notes.append("The refiner did not help, and is left out. Try more --refiner-epochs.")
         model = TrainedModel.model_validate(
             {
                 "classes": classes,
@@ -135,14 +139,15 @@ def train_into(
                 "version": source.export and source.export.version,
                 "images": len(images) - len(held_out),
                 "held_out": len(held_out),
-                "epoch": best + 1,
-                **history[best],
-                "history": history,
-                "notes": [f"No training image has {lacking}, so it is never found."]
-                * bool(lacking),
+                "epoch": epoch,
+                "ap": best["ap"],
+                "ap50": best["ap50"],
+                "history": of_heads,
+                "refiner_epoch": refiner_epoch if detector.refiner else None,
+                "refiner_history": of_refiners,
+                "notes": notes,
             }
         )
-        detector = network.Detector(backbone.Backbone(files, *grid), deviations, head)
         with staged(out, COMMAND, stamp or of_run) as new:
             (new / ONNX).write_bytes(onnx_file.to_onnx(detector, (height, width), classes))
             (new / IMAGE_HASHES).write_bytes(
@@ -150,6 +155,10 @@ def train_into(
             )
             (new / MODEL).write_bytes(to_json(model, indent=True))
     return model
+
+
+def _best_epoch(history: Sequence[dict[str, float]]) -> int:
+    return max(((each["ap"], epoch) for epoch, each in enumerate(history, 1)), default=(0, 0))[1]
 
 
 def _short(backbone: str) -> str:

@@ -1,0 +1,53 @@
+"""The refiner's windows, against where a drawn object really is."""
+
+import numpy as np
+import pytest
+import torch
+
+from nameframe_core.derive.train import refiner, windows
+from nameframe_core.derive.train.layers import PADDING
+
+
+def extent(mask):
+    rows, columns = np.nonzero(mask)
+    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], np.float32)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_turned_and_hidden_object_is_where_its_window_says(seed, monkeypatch):
+    monkeypatch.setattr(windows, "recolored", lambda pixels, *_: pixels)
+    monkeypatch.setattr(windows, "_photographed", lambda pixels, _: pixels)
+    random = np.random.default_rng(seed)
+    (left, top), (width, height) = random.integers(0, 150, 2), random.integers(30, 240, 2)
+    mask = np.zeros((400, 400), bool)
+    mask[top : top + height, left : left + width] = True
+    canvas = np.dstack([mask.view(np.uint8) * 255] * 3)
+    monkeypatch.setattr(windows, "PADDING", 0)
+
+    patch = windows._patch(canvas, extent(mask), mask, random)
+    black = np.zeros_like(patch.pixels)
+    pixels, box, outline = windows._window(windows._varied(patch, [black], 0.7, random), random)
+
+    assert box * refiner.WINDOW == pytest.approx(extent(pixels[..., 0] > 127), abs=3)
+    assert outline.mean() == pytest.approx(pixels.mean() / 255, abs=0.01)
+
+
+@pytest.mark.parametrize("window", [(20, 30, 60, 80), (-40, 10, 290, 200)])
+def test_a_window_samples_a_ramp_at_its_pixels_centres(window):
+    columns, rows = np.meshgrid(np.arange(300) + 0.5, np.arange(220) + 0.5)
+    image = torch.tensor(np.stack([columns, rows, 0 * rows]), dtype=torch.float32)
+    [pixels] = refiner.sampled(image, torch.tensor([window], dtype=torch.float32)).numpy()
+    shares = (np.arange(refiner.WINDOW) + 0.5) / refiner.WINDOW
+    x, y = (window[n] + shares * (window[n + 2] - window[n]) for n in range(2))
+    inside = x > 4
+    assert pixels[0, 60, inside] == pytest.approx(x[inside], abs=0.1)
+    assert pixels[1, :, 60] == pytest.approx(y, abs=0.1)
+    assert pixels[0, 60, x < -4] == pytest.approx(PADDING)
+
+
+def test_an_outline_in_two_pieces_gives_one_box():
+    logits = torch.full((1, refiner.OUTLINE, refiner.OUTLINE), -20.0)
+    logits[0, 9:18, 6:12] = logits[0, 27:45, 30:36] = 20
+    window = torch.tensor([[100, 200, 100 + 2 * refiner.OUTLINE, 200 + refiner.OUTLINE]])
+    [box] = refiner.outline_boxes(logits, window.float()).tolist()
+    assert box == pytest.approx([112, 209, 172, 245], abs=0.01)
