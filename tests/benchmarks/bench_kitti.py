@@ -1,7 +1,8 @@
 """Does a detector that has seen only our street find the cars in KITTI's photographs?
 
 It renders the example `street_drive`, trains on it, and scores by KITTI's rules. That takes
-about an hour of one core. What is done is kept, with its CPU time, so a second run goes on from there.
+about an hour of one core. What is done is kept, with its CPU time, so a second run goes on
+from there.
 
 python -m tests.benchmarks.bench_kitti [SCENARIO]
 """
