@@ -63,13 +63,9 @@ class Head(nn.Module):
     def detect(self, features: Tensor, images: Tensor) -> Found:
         """The boxes, scores and classes of one image."""
         cells = self(features, images)
-        return proposals(cells.logits[0], cells.boxes[0])
-
-
-def proposals(logits: Tensor, boxes: Tensor) -> Found:
-    count = logits.shape[1]
-    scores, chosen = logits.flatten().sigmoid().topk(min(_CANDIDATES, logits.numel()))
-    return merged(boxes[chosen // count], scores, chosen % count)
+        logits, count = cells.logits[0].flatten(), cells.logits.shape[2]
+        scores, chosen = logits.sigmoid().topk(min(_CANDIDATES, len(logits)))
+        return merged(cells.boxes[0][chosen // count], scores, chosen % count)
 
 
 def merged(boxes: Tensor, scores: Tensor, classes: Tensor) -> Found:

@@ -121,10 +121,8 @@ def train_into(
             torch.set_num_threads(threads)
         height, width = (side * backbone.PATCH for side in grid)
         epoch, refiner_epoch = _best_epoch(of_heads), _best_epoch(of_refiners)
-        notes, best = (
-            [],
-            of_refiners[refiner_epoch - 1] if detector.refiner else of_heads[epoch - 1],
-        )
+        best = of_refiners[refiner_epoch - 1] if detector.refiner else of_heads[epoch - 1]
+        notes = []
         if lacking := ", ".join(name for name in classes if name not in shown):
             notes.append(f"No training image has {lacking}, so it is never found.")
         if of_refiners and not detector.refiner:
