@@ -5,7 +5,6 @@ Given dumps as `FOLDER:FRAMES`, it repeats their frames. Otherwise it renders it
 
 import hashlib
 import os
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +13,7 @@ import numpy as np
 
 from nameframe_core.dump import images, png
 from tests.benchmarks.stages import TO_GRADE, measure
-from tests.benchmarks.timing import CACHE, crowded_source
+from tests.benchmarks.timing import CACHE, copy_header, crowded_source
 from tests.support import scenes
 from tests.support.foreign import edit_json, read_index, write_index
 
@@ -37,7 +36,7 @@ def lengthened(source, to, frames):
         files["rgb.png"] = hashlib.sha256(data).hexdigest()
         lines.append({"frame": folder.name, "sequence": line.get("sequence"), "files": files})
     write_index(to, lines)
-    shutil.copy(source / "dump.json", to)
+    copy_header(source, to)
     edit_json(to / "dump.json", lambda h: h.update(frames=frames, source={"kind": "import"}))
     return to
 
@@ -65,7 +64,7 @@ def main(given):
             scenes.captured(CACHE, scenes.yard(40, (640, 360)), "yard"),
             crowded_source(),
         )
-        dumps = [(yard, 400), (yard, 2000), (crowded, 60), (crowded, 300)]
+        dumps = [(yard, 2000), (crowded, 300)]
     for source, frames in dumps:
         compare(source, frames)
 

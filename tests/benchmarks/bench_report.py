@@ -12,7 +12,7 @@ from nameframe_core.derive.analytics.stage import analytics
 from nameframe_core.derive.metadata.stage import metadata
 from nameframe_core.derive.report.sample import MOST_DECODED
 from nameframe_core.dump.reader import Dump, Frame
-from tests.benchmarks.timing import CACHE, crowded_dump
+from tests.benchmarks.timing import CACHE, copy_header, crowded_dump
 from tests.support import scenes
 from tests.support.foreign import edit_json, read_index, write_index
 
@@ -30,7 +30,7 @@ def repeated(source, to):
             os.link(source / "frames" / line["frame"] / name, folder / name)
         lines.append({"frame": folder.name, "files": line["files"]})
     write_index(to, lines)
-    (to / "dump.json").write_bytes((source / "dump.json").read_bytes())
+    copy_header(source, to)
     edit_json(to / "dump.json", lambda header: header.update(frames=FRAMES))
     return to
 

@@ -21,7 +21,6 @@ STAGES = ("verify", "label", "metadata", "analytics", "report", "dataset", "vali
 SHORT, LONG = 2_000, 20_000
 MOST_TIME, MOST_MEMORY = 11, 1.5
 EXTREME_FRAMES = 4
-SIGNING = ("dataset", "validate")  # the leak search may keep a signature for each image
 
 
 def prepared(folder, frames, **shape):
@@ -51,10 +50,6 @@ def length(scratch):
         time, memory = b.cpu_s / a.cpu_s, b.peak_mb / a.peak_mb
         line = f"  {stage:<10}{a.cpu_s:6.1f} to {b.cpu_s:6.1f} CPU s, {time:5.1f} x;"
         line += f"{a.peak_mb:6.0f} to {b.peak_mb:4.0f} MB, {memory:.2f} x"
-        if stage in SIGNING:
-            each_mb = 16 / 1024  # a signature
-            memory = (b.peak_mb - LONG * each_mb) / (a.peak_mb - SHORT * each_mb)
-            line += f" ({memory:.2f} x without signatures)"
         print(line + "  MISSED" * (time > MOST_TIME or memory > MOST_MEMORY))
 
 

@@ -25,6 +25,12 @@ def crowded_source():
     return scenes.captured(CACHE, scenes.yard(_RENDERED, actors=actors, camera=camera), "crowded")
 
 
+def copy_header(source, to):
+    """dump.json, and the models that it lists."""
+    shutil.copy(source / "dump.json", to)
+    shutil.copytree(source / "models", to / "models")
+
+
 def crowded_dump(to, frames, leave_out=()):
     """Those frames, repeated."""
     source, lines = crowded_source(), []
@@ -37,7 +43,7 @@ def crowded_dump(to, frames, leave_out=()):
         files = {file.name: line["files"][file.name] for file in folder.iterdir()}
         lines.append({"frame": folder.name, "files": files})
     write_index(to, lines)
-    shutil.copy(source / "dump.json", to)
+    copy_header(source, to)
     edit_json(to / "dump.json", lambda header: header.update(frames=frames))
     return to
 
