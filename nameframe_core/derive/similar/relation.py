@@ -17,6 +17,7 @@ from nameframe_core.derive.similar.alignment import (
     layout_correlations,
 )
 from nameframe_core.derive.similar.difference import Overlay
+from nameframe_core.derive.similar.overlaps import best_ious
 from nameframe_core.derive.similar.signatures import View
 
 _SLACK = 1.5  # by which every tolerance widens for a likely match
@@ -78,8 +79,8 @@ def labels_overlap(a: View, b: View) -> bool:
     if not (len(a.boxes) and len(b.boxes)):
         return True
     grown = [view.boxes[:, 1:] + 0.02 * _GROW for view in (a, b)]
-    near = (_ious(*grown) > 0.4) & (a.boxes[:, :1] == b.boxes[:, 0])
-    return bool(near.any(axis=0).sum() + near.any(axis=1).sum() >= 0.6 * sum(near.shape))
+    is_near = best_ious(grown[0], a.boxes[:, 0], grown[1], b.boxes[:, 0])[0] > 0.4
+    return bool(is_near.sum() >= 0.6 * len(is_near))
 
 
 def _alignments(
@@ -140,12 +141,8 @@ class _Pair:
         # The box of the turned ellipse, since that of the turned box would be too large.
         halves = np.sqrt(np.square(a[:, 2:] - a[:, :2]) @ np.square(linear.T)) / 2
         a = np.hstack([centres - halves, centres + halves])
-        ious = _ious(a + _GROW, b + _GROW)
-        in_class = ious * (self._a.boxes[:, :1] == self._b.boxes[:, 0])
-        best = (
-            np.append(m.max(axis=1, initial=0), m.max(axis=0, initial=0)) for m in (in_class, ious)
-        )
-        return np.vstack([a, b]), next(best), next(best)
+        in_class, in_any = best_ious(a + _GROW, self._a.boxes[:, 0], b + _GROW, self._b.boxes[:, 0])
+        return np.vstack([a, b]), in_class, in_any
 
     @cached_property
     def is_fixed_camera(self) -> bool:
@@ -332,13 +329,3 @@ class _Pair:
             return True
         allowed = _SPECKS if is_rigid else 0.002 + 0.25 * fine.typical
         return fine.replaced(ignored) <= (allowed + 0.035 * recoloured + 0.01 * bool(count)) * slack
-
-
-def _ious(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    across, down = (
-        np.minimum(a[:, n + 2, None], b[:, n + 2]) - np.maximum(a[:, n, None], b[:, n])
-        for n in (0, 1)
-    )
-    shared = np.maximum(across, 0) * np.maximum(down, 0)
-    areas = [(boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]) for boxes in (a, b)]
-    return shared / (areas[0][:, None] + areas[1] - shared)
