@@ -36,6 +36,7 @@ class Label(NamedTuple):
     rle: str | list[int] | None = None
     area: float | None = None  # if its file states one
     keypoints: Mapping[str, Sequence[float]] = {}  # x, y and visibility, by name
+    amodal_box: Box | None = None  # with its hidden parts, if its file states that
 
     def rings(self) -> list[np.ndarray]:
         """The polygons, as rows of x and y."""
@@ -64,7 +65,8 @@ class Label(NamedTuple):
         return self._replace(box=(left, top, right - left, bottom - top))
 
     def scaled(self, across: int, down: int) -> "Label":
-        name, (x, y, w, h), key, crowd, polygons, rle, area, points = self
+        """From shares of the image's sides to pixels. No format has amodal boxes as shares."""
+        name, (x, y, w, h), key, crowd, polygons, rle, area, points, _ = self
         left, top = x * across, y * down
         box = left, top, (x + w) * across - left, (y + h) * down - top
         if polygons:
@@ -76,10 +78,15 @@ class Label(NamedTuple):
     def upright(self, info: ImageInfo) -> "Label":
         """From the image as it is stored to the image as its EXIF tag shows it."""
         assert info.size_wh and info.upright_wh
-        (x, y, w, h), move = self.box, info.to_upright
-        (x0, y0), (x1, y1) = move(x, y), move(x + w, y + h)
+        move = info.to_upright
+
+        def moved(x: float, y: float, w: float, h: float) -> Box:
+            (x0, y0), (x1, y1) = move(x, y), move(x + w, y + h)
+            return min(x0, x1), min(y0, y1), abs(x1 - x0), abs(y1 - y0)
+
         label = self._replace(
-            box=(min(x0, x1), min(y0, y1), abs(x1 - x0), abs(y1 - y0)),
+            box=moved(*self.box),
+            amodal_box=self.amodal_box and moved(*self.amodal_box),
             polygons=[np.column_stack(move(*ring.T)).ravel().tolist() for ring in self.rings()],
             keypoints={name: (*move(x, y), v) for name, (x, y, v) in self.keypoints.items()},
         )

@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 
 import dagster as dg
+import numpy as np
+import onnxruntime
 import pytest
+from PIL import Image
 
 import nameframe_core as nf
 from nameframe_assets.instance import open_instance
@@ -87,6 +90,13 @@ def test_the_manuals_example_runs_it_with_onnxruntime_alone(work, tmp_path):
         left, top, right, bottom = map(float, re.findall(r"[\d.]+", line)[-4:])
         assert ((left + right) / 2, (top + bottom) / 2) == pytest.approx((300 * x, 200 * y), abs=10)
     assert str(GUIDE.parents[2]).encode() not in (tmp_path / "model/model.onnx").read_bytes()
+
+
+def test_the_onnx_file_gives_numbers_for_every_row(work):
+    session = onnxruntime.InferenceSession(work / "collection/model/model.onnx")
+    for file in work.parent.glob("photos/yolo/images/val/*"):
+        outputs = session.run(None, {"image": np.asarray(Image.open(file).convert("RGB"))})
+        assert all(np.isfinite(each).all() for each in outputs)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights_and_never_opens_val(

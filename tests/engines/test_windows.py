@@ -24,12 +24,29 @@ def test_a_turned_and_hidden_object_is_where_its_window_says(seed, monkeypatch):
     canvas = np.dstack([mask.view(np.uint8) * 255] * 3)
     monkeypatch.setattr(windows, "PADDING", 0)
 
-    patch = windows._patch(canvas, extent(mask), mask, random)
+    patch = windows._patch(canvas, np.tile(extent(mask), 2), mask, random)
     black = np.zeros_like(patch.pixels)
     pixels, box, outline = windows._window(windows._varied(patch, [black], 0.7, random), random)
 
-    assert box * refiner.WINDOW == pytest.approx(extent(pixels[..., 0] > 127), abs=3)
+    assert box[:4] * refiner.WINDOW == pytest.approx(extent(pixels[..., 0] > 127), abs=3)
     assert outline.mean() == pytest.approx(pixels.mean() / 255, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_windows_amodal_box_takes_in_what_a_wall_hides(seed, monkeypatch):
+    monkeypatch.setattr(windows, "_photographed", lambda pixels, _: pixels)
+    monkeypatch.setattr(windows, "PADDING", 0)
+    random = np.random.default_rng(seed)
+    whole, (width, height) = np.zeros((400, 400), bool), random.integers(60, 240, 2)
+    whole[90 : 90 + height, 70 : 70 + width] = True
+    shown = whole & (np.arange(400) < 70 + width // 2)
+    canvas = np.dstack([each.view(np.uint8) * 255 for each in (shown, whole, whole)])
+
+    patch = windows._patch(canvas, np.r_[extent(shown), extent(whole)], shown, random)
+    pixels, boxes, _ = windows._window(patch, random)
+
+    true = np.r_[extent(pixels[..., 0] > 127), extent(pixels[..., 1] > 127)]
+    assert boxes.clip(0, 1) * refiner.WINDOW == pytest.approx(true, abs=2)
 
 
 @pytest.mark.parametrize("window", [(20, 30, 60, 80), (-40, 10, 290, 200)])
@@ -48,6 +65,5 @@ def test_a_window_samples_a_ramp_at_its_pixels_centres(window):
 def test_an_outline_in_two_pieces_gives_one_box():
     logits = torch.full((1, refiner.OUTLINE, refiner.OUTLINE), -20.0)
     logits[0, 9:18, 6:12] = logits[0, 27:45, 30:36] = 20
-    window = torch.tensor([[100, 200, 100 + 2 * refiner.OUTLINE, 200 + refiner.OUTLINE]])
-    [box] = refiner.outline_boxes(logits, window.float()).tolist()
-    assert box == pytest.approx([112, 209, 172, 245], abs=0.01)
+    [box] = (refiner.outline_boxes(logits) * refiner.OUTLINE).tolist()
+    assert box == pytest.approx([6, 9, 36, 45], abs=0.01)

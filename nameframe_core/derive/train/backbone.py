@@ -46,12 +46,12 @@ def backbone_files(name: str) -> tuple[Path, Path]:
 
 
 class Backbone(nn.Module):
-    """From images of rows x columns patches, with values up to 255, to a vector for each patch.
+    """From images of whole patches, with values up to 255, to a vector for each patch.
 
     It is frozen, but for the last `tuned` layers.
     """
 
-    def __init__(self, files: tuple[Path, Path], rows: int, columns: int, tuned: int = 0) -> None:
+    def __init__(self, files: tuple[Path, Path], tuned: int = 0) -> None:
         super().__init__()
         config, weights = read_json(files[0]), load_file(files[1])
         self._heads, self._layers = config["num_attention_heads"], config["num_hidden_layers"]
@@ -59,8 +59,8 @@ class Backbone(nn.Module):
         self._taps = {self._layers * (n + 1) // _TAPS for n in range(_TAPS)} - {0}
         self.channels = self._width * len(self._taps)
         places = weights.pop("embeddings.position_embeddings")[0]
-        self._square = places[1:].T.unflatten(1, (round(len(places) ** 0.5), -1))
-        weights |= {"first": weights["embeddings.cls_token"] + places[0]}
+        square = places[1:].T.unflatten(1, (round(len(places) ** 0.5), -1))
+        weights |= {"first": weights["embeddings.cls_token"] + places[0], "places": square[None]}
         weights |= {"mean": torch.tensor(_MEAN), "deviation": torch.tensor(_DEVIATION)}
         last = tuple(f"encoder.layer.{self._layers - n - 1}." for n in range(tuned))
         for name, value in weights.items():
@@ -68,13 +68,6 @@ class Backbone(nn.Module):
                 self.register_parameter(name.replace(".", "_"), nn.Parameter(value))
             else:
                 self.register_buffer(name.replace(".", "_"), value, persistent=False)
-        self.resize(rows, columns)
-
-    def resize(self, rows: int, columns: int) -> None:
-        """Take images of that many patches from now on."""
-        self._grid = rows, columns
-        places = functional.interpolate(self._square[None], self._grid, mode="bicubic")
-        self.register_buffer("places", places[0].flatten(1).T.to(self.mean), persistent=False)
 
     def _weights(self, name: str) -> tuple[Tensor, Tensor]:
         return getattr(self, f"{name}_weight"), getattr(self, f"{name}_bias")
@@ -86,13 +79,15 @@ class Backbone(nn.Module):
         patches = functional.conv2d(
             pixels, *self._weights("embeddings_patch_embeddings_projection"), PATCH
         )
-        tokens = patches.flatten(2).mT + self.places
+        grid = tuple(patches.shape[2:])
+        places = functional.interpolate(self.places.float(), grid, mode="bicubic")
+        tokens = (patches + places.to(self.places.dtype)).flatten(2).mT
         tokens, tapped = torch.cat([self.first.expand(tokens.shape[0], -1, -1), tokens], dim=1), []
         for layer in range(self._layers):
             tokens = self._block(f"encoder_layer_{layer}", tokens)
             if layer + 1 in self._taps:
                 tapped.append(functional.layer_norm(tokens[:, 1:].float(), (self._width,)))
-        return torch.cat(tapped, dim=2).unflatten(1, self._grid)
+        return torch.cat(tapped, dim=2).unflatten(1, grid)
 
     def _block(self, name: str, tokens: Tensor) -> Tensor:
         def normed(part: str) -> Tensor:

@@ -4,14 +4,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from nameframe_core.derive.train.backbone import Backbone
-from nameframe_core.derive.train.layers import Found, overlap
+from nameframe_core.derive.train.backbone import PATCH, Backbone
+from nameframe_core.derive.train.layers import VISIBLE, Found, overlap
 from nameframe_core.derive.train.network import Head, as_bytes, centred, merged
+from nameframe_core.derive.train.pyramid import ZOOMS, pooled, zoomed
 from nameframe_core.derive.train.refiner import TIGHT, WIDE, Refiner
 
 _LEAST_SCORE = 0.005  # of a proposal that is worth a second look
 _OF_HEAD = 0.15  # its share in a score
-_AGREEMENT = 0.8  # the IoU of two looks, under which the tight one may have lost a piece
+_LEAN = 1.5  # how soon two looks that disagree give way to the larger
+
+
+def reconciled(a: Tensor, b: Tensor) -> Tensor:
+    """Their mean, or nearer their hull: a look more often loses a piece than makes one up."""
+    mean = (a + b) / 2
+    outwards = (a - b).abs() / 2 * a.new_tensor([-1, -1, 1, 1] * 2)
+    agreement = overlap((mean + outwards)[:, VISIBLE], (mean - outwards)[:, VISIBLE])[0]
+    return mean + outwards * (_LEAN * (1 - agreement[:, None])).clamp(max=1)
 
 
 def refined(refiner: Refiner, image: Tensor, proposals: Found) -> Found:
@@ -20,9 +29,9 @@ def refined(refiner: Refiner, image: Tensor, proposals: Found) -> Found:
     count = (scores > _LEAST_SCORE).sum().clamp(min=2).item()
     torch._check(count >= 2)  # the exporter must know this of a size that the data decides
     torch._check(count <= len(scores))
-    whole, first = refiner.look(image, boxes[:count], classes[:count], WIDE)
-    close, second = refiner.look(image, whole, classes[:count], TIGHT)
-    better = torch.where(overlap(whole, close)[0][:, None] > _AGREEMENT, close, (whole + close) / 2)
+    wide, first = refiner.look(image, boxes[:count], classes[:count], WIDE)
+    tight, second = refiner.look(image, wide, classes[:count], TIGHT)
+    better = reconciled(wide, tight)
     quality = functional.pad((first * second).sqrt(), (0, len(scores) - count))
     scores, order = (scores**_OF_HEAD * quality ** (1 - _OF_HEAD)).topk(len(scores))
     return merged(torch.cat([better, boxes[count:]])[order], scores, classes[order])
@@ -39,6 +48,13 @@ class Detector(nn.Module):
         self.register_buffer("deviations", deviations)
 
     def forward(self, images: Tensor) -> Found:
-        features = as_bytes(centred(self.backbone(images)), self.deviations)
-        found = self.head.detect(features, images)
-        return refined(self.refiner, images[0], found) if self.refiner else found
+        """Its boxes have only the corners of what shows."""
+        whole, levels = (images.shape[2] // PATCH, images.shape[3] // PATCH), []
+        for grid in (zoomed(whole, zoom) for zoom in ZOOMS):
+            size = grid[0] * PATCH, grid[1] * PATCH
+            pixels = functional.interpolate(images, size, mode="bilinear", antialias=True)
+            features = as_bytes(centred(self.backbone(pixels)), self.deviations)
+            levels.append((grid, self.head.detect(features, pixels)))
+        found = pooled(levels, whole)
+        boxes, scores, classes = refined(self.refiner, images[0], found) if self.refiner else found
+        return boxes[:, VISIBLE], scores, classes

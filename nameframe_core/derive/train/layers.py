@@ -8,7 +8,10 @@ from nameframe_core.derive.train.backbone import PATCH
 PADDING = 114  # the grey beyond an image's edges
 CELL = PATCH / 2  # pixels
 
-Found = tuple[Tensor, Tensor, Tensor]  # one image's boxes, scores and classes
+# One image's boxes, scores and classes. A box has 8 numbers: the corners of what shows of the
+# object, and those of its amodal box, which takes in what is hidden.
+Found = tuple[Tensor, Tensor, Tensor]
+VISIBLE, AMODAL, CLASS = slice(0, 4), slice(4, 8), 8  # a label is such a box, and its class
 
 
 def convolution(
@@ -20,6 +23,12 @@ def convolution(
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def reached(centres: Tensor, reaches: Tensor) -> Tensor:
+    """Boxes, from how far their sides are from points: left, up, right, down, and so on again."""
+    count = reaches.shape[-1]
+    return centres.tile(count // 2) + reaches * reaches.new_tensor([-1, -1, 1, 1] * (count // 4))
 
 
 def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from nameframe_core.derive.train.layers import CELL, area, overlap
+from nameframe_core.derive.train.layers import AMODAL, CELL, CLASS, VISIBLE, area, overlap
 from nameframe_core.derive.train.network import Cells
-from nameframe_core.derive.train.refiner import OUTLINE, outline_boxes, shadows
+from nameframe_core.derive.train.refiner import OUTLINE, Seen, shadows
 
 IGNORED = -1  # in place of a class: a region in which nothing is right or wrong
 _CELLS_PER_OBJECT = 13
@@ -26,12 +26,13 @@ def _assign(
     wanted, counts = torch.zeros_like(logits), torch.ones_like(logits[:, 0])
     middles, halves = (truth[:, 2:4] + truth[:, :2]) / 2, (truth[:, 2:4] - truth[:, :2]) / 2
     inside = ((centres - middles[:, None]).abs() < halves.clamp(min=CELL * 0.6)[:, None]).all(dim=2)
-    is_object = truth[:, 4] != IGNORED
+    is_object = truth[:, CLASS] != IGNORED
     counts[inside[~is_object].any(dim=0) & ~inside[is_object].any(dim=0)] = 0
     truth, inside = truth[is_object], inside[is_object]
     if not len(truth):
         return wanted, boxes, counts
-    classes, shared = truth[:, 4].long(), overlap(truth[:, None, :4], boxes)[0] * inside
+    classes = truth[:, CLASS].long()
+    shared = overlap(truth[:, None, AMODAL], boxes[:, AMODAL])[0] * inside
     fit = logits.sigmoid()[:, classes].T.sqrt() * shared**4
     best = fit.topk(min(_CELLS_PER_OBJECT, len(boxes)), dim=1).indices
     chosen = torch.zeros_like(inside).scatter_(1, best, True) & (shared > 0)
@@ -42,11 +43,11 @@ def _assign(
         fit / (fit.amax(dim=1, keepdim=True) + 1e-20) * (shared * chosen).amax(dim=1, keepdim=True)
     )
     wanted.scatter_(1, classes[owners, None], quality.amax(dim=0)[:, None])
-    return wanted, truth[owners, :4], counts
+    return wanted, truth[owners, :CLASS], counts
 
 
 def cell_loss(cells: Cells, truths: list[Tensor]) -> Tensor:
-    """`truths` has, for each image, rows of four corners and a class."""
+    """`truths` has each image's labels."""
     logits, boxes, centres = cells
     assigned = (
         _assign(*each[:2], centres, each[2]) for each in zip(logits, boxes, truths, strict=True)
@@ -55,12 +56,17 @@ def cell_loss(cells: Cells, truths: list[Tensor]) -> Tensor:
     wrong = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
     weights = wanted.amax(dim=2)
     own, true, weights = boxes[weights > 0], targets[weights > 0], weights[weights > 0]
+    loose = 2 * _looseness(own[:, VISIBLE], true[:, VISIBLE])
+    loose = loose + 5 * _looseness(own[:, AMODAL], true[:, AMODAL])
+    total = (wrong * counts[..., None]).sum() + (loose * weights).sum()
+    return total / weights.sum().clamp(min=1)
+
+
+def _looseness(own: Tensor, true: Tensor) -> Tensor:
+    """One less the generalised IoU."""
     shared, union = overlap(own, true)
-    hull = torch.cat([torch.minimum(own, true)[:, :2], torch.maximum(own, true)[:, 2:]], dim=1)
-    loose = 2 - shared - union / area(hull)
-    return ((wrong * counts[..., None]).sum() + 6 * (loose * weights).sum()) / weights.sum().clamp(
-        min=1
-    )
+    hull = torch.cat([torch.minimum(own, true)[..., :2], torch.maximum(own, true)[..., 2:]], -1)
+    return 2 - shared - union / area(hull)
 
 
 class Wanted(NamedTuple):
@@ -71,18 +77,23 @@ class Wanted(NamedTuple):
     is_absent: Tensor  # for each class
 
 
-def window_loss(outlines: Tensor, logits: Tensor, classes: Tensor, wanted: Wanted) -> Tensor:
-    """A class's score should be the IoU of the box that the outline gives."""
-    cross_entropy, is_right = functional.binary_cross_entropy_with_logits, area(wanted.boxes) > 0
-    outlines, true, masks = outlines[is_right], wanted.boxes[is_right], wanted.outlines[is_right]
-    shared = overlap(outline_boxes(outlines, true.new_tensor([[0, 0, 1, 1]])), true)[0]
-    ends = torch.arange(OUTLINE, device=true.device) - OUTLINE * true[..., None]
+def window_loss(seen: Seen, classes: Tensor, wanted: Wanted) -> Tensor:
+    """A class's score should be the mean IoU of the two boxes."""
+    cross_entropy, logits = functional.binary_cross_entropy_with_logits, seen.logits
+    is_right = area(wanted.boxes) > 0
+    seen = Seen(*(each[is_right] for each in seen))
+    true, masks = wanted.boxes[is_right], wanted.outlines[is_right]
+    shared = overlap(seen.boxes().unflatten(1, (2, 4)), true.unflatten(1, (2, 4)))[0].mean(dim=1)
+    ends = torch.arange(OUTLINE, device=true.device) - OUTLINE * true[:, VISIBLE, None]
     covered = (ends[:, :2] + 1).clamp(0, 1) - (ends[:, 2:] + 1).clamp(0, 1)
-    of_masks = cross_entropy(outlines, masks, reduction="none").mean(dim=(1, 2))
-    of_boxes = cross_entropy(shadows(outlines), covered, reduction="none").mean(dim=(1, 2))
-    of_each = 8 * of_masks * (masks.amax(dim=(1, 2)) > 0) + 3 * of_boxes + 2 * (1 - shared)
+    of_masks = cross_entropy(seen.outlines, masks, reduction="none").mean(dim=(1, 2))
+    of_boxes = cross_entropy(shadows(seen.outlines), covered, reduction="none").mean(dim=(1, 2))
+    voters = functional.avg_pool2d(masks[:, None], 2).flatten(1) + seen.weights
+    apart = (seen.votes - true[:, None, AMODAL]).abs().sum(dim=2)
+    of_votes = (voters * apart).sum(dim=1) / voters.sum(dim=1)
+    of_each = 8 * of_masks * (masks.amax(dim=(1, 2)) > 0) + 3 * (of_boxes + of_votes + 1 - shared)
     quality = logits.new_zeros(len(logits), 1).index_put((is_right,), shared.detach()[:, None])
     own = functional.one_hot(classes, logits.shape[1])
     counts = own + (1 - own) * wanted.is_absent * min(2 / logits.shape[1], 0.5)
     of_scores = cross_entropy(logits, own * quality, counts, reduction="sum") / len(logits)
-    return of_each.sum() / max(len(of_each), 1) + 2 * of_scores
+    return of_each.sum() / max(len(of_each), 1) + 2.5 * of_scores

@@ -1,24 +1,24 @@
 """A second look at each proposal: the object's outline in a window round it, and a new score.
 
 DINOv2 sees the window at one size, and is fine-tuned on it, so what it learns of a large object
-holds for a small one. The box follows from where the outline ends. It learns from boxes alone, and
-better from masks.
+holds for a small one. The box follows from where the outline ends, and each point of the outline
+votes on the amodal box. It learns from boxes alone, and better from masks and amodal boxes.
 """
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from nameframe_core.derive.train.backbone import PATCH, Backbone
-from nameframe_core.derive.train.layers import PADDING, convolution
+from nameframe_core.derive.train.layers import AMODAL, PADDING, convolution, reached
 
 _PATCHES, _SPREAD = 8, 3
 WINDOW = _PATCHES * PATCH  # its side, in pixels
 OUTLINE = 2 * _SPREAD * _PATCHES  # the side of its outline, in samples
-# Times a box's size. A wide window finds the rest of an object that is cut in pieces.
-WIDE, TIGHT = 2.5, 1.5
+WIDE, TIGHT = 2.0, 1.45  # a window's size, over that of the amodal box
 _LEAST_PX, _WIDTH, _TUNED_LAYERS = 24.0, 48, 6
 
 
@@ -45,10 +45,23 @@ def sampled(image: Tensor, windows: Tensor) -> Tensor:
     return pixels.unflatten(1, (WINDOW, 3)).transpose(1, 2) + PADDING
 
 
+class Seen(NamedTuple):
+    """In each window. Places are shares of its sides."""
+
+    outlines: Tensor  # logits
+    votes: Tensor  # an amodal box, from each square of 2 x 2 samples
+    weights: Tensor  # of those, which add up to 1
+    logits: Tensor  # of each class
+
+    def boxes(self) -> Tensor:
+        amodal = (self.weights[..., None] * self.votes).sum(dim=1)
+        return torch.cat([outline_boxes(self.outlines), amodal], dim=1)
+
+
 class Refiner(nn.Module):
     def __init__(self, files: tuple[Path, Path], classes: int) -> None:
         super().__init__()
-        self.backbone = Backbone(files, _PATCHES, _PATCHES, _TUNED_LAYERS)
+        self.backbone = Backbone(files, _TUNED_LAYERS)
         self.narrow = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.backbone.channels, 256))
         self.kinds = nn.Embedding(classes, 256)
         self.spread = nn.Sequential(nn.GELU(), nn.Linear(256, _SPREAD**2 * _WIDTH))
@@ -57,6 +70,11 @@ class Refiner(nn.Module):
         self.first = nn.Sequential(nn.BatchNorm2d(_WIDTH), nn.ReLU())
         self.blocks = nn.ModuleList(convolution(_WIDTH, _WIDTH, gap=gap) for gap in (1, 4, 2))
         self.outline = nn.Conv2d(_WIDTH, 4, 3, padding=1)
+        self.sides = nn.Conv2d(_WIDTH, 4, 1)
+        self.coarse_sides = nn.Sequential(nn.GELU(), nn.Linear(256, 4))
+        for layer in (self.sides, self.coarse_sides[1]):
+            for each in layer.parameters():
+                nn.init.zeros_(each)
         self.score = nn.Sequential(
             nn.LayerNorm(self.backbone.channels + _WIDTH),
             nn.Linear(self.backbone.channels + _WIDTH, 256),
@@ -64,13 +82,12 @@ class Refiner(nn.Module):
             nn.Linear(256, classes),
         )
 
-    def forward(self, pixels: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the outline of each window's object, and of each class."""
+    def forward(self, pixels: Tensor, classes: Tensor) -> Seen:
         features = self.backbone(pixels)
-        patches = self.spread(self.narrow(features) + 0.5 * self.kinds(classes)[:, None, None])
+        narrow = self.narrow(features) + 0.5 * self.kinds(classes)[:, None, None]
         offsets = torch.linspace(-1, 1, OUTLINE // 2, device=pixels.device).square()
         state = (
-            functional.pixel_shuffle(patches.permute(0, 3, 1, 2), _SPREAD)
+            functional.pixel_shuffle(self.spread(narrow).permute(0, 3, 1, 2), _SPREAD)
             + self.pixels(functional.interpolate(pixels / 64 - 2, OUTLINE, mode="bilinear"))
             + self.places(torch.stack(torch.meshgrid(offsets, offsets, indexing="ij"))[None])
         )
@@ -81,15 +98,30 @@ class Refiner(nn.Module):
         inside = functional.avg_pool2d(outlines.detach().sigmoid(), 2 * _SPREAD).flatten(2) + 0.01
         own = (inside / inside.sum(dim=2, keepdim=True) @ features.flatten(1, 2))[:, 0]
         logits = self.score(torch.cat([own, state.mean(dim=(2, 3)).to(own.dtype)], dim=1))
-        return outlines[:, 0], logits.float()
+        weights = functional.avg_pool2d(outlines.detach().sigmoid(), 2).flatten(1).square() + 1e-6
+        weights = weights / weights.sum(dim=1, keepdim=True)
+        return Seen(outlines[:, 0], self._votes(narrow, state), weights, logits.float())
+
+    def _votes(self, narrow: Tensor, state: Tensor) -> Tensor:
+        with torch.autocast(state.device.type, enabled=False):
+            coarse = self.coarse_sides(narrow.float()).permute(0, 3, 1, 2)
+            sides = self.sides(state.float()) + functional.interpolate(
+                coarse, scale_factor=_SPREAD, mode="bilinear"
+            )
+        shares = (torch.arange(OUTLINE // 2, device=state.device) + 0.5) / (OUTLINE // 2)
+        centres = torch.stack(torch.meshgrid(shares, shares, indexing="xy"), dim=2).flatten(0, 1)
+        return reached(centres, 0.25 + 0.15 * sides.flatten(2).mT)
 
     def look(
         self, image: Tensor, boxes: Tensor, classes: Tensor, margin: float
     ) -> tuple[Tensor, Tensor]:
         """Better boxes, and their scores."""
-        windows = windows_round(boxes, margin)
-        outlines, logits = self(sampled(image, windows).float(), classes)
-        return outline_boxes(outlines, windows), logits.gather(1, classes[:, None])[:, 0].sigmoid()
+        windows = windows_round(boxes[:, AMODAL], margin)
+        seen = self(sampled(image, windows).float(), classes)
+        starts, sides = windows[:, :2].tile(4), (windows[:, 2:] - windows[:, :2]).tile(4)
+        return starts + sides * seen.boxes(), seen.logits.gather(1, classes[:, None])[
+            :, 0
+        ].sigmoid()
 
 
 def shadows(outlines: Tensor) -> Tensor:
@@ -102,13 +134,10 @@ def shadows(outlines: Tensor) -> Tensor:
     return torch.minimum(*spread)
 
 
-def outline_boxes(outlines: Tensor, windows: Tensor) -> Tensor:
+def outline_boxes(outlines: Tensor) -> Tensor:
     within = shadows(outlines).sigmoid()
     within = within / (within.amax(dim=2, keepdim=True) + 1e-6)
     shares = (torch.arange(OUTLINE, device=outlines.device) + 0.5) / OUTLINE
     sizes = within.mean(dim=2)
     middles = (within * shares).mean(dim=2) / (sizes + 1e-6)
-    starts, sides = windows[:, :2], windows[:, 2:] - windows[:, :2]
-    return torch.cat(
-        [starts + sides * (middles - sizes / 2), starts + sides * (middles + sizes / 2)], 1
-    )
+    return torch.cat([middles - sizes / 2, middles + sizes / 2], dim=1)

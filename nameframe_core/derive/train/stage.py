@@ -17,7 +17,7 @@ from nameframe_core.derive.train.settings import TrainSettings
 from nameframe_core.formats.labelled import opened, read_split
 from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage
 
-VERSION = 2
+VERSION = 3
 COMMAND = "train"
 _LIBRARIES = ("torch", "huggingface_hub", "safetensors", "onnx", "onnx_ir", "onnxscript")
 _FEWEST_IMAGES, _MOST_HELD_OUT, _HELD_OUT_RUNS = 10, 100, 5
@@ -102,7 +102,10 @@ def train_into(
     )
     digests = [str(image.info.digest) for image in images]
     of_features = hash_value([VERSION, digests, grid, hash_file(files[1]), settings.seed])
-    labels = [[(n.class_name, n.box, n.crowd) for n in image.labels or ()] for image in images]
+    labels = [
+        [(n.class_name, n.box, n.amodal_box, n.crowd) for n in image.labels or ()]
+        for image in images
+    ]
     of_head = hash_value([of_features, classes, labels, settings.epochs])
     of_run = hash_value([of_head, settings.refiner_epochs])
     if read_stamp(out) == (stamp or of_run) and is_complete(out):

@@ -13,9 +13,10 @@ from nameframe_core.derive.train.backbone import Backbone
 from nameframe_core.derive.train.detector import Detector, refined
 from nameframe_core.derive.train.examples import BATCH, Examples
 from nameframe_core.derive.train.fitting import History, Task, autocast, fit, number_type
-from nameframe_core.derive.train.layers import Found
+from nameframe_core.derive.train.layers import CLASS, VISIBLE, Found
 from nameframe_core.derive.train.loss import IGNORED, Wanted, cell_loss, window_loss
 from nameframe_core.derive.train.network import Head
+from nameframe_core.derive.train.pyramid import pooled
 from nameframe_core.derive.train.refiner import Refiner
 from nameframe_core.derive.train.settings import TrainSettings
 from nameframe_core.derive.train.windows import IMAGES_AT_ONCE, window_batches
@@ -32,13 +33,14 @@ def trained(
     saves: tuple[Path, Path],
 ) -> tuple[Detector, History, History]:
     """The detector, and the history of its head and of its refiner, which `saves` keep."""
-    seed, frozen = settings.seed, Backbone(files, *examples.grid).to(device, number_type(device))
+    seed, frozen = settings.seed, Backbone(files).to(device, number_type(device))
     deviations = examples.extract(frozen)
     torch.manual_seed(seed)
-    head, refiner = Head(frozen.channels, examples.classes), Refiner(files, examples.classes)
+    head = Head(frozen.channels, examples.classes)
+    refiner = Refiner(files, examples.classes) if settings.refiner_epochs else None
     first = fit(_head_task(head, examples, device), settings.epochs, seed, saves[0])
     second: History = []
-    if settings.refiner_epochs:
+    if refiner:
         count = len(examples.truths)
         found = [
             _proposed(head, examples, n, device) for n in track(range(count), "Proposing", count)
@@ -46,8 +48,7 @@ def trained(
         task = _refiner_task(refiner, examples, found, device)
         second = fit(task, settings.refiner_epochs, seed, saves[1])
     helps = any(each["ap"] >= max(alone["ap"] for alone in first) for each in second)
-    whole = Backbone(files, *examples.grid)
-    return Detector(whole, deviations, head, refiner if helps else None), first, second
+    return Detector(Backbone(files), deviations, head, refiner if helps else None), first, second
 
 
 def _head_task(head: Head, examples: Examples, device: torch.device) -> Task:
@@ -84,8 +85,8 @@ def _refiner_task(
         for pixels, classes, wanted in window_batches(examples, own, random):
             classes, wanted = classes.to(device), Wanted(*(each.to(device) for each in wanted))
             with autocast(device):
-                outlines, logits = refiner(pixels.to(device, torch.float32), classes)
-            yield window_loss(outlines, logits, classes, wanted)
+                seen = refiner(pixels.to(device, torch.float32), classes)
+            yield window_loss(seen, classes, wanted)
 
     @torch.no_grad()
     def score(mean: Refiner) -> dict[str, float]:
@@ -109,21 +110,28 @@ def _refiner_task(
 
 @torch.no_grad()
 def _proposed(head: Head, examples: Examples, number: int, device: torch.device) -> Found:
-    features, pixels = (
-        torch.from_numpy(each)[None].to(device, number_type(device))
-        for each in examples.read(number)
-    )
-    with autocast(device):
-        boxes, scores, classes = head.detect(features, pixels.permute(0, 3, 1, 2))
-    return boxes.cpu() / torch.from_numpy(examples.zoom(number)), scores.cpu(), classes.cpu()
+    levels = []
+    for view in examples.views(number):
+        features, pixels = (
+            torch.from_numpy(each)[None].to(device, number_type(device))
+            for each in examples.read(view)
+        )
+        with autocast(device):
+            boxes, scores, classes = head.detect(features, pixels.permute(0, 3, 1, 2))
+        grid = features.shape[1], features.shape[2]
+        levels.append((grid, (boxes.cpu(), scores.cpu(), classes.cpu())))
+    return pooled(levels, examples.grid)
 
 
 def _scores(found: Sequence[Found], examples: Examples) -> dict[str, float]:
     truths = [examples.truths[number] for number in examples.held_out]
     arrays = ([each.cpu().numpy() for each in parts] for parts in found)
     scored = Scored(
-        [Boxes.from_corners(t[:, :4], t[:, 4], is_crowd=t[:, 4] == IGNORED) for t in truths],
-        [Boxes.from_corners(boxes, classes, scores=scores) for boxes, scores, classes in arrays],
+        [
+            Boxes.from_corners(t[:, VISIBLE], t[:, CLASS], is_crowd=t[:, CLASS] == IGNORED)
+            for t in truths
+        ],
+        [Boxes.from_corners(b[:, VISIBLE], classes, scores=s) for b, s, classes in arrays],
         examples.classes,
     )
     return {"ap": round(scored.ap or 0, 4), "ap50": round(scored.ap50 or 0, 4)}

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from nameframe_core.derive.train.examples import Examples, recolored
-from nameframe_core.derive.train.layers import PADDING, Found, overlap
+from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING, VISIBLE, Found, overlap
 from nameframe_core.derive.train.loss import IGNORED, Wanted
 from nameframe_core.derive.train.refiner import OUTLINE, TIGHT, WIDE, WINDOW, windows_round
 
@@ -22,6 +22,7 @@ _LEAST_VISIBLE = 0.2  # of what showed before an occluder was pasted
 class _Patch(NamedTuple):
     pixels: np.ndarray
     box: np.ndarray
+    amodal: np.ndarray
     mask: np.ndarray | None  # only if the box is its extent
 
 
@@ -38,7 +39,7 @@ def window_batches(
             canvas, masks = examples.canvas(number), examples.masks(number)
             truth = examples.truths[number]
             for row, clarity in _true(proposals[number], truth, random):
-                box, kind = truth[row, :4], int(truth[row, 4])
+                box, kind = truth[row, :CLASS], int(truth[row, CLASS])
                 patch = _patch(canvas, box, masks == row + 1, random)
                 rights.append((patch, kind, _absent(box, truth, examples.classes), clarity))
             for box, kind in _false(proposals[number], truth, random):
@@ -63,9 +64,14 @@ def window_batches(
             yield images.permute(0, 3, 1, 2), classes, Wanted(boxes, outlines, absent)
 
 
+def _shared(truth: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Labels x boxes: the IoU of their amodal boxes."""
+    return overlap(torch.tensor(truth[:, None, AMODAL]), torch.tensor(boxes[:, AMODAL]))[0].numpy()
+
+
 def _absent(box: np.ndarray, truth: np.ndarray, count: int) -> np.ndarray:
     """Whether each class has no object near that box."""
-    near = truth[overlap(torch.tensor(box), torch.tensor(truth[:, :4]))[0].numpy() > 0.15, 4]
+    near = truth[_shared(truth, box[None])[:, 0] > 0.15, CLASS]
     return ~np.isin(np.arange(count), near) & (IGNORED not in near)
 
 
@@ -77,11 +83,10 @@ def _true(
     What even the head cannot find is mostly past recognition, and would teach the refiner to accept
     anything. It is seldom chosen, and not hidden further.
     """
-    boxes, scores, classes = proposals
-    is_found = (overlap(torch.tensor(truth[:, None, :4]), boxes)[0] > 0.2).numpy()
-    is_found &= truth[:, 4, None] == classes.numpy()
-    clarities = (2 * (is_found * scores.numpy()).max(axis=1)).clip(0.01, 1)
-    rows = np.tile(np.flatnonzero(truth[:, 4] != IGNORED), 2)
+    boxes, scores, classes = (each.numpy() for each in proposals)
+    is_found = (_shared(truth, boxes) > 0.2) & (truth[:, CLASS, None] == classes)
+    clarities = (2 * (is_found * scores).max(axis=1)).clip(0.01, 1)
+    rows = np.tile(np.flatnonzero(truth[:, CLASS] != IGNORED), 2)
     chances = np.log(clarities[rows].clip(max=0.5)) + random.gumbel(size=len(rows))
     return [(row, clarities[row]) for row in rows[np.argsort(-chances)[:_RIGHT]]]
 
@@ -91,8 +96,8 @@ def _false(
 ) -> list[tuple[np.ndarray, int]]:
     """Some that touch no object of their class. The surer, the likelier."""
     boxes, scores, classes = (each.numpy() for each in proposals)
-    is_alike = (truth[:, 4, None] == classes) | (truth[:, 4, None] == IGNORED)
-    shared = overlap(torch.tensor(truth[:, None, :4]), proposals[0])[0].numpy() * is_alike
+    is_alike = (truth[:, CLASS, None] == classes) | (truth[:, CLASS, None] == IGNORED)
+    shared = _shared(truth, boxes) * is_alike
     rows = np.flatnonzero(shared.max(axis=0, initial=0) < 0.02)
     chances = 0.7 * np.log(scores[rows] + 1e-9) + random.gumbel(size=len(rows))
     return [(boxes[row], int(classes[row])) for row in rows[np.argsort(-chances)[:_WRONG]]]
@@ -104,13 +109,15 @@ def _extent(mask: np.ndarray) -> np.ndarray:
 
 
 def _patch(
-    canvas: np.ndarray, box: np.ndarray, mask: np.ndarray | None, random: np.random.Generator
+    canvas: np.ndarray, boxes: np.ndarray, mask: np.ndarray | None, random: np.random.Generator
 ) -> _Patch:
-    """It is turned, unless that would leave an object's box unknown."""
-    middle, side = (box[:2] + box[2:]) / 2, max(*box[2:] - box[:2], 24)
+    """It is turned, unless that would leave an object's boxes unknown."""
+    box, amodal = boxes[VISIBLE], boxes[AMODAL]
+    middle, side = (amodal[:2] + amodal[2:]) / 2, max(*amodal[2:] - amodal[:2], 24)
     levels = None if mask is None else mask.view(np.uint8) * 255
     is_tight = levels is not None and np.abs(_extent(levels) - box).max() < 2 + 0.02 * side
-    angle = random.normal(0, 14) if is_tight or mask is None else 0
+    is_whole = is_tight and np.abs(amodal - box).max() < 1 + 0.03 * side
+    angle = random.normal(0, 14) if is_whole or mask is None else 0
     zoom = _OBJECT_PX / side
     matrix = cv2.getRotationMatrix2D(tuple(map(float, middle - 0.5)), angle, float(zoom))
     matrix[:, 2] += _PATCH_PX / 2 - middle
@@ -122,28 +129,39 @@ def _patch(
         large = cv2.warpAffine(image, matrix, (fine * _PATCH_PX,) * 2, borderValue=(beyond,) * 3)
         return cv2.resize(large, (_PATCH_PX,) * 2, interpolation=cv2.INTER_AREA)
 
+    box, amodal = ((boxes - np.tile(middle, 4)) * zoom + _PATCH_PX / 2).reshape(2, 4)
     if is_tight and levels is not None and (moved := warped(levels, 0)).max() > 127:
-        return _Patch(warped(canvas, PADDING), _extent(moved), moved)
-    corners = (box - np.tile(middle, 2)) * zoom + _PATCH_PX / 2
-    return _Patch(warped(canvas, PADDING), corners.astype(np.float32), None)
+        box = _extent(moved)
+        return _Patch(warped(canvas, PADDING), box, box if is_whole else amodal, moved)
+    return _Patch(warped(canvas, PADDING), box, amodal, None)
 
 
 def _varied(
     patch: _Patch, others: Sequence[np.ndarray], hidden: float, random: np.random.Generator
 ) -> _Patch:
     """In other colours, and perhaps before another background, or behind a piece of one."""
-    pixels, box, mask = patch
 
     def other() -> np.ndarray:
         chosen = others[int(random.integers(len(others)))]
         return np.roll(chosen, random.integers(60, 180, 2), (0, 1))
 
-    if mask is not None:
-        behind = other() if others and random.random() < 0.15 else pixels
-        pixels = _blended(behind, recolored(pixels, random, 1.2), mask)
+    if patch.mask is not None:
+        behind = other() if others and random.random() < 0.15 else patch.pixels
+        own = recolored(patch.pixels, random, 1.2)
+        if random.random() < 0.35:  # in part in shade, or of another colour than its scan
+            own = _blended(own, recolored(own, random, 2), _one_side(patch.box, random))
+        patch = patch._replace(pixels=_blended(behind, own, patch.mask))
     if not others or random.random() > hidden:
-        return _Patch(pixels, box, mask)
-    return _behind(_Patch(pixels, box, mask), recolored(other(), random, 2), _occluder(box, random))
+        return patch
+    return _behind(patch, recolored(other(), random, 2), _occluder(patch.box, random))
+
+
+def _one_side(box: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A mask of what lies beyond a line through the box."""
+    (x, y), angle = random.uniform(box[:2], box[2:]), random.uniform(0, 2 * np.pi)
+    rows, columns = np.ogrid[:_PATCH_PX, :_PATCH_PX]
+    beyond = (columns - x) * np.cos(angle) + (rows - y) * np.sin(angle)
+    return (beyond * 255 / random.uniform(2, 20)).clip(0, 255)
 
 
 def _moved(front: _Patch, box: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
@@ -157,13 +175,13 @@ def _moved(front: _Patch, box: np.ndarray, random: np.random.Generator) -> list[
 
 
 def _behind(patch: _Patch, front: np.ndarray, shape: np.ndarray) -> _Patch:
-    pixels, box, mask = patch
+    pixels, box, amodal, mask = patch
     if mask is None:
-        return _Patch(_blended(pixels, front, shape), box, None)
+        return _Patch(_blended(pixels, front, shape), box, amodal, None)
     rest = cv2.multiply(mask, 255 - shape, scale=1 / 255)
     if np.count_nonzero(rest > 127) <= _LEAST_VISIBLE * np.count_nonzero(mask > 127):
-        return _Patch(pixels, box, mask)
-    return _Patch(_blended(pixels, front, shape), _extent(rest), rest)
+        return patch
+    return _Patch(_blended(pixels, front, shape), _extent(rest), amodal, rest)
 
 
 def _blended(behind: np.ndarray, front: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -207,10 +225,11 @@ def _part(patch: _Patch, random: np.random.Generator) -> np.ndarray:
 
 
 def _window(patch: _Patch, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Its pixels, box and outline. It is placed as a proposal would be: loosely, or on a part."""
-    pixels, box, mask = patch
-    is_wide = random.random() < 0.45
-    seen = _part(patch, random) if random.random() < (0.65 if is_wide else 0.1) else box
+    """Its pixels, boxes and outline. It is placed as a proposal would be: loosely, or on a part."""
+    pixels, box, amodal, mask = patch
+    seen, is_wide = amodal, random.random() < 0.45
+    if random.random() < (0.5 if is_wide else 0.15):
+        seen = amodal + (_part(patch, random) - amodal) * min(random.uniform(0.3, 1.3), 1)
     errors = (random.normal(0, 0.22 if is_wide else 0.16, 4) * random.random()).clip(-0.24, 0.35)
     seen = seen + np.tile(seen[2:] - seen[:2], 2) * errors * [-1, -1, 1, 1]
     window = windows_round(
@@ -229,7 +248,9 @@ def _window(patch: _Patch, random: np.random.Generator) -> tuple[np.ndarray, ...
     if mask is not None and (shown := cut(mask, 0)).max() > 127:
         outline += cv2.resize(shown, outline.shape, interpolation=cv2.INTER_AREA) / 255
         shares = _extent(shown) / WINDOW
-    return _photographed(cut(pixels, PADDING), random), shares, outline
+    whole = ((amodal.reshape(2, 2) - start) / (end - start)).flatten()
+    boxes = np.r_[shares, whole].astype(np.float32)
+    return _photographed(cut(pixels, PADDING), random), boxes, outline
 
 
 def _photographed(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:

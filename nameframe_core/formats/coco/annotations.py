@@ -67,10 +67,9 @@ def _read(
 ) -> Iterator[_Problem]:
     """Add its label, if it has a box. In an `overlaid` image, a box only has to hold its mask."""
     malformed, given, area = "malformed_annotation", annotation.get("bbox"), annotation.get("area")
-    if not (isinstance(given, list) and len(given) == 4 and all(map(is_number, given))):
+    if not (box := _box(given)):
         yield malformed, f"needs a `bbox` of four numbers, and has {given!r:.50}", True
         return
-    box: Box = tuple(given)
     if not is_number(area):
         yield malformed, "has no number for `area`, which evaluation reads", False
         area = None
@@ -107,7 +106,13 @@ def _read(
                 text = f"has {count} labelled keypoints, and `num_keypoints` is {stated}"
                 yield "bad_keypoints", text, False
     key, crowd = annotation.get("id"), annotation.get("iscrowd") in (1, "1")
-    labels.append(Label(category.name, box, key, crowd, polygons, rle, area, keypoints))
+    amodal = _box(annotation.get("amodal_bbox"))
+    labels.append(Label(category.name, box, key, crowd, polygons, rle, area, keypoints, amodal))
+
+
+def _box(given: Any) -> Box | None:
+    is_box = isinstance(given, list) and len(given) == 4 and all(map(is_number, given))
+    return tuple(given) if is_box else None
 
 
 def _measure_rles(annotations: list[dict[str, Any]], size_wh: tuple[int, int] | None) -> _Measured:

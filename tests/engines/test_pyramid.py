@@ -1,0 +1,39 @@
+"""Proposals from several zooms, from two looks, and from the pieces of one object."""
+
+import pytest
+import torch
+
+from nameframe_core.derive.train.detector import reconciled
+from nameframe_core.derive.train.network import merged
+from nameframe_core.derive.train.pyramid import pooled
+
+
+def found(*boxes):
+    return (
+        torch.tensor(boxes).float(),
+        torch.full([len(boxes)], 0.8),
+        torch.zeros(len(boxes)).long(),
+    )
+
+
+def test_each_object_is_scored_by_the_level_that_shows_it_best():
+    small, large = torch.tensor([10, 10, 40, 40] * 2), torch.tensor([200, 100, 600, 500] * 2)
+    fine, coarse = found(small.tolist(), large.tolist()), found((large / 2).tolist())
+    boxes, scores, _ = pooled([((40, 60), fine), ((20, 30), coarse)], (40, 60))
+    assert scores.tolist() == pytest.approx([0.8, 0.8, 0])
+    assert sorted(boxes[:2].round().tolist()) == [small.tolist(), large.tolist()]
+    assert pooled([((40, 60), fine), ((20, 30), found([0, 0, 1, 1] * 2))], (40, 60))[1][1] < 0.01
+
+
+def test_two_pieces_of_one_object_are_found_once():
+    whole = [0, 0, 100, 40]
+    _, scores, _ = merged(*found([0, 0, 30, 40, *whole], [70, 0, 100, 40, *whole]))
+    assert scores.tolist() == pytest.approx([0.8, 0])
+
+
+def test_two_looks_are_averaged_unless_one_lost_a_piece():
+    whole, shifted, piece = (
+        [left, 0, right, 40] * 2 for left, right in ((0, 100), (2, 102), (0, 30))
+    )
+    boxes = reconciled(found(whole, whole)[0], found(shifted, piece)[0])
+    assert boxes.tolist() == [pytest.approx([1, 0, 101, 40] * 2, abs=0.1), whole]
