@@ -1,6 +1,6 @@
 """How each stage's time and memory grow with a dump's length, and what extreme frames cost.
 
-`length` or `extremes` runs one half. The first needs 4 GB of disk, and about fifteen minutes.
+`length` or `extremes` runs one half. The first needs 4 GB of disk, and about twenty minutes.
 """
 
 import shutil
