@@ -37,3 +37,10 @@ def test_two_looks_are_averaged_unless_one_lost_a_piece():
     )
     boxes = reconciled(found(whole, whole)[0], found(shifted, piece)[0])
     assert boxes.tolist() == [pytest.approx([1, 0, 101, 40] * 2, abs=0.1), whole]
+
+
+def test_a_lone_box_stays_where_it_is_in_bfloat16_and_with_an_inverted_amodal_box():
+    given = [[701, 501, 707, 510] * 2, [10, 10, 20, 20, 18, 18, 12, 12]]
+    with torch.autocast("cpu", torch.bfloat16):
+        boxes, _, _ = merged(*found(*given))
+    assert sorted(boxes.round().tolist()) == sorted(given)

@@ -77,9 +77,11 @@ def merged(boxes: Tensor, scores: Tensor, classes: Tensor) -> Found:
     shared = overlap(boxes[:, None, AMODAL], boxes[:, AMODAL])[0] * (classes[:, None] == classes)
     is_first = shared.triu(1).amax(dim=0) < _SAME_OBJECT
     kept_scores, kept = (scores * is_first).topk(min(MOST_DETECTIONS, len(scores)))
-    # The ONNX optimiser would take a tiny term for zero, and drop it.
-    votes = ((shared[kept] > _SAME_OBJECT) * shared[kept] ** 2 * scores**2).clamp(min=1e-30)
-    return votes @ boxes / votes.sum(dim=1, keepdim=True), kept_scores, classes[kept]
+    is_own = kept[:, None] == torch.arange(len(scores), device=kept.device)  # even with no area
+    alike = torch.maximum((shared[kept] > _SAME_OBJECT) * shared[kept], is_own.float())
+    votes = ((alike * scores) ** 2).clamp(min=1e-30)  # the ONNX optimiser would drop a tiny addend
+    totals = (votes[..., None] * boxes).sum(dim=1)  # autocast would round a matrix product
+    return totals / votes.sum(dim=1, keepdim=True), kept_scores, classes[kept]
 
 
 def centred(features: Tensor) -> Tensor:

@@ -106,7 +106,8 @@ def _read(
                 text = f"has {count} labelled keypoints, and `num_keypoints` is {stated}"
                 yield "bad_keypoints", text, False
     key, crowd = annotation.get("id"), annotation.get("iscrowd") in (1, "1")
-    amodal = _box(annotation.get("amodal_bbox"))
+    if (amodal := _box(annotation.get("amodal_bbox"))) and min(amodal[2:]) <= 0:
+        amodal = None  # a placeholder
     labels.append(Label(category.name, box, key, crowd, polygons, rle, area, keypoints, amodal))
 
 
