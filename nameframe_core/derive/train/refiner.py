@@ -95,10 +95,11 @@ class Refiner(nn.Module):
         for block in self.blocks:
             state = state + block(state)
         outlines = functional.pixel_shuffle(self.outline(state), 2).float()
-        inside = functional.avg_pool2d(outlines.detach().sigmoid(), 2 * _SPREAD).flatten(2) + 0.01
+        mask = outlines.detach().sigmoid()
+        inside = functional.avg_pool2d(mask, 2 * _SPREAD).flatten(2) + 0.01
         own = (inside / inside.sum(dim=2, keepdim=True) @ features.flatten(1, 2))[:, 0]
         logits = self.score(torch.cat([own, state.mean(dim=(2, 3)).to(own.dtype)], dim=1))
-        weights = functional.avg_pool2d(outlines.detach().sigmoid(), 2).flatten(1).square() + 1e-6
+        weights = functional.avg_pool2d(mask, 2).flatten(1).square() + 1e-6
         weights = weights / weights.sum(dim=1, keepdim=True)
         return Seen(outlines[:, 0], self._votes(narrow, state), weights, logits.float())
 
@@ -119,18 +120,15 @@ class Refiner(nn.Module):
         windows = windows_round(boxes[:, AMODAL], margin)
         seen = self(sampled(image, windows).float(), classes)
         starts, sides = windows[:, :2].tile(4), (windows[:, 2:] - windows[:, :2]).tile(4)
-        return starts + sides * seen.boxes(), seen.logits.gather(1, classes[:, None])[
-            :, 0
-        ].sigmoid()
+        scores = seen.logits.gather(1, classes[:, None])[:, 0].sigmoid()
+        return starts + sides * seen.boxes(), scores
 
 
 def shadows(outlines: Tensor) -> Tensor:
     """Windows x (across, down) x samples: the logit that each column or row lies within the box."""
-    reached = torch.stack([outlines.amax(dim=1), outlines.amax(dim=2)], dim=1)
+    peaks = torch.stack([outlines.amax(dim=1), outlines.amax(dim=2)], dim=1)
     before = torch.ones(OUTLINE, OUTLINE, device=outlines.device).tril() > 0
-    spread = (
-        reached[:, :, None].masked_fill(~mask, -1e4).amax(dim=3) for mask in (before, before.T)
-    )
+    spread = (peaks[:, :, None].masked_fill(~mask, -1e4).amax(dim=3) for mask in (before, before.T))
     return torch.minimum(*spread)
 
 
