@@ -21,7 +21,7 @@ from tests.support import scenes
 from tests.support.archive import configure
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/detector.md"
-SMALL = {"size": 112, "epochs": 15, "refiner_epochs": 2}
+SMALL = {"size": 112, "epochs": 8, "refiner_epochs": 2}
 
 
 def shapes(frames, **fields):
@@ -117,18 +117,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_never_opens_val(
 
     def stopping(*given):
         epochs.append(given)
-        if len(epochs) in (2, 6):  # in the head's second epoch, and in the refiner's
+        if len(epochs) in (2, 6, 8):  # in the head, in the refiner, and in its decoder
             raise KeyboardInterrupt
         return score(*given)
 
     whole = nf.train(dataset, tmp_path / "whole", settings, workers=1)
     monkeypatch.setattr(tasks, "_scores", stopping)
-    for _ in range(2):
+    for _ in range(3):
         with pytest.raises(KeyboardInterrupt):
             nf.train(dataset, tmp_path / "resumed", settings, workers=1)
     assert nf.train(dataset, tmp_path / "resumed", settings, workers=1) == whole
     assert nf.train(dataset, tmp_path / "resumed", settings, workers=1) == whole
-    assert len(epochs) == 7 and len(whole.refiner_history) == 2
+    assert len(epochs) == 9 and len(whole.refiner_history) == 2
     assert (
         len({(tmp_path / each / "model.onnx").read_bytes() for each in ("whole", "resumed")}) == 1
     )

@@ -47,6 +47,11 @@ class Task:
     score: Callable[[Any], dict[str, float]]  # of a copy of the model, on the held-out images
 
 
+def best_epoch(history: History) -> int:
+    """The one whose weights `fit` keeps, from 1."""
+    return max((each["ap"], epoch) for epoch, each in enumerate(history, 1))[1]
+
+
 def fit(task: Task, epochs: int, seed: int, file: Path) -> History:
     """Leaves the model with the weights that score best."""
     model, mean = task.model, copy.deepcopy(task.model).eval()

@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from nameframe_core.derive.train.layers import AMODAL, CELL, CLASS, VISIBLE, area, overlap
 from nameframe_core.derive.train.network import Cells
-from nameframe_core.derive.train.refiner import OUTLINE, Seen, shadows
+from nameframe_core.derive.train.refiner import Seen, shadows
 
 IGNORED = -1  # in place of a class: a region in which nothing is right or wrong
+NOTHING = -2  # likewise: a pixel of no class
 _CELLS_PER_OBJECT = 13
 
 
@@ -75,16 +76,20 @@ class Wanted(NamedTuple):
     boxes: Tensor  # as shares of its sides; all zero where it has no object
     outlines: Tensor  # all zero where the object has no mask
     is_absent: Tensor  # for each class
+    kinds: Tensor  # the class at each sample
 
 
 def window_loss(seen: Seen, classes: Tensor, wanted: Wanted) -> Tensor:
     """A class's score should be the mean IoU of the two boxes."""
     cross_entropy, logits = functional.binary_cross_entropy_with_logits, seen.logits
-    is_right = area(wanted.boxes) > 0
+    is_right, is_known = area(wanted.boxes) > 0, (wanted.kinds != IGNORED)[:, None]
+    shown = wanted.kinds[:, None] == torch.arange(logits.shape[1]).to(wanted.kinds)[:, None, None]
+    of_kinds = cross_entropy(seen.kinds, shown.float(), is_known.float(), reduction="none")
     seen = Seen(*(each[is_right] for each in seen))
     true, masks = wanted.boxes[is_right], wanted.outlines[is_right]
     shared = overlap(seen.boxes().unflatten(1, (2, 4)), true.unflatten(1, (2, 4)))[0].mean(dim=1)
-    ends = torch.arange(OUTLINE, device=true.device) - OUTLINE * true[:, VISIBLE, None]
+    side = masks.shape[1]
+    ends = torch.arange(side, device=true.device) - side * true[:, VISIBLE, None]
     covered = (ends[:, :2] + 1).clamp(0, 1) - (ends[:, 2:] + 1).clamp(0, 1)
     of_masks = cross_entropy(seen.outlines, masks, reduction="none").mean(dim=(1, 2))
     of_boxes = cross_entropy(shadows(seen.outlines), covered, reduction="none").mean(dim=(1, 2))
@@ -96,4 +101,4 @@ def window_loss(seen: Seen, classes: Tensor, wanted: Wanted) -> Tensor:
     own = functional.one_hot(classes, logits.shape[1])
     counts = own + (1 - own) * wanted.is_absent * min(2 / logits.shape[1], 0.5)
     of_scores = cross_entropy(logits, own * quality, counts, reduction="sum") / len(logits)
-    return of_each.sum() / max(len(of_each), 1) + 2.5 * of_scores
+    return of_each.sum() / max(len(of_each), 1) + 2.5 * of_scores + 6 * of_kinds.sum(dim=1).mean()

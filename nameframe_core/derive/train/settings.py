@@ -11,7 +11,7 @@ class TrainSettings(Settings):
     """How the reference detector is trained."""
 
     epochs: int = Field(
-        default=6, ge=1, le=10_000, description="The head's passes over the training images."
+        default=4, ge=1, le=10_000, description="The head's passes over the training images."
     )
     refiner_epochs: int = Field(
         default=6,

@@ -17,7 +17,7 @@ from nameframe_core.derive.train.settings import TrainSettings
 from nameframe_core.formats.labelled import opened, read_split
 from nameframe_core.formats.records import IGNORED_CLASS, LabelledImage
 
-VERSION = 3
+VERSION = 4
 COMMAND = "train"
 _LIBRARIES = ("torch", "huggingface_hub", "safetensors", "onnx", "onnx_ir", "onnxscript")
 _FEWEST_IMAGES, _MOST_HELD_OUT, _HELD_OUT_RUNS = 10, 100, 5
@@ -89,7 +89,8 @@ def train_into(
 
     import torch
 
-    from nameframe_core.derive.train import backbone, examples, onnx_file, tasks
+    from nameframe_core.derive.train import backbone, examples, onnx_file, tasks, views
+    from nameframe_core.derive.train.fitting import best_epoch
 
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InputError("PyTorch finds no GPU that it can use. Give --device cpu.")
@@ -101,12 +102,14 @@ def train_into(
         examples.input_grid(images, settings.size),
     )
     digests = [str(image.info.digest) for image in images]
-    of_features = hash_value([VERSION, digests, grid, hash_file(files[1]), settings.seed])
     labels = [
-        [(n.class_name, n.box, n.amodal_box, n.crowd) for n in image.labels or ()]
+        [(n.class_name, n.box, n.amodal_box, n.crowd, n.area) for n in image.labels or ()]
         for image in images
     ]
-    of_head = hash_value([of_features, classes, labels, settings.epochs])
+    of_features = hash_value(
+        [VERSION, digests, classes, labels, grid, hash_file(files[1]), settings.seed]
+    )
+    of_head = hash_value([of_features, settings.epochs])
     of_run = hash_value([of_head, settings.refiner_epochs])
     if read_stamp(out) == (stamp or of_run) and is_complete(out):
         return read_record(out / MODEL, TrainedModel)
@@ -116,15 +119,16 @@ def train_into(
         try:
             torch.set_num_threads(worker_count(workers))
             held_out, saves = _held_out(images), (scratch / of_head[:16], scratch / of_run[:16])
-            kept = examples.Examples(images, classes, grid, held_out, settings.seed, scratch)
-            detector, of_heads, of_refiners = tasks.trained(files, kept, settings, device, saves)
+            given = examples.Examples(images, classes, grid, held_out)
+            kept = views.Views(given, settings.seed, scratch)
+            detector, of_heads, of_refiners, best = tasks.trained(
+                files, given, kept, settings, device, saves
+            )
         except torch.OutOfMemoryError:
             raise InputError("The GPU has too little memory. Give --device cpu.") from None
         finally:
             torch.set_num_threads(threads)
         height, width = (side * backbone.PATCH for side in grid)
-        epoch, refiner_epoch = _best_epoch(of_heads), _best_epoch(of_refiners)
-        best = of_refiners[refiner_epoch - 1] if detector.refiner else of_heads[epoch - 1]
         notes = []
         if lacking := ", ".join(name for name in classes if name not in shown):
             notes.append(f"No training image has {lacking}, so it is never found.")
@@ -140,11 +144,11 @@ def train_into(
                 "version": source.export and source.export.version,
                 "images": len(images) - len(held_out),
                 "held_out": len(held_out),
-                "epoch": epoch,
+                "epoch": best_epoch(of_heads),
                 "ap": best["ap"],
                 "ap50": best["ap50"],
                 "history": of_heads,
-                "refiner_epoch": refiner_epoch if detector.refiner else None,
+                "refiner_epoch": best_epoch(of_refiners) if detector.refiner else None,
                 "refiner_history": of_refiners,
                 "notes": notes,
             }
@@ -156,10 +160,6 @@ def train_into(
             )
             (new / MODEL).write_bytes(to_json(model, indent=True))
     return model
-
-
-def _best_epoch(history: Sequence[dict[str, float]]) -> int:
-    return max(((each["ap"], epoch) for epoch, each in enumerate(history, 1)), default=(0, 0))[1]
 
 
 def _short(backbone: str) -> str:

@@ -1,7 +1,9 @@
 """The order in which the detector's networks are trained, what each learns from, and its score."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,64 +13,87 @@ from nameframe_core.base.work import track
 from nameframe_core.derive.scoring import Boxes, Scored
 from nameframe_core.derive.train.backbone import Backbone
 from nameframe_core.derive.train.detector import Detector, refined
-from nameframe_core.derive.train.examples import BATCH, Examples
-from nameframe_core.derive.train.fitting import History, Task, autocast, fit, number_type
+from nameframe_core.derive.train.examples import Examples
+from nameframe_core.derive.train.fitting import (
+    History,
+    Task,
+    autocast,
+    best_epoch,
+    fit,
+    number_type,
+)
 from nameframe_core.derive.train.layers import CLASS, VISIBLE, Found
 from nameframe_core.derive.train.loss import IGNORED, Wanted, cell_loss, window_loss
 from nameframe_core.derive.train.network import Head
 from nameframe_core.derive.train.pyramid import pooled
-from nameframe_core.derive.train.refiner import Refiner
+from nameframe_core.derive.train.refiner import COARSE, FINE, Refiner
 from nameframe_core.derive.train.settings import TrainSettings
+from nameframe_core.derive.train.views import Views
 from nameframe_core.derive.train.windows import IMAGES_AT_ONCE, window_batches
 
-_RATE, _OF_REFINER, _OF_BACKBONE = 2e-3, 1e-3, 6e-5
+_RATE, _OF_REFINER, _OF_BACKBONE, _OF_DECODER = 2e-3, 1e-3, 6e-5, 5e-4
+_RELAXED = 0.35
 _SCORED = 0.05  # fainter proposals would take most of the time of scoring an epoch
+
+
+class Trained(NamedTuple):
+    detector: Detector
+    of_head: History
+    of_refiner: History
+    scores: dict[str, float]  # of the detector, on the held-out images
 
 
 def trained(
     files: tuple[Path, Path],
     examples: Examples,
+    views: Views,
     settings: TrainSettings,
     device: torch.device,
     saves: tuple[Path, Path],
-) -> tuple[Detector, History, History]:
-    """The detector, and the history of its head and of its refiner, which `saves` keep."""
+) -> Trained:
+    """`saves` keep the state of the head and of the refiner."""
     seed, frozen = settings.seed, Backbone(files).to(device, number_type(device))
-    deviations = examples.extract(frozen)
+    deviations, published = views.extract(frozen), Backbone(files)
     torch.manual_seed(seed)
     head = Head(frozen.channels, examples.classes)
-    refiner = Refiner(files, examples.classes) if settings.refiner_epochs else None
-    first = fit(_head_task(head, examples, device), settings.epochs, seed, saves[0])
-    second: History = []
-    if refiner:
-        count = len(examples.truths)
-        found = [
-            _proposed(head, examples, n, device) for n in track(range(count), "Proposing", count)
-        ]
-        task = _refiner_task(refiner, examples, found, device)
-        second = fit(task, settings.refiner_epochs, seed, saves[1])
-    helps = any(each["ap"] >= max(alone["ap"] for alone in first) for each in second)
-    return Detector(Backbone(files), deviations, head, refiner if helps else None), first, second
-
-
-def _head_task(head: Head, examples: Examples, device: torch.device) -> Task:
-    numbers, kind = (
-        sorted(set(range(len(examples.truths))) - set(examples.held_out)),
-        number_type(device),
+    first = fit(_head_task(head, examples, views, device), settings.epochs, seed, saves[0])
+    alone = Trained(
+        Detector(published, deviations, head, None), first, [], first[best_epoch(first) - 1]
     )
+    if not settings.refiner_epochs:
+        return alone
+    found = [
+        _proposed(head, examples, views, number, device)
+        for number in track(range(len(examples.truths)), "Proposing", len(examples.truths))
+    ]
+    torch.manual_seed(seed)
+    refiner = Refiner(files, examples.classes)
+    task = _refiner_task(refiner, examples, found, device, COARSE)
+    second = fit(task, settings.refiner_epochs, seed, saves[1])
+    refiner.relax(published, _RELAXED)
+    task = _refiner_task(refiner, examples, found, device, FINE)
+    task = replace(task, name="refiner's decoder", rate=lambda _: _OF_DECODER)
+    [last] = fit(task, 1, seed + 1, saves[1].with_suffix(".decoder"))
+    if last["ap"] < alone.scores["ap"]:
+        return alone._replace(of_refiner=second)
+    return Trained(Detector(published, deviations, head, refiner), first, second, last)
+
+
+def _head_task(head: Head, examples: Examples, views: Views, device: torch.device) -> Task:
+    kind = number_type(device)
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for features, images, truths in examples.batches(numbers, random):
+        for features, images, truths in views.batches(random):
             with autocast(device):
                 cells = head(features.to(device, kind), images.to(device, kind))
             yield cell_loss(cells, [truth.to(device) for truth in truths])
 
     def score(mean: Head) -> dict[str, float]:
-        found = [_proposed(mean, examples, number, device) for number in examples.held_out]
+        found = [_proposed(mean, examples, views, number, device) for number in examples.held_out]
         return _scores(found, examples)
 
     head.to(device, memory_format=torch.channels_last)
-    return Task("head", head, lambda _: _RATE, -(-len(numbers) // BATCH), losses, score)
+    return Task("head", head, lambda _: _RATE, views.steps(), losses, score)
 
 
 def _refiner_task(
@@ -76,13 +101,14 @@ def _refiner_task(
     examples: Examples,
     proposals: Sequence[Found],
     device: torch.device,
+    patches: int,
 ) -> Task:
     own = {
         number: found for number, found in enumerate(proposals) if number not in examples.held_out
     }
 
     def losses(random: np.random.Generator) -> Iterator[Tensor]:
-        for pixels, classes, wanted in window_batches(examples, own, random):
+        for pixels, classes, wanted in window_batches(examples, own, patches, random):
             classes, wanted = classes.to(device), Wanted(*(each.to(device) for each in wanted))
             with autocast(device):
                 seen = refiner(pixels.to(device, torch.float32), classes)
@@ -95,11 +121,8 @@ def _refiner_task(
             image = torch.from_numpy(examples.canvas(number)).to(device, torch.float32)
             with autocast(device):
                 boxes, scores, classes = (each.to(device) for each in proposals[number])
-                found.append(
-                    refined(
-                        mean, image.permute(2, 0, 1), (boxes, scores * (scores > _SCORED), classes)
-                    )
-                )
+                strong = boxes, scores * (scores > _SCORED), classes
+                found.append(refined(mean, image.permute(2, 0, 1), strong, patches))
         return _scores(found, examples)
 
     def rate(name: str) -> float:
@@ -109,18 +132,21 @@ def _refiner_task(
 
 
 @torch.no_grad()
-def _proposed(head: Head, examples: Examples, number: int, device: torch.device) -> Found:
+def _proposed(
+    head: Head, examples: Examples, views: Views, number: int, device: torch.device
+) -> Found:
     levels = []
-    for view in examples.views(number):
+    for index in views.of(number):
         features, pixels = (
             torch.from_numpy(each)[None].to(device, number_type(device))
-            for each in examples.read(view)
+            for each in views.read(index)[:2]
         )
         with autocast(device):
             boxes, scores, classes = head.detect(features, pixels.permute(0, 3, 1, 2))
-        grid = features.shape[1], features.shape[2]
-        levels.append((grid, (boxes.cpu(), scores.cpu(), classes.cpu())))
-    return pooled(levels, examples.grid)
+        view = views.all[index]
+        boxes = boxes.cpu() + torch.from_numpy(view.shift())
+        levels.append((view.whole, (boxes, scores.cpu(), classes.cpu())))
+    return pooled(sorted(levels, key=lambda level: level[0], reverse=True), examples.grid)
 
 
 def _scores(found: Sequence[Found], examples: Examples) -> dict[str, float]:

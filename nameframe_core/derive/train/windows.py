@@ -8,19 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nameframe_core.derive.train.examples import Examples, recolored
+from nameframe_core.derive.train import augment
+from nameframe_core.derive.train.augment import blended, extent, recolored
+from nameframe_core.derive.train.backbone import PATCH
+from nameframe_core.derive.train.examples import Examples
 from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING, VISIBLE, Found, overlap
-from nameframe_core.derive.train.loss import IGNORED, Wanted
-from nameframe_core.derive.train.refiner import OUTLINE, TIGHT, WIDE, WINDOW, windows_round
+from nameframe_core.derive.train.loss import IGNORED, NOTHING, Wanted
+from nameframe_core.derive.train.refiner import KINDS, OUTLINE, TIGHT, WIDE, windows_round
 
 IMAGES_AT_ONCE = 3
-_RIGHT, _WRONG = 4, 2  # windows in each image
+_RIGHT, _WRONG = 4, 1.6  # windows in each image
 _PATCH_PX, _OBJECT_PX = 240, 80  # a window is cut from a patch, in whose middle the object is
-_LEAST_VISIBLE = 0.2  # of what showed before an occluder was pasted
+_SHARP_PX = 80  # an object that is smaller in its image shows less than a window could
 
 
 class _Patch(NamedTuple):
     pixels: np.ndarray
+    kinds: np.ndarray  # each pixel's class
     box: np.ndarray
     amodal: np.ndarray
     mask: np.ndarray | None  # only if the box is its extent
@@ -29,39 +33,76 @@ class _Patch(NamedTuple):
 def window_batches(
     examples: Examples,
     proposals: Mapping[int, Found],
+    patches: int,
     random: np.random.Generator,
 ) -> Iterator[tuple[Tensor, Tensor, Wanted]]:
     """One epoch of the images that have `proposals`: pixels, classes, and what is wanted."""
-    steps = -(-len(proposals) // IMAGES_AT_ONCE)
-    for numbers in np.resize(random.permutation(list(proposals)), (steps, IMAGES_AT_ONCE)).tolist():
-        rights, wrongs = [], []
+    steps, worths = -(-len(proposals) // IMAGES_AT_ONCE), _worths(examples)
+    chances = np.array([worths[number].sum() for number in proposals])
+    chances = chances + 0.1 * chances.mean() + 1e-9
+    order = random.choice(list(proposals), (steps, IMAGES_AT_ONCE), p=chances / chances.sum())
+    for numbers in order.tolist():
+        rights, wrongs, sceneries = [], [], []
         for number in numbers:
             canvas, masks = examples.canvas(number), examples.masks(number)
-            truth = examples.truths[number]
-            for row, clarity in _true(proposals[number], truth, random):
+            (width, height), truth = examples.fitted_wh(number), examples.truths[number]
+            canvas[:height, :width] = image = augment.exposed(canvas[:height, :width], random)
+            kinds = _kinds(masks, truth)
+            sceneries += [
+                augment.scenery(image, truth[:, VISIBLE], _PATCH_PX, random) for _ in "12"
+            ]
+            for row in _true(worths[number], random):
                 box, kind = truth[row, :CLASS], int(truth[row, CLASS])
-                patch = _patch(canvas, box, masks == row + 1, random)
-                rights.append((patch, kind, _absent(box, truth, examples.classes), clarity))
+                patch = _patch(canvas, kinds, box, masks == row + 1, random)
+                absent = _absent(box, truth, examples.classes)
+                rights.append((patch, kind, absent, examples.shown[number][row] ** 2))
             for box, kind in _false(proposals[number], truth, random):
-                patch = _patch(canvas, box, None, random)
-                wrongs.append((patch, kind, _absent(box, truth, examples.classes), 0.75))
-        others = [patch.pixels for patch, *_ in wrongs]
+                patch = _patch(canvas, kinds, box, None, random)
+                wrongs.append((patch, kind, _absent(box, truth, examples.classes), 0.5))
+        wholes = [(p, kind) for p, kind, _, shown in rights if p.mask is not None and shown > 0.6]
         made = []
-        for number, (patch, kind, absent, clarity) in enumerate([*rights, *wrongs]):
-            fronts = [(p, other) for p, other, *_ in rights if other != kind and p.mask is not None]
-            patch = _varied(patch, others, 0.45 * clarity, random)
-            if fronts and random.random() < 0.2 * clarity:
+        for number, (patch, kind, absent, shown) in enumerate([*rights, *wrongs]):
+            patch = _varied(patch, sceneries, shown, random)
+            fronts = [each for each in wholes if each[1] != kind]
+            if fronts and random.random() < 0.35 * shown:
                 front, other = fronts[random.integers(len(fronts))]
-                patch = _behind(patch, *_moved(front, patch.box, random))
+                patch = _behind(patch, *_moved(front, patch.box, random), other, random)
                 absent = absent & (np.arange(len(absent)) != other)
-            pixels, box, outline = _window(patch, random)
+            pixels, box, outline, kinds = _window(patch, patches, random)
             is_right = number < len(rights)
-            made.append((pixels, is_right * box, is_right * outline, kind, absent))
+            made.append((pixels, kind, is_right * box, is_right * outline, absent, kinds))
         if made:
-            images, boxes, outlines, classes, absent = (
+            images, classes, *wanted = (
                 torch.from_numpy(np.stack(each)) for each in zip(*made, strict=True)
             )
-            yield images.permute(0, 3, 1, 2), classes, Wanted(boxes, outlines, absent)
+            yield images.permute(0, 3, 1, 2), classes, Wanted(*wanted)
+
+
+def _worths(examples: Examples) -> list[np.ndarray]:
+    """How often to choose each label.
+
+    One that is tiny, mostly hidden or cut by the image's edge is often past recognition, and would
+    teach the refiner to accept anything.
+    """
+    worths = []
+    for number, (truth, shown) in enumerate(zip(examples.truths, examples.shown, strict=True)):
+        starts, ends = truth[:, AMODAL][:, :2], truth[:, AMODAL][:, 2:]
+        is_cut = ((starts < 1) | (ends + 1 > examples.fitted_wh(number))).any(axis=1)
+        sharp = ((ends - starts).max(axis=1) / _SHARP_PX).clip(max=1)
+        clear = (sharp * (shown / 0.5).clip(max=1)) ** 1.5
+        worths.append(clear * np.where(is_cut, 0.45, 1) * (truth[:, CLASS] != IGNORED))
+    classes = [truth[:, CLASS].astype(int).clip(0) for truth in examples.truths]
+    totals = np.bincount(np.concatenate(classes), np.concatenate(worths)) + 1e-9
+    return [each / totals[own] ** 0.5 for each, own in zip(worths, classes, strict=True)]
+
+
+def _kinds(masks: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Each pixel's class. It is unknown in the box of a label that has no mask."""
+    kinds = np.r_[NOTHING, truth[:, CLASS]].astype(np.int16)[masks]
+    for row, (left, top, right, bottom) in enumerate(truth[:, VISIBLE].round().astype(int), 1):
+        if not (masks[top:bottom, left:right] == row).any():
+            kinds[top:bottom, left:right] = IGNORED
+    return kinds
 
 
 def _shared(truth: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -75,52 +116,46 @@ def _absent(box: np.ndarray, truth: np.ndarray, count: int) -> np.ndarray:
     return ~np.isin(np.arange(count), near) & (IGNORED not in near)
 
 
-def _true(
-    proposals: Found, truth: np.ndarray, random: np.random.Generator
-) -> list[tuple[int, float]]:
-    """Some objects' rows, and how clearly each shows, from 0 to 1.
-
-    What even the head cannot find is mostly past recognition, and would teach the refiner to accept
-    anything. It is seldom chosen, and not hidden further.
-    """
-    boxes, scores, classes = (each.numpy() for each in proposals)
-    is_found = (_shared(truth, boxes) > 0.2) & (truth[:, CLASS, None] == classes)
-    clarities = (2 * (is_found * scores).max(axis=1)).clip(0.01, 1)
-    rows = np.tile(np.flatnonzero(truth[:, CLASS] != IGNORED), 2)
-    chances = np.log(clarities[rows].clip(max=0.5)) + random.gumbel(size=len(rows))
-    return [(row, clarities[row]) for row in rows[np.argsort(-chances)[:_RIGHT]]]
+def _true(worths: np.ndarray, random: np.random.Generator) -> list[int]:
+    if not worths.any():
+        return []
+    places = (np.arange(_RIGHT) + random.random()) / _RIGHT  # evenly, so that few come twice
+    order = random.permutation(np.flatnonzero(worths))
+    return order[np.searchsorted(worths[order].cumsum()[:-1] / worths.sum(), places)].tolist()
 
 
 def _false(
     proposals: Found, truth: np.ndarray, random: np.random.Generator
 ) -> list[tuple[np.ndarray, int]]:
-    """Some that touch no object of their class. The surer, the likelier."""
+    """Some that touch no object of their class. The surer and the larger, the likelier."""
     boxes, scores, classes = (each.numpy() for each in proposals)
     is_alike = (truth[:, CLASS, None] == classes) | (truth[:, CLASS, None] == IGNORED)
     shared = _shared(truth, boxes) * is_alike
     rows = np.flatnonzero(shared.max(axis=0, initial=0) < 0.02)
-    chances = 0.7 * np.log(scores[rows] + 1e-9) + random.gumbel(size=len(rows))
-    return [(boxes[row], int(classes[row])) for row in rows[np.argsort(-chances)[:_WRONG]]]
-
-
-def _extent(mask: np.ndarray) -> np.ndarray:
-    left, top, width, height = cv2.boundingRect((mask > 127).view(np.uint8))
-    return np.array([left, top, left + width, top + height], np.float32)
+    sharp = (np.ptp(boxes[rows, AMODAL].reshape(-1, 2, 2), axis=1).max(1) / _SHARP_PX).clip(0.1, 1)
+    chances = np.log(scores[rows] ** 0.7 * sharp**1.5 + 1e-9) + random.gumbel(size=len(rows))
+    count = int(_WRONG + random.random())
+    return [(boxes[row], int(classes[row])) for row in rows[np.argsort(-chances)[:count]]]
 
 
 def _patch(
-    canvas: np.ndarray, boxes: np.ndarray, mask: np.ndarray | None, random: np.random.Generator
+    canvas: np.ndarray,
+    kinds: np.ndarray,
+    boxes: np.ndarray,
+    mask: np.ndarray | None,
+    random: np.random.Generator,
 ) -> _Patch:
     """It is turned, unless that would leave an object's boxes unknown."""
     box, amodal = boxes[VISIBLE], boxes[AMODAL]
     middle, side = (amodal[:2] + amodal[2:]) / 2, max(*amodal[2:] - amodal[:2], 24)
     levels = None if mask is None else mask.view(np.uint8) * 255
-    is_tight = levels is not None and np.abs(_extent(levels) - box).max() < 2 + 0.02 * side
+    is_tight = levels is not None and np.abs(extent(levels) - box).max() < 2 + 0.02 * side
     is_whole = is_tight and np.abs(amodal - box).max() < 1 + 0.03 * side
     angle = random.normal(0, 14) if is_whole or mask is None else 0
     zoom = _OBJECT_PX / side
     matrix = cv2.getRotationMatrix2D(tuple(map(float, middle - 0.5)), angle, float(zoom))
     matrix[:, 2] += _PATCH_PX / 2 - middle
+    kinds = _nearest(kinds, matrix, _PATCH_PX)
     # Sampled finely and then averaged, a large object does not alias.
     fine = int(np.ceil(0.7 / zoom))
     matrix = matrix * fine + [0, 0, (fine - 1) / 2]
@@ -131,29 +166,34 @@ def _patch(
 
     box, amodal = ((boxes - np.tile(middle, 4)) * zoom + _PATCH_PX / 2).reshape(2, 4)
     if is_tight and levels is not None and (moved := warped(levels, 0)).max() > 127:
-        box = _extent(moved)
-        return _Patch(warped(canvas, PADDING), box, box if is_whole else amodal, moved)
-    return _Patch(warped(canvas, PADDING), box, amodal, None)
+        box = extent(moved)
+        return _Patch(warped(canvas, PADDING), kinds, box, box if is_whole else amodal, moved)
+    return _Patch(warped(canvas, PADDING), kinds, box, amodal, None)
+
+
+def _nearest(kinds: np.ndarray, matrix: np.ndarray, side: int) -> np.ndarray:
+    return cv2.warpAffine(
+        kinds, matrix, (side, side), flags=cv2.INTER_NEAREST, borderValue=(NOTHING,)
+    )
 
 
 def _varied(
-    patch: _Patch, others: Sequence[np.ndarray], hidden: float, random: np.random.Generator
+    patch: _Patch, sceneries: Sequence[np.ndarray], shown: float, random: np.random.Generator
 ) -> _Patch:
     """In other colours, and perhaps before another background, or behind a piece of one."""
-
-    def other() -> np.ndarray:
-        chosen = others[int(random.integers(len(others)))]
-        return np.roll(chosen, random.integers(60, 180, 2), (0, 1))
-
     if patch.mask is not None:
-        behind = other() if others and random.random() < 0.15 else patch.pixels
-        own = recolored(patch.pixels, random, 1.2)
+        behind, kinds = patch.pixels, patch.kinds
+        if shown > 0.7 and random.random() < 0.15:
+            behind = sceneries[random.integers(len(sceneries))]
+            kinds = np.where(patch.mask > 127, kinds, NOTHING)
+        own = recolored(patch.pixels, random)
         if random.random() < 0.35:  # in part in shade, or of another colour than its scan
-            own = _blended(own, recolored(own, random, 2), _one_side(patch.box, random))
-        patch = patch._replace(pixels=_blended(behind, own, patch.mask))
-    if not others or random.random() > hidden:
+            own = blended(own, recolored(own, random, 2), _one_side(patch.box, random))
+        patch = patch._replace(pixels=blended(behind, own, patch.mask), kinds=kinds)
+    if random.random() > 0.45 * shown:
         return patch
-    return _behind(patch, recolored(other(), random, 2), _occluder(patch.box, random))
+    front = recolored(sceneries[random.integers(len(sceneries))], random, 2)
+    return _behind(patch, front, augment.occluder(patch.box, _PATCH_PX, random), NOTHING, random)
 
 
 def _one_side(box: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -164,51 +204,29 @@ def _one_side(box: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (beyond * 255 / random.uniform(2, 20)).clip(0, 255)
 
 
-def _moved(front: _Patch, box: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+def _moved(
+    front: _Patch, box: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """An object's pixels and mask, enlarged and laid across the box."""
     matrix = cv2.getRotationMatrix2D(
-        (_PATCH_PX / 2,) * 2, random.normal(0, 30), random.uniform(0.7, 2.2)
+        (_PATCH_PX / 2,) * 2, random.normal(0, 30), random.uniform(0.7, 2.4)
     )
-    matrix[:, 2] = matrix[:, 2] + random.normal(0, 0.35 * max(box[2:] - box[:2]), 2)
+    matrix[:, 2] = matrix[:, 2] + random.normal(0, 0.3 * max(box[2:] - box[:2]), 2)
     assert front.mask is not None
-    return [cv2.warpAffine(each, matrix, (_PATCH_PX,) * 2) for each in (front.pixels, front.mask)]
+    pixels, mask = (cv2.warpAffine(n, matrix, (_PATCH_PX,) * 2) for n in (front.pixels, front.mask))
+    return recolored(pixels, random), mask
 
 
-def _behind(patch: _Patch, front: np.ndarray, shape: np.ndarray) -> _Patch:
-    pixels, box, amodal, mask = patch
-    if mask is None:
-        return _Patch(_blended(pixels, front, shape), box, amodal, None)
-    rest = cv2.multiply(mask, 255 - shape, scale=1 / 255)
-    if np.count_nonzero(rest > 127) <= _LEAST_VISIBLE * np.count_nonzero(mask > 127):
-        return patch
-    return _Patch(_blended(pixels, front, shape), _extent(rest), amodal, rest)
-
-
-def _blended(behind: np.ndarray, front: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    share = mask.astype(np.float32) / 255
-    return cv2.blendLinear(front, behind, share, 1 - share)
-
-
-def _occluder(box: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Rods, rings and lumps across the box."""
-    shape, side = np.zeros((_PATCH_PX, _PATCH_PX), np.uint8), float(max(box[2:] - box[:2]))
-    for _ in range(random.integers(1, 3)):
-        through, angle = random.uniform(box[:2], box[2:]), random.uniform(0, 2 * np.pi)
-        is_filled = random.random() < 0.4
-        radii = side * random.uniform(0.2, (0.6, 1.0) if is_filled else (0.8, 3.0))
-        middle = through + radii[0] * random.uniform(0.7, 1) * np.array(
-            [np.cos(angle), np.sin(angle)]
-        )
-        outline = cv2.ellipse2Poly(
-            middle.astype(int).tolist(), radii.astype(int).tolist(), int(np.degrees(angle)), 0, 360,
-            int(random.choice([10, 10, 60, 90])),
-        )  # fmt: skip
-        if is_filled:
-            cv2.fillPoly(shape, [np.asarray(outline)], (255,))
-        else:
-            width = 1 + int(side * random.uniform(0.05, 0.5))
-            cv2.polylines(shape, [np.asarray(outline)], True, (255,), width)
-    return cv2.GaussianBlur(shape, (0, 0), 0.9)
+def _behind(
+    patch: _Patch, front: np.ndarray, shape: np.ndarray, kind: int, random: np.random.Generator
+) -> _Patch:
+    """`kind` is the class of what is in front."""
+    if patch.mask is not None:
+        if (rest := augment.left_of(patch.mask, shape)) is None:
+            return patch
+        patch = patch._replace(box=extent(rest), mask=rest)
+    pixels = blended(augment.shadowed(patch.pixels, shape, random), front, shape)
+    return patch._replace(pixels=pixels, kinds=np.where(shape > 127, kind, patch.kinds))
 
 
 def _part(patch: _Patch, random: np.random.Generator) -> np.ndarray:
@@ -224,9 +242,9 @@ def _part(patch: _Patch, random: np.random.Generator) -> np.ndarray:
     return box
 
 
-def _window(patch: _Patch, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Its pixels, boxes and outline. It is placed as a proposal would be: loosely, or on a part."""
-    pixels, box, amodal, mask = patch
+def _window(patch: _Patch, patches: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Its pixels, boxes, outline and classes. Like a proposal, it lies loosely, or on a part."""
+    pixels, kinds, box, amodal, mask = patch
     seen, is_wide = amodal, random.random() < 0.45
     if random.random() < (0.5 if is_wide else 0.15):
         seen = amodal + (_part(patch, random) - amodal) * min(random.uniform(0.3, 1.3), 1)
@@ -235,42 +253,21 @@ def _window(patch: _Patch, random: np.random.Generator) -> tuple[np.ndarray, ...
     window = windows_round(
         torch.tensor(seen[None], dtype=torch.float32), WIDE if is_wide else TIGHT
     )
-    start, end = window.numpy().reshape(2, 2)
+    (start, end), side = window.numpy().reshape(2, 2), patches * PATCH
 
     def cut(image: np.ndarray, beyond: int) -> np.ndarray:
-        steps = (end - start) / WINDOW
+        steps = (end - start) / side
         matrix = np.c_[np.diag(steps), start + steps / 2 - 0.5]
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(image, matrix, (WINDOW,) * 2, flags=flags, borderValue=(beyond,) * 3)
+        return cv2.warpAffine(image, matrix, (side,) * 2, flags=flags, borderValue=(beyond,) * 3)
 
-    outline = np.zeros((OUTLINE, OUTLINE), np.float32)
+    outline = np.zeros((patches * OUTLINE,) * 2, np.float32)
     shares = ((box.reshape(2, 2) - start) / (end - start)).clip(0, 1).flatten()
     if mask is not None and (shown := cut(mask, 0)).max() > 127:
         outline += cv2.resize(shown, outline.shape, interpolation=cv2.INTER_AREA) / 255
-        shares = _extent(shown) / WINDOW
+        shares = extent(shown) / side
     whole = ((amodal.reshape(2, 2) - start) / (end - start)).flatten()
     boxes = np.r_[shares, whole].astype(np.float32)
-    return _photographed(cut(pixels, PADDING), random), boxes, outline
-
-
-def _photographed(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """From farther off, by a camera that shakes, sharpens and compresses."""
-    pixels = recolored(pixels, random)
-    if random.random() < 0.2:
-        streak, reach = np.zeros((9, 9), np.float32), random.integers(-4, 5, 2)
-        cv2.line(streak, (4 - reach).tolist(), (4 + reach).tolist(), (1,))
-        pixels = cv2.filter2D(pixels, -1, streak / streak.sum())
-    if random.random() < 0.5:
-        return pixels
-    side, sharpening = int(random.integers(WINDOW // 2, WINDOW)), random.uniform(0, 1)
-    small = cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA)
-    small = cv2.addWeighted(
-        small, 1 + sharpening, cv2.GaussianBlur(small, (0, 0), 1.2), -sharpening, 0
-    )
-    noisy = (small + random.normal(0, random.uniform(0, 4), small.shape)).clip(0, 255)
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(70, 98))]
-    stored = cv2.imdecode(
-        cv2.imencode(".jpg", noisy.astype(np.uint8), quality)[1], cv2.IMREAD_COLOR
-    )
-    assert stored is not None
-    return cv2.resize(stored, (WINDOW, WINDOW))
+    zooms = patches * KINDS / (end - start)
+    kinds = _nearest(kinds, np.c_[np.diag(zooms), (0.5 - start) * zooms - 0.5], patches * KINDS)
+    return augment.photographed(cut(pixels, PADDING), random), boxes, outline, kinds
