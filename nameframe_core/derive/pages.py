@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from nameframe_core.dump.images import encode_jpeg
 
@@ -21,8 +22,17 @@ def _templates() -> Environment:
     )
 
 
+def _prose(sentence: str) -> Markup:
+    """Advice, in which `backticks` mark settings."""
+    parts = sentence.split("`")
+    return Markup().join(
+        Markup("<code>%s</code>") % part if n % 2 else part for n, part in enumerate(parts)
+    )
+
+
 def render_page(template: str, **values: Any) -> bytes:
-    return _templates().get_template(template).render(values).encode(errors="backslashreplace")
+    page = _templates().get_template(template).render(values, prose=_prose)
+    return page.encode(errors="backslashreplace")
 
 
 def data_uri(rgb: np.ndarray) -> str:

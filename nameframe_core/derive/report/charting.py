@@ -39,14 +39,6 @@ def _plotly() -> Markup:
     return Markup(get_plotlyjs())
 
 
-def _prose(sentence: str) -> Markup:
-    """Advice, in which `backticks` mark settings. It never holds users' text."""
-    parts = sentence.split("`")
-    return Markup().join(
-        Markup("<code>%s</code>") % part if n % 2 else part for n, part in enumerate(parts)
-    )
-
-
 def charted_page(template: str, charts: Sequence[Chart], **values: Any) -> bytes:
     drawn = [
         {
@@ -62,6 +54,4 @@ def charted_page(template: str, charts: Sequence[Chart], **values: Any) -> bytes
         if not chart.is_empty
     ]
     named = {chart.name: chart for chart in charts}
-    return render_page(
-        template, charts=named, drawn=drawn, plotly=_plotly(), prose=_prose, **values
-    )
+    return render_page(template, charts=named, drawn=drawn, plotly=_plotly(), **values)
