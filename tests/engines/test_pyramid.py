@@ -54,6 +54,7 @@ def test_what_claims_the_same_pixels_is_one_object_and_its_neighbour_another():
     masks = placed(torch.ones(5, 60, 60), boxes[:, :4], (40, 100))
     assert (masks.sum(dim=(1, 2)) * 16).tolist() == pytest.approx([1600, 480, 3200, 1600, 1600])
     look = Look(boxes, torch.tensor([0.9, 0.4, 0.45, 0.42, 0.9]), masks)
-    better, scores, _ = distinct(look, torch.tensor([0, 0, 0, 0, 1]))
+    better, scores, _ = distinct(look, torch.tensor([0, 0, 0, 0, 1]), True)
     assert scores.tolist() == pytest.approx([0.9, 0, 0, 0.42, 0.9])
     assert better[[0, 3, 4]].numpy() == pytest.approx(boxes[[0, 3, 4]].numpy(), abs=1.5)
+    assert distinct(look, torch.tensor([0, 0, 0, 0, 1]), False)[1].all()  # boxes may overlap

@@ -128,7 +128,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_never_opens_val(
             nf.train(dataset, tmp_path / "resumed", settings, workers=1)
     assert nf.train(dataset, tmp_path / "resumed", settings, workers=1) == whole
     assert nf.train(dataset, tmp_path / "resumed", settings, workers=1) == whole
-    assert len(epochs) == 9 and len(whole.refiner_history) == 2
+    assert len(epochs) == 9 and len(whole.refiner_history) == 3
     assert (
         len({(tmp_path / each / "model.onnx").read_bytes() for each in ("whole", "resumed")}) == 1
     )

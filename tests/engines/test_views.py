@@ -1,6 +1,7 @@
 """The head's views, against where drawn objects really are."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,10 +9,8 @@ from PIL import Image
 
 from nameframe_core.derive.train import augment, views
 from nameframe_core.derive.train.examples import Examples
-from nameframe_core.derive.train.layers import AMODAL, CLASS, VISIBLE
+from nameframe_core.derive.train.layers import AMODAL, CLASS, OUTWARDS, VISIBLE
 from nameframe_core.formats.labelled import opened, read_split
-
-OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 @pytest.fixture
@@ -29,6 +28,7 @@ def examples(tmp_path):
             labels.append(
                 {"id": len(labels), "image_id": number, "category_id": kind, "bbox": [x, y, w, h]}
                 | {"segmentation": [[x, y, x + w, y, x + w, y + h, x, y + h]], "amodal_bbox": whole}
+                | {"area": (1, -1)[number % 2]}  # placeholders
             )
         Image.fromarray(rgb).save(folder / f"{number:02}.png")
         images.append({"id": number, "file_name": f"{number:02}.png", "width": 640, "height": 480})
@@ -69,3 +69,15 @@ def test_scenery_shows_no_labelled_object():
     ]
     assert all(each.max() < 100 for each in squares)
     assert np.ptp(augment.scenery(canvas, np.array([[0, 0, 400, 300]]), 64, random)) == 0
+
+
+@pytest.mark.parametrize("grid", [(44, 58), (110, 146)])
+def test_most_small_objects_are_in_some_view_at_any_size(grid, tmp_path):
+    starts = np.random.default_rng(0).uniform(0, 14 * np.array(grid[::-1]) - 20, (100, 5, 2))
+    truths = [np.c_[each, each + 20, each, each + 20, np.zeros(5)] for each in starts]
+    given = SimpleNamespace(grid=grid, truths=truths, trained_on=range(100), held_out=[])
+    seen = np.zeros((100, 5), bool)
+    for number, whole, start, size in views.Views(given, 0, tmp_path).all:
+        places = (starts[number, :, ::-1] + 10) / 14 * whole / grid - start
+        seen[number] |= ((places > 0) & (places < size)).all(axis=1)
+    assert seen.mean() > 0.6

@@ -42,7 +42,7 @@ def photographed(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
         pixels = cv2.filter2D(pixels, -1, streak / streak.sum())
     if random.random() < 0.5:
         return pixels
-    side, sharpening = int(random.integers(0.6 * full, full)), random.uniform(0, 1)
+    side, sharpening = int(random.integers(int(0.6 * full), full)), random.uniform(0, 1)
     small = cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA)
     small = cv2.addWeighted(
         small, 1 + sharpening, cv2.GaussianBlur(small, (0, 0), 1.2), -sharpening, 0
@@ -62,7 +62,7 @@ def scenery(
     """A square from a busy part of the image that none of the boxes touches, or else a grey one."""
     best, most = np.full((1, 1, 3), PADDING, np.uint8), 0.0
     for _ in range(_TRIES):
-        size = int(min(canvas.shape[:2]) * random.uniform(0.2, 0.45))
+        size = max(int(min(canvas.shape[:2]) * random.uniform(0.2, 0.45)), 1)
         left, top = start = random.integers(0, np.subtract(canvas.shape[1::-1], size - 1))
         if not ((boxes[:, :2] < start + size) & (boxes[:, 2:] > start)).all(axis=1).any():
             square = canvas[top : top + size, left : left + size]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from nameframe_core.derive.train.backbone import PATCH
-from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING
+from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING, area
 from nameframe_core.derive.train.loss import IGNORED
 from nameframe_core.derive.train.pyramid import Grid
 from nameframe_core.dump.polygons import given_mask
@@ -39,6 +39,8 @@ class Examples:
         numbers = {name: number for number, name in enumerate(classes)}
         self.truths = [self._truth(image, numbers) for image in images]
         self.shown = self._shares_shown()
+        masked = [bool(n.polygons or n.rle) for image in images for n in image.labels or ()]
+        self.has_masks = 2 * sum(masked) > len(masked)
 
     def _scale(self, image: LabelledImage) -> float:
         assert image.size_wh
@@ -65,10 +67,10 @@ class Examples:
         """How well each fills its amodal box, beside the fuller ones of its class."""
         truths = np.concatenate(self.truths)
         covered = np.array([
-            label.covered(image.size_wh) * self._scale(image) ** 2
+            label._replace(area=None).covered(image.size_wh) * self._scale(image) ** 2
             for image in self._images for label in _within(image) if image.size_wh
         ])  # fmt: skip
-        fills = (covered + 1) / (np.ptp(truths[:, AMODAL].reshape(-1, 2, 2), axis=1).prod(1) + 1)
+        fills = (covered + 1) / (area(truths[:, AMODAL]) + 1)
         for kind in np.unique(truths[:, CLASS]):
             own = truths[:, CLASS] == kind
             fills[own] /= np.quantile(fills[own], 0.7)

@@ -54,7 +54,7 @@ def best_epoch(history: History) -> int:
 
 def fit(task: Task, epochs: int, seed: int, file: Path) -> History:
     """Leaves the model with the weights that score best."""
-    model, mean = task.model, copy.deepcopy(task.model).eval()
+    model, mean = task.model.train(), copy.deepcopy(task.model).eval()
     rates: dict[float, list[Tensor]] = {}
     for name, parameter in model.named_parameters():
         rates.setdefault(task.rate(name), []).append(parameter)

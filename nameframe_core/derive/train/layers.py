@@ -1,5 +1,8 @@
 """What the detector's parts share."""
 
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +15,8 @@ CELL = PATCH / 2  # pixels
 # object, and those of its amodal box, which takes in what is hidden.
 Found = tuple[Tensor, Tensor, Tensor]
 VISIBLE, AMODAL, CLASS = slice(0, 4), slice(4, 8), 8  # a label is such a box, and its class
+OUTWARDS = (-1, -1, 1, 1)  # for each side of a box
+_Array = TypeVar("_Array", Tensor, np.ndarray)
 
 
 def convolution(
@@ -28,7 +33,7 @@ def convolution(
 def reached(centres: Tensor, reaches: Tensor) -> Tensor:
     """Boxes, from how far their sides are from points: left, up, right, down, and so on again."""
     count = reaches.shape[-1]
-    return centres.tile(count // 2) + reaches * reaches.new_tensor([-1, -1, 1, 1] * (count // 4))
+    return centres.tile(count // 2) + reaches * reaches.new_tensor(OUTWARDS * (count // 4))
 
 
 def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -41,5 +46,5 @@ def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     return both / union, union
 
 
-def area(boxes: Tensor) -> Tensor:
+def area(boxes: _Array) -> _Array:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])

@@ -15,7 +15,7 @@ from nameframe_core.derive.train.layers import AMODAL, CELL, Found, convolution,
 
 STEPS_PER_DEVIATION = 32  # features are kept as bytes
 MOST_DETECTIONS = 100
-_CANDIDATES, _SAME_OBJECT = 1000, 0.55
+_CANDIDATES, SAME_OBJECT = 1000, 0.55
 _WIDE, _FINE = 160, 64
 
 
@@ -75,10 +75,10 @@ class Head(nn.Module):
 def merged(boxes: Tensor, scores: Tensor, classes: Tensor) -> Found:
     """Those of one object vote on its box, and all but the first score 0. The best come first."""
     shared = overlap(boxes[:, None, AMODAL], boxes[:, AMODAL])[0] * (classes[:, None] == classes)
-    is_first = shared.triu(1).amax(dim=0) < _SAME_OBJECT
+    is_first = shared.triu(1).amax(dim=0) < SAME_OBJECT
     kept_scores, kept = (scores * is_first).topk(min(MOST_DETECTIONS, len(scores)))
     is_own = kept[:, None] == torch.arange(len(scores), device=kept.device)  # even with no area
-    alike = torch.maximum((shared[kept] > _SAME_OBJECT) * shared[kept], is_own.float())
+    alike = torch.maximum((shared[kept] > SAME_OBJECT) * shared[kept], is_own.float())
     votes = ((alike * scores) ** 2).clamp(min=1e-30)  # the ONNX optimiser would drop a tiny addend
     totals = (votes[..., None] * boxes).sum(dim=1)  # autocast would round a matrix product
     return totals / votes.sum(dim=1, keepdim=True), kept_scores, classes[kept]

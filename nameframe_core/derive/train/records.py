@@ -29,5 +29,5 @@ class TrainedModel(Record):
     ap50: float
     history: tuple[Epoch, ...]  # of the head alone
     refiner_epoch: int | None = None  # None if the detector has no refiner
-    refiner_history: tuple[Epoch, ...] = ()
+    refiner_history: tuple[Epoch, ...] = ()  # the last is the one with its backbone frozen
     notes: tuple[str, ...] = ()

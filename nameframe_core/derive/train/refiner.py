@@ -5,6 +5,7 @@ holds for a small one. The box follows from where the outline ends, and each poi
 votes on the amodal box. It learns from boxes alone, and better from masks and amodal boxes.
 """
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,10 @@ from nameframe_core.derive.train.layers import AMODAL, PADDING, convolution, rea
 
 COARSE, FINE = 8, 10  # a window's side, in patches: for most of the training, and after that
 _SPREAD = 3
-OUTLINE, KINDS = 2 * _SPREAD, 2  # samples along a patch: of the outline, and of the map of classes
+OUTLINE, CLASS_MAP = (
+    2 * _SPREAD,
+    2,
+)  # samples along a patch: of the outline, and of the map of classes
 WIDE, TIGHT = 2.0, 1.45  # a window's size, over that of the amodal box
 _LEAST_PX, _WIDTH, _TUNED_LAYERS = 24.0, 48, 6
 _MASK_STEP = 4  # pixels
@@ -69,11 +73,12 @@ class Look(NamedTuple):
 
 
 class Refiner(nn.Module):
-    def __init__(self, files: tuple[Path, Path], classes: int) -> None:
+    def __init__(self, files: tuple[Path, Path], classes: int, has_masks: bool) -> None:
         super().__init__()
+        self.has_masks = has_masks  # without them, only the extent of an outline means anything
         self.backbone = Backbone(files, _TUNED_LAYERS)
         self.narrow = nn.Sequential(nn.Dropout(0.1), nn.Linear(self.backbone.channels, 256))
-        self.kinds = nn.Embedding(classes, 256)
+        self.sought = nn.Embedding(classes, 256)
         self.spread = nn.Sequential(nn.GELU(), nn.Linear(256, _SPREAD**2 * _WIDTH))
         self.pixels = nn.Conv2d(3, _WIDTH, 4, 2, 1)
         self.alike = nn.Conv2d(1, _WIDTH, 1)
@@ -81,8 +86,8 @@ class Refiner(nn.Module):
         self.first = nn.Sequential(nn.BatchNorm2d(_WIDTH), nn.ReLU())
         self.blocks = nn.ModuleList(convolution(_WIDTH, _WIDTH, gap=gap) for gap in (1, 4, 2))
         self.outline = nn.Conv2d(_WIDTH, 4, 3, padding=1)
-        self.segments = nn.Sequential(nn.GELU(), nn.Linear(256, KINDS**2 * classes))
-        nn.init.constant_(self.segments[1].bias, -3.0)
+        self.segments = nn.Sequential(nn.GELU(), nn.Linear(256, CLASS_MAP**2 * classes))
+        nn.init.constant_(self.segments[1].bias, -3 - math.log(max(classes / 4, 1)))
         self.sides = nn.Conv2d(_WIDTH, 4, 1)
         self.coarse_sides = nn.Sequential(nn.GELU(), nn.Linear(256, 4))
         for layer in (self.sides, self.coarse_sides[1]):
@@ -108,8 +113,10 @@ class Refiner(nn.Module):
     def forward(self, pixels: Tensor, classes: Tensor) -> Seen:
         features = self.backbone(pixels)
         narrow = self.narrow(features)
-        kinds = functional.pixel_shuffle(self.segments(narrow).permute(0, 3, 1, 2), KINDS).float()
-        narrow = narrow + 0.5 * self.kinds(classes)[:, None, None]
+        kinds = functional.pixel_shuffle(
+            self.segments(narrow).permute(0, 3, 1, 2), CLASS_MAP
+        ).float()
+        narrow = narrow + 0.5 * self.sought(classes)[:, None, None]
         alike = kinds.gather(1, classes[:, None, None, None].expand(-1, 1, *kinds.shape[2:]))
         side = _SPREAD * features.shape[1]
         offsets = torch.linspace(-1, 1, side, device=pixels.device).square()

@@ -103,7 +103,12 @@ def train_into(
     )
     digests = [str(image.info.digest) for image in images]
     labels = [
-        [(n.class_name, n.box, n.amodal_box, n.crowd, n.area) for n in image.labels or ()]
+        hash_value(
+            [
+                (n.class_name, n.box, n.amodal_box, n.crowd, n.polygons, n.rle)
+                for n in image.labels or ()
+            ]
+        )
         for image in images
     ]
     of_features = hash_value(
@@ -148,7 +153,7 @@ def train_into(
                 "ap": best["ap"],
                 "ap50": best["ap50"],
                 "history": of_heads,
-                "refiner_epoch": best_epoch(of_refiners) if detector.refiner else None,
+                "refiner_epoch": best_epoch(of_refiners[:-1]) if detector.refiner else None,
                 "refiner_history": of_refiners,
                 "notes": notes,
             }

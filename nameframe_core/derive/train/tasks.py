@@ -39,7 +39,7 @@ _SCORED = 0.05  # fainter proposals would take most of the time of scoring an ep
 class Trained(NamedTuple):
     detector: Detector
     of_head: History
-    of_refiner: History
+    of_refiner: History  # the last epoch is its decoder's
     scores: dict[str, float]  # of the detector, on the held-out images
 
 
@@ -67,7 +67,7 @@ def trained(
         for number in track(range(len(examples.truths)), "Proposing", len(examples.truths))
     ]
     torch.manual_seed(seed)
-    refiner = Refiner(files, examples.classes)
+    refiner = Refiner(files, examples.classes, examples.has_masks)
     task = _refiner_task(refiner, examples, found, device, COARSE)
     second = fit(task, settings.refiner_epochs, seed, saves[1])
     refiner.relax(published, _RELAXED)
@@ -75,8 +75,8 @@ def trained(
     task = replace(task, name="refiner's decoder", rate=lambda _: _OF_DECODER)
     [last] = fit(task, 1, seed + 1, saves[1].with_suffix(".decoder"))
     if last["ap"] < alone.scores["ap"]:
-        return alone._replace(of_refiner=second)
-    return Trained(Detector(published, deviations, head, refiner), first, second, last)
+        return alone._replace(of_refiner=[*second, last])
+    return Trained(Detector(published, deviations, head, refiner), first, [*second, last], last)
 
 
 def _head_task(head: Head, examples: Examples, views: Views, device: torch.device) -> Task:

@@ -17,13 +17,13 @@ from nameframe_core.base.work import track
 from nameframe_core.derive.train import augment
 from nameframe_core.derive.train.backbone import PATCH, Backbone
 from nameframe_core.derive.train.examples import Examples
-from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING, VISIBLE
+from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING, VISIBLE, area
 from nameframe_core.derive.train.loss import IGNORED
 from nameframe_core.derive.train.network import as_bytes, centred
 from nameframe_core.derive.train.pyramid import BEST_PX, ZOOMS, Grid, zoomed
 
 BATCH = 8
-_PER_IMAGE, _CROP = 2, (22, 26)  # views, and the most patches that each has
+_CROP = 22, 26  # the most patches that a view has
 _LEAST_ZOOM = 0.4
 _SAVED_EVERY = 25
 _MEASURED = 24  # views, over which each feature's deviation is taken
@@ -58,7 +58,8 @@ class Views:
     def __init__(self, examples: Examples, seed: int, folder: Path) -> None:
         self._examples, self._seed, self._folder = examples, seed, folder
         random = np.random.default_rng(seed)
-        self.all = [self._crop(n, random) for n in examples.trained_on for _ in range(_PER_IMAGE)]
+        count = max(round(np.prod(examples.grid) / np.prod(_CROP) / 2), 2)  # of each image
+        self.all = [self._crop(n, random) for n in examples.trained_on for _ in range(count)]
         self.trained_on = len(self.all)
         grids = [zoomed(examples.grid, zoom) for zoom in ZOOMS]
         self.all += [View(n, grid, (0, 0), grid) for n in examples.held_out for grid in grids]
@@ -68,15 +69,17 @@ class Views:
         """Mostly round an object and its neighbours."""
         truth, grid = self._examples.truths[number], self._examples.grid
         boxes = truth[truth[:, CLASS] != IGNORED, AMODAL].reshape(-1, 2, 2)[..., ::-1]
-        zoom, middle = 0.5 ** random.random(), random.random(2)
+        zoom, middle, aside = 0.5 ** random.random(), random.random(2), np.zeros(2)
         if len(boxes) and random.random() < 0.85:
             box = boxes[random.integers(len(boxes))]
             zoom = BEST_PX / max(np.ptp(box, axis=0).prod() ** 0.5, 1) * 2 ** random.normal(0, 0.4)
-            middle = (box.mean(axis=0) + boxes.mean(axis=(0, 1))) / 2 / PATCH / grid
-            middle += random.normal(0, 0.05, 2)
+            middle = box.mean(axis=0) / PATCH / grid
+            aside = (boxes.mean(axis=(0, 1)) / PATCH / grid - middle) / 2
+            aside += random.normal(0, 0.05, 2)
         whole = zoomed(grid, float(np.clip(zoom, _LEAST_ZOOM, 1)))
         size = np.minimum(whole, _CROP)
-        top, left = (middle * whole - size / 2).round().clip(0, whole - size).astype(int).tolist()
+        middle = middle * whole + (aside * whole).clip(-0.45 * size, 0.45 * size)
+        top, left = (middle - size / 2).round().clip(0, whole - size).astype(int).tolist()
         return View(number, whole, (top, left), (int(size[0]), int(size[1])))
 
     def of(self, number: int) -> list[int]:
@@ -93,8 +96,8 @@ class Views:
         pixels = cv2.resize(canvas, whole_wh.tolist(), interpolation=cv2.INTER_AREA)
         boxes = truth[:, :CLASS] * np.tile(whole_wh / canvas.shape[1::-1], 4) - view.shift()
         truth[:, :CLASS] = boxes.clip(0, [columns, rows] * 4)
-        least = np.minimum(_LEAST_LEFT * _areas(boxes[:, VISIBLE]), BEST_PX**2)
-        truth[_areas(truth[:, VISIBLE]) <= least, CLASS] = IGNORED
+        least = np.minimum(_LEAST_LEFT * area(boxes[:, VISIBLE]), BEST_PX**2)
+        truth[area(truth[:, VISIBLE]) <= least, CLASS] = IGNORED
         return np.ascontiguousarray(pixels[top : top + rows, left : left + columns]), truth
 
     def _vary(
@@ -106,9 +109,9 @@ class Views:
         for row in range(1, int(masks.max()) + 1):
             if (own := masks == row).any():
                 image[own] = augment.recolored(image[own][None], random, _OF_OBJECTS)[0]
-        chances = _HIDDEN * self._examples.shown[number] ** 2
-        for row in np.flatnonzero(random.random(len(truth)) < chances):
-            _hide(image, masks, truth, int(row), random)
+        chances = _HIDDEN * self._examples.shown[number] ** 2 * self._examples.has_masks
+        for row in np.flatnonzero(random.random(len(truth)) < chances).tolist():
+            _hide(image, masks, truth, row, random)
         image[:] = augment.recolored(np.ascontiguousarray(image), random, 0.8)
 
     @torch.no_grad()
@@ -176,11 +179,7 @@ class Views:
         short = np.minimum(self._examples.grid, _CROP) - features.shape[:2]
         lacking = np.c_[[0, 0, 0], [*short, 0]]
         pixels = np.pad(augment.recolored(pixels, random), lacking * PATCH, constant_values=PADDING)
-        return np.pad(features, lacking), pixels, truth[_areas(truth[:, VISIBLE]) > 0]
-
-
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+        return np.pad(features, lacking), pixels, truth[area(truth[:, VISIBLE]) > 0]
 
 
 def _hide(

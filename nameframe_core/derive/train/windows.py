@@ -1,6 +1,6 @@
 """The refiner's examples: windows round objects and round false proposals, each time another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import cv2
@@ -12,9 +12,17 @@ from nameframe_core.derive.train import augment
 from nameframe_core.derive.train.augment import blended, extent, recolored
 from nameframe_core.derive.train.backbone import PATCH
 from nameframe_core.derive.train.examples import Examples
-from nameframe_core.derive.train.layers import AMODAL, CLASS, PADDING, VISIBLE, Found, overlap
+from nameframe_core.derive.train.layers import (
+    AMODAL,
+    CLASS,
+    OUTWARDS,
+    PADDING,
+    VISIBLE,
+    Found,
+    overlap,
+)
 from nameframe_core.derive.train.loss import IGNORED, NOTHING, Wanted
-from nameframe_core.derive.train.refiner import KINDS, OUTLINE, TIGHT, WIDE, windows_round
+from nameframe_core.derive.train.refiner import CLASS_MAP, OUTLINE, TIGHT, WIDE, windows_round
 
 IMAGES_AT_ONCE = 3
 _RIGHT, _WRONG = 4, 1.6  # windows in each image
@@ -59,17 +67,18 @@ def window_batches(
             for box, kind in _false(proposals[number], truth, random):
                 patch = _patch(canvas, kinds, box, None, random)
                 wrongs.append((patch, kind, _absent(box, truth, examples.classes), 0.5))
-        wholes = [(p, kind) for p, kind, _, shown in rights if p.mask is not None and shown > 0.6]
+        wholes = [(p, kind) for p, kind, _, clear in rights if p.mask is not None and clear > 0.6]
         made = []
-        for number, (patch, kind, absent, shown) in enumerate([*rights, *wrongs]):
-            patch = _varied(patch, sceneries, shown, random)
+        for place, (patch, kind, absent, clarity) in enumerate([*rights, *wrongs]):
+            patch = _varied(patch, sceneries, clarity, random)
             fronts = [each for each in wholes if each[1] != kind]
-            if fronts and random.random() < 0.35 * shown:
+            if fronts and random.random() < 0.35 * clarity:
                 front, other = fronts[random.integers(len(fronts))]
                 patch = _behind(patch, *_moved(front, patch.box, random), other, random)
                 absent = absent & (np.arange(len(absent)) != other)
             pixels, box, outline, kinds = _window(patch, patches, random)
-            is_right = number < len(rights)
+            is_right = place < len(rights)
+            kinds = kinds if examples.has_masks else np.full_like(kinds, IGNORED)
             made.append((pixels, kind, is_right * box, is_right * outline, absent, kinds))
         if made:
             images, classes, *wanted = (
@@ -178,19 +187,19 @@ def _nearest(kinds: np.ndarray, matrix: np.ndarray, side: int) -> np.ndarray:
 
 
 def _varied(
-    patch: _Patch, sceneries: Sequence[np.ndarray], shown: float, random: np.random.Generator
+    patch: _Patch, sceneries: list[np.ndarray], clarity: float, random: np.random.Generator
 ) -> _Patch:
     """In other colours, and perhaps before another background, or behind a piece of one."""
     if patch.mask is not None:
         behind, kinds = patch.pixels, patch.kinds
-        if shown > 0.7 and random.random() < 0.15:
+        if clarity > 0.7 and random.random() < 0.15:
             behind = sceneries[random.integers(len(sceneries))]
             kinds = np.where(patch.mask > 127, kinds, NOTHING)
         own = recolored(patch.pixels, random)
         if random.random() < 0.35:  # in part in shade, or of another colour than its scan
             own = blended(own, recolored(own, random, 2), _one_side(patch.box, random))
         patch = patch._replace(pixels=blended(behind, own, patch.mask), kinds=kinds)
-    if random.random() > 0.45 * shown:
+    if random.random() > 0.45 * clarity:
         return patch
     front = recolored(sceneries[random.integers(len(sceneries))], random, 2)
     return _behind(patch, front, augment.occluder(patch.box, _PATCH_PX, random), NOTHING, random)
@@ -249,7 +258,7 @@ def _window(patch: _Patch, patches: int, random: np.random.Generator) -> tuple[n
     if random.random() < (0.5 if is_wide else 0.15):
         seen = amodal + (_part(patch, random) - amodal) * min(random.uniform(0.3, 1.3), 1)
     errors = (random.normal(0, 0.22 if is_wide else 0.16, 4) * random.random()).clip(-0.24, 0.35)
-    seen = seen + np.tile(seen[2:] - seen[:2], 2) * errors * [-1, -1, 1, 1]
+    seen = seen + np.tile(seen[2:] - seen[:2], 2) * errors * OUTWARDS
     window = windows_round(
         torch.tensor(seen[None], dtype=torch.float32), WIDE if is_wide else TIGHT
     )
@@ -268,6 +277,6 @@ def _window(patch: _Patch, patches: int, random: np.random.Generator) -> tuple[n
         shares = extent(shown) / side
     whole = ((amodal.reshape(2, 2) - start) / (end - start)).flatten()
     boxes = np.r_[shares, whole].astype(np.float32)
-    zooms = patches * KINDS / (end - start)
-    kinds = _nearest(kinds, np.c_[np.diag(zooms), (0.5 - start) * zooms - 0.5], patches * KINDS)
+    zooms = patches * CLASS_MAP / (end - start)
+    kinds = _nearest(kinds, np.c_[np.diag(zooms), (0.5 - start) * zooms - 0.5], patches * CLASS_MAP)
     return augment.photographed(cut(pixels, PADDING), random), boxes, outline, kinds
