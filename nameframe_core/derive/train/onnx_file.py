@@ -47,7 +47,8 @@ _AFTER = """after (float[{0}, 4] corners, float[1] zoom, float[4] limits)
 
 def to_onnx(detector: Detector, shape: tuple[int, int], classes: Sequence[str]) -> bytes:
     """`shape` is the height and the width that it was trained at."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns that torchvision is absent
+    for name in ("torch.onnx", "onnx_ir"):  # they warn of no torchvision, and of empty attributes
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             detector.cpu().float().eval(),
